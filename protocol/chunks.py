@@ -1,0 +1,216 @@
+"""DDM chunks as typed values.
+
+A tag means one thing from the debugger and another from the VM, so each direction has its own
+table. The VM's HPDS chunk, the dump itself, is in neither: the decoder streams it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, ClassVar, TypeVar
+
+from construct import Construct, ConstructError, Int8ub, Int32ub, Int64ub, Mapping, Struct
+
+from protocol.errors import ProtocolError
+from protocol.fields import FOUR_LETTERS, TEXT, counted, record, tail, text_of, units_of
+
+CHUNK_HEADER = Struct("tag" / FOUR_LETTERS, "length" / Int32ub)
+CHUNK_HEADER_SIZE = 8
+DUMP_TAG = "HPDS"
+
+MAX_FEATURES = 256
+MAX_HEAPS = 16
+
+
+class Chunk:
+    tag: ClassVar[str]
+    layout: "ClassVar[Construct[Any, Any]]"
+
+    def encode(self) -> bytes:
+        data = self.layout.build(self)
+        return CHUNK_HEADER.build({"tag": self.tag, "length": len(data)}) + data
+
+
+C = TypeVar("C", bound=Chunk)
+
+
+class Direction(dict[str, type[Chunk]]):
+    """The chunk types that one side sends, by tag."""
+
+    def chunk(self, tag: str, *fields: "Construct[Any, Any]") -> Callable[[type[C]], type[C]]:
+        def declare(cls: type[C]) -> type[C]:
+            cls.tag, cls.layout = tag, record(cls, Struct(*fields))
+            self[tag] = cls
+            return cls
+
+        return declare
+
+    def decode(self, tag: str, data: bytes) -> Chunk:
+        """Surplus bytes are ignored, since chunks grow at the end from release to release."""
+        try:
+            chunk: Chunk = self[tag].layout.parse(data)
+        except ConstructError:
+            raise ProtocolError(f"its {len(data)} bytes do not fit the layout") from None
+        return chunk
+
+
+FROM_DEBUGGER = Direction()
+FROM_VM = Direction()
+
+
+@FROM_DEBUGGER.chunk("HELO", "version" / Int32ub)
+@dataclass(frozen=True)
+class HelloRequest(Chunk):
+    version: int = 1
+
+
+@FROM_VM.chunk(
+    "HELO",
+    "version" / Int32ub,
+    "pid" / Int32ub,
+    "vm_name_units" / units_of("vm_name"),
+    "app_name_units" / units_of("app_name"),
+    "vm_name" / text_of("vm_name_units"),
+    "app_name" / text_of("app_name_units"),
+    "user_id" / tail(Int32ub),
+    "abi" / tail(TEXT),
+    "vm_flags" / tail(TEXT),
+    "native_debuggable" / tail(Int8ub),
+    "package" / tail(TEXT),
+    "stage" / tail(FOUR_LETTERS),
+)
+@dataclass(frozen=True)
+class Hello(Chunk):
+    version: int
+    pid: int
+    vm_name: str
+    app_name: str
+    user_id: int | None = None
+    abi: str | None = None
+    vm_flags: str | None = None
+    native_debuggable: int | None = None
+    package: str | None = None
+    stage: str | None = None
+
+
+@FROM_DEBUGGER.chunk("FEAT")
+@dataclass(frozen=True)
+class FeaturesRequest(Chunk):
+    pass
+
+
+@FROM_VM.chunk("FEAT", "names" / counted(TEXT, MAX_FEATURES))
+@dataclass(frozen=True)
+class Features(Chunk):
+    names: tuple[str, ...]
+
+
+@FROM_VM.chunk("APNM", "name" / TEXT, "user_id" / tail(Int32ub), "package" / tail(TEXT))
+@dataclass(frozen=True)
+class AppName(Chunk):
+    name: str
+    user_id: int | None = None
+    package: str | None = None
+
+
+@FROM_VM.chunk("WAIT", "reason" / Int8ub)
+@dataclass(frozen=True)
+class Waiting(Chunk):
+    reason: int
+
+
+@FROM_VM.chunk("STAG", "stage" / FOUR_LETTERS)
+@dataclass(frozen=True)
+class Stage(Chunk):
+    stage: str
+
+
+@FROM_VM.chunk("FAIL", "code" / Int32ub, "message" / TEXT)
+@dataclass(frozen=True)
+class Failure(Chunk):
+    code: int
+    message: str
+
+
+class When(IntEnum):
+    NEVER = 0
+    NOW = 1
+    NEXT_GC = 2
+    EVERY_GC = 3
+
+
+@FROM_DEBUGGER.chunk("HPIF", "when" / Mapping(Int8ub, {when: when.value for when in When}))
+@dataclass(frozen=True)
+class HeapInfoRequest(Chunk):
+    when: When
+
+
+@dataclass(frozen=True)
+class Heap:
+    id: int
+    device_ms: int
+    reason: int
+    max_bytes: int
+    size_bytes: int
+    allocated_bytes: int
+    objects: int
+
+
+_HEAP = Struct(
+    "id" / Int32ub,
+    "device_ms" / Int64ub,
+    "reason" / Int8ub,
+    "max_bytes" / Int32ub,
+    "size_bytes" / Int32ub,
+    "allocated_bytes" / Int32ub,
+    "objects" / Int32ub,
+)
+
+
+@FROM_VM.chunk("HPIF", "heaps" / counted(record(Heap, _HEAP), MAX_HEAPS))
+@dataclass(frozen=True)
+class HeapInfo(Chunk):
+    heaps: tuple[Heap, ...]
+
+
+@FROM_DEBUGGER.chunk("HPGC")
+@dataclass(frozen=True)
+class CollectRequest(Chunk):
+    pass
+
+
+@FROM_DEBUGGER.chunk(DUMP_TAG)
+@dataclass(frozen=True)
+class DumpRequest(Chunk):
+    pass
+
+
+@FROM_DEBUGGER.chunk("MPRQ")
+@dataclass(frozen=True)
+class ProfilingRequest(Chunk):
+    pass
+
+
+@FROM_VM.chunk("MPRQ", "mode" / Int8ub)
+@dataclass(frozen=True)
+class Profiling(Chunk):
+    mode: int
+
+
+@FROM_VM.chunk("DSAG", "version" / Int32ub, "runtime" / TEXT)
+@dataclass(frozen=True)
+class OwnAgent(Chunk):
+    """Private: the sender announces exact lengths, and wants a `DumpOutcome` for each dump."""
+
+    version: int
+    runtime: str
+
+
+@FROM_DEBUGGER.chunk("DSOC", "state" / TEXT, "id" / TEXT, "error" / TEXT)
+@dataclass(frozen=True)
+class DumpOutcome(Chunk):
+    """Private: how the last dump was stored. It is a command, since replies abort old ART."""
+
+    state: str
+    id: str
+    error: str

@@ -1,0 +1,49 @@
+"""What tests need from outside: its absence skips a test on a user's machine, and fails in CI."""
+
+import gzip
+import json
+import lzma
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+HPROF_FILES = [
+    "android19-dialer.hprof.xz",
+    "android19-leaked-service.hprof.xz",
+    "jdk5-x32.hprof.xz",
+    "jdk6-agent-small.hprof.xz",
+    "jdk6-agent-two-dumps.hprof.xz",
+    "jdk6-x64-compressed-oops.hprof.xz",
+    "jdk6-x64.hprof.xz",
+    "jdk8-agent-ahat-testdump.hprof.xz",
+    "jdk8-collections.hprof.xz",
+    "jdk11-collections.hprof.gz",
+    "jdk17-aarch64.hprof.xz",
+]
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def program(name):
+    return shutil.which(name) or missing(f"{name} is not installed")
+
+
+def corpus(name):
+    folder = os.environ.get("DDMS_CORPUS")
+    if not folder or not Path(folder, name).exists():
+        missing(f"DDMS_CORPUS does not name a folder with {name}")
+    return Path(folder, name)
+
+
+def real_dump(name):
+    opener = gzip.open if name.endswith(".gz") else lzma.open
+    with opener(corpus(f"hprof/{name}")) as file:
+        return file.read()
+
+
+def expected(name):
+    return json.loads(corpus("hprof/expected.json").read_text())["files"][name]
