@@ -1,0 +1,59 @@
+"""A JDWP/DDMS daemon that streams heap dumps to disk, and its client.
+
+Names load on first use, so that the agent and the command start without the client.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False  # importing `typing` would slow the start of every observed program
+if TYPE_CHECKING:
+    from ddms_server.client.asynchronous import AsyncClient
+    from ddms_server.client.blocking import Client
+    from ddms_server.model.errors import (
+        Busy,
+        DaemonUnavailable,
+        DdmsError,
+        Disconnected,
+        DumpFailed,
+        InvalidRequest,
+        NotFound,
+        NotSupported,
+        RuntimeFailed,
+        StorageFailed,
+        TimedOut,
+        Unauthorized,
+    )
+    from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification
+
+__all__ = [
+    "AsyncClient",
+    "Busy",
+    "Client",
+    "DaemonUnavailable",
+    "DdmsError",
+    "Disconnected",
+    "Dump",
+    "DumpFailed",
+    "HeapFigures",
+    "InvalidRequest",
+    "NotFound",
+    "NotSupported",
+    "Process",
+    "RuntimeFailed",
+    "Status",
+    "StorageFailed",
+    "TimedOut",
+    "Unauthorized",
+    "Verification",
+]
+
+_HOMES = ("model.values", "model.errors", "client.blocking", "client.asynchronous")
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        for home in _HOMES:
+            module = import_module(f"{__name__}.{home}")
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

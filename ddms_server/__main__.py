@@ -1,0 +1,3 @@
+from ddms_server.cli import main
+
+main()

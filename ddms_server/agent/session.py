@@ -1,0 +1,160 @@
+"""One connection to a debugger, from the VM's side, on a blocking socket."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import socket
+import threading
+from contextlib import suppress
+
+from . import wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
+    Write = Callable[[bytes], None]
+    Progress = Callable[[int, int], None]
+    Handler = Callable[[bytes], bytes]
+
+CONNECT_TIMEOUT = 10.0
+IO_TIMEOUT = 120.0
+
+
+class AgentError(Exception):
+    """A failure with a message fit for the user."""
+
+
+class DumpTooLong(AgentError):
+    def __init__(self) -> None:
+        super().__init__("the dump is over 4 GiB, the most that a JDWP packet can carry")
+
+
+class DumpSource:
+    """Something that can be written out twice with the same length."""
+
+    def measure(self) -> int:
+        raise NotImplementedError
+
+    def write_to(self, write: Write) -> None:
+        raise NotImplementedError
+
+
+class Outcome:
+    """How the daemon stored a dump."""
+
+    def __init__(self, data: bytes) -> None:
+        self.state, self.id, self.error = [*wire.texts(data), "", "", ""][:3]
+
+
+class Session:
+    """Raises `OSError` when the connection fails, after which it can only be closed.
+
+    `handlers` maps a request's tag to a function from its data to the reply's chunk, which may be
+    empty. An `AgentError` from one is sent as FAIL.
+    """
+
+    def __init__(self, address: tuple[str, int], *, name: str, runtime: str, vm: str) -> None:
+        hello = wire.hello(os.getpid(), vm, name)
+        self.handlers: dict[bytes, Handler] = {
+            b"HELO": lambda _: hello,
+            b"FEAT": lambda _: self._features(),
+            b"MPRQ": lambda _: wire.chunk(b"MPRQ", b"\0"),
+        }
+        self._socket_lock = threading.Lock()
+        self._packet_ids = itertools.count(0x10000000)
+        self.socket = socket.create_connection(address, CONNECT_TIMEOUT)
+        try:
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            if self._read(len(wire.HANDSHAKE)) != wire.HANDSHAKE:
+                raise ConnectionError("what listens there does not speak JDWP")
+            self.socket.settimeout(IO_TIMEOUT)
+            self._send(wire.HANDSHAKE)
+            self.push(wire.own_agent(runtime))
+            self.push(hello)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def push(self, chunk: bytes) -> None:
+        self._send(wire.command(self._new_id(), chunk))
+
+    def send_dump(self, source: DumpSource, progress: Progress | None = None) -> int:
+        """Measure, announce, then stream under the socket lock. Returns the size.
+
+        If the second pass fails or has another length, the last byte is never sent and the
+        connection is shut, so that the dump cannot be taken for complete.
+        """
+        size = source.measure()
+        if size > wire.MAX_DUMP:
+            raise DumpTooLong
+        sent, last_byte = 0, b""
+
+        def write(piece: bytes) -> None:
+            nonlocal sent, last_byte
+            sent += len(piece)
+            if sent > size:
+                raise AgentError("the dump grew while it was being sent")
+            if sent == size and piece:
+                piece, last_byte = piece[:-1], piece[-1:]
+            self.socket.sendall(piece)
+            if progress:
+                progress(sent, size)
+
+        with self._socket_lock:
+            try:
+                self.socket.sendall(wire.dump_start(self._new_id(), size))
+                source.write_to(write)
+                if sent < size:
+                    raise AgentError("the dump shrank while it was being sent")
+                self.socket.sendall(last_byte)
+            except BaseException:
+                with suppress(OSError):
+                    self.socket.shutdown(socket.SHUT_WR)
+                raise
+        return size
+
+    def serve_one(self) -> Outcome | None:
+        """Read one packet, and answer it unless it tells of a dump's outcome."""
+        length, packet_id, flags, code = wire.HEADER.unpack(self._read(wire.HEADER.size))
+        if not wire.HEADER.size <= length <= wire.MAX_REQUEST:
+            raise ConnectionError(f"the debugger sent a packet of {length} bytes")
+        body = self._read(length - wire.HEADER.size)
+        if flags & wire.REPLY:
+            return None
+        if code != wire.DDM:
+            self._send(wire.reply(packet_id, error=wire.NOT_IMPLEMENTED))
+            return None
+        tag, data = body[:4], body[wire.CHUNK_HEADER.size :]
+        if tag == b"DSOC":
+            return Outcome(data)
+        try:
+            answer = self.handlers[tag](data) if tag in self.handlers else b""
+        except AgentError as error:
+            answer = wire.failure(str(error))
+        self._send(wire.reply(packet_id, answer))
+        return None
+
+    def _features(self) -> bytes:
+        return wire.features(("hprof-heap-dump-streaming",) if b"HPDS" in self.handlers else ())
+
+    def _new_id(self) -> int:
+        return next(self._packet_ids) & 0xFFFFFFFF
+
+    def _send(self, packet: bytes) -> None:
+        with self._socket_lock:
+            self.socket.sendall(packet)
+
+    def _read(self, count: int) -> bytes:
+        data = bytearray()
+        while len(data) < count:
+            piece = self.socket.recv(count - len(data))
+            if not piece:
+                raise ConnectionError("the other side closed the connection")
+            data += piece
+        return bytes(data)

@@ -1,0 +1,72 @@
+"""JDWP and DDM bytes, from the VM's side."""
+
+from __future__ import annotations
+
+import struct
+
+HANDSHAKE = b"JDWP-Handshake"
+HEADER = struct.Struct(">IIBH")
+CHUNK_HEADER = struct.Struct(">4sI")
+DDM = 199 << 8 | 1
+REPLY = 0x80
+NOT_IMPLEMENTED = 99
+
+MAX_DUMP = 0xFFFFFFFF - HEADER.size - CHUNK_HEADER.size
+MAX_REQUEST = 1 << 20
+
+
+def u4(value: int) -> bytes:
+    return struct.pack(">I", value)
+
+
+def _utf16(value: str) -> bytes:
+    return value.encode("utf-16-be", "replace")
+
+
+def text(value: str) -> bytes:
+    return u4(len(_utf16(value)) // 2) + _utf16(value)
+
+
+def texts(data: bytes) -> list[str]:
+    found = []
+    while data:
+        end = 4 + 2 * int.from_bytes(data[:4], "big")
+        found.append(data[4:end].decode("utf-16-be", "replace"))
+        data = data[end:]
+    return found
+
+
+def chunk(tag: bytes, data: bytes) -> bytes:
+    return CHUNK_HEADER.pack(tag, len(data)) + data
+
+
+def hello(pid: int, vm: str, name: str) -> bytes:
+    vm_text, name_text = text(vm), text(name)
+    lengths, names = vm_text[:4] + name_text[:4], vm_text[4:] + name_text[4:]
+    return chunk(b"HELO", u4(1) + u4(pid) + lengths + names)
+
+
+def own_agent(runtime: str) -> bytes:
+    """Promises exact lengths, and asks to be told how each dump was stored."""
+    return chunk(b"DSAG", u4(1) + text(runtime))
+
+
+def features(names: tuple[str, ...]) -> bytes:
+    return chunk(b"FEAT", u4(len(names)) + b"".join(map(text, names)))
+
+
+def failure(message: str) -> bytes:
+    return chunk(b"FAIL", u4(1) + text(message))
+
+
+def command(packet_id: int, body: bytes) -> bytes:
+    return HEADER.pack(HEADER.size + len(body), packet_id, 0, DDM) + body
+
+
+def reply(packet_id: int, body: bytes = b"", error: int = 0) -> bytes:
+    return HEADER.pack(HEADER.size + len(body), packet_id, REPLY, error) + body
+
+
+def dump_start(packet_id: int, size: int) -> bytes:
+    length = HEADER.size + CHUNK_HEADER.size + size
+    return HEADER.pack(length, packet_id, 0, DDM) + CHUNK_HEADER.pack(b"HPDS", size)

@@ -1,0 +1,1 @@
+"""The HTTP API. It translates requests to calls on the service, and decides nothing."""

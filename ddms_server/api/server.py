@@ -1,0 +1,92 @@
+"""HTTP connections, each fenced off from the others and from the daemon.
+
+Hypercorn's own `serve` ends when one request is malformed, and cannot stop while one client does
+not read. So the accept loop is ours, and hypercorn is given one connection at a time.
+"""
+
+import logging
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ASGIFramework
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ddms_server.api.guard import Guard
+from ddms_server.api.routes import build_app
+from ddms_server.service.core import Service
+
+MAX_CONNECTIONS = 512
+
+log = logging.getLogger(__name__)
+
+
+async def serve_api(service: Service, listener: trio.SocketListener, token: str) -> None:
+    guarded = Guard(build_app(service), token, service.settings.api_host)
+    app = ASGIWrapper(cast(ASGIFramework, partial(_attentively, guarded)))
+    config = Config()
+    config.errorlog = log
+    config.include_server_header = False
+    context = WorkerContext(max_requests=None)
+    slots = trio.CapacityLimiter(MAX_CONNECTIONS)
+
+    async def handle(stream: trio.SocketStream) -> None:
+        if not slots.available_tokens:
+            return
+        try:
+            async with slots, trio.open_nursery() as nursery:
+                nursery.start_soon(_close_when_cancelled, stream)
+                await TCPServer(app, config, context, {}, cast(Any, stream)).run()
+                nursery.cancel_scope.cancel()
+        except Exception as error:
+            log.warning("an HTTP connection was dropped: %r", error)
+
+    await trio.serve_listeners(handle, [listener])
+
+
+async def _close_when_cancelled(stream: trio.SocketStream) -> None:
+    """Hypercorn shields its sends from cancellation; only closing the socket wakes them."""
+    try:
+        await trio.sleep_forever()
+    finally:
+        stream.socket.close()
+
+
+async def _attentively(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    """Once an answer has begun, keep reading the request, and stop if the client goes.
+
+    Hypercorn deadlocks on a body that nobody reads, and lets an app send on to nobody.
+    """
+    turn = trio.Lock()
+    gone = answered = False
+
+    async def next_message() -> Message:
+        nonlocal gone
+        async with turn:
+            message = {"type": "http.disconnect"} if gone else await receive()
+            gone = message["type"] == "http.disconnect"
+            return message
+
+    async def watch() -> None:
+        while not gone:
+            await next_message()
+        if not answered:
+            nursery.cancel_scope.cancel()
+
+    async def send_watching(message: Message) -> None:
+        nonlocal answered
+        if message["type"] == "http.response.start":
+            nursery.start_soon(watch)
+        else:
+            answered = not message.get("more_body")
+        with suppress(trio.BusyResourceError):  # hypercorn is closing the socket meanwhile
+            await send(message)
+
+    async with trio.open_nursery() as nursery:
+        await app(scope, next_message, send_watching)
+        nursery.cancel_scope.cancel()

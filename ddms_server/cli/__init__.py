@@ -1,0 +1,53 @@
+"""The `ddms` command. Modules here import the heavy parts inside the commands that need them."""
+
+from typing import Any
+
+import click
+
+from ddms_server.cli import daemon, dumps, output, processes, send
+from ddms_server.model.errors import DdmsError, InvalidRequest
+
+SECTIONS: dict[str, list[click.Command]] = {
+    "The daemon": [daemon.serve, daemon.status, daemon.stop],
+    "Processes": [
+        processes.ps,
+        processes.attach,
+        processes.detach,
+        processes.heap,
+        processes.gc,
+        processes.dump,
+    ],
+    "Stored dumps": [dumps.dumps, dumps.get, dumps.rm, dumps.verify, dumps.import_, send.send],
+}
+
+
+class _Ddms(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """The one place where expected errors become a message and an exit status."""
+        try:
+            return super().invoke(ctx)
+        except DdmsError as error:
+            output.say(f"ddms: {error}")
+            ctx.exit(2 if isinstance(error, InvalidRequest) else 1)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:9}", c.get_short_help_str(70)) for c in commands])
+
+
+@click.group(
+    "ddms",
+    cls=_Ddms,
+    commands=[command for commands in SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="ddms-server")
+def main() -> None:
+    """Stream heap dumps to disk over JDWP/DDM.
+
+    \b
+      ddms serve --detach        start the daemon
+      ddms ps                    see who is connected
+      ddms dump NAME -o a.hprof  take a dump
+    """

@@ -1,0 +1,150 @@
+"""The commands that act on stored dumps. None needs a running daemon."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from ddms_server.cli import options, output
+from ddms_server.cli.options import Where
+from ddms_server.model.errors import DdmsError, DumpFailed
+from ddms_server.model.values import Dump
+
+CHECK_FAILED = 3
+
+
+@click.command()
+@options.where
+@options.as_json
+def dumps(where: Where, as_json: bool) -> None:
+    """List the stored dumps, oldest first."""
+    with where.any_daemon() as client:
+        stored = client.dumps()
+    if as_json:
+        output.print_json(stored)
+    elif stored:
+        output.table(("ID", "TIME", "STATE", ">SIZE", "PROCESS", "NOTE"), map(_row, stored))
+    else:
+        output.say("no dumps; take one with `ddms dump`, or add one with `ddms import`")
+
+
+def _row(dump: Dump) -> tuple[object, ...]:
+    note = dump.error or ("not in a known format" if dump.format == "unknown" else "")
+    if dump.state == "receiving" and dump.announced_bytes:
+        note = f"of {output.size(dump.announced_bytes)}"
+    size = output.size(dump.received_bytes)
+    return dump.id, output.local_time(dump.time), dump.state, size, dump.process, note
+
+
+@click.command()
+@click.argument("dump_id", metavar="ID")
+@click.option(
+    "-o",
+    "--output",
+    "copy",
+    metavar="FILE",
+    default=".",
+    callback=options.output_path,
+    help="A file or a folder. [default: the current folder]",
+)
+@options.where
+@options.as_json
+def get(where: Where, dump_id: str, copy: Path, as_json: bool) -> None:
+    """Copy a dump out of the store, checking its checksum.
+
+    \b
+      ddms get 3fa9c1d2 -o app.hprof
+    """
+    with where.any_daemon() as client, output.dump_progress("copying") as progress:
+        copy = client.download(dump_id, copy, progress=progress)
+        dump = client.get_dump(dump_id)
+    if as_json:
+        output.print_json(dump.to_json() | {"output": str(copy.absolute())})
+    else:
+        output.say(f"copied {output.size(dump.received_bytes)} to {copy}")
+    if dump.state != "complete":
+        output.say(f"note that this dump is {dump.state}: {dump.error}")
+
+
+@click.command()
+@click.argument("dump_ids", metavar="ID...", nargs=-1, required=True)
+@options.where
+@options.as_json
+def rm(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
+    """Delete dumps from the store.
+
+    If one ID is wrong, nothing is deleted.
+    """
+    with where.any_daemon() as client:
+        doomed = [client.get_dump(dump_id) for dump_id in dict.fromkeys(dump_ids)]
+        removed = [client.remove(dump) for dump in doomed]
+    if as_json:
+        output.print_json(removed)
+    else:
+        for dump in removed:
+            output.say(f"removed {dump.id}, {output.size(dump.received_bytes)}")
+
+
+@click.command()
+@click.argument("dump_ids", metavar="[ID]...", nargs=-1)
+@options.where
+@options.as_json
+def verify(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
+    """Check stored files against their checksums.
+
+    With no ID, all of them. Exits 3 if one does not match.
+    """
+    results = []
+    with where.any_daemon() as client:
+        for dump_id in dump_ids or [dump.id for dump in client.dumps() if dump.checksum]:
+            results.append(result := client.verify(dump_id))
+            if not as_json:
+                output.line(f"{result.id}  {'ok' if result.ok else f'DAMAGED: {result.error}'}")
+    if as_json:
+        output.print_json(results)
+    elif not results:
+        output.say("no dumps to verify")
+    if not all(result.ok for result in results):
+        raise click.exceptions.Exit(CHECK_FAILED)
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(readable=False, path_type=Path))
+@click.option("--name", help="The process to list it under. [default: the file's name]")
+@options.where
+@options.as_json
+def import_(where: Where, file: Path, name: str | None, as_json: bool) -> None:
+    """Add a dump file of any size to the store.
+
+    FILE may be plain, gzip or xz, or a pipe. It is stored uncompressed, and left as it is.
+    """
+    from ddms_server.agent.files import DumpFile
+    from ddms_server.agent.session import AgentError
+
+    def pieces() -> Iterator[bytes]:
+        done = 0
+        for piece in source.pieces():
+            yield piece
+            show(done := done + len(piece), source.plain_size)
+
+    try:
+        with (
+            closing(DumpFile(str(file))) as source,
+            where.any_daemon() as client,
+            output.progress_bar("importing") as show,
+        ):
+            dump = client.import_dump(pieces(), name or name_for(file))
+    except AgentError as error:
+        raise DdmsError(error) from None
+    except DumpFailed as failure:
+        output.stored(failure.dump, as_json)
+        raise
+    output.stored(dump, as_json)
+
+
+def name_for(file: Path) -> str:
+    name = file.name
+    for suffix in (".gz", ".xz", ".hprof"):
+        name = name.removesuffix(suffix) or name
+    return name

@@ -1,0 +1,120 @@
+"""Options that several commands share, and the daemon that they point to."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ddms_server.model import discovery
+from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, StorageFailed
+from ddms_server.model.text import Address, parse_duration, parse_size
+
+if TYPE_CHECKING:
+    from ddms_server.client.blocking import Client
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except (InvalidRequest, ValueError) as error:
+            self.fail(str(error), param, ctx)
+
+
+def _positive(parse: Callable[[str], float]) -> Callable[[str], float]:
+    def parse_positive(text: str) -> float:
+        if value := parse(text):
+            return value
+        raise ValueError("it must be more than 0")
+
+    return parse_positive
+
+
+ADDRESS = Parsed("host:port", Address.parse)
+SIZE = Parsed("size", _positive(parse_size))
+SECONDS = Parsed("seconds", _positive(parse_duration))
+
+data_dir = click.option(
+    "--data-dir",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The daemon's folder. [default: DDMS_DATA_DIR, or the user's data folder]",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+_url = click.option("--url", metavar="URL", help="A remote daemon, with DDMS_TOKEN. [or: DDMS_URL]")
+
+
+@dataclass(frozen=True)
+class Where:
+    data_dir: Path | None
+    url: str | None
+
+    def daemon(self) -> "Client":
+        from ddms_server.client.blocking import Client
+
+        return Client(self.data_dir, url=self.url)
+
+    @contextmanager
+    def any_daemon(self) -> Iterator["Client"]:
+        """The running daemon, or else a private one that lasts for this command."""
+        client = self.daemon()
+        if self.url or self._answers(client):
+            yield client
+        else:
+            from ddms_server.cli.private import private_daemon
+
+            with private_daemon(discovery.data_folder(self.data_dir)) as client:
+                yield client
+
+    @contextmanager
+    def daemon_for(self, target: str) -> Iterator["Client"]:
+        """A target that can be dialled needs no running daemon."""
+        if target.startswith("jdwp:"):
+            with self.any_daemon() as client:
+                yield client
+        else:
+            yield self.daemon()
+
+    @staticmethod
+    def _answers(client: "Client") -> bool:
+        try:
+            client.status()
+        except DaemonUnavailable:
+            return False
+        return True
+
+
+def where(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --data-dir and --url, and pass them on as the command's first argument."""
+
+    @data_dir
+    @_url
+    @functools.wraps(command)
+    def with_where(data_dir: Path | None, url: str | None, **others: Any) -> None:
+        command(
+            Where(data_dir, url or (None if data_dir else os.environ.get("DDMS_URL"))), **others
+        )
+
+    return with_where
+
+
+def output_path(_: click.Context, __: click.Parameter, text: str | None) -> Path | None:
+    """Refuse an -o that cannot work before the work is done, not after."""
+    if text is None:
+        return None
+    if text == "-":
+        raise click.BadParameter("name a file; /dev/stdout will do for a pipe")
+    path = Path(text).expanduser()
+    folder = path if path.is_dir() or text.endswith(("/", os.sep)) else path.parent
+    if not folder.is_dir():
+        raise StorageFailed(f"cannot write {text}: there is no folder {folder}")
+    return path

@@ -1,0 +1,96 @@
+"""Results to stdout, messages and progress to stderr. Text from peers is escaped here."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+import click
+
+from ddms_server.model.text import format_size, printable
+from ddms_server.model.values import Dump, Value
+
+WIDEST_CELL = 100
+
+
+def say(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def line(text: object) -> None:
+    click.echo(printable(str(text)))
+
+
+def print_json(result: Value | Sequence[Value] | dict[str, object] | None) -> None:
+    click.echo(json.dumps(result, default=Value.to_json, indent=2))
+
+
+def size(count: int | None) -> str:
+    return "-" if count is None else format_size(count)
+
+
+def local_time(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def pairs(rows: Iterable[tuple[str, object]]) -> None:
+    for label, value in rows:
+        line(f"{label:<11}{'-' if value is None else value}")
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """One line a row, so that grep and awk work. A heading that starts with > is set right."""
+    from rich.cells import cell_len
+
+    cells = [[heading.lstrip(">") for heading in headings], *([*map(_cell, row)] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        padded = []
+        for heading, width, cell in zip(headings, widths, row, strict=True):
+            gap = " " * (width - cell_len(cell))
+            padded.append(gap + cell if heading.startswith(">") else cell + gap)
+        click.secho("  ".join(padded).rstrip(), bold=number == 0 or None)
+
+
+def _cell(value: object) -> str:
+    text = "-" if value is None else printable(str(value))
+    return text if len(text) <= WIDEST_CELL else text[: WIDEST_CELL - 3] + "..."
+
+
+def stored(dump: Dump, as_json: bool) -> None:
+    """Show a dump that has just ended."""
+    if as_json:
+        print_json(dump)
+    elif dump.state == "complete":
+        odd = "" if dump.format != "unknown" else ", not in a known format"
+        line(f"dump {dump.id} of {_cell(dump.process)}: {size(dump.received_bytes)}{odd}")
+        line(dump.path)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Gives a function of bytes done and bytes in all. It draws only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(binary_units=True),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task(printable(label)[:40], total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def dump_progress(label: str) -> Iterator[Callable[[Dump], None]]:
+    with progress_bar(label) as show:
+        yield lambda dump: show(dump.received_bytes, dump.announced_bytes)

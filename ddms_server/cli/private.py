@@ -1,0 +1,25 @@
+"""A daemon inside a command, so that commands work the same when none is running."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from anyio.from_thread import start_blocking_portal
+
+from ddms_server.api.server import serve_api
+from ddms_server.client.blocking import Client
+from ddms_server.service import daemon
+
+
+@contextmanager
+def private_daemon(data_dir: Path) -> Iterator[Client]:
+    logging.basicConfig(format="ddms: %(message)s", level=logging.ERROR)
+    logging.getLogger("ddms_server.store").setLevel(logging.WARNING)
+    with start_blocking_portal("trio") as portal:
+        running = portal.wrap_async_context_manager(daemon.private(data_dir, serve_api))
+        contact = running.__enter__()
+        try:
+            yield Client(url=contact.api, token=contact.token)
+        finally:
+            running.__exit__(None, None, None)  # the command's errors are not the daemon's

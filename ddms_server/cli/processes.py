@@ -1,0 +1,140 @@
+"""The commands that act on a live process."""
+
+from pathlib import Path
+
+import click
+
+from ddms_server.cli import options, output
+from ddms_server.cli.options import Where
+from ddms_server.model.errors import DumpFailed
+from ddms_server.model.targets import describe
+
+TARGETS = "TARGET is an id, a name or a pid from `ddms ps`, or jdwp:HOST:PORT."
+
+
+@click.command()
+@options.where
+@options.as_json
+def ps(where: Where, as_json: bool) -> None:
+    """List the connected processes."""
+    client = where.daemon()
+    processes = client.processes()
+    if as_json:
+        output.print_json(processes)
+    elif processes:
+        rows = [(p.id, p.pid, p.runtime, p.name, p.address) for p in processes]
+        output.table(("ID", ">PID", "RUNTIME", "NAME", "ADDRESS"), rows)
+    else:
+        output.say(
+            f"no processes; agents dial {client.status().listen}, "
+            "or use `ddms attach jdwp:HOST:PORT`"
+        )
+
+
+@click.command()
+@click.argument("target")
+@click.option("--keep-trying", is_flag=True, help="Succeed even if nothing listens there yet.")
+@click.option("--assume-ddm", is_flag=True, help="It speaks DDM; do not ask. Can crash OpenJDK.")
+@options.where
+@options.as_json
+def attach(where: Where, target: str, keep_trying: bool, assume_ddm: bool, as_json: bool) -> None:
+    """Connect to a runtime that listens, and stay connected.
+
+    The daemon dials again whenever the runtime goes, until `ddms detach`.
+
+    \b
+      ddms attach jdwp:127.0.0.1:5005
+    """
+    process = where.daemon().attach(target, assume_ddm=assume_ddm, keep_trying=keep_trying)
+    if as_json:
+        output.print_json(process)
+    elif process:
+        output.line(f"attached to {describe([process])}")
+    else:
+        output.say(f"{target} is not there yet; the daemon keeps trying until `ddms detach`")
+
+
+@click.command(epilog=TARGETS)
+@click.argument("target")
+@options.where
+@options.as_json
+def detach(where: Where, target: str, as_json: bool) -> None:
+    """Let go of a process, which runs on."""
+    where.daemon().detach(target)
+    _done(target, "detached", as_json)
+
+
+@click.command(epilog=TARGETS)
+@click.argument("target")
+@options.where
+@options.as_json
+def heap(where: Where, target: str, as_json: bool) -> None:
+    """Show how large a process's heap is."""
+    with where.daemon_for(target) as client:
+        figures = client.heap(target)
+    if as_json:
+        output.print_json(figures)
+        return
+    allocated = output.size(figures.allocated_bytes)
+    if figures.max_bytes and figures.allocated_bytes is not None:
+        allocated += f" ({figures.allocated_bytes / figures.max_bytes:.0%} of the limit)"
+    output.pairs(
+        [
+            ("allocated", allocated),
+            ("size", output.size(figures.size_bytes)),
+            ("limit", output.size(figures.max_bytes)),
+            ("objects", None if figures.objects is None else f"{figures.objects:,}"),
+        ]
+    )
+
+
+@click.command(epilog=TARGETS)
+@click.argument("target")
+@options.where
+@options.as_json
+def gc(where: Where, target: str, as_json: bool) -> None:
+    """Make a process collect its garbage."""
+    with where.daemon_for(target) as client:
+        client.gc(target)
+    _done(target, "collected", as_json)
+
+
+@click.command(epilog=TARGETS)
+@click.argument("target")
+@click.option(
+    "-o",
+    "--output",
+    "copy",
+    metavar="FILE",
+    callback=options.output_path,
+    help="Also copy it here.",
+)
+@options.where
+@options.as_json
+def dump(where: Where, target: str, copy: Path | None, as_json: bool) -> None:
+    """Take a heap dump into the store.
+
+    Exits 0 only if the dump is complete and on disk.
+
+    \b
+      ddms dump com.example.app -o app.hprof
+    """
+    with where.daemon_for(target) as client:
+        try:
+            with output.dump_progress(f"dumping {target}") as progress:
+                taken = client.dump(target, progress=progress)
+        except DumpFailed as failure:
+            output.stored(failure.dump, as_json)
+            raise
+        output.stored(taken, as_json)
+        if copy:
+            with output.dump_progress("copying") as progress:
+                copy = client.download(taken, copy, progress=progress)
+            output.say(f"copied to {copy}")
+
+
+def _done(target: str, what: str, as_json: bool) -> None:
+    if as_json:
+        output.print_json({"target": target, what: True})
+    else:
+        output.say(f"{what} {target}")

@@ -1,0 +1,67 @@
+"""send: act as an agent, and stream a file."""
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from ddms_server.cli import options, output
+from ddms_server.cli.dumps import name_for
+from ddms_server.model import discovery
+from ddms_server.model.errors import DaemonUnavailable, DdmsError, cause_of
+from ddms_server.model.text import Address
+
+OUTCOME_TIMEOUT = 600.0  # the daemon answers only once the dump is synced
+
+to_option = click.option(
+    "--to",
+    type=options.ADDRESS,
+    help="Where the daemon listens for agents. [default: that of the daemon in DIR]",
+)
+
+
+@click.command()
+@click.argument("file", type=click.Path(readable=False, path_type=Path))
+@to_option
+@click.option("--name", help="The process name to give. [default: the file's name]")
+@options.data_dir
+@options.as_json
+def send(
+    file: Path, to: Address | None, name: str | None, data_dir: Path | None, as_json: bool
+) -> None:
+    """Stream a dump file to a daemon, as a runtime would.
+
+    FILE may be plain, gzip or xz. Exits 0 only if the daemon stored it as complete.
+
+    \b
+      ddms send app.hprof.gz --to lab:8750
+    """
+    from ddms_server.agent.files import DumpFile
+    from ddms_server.agent.session import AgentError, DumpTooLong, Session
+
+    name = name or name_for(file)
+    try:
+        with closing(DumpFile(str(file))) as source:
+            to = to or Address.parse(discovery.read_contact(discovery.data_folder(data_dir)).listen)
+            with closing(Session(to, name=name, runtime="other", vm="ddms send")) as session:
+                with output.progress_bar("sending") as show:
+                    size = session.send_dump(source, show)
+                session.socket.settimeout(OUTCOME_TIMEOUT)
+                while not (outcome := session.serve_one()):
+                    pass
+    except DumpTooLong as error:
+        raise DdmsError(f"{error}; use `ddms import`, which has no such limit") from None
+    except AgentError as error:
+        raise DdmsError(error) from None
+    except (OSError, UnicodeError) as error:
+        raise DaemonUnavailable(
+            f"sending to {to} failed: {cause_of(error)}; `ddms status` shows where the daemon "
+            "takes agents, and its log says why it turned one away"
+        ) from None
+    if as_json:
+        fields = {"id": outcome.id, "process": name, "state": outcome.state}
+        output.print_json({**fields, "announced_bytes": size, "error": outcome.error or None})
+    if outcome.state != "complete":
+        raise DdmsError(f"dump {outcome.id} is {outcome.state}: {outcome.error}")
+    if not as_json:
+        output.line(f"dump {outcome.id} of {name}: {output.size(size)}")

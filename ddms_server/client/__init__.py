@@ -1,0 +1,1 @@
+"""`Client` and `AsyncClient`, over the HTTP API."""

@@ -1,0 +1,119 @@
+"""The client for trio and asyncio code."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import ParamSpec, Self, TypeVar
+
+import anyio
+import anyio.from_thread
+import anyio.to_thread
+
+from ddms_server.client.blocking import POLL, Client, Progress, Target
+from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class AsyncClient:
+    """`Client`, method for method. Progress callbacks run in the event loop.
+
+    A cancelled call returns at once. The daemon still finishes a dump that it was asked for; a
+    cancelled download leaves no file, and a cancelled import is kept as `partial`.
+    """
+
+    def __init__(
+        self,
+        data_dir: str | os.PathLike[str] | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._client = Client(data_dir, url=url, token=token)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    async def status(self) -> Status:
+        return await _in_thread(self._client.status)
+
+    async def stop(self) -> None:
+        await _in_thread(self._client.stop)
+
+    async def processes(self) -> list[Process]:
+        return await _in_thread(self._client.processes)
+
+    async def wait_for(self, target: str | int, timeout: float = 30) -> Process:
+        deadline = anyio.current_time() + timeout
+        while True:
+            last_try = anyio.current_time() >= deadline
+            if process := await _in_thread(self._client._look_for, target, last_try=last_try):
+                return process
+            await anyio.sleep(POLL)
+
+    async def attach(
+        self, target: str, *, assume_ddm: bool = False, keep_trying: bool = False
+    ) -> Process | None:
+        return await _in_thread(
+            self._client.attach, target, assume_ddm=assume_ddm, keep_trying=keep_trying
+        )
+
+    async def detach(self, target: Target) -> None:
+        await _in_thread(self._client.detach, target)
+
+    async def heap(self, target: Target) -> HeapFigures:
+        return await _in_thread(self._client.heap, target)
+
+    async def gc(self, target: Target) -> None:
+        await _in_thread(self._client.gc, target)
+
+    async def dump(self, target: Target, *, progress: Progress | None = None) -> Dump:
+        return await _in_thread(self._client.dump, target, progress=_in_loop(progress))
+
+    async def dumps(self) -> list[Dump]:
+        return await _in_thread(self._client.dumps)
+
+    async def get_dump(self, dump: Dump | str) -> Dump:
+        return await _in_thread(self._client.get_dump, dump)
+
+    async def download(
+        self, dump: Dump | str, to: str | os.PathLike[str], *, progress: Progress | None = None
+    ) -> Path:
+        return await _in_thread(self._client.download, dump, to, progress=_in_loop(progress))
+
+    async def import_dump(self, pieces: Iterable[bytes], name: str) -> Dump:
+        """`pieces` is iterated on a worker thread, so it may block."""
+        return await _in_thread(self._client.import_dump, _until_cancelled(pieces), name)
+
+    async def verify(self, dump: Dump | str) -> Verification:
+        return await _in_thread(self._client.verify, dump)
+
+    async def remove(self, dump: Dump | str) -> Dump:
+        return await _in_thread(self._client.remove, dump)
+
+
+async def _in_thread(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    # A limiter of its own, so that long dumps take no threads from the rest of the program.
+    return await anyio.to_thread.run_sync(
+        partial(call, *args, **kwargs), abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+    )
+
+
+def _in_loop(progress: Progress | None) -> Progress:
+    def report(dump: Dump) -> None:
+        anyio.from_thread.check_cancelled()
+        if progress:
+            anyio.from_thread.run_sync(progress, dump)
+
+    return report
+
+
+def _until_cancelled(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    for piece in pieces:
+        anyio.from_thread.check_cancelled()
+        yield piece

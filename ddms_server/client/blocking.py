@@ -1,0 +1,188 @@
+"""The client for ordinary code."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+from typing import Self
+
+from ddms_server.client.transport import PATIENT, Transport
+from ddms_server.model.checksum import Checksum
+from ddms_server.model.errors import (
+    DaemonUnavailable,
+    DumpFailed,
+    NotFound,
+    StorageFailed,
+    TimedOut,
+)
+from ddms_server.model.files import whole_file
+from ddms_server.model.targets import choose, describe
+from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification
+
+POLL = 0.05
+PROGRESS_PAUSE = 0.1
+
+Target = Process | str | int
+"""A process, its id, name or pid, or `jdwp:HOST:PORT`."""
+Progress = Callable[[Dump], object]
+
+
+class Client:
+    """Talks to the daemon of `data_dir`, or to the one at `url` with `token`.
+
+    What is not given comes from DDMS_URL, DDMS_TOKEN and DDMS_DATA_DIR, and last from the user's
+    data folder. Every failure is a `DdmsError`. Threads may share a client.
+    """
+
+    def __init__(
+        self,
+        data_dir: str | os.PathLike[str] | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._transport = Transport(data_dir, url, token)
+        self._call = self._transport.call
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def status(self) -> Status:
+        return Status.from_json(self._call("GET", "status"))
+
+    def stop(self) -> None:
+        """Stop the daemon, and wait while it lets dumps in flight finish."""
+        stopping = Status.from_json(self._call("POST", "stop"))
+        with suppress(DaemonUnavailable):
+            while self.status().time == stopping.time:
+                time.sleep(POLL)
+
+    def processes(self) -> list[Process]:
+        return [Process.from_json(each) for each in self._call("GET", "processes")]
+
+    def wait_for(self, target: str | int, timeout: float = 30) -> Process:
+        """Wait until a process with that id, name or pid is connected."""
+        deadline = time.monotonic() + timeout
+        while True:
+            process = self._look_for(target, last_try=time.monotonic() >= deadline)
+            if process:
+                return process
+            time.sleep(POLL)
+
+    def attach(
+        self, target: str, *, assume_ddm: bool = False, keep_trying: bool = False
+    ) -> Process | None:
+        """Connect to `jdwp:HOST:PORT`, and again whenever it goes, until `detach`.
+
+        With `keep_trying`, a runtime that is not there yet gives None, and no error.
+        """
+        options = {"assume_ddm": assume_ddm, "keep_trying": keep_trying}
+        process = self._call("POST", "attach", target=target, **options)
+        return Process.from_json(process) if process else None
+
+    def detach(self, target: Target) -> None:
+        self._call("POST", "detach", target=_name(target))
+
+    def heap(self, target: Target) -> HeapFigures:
+        return HeapFigures.from_json(self._call("POST", "heap", target=_name(target)))
+
+    def gc(self, target: Target) -> None:
+        """Collect garbage, and return when the runtime has done so."""
+        self._call("POST", "gc", target=_name(target), timeout=PATIENT)
+
+    def dump(self, target: Target, *, progress: Progress | None = None) -> Dump:
+        """Take a dump, and return once it is on disk. Raises `DumpFailed` unless it is complete.
+
+        `progress` gets the dump's record about ten times a second, and at the end. The daemon
+        goes on with the dump if the caller gives up.
+        """
+        begun = self._call("POST", "dump", target=_name(target), wait=0, timeout=PATIENT)
+        dump = Dump.from_json(begun)
+        while True:
+            if progress:
+                progress(dump)
+            if dump.state != "receiving":
+                return _complete(dump)
+            dump = Dump.from_json(self._call("GET", _route(dump), wait=PROGRESS_PAUSE))
+
+    def dumps(self) -> list[Dump]:
+        """Oldest first."""
+        return [Dump.from_json(each) for each in self._call("GET", "dumps")]
+
+    def get_dump(self, dump: Dump | str) -> Dump:
+        return Dump.from_json(self._call("GET", _route(dump)))
+
+    def download(
+        self, dump: Dump | str, to: str | os.PathLike[str], *, progress: Progress | None = None
+    ) -> Path:
+        """Copy a dump to a file, or into a folder. The copy appears only if its checksum holds.
+
+        `progress` gets the dump's record, with `received_bytes` counting the copy.
+        """
+        record = self.get_dump(dump)
+        path = Path(to)
+        if path.is_dir() and record.path:
+            path /= PureWindowsPath(record.path).name  # whichever slashes the daemon uses
+        checksum, copied = Checksum(), 0
+        pieces = self._transport.stream("GET", f"{_route(dump)}/file")
+        with closing(pieces), whole_file(path) as file:
+            for piece in pieces:
+                file.write(piece)
+                checksum.update(piece)
+                copied += len(piece)
+                if progress:
+                    size = record.received_bytes
+                    progress(replace(record, announced_bytes=size, received_bytes=copied))
+            if str(checksum) != self.get_dump(dump).checksum:
+                raise StorageFailed(
+                    f"dump {record.id} does not match its checksum; see `ddms verify {record.id}`"
+                )
+        return path
+
+    def import_dump(self, pieces: Iterable[bytes], name: str) -> Dump:
+        """Store bytes, not compressed, as a dump of the process `name`. Raises `DumpFailed`."""
+        stored = self._call("POST", "dumps", name=name, upload=pieces, timeout=PATIENT)
+        return _complete(Dump.from_json(stored))
+
+    def verify(self, dump: Dump | str) -> Verification:
+        """Read the stored file again, and compare it with its checksum."""
+        return Verification.from_json(self._call("POST", f"{_route(dump)}/verify", timeout=PATIENT))
+
+    def remove(self, dump: Dump | str) -> Dump:
+        return Dump.from_json(self._call("DELETE", _route(dump)))
+
+    def _look_for(self, target: str | int, *, last_try: bool) -> Process | None:
+        try:
+            processes = self.processes()
+        except DaemonUnavailable:  # it may still be starting
+            if last_try:
+                raise
+            return None
+        process = choose(processes, str(target))
+        if process is None and last_try:
+            raise TimedOut(
+                f"{target!r} did not connect; connected: {describe(processes) or 'none'}"
+            )
+        return process
+
+
+def _name(target: Target) -> str:
+    return target.id if isinstance(target, Process) else str(target)
+
+
+def _route(dump: Dump | str) -> str:
+    dump_id = dump.id if isinstance(dump, Dump) else dump
+    if not (dump_id.isascii() and dump_id.isalnum()):
+        raise NotFound(f"{dump_id!r} is not a dump id; `ddms dumps` lists them")
+    return f"dumps/{dump_id}"
+
+
+def _complete(dump: Dump) -> Dump:
+    if dump.state != "complete":
+        raise DumpFailed(dump)
+    return dump

@@ -1,0 +1,113 @@
+"""Finding the daemon, and one HTTP exchange with it.
+
+This is `http.client` because it loads several times faster than httpx, which every command would
+pay for, and because it never hands the token to a proxy named in the environment.
+"""
+
+import json
+import os
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from ddms_server.model import discovery
+from ddms_server.model.errors import (
+    DaemonUnavailable,
+    DdmsError,
+    InvalidRequest,
+    Unauthorized,
+    cause_of,
+    error_for,
+)
+
+CONNECT_TIMEOUT = 10.0
+QUICK = 60.0
+PATIENT = 3600.0  # the daemon has its own, shorter, limits on what it asks of a runtime
+READ_SIZE = 1 << 20
+
+
+class Transport:
+    """Safe to share between threads: each exchange has a connection of its own."""
+
+    def __init__(
+        self, data_dir: str | os.PathLike[str] | None, url: str | None, token: str | None
+    ) -> None:
+        self.url = url or (None if data_dir else os.environ.get("DDMS_URL"))
+        self._token = (token or os.environ.get("DDMS_TOKEN", "")).strip()
+        self._folder = None if self.url else discovery.data_folder(data_dir)
+
+    def call(self, method: str, route: str, *, timeout: float = QUICK, **options: Any) -> Any:
+        with closing(self.stream(method, route, timeout=timeout, **options)) as pieces:
+            body = b"".join(pieces)
+        try:
+            return json.loads(body)
+        except ValueError:
+            raise DaemonUnavailable(f"what answers at {self.url} is not a ddms daemon") from None
+
+    def stream(
+        self,
+        method: str,
+        route: str,
+        *,
+        timeout: float = QUICK,
+        upload: Iterable[bytes] | None = None,
+        **query: object,
+    ) -> Generator[bytes]:
+        """The body of a successful answer. `upload` raises only `DdmsError`."""
+        target = f"/v1/{route}?{urlencode(query, errors='replace')}"
+        with self._exchange(method, target, upload, timeout) as response:
+            while piece := response.read(READ_SIZE):
+                yield piece
+            if response.length:
+                raise ConnectionError("the answer was cut off")
+
+    @contextmanager
+    def _exchange(
+        self, method: str, target: str, upload: Iterable[bytes] | None, timeout: float
+    ) -> Iterator[HTTPResponse]:
+        try:
+            connection, prefix = self._connect()
+            with closing(connection):
+                connection.sock.settimeout(timeout)
+                headers = {"Authorization": f"Bearer {self._token}"}
+                with suppress(ConnectionError):  # an early refusal is in the answer
+                    connection.request(method, prefix + target, upload, headers)
+                with connection.getresponse() as response:
+                    if response.status >= 300:
+                        raise self._error_in(response)
+                    yield response
+        except (OSError, HTTPException) as error:
+            advice = "; start one with `ddms serve --detach`" if self._folder else ""
+            raise DaemonUnavailable(
+                f"no answer from a daemon at {self.url}: {cause_of(error)}{advice}"
+            ) from None
+
+    def _connect(self) -> tuple[HTTPConnection, str]:
+        if self._folder:  # read each time, so that a client outlives a restart of its daemon
+            contact = discovery.read_contact(self._folder)
+            self.url, self._token = contact.api, contact.token
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise InvalidRequest("the token has characters that no token has; copy it again")
+        try:
+            url = urlsplit(str(self.url) if "://" in str(self.url) else f"http://{self.url}")
+            kind = {"http": HTTPConnection, "https": HTTPSConnection}[url.scheme]
+            connection = kind(url.hostname or "", url.port, timeout=CONNECT_TIMEOUT)
+            connection.connect()
+        except (KeyError, ValueError):
+            raise InvalidRequest(f"{self.url!r} is not a URL such as http://lab:8751") from None
+        return connection, url.path.rstrip("/")
+
+    def _error_in(self, response: HTTPResponse) -> DdmsError:
+        try:
+            body = json.loads(response.read(READ_SIZE))
+            error = error_for(body["code"], body["error"])
+        except (ValueError, KeyError, TypeError):
+            return DaemonUnavailable(f"{self.url} is not a ddms daemon: HTTP {response.status}")
+        if self._folder and error.code == Unauthorized.code:
+            return DaemonUnavailable(
+                f"the daemon of {self._folder} is gone, and another has its port; "
+                "start one with `ddms serve --detach --listen 0 --api 0`"
+            )
+        return error

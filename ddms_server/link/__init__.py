@@ -1,0 +1,1 @@
+"""One JDWP connection, and the ways to come by one."""

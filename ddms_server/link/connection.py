@@ -1,0 +1,244 @@
+"""One JDWP connection, from the debugger's side.
+
+Three rules keep the observed program safe, and are enforced here so that no caller can slip:
+nothing is ever sent in reply to the VM, DDM goes only to a peer known to speak it, and no packet
+goes out in part.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import trio
+
+from ddms_server.link.pump import BodySink, PeerClosed, receive_body
+from ddms_server.link.throttle import Throttle
+from ddms_server.model.errors import Disconnected, NotSupported, TimedOut, cause_of
+from protocol import Decoder, ProtocolError, jdwp
+from protocol.chunks import Chunk
+from protocol.events import Command, DumpStarted, Event, Handshake, Reply, Skipped
+from protocol.hprof import Framing
+
+HANDSHAKE_TIMEOUT = 10.0
+WRITE_TIMEOUT = 10.0
+QUIET = 0.1
+READ_SIZE = 64 << 10
+
+PACKETS_PER_SECOND = 2000
+DUMP_COST = 40  # in packets: a dump takes files and syncs, however small it is
+
+_RESET_ADVICE = (
+    "the peer reset the connection. An agent must read what it was sent before closing, "
+    "or its system discards the bytes that it has not sent yet"
+)
+
+
+class DumpSink(BodySink, Protocol):
+    async def finish(self, framing: Framing, cut: str | None = None) -> object:
+        """Called once, also under cancellation. `cut` says why the body ended early."""
+
+
+class Receiver(Protocol):
+    """Whoever takes what the VM sends."""
+
+    def on_event(self, event: Chunk | Command | Skipped) -> None: ...
+
+    async def open_dump(self, announced: int) -> DumpSink: ...
+
+
+@dataclass
+class PendingReply:
+    done: trio.Event = field(default_factory=trio.Event)
+    reply: Reply | None = None
+
+
+class Connection:
+    """Call `handshake`, then keep `run` going while other tasks make requests.
+
+    The caller owns the stream, and closes it once `run` has returned.
+    """
+
+    def __init__(self, stream: trio.SocketStream, address: str, *, stall_timeout: float) -> None:
+        self.address = address
+        self.speaks_ddm = False
+        self.close_reason: str | None = None
+        self._socket = stream.socket
+        self._stall_timeout = stall_timeout
+        self._decoder = Decoder()
+        self._throttle = Throttle(PACKETS_PER_SECOND, address)
+        self._socket_lock = trio.StrictFIFOLock()
+        self._packet_ids = itertools.count(1)
+        self._pending: dict[int, PendingReply] = {}
+        self._reader_scope = trio.CancelScope()
+        self._between_packets = trio.lowlevel.ParkingLot()
+        self._idle_since = math.inf
+        self._was_reset = False
+
+    async def handshake(self) -> None:
+        """The debugger speaks first, whoever dialled. Raises `Disconnected`."""
+        try:
+            with trio.fail_after(HANDSHAKE_TIMEOUT):
+                await self._write(jdwp.HANDSHAKE)
+                while not isinstance(await self._next_event(), Handshake):
+                    await self._throttle.spend(1)
+        except trio.TooSlowError:
+            raise Disconnected(f"no JDWP handshake within {HANDSHAKE_TIMEOUT:g} s") from None
+        except ProtocolError as error:
+            raise Disconnected(str(error)) from None
+        except (PeerClosed, OSError):
+            raise Disconnected("the peer closed the connection before its handshake") from None
+
+    async def run(self, receiver: Receiver) -> str:
+        """Read until the connection ends, and return the reason. Open requests then fail."""
+        try:
+            with self._reader_scope:
+                while True:
+                    await self._dispatch(await self._next_event(), receiver)
+        except (ProtocolError, PeerClosed, OSError, trio.TooSlowError) as error:
+            self.close(self._explain(error))
+        finally:
+            self.close("the daemon closed the connection")
+        return str(self.close_reason)
+
+    def close(self, reason: str) -> None:
+        """End `run` and fail every request. The first reason given stands."""
+        self.close_reason = self.close_reason or reason
+        self._reader_scope.cancel()
+        self._between_packets.unpark_all()
+        for pending in self._pending.values():
+            pending.done.set()
+
+    async def wait_for_quiet(self) -> None:
+        """Return once the peer has had nothing to say for a moment.
+
+        A simple agent pushes its chunks and closes. A question that it left unread would turn
+        that close into a reset, which discards whatever it has not sent yet.
+        """
+        while self._idle_since + QUIET > trio.current_time() or self._socket.is_readable():
+            await trio.sleep(QUIET / 4)
+
+    async def request(
+        self, operation: jdwp.Operation, body: bytes = b"", *, timeout: float
+    ) -> Reply:
+        """Send a command and return its reply. Raises `Disconnected` or `TimedOut`."""
+        with trio.move_on_after(timeout), self._awaiting(operation) as (packet_id, pending):
+            await self._send(packet_id, operation, body)
+            await pending.done.wait()
+            if pending.reply is None:
+                raise Disconnected(self.close_reason)
+            return pending.reply
+        raise TimedOut(f"no answer within {timeout:g} s")
+
+    async def ask(self, chunk: Chunk, *, timeout: float = math.inf) -> Reply:
+        return await self.request(jdwp.DDM, chunk.encode(), timeout=timeout)
+
+    async def tell(self, chunk: Chunk) -> None:
+        """Send a chunk whose reply, if one comes, is of no interest."""
+        await self._send(self._new_id(), jdwp.DDM, chunk.encode())
+
+    def _new_id(self) -> int:
+        return next(self._packet_ids) & 0xFFFFFFFF
+
+    @contextmanager
+    def _awaiting(self, operation: jdwp.Operation) -> Iterator[tuple[int, PendingReply]]:
+        packet_id = self._new_id()
+        self._pending[packet_id] = PendingReply()
+        self._decoder.expect_reply(packet_id, operation)
+        try:
+            yield packet_id, self._pending[packet_id]
+        finally:
+            del self._pending[packet_id]
+            self._decoder.forget_reply(packet_id)
+
+    async def _send(self, packet_id: int, operation: jdwp.Operation, body: bytes) -> None:
+        if operation == jdwp.DDM and not self.speaks_ddm:
+            raise NotSupported("the peer is not known to speak DDM, which can crash other VMs")
+        async with self._socket_lock:
+            while self._decoder.mid_packet and not self.close_reason:
+                await self._between_packets.park()
+            await self._write(jdwp.encode_command(packet_id, operation, body))
+
+    async def _write(self, packet: bytes) -> None:
+        if self.close_reason:
+            raise Disconnected(self.close_reason)
+        sent = 0
+        try:
+            with trio.fail_after(WRITE_TIMEOUT):
+                while sent < len(packet):
+                    sent += await self._socket.send(memoryview(packet)[sent:])
+        except trio.TooSlowError:
+            self.close(f"the peer read nothing for {WRITE_TIMEOUT:g} s")
+            raise Disconnected(self.close_reason) from None
+        except (OSError, trio.ClosedResourceError):
+            # The reader goes on: a whole dump may still wait in the socket.
+            self._was_reset = True
+            raise Disconnected(self.close_reason or "the peer closed the connection") from None
+        finally:
+            if 0 < sent < len(packet):
+                self.close("a write was interrupted, which left the connection out of step")
+
+    async def _next_event(self) -> Event:
+        while True:
+            event = self._decoder.next_event()
+            if not self._decoder.mid_packet:
+                self._between_packets.unpark_all()
+            if event is not None:
+                return event
+            await self._wait_readable()
+            if not await self._receive_some():
+                raise PeerClosed
+
+    async def _wait_readable(self) -> None:
+        # Waiting apart from receiving keeps an idle connection from holding a buffer.
+        if self._decoder.mid_packet:
+            with trio.fail_after(self._stall_timeout):
+                await trio.lowlevel.wait_readable(self._socket)
+        else:
+            self._idle_since = trio.current_time()
+            await trio.lowlevel.wait_readable(self._socket)
+            self._idle_since = math.inf
+
+    async def _receive_some(self) -> int:
+        data = await self._socket.recv(READ_SIZE)
+        self._decoder.feed(data)
+        return len(data)
+
+    async def _dispatch(self, event: Event, receiver: Receiver) -> None:
+        match event:
+            case Reply(id=packet_id):
+                if pending := self._pending.get(packet_id):
+                    pending.reply = event
+                    pending.done.set()
+            case DumpStarted():
+                await self._receive_dump(event, receiver)
+                await self._throttle.spend(DUMP_COST)
+            case Chunk() | Command() | Skipped():
+                receiver.on_event(event)
+                await self._throttle.spend(1)
+
+    async def _receive_dump(self, started: DumpStarted, receiver: Receiver) -> None:
+        sink = await receiver.open_dump(started.length)
+        cut = None
+        try:
+            await receive_body(self._socket, self._decoder, sink, self._stall_timeout)
+        except BaseException as error:
+            cut = self.close_reason or self._explain(error)
+            raise
+        finally:
+            await sink.finish(started.framing, cut)
+
+    def _explain(self, error: BaseException) -> str:
+        match error:
+            case trio.TooSlowError():
+                return f"the peer stalled: nothing came for {self._stall_timeout:g} s"
+            case trio.Cancelled():
+                return "the daemon stopped"
+            case PeerClosed() | ConnectionResetError() | BrokenPipeError():
+                reset = self._was_reset or not isinstance(error, PeerClosed)
+                if reset and self._decoder.mid_packet:
+                    return _RESET_ADVICE
+                return "the peer closed the connection"
+        return cause_of(error)

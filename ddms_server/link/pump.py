@@ -1,0 +1,97 @@
+"""The fast path: a dump's body, from the socket to its sink.
+
+The socket is lent to a worker thread, which receives into one reused buffer and writes from it,
+with no hop between threads for each piece. A worker never waits for the network. When the socket
+runs dry it goes back to the pool and trio does the waiting, so slow senders hold no workers.
+"""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+import trio
+
+from protocol import Decoder
+from protocol.events import DumpData
+
+WORKERS = 8
+BUFFER_SIZE = 1 << 20
+TURN_SECONDS = 0.05  # then other dumps, and cancellation, get their chance
+
+_workers = trio.lowlevel.RunVar[trio.CapacityLimiter]("dump workers")
+_spare_buffers: list[memoryview] = []
+
+
+class PeerClosed(Exception):
+    """The stream reached its end."""
+
+
+class BodySink(Protocol):
+    def write(self, data: memoryview) -> None:
+        """Called on a worker thread. It must not fail: the program is frozen until all is read."""
+
+
+async def receive_body(
+    sock: trio.socket.SocketType, decoder: Decoder, sink: BodySink, stall_timeout: float
+) -> None:
+    """Pass the dump that `decoder` has just started to `sink`, up to its end.
+
+    Raises `PeerClosed`, `OSError`, or `trio.TooSlowError` on a stall. A cancellation waits for
+    the worker's turn to end, so the sink and the socket are free when this returns.
+    """
+    with _lent(sock) as lent:
+        while not await trio.to_thread.run_sync(_turn, lent, decoder, sink, limiter=_limiter()):
+            with trio.fail_after(stall_timeout):
+                await trio.lowlevel.wait_readable(sock)
+
+
+def _turn(sock: socket.socket, decoder: Decoder, sink: BodySink) -> bool:
+    """Move what has arrived, and say whether the dump has ended."""
+    deadline = time.monotonic() + TURN_SECONDS
+    with _buffer() as buffer:
+        while True:
+            while isinstance(event := decoder.next_event(), DumpData):
+                sink.write(event.data)
+            if event is not None:
+                return True
+            if time.monotonic() > deadline:
+                return False
+            try:
+                count = sock.recv_into(buffer)
+            except BlockingIOError:
+                return False
+            if not count:
+                raise PeerClosed
+            decoder.feed(buffer[:count])
+
+
+def _limiter() -> trio.CapacityLimiter:
+    try:
+        return _workers.get()
+    except LookupError:
+        _workers.set(trio.CapacityLimiter(WORKERS))
+        return _workers.get()
+
+
+@contextmanager
+def _buffer() -> Iterator[memoryview]:
+    try:
+        buffer = _spare_buffers.pop()
+    except IndexError:
+        buffer = memoryview(bytearray(BUFFER_SIZE))
+    try:
+        yield buffer
+    finally:
+        _spare_buffers.append(buffer)
+
+
+@contextmanager
+def _lent(sock: trio.socket.SocketType) -> Iterator[socket.socket]:
+    lent = socket.socket(sock.family, sock.type, sock.proto, sock.fileno())
+    try:
+        lent.setblocking(False)
+        yield lent
+    finally:
+        lent.detach()

@@ -1,0 +1,62 @@
+"""Listening and dialling."""
+
+import socket
+from contextlib import suppress
+
+import trio
+
+from ddms_server.model.errors import DdmsError, Disconnected, cause_of
+from ddms_server.model.text import Address
+from protocol import jdwp
+
+DIAL_TIMEOUT = 10.0
+ECHO_TIMEOUT = 1.0
+
+# A peer whose machine vanished is noticed after about a minute and a half.
+_KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
+
+
+async def listen(address: Address, option: str) -> trio.SocketListener:
+    """Listen on one address, so that port 0 means one port. `option` is named in the error."""
+    try:
+        found = await trio.socket.getaddrinfo(*address, type=socket.SOCK_STREAM)
+        host = min(found, key=lambda info: info[0] != socket.AF_INET)[4][0]
+        return (await trio.open_tcp_listeners(address.port, host=str(host)))[0]
+    except (OSError, UnicodeError) as error:
+        raise DdmsError(
+            f"cannot listen on {address}: {cause_of(error)}; choose another with {option}"
+        ) from None
+
+
+def local_address(listener: trio.SocketListener) -> Address:
+    return Address(*listener.socket.getsockname()[:2])
+
+
+async def dial(address: Address) -> trio.SocketStream:
+    try:
+        with trio.fail_after(DIAL_TIMEOUT):
+            stream = await trio.open_tcp_stream(*address)
+    except trio.TooSlowError:
+        raise Disconnected(f"no answer from {address} within {DIAL_TIMEOUT:g} s") from None
+    except (OSError, UnicodeError) as error:
+        # trio's own text repeats the address; the errno says it all.
+        cause = cause_of(error).rpartition(": ")[2]
+        raise Disconnected(f"cannot connect to {address}: {cause}") from None
+    keep_alive(stream)
+    return stream
+
+
+def keep_alive(stream: trio.SocketStream) -> None:
+    with suppress(OSError):  # the peer may be gone already, which the reader will report
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEPALIVE.items():
+            if hasattr(socket, name):
+                stream.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+async def turn_away(stream: trio.SocketStream, *, await_echo: bool) -> None:
+    """Shake hands with a peer that will not be served: a dialling JVM exits if nobody does."""
+    with trio.move_on_after(ECHO_TIMEOUT), suppress(trio.BrokenResourceError):
+        await stream.send_all(jdwp.HANDSHAKE)
+        if await_echo:
+            await stream.receive_some()

@@ -1,0 +1,29 @@
+"""A brake for a peer that floods."""
+
+import logging
+import math
+
+import trio
+
+BURST_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Throttle:
+    """Lets `rate` packets through each second, after a burst of two seconds' worth."""
+
+    def __init__(self, rate: int, address: str) -> None:
+        self._rate = rate
+        self._address = address
+        self._paid_until = -math.inf
+        self._has_warned = False
+
+    async def spend(self, packets: int) -> None:
+        """Always gives other tasks a turn."""
+        now = trio.current_time()
+        self._paid_until = max(self._paid_until, now - BURST_SECONDS) + packets / self._rate
+        if self._paid_until > now and not self._has_warned:
+            self._has_warned = True
+            log.warning("%s floods; slowed to %d packets a second", self._address, self._rate)
+        await trio.sleep_until(self._paid_until)

@@ -1,0 +1,1 @@
+"""The values, errors and spellings that daemon and client share."""

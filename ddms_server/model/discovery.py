@@ -1,0 +1,44 @@
+"""How a daemon is found: through `daemon.json` in its data folder."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ddms_server.model.errors import DaemonUnavailable, cause_of
+from ddms_server.model.values import Value
+
+FILE_NAME = "daemon.json"
+
+
+def data_folder(given: str | os.PathLike[str] | None = None) -> Path:
+    chosen = given or os.environ.get("DDMS_DATA_DIR")
+    if not chosen:
+        import platformdirs
+
+        chosen = platformdirs.user_data_dir("ddms-server", appauthor=False)
+    return Path(chosen).expanduser().absolute()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contact(Value):
+    version: int = 1
+    pid: int
+    listen: str
+    api: str
+    token: str = field(repr=False)
+
+
+def read_contact(folder: Path) -> Contact:
+    """The file may be left from a daemon that was killed: only a request shows that it runs."""
+    path = folder / FILE_NAME
+    try:
+        return Contact.from_json(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        raise DaemonUnavailable(
+            f"no daemon runs on {folder}; start one with `ddms serve --detach`"
+        ) from None
+    except (OSError, ValueError, TypeError) as error:
+        raise DaemonUnavailable(
+            f"cannot read {path}: {cause_of(error)}; restart the daemon as this user"
+        ) from None

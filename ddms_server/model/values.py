@@ -1,0 +1,107 @@
+"""What the API returns. Sizes are bytes, times are UTC, and an unknown figure is None."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+MAX_NAME = 4096
+UNNAMED = "unnamed"
+
+RuntimeKind = Literal["android", "jvm", "python", "native", "other"]
+DumpState = Literal["receiving", "complete", "partial", "refused"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Value:
+    def to_json(self) -> dict[str, Any]:
+        data = dict(vars(self))
+        if data.get("time"):
+            data["time"] = data["time"].isoformat(timespec="microseconds").replace("+00:00", "Z")
+        if data.get("path"):
+            data["path"] = str(data["path"])
+        return data
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        """Keys that a later release added are ignored."""
+        known = {field.name: data[field.name] for field in fields(cls) if field.name in data}
+        if known.get("time"):
+            known["time"] = datetime.fromisoformat(known["time"])
+        if known.get("path"):
+            known["path"] = Path(known["path"])
+        return cls(**known)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Process(Value):
+    """A program that the daemon can reach. Its `id` lasts as long as its connection."""
+
+    id: str
+    pid: int | None
+    name: str
+    runtime: RuntimeKind
+    vm: str | None
+    address: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeapFigures(Value):
+    """One reading of a heap, stamped by the daemon's clock."""
+
+    time: datetime
+    max_bytes: int | None
+    size_bytes: int | None
+    allocated_bytes: int | None
+    objects: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dump(Value):
+    """A heap dump in the store. `path` is on the daemon's machine, and None if nothing was kept."""
+
+    id: str
+    process: str
+    pid: int | None = None
+    runtime: RuntimeKind = "other"
+    state: DumpState
+    time: datetime
+    seconds: float | None = None
+    method: str | None = None
+    format: str | None = None
+    announced_bytes: int | None = None
+    received_bytes: int = 0
+    path: Path | None = None
+    checksum: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification(Value):
+    """Whether a stored file still has the size and checksum that were recorded for it."""
+
+    id: str
+    ok: bool
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status(Value):
+    """A running daemon. `time` is when it started."""
+
+    version: str
+    pid: int
+    time: datetime
+    listen: str | None
+    api: str
+    data_dir: str
+    processes: int
+    receiving: int
+    attached: list[str]
+    counters: dict[str, int]

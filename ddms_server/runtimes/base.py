@@ -1,0 +1,87 @@
+"""What the service needs from a runtime, and what a runtime needs from the service."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import trio
+
+from ddms_server.model.values import MAX_NAME, UNNAMED, HeapFigures, RuntimeKind
+from ddms_server.store.intake import Intake, Transfer
+from ddms_server.store.store import Origin
+
+ANSWER_TIMEOUT = 10.0
+COLLECT_TIMEOUT = 120.0
+FIRST_PASS_TIMEOUT = 600.0  # a runtime is silent while it measures its heap
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str = UNNAMED
+    pid: int | None = None
+    runtime: RuntimeKind = "other"
+    vm: str | None = None
+
+
+class Observer(Protocol):
+    def identified(self, runtime: "Runtime") -> None:
+        """The runtime is ready to be listed, or its identity has changed."""
+
+    def measured(self, runtime: "Runtime", figures: HeapFigures) -> None: ...
+
+
+@dataclass(frozen=True)
+class Host:
+    intake: Intake
+    observer: Observer
+    counters: Counter[str]
+    stall_timeout: float
+
+
+class Runtime(ABC):
+    """One observed program. Its requests end in a result or a `DdmsError`, never in a hang."""
+
+    def __init__(self, host: Host, address: str) -> None:
+        self.host = host
+        self.address = address
+        self.identity = Identity()
+        self.listed = trio.Event()
+        self._transfers: list[Transfer] = []
+
+    @abstractmethod
+    async def heap(self) -> HeapFigures: ...
+
+    @abstractmethod
+    async def collect(self) -> None: ...
+
+    @abstractmethod
+    async def dump(self, task_status: trio.TaskStatus[Transfer]) -> None:
+        """Report the transfer once it has begun, and return when it has ended.
+
+        Failures after the report are recorded in the dump, not raised.
+        """
+
+    @abstractmethod
+    def close(self, reason: str) -> None:
+        """Let go of the program, which runs on."""
+
+    @property
+    def is_dumping(self) -> bool:
+        return any(transfer.dump.state == "receiving" for transfer in self._transfers)
+
+    def identify(self, **known: Any) -> None:
+        """Take in what has been learnt, and have the runtime listed."""
+        known = {k: v[:MAX_NAME] if isinstance(v, str) else v for k, v in known.items() if v}
+        before, self.identity = self.identity, replace(self.identity, **known)
+        if self.identity != before or not self.listed.is_set():
+            self.listed.set()
+            self.host.observer.identified(self)
+
+    async def begin_dump(self, method: str, announced: int | None) -> Transfer:
+        self.identify()
+        who = self.identity
+        origin = Origin(who.name, method, who.pid, who.runtime)
+        transfer = await self.host.intake.begin(origin, announced)
+        self._transfers = [t for t in self._transfers if t.dump.state == "receiving"] + [transfer]
+        return transfer

@@ -1,0 +1,162 @@
+"""Heap figures, collections and dumps from a VM that speaks DDM."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+import trio
+
+from ddms_server.link.connection import QUIET, Connection
+from ddms_server.link.race import race
+from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed, TimedOut
+from ddms_server.model.values import MAX_NAME, HeapFigures, RuntimeKind, now
+from ddms_server.runtimes.base import ANSWER_TIMEOUT, COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runtime
+from ddms_server.store.intake import Transfer
+from protocol import chunks
+from protocol.events import Command, Skipped
+
+_OWN_RUNTIMES: dict[str, RuntimeKind] = {"python": "python", "native": "native"}
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class _Next(Generic[T]):
+    """The next value of some kind that the VM sends. Nothing ties it to a request."""
+
+    def __init__(self) -> None:
+        self.value: T | None = None
+        self.arrived = trio.Event()
+
+    def deliver(self, value: T) -> "_Next[T]":
+        self.value = value
+        self.arrived.set()
+        return _Next()
+
+
+class DdmSession:
+    """The DDM side of one connection: it receives what the VM sends, and makes requests."""
+
+    def __init__(self, runtime: Runtime, connection: Connection, nursery: trio.Nursery) -> None:
+        self.has_said_hello = False
+        self._runtime = runtime
+        self._connection = connection
+        self._nursery = nursery
+        self._wants_outcomes = False
+        self._has_skipped = False
+        self._figures = _Next[HeapFigures]()
+        self._transfer = _Next[Transfer]()
+        self._dump_turn = trio.Lock()
+
+    def on_event(self, event: chunks.Chunk | Command | Skipped) -> None:
+        runtime = self._runtime
+        match event:
+            case chunks.Hello(pid=pid, vm_name=vm, app_name=name):
+                self.has_said_hello = True
+                kind = "android" if vm.startswith("Dalvik") else None
+                runtime.identify(pid=pid, vm=vm, name=name, runtime=kind)
+            case chunks.AppName(name=name):
+                runtime.identify(name=name)
+            case chunks.OwnAgent(runtime=name):
+                self._wants_outcomes = True
+                runtime.identity = replace(
+                    runtime.identity, runtime=_OWN_RUNTIMES.get(name, "other")
+                )
+            case chunks.HeapInfo(heaps=heaps) if heaps:
+                figures = _figures_of(heaps)
+                self._figures = self._figures.deliver(figures)
+                runtime.host.observer.measured(runtime, figures)
+            case Skipped(tag=tag, length=length, why=why):
+                runtime.host.counters["skipped_chunks" if tag else "skipped_packets"] += 1
+                if tag and not self._has_skipped:
+                    self._has_skipped = True
+                    log.info(
+                        "%s: skipped a %r chunk of %d bytes: %s. More are only counted",
+                        *(runtime.address, tag, length, why),
+                    )
+
+    async def open_dump(self, announced: int) -> Transfer:
+        transfer = await self._runtime.begin_dump("hpds", announced)
+        self._transfer = self._transfer.deliver(transfer)
+        if self._wants_outcomes:
+            self._nursery.start_soon(self._tell_outcome, transfer)
+        return transfer
+
+    async def hello(self) -> None:
+        """Wait, for as long as the caller lets it, for the VM to say who it is."""
+        if not self.has_said_hello:
+            await self._connection.ask(chunks.HelloRequest())
+
+    async def heap(self) -> HeapFigures:
+        request = chunks.HeapInfoRequest(chunks.When.NOW)
+        return await self._obtain("heap figures", request, self._figures, ANSWER_TIMEOUT)
+
+    async def collect(self) -> None:
+        with trio.move_on_after(COLLECT_TIMEOUT):
+            return await race(lambda: self._ask("collections", chunks.CollectRequest()), self._sync)
+        raise TimedOut(f"the collection did not end within {COLLECT_TIMEOUT:g} s")
+
+    async def dump(self) -> Transfer:
+        async with self._dump_turn:  # so that each request gets a dump of its own
+            request = chunks.DumpRequest()
+            return await self._obtain("heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT)
+
+    async def _obtain(
+        self, what: str, request: chunks.Chunk, wanted: _Next[T], timeout: float
+    ) -> T:
+        """Make a request whose result comes as a command of the VM's own, if it comes at all."""
+
+        async def ask() -> None:
+            await self._ask(what, request)
+            await trio.sleep_forever()  # an empty reply says nothing either way
+
+        try:
+            with trio.move_on_after(timeout) as limit:
+                await race(wanted.arrived.wait, ask, self._sync)
+        except DdmsError:
+            if wanted.value is None:
+                raise
+        if wanted.value is not None:
+            return wanted.value
+        if limit.cancelled_caught:
+            busy = "; it is sending a dump" if self._runtime.is_dumping else ""
+            raise TimedOut(f"no answer to {request.tag} within {timeout:g} s{busy}")
+        raise self._not_supported(what, request)
+
+    async def _ask(self, what: str, request: chunks.Chunk) -> None:
+        reply = await self._connection.ask(request)
+        if reply.error:
+            raise self._not_supported(what, request)
+        if isinstance(reply.chunk, chunks.Failure):
+            raise RuntimeFailed(f"{request.tag} failed: {reply.chunk.message[:MAX_NAME]}")
+
+    async def _sync(self) -> None:
+        """Return once the VM is done with the request before.
+
+        From Android 9 a request that is ignored, or has no result, gets no reply. But requests
+        run in order, and FEAT always answers. The pause spares a quick VM the question.
+        """
+        await trio.sleep(QUIET)
+        await self._connection.ask(chunks.FeaturesRequest())
+
+    def _not_supported(self, what: str, request: chunks.Chunk) -> NotSupported:
+        advice = ""
+        if self._runtime.identity.runtime == "android":
+            advice = ", as Android does from version 12"
+        return NotSupported(f"{what} are not supported: the runtime ignores {request.tag}{advice}")
+
+    async def _tell_outcome(self, transfer: Transfer) -> None:
+        dump = await transfer.wait()
+        with suppress(DdmsError):
+            await self._connection.tell(chunks.DumpOutcome(dump.state, dump.id, dump.error or ""))
+
+
+def _figures_of(heaps: tuple[chunks.Heap, ...]) -> HeapFigures:
+    return HeapFigures(
+        time=now(),
+        max_bytes=sum(heap.max_bytes for heap in heaps) or None,
+        size_bytes=sum(heap.size_bytes for heap in heaps),
+        allocated_bytes=sum(heap.allocated_bytes for heap in heaps),
+        objects=sum(heap.objects for heap in heaps),
+    )

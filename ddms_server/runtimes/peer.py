@@ -1,0 +1,123 @@
+"""Whatever is at the other end of a JDWP socket, and how that is found out without harming it."""
+
+import logging
+import math
+from contextlib import suppress
+
+import trio
+
+from ddms_server.link.connection import Connection
+from ddms_server.link.race import race
+from ddms_server.model.errors import DdmsError, NotSupported
+from ddms_server.model.values import HeapFigures
+from ddms_server.runtimes.base import ANSWER_TIMEOUT, Host, Runtime
+from ddms_server.runtimes.ddm import DdmSession
+from ddms_server.store.intake import Transfer
+from protocol import ProtocolError, jdwp
+from protocol.chunks import Chunk
+from protocol.events import Command, Skipped
+
+LIST_ANYWAY_AFTER = 1.0
+KIND_TIMEOUT = 3.0
+
+log = logging.getLogger(__name__)
+
+
+class Peer(Runtime):
+    """The caller keeps `run` going, and closes the stream after it."""
+
+    def __init__(self, host: Host, stream: trio.SocketStream, address: str, *, ddm: bool) -> None:
+        super().__init__(host, address)
+        self._connection = Connection(stream, address, stall_timeout=host.stall_timeout)
+        self._kind_known = trio.Event()
+        if ddm:
+            self._it_speaks_ddm()
+
+    async def run(self) -> str:
+        """Serve the connection and return why it ended. A failed handshake is `Disconnected`."""
+        await self._connection.handshake()
+        async with trio.open_nursery() as self._nursery:
+            self._ddm = DdmSession(self, self._connection, self._nursery)
+            self._nursery.start_soon(self._find_out)
+            self._nursery.start_soon(self._list_anyway)
+            reason = await self._connection.run(self)
+            self._nursery.cancel_scope.cancel()
+        return reason
+
+    def close(self, reason: str) -> None:
+        self._connection.close(reason)
+
+    async def heap(self) -> HeapFigures:
+        return await (await self._session()).heap()
+
+    async def collect(self) -> None:
+        await (await self._session()).collect()
+
+    async def dump(self, task_status: trio.TaskStatus[Transfer]) -> None:
+        transfer = await (await self._session()).dump()
+        task_status.started(transfer)
+        await transfer.wait()
+
+    def on_event(self, event: Chunk | Command | Skipped) -> None:
+        if isinstance(event, Command):
+            if event.operation == jdwp.EVENT and jdwp.is_suspended_start(event.body):
+                self._nursery.start_soon(self._resume)
+        elif event.tag is not None:
+            self._it_speaks_ddm()
+        self._ddm.on_event(event)
+
+    async def open_dump(self, announced: int) -> Transfer:
+        self._it_speaks_ddm()
+        return await self._ddm.open_dump(announced)
+
+    def _it_speaks_ddm(self) -> None:
+        self._connection.speaks_ddm = True
+        self._kind_known.set()
+
+    async def _session(self) -> DdmSession:
+        with trio.move_on_after(KIND_TIMEOUT):
+            await self._kind_known.wait()
+        if self._connection.speaks_ddm:
+            return self._ddm
+        if self.identity.runtime == "jvm":
+            raise NotSupported(f"not supported: {self.identity.vm} does not speak DDM")
+        raise NotSupported(
+            "the peer has not shown that it speaks DDM, which can crash other VMs. If you know "
+            "that it does, use `ddms serve --assume-ddm` or `ddms attach --assume-ddm`"
+        )
+
+    async def _find_out(self) -> None:
+        with suppress(DdmsError):  # the connection has ended, and `run` says why
+            await self._connection.wait_for_quiet()
+            if not self._kind_known.is_set():
+                await race(self._kind_known.wait, self._ask_version)
+            if self._connection.speaks_ddm:
+                await self._connection.wait_for_quiet()
+                await self._ddm.hello()
+            self.identify()
+
+    async def _ask_version(self) -> None:
+        reply = await self._connection.request(jdwp.VERSION, timeout=math.inf)
+        if reply.error:
+            if reply.error != jdwp.VM_DEAD:  # which is a real JVM's answer while it exits
+                self._it_speaks_ddm()
+            return
+        try:
+            vm = jdwp.decode_version(reply.body)
+        except ProtocolError as error:
+            self.close(str(error))
+            return
+        if vm.name == "Dalvik":
+            self._it_speaks_ddm()
+        else:
+            self._kind_known.set()
+            self.identify(runtime="jvm", name=vm.name, vm=f"{vm.name} {vm.version}")
+
+    async def _list_anyway(self) -> None:
+        await trio.sleep(LIST_ANYWAY_AFTER)
+        self.identify()
+
+    async def _resume(self) -> None:
+        with suppress(DdmsError):
+            await self._connection.request(jdwp.RESUME, timeout=ANSWER_TIMEOUT)
+            log.info("%s started suspended, and was resumed", self.address)

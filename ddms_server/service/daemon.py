@@ -1,0 +1,160 @@
+"""A daemon's life: claim the folder, recover, listen, announce, and stop without losing a dump."""
+
+import json
+import logging
+import os
+import secrets
+import signal
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Protocol
+
+import trio
+from filelock import FileLock, Timeout
+
+from ddms_server.link import sockets
+from ddms_server.link.race import race
+from ddms_server.model import discovery
+from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed, cause_of
+from ddms_server.model.text import Address
+from ddms_server.service.core import Service
+from ddms_server.service.doorway import Doorway
+from ddms_server.service.settings import Settings
+from ddms_server.store import disk
+from ddms_server.store.store import Store
+
+LOCK_TIMEOUT = 1.0  # a daemon that has just been stopped may still be exiting
+LAST_ANSWERS = 0.3  # for clients to learn how their dumps ended
+_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+log = logging.getLogger(__name__)
+
+
+class Api(Protocol):
+    async def __call__(self, service: Service, listener: trio.SocketListener, token: str) -> None:
+        """Serve until cancelled, and let no error out."""
+
+
+async def run(settings: Settings, api: Api) -> None:
+    """Serve until a signal or the API says stop. Call it on the main thread."""
+    with ExitStack() as held:
+        held.enter_context(_only_daemon(settings.data_dir))
+        signals = held.enter_context(trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT))
+        agents = await sockets.listen(settings.listen, "--listen")
+        held.enter_context(agents.socket)
+        doorway = Doorway(settings, sockets.local_address(agents))
+        async with _running(settings, api, sockets.local_address(agents)) as (service, work, _):
+            accepting = await work.start(doorway.serve, agents, service, work)
+            log.info(
+                "agents: %s, API: %s, data: %s", service.listen, service.api, settings.data_dir
+            )
+            await race(service.stopping.wait, lambda: _next(signals))
+            service.stopping.set()
+            accepting.cancel()
+            await race(lambda: _let_dumps_finish(service), lambda: _next(signals))
+    log.info("stopped")
+
+
+@asynccontextmanager
+async def private(data_dir: Path, api: Api) -> AsyncIterator[discovery.Contact]:
+    """A daemon for one command. It takes no agents, and others may use the folder meanwhile."""
+    settings = Settings(data_dir=data_dir, api=Address("127.0.0.1", 0))
+    async with _running(settings, api, agents=None) as (_, _, contact):
+        yield contact
+
+
+@asynccontextmanager
+async def _running(
+    settings: Settings, api: Api, agents: Address | None
+) -> AsyncIterator[tuple[Service, trio.Nursery, discovery.Contact]]:
+    """A daemon that takes `agents` is announced in its folder for as long as its API answers."""
+    listener = await sockets.listen(settings.api, "--api")
+    address = sockets.local_address(listener)
+    if not ip_address(address.host).is_loopback:
+        log.warning("the API on %s is plain HTTP; prefer an SSH tunnel or a TLS proxy", address)
+    contact = discovery.Contact(
+        pid=os.getpid(),
+        listen=str(_dialable(agents)) if agents else "",
+        api=f"http://{_dialable(address)}",
+        token=settings.token or secrets.token_urlsafe(32),
+    )
+    with listener.socket, closing(Store(settings.data_dir)) as store, ExitStack() as announcement:
+        if agents:
+            announcement.enter_context(_announced(settings.data_dir, contact))
+        # The API outlives the work, so that clients hear how their dumps ended.
+        async with trio.open_nursery() as http:
+            async with trio.open_nursery() as work:
+                service = Service(
+                    settings, store, work, contact.api, str(agents) if agents else None
+                )
+                http.start_soon(api, service, listener, contact.token)
+                yield service, work, contact
+                service.stopping.set()
+                cut_short = service.dumps_under_way
+                work.cancel_scope.cancel()
+            service.events.close()
+            await trio.sleep(LAST_ANSWERS if cut_short else 0.01)
+            announcement.close()
+            http.cancel_scope.cancel()
+
+
+async def _next(signals: AsyncIterator[int]) -> None:
+    log.info("got %s", signal.Signals(await anext(signals)).name)
+
+
+async def _let_dumps_finish(service: Service) -> None:
+    if not service.dumps_under_way:
+        return
+    timeout = service.settings.stop_timeout
+    log.info("waiting up to %g s for dumps in flight; another signal stops at once", timeout)
+    with trio.move_on_after(timeout):
+        while service.dumps_under_way:
+            await trio.sleep(0.02)
+        await trio.sleep(LAST_ANSWERS)
+
+
+def _dialable(address: Address) -> Address:
+    return address._replace(host=_WILDCARDS.get(address.host, address.host))
+
+
+@contextmanager
+def _only_daemon(data_dir: Path) -> Iterator[None]:
+    lock = FileLock(data_dir / "daemon.lock", mode=0o600)
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire(timeout=LOCK_TIMEOUT)
+    except Timeout:
+        pid = ""
+        with suppress(DaemonUnavailable):
+            pid = f" (pid {discovery.read_contact(data_dir).pid})"
+        raise Busy(
+            f"a daemon{pid} already runs on {data_dir}; use it, end it with `ddms stop`, "
+            "or choose another --data-dir"
+        ) from None
+    except OSError as error:
+        raise StorageFailed(
+            f"cannot use {data_dir}: {cause_of(error)}; choose another with --data-dir"
+        ) from None
+    try:
+        (data_dir / discovery.FILE_NAME).unlink(missing_ok=True)  # a killed daemon's
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _announced(data_dir: Path, contact: discovery.Contact) -> Iterator[None]:
+    path = data_dir / discovery.FILE_NAME
+    draft = path.with_suffix(".new")
+    try:
+        with open(draft, "w", opener=disk.owner_only) as file:
+            json.dump(contact.to_json(), file)
+        draft.replace(path)
+    except OSError as error:
+        raise StorageFailed(f"cannot write {path}: {cause_of(error)}") from None
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,107 @@
+"""Agents that dial in: who is let in, and how many."""
+
+import logging
+import sys
+from contextlib import suppress
+from functools import partial
+from ipaddress import IPv6Address, ip_address
+
+import trio
+
+from ddms_server.link import sockets
+from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.text import Address
+from ddms_server.service.core import Service
+from ddms_server.service.settings import Settings
+
+MOST_AWAITED_ECHOES = 64
+DESCRIPTORS_PER_CONNECTION = 3  # its socket, and a dump's file and lock
+SPARE_DESCRIPTORS = 128
+LOG_PAUSE = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Doorway:
+    def __init__(self, settings: Settings, address: Address) -> None:
+        if not settings.allow and not ip_address(address.host).is_loopback:
+            raise InvalidRequest(
+                f"anyone who reaches {address} could fill this disk, since JDWP has no "
+                "authentication; name the networks to let in, as in --allow 10.1.0.0/16"
+            )
+        self._allow = settings.allow
+        self._most = _affordable(settings.max_connections)
+        self._inside = 0
+        self._turning_away = 0
+        self._next_log = 0.0
+
+    async def serve(
+        self,
+        listener: trio.SocketListener,
+        service: Service,
+        nursery: trio.Nursery,
+        task_status: trio.TaskStatus[trio.CancelScope],
+    ) -> None:
+        """Accept until the reported scope is cancelled. Connections live on in `nursery`."""
+        with trio.CancelScope() as accepting:
+            task_status.started(accepting)
+            handle = partial(self._handle, service)
+            await trio.serve_listeners(handle, [listener], handler_nursery=nursery)
+
+    async def _handle(self, service: Service, stream: trio.SocketStream) -> None:
+        try:
+            address = Address(*stream.socket.getpeername()[:2])
+        except OSError:  # it has gone already
+            return
+        if refusal := self._refusal(address.host):
+            service.counters["turned_away"] += 1
+            await self._turn_away(stream, f"{address}: {refusal}")
+            return
+        sockets.keep_alive(stream)
+        self._inside += 1
+        try:
+            await service.serve_agent(stream, str(address))
+        finally:
+            self._inside -= 1
+
+    def _refusal(self, host: str) -> str | None:
+        if not self.allows(host):
+            return "its network is not in --allow"
+        if self._inside >= self._most:
+            return f"too many connections; the limit is {self._most} (--max-connections)"
+        return None
+
+    def allows(self, host: str) -> bool:
+        ip = ip_address(host)
+        if isinstance(ip, IPv6Address):
+            ip = ip.ipv4_mapped or ip
+        return ip.is_loopback or any(ip in network for network in self._allow)
+
+    async def _turn_away(self, stream: trio.SocketStream, why: str) -> None:
+        if trio.current_time() >= self._next_log:
+            self._next_log = trio.current_time() + LOG_PAUSE
+            log.warning("turned away %s", why)
+        self._turning_away += 1
+        try:
+            await sockets.turn_away(stream, await_echo=self._turning_away <= MOST_AWAITED_ECHOES)
+        finally:
+            self._turning_away -= 1
+
+
+def _affordable(connections: int) -> int:
+    """Raise the limit on descriptors, and say how many connections it leaves room for."""
+    if sys.platform == "win32":
+        return connections
+    import resource
+
+    wanted = connections * DESCRIPTORS_PER_CONNECTION + SPARE_DESCRIPTORS
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError, OSError):
+            raised = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+            soft = raised
+        if soft < wanted:
+            connections = max(1, (soft - SPARE_DESCRIPTORS) // DESCRIPTORS_PER_CONNECTION)
+            log.warning("%d open files allow %d connections; see `ulimit -n`", soft, connections)
+    return connections

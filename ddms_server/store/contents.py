@@ -1,0 +1,24 @@
+"""What a dump's bytes say about it."""
+
+from pathlib import Path
+
+from ddms_server.model.checksum import Checksum
+from protocol.hprof import Framing
+
+READ_SIZE = 1 << 20
+
+
+def read_through(path: Path) -> tuple[str, Framing]:
+    """The checksum and the framing of a stored file."""
+    checksum, framing = Checksum(), Framing()
+    with path.open("rb", buffering=0) as file:
+        while piece := file.read(READ_SIZE):
+            checksum.update(piece)
+            framing.feed(piece)
+    return str(checksum), framing
+
+
+def format_of(framing: Framing) -> str | None:
+    if not framing.size:
+        return None
+    return "hprof" if framing.is_hprof else "unknown"

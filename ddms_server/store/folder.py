@@ -1,0 +1,99 @@
+"""The folder of dumps: what the files are called, and the note that lies beside each."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ddms_server.model.values import Dump, DumpState
+from ddms_server.store import disk
+
+NOTE_VERSION = 1
+
+_TIME = "%Y%m%dT%H%M%SZ"
+_NAME = re.compile(
+    r"(?P<time>\d{8}T\d{6}Z)-(?P<process>[\w.]*)-(?P<id>[0-9a-f]{8})"
+    r"\.(?P<suffix>receiving|partial|hprof|bin)",
+    re.ASCII,
+)
+_UNFINISHED: dict[str, DumpState] = {"receiving": "receiving", "partial": "partial"}
+
+
+class Claim:
+    """The right to change one dump's files. The system takes it back if its holder dies."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = FileLock(path, mode=0o600, thread_local=False, blocking=False)
+
+    def acquire(self) -> bool:
+        try:
+            self._lock.acquire()
+        except Timeout:
+            return False
+        return True
+
+    def release(self) -> None:
+        if self._lock.is_locked:
+            self._lock.release()
+            with suppress(OSError):
+                self._path.unlink()
+
+
+class Folder:
+    def __init__(self, data_dir: Path) -> None:
+        self.path = data_dir / "dumps"
+        self._locks = data_dir / "locks"
+        for folder in (data_dir, self.path, self._locks):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        disk.sync_folder(data_dir)
+
+    def claim(self, dump_id: str) -> Claim:
+        return Claim(self._locks / dump_id)
+
+    def path_for(self, dump: Dump) -> Path:
+        """Only letters, digits, dots and underscores of the peer's name reach the file system."""
+        process = re.sub(r"[^\w.]+", "_", dump.process, flags=re.ASCII).strip("._")[:64]
+        finished = "hprof" if dump.format == "hprof" else "bin"
+        suffix = finished if dump.state == "complete" else dump.state
+        return self.path / f"{dump.time:{_TIME}}-{process}-{dump.id}.{suffix}"
+
+    def scan(self, dump_id: str = "*") -> Iterator[Dump]:
+        """What the names of our files say. Other files are nobody's business."""
+        for path in self.path.glob(f"*-{dump_id}.*"):
+            if name := _NAME.fullmatch(path.name):
+                with suppress(ValueError):  # digits that are no date
+                    yield Dump(
+                        id=name["id"],
+                        process=name["process"],
+                        state=_UNFINISHED.get(name["suffix"], "complete"),
+                        time=datetime.strptime(name["time"], _TIME).replace(tzinfo=UTC),
+                        path=path,
+                    )
+
+
+def write_note(dump: Dump, beside: Path) -> None:
+    """Keep the dump's record beside it, for the day the catalog is lost.
+
+    It is not synced, and a failure is no loss: the catalog has the same, and without either the
+    file's name and contents give the essentials.
+    """
+    note = {"version": NOTE_VERSION, **replace(dump, path=None).to_json()}
+    with suppress(OSError), open(note_path(beside), "w", opener=disk.owner_only) as file:
+        json.dump(note, file, indent=1)
+
+
+def read_note(beside: Path) -> Dump | None:
+    try:
+        return Dump.from_json(json.loads(note_path(beside).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def note_path(beside: Path) -> Path:
+    return beside.with_suffix(".json")

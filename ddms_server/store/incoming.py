@@ -1,0 +1,138 @@
+"""One dump on its way to disk."""
+
+import io
+import logging
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from ddms_server.model.checksum import Checksum
+from ddms_server.model.errors import cause_of
+from ddms_server.model.text import format_size
+from ddms_server.model.values import Dump
+from ddms_server.store import disk
+from ddms_server.store.contents import format_of
+from ddms_server.store.folder import Folder, write_note
+from protocol.hprof import Framing
+
+WRITEBACK_BYTES = 8 << 20
+SPARE_BYTES = 1 << 20  # left free for the catalog and the log
+
+log = logging.getLogger(__name__)
+
+
+class Incoming:
+    """Writes one dump. Its methods block, and none raises for a failing disk.
+
+    The sender must be read to the end whatever happens, so a failure is remembered, later bytes
+    are dropped, and `finish` reports it in the dump's state.
+    """
+
+    def __init__(self, folder: Folder, dump: Dump, limit: int | None) -> None:
+        self._folder = folder
+        self._dump = dump
+        self._began = time.monotonic()
+        self._checksum = Checksum()
+        self._written = 0
+        self._handed_to_disk = 0
+        self._failure: str | None = None
+        self._file: io.FileIO | None = None
+        self._path = folder.path_for(dump)
+        self._claim = folder.claim(dump.id)
+        if refusal := self._open(dump.announced_bytes or 0, limit):
+            self._discard()
+            self._dump = replace(dump, state="refused", error=refusal)
+
+    @property
+    def dump(self) -> Dump:
+        """The record as it stands; safe to read from any thread."""
+        dump = self._dump
+        if dump.state == "receiving":
+            return replace(dump, received_bytes=self._written, path=self._path)
+        return dump
+
+    def write(self, data: bytes | memoryview) -> None:
+        if self._file is None or self._failure:
+            return
+        rest = memoryview(data)
+        try:
+            while rest:  # at a size limit a write is short, and only the next one fails
+                count = self._file.write(rest)
+                self._checksum.update(rest[:count])
+                self._written += count
+                rest = rest[count:]
+        except OSError as error:
+            self._failure = f"writing failed: {cause_of(error)}"
+        if (fresh := self._written - self._handed_to_disk) >= WRITEBACK_BYTES:
+            disk.start_writeback(self._file.fileno(), self._handed_to_disk, fresh)
+            self._handed_to_disk = self._written
+
+    def finish(self, framing: Framing, cut: str | None) -> Dump:
+        """Put the file on stable storage under the name it has earned, and return its record."""
+        if self._file is None:
+            return self._dump
+        error = self._failure or cut or framing.flaw
+        dump = replace(self.dump, format=format_of(framing), checksum=str(self._checksum))
+        if not self._written:
+            self._discard()
+            return self._timed(
+                replace(dump, state="partial", error=error, path=None, checksum=None)
+            )
+        try:
+            with self._file:
+                self._file.truncate(self._written)  # gives back what was reserved and not used
+                disk.sync_file(self._file.fileno())
+            if not error:
+                return self._publish(replace(dump, state="complete"))
+        except OSError as failure:
+            # A second sync could succeed with the data gone, so there is none.
+            error = error or f"saving failed: {cause_of(failure)}"
+        dump = replace(dump, state="partial", error=error)
+        try:
+            return self._publish(dump)
+        except OSError as failure:
+            log.error("cannot rename %s: %s", self._path, cause_of(failure))
+            return self._timed(replace(dump, path=self._path))
+
+    def release(self) -> None:
+        """Let recovery at the files. Call it once the catalog has the final record."""
+        self._claim.release()
+
+    def _open(self, size: int, limit: int | None) -> str | None:
+        """Make the file, or say why the dump is refused."""
+        if limit is not None and size > limit:
+            return (
+                f"{format_size(size)} is over the limit of {format_size(limit)}; "
+                "raise it with `ddms serve --max-dump`"
+            )
+        try:
+            free = shutil.disk_usage(self._folder.path).free
+            if size + SPARE_BYTES > free:
+                return (
+                    f"no room for {format_size(size)}: {self._folder.path} has "
+                    f"{format_size(free)} free; make room, for example with `ddms rm`"
+                )
+            self._claim.acquire()
+            self._file = io.FileIO(self._path, "x", opener=disk.owner_only)
+            disk.reserve(self._file.fileno(), size)
+        except OSError as error:
+            return f"cannot make room in {self._folder.path}: {cause_of(error)}"
+        return None
+
+    def _publish(self, dump: Dump) -> Dump:
+        dump = self._timed(replace(dump, path=self._folder.path_for(dump)))
+        write_note(dump, self._path)
+        self._path = self._path.replace(self._folder.path_for(dump))
+        disk.sync_folder(self._folder.path)
+        return dump
+
+    def _timed(self, dump: Dump) -> Dump:
+        return replace(dump, seconds=round(time.monotonic() - self._began, 3))
+
+    def _discard(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):
+                self._file.close()
+                self._path.unlink()
+            self._file = None

@@ -1,0 +1,104 @@
+"""Dumps in flight, as trio tasks see them."""
+
+from collections.abc import AsyncIterable, Callable
+from typing import TypeVar
+
+import trio
+
+from ddms_server.model.errors import DdmsError, cause_of
+from ddms_server.model.values import Dump
+from ddms_server.store.incoming import Incoming
+from ddms_server.store.store import Origin, Store
+from protocol.hprof import Framing
+
+# Apart from trio's shared pool, and wide enough that a dump's start need not queue behind syncs.
+THREADS = 64
+BATCH_BYTES = 1 << 20
+
+T = TypeVar("T")
+
+
+class Transfer:
+    """One dump from `Intake.begin` to `finish`, which its owner must call."""
+
+    def __init__(self, intake: "Intake", incoming: Incoming) -> None:
+        self.write = incoming.write
+        self._intake = intake
+        self._incoming = incoming
+        self._result: Dump | None = None
+        self._finished = trio.Event()
+
+    @property
+    def dump(self) -> Dump:
+        return self._result or self._incoming.dump
+
+    async def wait(self) -> Dump:
+        await self._finished.wait()
+        return self.dump
+
+    async def finish(self, framing: Framing, cut: str | None = None) -> Dump:
+        """Runs to its end even if the caller is cancelled."""
+        intake = self._intake
+        try:
+            self._result = await intake.blocking(intake.store.finish, self._incoming, framing, cut)
+        finally:
+            del intake.in_flight[self.dump.id]
+            self._finished.set()
+        intake.on_change(self._result)
+        return self._result
+
+    async def fill_from(self, pieces: AsyncIterable[bytes]) -> Dump:
+        """Write all of `pieces` and finish. A `DdmsError` from them is the dump's reason."""
+        framing, batch = Framing(), bytearray()
+        cut = None
+
+        def flush() -> None:
+            framing.feed(memoryview(batch))
+            self.write(memoryview(batch))
+            batch.clear()
+
+        try:
+            if self.dump.state == "receiving":
+                async for piece in pieces:
+                    batch += piece
+                    if len(batch) >= BATCH_BYTES:
+                        await self._intake.blocking(flush)
+                        await trio.lowlevel.checkpoint()
+        except DdmsError as error:
+            cut = str(error)
+        except BaseException as error:
+            cut = "it was interrupted" if isinstance(error, trio.Cancelled) else cause_of(error)
+            raise
+        finally:
+            await self._intake.blocking(flush)
+            announced = self.dump.announced_bytes
+            if not cut and announced not in (None, framing.size):
+                cut = f"{announced} bytes were announced, and {framing.size} came"
+            await self.finish(framing, cut)
+        return self.dump
+
+
+class Intake:
+    """`on_change` hears of each dump when it starts to be received, and when it ends."""
+
+    def __init__(self, store: Store, limit: int | None, on_change: Callable[[Dump], None]) -> None:
+        self.store = store
+        self.on_change = on_change
+        self.in_flight: dict[str, Transfer] = {}
+        self._limit = limit
+        self._threads = trio.CapacityLimiter(THREADS)
+
+    async def begin(
+        self, origin: Origin, announced: int | None, *, limited: bool = True
+    ) -> Transfer:
+        limit = self._limit if limited else None
+        transfer = Transfer(self, await self.blocking(self.store.begin, origin, announced, limit))
+        self.in_flight[transfer.dump.id] = transfer
+        if transfer.dump.state == "receiving":
+            self.on_change(transfer.dump)
+        return transfer
+
+    async def blocking(self, function: Callable[..., T], *arguments: object) -> T:
+        with trio.CancelScope(shield=True):
+            result = await trio.to_thread.run_sync(function, *arguments, limiter=self._threads)
+        return result

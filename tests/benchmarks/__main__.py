@@ -1,0 +1,28 @@
+"""Run the benchmarks: `make bench`, or `make bench ARGS="receive memory"` for some of them."""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import daemon
+
+BENCHMARKS = {each.__name__: each for module in (daemon,) for each in module.BENCHMARKS}
+
+
+def main(names):
+    if unknown := set(names) - BENCHMARKS.keys():
+        sys.exit(f"no benchmark {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    missed = False
+    for name in names or BENCHMARKS:
+        print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            for figure in BENCHMARKS[name](Path(folder)):
+                print(f"  {figure}", flush=True)
+                missed |= figure.missed
+    sys.exit(3 if missed else 0)
+
+
+main(sys.argv[1:])

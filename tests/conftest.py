@@ -1,0 +1,47 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.support.daemon import Command, Daemon
+from tests.support.vm import ListeningVm
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def data_dir(tmp_path):
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def serve(data_dir, cleanup):
+    """Starts a daemon on the test's folder. No test may make one print a traceback."""
+
+    def check_log(daemon):
+        assert "Traceback" not in daemon.log, daemon.log
+
+    def start(*options, folder=data_dir, **how):
+        daemon = cleanup.enter_context(closing(Daemon(folder, *options, **how)))
+        cleanup.callback(check_log, daemon)
+        return daemon
+
+    return start
+
+
+@pytest.fixture
+def daemon(serve):
+    return serve()
+
+
+@pytest.fixture
+def ddms(data_dir):
+    return Command(data_dir)
+
+
+@pytest.fixture
+def listening_vm(cleanup):
+    return lambda **options: cleanup.enter_context(closing(ListeningVm(**options)))

@@ -1,0 +1,79 @@
+"""Runtimes that listen."""
+
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ddms_server import Disconnected, InvalidRequest
+from tests.support import wire
+from tests.support.daemon import until
+
+
+def test_attach_redials_until_detach(daemon, listening_vm):
+    vm = listening_vm()
+    first = daemon.client.attach(vm.target)
+    assert (first.name, first.address) == ("com.example.app", vm.target)
+    assert daemon.client.attach(vm.target) == first
+    vm.close()
+    until(lambda: not daemon.client.processes())
+    vm = listening_vm(port=vm.port, pid=7)
+    assert daemon.client.dump(daemon.client.wait_for(7)).state == "complete"
+    daemon.client.detach(7)
+    until(vm.sessions[0].has_ended)
+    time.sleep(1)
+    assert len(vm.sessions) == 1
+    assert daemon.client.status().attached == daemon.client.processes() == []
+
+
+def test_redialling_backs_off(daemon):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        target = f"jdwp:127.0.0.1:{listener.getsockname()[1]}"
+        with ThreadPoolExecutor() as pool:
+            pool.submit(daemon.client.attach, target, keep_trying=True)
+            times = []
+            for _ in range(4):
+                listener.accept()[0].close()
+                times.append(time.monotonic())
+    assert times[3] - times[2] >= 0.9  # the third pause, after 0.25 s and 0.5 s
+
+
+def test_nothing_listens(daemon, listening_vm):
+    vm = listening_vm()
+    vm.close()
+    with pytest.raises(Disconnected, match="Connection refused"):
+        daemon.client.attach(vm.target)
+    assert daemon.client.status().attached == []
+    assert daemon.client.attach(vm.target, keep_trying=True) is None
+    assert daemon.client.status().attached == [vm.target]
+    daemon.client.detach(vm.target)
+    assert daemon.client.status().attached == []
+
+
+def test_a_request_gives_the_connection_back(daemon, listening_vm):
+    vm = listening_vm()
+    assert daemon.client.heap(vm.target).objects == 1234
+    assert daemon.client.dump(vm.target).process == "com.example.app"
+    until(lambda: all(session.has_ended() for session in vm.sessions))
+    assert daemon.client.processes() == []
+
+
+def test_with_no_daemon(ddms, listening_vm, tmp_path):
+    vm = listening_vm()
+    assert ddms.json("heap", vm.target)["objects"] == 1234
+    dump = ddms.json("dump", vm.target, "-o", tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == wire.hprof()
+    assert ddms.json("dumps") == [dump]
+
+
+def test_assume_ddm_skips_the_version(daemon, listening_vm):
+    vm = listening_vm()
+    daemon.client.attach(vm.target, assume_ddm=True)
+    assert vm.sessions[0].heard == ["HELO"]
+
+
+@pytest.mark.parametrize("target", ["localhost:5005", "jdwp:host", "jdwp:host:99999"])
+def test_malformed_targets(daemon, target):
+    with pytest.raises(InvalidRequest, match="such as jdwp:"):
+        daemon.client.attach(target)

@@ -1,0 +1,163 @@
+"""Each step of storing a dump, in turn: its order, its failure, and a kill just before it."""
+
+import errno
+import io
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from ddms_server import DumpFailed, StorageFailed
+from ddms_server.store import disk, incoming
+from ddms_server.store.catalog import Catalog
+from ddms_server.store.store import Store
+from tests.support import needs, wire
+from tests.support.store import DUMP, put
+
+STEPS = "open reserve commit write write truncate fsync close note rename fsync-folder commit"
+STEPS = STEPS.split()
+each_step = pytest.mark.parametrize("step", range(len(STEPS)), ids=STEPS)
+
+
+def watch_steps(patch, before):
+    """Call `before(name)` ahead of each operation on the disk."""
+
+    def watched(name, function):
+        def call(*arguments, **options):
+            before(name)
+            return function(*arguments, **options)
+
+        return call
+
+    class File(io.FileIO):
+        __init__ = watched("open", io.FileIO.__init__)
+        write = watched("write", io.FileIO.write)
+        truncate = watched("truncate", io.FileIO.truncate)
+
+        def __exit__(self, *_):
+            self.close()
+            before("close")
+
+    patch.setattr(io, "FileIO", File)
+    patch.setattr(disk, "reserve", watched("reserve", disk.reserve))
+    patch.setattr(disk, "sync_file", watched("fsync", disk.sync_file))
+    patch.setattr(disk, "sync_folder", watched("fsync-folder", disk.sync_folder))
+    patch.setattr(incoming, "write_note", watched("note", incoming.write_note))
+    patch.setattr(Path, "replace", watched("rename", Path.replace))
+    patch.setattr(Catalog, "put", watched("commit", Catalog.put))
+
+
+def check_after_restart(data_dir):
+    with closing(Store(data_dir)) as store:
+        dumps = store.dumps()
+        for dump in dumps:
+            assert dump.state != "receiving"
+            if dump.path:
+                kept = DUMP if dump.state == "complete" else DUMP[: dump.received_bytes]
+                assert dump.path.read_bytes() == kept
+                assert store.verify(dump.id).ok
+    finals = list(data_dir.glob("dumps/*.hprof"))
+    assert finals == [dump.path for dump in dumps if dump.state == "complete"]
+    return dumps
+
+
+def test_the_order(data_dir, monkeypatch):
+    steps = []
+    with closing(Store(data_dir)) as store:
+        watch_steps(monkeypatch, steps.append)
+        put(store)
+    assert steps == STEPS
+
+
+@each_step
+@pytest.mark.parametrize("lasting", [False, True], ids=["once", "from then on"])
+def test_a_failing_step(data_dir, monkeypatch, step, lasting):
+    steps = []
+
+    def fail(name):
+        steps.append(name)
+        if len(steps) - 1 == step or (lasting and len(steps) > step):
+            if name == "commit":
+                raise StorageFailed("database or disk is full")
+            if name != "note":  # which swallows its own errors
+                raise OSError(errno.EIO, "Input/output error")
+
+    with closing(Store(data_dir)) as store, monkeypatch.context() as patch:
+        watch_steps(patch, fail)
+        dump = put(store)
+        assert store.dumps() == [dump]
+    harmless = step == len(STEPS) - 1 or (STEPS[step] in ("commit", "note") and not lasting)
+    assert dump.state == ("complete" if harmless else "refused" if step < 2 else "partial")
+    assert harmless or "Input/output error" in dump.error
+    assert steps.count("fsync") <= 1
+    assert [d.state for d in check_after_restart(data_dir)] in ([dump.state], [])
+    assert dump.state != "complete" or check_after_restart(data_dir) == [dump]
+
+
+def die_before(step, data_dir):
+    steps = []
+
+    def count(name):
+        steps.append(name)
+        if len(steps) > step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    store = Store(Path(data_dir))
+    watch_steps(pytest.MonkeyPatch(), count)
+    put(store)
+
+
+@each_step
+def test_a_kill_before_each_step(data_dir, step):
+    script = f"import {__name__} as test; test.die_before({step}, {str(data_dir)!r})"
+    root = Path(__file__).parents[2]
+    assert subprocess.run([sys.executable, "-c", script], cwd=root).returncode == -signal.SIGKILL
+    state = "complete" if step > STEPS.index("rename") else "partial"
+    assert [dump.state for dump in check_after_restart(data_dir)] == [state] * bool(step)
+
+
+def test_the_order_as_the_kernel_sees_it(serve, tmp_path):
+    calls = "trace=fsync,fdatasync,rename,renameat,renameat2"
+    trace = (needs.program("strace"), "-D", "-f", "-y", "-o", tmp_path / "trace", "-e", calls)
+    daemon = serve(program=(*trace, sys.executable, "-m", "ddms_server"))
+    daemon.vm()
+    daemon.client.dump(4211)
+    daemon.client.stop()
+    order = (
+        r"fsync\(\d+<\S+\.receiving>.*rename\w*\(.*\.hprof.*fsync\(\d+<\S+/dumps>.*sync\(\S+-wal>"
+    )
+    assert re.search(order, (tmp_path / "trace").read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def small_disk(tmp_path, cleanup):
+    folder = tmp_path / "small"
+    folder.mkdir()
+    mount = [needs.program("mount"), "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
+    if subprocess.run(mount, capture_output=True).returncode:
+        needs.missing("cannot mount a small file system")
+    cleanup.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
+    return folder
+
+
+def test_a_really_full_disk(small_disk, serve):
+    daemon = serve(folder=small_disk)
+    daemon.vm().dump = wire.hprof(5000, 4096)
+    with pytest.raises(DumpFailed, match="refused: no room"):
+        daemon.client.dump(4211)
+    with pytest.raises(DumpFailed, match="partial: .*No space left"):
+        daemon.client.import_dump([wire.hprof(5000, 4096)], "of unknown size")
+    dumps = daemon.client.dumps()
+    assert shutil.disk_usage(small_disk).free < 1 << 20
+    daemon.kill()
+    daemon = serve(folder=small_disk)
+    assert daemon.client.dumps() == dumps
+    daemon.client.remove(dumps[1])
+    daemon.vm()
+    assert daemon.client.dump(4211).state == "complete"
