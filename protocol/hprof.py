@@ -6,6 +6,7 @@ from construct import Bytes, Int8ub, Int32ub, Int64ub, Struct
 
 FILE_HEADER = Struct("magic" / Bytes(19), "id_size" / Int32ub, "time_ms" / Int64ub)
 RECORD_HEADER = Struct("tag" / Int8ub, "time" / Int32ub, "length" / Int32ub)
+RECORD_HEADER_SIZE = RECORD_HEADER.sizeof()
 
 HEAP_DUMP = 0x0C
 HEAP_DUMP_SEGMENT = 0x1C
@@ -66,27 +67,36 @@ class Framing:
         return taken
 
     def _walk(self, data: bytes | memoryview) -> int:
-        unpack, header_size = _TAG_AND_LENGTH.unpack_from, _TAG_AND_LENGTH.size
-        stop_at_end = self._may_stop and self._magic == _ANDROID_MAGIC
         at = self._next_record - self.size  # negative when a header began in an earlier piece
-        last_start = len(data) - header_size
-        heap_tag = self._last_heap_tag
-        while at <= last_start:
-            if at >= 0:
-                tag, length = unpack(data, at)
-            else:
-                tag, length = unpack(self._split_header + data[:header_size])
-            at += header_size + length
-            if tag == HEAP_DUMP_SEGMENT or tag == HEAP_DUMP:  # noqa: SIM109  (faster)
-                heap_tag = tag
-            elif tag == HEAP_DUMP_END:
-                heap_tag = tag
-                if stop_at_end and length == 0:
-                    self.stopped = True
-                    break
-        self._last_heap_tag = heap_tag
+        if at < 0:
+            joined = self._split_header + data[: RECORD_HEADER_SIZE + at]
+            if len(joined) < RECORD_HEADER_SIZE:
+                self._split_header = joined
+                return len(data)
+            at += self._hop(joined, 0)
+        if not self.stopped:
+            at = self._hop(data, at)
         self._next_record = self.size + at
-        if self.stopped:
-            return at
-        self._split_header = self._split_header + data if at < 0 else bytes(data[at:])
-        return len(data)
+        self._split_header = bytes(data[at : at + RECORD_HEADER_SIZE])
+        return at if self.stopped else len(data)
+
+    def _hop(self, data: bytes | memoryview, at: int) -> int:
+        """Go from header to header, and return where the first one not wholly in `data` starts."""
+        unpack, header_size = _TAG_AND_LENGTH.unpack_from, RECORD_HEADER_SIZE
+        last_start = len(data) - header_size
+        previous = None
+        while at <= last_start:
+            tag, length = unpack(data, at)
+            at += header_size + length
+            if tag != previous:
+                previous = tag
+                if tag in (HEAP_DUMP, HEAP_DUMP_SEGMENT, HEAP_DUMP_END):
+                    self._last_heap_tag = tag
+                if tag == HEAP_DUMP_END and self._stops_at_end:
+                    self.stopped = True
+                    return at - length
+        return at
+
+    @property
+    def _stops_at_end(self) -> bool:
+        return self._may_stop and self._magic == _ANDROID_MAGIC

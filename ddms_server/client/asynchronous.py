@@ -37,7 +37,7 @@ class AsyncClient:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        pass
+        self._client.__exit__()
 
     async def status(self) -> Status:
         return await _in_thread(self._client.status)

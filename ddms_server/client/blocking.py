@@ -50,7 +50,7 @@ class Client:
         return self
 
     def __exit__(self, *_: object) -> None:
-        pass
+        self._transport.close()
 
     def status(self) -> Status:
         return Status.from_json(self._call("GET", "status"))

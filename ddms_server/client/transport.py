@@ -6,8 +6,11 @@ pay for, and because it never hands the token to a proxy named in the environmen
 
 import json
 import os
+import selectors
+import time
+import weakref
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
 from urllib.parse import urlencode, urlsplit
@@ -23,13 +26,14 @@ from ddms_server.model.errors import (
 )
 
 CONNECT_TIMEOUT = 10.0
+REUSE_WITHIN = 2.0  # the daemon closes a connection after five idle seconds
 QUICK = 60.0
 PATIENT = 3600.0  # the daemon has its own, shorter, limits on what it asks of a runtime
 READ_SIZE = 1 << 20
 
 
 class Transport:
-    """Safe to share between threads: each exchange has a connection of its own."""
+    """Safe to share between threads: each exchange has a connection to itself."""
 
     def __init__(
         self, data_dir: str | os.PathLike[str] | None, url: str | None, token: str | None
@@ -37,6 +41,12 @@ class Transport:
         self.url = url or (None if data_dir else os.environ.get("DDMS_URL"))
         self._token = (token or os.environ.get("DDMS_TOKEN", "")).strip()
         self._folder = None if self.url else discovery.data_folder(data_dir)
+        self._prefix = ""
+        self._idle: list[tuple[HTTPConnection, float]] = []
+        weakref.finalize(self, _close_all, self._idle)
+
+    def close(self) -> None:
+        _close_all(self._idle)
 
     def call(self, method: str, route: str, *, timeout: float = QUICK, **options: Any) -> Any:
         with closing(self.stream(method, route, timeout=timeout, **options)) as pieces:
@@ -68,23 +78,37 @@ class Transport:
         self, method: str, target: str, upload: Iterable[bytes] | None, timeout: float
     ) -> Iterator[HTTPResponse]:
         try:
-            connection, prefix = self._connect()
-            with closing(connection):
+            connection = self._reuse() or self._connect()
+            with ExitStack() as on_failure:
+                on_failure.callback(connection.close)
                 connection.sock.settimeout(timeout)
                 headers = {"Authorization": f"Bearer {self._token}"}
                 with suppress(ConnectionError):  # an early refusal is in the answer
-                    connection.request(method, prefix + target, upload, headers)
+                    connection.request(method, self._prefix + target, upload, headers)
                 with connection.getresponse() as response:
                     if response.status >= 300:
                         raise self._error_in(response)
                     yield response
+                if connection.sock:
+                    on_failure.pop_all()
+                    self._idle.append((connection, time.monotonic()))
         except (OSError, HTTPException) as error:
             advice = "; start one with `ddms serve --detach`" if self._folder else ""
             raise DaemonUnavailable(
                 f"no answer from a daemon at {self.url}: {cause_of(error)}{advice}"
             ) from None
 
-    def _connect(self) -> tuple[HTTPConnection, str]:
+    def _reuse(self) -> HTTPConnection | None:
+        """A connection that is surely still open, since a failed POST cannot be sent again."""
+        with suppress(IndexError):
+            while True:
+                connection, since = self._idle.pop()
+                if time.monotonic() - since < REUSE_WITHIN and _is_silent(connection):
+                    return connection
+                connection.close()
+        return None
+
+    def _connect(self) -> HTTPConnection:
         if self._folder:  # read each time, so that a client outlives a restart of its daemon
             contact = discovery.read_contact(self._folder)
             self.url, self._token = contact.api, contact.token
@@ -97,7 +121,8 @@ class Transport:
             connection.connect()
         except (KeyError, ValueError):
             raise InvalidRequest(f"{self.url!r} is not a URL such as http://lab:8751") from None
-        return connection, url.path.rstrip("/")
+        self._prefix = url.path.rstrip("/")
+        return connection
 
     def _error_in(self, response: HTTPResponse) -> DdmsError:
         try:
@@ -111,3 +136,15 @@ class Transport:
                 "start one with `ddms serve --detach --listen 0 --api 0`"
             )
         return error
+
+
+def _is_silent(connection: HTTPConnection) -> bool:
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection.sock, selectors.EVENT_READ)
+        return not selector.select(0)
+
+
+def _close_all(idle: list[tuple[HTTPConnection, float]]) -> None:
+    with suppress(IndexError):
+        while True:
+            idle.pop()[0].close()

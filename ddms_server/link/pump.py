@@ -1,10 +1,12 @@
 """The fast path: a dump's body, from the socket to its sink.
 
 The socket is lent to a worker thread, which receives into one reused buffer and writes from it,
-with no hop between threads for each piece. A worker never waits for the network. When the socket
-runs dry it goes back to the pool and trio does the waiting, so slow senders hold no workers.
+with no hop between threads for each piece. A worker waits only for a moment, and only for a
+sender that has just been fast. Otherwise trio does the waiting, so slow senders hold no workers.
 """
 
+import os
+import selectors
 import socket
 import time
 from collections.abc import Iterator
@@ -16,11 +18,15 @@ import trio
 from protocol import Decoder
 from protocol.events import DumpData
 
-WORKERS = 8
+# More workers than cores move no more bytes, and starve the requests of other runtimes.
+WORKERS = min(8, max(2, os.cpu_count() or 2))
 BUFFER_SIZE = 1 << 20
 TURN_SECONDS = 0.05  # then other dumps, and cancellation, get their chance
+LINGER_SECONDS = 0.002
+BYTES_PER_LINGER = 32 << 10  # what a sender must deliver to earn one
 
 _workers = trio.lowlevel.RunVar[trio.CapacityLimiter]("dump workers")
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # needs no descriptor
 _spare_buffers: list[memoryview] = []
 
 
@@ -50,6 +56,7 @@ async def receive_body(
 def _turn(sock: socket.socket, decoder: Decoder, sink: BodySink) -> bool:
     """Move what has arrived, and say whether the dump has ended."""
     deadline = time.monotonic() + TURN_SECONDS
+    earned = 0
     with _buffer() as buffer:
         while True:
             while isinstance(event := decoder.next_event(), DumpData):
@@ -61,10 +68,20 @@ def _turn(sock: socket.socket, decoder: Decoder, sink: BodySink) -> bool:
             try:
                 count = sock.recv_into(buffer)
             except BlockingIOError:
-                return False
+                earned -= BYTES_PER_LINGER
+                if earned < 0 or not _more_comes_soon(sock):
+                    return False
+                continue
             if not count:
                 raise PeerClosed
+            earned += count
             decoder.feed(buffer[:count])
+
+
+def _more_comes_soon(sock: socket.socket) -> bool:
+    with _Selector() as selector:
+        selector.register(sock, selectors.EVENT_READ)
+        return bool(selector.select(LINGER_SECONDS))
 
 
 def _limiter() -> trio.CapacityLimiter:

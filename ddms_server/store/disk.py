@@ -8,6 +8,7 @@ from pathlib import Path
 
 _FALLOC_FL_KEEP_SIZE = 1
 _SYNC_FILE_RANGE_WRITE = 2
+_CACHED_TAIL = 16 << 20
 
 if sys.platform == "linux":
     _libc = ctypes.CDLL(None, use_errno=True)
@@ -33,10 +34,16 @@ def reserve(fd: int, size: int) -> None:
             raise OSError(code, os.strerror(code))
 
 
-def start_writeback(fd: int, offset: int, size: int) -> None:
-    """Let the disk work while more arrives. Only a hint: `sync_file` reports any failure."""
+def write_back(fd: int, start: int, end: int) -> None:
+    """Let the disk work while more arrives, and reuse the cache pages that it is done with.
+
+    It blocks while the disk's queue is full. It is only a hint: `sync_file` reports any failure.
+    """
     if sys.platform == "linux":
-        _libc.sync_file_range(fd, offset, size, _SYNC_FILE_RANGE_WRITE)
+        _libc.sync_file_range(fd, start, end - start, _SYNC_FILE_RANGE_WRITE)
+        if start > _CACHED_TAIL:
+            older = max(0, start - 3 * _CACHED_TAIL)
+            os.posix_fadvise(fd, older, start - _CACHED_TAIL - older, os.POSIX_FADV_DONTNEED)
 
 
 def sync_file(fd: int) -> None:

@@ -4,6 +4,7 @@ import io
 import logging
 import shutil
 import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,6 +22,9 @@ SPARE_BYTES = 1 << 20  # left free for the catalog and the log
 
 log = logging.getLogger(__name__)
 
+# A slow disk must hold up this thread, and not the one that a frozen program waits for.
+_writeback_thread = ThreadPoolExecutor(1, "write-back")
+
 
 class Incoming:
     """Writes one dump. Its methods block, and none raises for a failing disk.
@@ -36,6 +40,7 @@ class Incoming:
         self._checksum = Checksum()
         self._written = 0
         self._handed_to_disk = 0
+        self._writeback: list[Future[None]] = []
         self._failure: str | None = None
         self._file: io.FileIO | None = None
         self._path = folder.path_for(dump)
@@ -64,14 +69,18 @@ class Incoming:
                 rest = rest[count:]
         except OSError as error:
             self._failure = f"writing failed: {cause_of(error)}"
-        if (fresh := self._written - self._handed_to_disk) >= WRITEBACK_BYTES:
-            disk.start_writeback(self._file.fileno(), self._handed_to_disk, fresh)
-            self._handed_to_disk = self._written
+        start, end = self._handed_to_disk, self._written
+        if end - start >= WRITEBACK_BYTES and all(job.done() for job in self._writeback):
+            self._writeback = [
+                _writeback_thread.submit(disk.write_back, self._file.fileno(), start, end)
+            ]
+            self._handed_to_disk = end
 
     def finish(self, framing: Framing, cut: str | None) -> Dump:
         """Put the file on stable storage under the name it has earned, and return its record."""
         if self._file is None:
             return self._dump
+        wait(self._writeback)  # it uses the descriptor
         error = self._failure or cut or framing.flaw
         dump = replace(self.dump, format=format_of(framing), checksum=str(self._checksum))
         if not self._written:

@@ -6,6 +6,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from operator import truediv
 from statistics import median, quantiles
 
 from tests.benchmarks.figures import MIB, Figure, memory_mib
@@ -13,7 +14,7 @@ from tests.benchmarks.sender import send_dump, sender
 from tests.support import wire
 from tests.support.daemon import Daemon, until
 
-ROUNDS = 9
+ROUNDS = 21
 
 
 def plain_loop(folder, write_size):
@@ -62,7 +63,12 @@ def receive(folder):
                 ours.append(through_daemon(daemon, write_size))
             yield Figure(f"{label}: plain loop", median(plain), "s")
             yield Figure(f"{label}: daemon", median(ours), "s")
-            yield Figure(f"{label}: ratio", median(ours) / median(plain), "x", at_most=1.15)
+            yield Figure(
+                f"{label}: median ratio of a pair",
+                median(map(truediv, ours, plain)),
+                "x",
+                at_most=1.15,
+            )
 
 
 def memory(folder):

@@ -18,7 +18,7 @@ from tests.support.vm import Peer
 BLOCK = b"".join(wire.record(0x1C, os.urandom(4096 - 9)) for _ in range(256))
 
 
-def send_dump(sock, mebibytes, write_size=len(BLOCK)):
+def send_dump(sock, mebibytes, write_size=1 << 20):
     header, block = wire.hprof_header(), memoryview(BLOCK)
     pieces = [block[start : start + write_size] for start in range(0, len(block), write_size)]
     sock.sendall(wire.dump_start(len(header) + mebibytes * len(BLOCK) + 9) + header)
@@ -29,7 +29,7 @@ def send_dump(sock, mebibytes, write_size=len(BLOCK)):
 
 
 @contextmanager
-def sender(address, mebibytes, *, times=1, write_size=len(BLOCK)):
+def sender(address, mebibytes, *, times=1, write_size=1 << 20):
     """Gives a function that starts the sending, and returns the time of the first byte."""
     command = [sys.executable, "-m", __name__, address, *map(str, (mebibytes, times, write_size))]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
