@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: demo run test lint bench
+
+demo: .venv/installed
+	$(BIN)/ddms demo
 
 run: .venv/installed
 	$(BIN)/ddms serve $(ARGS)

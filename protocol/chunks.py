@@ -9,7 +9,17 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, ClassVar, TypeVar
 
-from construct import Construct, ConstructError, Int8ub, Int32ub, Int64ub, Mapping, Struct
+from construct import (
+    Const,
+    Construct,
+    ConstructError,
+    Int8ub,
+    Int32ub,
+    Int64sb,
+    Int64ub,
+    Mapping,
+    Struct,
+)
 
 from protocol.errors import ProtocolError
 from protocol.fields import FOUR_LETTERS, TEXT, counted, record, tail, text_of, units_of
@@ -167,10 +177,28 @@ _HEAP = Struct(
 )
 
 
-@FROM_VM.chunk("HPIF", "heaps" / counted(record(Heap, _HEAP), MAX_HEAPS))
+@dataclass(frozen=True)
+class WideFigures:
+    """A private tail of HPIF, for heaps past 32 bits. A negative figure is unknown."""
+
+    max_bytes: int
+    size_bytes: int
+    allocated_bytes: int
+    objects: int
+
+
+_WIDE = Struct(Const(b"WIDE"), *(name / Int64sb for name in WideFigures.__annotations__))
+
+
+@FROM_VM.chunk(
+    "HPIF",
+    "heaps" / counted(record(Heap, _HEAP), MAX_HEAPS),
+    "wide" / tail(record(WideFigures, _WIDE)),
+)
 @dataclass(frozen=True)
 class HeapInfo(Chunk):
     heaps: tuple[Heap, ...]
+    wide: WideFigures | None = None
 
 
 @FROM_DEBUGGER.chunk("HPGC")
@@ -179,10 +207,11 @@ class CollectRequest(Chunk):
     pass
 
 
-@FROM_DEBUGGER.chunk(DUMP_TAG)
+@FROM_DEBUGGER.chunk(DUMP_TAG, "in_process" / tail(Int8ub))
 @dataclass(frozen=True)
 class DumpRequest(Chunk):
-    pass
+    in_process: int | None = None
+    """A private tail: 1 asks our Python agent not to fork."""
 
 
 @FROM_DEBUGGER.chunk("MPRQ")

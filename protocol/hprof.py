@@ -94,7 +94,7 @@ class Framing:
                     self._last_heap_tag = tag
                 if tag == HEAP_DUMP_END and self._stops_at_end:
                     self.stopped = True
-                    return at - length
+                    return int(at - length)
         return at
 
     @property

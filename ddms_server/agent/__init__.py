@@ -1,7 +1,39 @@
-"""What runs inside the observed program: a VM's half of DDM.
+"""What runs inside the observed program: a VM's half of DDM, and the Python heap.
 
 This package imports only the standard library and itself, by relative imports, so that it loads
 in any CPython from 3.8 on and cannot clash with the program's own modules.
 """
 
-__all__: "list[str]" = []
+from __future__ import annotations
+
+import os
+import sys
+
+__all__ = ["start"]
+
+
+def start(
+    to: str | None = None,
+    *,
+    name: str | None = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    in_process: bool = False,
+    dump_timeout: float = 900.0,
+) -> None:
+    """Let a daemon see this program's heap. It returns at once, and never raises.
+
+    The agent dials `to` ("HOST:PORT"), or else the daemon of `data_dir` or DDMS_DATA_DIR, or else
+    127.0.0.1:8750, and dials again for as long as the program runs. Dumps are written by a forked
+    child, which is ended after `dump_timeout` seconds; with `in_process`, by the agent's thread.
+    A second call does nothing.
+    """
+    try:
+        # On `sys`, because `ddms run` loads this package under another name.
+        if not hasattr(sys, "_ddms_agent"):
+            from .agent import Agent
+
+            agent = Agent(to, name, data_dir, in_process, dump_timeout)
+            vars(sys)["_ddms_agent"] = agent
+            agent.start()
+    except Exception as error:
+        print(f"ddms: the agent did not start: {error}", file=sys.stderr)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import _thread
 import itertools
 import os
 import socket
-import threading
 from contextlib import suppress
 
 from . import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable
+    from typing import Any, Callable
 
     Write = Callable[[bytes], None]
     Progress = Callable[[int, int], None]
@@ -62,9 +62,11 @@ class Session:
             b"FEAT": lambda _: self._features(),
             b"MPRQ": lambda _: wire.chunk(b"MPRQ", b"\0"),
         }
-        self._socket_lock = threading.Lock()
+        self._socket_lock = _thread.allocate_lock()
         self._packet_ids = itertools.count(0x10000000)
-        self.socket = socket.create_connection(address, CONNECT_TIMEOUT)
+        # As bytes, an ASCII host is resolved without importing the IDNA codec.
+        host: Any = address[0].encode() if address[0].isascii() else address[0]
+        self.socket = socket.create_connection((host, address[1]), CONNECT_TIMEOUT)
         try:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -84,7 +86,12 @@ class Session:
     def push(self, chunk: bytes) -> None:
         self._send(wire.command(self._new_id(), chunk))
 
-    def send_dump(self, source: DumpSource, progress: Progress | None = None) -> int:
+    def send_dump(
+        self,
+        source: DumpSource,
+        progress: Progress | None = None,
+        on_start: Callable[[], None] | None = None,
+    ) -> int:
         """Measure, announce, then stream under the socket lock. Returns the size.
 
         If the second pass fails or has another length, the last byte is never sent and the
@@ -108,6 +115,8 @@ class Session:
 
         with self._socket_lock:
             try:
+                if on_start:
+                    on_start()
                 self.socket.sendall(wire.dump_start(self._new_id(), size))
                 source.write_to(write)
                 if sent < size:
@@ -118,6 +127,17 @@ class Session:
                     self.socket.shutdown(socket.SHUT_WR)
                 raise
         return size
+
+    def has_request(self, timeout: float | None) -> bool:
+        """Wait until `serve_one` has something to read."""
+        self.socket.settimeout(timeout)
+        try:
+            self.socket.recv(1, socket.MSG_PEEK)
+        except socket.timeout:
+            return False
+        finally:
+            self.socket.settimeout(IO_TIMEOUT)
+        return True
 
     def serve_one(self) -> Outcome | None:
         """Read one packet, and answer it unless it tells of a dump's outcome."""

@@ -55,6 +55,15 @@ def features(names: tuple[str, ...]) -> bytes:
     return chunk(b"FEAT", u4(len(names)) + b"".join(map(text, names)))
 
 
+def heap_info(reason: int, time_ms: int, *figures: int | None) -> bytes:
+    """The limit, size, allocated bytes and objects: capped at 32 bits, then whole in our tail."""
+    capped = [min(figure or 0, 0xFFFFFFFF) for figure in figures]
+    whole = [-1 if figure is None else figure for figure in figures]
+    return chunk(
+        b"HPIF", struct.pack(">IIQB4I4s4q", 1, 1, time_ms, reason, *capped, b"WIDE", *whole)
+    )
+
+
 def failure(message: str) -> bytes:
     return chunk(b"FAIL", u4(1) + text(message))
 

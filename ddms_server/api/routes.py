@@ -13,7 +13,7 @@ from starlette.routing import Route
 from ddms_server.api.responses import DumpFile, EventStream, error_response
 from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
 from ddms_server.model.text import parse_duration
-from ddms_server.model.values import Value
+from ddms_server.model.values import DumpOptions, Value
 from ddms_server.service.core import Service
 
 Result = Response | Value | Sequence[Value] | None
@@ -73,7 +73,8 @@ async def gc(service: Service, request: Request) -> Result:
 @_route("POST", "dump")
 async def dump(service: Service, request: Request) -> Result:
     wait = _seconds(request, "wait", math.inf)
-    begun = await service.dump(_text(request, "target"))
+    options = DumpOptions(in_process=_flag(request, "in_process"))
+    begun = await service.dump(_text(request, "target"), options)
     return await service.get_dump(begun.id, wait)
 
 

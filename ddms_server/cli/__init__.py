@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
-from ddms_server.cli import daemon, dumps, output, processes, send
+from ddms_server.cli import daemon, demo, dumps, output, processes, run, send
 from ddms_server.model.errors import DdmsError, InvalidRequest
 
 SECTIONS: dict[str, list[click.Command]] = {
+    "Python programs": [demo.demo, run.run],
     "The daemon": [daemon.serve, daemon.status, daemon.stop],
     "Processes": [
         processes.ps,
@@ -47,6 +48,7 @@ def main() -> None:
     """Stream heap dumps to disk over JDWP/DDM.
 
     \b
+      ddms demo                  see it all work on a small leak
       ddms serve --detach        start the daemon
       ddms ps                    see who is connected
       ddms dump NAME -o a.hprof  take a dump

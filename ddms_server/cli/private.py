@@ -13,11 +13,13 @@ from ddms_server.service import daemon
 
 
 @contextmanager
-def private_daemon(data_dir: Path) -> Iterator[Client]:
+def private_daemon(data_dir: Path, *, take_agents: bool = False) -> Iterator[Client]:
     logging.basicConfig(format="ddms: %(message)s", level=logging.ERROR)
     logging.getLogger("ddms_server.store").setLevel(logging.WARNING)
     with start_blocking_portal("trio") as portal:
-        running = portal.wrap_async_context_manager(daemon.private(data_dir, serve_api))
+        running = portal.wrap_async_context_manager(
+            daemon.private(data_dir, serve_api, take_agents)
+        )
         contact = running.__enter__()
         try:
             yield Client(url=contact.api, token=contact.token)

@@ -109,9 +109,10 @@ def gc(where: Where, target: str, as_json: bool) -> None:
     callback=options.output_path,
     help="Also copy it here.",
 )
+@click.option("--in-process", is_flag=True, help="Python: do not fork, which needs less memory.")
 @options.where
 @options.as_json
-def dump(where: Where, target: str, copy: Path | None, as_json: bool) -> None:
+def dump(where: Where, target: str, copy: Path | None, in_process: bool, as_json: bool) -> None:
     """Take a heap dump into the store.
 
     Exits 0 only if the dump is complete and on disk.
@@ -122,7 +123,7 @@ def dump(where: Where, target: str, copy: Path | None, as_json: bool) -> None:
     with where.daemon_for(target) as client:
         try:
             with output.dump_progress(f"dumping {target}") as progress:
-                taken = client.dump(target, progress=progress)
+                taken = client.dump(target, in_process=in_process, progress=progress)
         except DumpFailed as failure:
             output.stored(failure.dump, as_json)
             raise

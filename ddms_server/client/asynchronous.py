@@ -72,8 +72,12 @@ class AsyncClient:
     async def gc(self, target: Target) -> None:
         await _in_thread(self._client.gc, target)
 
-    async def dump(self, target: Target, *, progress: Progress | None = None) -> Dump:
-        return await _in_thread(self._client.dump, target, progress=_in_loop(progress))
+    async def dump(
+        self, target: Target, *, in_process: bool = False, progress: Progress | None = None
+    ) -> Dump:
+        return await _in_thread(
+            self._client.dump, target, in_process=in_process, progress=_in_loop(progress)
+        )
 
     async def dumps(self) -> list[Dump]:
         return await _in_thread(self._client.dumps)

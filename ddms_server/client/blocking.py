@@ -95,13 +95,18 @@ class Client:
         """Collect garbage, and return when the runtime has done so."""
         self._call("POST", "gc", target=_name(target), timeout=PATIENT)
 
-    def dump(self, target: Target, *, progress: Progress | None = None) -> Dump:
+    def dump(
+        self, target: Target, *, in_process: bool = False, progress: Progress | None = None
+    ) -> Dump:
         """Take a dump, and return once it is on disk. Raises `DumpFailed` unless it is complete.
 
-        `progress` gets the dump's record about ten times a second, and at the end. The daemon
-        goes on with the dump if the caller gives up.
+        `progress` gets the dump's record about ten times a second, and at the end. A dump that
+        has been asked of the runtime goes on if the caller gives up. `in_process` asks a Python
+        program not to fork.
         """
-        begun = self._call("POST", "dump", target=_name(target), wait=0, timeout=PATIENT)
+        begun = self._call(
+            "POST", "dump", target=_name(target), wait=0, in_process=in_process, timeout=PATIENT
+        )
         dump = Dump.from_json(begun)
         while True:
             if progress:

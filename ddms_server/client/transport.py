@@ -117,7 +117,7 @@ class Transport:
         try:
             url = urlsplit(str(self.url) if "://" in str(self.url) else f"http://{self.url}")
             kind = {"http": HTTPConnection, "https": HTTPSConnection}[url.scheme]
-            connection = kind(url.hostname or "", url.port, timeout=CONNECT_TIMEOUT)
+            connection: HTTPConnection = kind(url.hostname or "", url.port, timeout=CONNECT_TIMEOUT)
             connection.connect()
         except (KeyError, ValueError):
             raise InvalidRequest(f"{self.url!r} is not a URL such as http://lab:8751") from None

@@ -63,6 +63,13 @@ class HeapFigures(Value):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DumpOptions:
+    """How to take a dump. A runtime ignores what does not apply to it."""
+
+    in_process: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Dump(Value):
     """A heap dump in the store. `path` is on the daemon's machine, and None if nothing was kept."""
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import trio
 
-from ddms_server.model.values import MAX_NAME, UNNAMED, HeapFigures, RuntimeKind
+from ddms_server.model.values import MAX_NAME, UNNAMED, DumpOptions, HeapFigures, RuntimeKind
 from ddms_server.store.intake import Intake, Transfer
 from ddms_server.store.store import Origin
 
@@ -56,7 +56,7 @@ class Runtime(ABC):
     async def collect(self) -> None: ...
 
     @abstractmethod
-    async def dump(self, task_status: trio.TaskStatus[Transfer]) -> None:
+    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
         """Report the transfer once it has begun, and return when it has ended.
 
         Failures after the report are recorded in the dump, not raised.

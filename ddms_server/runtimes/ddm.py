@@ -10,7 +10,7 @@ import trio
 from ddms_server.link.connection import QUIET, Connection
 from ddms_server.link.race import race
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed, TimedOut
-from ddms_server.model.values import MAX_NAME, HeapFigures, RuntimeKind, now
+from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures, RuntimeKind, now
 from ddms_server.runtimes.base import ANSWER_TIMEOUT, COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runtime
 from ddms_server.store.intake import Transfer
 from protocol import chunks
@@ -63,8 +63,8 @@ class DdmSession:
                 runtime.identity = replace(
                     runtime.identity, runtime=_OWN_RUNTIMES.get(name, "other")
                 )
-            case chunks.HeapInfo(heaps=heaps) if heaps:
-                figures = _figures_of(heaps)
+            case chunks.HeapInfo() if event.heaps:
+                figures = _figures_of(event)
                 self._figures = self._figures.deliver(figures)
                 runtime.host.observer.measured(runtime, figures)
             case Skipped(tag=tag, length=length, why=why):
@@ -97,9 +97,10 @@ class DdmSession:
             return await race(lambda: self._ask("collections", chunks.CollectRequest()), self._sync)
         raise TimedOut(f"the collection did not end within {COLLECT_TIMEOUT:g} s")
 
-    async def dump(self) -> Transfer:
+    async def dump(self, options: DumpOptions) -> Transfer:
+        is_python = self._runtime.identity.runtime == "python"
         async with self._dump_turn:  # so that each request gets a dump of its own
-            request = chunks.DumpRequest()
+            request = chunks.DumpRequest(1 if options.in_process and is_python else None)
             return await self._obtain("heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT)
 
     async def _obtain(
@@ -129,7 +130,7 @@ class DdmSession:
         if reply.error:
             raise self._not_supported(what, request)
         if isinstance(reply.chunk, chunks.Failure):
-            raise RuntimeFailed(f"{request.tag} failed: {reply.chunk.message[:MAX_NAME]}")
+            raise RuntimeFailed(f"the runtime says: {reply.chunk.message[:MAX_NAME]}")
 
     async def _sync(self) -> None:
         """Return once the VM is done with the request before.
@@ -152,7 +153,11 @@ class DdmSession:
             await self._connection.tell(chunks.DumpOutcome(dump.state, dump.id, dump.error or ""))
 
 
-def _figures_of(heaps: tuple[chunks.Heap, ...]) -> HeapFigures:
+def _figures_of(info: chunks.HeapInfo) -> HeapFigures:
+    if info.wide:
+        known = {name: None if value < 0 else value for name, value in vars(info.wide).items()}
+        return HeapFigures(time=now(), **known)
+    heaps = info.heaps
     return HeapFigures(
         time=now(),
         max_bytes=sum(heap.max_bytes for heap in heaps) or None,

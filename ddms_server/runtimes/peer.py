@@ -9,7 +9,7 @@ import trio
 from ddms_server.link.connection import Connection
 from ddms_server.link.race import race
 from ddms_server.model.errors import DdmsError, NotSupported
-from ddms_server.model.values import HeapFigures
+from ddms_server.model.values import DumpOptions, HeapFigures
 from ddms_server.runtimes.base import ANSWER_TIMEOUT, Host, Runtime
 from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.store.intake import Transfer
@@ -53,8 +53,8 @@ class Peer(Runtime):
     async def collect(self) -> None:
         await (await self._session()).collect()
 
-    async def dump(self, task_status: trio.TaskStatus[Transfer]) -> None:
-        transfer = await (await self._session()).dump()
+    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
+        transfer = await (await self._session()).dump(options)
         task_status.started(transfer)
         await transfer.wait()
 

@@ -14,7 +14,15 @@ import trio
 
 from ddms_server.model.errors import Busy, DaemonUnavailable, Disconnected, NotFound
 from ddms_server.model.text import format_size
-from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification, now
+from ddms_server.model.values import (
+    Dump,
+    DumpOptions,
+    HeapFigures,
+    Process,
+    Status,
+    Verification,
+    now,
+)
 from ddms_server.runtimes.base import Host, Runtime
 from ddms_server.runtimes.peer import Peer
 from ddms_server.service.attachments import PREFIX, Attachments, address_of
@@ -101,9 +109,11 @@ class Service:
     async def collect(self, target: str) -> None:
         await self._on(target, lambda runtime: runtime.collect())
 
-    async def dump(self, target: str) -> Dump:
+    async def dump(self, target: str, options: DumpOptions) -> Dump:
         """Return once the dump has begun."""
-        transfer: Transfer = await self._apart(lambda: self._nursery.start(self._dump, target))
+        transfer: Transfer = await self._apart(
+            lambda: self._nursery.start(self._dump, target, options)
+        )
         return transfer.dump
 
     async def import_dump(self, name: str, size: int | None, pieces: AsyncIterable[bytes]) -> Dump:
@@ -164,11 +174,13 @@ class Service:
 
         return await self._apart(run)
 
-    async def _dump(self, target: str, task_status: trio.TaskStatus[Transfer]) -> None:
+    async def _dump(
+        self, target: str, options: DumpOptions, task_status: trio.TaskStatus[Transfer]
+    ) -> None:
         self._dump_requests += 1
         try:
             async with self._reach(target) as runtime:
-                await runtime.dump(task_status)
+                await runtime.dump(options, task_status)
         finally:
             self._dump_requests -= 1
 

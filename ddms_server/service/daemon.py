@@ -39,49 +39,41 @@ class Api(Protocol):
 
 async def run(settings: Settings, api: Api) -> None:
     """Serve until a signal or the API says stop. Call it on the main thread."""
-    with ExitStack() as held:
-        held.enter_context(_only_daemon(settings.data_dir))
-        signals = held.enter_context(trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT))
-        agents = await sockets.listen(settings.listen, "--listen")
-        held.enter_context(agents.socket)
-        doorway = Doorway(settings, sockets.local_address(agents))
-        async with _running(settings, api, sockets.local_address(agents)) as (service, work, _):
-            accepting = await work.start(doorway.serve, agents, service, work)
+    with (
+        _only_daemon(settings.data_dir),
+        trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals,
+    ):
+        async with _running(settings, api, take_agents=True, announce=True) as (service, _):
             log.info(
                 "agents: %s, API: %s, data: %s", service.listen, service.api, settings.data_dir
             )
             await race(service.stopping.wait, lambda: _next(signals))
             service.stopping.set()
-            accepting.cancel()
             await race(lambda: _let_dumps_finish(service), lambda: _next(signals))
     log.info("stopped")
 
 
 @asynccontextmanager
-async def private(data_dir: Path, api: Api) -> AsyncIterator[discovery.Contact]:
-    """A daemon for one command. It takes no agents, and others may use the folder meanwhile."""
-    settings = Settings(data_dir=data_dir, api=Address("127.0.0.1", 0))
-    async with _running(settings, api, agents=None) as (_, _, contact):
+async def private(data_dir: Path, api: Api, take_agents: bool) -> AsyncIterator[discovery.Contact]:
+    """A daemon for one command, on free ports. Others may use the folder meanwhile."""
+    any_port = Address("127.0.0.1", 0)
+    settings = Settings(data_dir=data_dir, listen=any_port, api=any_port, max_connections=16)
+    async with _running(settings, api, take_agents=take_agents, announce=False) as (_, contact):
         yield contact
 
 
 @asynccontextmanager
 async def _running(
-    settings: Settings, api: Api, agents: Address | None
-) -> AsyncIterator[tuple[Service, trio.Nursery, discovery.Contact]]:
-    """A daemon that takes `agents` is announced in its folder for as long as its API answers."""
-    listener = await sockets.listen(settings.api, "--api")
-    address = sockets.local_address(listener)
-    if not ip_address(address.host).is_loopback:
-        log.warning("the API on %s is plain HTTP; prefer an SSH tunnel or a TLS proxy", address)
-    contact = discovery.Contact(
-        pid=os.getpid(),
-        listen=str(_dialable(agents)) if agents else "",
-        api=f"http://{_dialable(address)}",
-        token=settings.token or secrets.token_urlsafe(32),
-    )
-    with listener.socket, closing(Store(settings.data_dir)) as store, ExitStack() as announcement:
-        if agents:
+    settings: Settings, api: Api, *, take_agents: bool, announce: bool
+) -> AsyncIterator[tuple[Service, discovery.Contact]]:
+    with ExitStack() as held, ExitStack() as announcement:
+        doorway = held.enter_context(closing(await Doorway.open(settings))) if take_agents else None
+        listener = await sockets.listen(settings.api, "--api")
+        held.enter_context(listener.socket)
+        agents = doorway.address if doorway else None
+        contact = _contact(settings, sockets.local_address(listener), agents)
+        store = held.enter_context(closing(Store(settings.data_dir)))
+        if announce:
             announcement.enter_context(_announced(settings.data_dir, contact))
         # The API outlives the work, so that clients hear how their dumps ended.
         async with trio.open_nursery() as http:
@@ -90,7 +82,9 @@ async def _running(
                     settings, store, work, contact.api, str(agents) if agents else None
                 )
                 http.start_soon(api, service, listener, contact.token)
-                yield service, work, contact
+                if doorway:
+                    work.start_soon(doorway.serve, service, work)
+                yield service, contact
                 service.stopping.set()
                 cut_short = service.dumps_under_way
                 work.cancel_scope.cancel()
@@ -98,6 +92,17 @@ async def _running(
             await trio.sleep(LAST_ANSWERS if cut_short else 0.01)
             announcement.close()
             http.cancel_scope.cancel()
+
+
+def _contact(settings: Settings, api: Address, agents: Address | None) -> discovery.Contact:
+    if not ip_address(api.host).is_loopback:
+        log.warning("the API on %s is plain HTTP; prefer an SSH tunnel or a TLS proxy", api)
+    return discovery.Contact(
+        pid=os.getpid(),
+        listen=str(_dialable(agents)) if agents else "",
+        api=f"http://{_dialable(api)}",
+        token=settings.token or secrets.token_urlsafe(32),
+    )
 
 
 async def _next(signals: AsyncIterator[int]) -> None:

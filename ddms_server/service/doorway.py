@@ -2,13 +2,16 @@
 
 import logging
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from ipaddress import IPv6Address, ip_address
+from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
+from typing import Self
 
 import trio
 
 from ddms_server.link import sockets
+from ddms_server.link.race import race
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.text import Address
 from ddms_server.service.core import Service
@@ -22,31 +25,40 @@ LOG_PAUSE = 1.0
 log = logging.getLogger(__name__)
 
 
+def is_allowed(host: str, networks: Iterable[IPv4Network | IPv6Network]) -> bool:
+    ip = ip_address(host)
+    if isinstance(ip, IPv6Address):
+        ip = ip.ipv4_mapped or ip
+    return ip.is_loopback or any(ip in network for network in networks)
+
+
 class Doorway:
-    def __init__(self, settings: Settings, address: Address) -> None:
-        if not settings.allow and not ip_address(address.host).is_loopback:
-            raise InvalidRequest(
-                f"anyone who reaches {address} could fill this disk, since JDWP has no "
-                "authentication; name the networks to let in, as in --allow 10.1.0.0/16"
-            )
+    def __init__(self, settings: Settings, listener: trio.SocketListener) -> None:
+        self.address = sockets.local_address(listener)
+        self.close = listener.socket.close
+        self._listener = listener
         self._allow = settings.allow
         self._most = _affordable(settings.max_connections)
         self._inside = 0
         self._turning_away = 0
         self._next_log = 0.0
 
-    async def serve(
-        self,
-        listener: trio.SocketListener,
-        service: Service,
-        nursery: trio.Nursery,
-        task_status: trio.TaskStatus[trio.CancelScope],
-    ) -> None:
-        """Accept until the reported scope is cancelled. Connections live on in `nursery`."""
-        with trio.CancelScope() as accepting:
-            task_status.started(accepting)
-            handle = partial(self._handle, service)
-            await trio.serve_listeners(handle, [listener], handler_nursery=nursery)
+    @classmethod
+    async def open(cls, settings: Settings) -> Self:
+        doorway = cls(settings, await sockets.listen(settings.listen, "--listen"))
+        if not settings.allow and not ip_address(doorway.address.host).is_loopback:
+            doorway.close()
+            raise InvalidRequest(
+                f"anyone who reaches {settings.listen} could fill this disk, since JDWP has no "
+                "authentication; name the networks to let in, as in --allow 10.1.0.0/16"
+            )
+        return doorway
+
+    async def serve(self, service: Service, nursery: trio.Nursery) -> None:
+        """Accept until the service is stopping. Connections live on in `nursery`."""
+        handle = partial(self._handle, service)
+        accept = partial(trio.serve_listeners, handle, [self._listener], handler_nursery=nursery)
+        await race(accept, service.stopping.wait)
 
     async def _handle(self, service: Service, stream: trio.SocketStream) -> None:
         try:
@@ -65,17 +77,11 @@ class Doorway:
             self._inside -= 1
 
     def _refusal(self, host: str) -> str | None:
-        if not self.allows(host):
+        if not is_allowed(host, self._allow):
             return "its network is not in --allow"
         if self._inside >= self._most:
             return f"too many connections; the limit is {self._most} (--max-connections)"
         return None
-
-    def allows(self, host: str) -> bool:
-        ip = ip_address(host)
-        if isinstance(ip, IPv6Address):
-            ip = ip.ipv4_mapped or ip
-        return ip.is_loopback or any(ip in network for network in self._allow)
 
     async def _turn_away(self, stream: trio.SocketStream, why: str) -> None:
         if trio.current_time() >= self._next_log:

@@ -6,9 +6,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from ddms_server.model.text import Address
-from ddms_server.service.doorway import Doorway
-from ddms_server.service.settings import Settings
+from ddms_server.service.doorway import is_allowed
 from tests.support import wire
 from tests.support.daemon import until
 from tests.support.vm import Peer
@@ -84,6 +82,5 @@ def test_listening_beyond_loopback_needs_a_list(ddms):
         ("2001:db8::1", False),
     ],
 )
-def test_the_list_of_networks(tmp_path, host, allowed):
-    settings = Settings(data_dir=tmp_path, allow=(ip_network("192.0.2.0/24"),), max_connections=1)
-    assert Doorway(settings, Address("0.0.0.0", 0)).allows(host) is allowed
+def test_the_list_of_networks(host, allowed):
+    assert is_allowed(host, [ip_network("192.0.2.0/24")]) is allowed

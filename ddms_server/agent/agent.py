@@ -1,0 +1,163 @@
+"""The agent's thread: it finds the daemon, stays connected, and answers requests."""
+
+from __future__ import annotations
+
+import _thread
+import gc
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+
+from . import dumping, memory, wire
+from .session import AgentError, Session
+
+DEFAULT_ADDRESS = "127.0.0.1:8750"
+FIRST_PAUSE = 0.1
+LONGEST_PAUSE = 2.0
+COLLECTION_POLL = 0.05
+WORKER_DELAY = 0.3  # most forks only exec, or close every descriptor, and are done by then
+
+NEVER, NOW, NEXT_GC, EVERY_GC = range(4)
+
+
+class Agent:
+    def __init__(
+        self,
+        to: str | None,
+        name: str | None,
+        data_dir: str | os.PathLike[str] | None,
+        in_process: bool,
+        dump_timeout: float,
+    ) -> None:
+        folder = data_dir or os.environ.get("DDMS_DATA_DIR")
+        self._folder = os.path.abspath(folder) if folder and not to else None
+        self._address = _parse(to or DEFAULT_ADDRESS)
+        self._name = self._program = name or _program_name()
+        self._in_process = in_process
+        self._dump_timeout = dump_timeout
+        self._session: Session | None = None
+        self._thread_id: int | None = None
+        self._report_when = NEVER
+        self._collections_seen = 0
+
+    def start(self) -> None:
+        wire.text("")  # loads the codec now: the thread must never import
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+        self._start_thread(delay=0)
+
+    def _start_thread(self, delay: float) -> None:
+        """A bare thread: `threading` does not list it, so nothing waits for it or joins it."""
+        if not hasattr(signal, "pthread_sigmask"):
+            _thread.start_new_thread(self._run, (delay,))
+            return
+        # It inherits the mask, so every signal goes to a thread of the program's own.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            _thread.start_new_thread(self._run, (delay,))
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _after_fork(self) -> None:
+        """A forked worker drops its parent's connection, and makes its own."""
+        if self._session is not None and _thread.get_ident() == self._thread_id:
+            return  # this is the child that writes a dump
+        self._thread_id = None  # a new thread may be given the old one's id
+        self._hang_up()
+        self._name = f"{self._program}:worker"
+        with suppress(RuntimeError):  # no more threads
+            self._start_thread(WORKER_DELAY)
+
+    def _run(self, delay: float) -> None:
+        self._thread_id = _thread.get_ident()
+        pause = FIRST_PAUSE
+        time.sleep(delay)
+        while True:
+            began = time.monotonic()
+            with suppress(Exception):  # nothing that goes wrong here is the program's concern
+                self._serve()
+            self._hang_up()
+            if time.monotonic() - began > LONGEST_PAUSE:
+                pause = FIRST_PAUSE
+            time.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _hang_up(self) -> None:
+        session, self._session = self._session, None
+        if session is not None:
+            with suppress(OSError):
+                session.close()
+
+    def _serve(self) -> None:
+        address = _announced_in(self._folder) if self._folder else self._address
+        vm = "CPython {}.{}.{}".format(*sys.version_info)
+        session = self._session = Session(address, name=self._name, runtime="python", vm=vm)
+        session.handlers[b"HPIF"] = lambda data: self._on_heap_info(session, data)
+        session.handlers[b"HPGC"] = lambda _: self._on_collect(session)
+        session.handlers[b"HPDS"] = lambda data: self._on_dump(session, data)
+        self._report_when = NEVER
+        while True:
+            if session.has_request(None if self._report_when == NEVER else COLLECTION_POLL):
+                session.serve_one()
+            self._report_collection(session)
+
+    def _on_heap_info(self, session: Session, data: bytes) -> bytes:
+        if len(data) != 1 or data[0] > EVERY_GC:
+            raise AgentError("HPIF takes one byte, from 0 to 3")
+        if data[0] == NOW:
+            session.push(_heap_info(NOW))
+        else:
+            self._report_when, self._collections_seen = data[0], _full_collections()
+        return b""
+
+    def _on_collect(self, session: Session) -> bytes:
+        gc.collect()
+        self._report_collection(session)
+        return b""
+
+    def _on_dump(self, session: Session, data: bytes) -> bytes:
+        dumping.dump(session, self._in_process or data == b"\1", self._dump_timeout)
+        return b""
+
+    def _report_collection(self, session: Session) -> None:
+        """Polled, since a callback would run in the program's threads at every small collection."""
+        if self._report_when != NEVER and _full_collections() != self._collections_seen:
+            self._collections_seen = _full_collections()
+            session.push(_heap_info(self._report_when))
+            if self._report_when == NEXT_GC:
+                self._report_when = NEVER
+
+
+def _full_collections() -> int:
+    return int(gc.get_stats()[-1]["collections"])
+
+
+def _heap_info(reason: int) -> bytes:
+    resident, private = memory.usage()
+    blocks = sys.getallocatedblocks() or None
+    return wire.heap_info(
+        reason, int(time.monotonic() * 1000), memory.limit(), resident, private, blocks
+    )
+
+
+def _program_name() -> str:
+    spec = getattr(sys.modules.get("__main__"), "__spec__", None)
+    if spec is not None:
+        return str(spec.name).replace(".__main__", "")
+    script = os.path.basename(sys.argv[0]) if getattr(sys, "argv", None) else ""
+    return script if script not in ("", "-c", "-m", "-") else "python"
+
+
+def _parse(address: str) -> tuple[str, int]:
+    host, _, port = address.strip().rpartition(":")
+    if not port.isdigit() or int(port) > 65535:
+        raise ValueError(f"{address!r} is not an address such as {DEFAULT_ADDRESS}")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _announced_in(folder: str) -> tuple[str, int]:
+    """Read at each try, since the port may change. `json` would double the agent's import time."""
+    with open(os.path.join(folder, "daemon.json"), "rb") as file:
+        return _parse(file.read().split(b'"listen"')[1].split(b'"')[1].decode())

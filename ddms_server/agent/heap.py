@@ -1,0 +1,115 @@
+"""The Python heap as a source of HPROF bytes."""
+
+from __future__ import annotations
+
+import time
+from types import ModuleType
+
+from . import hprof
+from .session import DumpSource
+from .shapes import COMPANION, ITEMS, object_array
+from .walk import Walk
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Iterable, Iterator
+
+    from .session import Write
+    from .snapshot import Snapshot
+    from .walk import Namespace
+
+WRITE_SIZE = 256 << 10
+
+
+class PythonHeap(DumpSource):
+    """Making one walks the heap."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._walk = Walk(snapshot)
+        self._time_ms = int(time.time() * 1000)
+        self._string_ids: dict[str, int] = {}
+        self._classes = [*self._walk.frames, *self._walk.namespaces]
+        self._heap_size = 0
+
+    def measure(self) -> int:
+        # The classes go first, since they give the names their ids.
+        self._heap_size = sum(map(len, self._classes_and_roots()))
+        self._heap_size += sum(shape.size() for shape in self._walk.shapes.values())
+        tables = sum(map(len, self._tables()))
+        return tables + sum(map(len, self._strings())) + self._heap_size + 2 * hprof.RECORD.size
+
+    def write_to(self, write: Write) -> None:
+        batch = bytearray()
+        for records in self._parts():
+            for record in records:
+                batch += record
+                if len(batch) >= WRITE_SIZE:
+                    write(bytes(batch))
+                    batch.clear()
+        write(bytes(batch))
+
+    def _parts(self) -> Iterator[Iterable[bytes]]:
+        yield self._strings()
+        yield self._tables()
+        yield [hprof.RECORD.pack(hprof.HEAP_SEGMENT, 0, self._heap_size)]
+        yield self._classes_and_roots()
+        for shape in self._walk.shapes.values():
+            yield shape.records(self._walk.present)
+        yield [hprof.RECORD.pack(hprof.HEAP_END, 0, 0)]
+
+    def _name(self, text: str) -> int:
+        return self._string_ids.setdefault(text, len(self._string_ids) + 1)
+
+    def _strings(self) -> Iterator[bytes]:
+        yield hprof.file_header(self._time_ms)
+        for text, string_id in self._string_ids.items():
+            yield hprof.string(string_id, text)
+
+    def _tables(self) -> Iterator[bytes]:
+        walk, serials = self._walk, {}
+        names = {class_id: name for name, class_id in hprof.STUBS.items()}
+        names.update((id(namespace.owner), namespace.name) for namespace in self._classes)
+        names.update((class_id, shape.name) for class_id, shape in walk.shapes.items())
+        for serial, (class_id, name) in enumerate(names.items(), 1):
+            serials[class_id] = serial
+            yield hprof.load_class(serial, class_id, self._name(name))
+        yield hprof.stack_trace(hprof.NO_TRACE, 0, [])
+        for frame_id, (code, line) in walk.snapshot.places.items():
+            function, empty, file = map(self._name, (code.co_name, "", code.co_filename))
+            yield hprof.stack_frame(frame_id, function, empty, file, serials[frame_id], line)
+        for serial, (_, frames) in enumerate(walk.snapshot.stacks, 1):
+            yield hprof.stack_trace(hprof.NO_TRACE + serial, serial, list(map(id, frames)))
+
+    def _classes_and_roots(self) -> Iterator[bytes]:
+        walk = self._walk
+        for name, class_id in hprof.STUBS.items():
+            fields = [(self._name("referent"), hprof.OBJECT)] if name.endswith(".Reference") else []
+            yield hprof.class_dump(class_id, [], fields) + hprof.class_root(class_id)
+        for namespace in self._classes:
+            yield from self._class(namespace)
+        # A type is a root too, as in Java: an instance's link to its class is no reference there.
+        types = (each.owner for each in walk.namespaces if issubclass(type(each.owner), type))
+        modules = {id(module): issubclass(type(module), ModuleType) for module in walk.modules}
+        for root, is_class in {**modules, **dict.fromkeys(map(id, types), True)}.items():
+            yield hprof.class_root(root) if is_class else hprof.native_root(root)
+        for each in walk.held_from_c:
+            yield hprof.native_root(id(each))
+        for serial, (thread, frames) in enumerate(walk.snapshot.stacks, 1):
+            owner = frames[-1] if thread is None else thread
+            yield hprof.thread_root(id(owner), serial, hprof.NO_TRACE + serial)
+            for depth, frame in enumerate(frames):
+                yield hprof.frame_root(id(frame), serial, depth)
+
+    def _class(self, namespace: Namespace) -> Iterator[bytes]:
+        own, items, present = id(namespace.owner), namespace.items, self._walk.present
+        ids = {name: id(value) for name, value in namespace.variables.items()}
+        statics = [(self._name(name), n if n in present else 0) for name, n in ids.items()]
+        if items:
+            statics.append((self._name(ITEMS), own + COMPANION))
+        shape = self._walk.shapes.get(own)
+        fields = [(self._name(name), kind) for name, kind in shape.fields()] if shape else []
+        yield hprof.class_dump(own, statics, fields)
+        if items:
+            yield from object_array(
+                own + COMPANION, hprof.PLAIN_ARRAY_CLASS, items, len(items), present
+            )

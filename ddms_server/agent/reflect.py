@@ -1,0 +1,136 @@
+"""Looking inside objects without running the program's code.
+
+`getattr`, `len`, `isinstance`, `==`, hashing and `sys.getsizeof` can all be overridden, on an
+object or on its class. So types are read through `type`'s own descriptors, and objects through the
+collector and through descriptors written in C.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+_MANAGED_DICT = 1 << 4
+_HAVE_GC = 1 << 14
+
+# Other C extensions, Cython's above all, may call back into Python to measure themselves.
+_TRUSTED_SIZES = {"builtins", "collections", "array", "_io", "decimal", "numpy"}
+
+# Getters that only read a pointer, though they are not member descriptors.
+_PLAIN_GETTERS: dict[type, tuple[str, ...]] = {
+    CellType: ("cell_contents",),
+    FunctionType: ("__code__", "__defaults__", "__kwdefaults__", "__name__", "__qualname__"),
+    BuiltinFunctionType: ("__self__",),
+}
+_CODE_PARTS = ("co_consts", "co_names", "co_name", "co_filename")
+
+_generic_dict = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)(
+    ("PyObject_GenericGetDict", ctypes.pythonapi)
+)
+
+
+def _of_type(kind: type, attribute: str) -> Any:
+    return vars(type)[attribute].__get__(kind)
+
+
+def bases(kind: type) -> tuple[type, ...]:
+    return _of_type(kind, "__mro__") or (kind,)
+
+
+def class_dict(kind: type) -> dict[Any, Any]:
+    proxy = _of_type(kind, "__dict__")
+    return {} if proxy is None else gc.get_referents(proxy)[0]
+
+
+def instance_dict(instance: object) -> dict[Any, Any]:
+    """It is made if need be, which costs the object some memory and speed."""
+    return _generic_dict(ctypes.py_object(instance), None)  # type: ignore[no-any-return]
+
+
+def named_items(table: dict[Any, Any]) -> dict[str, Any]:
+    return {key: value for key, value in list(dict.items(table)) if type(key) is str}
+
+
+def module_of(kind: type) -> str:
+    try:
+        module = _of_type(kind, "__module__")
+    except AttributeError:
+        return "?"
+    return module if type(module) is str else "?"
+
+
+def name_of(kind: type) -> str:
+    return ".".join([module_of(kind), _of_type(kind, "__qualname__")])
+
+
+def has_dict(kind: type) -> bool:
+    return bool(_of_type(kind, "__dictoffset__")) or keeps_attributes_inline(kind)
+
+
+def keeps_attributes_inline(kind: type) -> bool:
+    """From 3.11, an instance has no dict until someone asks for it."""
+    return bool(_of_type(kind, "__flags__") & _MANAGED_DICT)
+
+
+def hidden_header_size(kind: type) -> int:
+    """What lies before the object's address, and `__sizeof__` leaves out."""
+    return 16 * bool(_of_type(kind, "__flags__") & _HAVE_GC) + 16 * keeps_attributes_inline(kind)
+
+
+def basic_size(kind: type) -> int:
+    return int(_of_type(kind, "__basicsize__"))
+
+
+def sizer(kind: type) -> Callable[[Any], int]:
+    for base in bases(kind):
+        method = class_dict(base).get("__sizeof__")
+        is_its_own = type(method) is MethodDescriptorType and method.__objclass__ is base
+        if is_its_own and module_of(base) in _TRUSTED_SIZES:
+            return method  # type: ignore[return-value]
+    return object.__sizeof__
+
+
+def slot_getters(kind: type) -> dict[str, Callable[[Any], Any]]:
+    """The getters of `__slots__`, and of the members of types written in C."""
+    getters = {}
+    for base in reversed(bases(kind)):
+        plain = _PLAIN_GETTERS.get(base, ()) if type(base) is type else ()
+        for name, member in named_items(class_dict(base)).items():
+            if name in plain or (
+                type(member) is MemberDescriptorType and member.__objclass__ is base
+            ):
+                getters[name] = member.__get__
+    getters.pop("__dict__", None)
+    return getters
+
+
+def is_plain_attribute(kind: type, name: str) -> bool:
+    """Whether `object.__getattribute__` would read it with no descriptor in the way."""
+    for base in bases(kind):
+        if name in class_dict(base):
+            value = class_dict(base)[name]
+            return not any("__get__" in class_dict(each) for each in bases(type(value)))
+    return True
+
+
+def referents(instance: Any) -> list[Any]:
+    """The collector's view, and what it leaves out because it cannot be part of a cycle."""
+    found = gc.get_referents(instance)
+    kind = type(instance)
+    if kind is CodeType:
+        found += [getattr(instance, part) for part in _CODE_PARTS]
+    elif issubclass(kind, dict):
+        found += dict.keys(instance)
+    return found

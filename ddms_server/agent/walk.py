@@ -1,0 +1,159 @@
+"""The first pass: which objects are in the dump, and what holds them.
+
+Garbage is worked out rather than collected. A real collection would run finalizers, and in a
+forked child those would delete the program's temporary files and flush its buffers twice.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections import Counter
+from contextvars import Context
+from types import ModuleType
+
+from . import reflect
+from .shapes import Shape, shape_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterable
+
+    from .snapshot import Snapshot
+
+MOST_STATICS = 60_000  # HPROF counts them in 16 bits; the rest are reached through `__dict__`
+
+
+class Namespace:
+    """A type, a module or a running frame: in HPROF, a class whose statics are its variables."""
+
+    def __init__(self, owner: Any, name: str, variables: dict[str, Any], items: list[Any]) -> None:
+        self.owner = owner
+        self.name = name
+        self.variables = dict(list(variables.items())[-MOST_STATICS:])
+        named = set(map(id, self.variables.values()))
+        self.items = [item for item in items if id(item) not in named]
+
+
+class Walk:
+    """It holds every object that it meets, so that none dies and no address is used twice."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.present: set[int] = set()
+        self.shapes: dict[int, Shape] = {}
+        self.namespaces: list[Namespace] = []
+        self.frames: list[Namespace] = []
+        self.modules: list[Any] = []
+        self.held_from_c: list[Any] = []
+        self._unreached: dict[int, Any] = {}
+
+        agent, off_limits = self._own_data()
+        self.present.update(map(id, agent), off_limits)
+        self._from_frames_and_modules()
+        own = self._mark_all_behind(agent) | off_limits
+        self._from_c()
+        self.present -= own
+
+    def _own_data(self) -> tuple[list[Any], set[int]]:
+        """The agent's objects; and the ids of those, such as the snapshot, that lead everywhere."""
+        modules = reflect.named_items(sys.modules).items()
+        ours = [module for name, module in modules if f"{name}.".startswith(f"{__package__}.")]
+        agent = [*ours, *map(vars, ours), vars(sys).get("_ddms_agent", self)]
+        frame = sys._getframe(2)
+        while frame is not None:
+            agent += [value for value in frame.f_locals.values() if gc.is_tracked(value)]
+            agent += [frame, frame.f_locals]
+            frame = frame.f_back  # type: ignore[assignment]
+        snapshot = self.snapshot
+        off_limits = {id(self), id(snapshot), id(vars(snapshot)), *map(id, vars(snapshot).values())}
+        return [each for each in agent if id(each) not in off_limits], off_limits
+
+    def _from_frames_and_modules(self) -> None:
+        snapshot = self.snapshot
+        variables = dict(zip(map(id, snapshot.function_frames), snapshot.locals))
+        for _, frames in snapshot.stacks:
+            for frame in frames:
+                code, _ = snapshot.places[id(frame)]
+                name = f"<frame>.{getattr(code, 'co_qualname', code.co_name)}"
+                named = reflect.named_items(variables.get(id(frame), {}))
+                self.frames.append(Namespace(frame, name, named, [frame.f_globals]))
+                self.present.add(id(frame))
+        self.modules = [m for m in list(sys.modules.values()) if id(m) not in self.present]
+        self._reach(self.modules)
+        self._reach(thread for thread, _ in snapshot.stacks if thread is not None)
+        for namespace in self.frames:
+            self._reach([*namespace.variables.values(), *namespace.items])
+
+    def _mark_all_behind(self, agent: list[Any]) -> set[int]:
+        own = set(map(id, agent))
+        while agent:
+            for each in gc.get_referents(agent.pop()):
+                # Types and untracked objects may be shared with what only C holds.
+                is_shared = issubclass(type(each), type) and not _is_ours(each)
+                if id(each) not in self.present and gc.is_tracked(each) and not is_shared:
+                    self.present.add(id(each))
+                    own.add(id(each))
+                    agent.append(each)
+        return own
+
+    def _from_c(self) -> None:
+        """Of the objects not reached yet, those with more references than the others explain."""
+        unreached, explained = self._gather_unreached()
+        unreached[0] = []  # nothing holds this one, so it shows what the counting itself adds
+        excess = {n: sys.getrefcount(each) - explained[n] for n, each in unreached.items()}
+        # A forked child has dropped the other threads' contexts and thread-local dicts.
+        roots = [each for each in self.snapshot.thread_data if type(each) is dict]
+        roots += [e for n, e in unreached.items() if excess[n] > excess[0] or type(e) is Context]
+        self.held_from_c = [each for each in roots if id(each) not in self.present]
+        self._reach(self.held_from_c)
+
+    def _gather_unreached(self) -> tuple[dict[int, Any], Counter[int]]:
+        unreached, present = self._unreached, self.present
+        pending = [each for each in self.snapshot.objects if id(each) not in present]
+        unreached.update(zip(map(id, pending), pending))
+        self.snapshot.objects.clear()
+        explained: Counter[int] = Counter()
+        while pending:
+            for each in gc.get_referents(pending.pop()):
+                if id(each) not in present and gc.is_tracked(each):
+                    explained[id(each)] += 1
+                    if id(each) not in unreached:
+                        unreached[id(each)] = each
+                        pending.append(each)
+        return unreached, explained
+
+    def _reach(self, roots: Iterable[Any]) -> None:
+        present, shapes = self.present, self.shapes
+        pending = [roots]
+        while pending:
+            for each in pending.pop():
+                if id(each) in present:
+                    continue
+                present.add(id(each))
+                kind = type(each)
+                if id(kind) in shapes:
+                    found = shapes[id(kind)].add(each)
+                elif issubclass(kind, (type, ModuleType)):
+                    found = self._add_namespace(each)
+                else:
+                    shapes[id(kind)] = shape_of(kind)
+                    found = [kind, *shapes[id(kind)].add(each)]
+                if found:
+                    pending.append(found)
+
+    def _add_namespace(self, owner: Any) -> list[Any]:
+        if issubclass(type(owner), type):
+            table, name = reflect.class_dict(owner), reflect.name_of(owner)
+        else:
+            table = reflect.instance_dict(owner)
+            module = dict.get(table, "__name__")
+            name = f"{module if type(module) is str else '?'}.<module>"
+        variables = {**reflect.named_items(table), "__dict__": table}
+        namespace = Namespace(owner, name, variables, gc.get_referents(owner))
+        self.namespaces.append(namespace)
+        return [*namespace.variables.values(), *namespace.items]
+
+
+def _is_ours(kind: type) -> bool:
+    return f"{reflect.module_of(kind)}.".startswith(f"{__package__}.")

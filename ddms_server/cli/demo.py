@@ -1,0 +1,60 @@
+"""demo: the whole product on a small leaking program."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from ddms_server.cli import options, output
+from ddms_server.cli.run import agent_environment
+from ddms_server.model import discovery
+from ddms_server.model.errors import DdmsError
+
+NAME = "demo-shop"
+ROUNDS = 6
+PAUSE = 0.4
+BYTES_PER_MARK = 2 << 20
+
+
+@click.command()
+@options.data_dir
+@options.as_json
+def demo(data_dir: Path | None, as_json: bool) -> None:
+    """Watch a small Python program leak, and dump its heap.
+
+    It runs a daemon of its own for a few seconds. Only the dump stays, in the store.
+    """
+    from ddms_server.cli.private import private_daemon
+
+    tell = output.say if as_json else output.line
+    with private_daemon(discovery.data_folder(data_dir), take_agents=True) as ddms:
+        command = [sys.executable, "-P", str(Path(__file__).with_name("demo_shop.py"))]
+        environment = agent_environment(to=ddms.status().listen, name=NAME)
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            command, env=environment, stdin=pipe, stdout=pipe, bufsize=0, start_new_session=True
+        ) as shop:
+            assert shop.stdin and shop.stdout
+            process = ddms.wait_for(NAME, timeout=10)
+            tell(f"Started a private daemon, and a shop that leaks (pid {process.pid}).")
+            tell("")
+            for _ in range(ROUNDS):
+                shop.stdin.write(b"\n")
+                if not (visits := shop.stdout.readline()):
+                    raise DdmsError("the demo's program ended early")
+                allocated = ddms.heap(process).allocated_bytes
+                bar = "#" * ((allocated or 0) // BYTES_PER_MARK)
+                tell(f"  {int(visits):>6,} visits  {output.size(allocated):>9}  {bar}")
+                time.sleep(PAUSE)
+            with output.dump_progress("dumping") as progress:
+                dump = ddms.dump(process, progress=progress)
+    tell("")
+    tell(f"Dumped {output.size(dump.received_bytes)} of live heap, while the shop ran on:")
+    tell(f"  {dump.path}")
+    tell("")
+    tell(f"It is standard HPROF, which VisualVM opens. `ddms rm {dump.id}` deletes it.")
+    tell("For your own program: `ddms serve --detach`, `ddms run app.py`, `ddms dump app.py`.")
+    if as_json:
+        output.print_json(dump)
