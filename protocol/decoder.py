@@ -83,8 +83,8 @@ class Decoder:
             is_ddm = header.flags == 0 and divmod(header.code, 256) == jdwp.DDM
             if not (is_ddm and jdwp.HEADER_SIZE <= header.length <= MAX_UNASKED):
                 raise ProtocolError(f"expected the JDWP handshake, got {start!r}")
-            yield from self._skip_to(self._offset + header.length - jdwp.HEADER_SIZE)
-            yield Skipped(None, header.length, "it came before the handshake")
+            self._packet_end = self._offset + header.length - jdwp.HEADER_SIZE
+            yield from self._chunks()
         start += yield from self._read(len(jdwp.HANDSHAKE) - len(start))
         if start != jdwp.HANDSHAKE:
             raise ProtocolError(f"expected the JDWP handshake, got {start!r}")

@@ -88,6 +88,17 @@ def test_stored_dumps_with_no_daemon(ddms, file, tmp_path):
     assert ddms.json("dumps") == []
 
 
+def test_importing_a_cut_archive(ddms, file):
+    file.write_bytes(lzma.compress(DUMP)[:-20])
+    assert "cut off or damaged" in ddms("import", file, status=1).stderr
+    assert "complete" not in [dump["state"] for dump in ddms.json("dumps")]
+
+
+def test_a_folder_whose_name_is_not_text(ddms, file, tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    assert ddms.json("import", file, "--data-dir", folder)["path"].startswith(str(folder))
+
+
 def test_imports_side_by_side(ddms, file):
     with ThreadPoolExecutor(4) as pool:
         imported = list(pool.map(lambda _: ddms.json("import", file), range(4)))
@@ -97,15 +108,17 @@ def test_imports_side_by_side(ddms, file):
 def test_live_processes(daemon, ddms, listening_vm, tmp_path):
     assert daemon.listen in ddms("ps").stderr
     vm = listening_vm()
-    assert "p1 (com.example.app, pid 4211)" in ddms("attach", vm.target).stdout
-    assert ddms("ps").stdout.split()[5:] == ["p1", "4211", "android", "com.example.app", vm.target]
+    assert "(com.example.app, pid 4211)" in ddms("attach", vm.target).stdout
+    own = ddms.json("ps")[0]["id"]
+    assert ddms("ps").stdout.split()[5:] == [own, "4211", "android", "com.example.app", vm.target]
     assert "20.0 MiB (8% of the limit)" in ddms("heap", 4211).stdout
-    assert ddms.json("gc", "p1") == {"target": "p1", "collected": True}
+    assert ddms.json("gc", own) == {"target": own, "collected": True}
     assert ".hprof" in ddms("dump", "com.example.app", "-o", tmp_path / "copy").stdout
     assert (tmp_path / "copy").read_bytes() == DUMP
+    assert ddms("dump", own, "-o", "-", text=False).stdout == DUMP
     ddms("detach", vm.target)
     remote = {"DDMS_TOKEN": daemon.contact["token"], "DDMS_DATA_DIR": str(tmp_path / "none")}
-    assert len(ddms.json("dumps", "--url", daemon.api, env=remote)) == 1
+    assert len(ddms.json("dumps", "--url", daemon.api, env=remote)) == 2
 
 
 def test_a_failed_dump_is_still_printed_as_json(daemon, ddms):
@@ -146,8 +159,12 @@ def test_the_progress_bar_shows_rate_and_time_left(daemon):
         (["import", "missing.hprof"], 1, "cannot read missing.hprof"),
         (["import", "."], 1, "Is a directory"),
         (["send", "missing.hprof"], 1, "cannot read missing.hprof"),
-        (["get", "00000000"], 1, "ddms dumps"),
-        (["get", "../x"], 1, "not a dump id"),
+        (["verify"], 1, "the right --data-dir"),
+        (["get", "00000000", "--data-dir", "."], 1, "ddms dumps"),
+        (["get", "../x", "--data-dir", "."], 1, "not a dump id"),
+        (["get", "00000000", "-o", "-", "--json"], 2, "stdout is taken"),
+        (["get", "00000000", "-o", "~nobody-here/x"], 1, "there is no folder"),
+        (["get", "00000000", "-o", "x" * 300], 1, "too long"),
         (["dump", "app", "-o", "no/such/folder"], 1, "there is no folder"),
         (["dumps", "--data-dir", "/dev/null/x"], 1, "--data-dir"),
         (["dumps", "--url", "ftp://localhost"], 2, "not a URL"),

@@ -14,10 +14,16 @@ from ddms_server.service.events import Event, Events
 HEARTBEAT = 10.0
 
 
+class Json(JSONResponse):
+    def render(self, content: object) -> bytes:
+        """ASCII, since a path may hold bytes that are not text."""
+        return json.dumps(content).encode()
+
+
 def error_response(error: DdmsError, status: int | None = None) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if error.code == Unauthorized.code else None
     body = {"error": str(error), "code": error.code}
-    return JSONResponse(body, status or error.http_status, headers)
+    return Json(body, status or error.http_status, headers)
 
 
 class DumpFile(FileResponse):

@@ -3,15 +3,17 @@
 import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
+from typing import NoReturn
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
-from ddms_server.api.responses import DumpFile, EventStream, error_response
+from ddms_server.api.responses import DumpFile, EventStream, Json, error_response
 from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
+from ddms_server.model.race import race
 from ddms_server.model.text import parse_duration
 from ddms_server.model.values import DumpOptions, Value
 from ddms_server.service.core import Service
@@ -74,7 +76,8 @@ async def gc(service: Service, request: Request) -> Result:
 async def dump(service: Service, request: Request) -> Result:
     wait = _seconds(request, "wait", math.inf)
     options = DumpOptions(in_process=_flag(request, "in_process"))
-    begun = await service.dump(_text(request, "target"), options)
+    target = _text(request, "target")
+    begun = await race(lambda: service.dump(target, options), lambda: _client_leaves(request))
     return await service.get_dump(begun.id, wait)
 
 
@@ -122,8 +125,8 @@ def build_app(service: Service) -> Starlette:
             if isinstance(result, Response):
                 return result
             if isinstance(result, Sequence):
-                return JSONResponse([value.to_json() for value in result])
-            return JSONResponse(result and result.to_json())
+                return Json([value.to_json() for value in result])
+            return Json(result and result.to_json())
 
         return respond
 
@@ -138,6 +141,12 @@ async def _no_route(request: Request, error: Exception) -> Response:
 
 async def _fault(request: Request, error: Exception) -> Response:
     return error_response(DdmsError(f"internal error: {error!r}; see the daemon's log"))
+
+
+async def _client_leaves(request: Request) -> NoReturn:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    raise Disconnected("the client left")
 
 
 async def _body(request: Request) -> AsyncGenerator[bytes]:

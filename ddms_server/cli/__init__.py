@@ -30,6 +30,11 @@ class _Ddms(click.Group):
         except DdmsError as error:
             output.say(f"ddms: {error}")
             ctx.exit(2 if isinstance(error, InvalidRequest) else 1)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            output.say(f"ddms: {error}")
+            ctx.exit(1)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():

@@ -74,6 +74,7 @@ def serve(
     from ddms_server.api.server import serve_api
     from ddms_server.service import daemon, logs
 
+    os.umask(0o077)  # for the log, and each file that its rotation makes
     try:
         logs.log_to(log_file)
     except OSError as error:

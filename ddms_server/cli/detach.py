@@ -41,11 +41,15 @@ def start_detached(data_dir: Path, log_file: Path | None) -> None:
             start_new_session=True,
             creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
         )
-        while child.poll() is None:
-            if _is_ready(data_dir, child.pid):
-                child.returncode = 0  # it is meant to outlive us: no warning that it still runs
-                return
-            time.sleep(POLL)
+        try:
+            while child.poll() is None:
+                if _is_ready(data_dir, child.pid):
+                    child.returncode = 0  # it is meant to outlive us: no warning that it still runs
+                    return
+                time.sleep(POLL)
+        except KeyboardInterrupt:
+            child.terminate()
+            raise
         log.seek(start)
         for text in log.read().decode(errors="replace").splitlines():
             output.say(text)

@@ -8,7 +8,7 @@ import click
 
 from ddms_server.cli import options, output
 from ddms_server.cli.options import Where
-from ddms_server.model.errors import DdmsError, DumpFailed
+from ddms_server.model.errors import Busy, DdmsError, DumpFailed
 from ddms_server.model.values import Dump
 
 CHECK_FAILED = 3
@@ -46,7 +46,7 @@ def _row(dump: Dump) -> tuple[object, ...]:
     metavar="FILE",
     default=".",
     callback=options.output_path,
-    help="A file or a folder. [default: the current folder]",
+    help="A file, a folder, or - for stdout. [default: the current folder]",
 )
 @options.where
 @options.as_json
@@ -56,7 +56,7 @@ def get(where: Where, dump_id: str, copy: Path, as_json: bool) -> None:
     \b
       ddms get 3fa9c1d2 -o app.hprof
     """
-    with where.any_daemon() as client, output.dump_progress("copying") as progress:
+    with where.any_daemon(create=False) as client, output.dump_progress("copying") as progress:
         copy = client.download(dump_id, copy, progress=progress)
         dump = client.get_dump(dump_id)
     if as_json:
@@ -76,8 +76,10 @@ def rm(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
 
     If one ID is wrong, nothing is deleted.
     """
-    with where.any_daemon() as client:
+    with where.any_daemon(create=False) as client:
         doomed = [client.get_dump(dump_id) for dump_id in dict.fromkeys(dump_ids)]
+        if busy := [dump.id for dump in doomed if dump.state == "receiving"]:
+            raise Busy(f"nothing was deleted: dump {busy[0]} is still being received")
         removed = [client.remove(dump) for dump in doomed]
     if as_json:
         output.print_json(removed)
@@ -96,7 +98,7 @@ def verify(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
     With no ID, all of them. Exits 3 if one does not match.
     """
     results = []
-    with where.any_daemon() as client:
+    with where.any_daemon(create=False) as client:
         for dump_id in dump_ids or [dump.id for dump in client.dumps() if dump.checksum]:
             results.append(result := client.verify(dump_id))
             if not as_json:
@@ -124,9 +126,12 @@ def import_(where: Where, file: Path, name: str | None, as_json: bool) -> None:
 
     def pieces() -> Iterator[bytes]:
         done = 0
-        for piece in source.pieces():
-            yield piece
-            show(done := done + len(piece), source.plain_size)
+        try:
+            for piece in source.pieces():
+                yield piece
+                show(done := done + len(piece), source.plain_size)
+        except AgentError as error:
+            raise DdmsError(f"{error}; `ddms dumps` lists what was read as partial") from None
 
     try:
         with (

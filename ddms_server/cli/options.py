@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ddms_server.model import discovery
-from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, StorageFailed
+from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
 from ddms_server.model.text import Address, parse_duration, parse_size
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ def _positive(parse: Callable[[str], float]) -> Callable[[str], float]:
     return parse_positive
 
 
+STDOUT = Path("/dev/stdout")
+
 ADDRESS = Parsed("host:port", Address.parse)
 SIZE = Parsed("size", _positive(parse_size))
 SECONDS = Parsed("seconds", _positive(parse_duration))
@@ -49,7 +51,9 @@ data_dir = click.option(
     metavar="DIR",
     help="The daemon's folder. [default: DDMS_DATA_DIR, or the user's data folder]",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, is_eager=True, help="Print the result as JSON."
+)
 _url = click.option("--url", metavar="URL", help="A remote daemon, with DDMS_TOKEN. [or: DDMS_URL]")
 
 
@@ -64,7 +68,7 @@ class Where:
         return Client(self.data_dir, url=self.url)
 
     @contextmanager
-    def any_daemon(self) -> Iterator["Client"]:
+    def any_daemon(self, *, create: bool = True) -> Iterator["Client"]:
         """The running daemon, or else a private one that lasts for this command."""
         client = self.daemon()
         if self.url or self._answers(client):
@@ -72,7 +76,10 @@ class Where:
         else:
             from ddms_server.cli.private import private_daemon
 
-            with private_daemon(discovery.data_folder(self.data_dir)) as client:
+            folder = discovery.data_folder(self.data_dir)
+            if not create and not folder.exists():
+                raise NotFound(f"there are no dumps in {folder}; is that the right --data-dir?")
+            with private_daemon(folder) as client:
                 yield client
 
     @contextmanager
@@ -107,13 +114,13 @@ def where(command: Callable[..., None]) -> Callable[..., None]:
     return with_where
 
 
-def output_path(_: click.Context, __: click.Parameter, text: str | None) -> Path | None:
+def output_path(context: click.Context, _: click.Parameter, text: str | None) -> Path | None:
     """Refuse an -o that cannot work before the work is done, not after."""
     if text is None:
         return None
-    if text == "-":
-        raise click.BadParameter("name a file; /dev/stdout will do for a pipe")
-    path = Path(text).expanduser()
+    path = STDOUT if text == "-" else Path(os.path.expanduser(text))  # noqa: PTH111  (never raises)
+    if path == STDOUT and context.params.get("as_json"):
+        raise click.BadParameter("with --json, stdout is taken")
     folder = path if path.is_dir() or text.endswith(("/", os.sep)) else path.parent
     if not folder.is_dir():
         raise StorageFailed(f"cannot write {text}: there is no folder {folder}")

@@ -107,7 +107,7 @@ def gc(where: Where, target: str, as_json: bool) -> None:
     "copy",
     metavar="FILE",
     callback=options.output_path,
-    help="Also copy it here.",
+    help="Also copy it here; - is stdout.",
 )
 @click.option("--in-process", is_flag=True, help="Python: do not fork, which needs less memory.")
 @options.where
@@ -127,11 +127,12 @@ def dump(where: Where, target: str, copy: Path | None, in_process: bool, as_json
         except DumpFailed as failure:
             output.stored(failure.dump, as_json)
             raise
-        output.stored(taken, as_json)
+        if copy != options.STDOUT:
+            output.stored(taken, as_json)
         if copy:
             with output.dump_progress("copying") as progress:
                 copy = client.download(taken, copy, progress=progress)
-            output.say(f"copied to {copy}")
+            output.say(f"copied dump {taken.id} to {copy}")
 
 
 def _done(target: str, what: str, as_json: bool) -> None:

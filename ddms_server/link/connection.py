@@ -76,13 +76,21 @@ class Connection:
         self._between_packets = trio.lowlevel.ParkingLot()
         self._idle_since = math.inf
         self._was_reset = False
+        self._before_echo: Chunk | None = None
+
+    @property
+    def is_receiving(self) -> bool:
+        """Whether a dump may be coming in: the reader is anywhere but waiting between packets."""
+        return not self.close_reason and self._idle_since == math.inf
 
     async def handshake(self) -> None:
         """The debugger speaks first, whoever dialled. Raises `Disconnected`."""
         try:
             with trio.fail_after(HANDSHAKE_TIMEOUT):
                 await self._write(jdwp.HANDSHAKE)
-                while not isinstance(await self._next_event(), Handshake):
+                while not isinstance(event := await self._next_event(), Handshake):
+                    if isinstance(event, Chunk):
+                        self._before_echo = event
                     await self._throttle.spend(1)
         except trio.TooSlowError:
             raise Disconnected(f"no JDWP handshake within {HANDSHAKE_TIMEOUT:g} s") from None
@@ -95,6 +103,8 @@ class Connection:
         """Read until the connection ends, and return the reason. Open requests then fail."""
         try:
             with self._reader_scope:
+                if self._before_echo:
+                    receiver.on_event(self._before_echo)
                 while True:
                     await self._dispatch(await self._next_event(), receiver)
         except (ProtocolError, PeerClosed, OSError, trio.TooSlowError) as error:

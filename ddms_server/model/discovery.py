@@ -17,7 +17,7 @@ def data_folder(given: str | os.PathLike[str] | None = None) -> Path:
         import platformdirs
 
         chosen = platformdirs.user_data_dir("ddms-server", appauthor=False)
-    return Path(chosen).expanduser().absolute()
+    return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111  (never raises)
 
 
 @dataclass(frozen=True, kw_only=True)

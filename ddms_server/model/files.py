@@ -9,13 +9,15 @@ from typing import IO
 
 from ddms_server.model.errors import StorageFailed, cause_of
 
+_DESCRIPTORS = {Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")}
+
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[IO[bytes]]:
     """An owner-only file that takes its name only if the block ends without an error."""
     try:
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            with path.open("wb") as stream:
+        if path.parent in _DESCRIPTORS or (path.exists() and not path.is_file()):
+            with path.open("ab") as stream:  # a pipe or a device must not be replaced
                 yield stream
             return
         target = path.resolve()

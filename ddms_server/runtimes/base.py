@@ -47,6 +47,7 @@ class Runtime(ABC):
         self.address = address
         self.identity = Identity()
         self.listed = trio.Event()
+        self.dump_turn = trio.StrictFIFOLock()
         self._transfers: list[Transfer] = []
 
     @abstractmethod
@@ -59,7 +60,7 @@ class Runtime(ABC):
     async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
         """Report the transfer once it has begun, and return when it has ended.
 
-        Failures after the report are recorded in the dump, not raised.
+        The caller holds `dump_turn`. Later failures are recorded in the dump, not raised.
         """
 
     @abstractmethod
@@ -68,7 +69,7 @@ class Runtime(ABC):
 
     @property
     def is_dumping(self) -> bool:
-        return any(transfer.dump.state == "receiving" for transfer in self._transfers)
+        return self.dump_turn.locked() or any(not each.has_ended for each in self._transfers)
 
     def identify(self, **known: Any) -> None:
         """Take in what has been learnt, and have the runtime listed."""
@@ -83,5 +84,5 @@ class Runtime(ABC):
         who = self.identity
         origin = Origin(who.name, method, who.pid, who.runtime)
         transfer = await self.host.intake.begin(origin, announced)
-        self._transfers = [t for t in self._transfers if t.dump.state == "receiving"] + [transfer]
+        self._transfers = [t for t in self._transfers if not t.has_ended] + [transfer]
         return transfer

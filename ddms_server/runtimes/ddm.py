@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 import trio
 
 from ddms_server.link.connection import QUIET, Connection
-from ddms_server.link.race import race
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed, TimedOut
+from ddms_server.model.race import race
 from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures, RuntimeKind, now
 from ddms_server.runtimes.base import ANSWER_TIMEOUT, COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runtime
 from ddms_server.store.intake import Transfer
@@ -47,7 +47,6 @@ class DdmSession:
         self._has_skipped = False
         self._figures = _Next[HeapFigures]()
         self._transfer = _Next[Transfer]()
-        self._dump_turn = trio.Lock()
 
     def on_event(self, event: chunks.Chunk | Command | Skipped) -> None:
         runtime = self._runtime
@@ -99,9 +98,8 @@ class DdmSession:
 
     async def dump(self, options: DumpOptions) -> Transfer:
         is_python = self._runtime.identity.runtime == "python"
-        async with self._dump_turn:  # so that each request gets a dump of its own
-            request = chunks.DumpRequest(1 if options.in_process and is_python else None)
-            return await self._obtain("heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT)
+        request = chunks.DumpRequest(1 if options.in_process and is_python else None)
+        return await self._obtain("heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT)
 
     async def _obtain(
         self, what: str, request: chunks.Chunk, wanted: _Next[T], timeout: float
@@ -121,7 +119,7 @@ class DdmSession:
         if wanted.value is not None:
             return wanted.value
         if limit.cancelled_caught:
-            busy = "; it is sending a dump" if self._runtime.is_dumping else ""
+            busy = "; it is busy with a dump" if self._runtime.is_dumping else ""
             raise TimedOut(f"no answer to {request.tag} within {timeout:g} s{busy}")
         raise self._not_supported(what, request)
 

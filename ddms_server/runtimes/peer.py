@@ -7,8 +7,8 @@ from contextlib import suppress
 import trio
 
 from ddms_server.link.connection import Connection
-from ddms_server.link.race import race
 from ddms_server.model.errors import DdmsError, NotSupported
+from ddms_server.model.race import race
 from ddms_server.model.values import DumpOptions, HeapFigures
 from ddms_server.runtimes.base import ANSWER_TIMEOUT, Host, Runtime
 from ddms_server.runtimes.ddm import DdmSession
@@ -19,6 +19,7 @@ from protocol.events import Command, Skipped
 
 LIST_ANYWAY_AFTER = 1.0
 KIND_TIMEOUT = 3.0
+IDLE_POLL = 0.01
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,11 @@ class Peer(Runtime):
             reason = await self._connection.run(self)
             self._nursery.cancel_scope.cancel()
         return reason
+
+    async def wait_until_idle(self) -> None:
+        """Return when closing would cut no dump, asked for or not."""
+        while self.dump_turn.locked() or self._connection.is_receiving:
+            await trio.sleep(IDLE_POLL)
 
     def close(self, reason: str) -> None:
         self._connection.close(reason)

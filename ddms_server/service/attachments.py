@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 import trio
 
 from ddms_server.link import sockets
-from ddms_server.link.race import race
 from ddms_server.model.errors import Disconnected, InvalidRequest
+from ddms_server.model.race import race
 from ddms_server.model.text import Address
 from ddms_server.runtimes.base import Host
 from ddms_server.runtimes.peer import Peer
@@ -42,6 +42,10 @@ class _Attachment:
         self.scope = trio.CancelScope()
         self.attempt_ended = trio.Event()
         self.hurry = trio.Event()
+
+    @property
+    def is_unused(self) -> bool:
+        return not self.kept and not self.users
 
 
 class Attachments:
@@ -101,7 +105,13 @@ class Attachments:
         return self._attachments[address]
 
     def _drop_if_unused(self, attachment: _Attachment) -> None:
-        if not attachment.kept and not attachment.users:
+        if attachment.is_unused:
+            self._nursery.start_soon(self._drop_when_idle, attachment)
+
+    async def _drop_when_idle(self, attachment: _Attachment) -> None:
+        if attachment.peer:
+            await attachment.peer.wait_until_idle()
+        if attachment.is_unused and not attachment.scope.cancel_called:
             attachment.scope.cancel()
             del self._attachments[attachment.address]
 

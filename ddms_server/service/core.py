@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
@@ -23,7 +24,7 @@ from ddms_server.model.values import (
     Verification,
     now,
 )
-from ddms_server.runtimes.base import Host, Runtime
+from ddms_server.runtimes.base import FIRST_PASS_TIMEOUT, Host, Runtime
 from ddms_server.runtimes.peer import Peer
 from ddms_server.service.attachments import PREFIX, Attachments, address_of
 from ddms_server.service.events import Events
@@ -60,6 +61,7 @@ class Service:
         self._host = Host(self._intake, self._registry, self.counters, settings.stall_timeout)
         self._attachments = Attachments(self._host, nursery, self._serve)
         self._dump_requests = 0
+        nursery.start_soon(self._report_progress)
 
     @property
     def dumps_under_way(self) -> int:
@@ -74,7 +76,7 @@ class Service:
             api=self.api,
             data_dir=str(self.settings.data_dir),
             processes=len(self.processes()),
-            receiving=len(self._intake.in_flight),
+            receiving=self.dumps_under_way,
             attached=self._attachments.targets(),
             counters=dict(self.counters),
         )
@@ -98,7 +100,7 @@ class Service:
                 return
             raise
         if runtime.is_dumping:
-            raise Busy(f"{target!r} is sending a dump; detach when that has ended")
+            raise Busy(f"{target!r} is busy with a dump; detach when that has ended")
         if runtime.address.startswith(PREFIX):
             self._attachments.detach(address_of(runtime.address))
         runtime.close("it was detached")
@@ -110,10 +112,13 @@ class Service:
         await self._on(target, lambda runtime: runtime.collect())
 
     async def dump(self, target: str, options: DumpOptions) -> Dump:
-        """Return once the dump has begun."""
-        transfer: Transfer = await self._apart(
-            lambda: self._nursery.start(self._dump, target, options)
-        )
+        """Return once the dump has begun. Cancelling withdraws it only while it awaits its turn."""
+        queued = trio.CancelScope()
+        try:
+            start = partial(self._nursery.start, self._dump, target, options, queued)
+            transfer: Transfer = await self._apart(start)
+        finally:
+            queued.cancel()
         return transfer.dump
 
     async def import_dump(self, name: str, size: int | None, pieces: AsyncIterable[bytes]) -> Dump:
@@ -175,12 +180,24 @@ class Service:
         return await self._apart(run)
 
     async def _dump(
-        self, target: str, options: DumpOptions, task_status: trio.TaskStatus[Transfer]
+        self,
+        target: str,
+        options: DumpOptions,
+        queued: trio.CancelScope,
+        task_status: trio.TaskStatus[Transfer],
     ) -> None:
         self._dump_requests += 1
         try:
             async with self._reach(target) as runtime:
-                await runtime.dump(options, task_status)
+                with queued:
+                    queued.relative_deadline = FIRST_PASS_TIMEOUT
+                    await runtime.dump_turn.acquire()
+                if queued.cancelled_caught:
+                    raise Busy(f"{target!r} is still busy with an earlier dump")
+                try:
+                    await runtime.dump(options, task_status)
+                finally:
+                    runtime.dump_turn.release()
         finally:
             self._dump_requests -= 1
 
@@ -212,7 +229,6 @@ class Service:
             size = "" if dump.announced_bytes is None else f": {format_size(dump.announced_bytes)}"
             log.info("%s began%s", about, size)
             self.events.publish("dump.started", dump.to_json())
-            self._nursery.start_soon(self._report_progress, self._intake.in_flight[dump.id])
             return
         size = format_size(dump.received_bytes)
         if dump.state == "complete":
@@ -221,9 +237,9 @@ class Service:
             log.warning("%s is %s, with %s kept: %s", about, dump.state, size, dump.error)
         self.events.publish("dump.ended", dump.to_json())
 
-    async def _report_progress(self, transfer: Transfer) -> None:
+    async def _report_progress(self) -> None:
         while True:
-            with trio.move_on_after(PROGRESS_PAUSE):
-                await transfer.wait()
-                return
-            self.events.publish("dump.progress", transfer.dump.to_json())
+            await trio.sleep(PROGRESS_PAUSE)
+            for transfer in self._intake.in_flight.values():
+                if transfer.dump.state == "receiving":
+                    self.events.publish("dump.progress", transfer.dump.to_json())

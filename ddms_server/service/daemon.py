@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import signal
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from ipaddress import ip_address
@@ -15,9 +16,9 @@ import trio
 from filelock import FileLock, Timeout
 
 from ddms_server.link import sockets
-from ddms_server.link.race import race
 from ddms_server.model import discovery
 from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed, cause_of
+from ddms_server.model.race import race
 from ddms_server.model.text import Address
 from ddms_server.service.core import Service
 from ddms_server.service.doorway import Doorway
@@ -41,7 +42,7 @@ async def run(settings: Settings, api: Api) -> None:
     """Serve until a signal or the API says stop. Call it on the main thread."""
     with (
         _only_daemon(settings.data_dir),
-        trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals,
+        trio.open_signal_receiver(*_stop_signals()) as signals,
     ):
         async with _running(settings, api, take_agents=True, announce=True) as (service, _):
             log.info(
@@ -103,6 +104,12 @@ def _contact(settings: Settings, api: Address, agents: Address | None) -> discov
         api=f"http://{_dialable(api)}",
         token=settings.token or secrets.token_urlsafe(32),
     )
+
+
+def _stop_signals() -> Iterator[signal.Signals]:
+    yield from (signal.SIGTERM, signal.SIGINT)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        yield signal.SIGHUP
 
 
 async def _next(signals: AsyncIterator[int]) -> None:

@@ -11,8 +11,8 @@ from typing import Self
 import trio
 
 from ddms_server.link import sockets
-from ddms_server.link.race import race
 from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.race import race
 from ddms_server.model.text import Address
 from ddms_server.service.core import Service
 from ddms_server.service.settings import Settings

@@ -1,7 +1,7 @@
 """The processes that the daemon knows, and how a target names one."""
 
-import itertools
 import logging
+import secrets
 
 from ddms_server.model.errors import NotFound
 from ddms_server.model.targets import choose, describe
@@ -15,7 +15,6 @@ log = logging.getLogger(__name__)
 class Registry:
     def __init__(self, events: Events) -> None:
         self._events = events
-        self._numbers = itertools.count(1)
         self._processes: dict[Runtime, Process] = {}
         self._runtimes: dict[str, Runtime] = {}
 
@@ -38,7 +37,7 @@ class Registry:
 
     def identified(self, runtime: Runtime) -> None:
         before = self._processes.get(runtime)
-        process_id = before.id if before else f"p{next(self._numbers)}"
+        process_id = before.id if before else self._new_id()
         process = Process(id=process_id, address=runtime.address, **vars(runtime.identity))
         self._processes[runtime], self._runtimes[process_id] = process, runtime
         self._events.publish("process.changed" if before else "process.added", process.to_json())
@@ -55,3 +54,9 @@ class Registry:
         if process:
             del self._runtimes[process.id]
             self._events.publish("process.removed", {**process.to_json(), "reason": reason})
+
+    def _new_id(self) -> str:
+        """Random, so that an id kept from before a restart cannot name another program."""
+        while (process_id := f"p{secrets.token_hex(3)}") in self._runtimes:
+            pass
+        return process_id

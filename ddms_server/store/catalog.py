@@ -96,7 +96,7 @@ class Catalog:
                         raise
                     self._reserve.unlink(missing_ok=True)
                     return self._db.execute(statement, values).fetchall()
-            except (sqlite3.Error, OSError) as error:
+            except (sqlite3.Error, OSError, UnicodeError) as error:
                 raise StorageFailed(f"cannot use {self._path}: {error}") from None
 
     def _dump(self, row: sqlite3.Row) -> Dump:

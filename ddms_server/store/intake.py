@@ -32,6 +32,10 @@ class Transfer:
     def dump(self) -> Dump:
         return self._result or self._incoming.dump
 
+    @property
+    def has_ended(self) -> bool:
+        return self._finished.is_set()
+
     async def wait(self) -> Dump:
         await self._finished.wait()
         return self.dump

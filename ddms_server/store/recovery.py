@@ -40,12 +40,12 @@ def reconcile(folder: Folder, catalog: Catalog, dump_id: str, seen: Dump | None 
             dump = _from_file(folder, row, file, file.path)
         elif row and row.state == "receiving":
             dump = replace(row, state="partial", path=None, error=INTERRUPTED)
+        elif row:
+            dump = replace(row, state="partial", path=None, error=f"its file is gone: {row.path}")
         else:
-            log.warning("dump %s is no longer listed: its file is gone", dump_id)
-            catalog.delete(dump_id)
             return
         catalog.put(dump)
-        log.info("recovered dump %s as %s", dump_id, dump.state)
+        log.info("recovered dump %s as %s: %s", dump_id, dump.state, dump.error or dump.path)
     except (OSError, StorageFailed) as error:
         log.error("cannot recover dump %s: %s", dump_id, cause_of(error))
     finally:
@@ -67,13 +67,12 @@ def _agree(row: Dump | None, file: Dump | None) -> bool:
 def _from_file(folder: Folder, row: Dump | None, named: Dump, path: Path) -> Dump:
     """The record of a file, which is left synced and under the name of its state."""
     size = path.stat().st_size
-    dump = row if row and row.state != "receiving" else read_note(path) or row or named
+    dump = row if row and row.path and row.state != "receiving" else read_note(path) or row or named
     error = dump.error
     if named.state != "complete":
         error = error or INTERRUPTED
     if dump.checksum and dump.received_bytes != size:
         error = f"the file was changed: it had {dump.received_bytes} bytes, and has {size}"
-        dump = replace(dump, checksum=None)
     if not dump.checksum:
         checksum, framing = read_through(path)
         dump = replace(dump, checksum=checksum, format=format_of(framing))

@@ -107,7 +107,7 @@ class Store:
     def verify(self, dump_id: str) -> Verification:
         dump = self._ended(dump_id)
         if dump.path is None:
-            raise NotFound(f"dump {dump_id} has no file: {dump.error}")
+            return Verification(id=dump_id, ok=False, error=dump.error)
         try:
             checksum, framing = read_through(dump.path)
         except OSError as failure:
@@ -115,10 +115,7 @@ class Store:
         else:
             if checksum == dump.checksum:
                 return Verification(id=dump_id, ok=True)
-            error = (
-                f"recorded {dump.received_bytes} bytes with {dump.checksum}, "
-                f"found {framing.size} bytes with {checksum}"
-            )
+            error = f"recorded {dump.checksum}, found {checksum} in {framing.size} bytes"
         return Verification(id=dump_id, ok=False, error=error)
 
     def _ended(self, dump_id: str) -> Dump:

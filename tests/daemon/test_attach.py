@@ -77,3 +77,13 @@ def test_assume_ddm_skips_the_version(daemon, listening_vm):
 def test_malformed_targets(daemon, target):
     with pytest.raises(InvalidRequest, match="such as jdwp:"):
         daemon.client.attach(target)
+
+
+def test_the_connection_is_kept_for_an_unasked_dump(daemon, listening_vm):
+    data = wire.dump(wire.hprof())
+    vm = listening_vm(void=False, on_HPIF=lambda vm, _: vm.send(wire.heap_info() + data[:100]))
+    daemon.client.heap(vm.target)
+    daemon.wait_for_bytes(81)
+    vm.sessions[0].send(data[100:])
+    assert daemon.ended_dumps()[0].state == "complete"
+    until(vm.sessions[0].has_ended)

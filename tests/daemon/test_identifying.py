@@ -7,6 +7,7 @@ import pytest
 from ddms_server import NotSupported
 from tests.support import wire
 from tests.support.daemon import until
+from tests.support.vm import Peer
 
 
 def only_process(daemon):
@@ -83,3 +84,10 @@ def test_unknown_chunks_are_counted(daemon):
     vm.send(wire.command(wire.chunk(b"MPSE", bytes(20 << 20))) + wire.command(wire.chunk(b"THCR")))
     assert daemon.client.heap(4211).objects == 1234
     assert daemon.client.status().counters["skipped_chunks"] == 2
+
+
+def test_a_name_before_the_echo_counts(daemon):
+    peer = Peer(daemon.connect())
+    peer.send(wire.app_name("early"))
+    assert peer.shake_hands().read_packet()[1] == "HELO"
+    assert only_process(daemon).name == "early"

@@ -1,5 +1,6 @@
 """heap, gc and dump: each ends in a result or a named error."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -73,11 +74,11 @@ def test_simultaneous_requests_get_a_dump_each(daemon):
 
 def test_targets(daemon):
     daemon.vm(pid=1), daemon.vm(pid=2), daemon.vm(pid=3, name="a/b?c#d ü")
-    for target in ("p1", 2, "a/b?c#d ü"):
+    for target in (daemon.client.wait_for(1).id, 2, "a/b?c#d ü"):
         assert daemon.client.heap(target).objects == 1234
-    with pytest.raises(InvalidRequest, match=r"ambiguous.*p1.*p2"):
+    with pytest.raises(InvalidRequest, match=r"ambiguous.*pid 1.*pid 2"):
         daemon.client.heap(APP)
-    with pytest.raises(NotFound, match=r"no process '77'; connected: p1"):
+    with pytest.raises(NotFound, match=r"no process '77'; connected: p.*pid 1"):
         daemon.client.heap(77)
 
 
@@ -93,3 +94,32 @@ def test_detach_spares_a_dump_in_flight(daemon):
     daemon.client.detach(APP)
     until(vm.has_ended)
     assert daemon.client.processes() == []
+
+
+def test_a_request_that_waits_its_turn_is_withdrawn_with_its_caller(daemon):
+    go = threading.Event()
+    vm = daemon.vm(on_HPDS=lambda vm, _: go.wait() and vm.send(wire.dump(vm.dump)))
+    request = "POST /v1/dump?target=4211 HTTP/1.1\r\nHost: localhost\r\nAuthorization: "
+    callers = [daemon.connect(daemon.api) for _ in range(3)]
+    for caller in callers:
+        caller.sendall(f"{request}{daemon.headers['Authorization']}\r\n\r\n".encode())
+    until(lambda: daemon.client.status().receiving == 3)
+    for caller in callers:
+        caller.close()
+    until(lambda: daemon.client.status().receiving == 1)
+    with pytest.raises(Busy):
+        daemon.client.detach(APP)
+    go.set()
+    assert daemon.ended_dumps()[0].state == "complete"
+    daemon.client.gc(APP)
+    assert vm.heard.count("HPDS") == 1
+
+
+def test_a_process_from_before_a_restart_is_not_another(serve):
+    daemon = serve()
+    daemon.vm()
+    old = daemon.client.wait_for(APP)
+    daemon.kill()
+    serve().vm(name="another")
+    with pytest.raises(NotFound):
+        daemon.client.dump(old)

@@ -27,7 +27,7 @@ STREAM = b"".join(
     ]
 )
 EVENTS = [
-    Skipped(None, 33, "it came before the handshake"),
+    chunks.AppName("early"),
     Handshake(),
     Command((64, 100), b"\0event"),
     Reply(1, 0, b"JDWP body"),

@@ -98,9 +98,14 @@ def test_files_changed_behind_our_back(reopen, data_dir):
     gone.path.unlink()
     shortened.path.write_bytes(DUMP[:50])
     (data_dir / "dumps" / "mine.hprof").write_bytes(DUMP)
-    [dump] = reopen().dumps()
-    assert (dump.id, dump.state, dump.path.suffix) == (shortened.id, "partial", ".partial")
-    assert "was changed" in dump.error
+    store = reopen()
+    first, second = store.dumps()
+    assert (first.state, first.path) == ("partial", None) and "gone" in first.error
+    assert (second.state, second.path.suffix) == ("partial", ".partial")
+    assert "was changed" in second.error
+    assert not store.verify(gone.id).ok and not store.verify(shortened.id).ok
+    gone.path.write_bytes(DUMP)
+    assert reopen().get(gone.id) == gone
     assert (data_dir / "dumps" / "mine.hprof").read_bytes() == DUMP
 
 
