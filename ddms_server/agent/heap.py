@@ -83,8 +83,10 @@ class PythonHeap(DumpSource):
     def _classes_and_roots(self) -> Iterator[bytes]:
         walk = self._walk
         for name, class_id in hprof.STUBS.items():
-            fields = [(self._name("referent"), hprof.OBJECT)] if name.endswith(".Reference") else []
-            yield hprof.class_dump(class_id, [], fields) + hprof.class_root(class_id)
+            constants = hprof.STUB_CONSTANTS.get(name, {}).items()
+            statics = [(self._name(each), hprof.LONG, value) for each, value in constants]
+            fields = [(self._name(each), hprof.OBJECT) for each in hprof.STUB_FIELDS.get(name, [])]
+            yield hprof.class_dump(class_id, statics, fields) + hprof.class_root(class_id)
         for namespace in self._classes:
             yield from self._class(namespace)
         # A type is a root too, as in Java: an instance's link to its class is no reference there.
@@ -103,9 +105,11 @@ class PythonHeap(DumpSource):
     def _class(self, namespace: Namespace) -> Iterator[bytes]:
         own, items, present = id(namespace.owner), namespace.items, self._walk.present
         ids = {name: id(value) for name, value in namespace.variables.items()}
-        statics = [(self._name(name), n if n in present else 0) for name, n in ids.items()]
+        statics = [
+            (self._name(name), hprof.OBJECT, n if n in present else 0) for name, n in ids.items()
+        ]
         if items:
-            statics.append((self._name(ITEMS), own + COMPANION))
+            statics.append((self._name(ITEMS), hprof.OBJECT, own + COMPANION))
         shape = self._walk.shapes.get(own)
         fields = [(self._name(name), kind) for name, kind in shape.fields()] if shape else []
         yield hprof.class_dump(own, statics, fields)

@@ -26,6 +26,7 @@ STUB_NAMES = (
     "byte[]",
     "char[]",
     "java.lang.Class",
+    "java.lang.Class$Atomic",
     "java.lang.ClassLoader",
     "java.lang.String",
     "java.lang.ref.Reference",
@@ -35,6 +36,12 @@ STUB_NAMES = (
     "java.lang.ref.PhantomReference",
 )
 STUBS = {name: 16 * number for number, name in enumerate(STUB_NAMES, 1)}
+STUB_FIELDS = {"java.lang.ref.Reference": ["referent"]}
+STUB_CONSTANTS = {
+    "ddms.PythonHeap": {"format": 1},
+    # VisualVM takes the size of a reference from the distance between these two.
+    "java.lang.Class$Atomic": {"annotationDataOffset": 16, "annotationTypeOffset": 24},
+}
 ROOT_CLASS, PLAIN_ARRAY_CLASS = STUBS["java.lang.Object"], STUBS["java.lang.Object[]"]
 
 
@@ -82,16 +89,16 @@ def frame_root(object_id: int, thread_serial: int, depth: int) -> bytes:
 
 
 def class_dump(
-    class_id: int, statics: list[tuple[int, int]], fields: list[tuple[int, int]]
+    class_id: int, statics: list[tuple[int, int, int]], fields: list[tuple[int, int]]
 ) -> bytes:
-    """`statics` pairs a name's id with an object's, and `fields` with a type of 8 bytes."""
+    """A field is a name's id and a type of 8 bytes; a static also has a value."""
     superclass = 0 if class_id == ROOT_CLASS else ROOT_CLASS
     head = struct.pack(">BQIQ40xIH", 0x20, class_id, NO_TRACE, superclass, 8 * len(fields), 0)
     return b"".join(
         [
             head,
             struct.pack(">H", len(statics)),
-            *(struct.pack(">QBQ", name, OBJECT, value) for name, value in statics),
+            *(struct.pack(">QBQ", *static) for static in statics),
             struct.pack(">H", len(fields)),
             *(struct.pack(">QB", name, kind) for name, kind in fields),
         ]

@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import daemon
+from tests.benchmarks import daemon, python
 
-BENCHMARKS = {each.__name__: each for module in (daemon,) for each in module.BENCHMARKS}
+BENCHMARKS = {each.__name__: each for module in (daemon, python) for each in module.BENCHMARKS}
 
 
 def main(names):

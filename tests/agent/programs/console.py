@@ -1,0 +1,12 @@
+"""Evaluates each line of stdin, and prints the result."""
+
+import sys
+
+
+def serve(namespace):
+    for line in sys.stdin:
+        print(ascii(eval(line, namespace)), flush=True)
+
+
+if __name__ == "__main__":
+    serve(globals())

@@ -1,0 +1,122 @@
+"""The child that writes a dump, and what can happen to it."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ddms_server import DdmsError, DumpFailed, RuntimeFailed
+from tests.support import needs
+from tests.support.daemon import until
+
+SLOW_HEAP = "HEAP = [[n] for n in range(1_500_000)]"
+
+
+def child_of(program):
+    return until(psutil.Process(program.pid).children)[0]
+
+
+def test_the_child_is_first_to_be_killed_holds_nothing_and_is_reaped(daemon, app):
+    app.do(SLOW_HEAP)
+    with ThreadPoolExecutor() as pool:
+        dumping = pool.submit(daemon.client.dump, "app")
+        child = child_of(app)
+        until(lambda: Path(f"/proc/{child.pid}/oom_score_adj").read_text() == "1000\n")
+        child.suspend()
+        assert child.num_fds() <= 3
+        assert app.ask("len(HEAP)") == 1_500_000
+        child.kill()
+        with pytest.raises(RuntimeFailed, match="was killed"):
+            dumping.result()
+    assert psutil.Process(app.pid).children() == []
+    assert daemon.client.heap("app").objects > 1_500_000
+    app.finish()
+
+
+def test_the_child_is_ended_at_its_deadline(daemon, app):
+    app.do(SLOW_HEAP + "; sys._ddms_agent._dump_timeout = 0.05")
+    with pytest.raises(RuntimeFailed, match="ended after 0.05 s"):
+        daemon.client.dump("app")
+    assert psutil.Process(app.pid).children() == []
+
+
+def test_a_child_that_dies_midway_gives_a_partial_dump_and_a_new_connection(daemon, app):
+    app.do(SLOW_HEAP)
+    first = daemon.client.wait_for("app")
+    with pytest.raises(DumpFailed, match="partial"):
+        daemon.client.dump("app", progress=lambda d: d.state == "receiving" and [
+            child.kill() for child in psutil.Process(app.pid).children()
+        ])  # fmt: skip
+    assert daemon.client.wait_for("app").id != first.id
+    app.finish()
+
+
+def test_a_program_that_reaps_every_child(daemon, app):
+    app.do("import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)")
+    assert daemon.client.dump("app").state == "complete"
+    assert daemon.client.heap("app").objects
+
+
+def test_a_program_may_exit_during_its_dump(daemon, app):
+    app.do(SLOW_HEAP)
+    with ThreadPoolExecutor() as pool:
+        dumping = pool.submit(daemon.client.dump, "app")
+        child_of(app)
+        app.finish()
+        assert dumping.result().state == "complete"
+
+
+def test_a_daemon_that_dies_mid_dump(serve, launch, in_process):
+    daemon, program = serve(), launch()
+    program.do("HEAP = [[n] for n in range(300_000)] + [bytes(200 << 20)]")
+    with pytest.raises(DdmsError):
+        process = daemon.client.wait_for("app")
+        daemon.client.dump(process, in_process=in_process, progress=lambda _: daemon.kill())
+    client = serve().client
+    assert client.heap(client.wait_for("app")).objects > 300_000
+    assert [dump.state for dump in client.dumps()] == ["partial"]
+    assert psutil.Process(program.pid).children() == []
+    program.finish()
+
+
+def test_in_process_on_request_at_the_start(daemon, launch):
+    program = launch("console.py", "--in-process")
+    program.do("import os; FORKS = []; os.register_at_fork(before=lambda: FORKS.append(1))")
+    daemon.client.dump(daemon.client.wait_for("app"))
+    assert program.ask("FORKS") == []
+
+
+@pytest.fixture
+def cgroup(cleanup):
+    """Makes a memory cgroup below our own, and gives the words that start a command in it."""
+
+    def make(limit):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers in ("memory", ""):
+                folder = Path(f"/sys/fs/cgroup/{controllers}/{path}/ddms-test-{os.getpid()}")
+                break
+        try:
+            folder.mkdir()
+            cleanup.callback(folder.rmdir)
+            (folder / ("memory.limit_in_bytes" if controllers else "memory.max")).write_text(
+                str(limit)
+            )
+        except OSError as error:
+            needs.missing(f"cannot make a memory cgroup: {error}")
+        return ("sh", "-c", 'echo $$ > "$0" && exec "$@"', folder / "cgroup.procs")
+
+    return make
+
+
+def test_a_real_cgroup_limit(daemon, cgroup, launch):
+    program = launch(before=cgroup(330 << 20))
+    assert daemon.client.heap(daemon.client.wait_for("app")).max_bytes == 330 << 20
+    assert daemon.client.dump("app").state == "complete"
+    program.do("HEAP = [str(n) * 10 for n in range(1_000_000)]")
+    with pytest.raises(RuntimeFailed, match=r"needs about \d+ MiB.*\d+ MiB is free.*--in-process"):
+        daemon.client.dump("app")
+    assert daemon.client.dump("app", in_process=True).state == "complete"
+    program.finish()

@@ -1,0 +1,162 @@
+"""What a dump of a Python program holds."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import needs
+from tests.support.daemon import until
+from tests.support.heap import Heap
+
+VISUALVM = Path("/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar")
+
+
+@pytest.fixture
+def planted(daemon, launch, in_process):
+    program = launch("planted.py")
+    return program, daemon.client.dump(daemon.client.wait_for("app"), in_process=in_process)
+
+
+def test_visualvm_reads_it(planted):
+    program, dump = planted
+    if not VISUALVM.exists():
+        needs.missing("Debian's visualvm is not installed")
+    reader = Path(__file__).parents[1] / "support" / "HeapReader.java"
+    classes = [f"__main__.{name}" for name in ("Order", "Slotted", "OfFrame", "OfC")]
+    command = [needs.program("java"), "-cp", VISUALVM, reader, dump.path, *classes]
+    rows = [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
+    found = {(what, name.removeprefix("__main__.")): value for what, name, value in rows}
+    assert found["class", "Order"].split()[0] == "1000"
+    assert found["class", "Slotted"] == f"1 {program.ask('sys.getsizeof(SLOTTED)')}"
+    assert found["path", "Order"] == "__main__.Order < builtins.list[] < sticky class"
+    assert found["path", "OfFrame"] == "__main__.OfFrame < Java frame"
+    assert found["path", "OfC"] == "JNI global"
+    assert int(found["retained", "Order"]) > program.ask("sys.getsizeof(ORDERS[0].note)") + 48
+    assert int(found["frame", "parked"]) == program.ask("parked.__code__.co_firstlineno") + 6
+
+
+def test_contents(planted):
+    program, dump = planted
+    heap = Heap(dump.path)
+    main = heap.statics("__main__.<module>")
+    assert dump.announced_bytes == dump.received_bytes
+    assert heap.dangling() == set()
+    assert main["ORDERS"] == program.ask("id(ORDERS)")
+    for number, own in enumerate(heap.values[main["ORDERS"]][:1000]):
+        order = heap.values[own]
+        assert (heap.plain(order["number"]), heap.plain(order["note"])) == (
+            number,
+            f"order {number}",
+        )
+        assert order["twin"] == own
+    slotted = heap.values[main["SLOTTED"]]
+    assert (heap.plain(slotted["filled"]), heap.plain(slotted["_Slotted__private"])) == (
+        1.5,
+        b"\0\xff",
+    )
+    texts = ["plain", "caf\xe9 \U0001f600", "lone \ud800", ""]
+    assert heap.plain(main["VALUES"]) == [*texts, b"\0bytes", b"array", -7, 2.5]
+    assert heap.plain(main["NESTED"]) == [["key", [1, [2, 3]]], [4], [5], [6, 7]]
+    assert heap.plain(main["LARGE"])[1::2] == program.ask("list(LARGE.values())")
+    tagged = heap.values[main["TAGGED"]]
+    assert heap.plain(tagged["label"]) == "attribute"
+    assert set(heap.plain(tagged["<items>"])) == {"inside", "item"}
+
+
+def test_sizes_are_pythons_own(planted):
+    program, dump = planted
+    heap = Heap(dump.path)
+    things = (
+        "[ORDERS, SLOTTED, LARGE, *NESTED, VALUES[0], *VALUES[-2:], LARGE['bytes'], TAGGED, trap]"
+    )
+    for own, size in program.ask(f"[(id(x), sys.getsizeof(x)) for x in {things}]"):
+        assert heap.sizes[own] + heap.sizes.get(own + 8, 0) == pytest.approx(size, abs=24)
+
+
+def test_roots(planted):
+    program, dump = planted
+    heap = Heap(dump.path)
+    assert program.ask("id(sys.modules['__main__'])") in heap.roots["class"]
+    assert [heap.statics("<frame>.parked")["in_frame"]] == heap.instances["__main__.OfFrame"]
+    assert heap.instances["__main__.OfC"][0] in heap.roots["native"]
+    assert (
+        len(heap.instances["__main__.OfThread"]) == len(heap.instances["__main__.OfContext"]) == 1
+    )
+    assert f"only a thread {program.pid}".encode() in dump.path.read_bytes()
+    assert heap.instances["__main__.Garbage"] == []
+    assert not heap.roots["native"] & set(heap.instances["__main__.Order"])
+
+
+def test_none_of_the_programs_code_runs(planted, tmp_path):
+    program, dump = planted
+    heap = Heap(dump.path)
+    trapped = heap.instances["__main__.Trapped"]
+    assert [heap.plain(heap.values[own]["inner"]) for own in trapped] == ["found", "found"]
+    assert program.ask("CALLS") == []
+    assert not (tmp_path / "user-code-ran").exists()
+    program.finish()
+
+
+def test_the_agents_own_data_stays_out(daemon, app, in_process):
+    daemon.client.dump("app", in_process=in_process)
+    heap = Heap(daemon.client.dump("app", in_process=in_process).path)
+    assert [name for name in heap.names.values() if "_ddms_agent" in name] == []
+    assert [
+        kind for kind in heap.instances if kind.startswith(("socket.socket", "itertools."))
+    ] == []
+
+
+def test_ids_are_stable(daemon, app):
+    app.do("class Kept: pass\nKEPT = [Kept() for _ in range(10)]")
+    first, second = (Heap(daemon.client.dump("app").path) for _ in range(2))
+    ids = app.ask("[id(each) for each in KEPT]")
+    assert first.instances["__main__.Kept"] == second.instances["__main__.Kept"] == ids
+
+
+def test_a_million_deep(daemon, app, in_process):
+    app.do("chain = None\nfor _ in range(1_000_000): chain = [chain]")
+    heap = Heap(daemon.client.dump("app", in_process=in_process).path)
+    own, depth = heap.statics("__main__.<module>")["chain"], 0
+    while heap.kinds[own] == "builtins.list[]":
+        own, depth = heap.values[own][0], depth + 1
+    assert depth == 1_000_000
+    app.finish()
+
+
+def test_objects_with_very_many_attributes(daemon, app):
+    app.do("class Bag: pass\nBAGS = [Bag() for _ in range(5000)]")
+    app.do("for n, bag in enumerate(BAGS): setattr(bag, f'name{n}', f'value {n}')")
+    app.do("globals().update({f'global{n}': n for n in range(70_000)})")
+    heap = Heap(daemon.client.dump("app").path)
+    bags = heap.instances["__main__.Bag"]
+    assert len(heap.values[bags[0]]) < 40
+    assert heap.plain(heap.values[app.ask("id(BAGS[-1])")]["__dict__"]) == [
+        "name4999",
+        "value 4999",
+    ]
+
+
+def test_threads_that_mutate_during_the_dump(daemon, launch, in_process):
+    program = launch("restless.py")
+    daemon.client.wait_for("app")
+    for _ in range(3):
+        assert Heap(daemon.client.dump("app", in_process=in_process).path).dangling() == set()
+    before = program.ask("ROUNDS")
+    until(lambda: all(now > then for now, then in zip(program.ask("ROUNDS"), before, strict=True)))
+    program.finish()
+
+
+def test_a_dump_in_process_keeps_nothing_alive(daemon, app):
+    app.do(
+        "import threading, weakref\n"
+        "class Big: pass\n"
+        "first, second = threading.Event(), threading.Event()\n"
+        "def work():\n"
+        "    global watched\n"
+        "    big = Big(); watched = weakref.ref(big); first.wait(); big = None; second.wait()\n"
+        "threading.Thread(target=work, daemon=True).start()"
+    )
+    daemon.client.dump("app", in_process=True)
+    app.do("import gc; first.set()")
+    until(lambda: app.ask("watched() is None and gc.isenabled()"))
