@@ -174,6 +174,7 @@ class Instance(Shape):
         self._structure: dict[str, None] = {}  # the slots, `__dict__` and `<items>` that were met
         self._attributes: dict[str, None] = {}
         self._inline_names: list[str] = []
+        self._unseen_dicts: set[int] = set()  # objects with a dict that the collector may not show
 
     def add(self, instance: Any) -> Sequence[Any]:
         named, items = self._read(instance, learn=True)
@@ -241,7 +242,7 @@ class Instance(Shape):
             if id(value) in held:
                 named[name] = value
         unnamed = held.difference(map(id, named.values()), (id(self.kind),))
-        if unnamed and self._has_dict:
+        if (unnamed and self._has_dict) or id(instance) in self._unseen_dicts:
             # Only now is the dict asked for, so most instances never get one.
             table = reflect.instance_dict(instance)
             if dict.__len__(table) or id(table) in held:
@@ -250,6 +251,8 @@ class Instance(Shape):
                 unnamed.difference_update(map(id, attributes.values()), (id(table),))
                 if learn:
                     self._learn(attributes)
+                    if id(table) not in held:
+                        self._unseen_dicts.add(id(instance))
         return named, [each for each in found if id(each) in unnamed] if unnamed else []
 
     def _learn(self, attributes: dict[str, Any]) -> None:
