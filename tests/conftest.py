@@ -1,7 +1,9 @@
+import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.support import needs
 from tests.support.daemon import Command, Daemon
 from tests.support.vm import ListeningVm
 
@@ -45,3 +47,14 @@ def ddms(data_dir):
 @pytest.fixture
 def listening_vm(cleanup):
     return lambda **options: cleanup.enter_context(closing(ListeningVm(**options)))
+
+
+@pytest.fixture
+def small_disk(tmp_path, cleanup):
+    folder = tmp_path / "small"
+    folder.mkdir()
+    mount = [needs.program("mount"), "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
+    if subprocess.run(mount, capture_output=True).returncode:
+        needs.missing("cannot mount a small file system")
+    cleanup.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
+    return folder

@@ -75,7 +75,7 @@ async def gc(service: Service, request: Request) -> Result:
 @_route("POST", "dump")
 async def dump(service: Service, request: Request) -> Result:
     wait = _seconds(request, "wait", math.inf)
-    options = DumpOptions(in_process=_flag(request, "in_process"))
+    options = DumpOptions(gc=_flag(request, "gc", True), in_process=_flag(request, "in_process"))
     target = _text(request, "target")
     begun = await race(lambda: service.dump(target, options), lambda: _client_leaves(request))
     return await service.get_dump(begun.id, wait)

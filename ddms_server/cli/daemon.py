@@ -29,6 +29,7 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
 @click.command()
 @options.data_dir
 @click.option("--detach", is_flag=True, help="Run in the background, logging to DIR/daemon.log.")
+@click.option("--adb", is_flag=True, help="List the debuggable apps of every Android device.")
 @_setting("listen", ADDRESS, "Where agents dial in; port 0 picks a free one.")
 @click.option(
     "--allow",
@@ -53,7 +54,7 @@ def serve(
     The API's token is new at each start, unless DDMS_TOKEN gives one.
 
     \b
-      ddms serve --detach
+      ddms serve --detach --adb
       ddms serve --listen 0.0.0.0:8750 --allow 10.1.0.0/16
     """
     folder = discovery.data_folder(data_dir)

@@ -12,6 +12,7 @@ import click
 
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
+from ddms_server.model.targets import ADB, JDWP
 from ddms_server.model.text import Address, parse_duration, parse_size
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class Where:
     @contextmanager
     def daemon_for(self, target: str) -> Iterator["Client"]:
         """A target that can be dialled needs no running daemon."""
-        if target.startswith("jdwp:"):
+        if target.startswith((ADB, JDWP)):
             with self.any_daemon() as client:
                 yield client
         else:

@@ -9,7 +9,7 @@ from ddms_server.cli.options import Where
 from ddms_server.model.errors import DumpFailed
 from ddms_server.model.targets import describe
 
-TARGETS = "TARGET is an id, a name or a pid from `ddms ps`, or jdwp:HOST:PORT."
+TARGETS = "TARGET is an id, a name or a pid from `ddms ps`; adb:[SERIAL/]NAME; or jdwp:HOST:PORT."
 
 
 @click.command()
@@ -38,12 +38,13 @@ def ps(where: Where, as_json: bool) -> None:
 @options.where
 @options.as_json
 def attach(where: Where, target: str, keep_trying: bool, assume_ddm: bool, as_json: bool) -> None:
-    """Connect to a runtime that listens, and stay connected.
+    """Keep a JVM or an Android app listed, through its restarts.
 
-    The daemon dials again whenever the runtime goes, until `ddms detach`.
+    A JVM stays connected until `ddms detach`. An app's debugger connection is left free.
 
     \b
       ddms attach jdwp:127.0.0.1:5005
+      ddms attach adb:com.example.app
     """
     process = where.daemon().attach(target, assume_ddm=assume_ddm, keep_trying=keep_trying)
     if as_json:
@@ -109,21 +110,25 @@ def gc(where: Where, target: str, as_json: bool) -> None:
     callback=options.output_path,
     help="Also copy it here; - is stdout.",
 )
+@click.option("--gc/--no-gc", default=True, help="Android, JVM: collect first. [default: --gc]")
 @click.option("--in-process", is_flag=True, help="Python: do not fork, which needs less memory.")
 @options.where
 @options.as_json
-def dump(where: Where, target: str, copy: Path | None, in_process: bool, as_json: bool) -> None:
+def dump(
+    where: Where, target: str, copy: Path | None, gc: bool, in_process: bool, as_json: bool
+) -> None:
     """Take a heap dump into the store.
 
     Exits 0 only if the dump is complete and on disk.
 
     \b
-      ddms dump com.example.app -o app.hprof
+      ddms dump adb:com.example.app -o app.hprof
+      ddms dump jdwp:127.0.0.1:5005
     """
     with where.daemon_for(target) as client:
         try:
             with output.dump_progress(f"dumping {target}") as progress:
-                taken = client.dump(target, in_process=in_process, progress=progress)
+                taken = client.dump(target, gc=gc, in_process=in_process, progress=progress)
         except DumpFailed as failure:
             output.stored(failure.dump, as_json)
             raise

@@ -73,10 +73,15 @@ class AsyncClient:
         await _in_thread(self._client.gc, target)
 
     async def dump(
-        self, target: Target, *, in_process: bool = False, progress: Progress | None = None
+        self,
+        target: Target,
+        *,
+        gc: bool = True,
+        in_process: bool = False,
+        progress: Progress | None = None,
     ) -> Dump:
         return await _in_thread(
-            self._client.dump, target, in_process=in_process, progress=_in_loop(progress)
+            self._client.dump, target, gc=gc, in_process=in_process, progress=_in_loop(progress)
         )
 
     async def dumps(self) -> list[Dump]:

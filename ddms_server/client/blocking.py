@@ -25,7 +25,7 @@ POLL = 0.05
 PROGRESS_PAUSE = 0.1
 
 Target = Process | str | int
-"""A process, its id, name or pid, or `jdwp:HOST:PORT`."""
+"""A process, its id, name or pid, `adb:[SERIAL/]NAME_OR_PID`, or `jdwp:HOST:PORT`."""
 Progress = Callable[[Dump], object]
 
 
@@ -77,7 +77,7 @@ class Client:
     def attach(
         self, target: str, *, assume_ddm: bool = False, keep_trying: bool = False
     ) -> Process | None:
-        """Connect to `jdwp:HOST:PORT`, and again whenever it goes, until `detach`.
+        """Keep a `jdwp:` or `adb:` target listed, through its restarts, until `detach`.
 
         With `keep_trying`, a runtime that is not there yet gives None, and no error.
         """
@@ -89,23 +89,36 @@ class Client:
         self._call("POST", "detach", target=_name(target))
 
     def heap(self, target: Target) -> HeapFigures:
-        return HeapFigures.from_json(self._call("POST", "heap", target=_name(target)))
+        return HeapFigures.from_json(
+            self._call("POST", "heap", target=_name(target), timeout=PATIENT)
+        )
 
     def gc(self, target: Target) -> None:
         """Collect garbage, and return when the runtime has done so."""
         self._call("POST", "gc", target=_name(target), timeout=PATIENT)
 
     def dump(
-        self, target: Target, *, in_process: bool = False, progress: Progress | None = None
+        self,
+        target: Target,
+        *,
+        gc: bool = True,
+        in_process: bool = False,
+        progress: Progress | None = None,
     ) -> Dump:
         """Take a dump, and return once it is on disk. Raises `DumpFailed` unless it is complete.
 
         `progress` gets the dump's record about ten times a second, and at the end. A dump that
-        has been asked of the runtime goes on if the caller gives up. `in_process` asks a Python
-        program not to fork.
+        has been asked of the runtime goes on if the caller gives up. With `gc`, Android and the
+        JVM collect first; `in_process` asks a Python program not to fork.
         """
         begun = self._call(
-            "POST", "dump", target=_name(target), wait=0, in_process=in_process, timeout=PATIENT
+            "POST",
+            "dump",
+            target=_name(target),
+            wait=0,
+            gc=gc,
+            in_process=in_process,
+            timeout=PATIENT,
         )
         dump = Dump.from_json(begun)
         while True:

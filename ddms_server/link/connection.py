@@ -25,6 +25,7 @@ from protocol.hprof import Framing
 HANDSHAKE_TIMEOUT = 10.0
 WRITE_TIMEOUT = 10.0
 QUIET = 0.1
+IDLE_POLL = 0.01
 READ_SIZE = 64 << 10
 
 PACKETS_PER_SECOND = 2000
@@ -78,11 +79,6 @@ class Connection:
         self._was_reset = False
         self._before_echo: Chunk | None = None
 
-    @property
-    def is_receiving(self) -> bool:
-        """Whether a dump may be coming in: the reader is anywhere but waiting between packets."""
-        return not self.close_reason and self._idle_since == math.inf
-
     async def handshake(self) -> None:
         """The debugger speaks first, whoever dialled. Raises `Disconnected`."""
         try:
@@ -120,6 +116,11 @@ class Connection:
         self._between_packets.unpark_all()
         for pending in self._pending.values():
             pending.done.set()
+
+    async def wait_until_idle(self) -> None:
+        """Return when closing would cut no dump: the reader waits between packets, or has ended."""
+        while not self.close_reason and self._idle_since == math.inf:
+            await trio.sleep(IDLE_POLL)
 
     async def wait_for_quiet(self) -> None:
         """Return once the peer has had nothing to say for a moment.

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.values import Process
 
+ADB, JDWP = "adb:", "jdwp:"
+
 MOST_NAMED = 8
 LONGEST_NAME = 80
 

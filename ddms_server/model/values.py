@@ -66,6 +66,7 @@ class HeapFigures(Value):
 class DumpOptions:
     """How to take a dump. A runtime ignores what does not apply to it."""
 
+    gc: bool = True
     in_process: bool = False
 
 
@@ -81,6 +82,8 @@ class Dump(Value):
     time: datetime
     seconds: float | None = None
     method: str | None = None
+    device: str | None = None
+    api_level: int | None = None
     format: str | None = None
     announced_bytes: int | None = None
     received_bytes: int = 0

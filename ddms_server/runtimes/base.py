@@ -47,7 +47,9 @@ class Runtime(ABC):
         self.address = address
         self.identity = Identity()
         self.listed = trio.Event()
+        self.is_gone = False
         self.dump_turn = trio.StrictFIFOLock()
+        self.dump_asked_at = 0.0
         self._transfers: list[Transfer] = []
 
     @abstractmethod
@@ -75,14 +77,21 @@ class Runtime(ABC):
         """Take in what has been learnt, and have the runtime listed."""
         known = {k: v[:MAX_NAME] if isinstance(v, str) else v for k, v in known.items() if v}
         before, self.identity = self.identity, replace(self.identity, **known)
-        if self.identity != before or not self.listed.is_set():
+        if not self.is_gone and (self.identity != before or not self.listed.is_set()):
             self.listed.set()
             self.host.observer.identified(self)
 
+    def origin(self, method: str) -> Origin:
+        return Origin(self.identity.name, method, self.identity.pid, self.identity.runtime)
+
+    async def explain_cut(self, cut: str) -> str:
+        """A better reason for a dump that ended early, if the runtime can find one."""
+        return cut
+
     async def begin_dump(self, method: str, announced: int | None) -> Transfer:
         self.identify()
-        who = self.identity
-        origin = Origin(who.name, method, who.pid, who.runtime)
-        transfer = await self.host.intake.begin(origin, announced)
+        waited = trio.current_time() - self.dump_asked_at if self.dump_turn.locked() else 0
+        transfer = await self.host.intake.begin(self.origin(method), announced, waited=waited)
+        transfer.explain_cut = self.explain_cut
         self._transfers = [t for t in self._transfers if not t.has_ended] + [transfer]
         return transfer

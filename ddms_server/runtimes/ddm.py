@@ -38,12 +38,11 @@ class _Next(Generic[T]):
 class DdmSession:
     """The DDM side of one connection: it receives what the VM sends, and makes requests."""
 
-    def __init__(self, runtime: Runtime, connection: Connection, nursery: trio.Nursery) -> None:
+    def __init__(self, runtime: Runtime, connection: Connection) -> None:
         self.has_said_hello = False
         self._runtime = runtime
         self._connection = connection
-        self._nursery = nursery
-        self._wants_outcomes = False
+        self.wants_outcomes = False
         self._has_skipped = False
         self._figures = _Next[HeapFigures]()
         self._transfer = _Next[Transfer]()
@@ -58,7 +57,7 @@ class DdmSession:
             case chunks.AppName(name=name):
                 runtime.identify(name=name)
             case chunks.OwnAgent(runtime=name):
-                self._wants_outcomes = True
+                self.wants_outcomes = True
                 runtime.identity = replace(
                     runtime.identity, runtime=_OWN_RUNTIMES.get(name, "other")
                 )
@@ -78,8 +77,6 @@ class DdmSession:
     async def open_dump(self, announced: int) -> Transfer:
         transfer = await self._runtime.begin_dump("hpds", announced)
         self._transfer = self._transfer.deliver(transfer)
-        if self._wants_outcomes:
-            self._nursery.start_soon(self._tell_outcome, transfer)
         return transfer
 
     async def hello(self) -> None:
@@ -96,10 +93,12 @@ class DdmSession:
             return await race(lambda: self._ask("collections", chunks.CollectRequest()), self._sync)
         raise TimedOut(f"the collection did not end within {COLLECT_TIMEOUT:g} s")
 
-    async def dump(self, options: DumpOptions) -> Transfer:
+    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
         is_python = self._runtime.identity.runtime == "python"
         request = chunks.DumpRequest(1 if options.in_process and is_python else None)
-        return await self._obtain("heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT)
+        transfer = await self._obtain("heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT)
+        task_status.started(transfer)
+        await transfer.wait()
 
     async def _obtain(
         self, what: str, request: chunks.Chunk, wanted: _Next[T], timeout: float
@@ -142,10 +141,10 @@ class DdmSession:
     def _not_supported(self, what: str, request: chunks.Chunk) -> NotSupported:
         advice = ""
         if self._runtime.identity.runtime == "android":
-            advice = ", as Android does from version 12"
+            advice = ", as Android does from version 12; reach the app as adb:NAME"
         return NotSupported(f"{what} are not supported: the runtime ignores {request.tag}{advice}")
 
-    async def _tell_outcome(self, transfer: Transfer) -> None:
+    async def tell_outcome(self, transfer: Transfer) -> None:
         dump = await transfer.wait()
         with suppress(DdmsError):
             await self._connection.tell(chunks.DumpOutcome(dump.state, dump.id, dump.error or ""))

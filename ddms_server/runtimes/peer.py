@@ -9,9 +9,10 @@ import trio
 from ddms_server.link.connection import Connection
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.race import race
-from ddms_server.model.values import DumpOptions, HeapFigures
-from ddms_server.runtimes.base import ANSWER_TIMEOUT, Host, Runtime
+from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures
+from ddms_server.runtimes.base import ANSWER_TIMEOUT, Host, Identity, Runtime
 from ddms_server.runtimes.ddm import DdmSession
+from ddms_server.runtimes.jvm.session import JvmSession
 from ddms_server.store.intake import Transfer
 from protocol import ProtocolError, jdwp
 from protocol.chunks import Chunk
@@ -19,7 +20,6 @@ from protocol.events import Command, Skipped
 
 LIST_ANYWAY_AFTER = 1.0
 KIND_TIMEOUT = 3.0
-IDLE_POLL = 0.01
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ class Peer(Runtime):
         super().__init__(host, address)
         self._connection = Connection(stream, address, stall_timeout=host.stall_timeout)
         self._kind_known = trio.Event()
+        self._jvm: JvmSession | None = None
         if ddm:
             self._it_speaks_ddm()
 
@@ -38,7 +39,7 @@ class Peer(Runtime):
         """Serve the connection and return why it ended. A failed handshake is `Disconnected`."""
         await self._connection.handshake()
         async with trio.open_nursery() as self._nursery:
-            self._ddm = DdmSession(self, self._connection, self._nursery)
+            self._ddm = DdmSession(self, self._connection)
             self._nursery.start_soon(self._find_out)
             self._nursery.start_soon(self._list_anyway)
             reason = await self._connection.run(self)
@@ -47,8 +48,9 @@ class Peer(Runtime):
 
     async def wait_until_idle(self) -> None:
         """Return when closing would cut no dump, asked for or not."""
-        while self.dump_turn.locked() or self._connection.is_receiving:
-            await trio.sleep(IDLE_POLL)
+        async with self.dump_turn:
+            pass
+        await self._connection.wait_until_idle()
 
     def close(self, reason: str) -> None:
         self._connection.close(reason)
@@ -60,44 +62,49 @@ class Peer(Runtime):
         await (await self._session()).collect()
 
     async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
-        transfer = await (await self._session()).dump(options)
-        task_status.started(transfer)
-        await transfer.wait()
+        await (await self._session()).dump(options, task_status)
 
     def on_event(self, event: Chunk | Command | Skipped) -> None:
         if isinstance(event, Command):
             if event.operation == jdwp.EVENT and jdwp.is_suspended_start(event.body):
                 self._nursery.start_soon(self._resume)
+            elif event.operation == jdwp.EVENT and self._jvm:
+                self._jvm.debugger.on_event(event.body)
         elif event.tag is not None:
             self._it_speaks_ddm()
         self._ddm.on_event(event)
 
     async def open_dump(self, announced: int) -> Transfer:
         self._it_speaks_ddm()
-        return await self._ddm.open_dump(announced)
+        transfer = await self._ddm.open_dump(announced)
+        if self._ddm.wants_outcomes:
+            self._nursery.start_soon(self._ddm.tell_outcome, transfer)
+        return transfer
 
     def _it_speaks_ddm(self) -> None:
         self._connection.speaks_ddm = True
         self._kind_known.set()
 
-    async def _session(self) -> DdmSession:
+    async def _session(self) -> DdmSession | JvmSession:
         with trio.move_on_after(KIND_TIMEOUT):
             await self._kind_known.wait()
+        if self._jvm:
+            return self._jvm
         if self._connection.speaks_ddm:
             return self._ddm
-        if self.identity.runtime == "jvm":
-            raise NotSupported(f"not supported: {self.identity.vm} does not speak DDM")
         raise NotSupported(
             "the peer has not shown that it speaks DDM, which can crash other VMs. If you know "
             "that it does, use `ddms serve --assume-ddm` or `ddms attach --assume-ddm`"
         )
 
     async def _find_out(self) -> None:
-        with suppress(DdmsError):  # the connection has ended, and `run` says why
+        with suppress(DdmsError):  # the next request will meet the same failure, and report it
             await self._connection.wait_for_quiet()
             if not self._kind_known.is_set():
                 await race(self._kind_known.wait, self._ask_version)
-            if self._connection.speaks_ddm:
+            if self._jvm:
+                await self._jvm.introduce()
+            elif self._connection.speaks_ddm:
                 await self._connection.wait_for_quiet()
                 await self._ddm.hello()
             self.identify()
@@ -116,8 +123,9 @@ class Peer(Runtime):
         if vm.name == "Dalvik":
             self._it_speaks_ddm()
         else:
+            self.identity = Identity(runtime="jvm", vm=f"{vm.name} {vm.version}"[:MAX_NAME])
+            self._jvm = JvmSession(self, self._connection, self._nursery)
             self._kind_known.set()
-            self.identify(runtime="jvm", name=vm.name, vm=f"{vm.name} {vm.version}")
 
     async def _list_anyway(self) -> None:
         await trio.sleep(LIST_ANYWAY_AFTER)

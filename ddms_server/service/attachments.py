@@ -9,24 +9,27 @@ import trio
 from ddms_server.link import sockets
 from ddms_server.model.errors import Disconnected, InvalidRequest
 from ddms_server.model.race import race
+from ddms_server.model.targets import JDWP
 from ddms_server.model.text import Address
 from ddms_server.runtimes.base import Host
 from ddms_server.runtimes.peer import Peer
 
-PREFIX = "jdwp:"
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 10.0
+# After a debugger leaves, a JVM takes a moment to listen again.
+DIAL_PAUSES = (0, 0.1, 0.2, 0.4)
+LONGEST_RETRY = 1.0
 
 log = logging.getLogger(__name__)
 
 
 def address_of(target: str) -> Address:
     try:
-        if target.startswith(PREFIX):
-            return Address.parse(target.removeprefix(PREFIX))
+        if target.startswith(JDWP):
+            return Address.parse(target.removeprefix(JDWP))
     except InvalidRequest:
         pass
-    raise InvalidRequest(f"{target!r} is not a target such as jdwp:127.0.0.1:5005")
+    raise InvalidRequest(f"{target!r} is not a target such as jdwp:127.0.0.1:5005 or adb:NAME")
 
 
 class _Attachment:
@@ -58,7 +61,7 @@ class Attachments:
         self._attachments: dict[Address, _Attachment] = {}
 
     def targets(self) -> list[str]:
-        return [f"{PREFIX}{each.address}" for each in self._attachments.values() if each.kept]
+        return [f"{JDWP}{each.address}" for each in self._attachments.values() if each.kept]
 
     async def attach(self, address: Address, *, ddm: bool, keep_trying: bool) -> Peer | None:
         """Stay connected until `detach`. With `keep_trying`, None means "not there yet"."""
@@ -86,10 +89,14 @@ class Attachments:
         """The peer at `address`, dialled now if need be. Raises `Disconnected`."""
         attachment = self._get(address, ddm=False)
         attachment.users += 1
+        began = trio.current_time()
         try:
-            if attachment.peer is None:
-                attachment.hurry.set()
-                await attachment.attempt_ended.wait()
+            for pause in DIAL_PAUSES:
+                if attachment.peer is None and trio.current_time() - began < LONGEST_RETRY:
+                    await trio.sleep(pause)
+                    if attachment.peer is None:
+                        attachment.hurry.set()
+                        await attachment.attempt_ended.wait()
             if attachment.peer is None:
                 raise Disconnected(attachment.failure)
             yield attachment.peer
@@ -141,7 +148,7 @@ class Attachments:
             self._end_attempt(attachment, peer)
             await trio.sleep_forever()
 
-        target = f"{PREFIX}{attachment.address}"
+        target = f"{JDWP}{attachment.address}"
         async with await sockets.dial(attachment.address) as stream:
             peer = Peer(self._host, stream, target, ddm=attachment.ddm)
             reason = await race(lambda: self._serve(peer), offer_when_listed)

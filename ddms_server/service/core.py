@@ -14,6 +14,7 @@ import outcome
 import trio
 
 from ddms_server.model.errors import Busy, DaemonUnavailable, Disconnected, NotFound
+from ddms_server.model.targets import ADB, JDWP
 from ddms_server.model.text import format_size
 from ddms_server.model.values import (
     Dump,
@@ -24,9 +25,11 @@ from ddms_server.model.values import (
     Verification,
     now,
 )
+from ddms_server.runtimes.android.lookup import AdbTarget
 from ddms_server.runtimes.base import FIRST_PASS_TIMEOUT, Host, Runtime
 from ddms_server.runtimes.peer import Peer
-from ddms_server.service.attachments import PREFIX, Attachments, address_of
+from ddms_server.service.androids import Androids
+from ddms_server.service.attachments import Attachments, address_of
 from ddms_server.service.events import Events
 from ddms_server.service.registry import Registry
 from ddms_server.service.settings import Settings
@@ -41,10 +44,19 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    """All work on runtimes happens in `nursery`, so no caller's cancellation can reach it."""
+    """Connections live in `nursery` and requests in `requests`, where no caller can cancel them.
+
+    Cancel `requests` first: a request needs its connection to tidy up after itself.
+    """
 
     def __init__(
-        self, settings: Settings, store: Store, nursery: trio.Nursery, api: str, listen: str | None
+        self,
+        settings: Settings,
+        store: Store,
+        nursery: trio.Nursery,
+        requests: trio.Nursery,
+        api: str,
+        listen: str | None,
     ) -> None:
         self.settings = settings
         self.counters = Counter(dict.fromkeys(COUNTERS, 0))
@@ -55,11 +67,12 @@ class Service:
         self._started = now()
         self._version = version("ddms-server")
         self._store = store
-        self._nursery = nursery
+        self._requests = requests
         self._registry = Registry(self.events)
         self._intake = Intake(store, settings.max_dump, self._on_dump)
         self._host = Host(self._intake, self._registry, self.counters, settings.stall_timeout)
         self._attachments = Attachments(self._host, nursery, self._serve)
+        self._androids = Androids(self._host, self._registry, nursery, settings.adb)
         self._dump_requests = 0
         nursery.start_soon(self._report_progress)
 
@@ -77,7 +90,7 @@ class Service:
             data_dir=str(self.settings.data_dir),
             processes=len(self.processes()),
             receiving=self.dumps_under_way,
-            attached=self._attachments.targets(),
+            attached=self._attachments.targets() + self._androids.targets(),
             counters=dict(self.counters),
         )
 
@@ -88,21 +101,24 @@ class Service:
         await self._serve(Peer(self._host, stream, address, ddm=self.settings.assume_ddm))
 
     async def attach(self, target: str, *, ddm: bool, keep_trying: bool) -> Process | None:
-        peer = await self._attachments.attach(address_of(target), ddm=ddm, keep_trying=keep_trying)
-        return self._registry.process_of(peer) if peer else None
+        runtime: Runtime | None
+        if target.startswith(ADB):
+            runtime = await self._androids.attach(AdbTarget.parse(target), keep_trying)
+        else:
+            address = address_of(target)
+            runtime = await self._attachments.attach(address, ddm=ddm, keep_trying=keep_trying)
+        return self._registry.process_of(runtime) if runtime else None
 
     def detach(self, target: str) -> None:
-        dialled = target.startswith(PREFIX)
         try:
-            runtime = self._registry.find(f"{PREFIX}{address_of(target)}" if dialled else target)
+            runtime = self._registry.find(target)
         except NotFound:
-            if dialled and self._attachments.detach(address_of(target)):
+            if self._stop_dialling(target):
                 return
             raise
         if runtime.is_dumping:
             raise Busy(f"{target!r} is busy with a dump; detach when that has ended")
-        if runtime.address.startswith(PREFIX):
-            self._attachments.detach(address_of(runtime.address))
+        self._stop_dialling(runtime.address)
         runtime.close("it was detached")
 
     async def heap(self, target: str) -> HeapFigures:
@@ -115,7 +131,7 @@ class Service:
         """Return once the dump has begun. Cancelling withdraws it only while it awaits its turn."""
         queued = trio.CancelScope()
         try:
-            start = partial(self._nursery.start, self._dump, target, options, queued)
+            start = partial(self._requests.start, self._dump, target, options, queued)
             transfer: Transfer = await self._apart(start)
         finally:
             queued.cancel()
@@ -150,6 +166,11 @@ class Service:
         self.events.publish("dump.removed", dump.to_json())
         return dump
 
+    def _stop_dialling(self, target: str) -> bool:
+        if target.startswith(ADB):
+            return self._androids.detach(AdbTarget.parse(target))
+        return target.startswith(JDWP) and self._attachments.detach(address_of(target))
+
     async def _serve(self, peer: Peer) -> str:
         reason = "the daemon closed the connection"
         try:
@@ -166,9 +187,12 @@ class Service:
     @asynccontextmanager
     async def _reach(self, target: str) -> AsyncIterator[Runtime]:
         self._refuse_if_stopping()
-        if target.startswith(PREFIX):
+        if target.startswith(JDWP):
             async with self._attachments.connected(address_of(target)) as peer:
                 yield peer
+        elif target.startswith(ADB):
+            async with self._androids.reach(AdbTarget.parse(target)) as app:
+                yield app
         else:
             yield self._registry.find(target)
 
@@ -195,6 +219,7 @@ class Service:
                 if queued.cancelled_caught:
                     raise Busy(f"{target!r} is still busy with an earlier dump")
                 try:
+                    runtime.dump_asked_at = trio.current_time()
                     await runtime.dump(options, task_status)
                 finally:
                     runtime.dump_turn.release()
@@ -215,7 +240,7 @@ class Service:
                 done.set()
 
         self._refuse_if_stopping()
-        self._nursery.start_soon(run)
+        self._requests.start_soon(run)
         await done.wait()
         return result.unwrap()
 

@@ -79,15 +79,22 @@ async def _running(
         # The API outlives the work, so that clients hear how their dumps ended.
         async with trio.open_nursery() as http:
             async with trio.open_nursery() as work:
-                service = Service(
-                    settings, store, work, contact.api, str(agents) if agents else None
-                )
-                http.start_soon(api, service, listener, contact.token)
-                if doorway:
-                    work.start_soon(doorway.serve, service, work)
-                yield service, contact
-                service.stopping.set()
-                cut_short = service.dumps_under_way
+                async with trio.open_nursery() as requests:
+                    service = Service(
+                        settings,
+                        store,
+                        work,
+                        requests,
+                        contact.api,
+                        str(agents) if agents else None,
+                    )
+                    http.start_soon(api, service, listener, contact.token)
+                    if doorway:
+                        work.start_soon(doorway.serve, service, work)
+                    yield service, contact
+                    service.stopping.set()
+                    cut_short = announce and service.dumps_under_way
+                    requests.cancel_scope.cancel()
                 work.cancel_scope.cancel()
             service.events.close()
             await trio.sleep(LAST_ANSWERS if cut_short else 0.01)

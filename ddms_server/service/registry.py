@@ -42,13 +42,14 @@ class Registry:
         self._processes[runtime], self._runtimes[process_id] = process, runtime
         self._events.publish("process.changed" if before else "process.added", process.to_json())
         if not before:
-            log.info("%s connected from %s", describe([process]), process.address)
+            log.info("%s is at %s", describe([process]), process.address)
 
     def measured(self, runtime: Runtime, figures: HeapFigures) -> None:
         if process := self._processes.get(runtime):
             self._events.publish("heap", {"process_id": process.id, **figures.to_json()})
 
     def remove(self, runtime: Runtime, reason: str) -> None:
+        runtime.is_gone = True
         process = self._processes.pop(runtime, None)
         log.info("%s ended: %s", describe([process]) if process else runtime.address, reason)
         if process:

@@ -15,6 +15,7 @@ class Settings:
     api: Address = Address("127.0.0.1", 8751)  # noqa: RUF009
     api_host: tuple[str, ...] = ()
     token: str | None = field(default=None, repr=False)
+    adb: bool = False
     assume_ddm: bool = False
     max_dump: int = 64 << 30
     max_connections: int = 4096

@@ -28,6 +28,8 @@ CREATE TABLE dumps (
     time TEXT NOT NULL,
     seconds REAL,
     method TEXT,
+    device TEXT,
+    api_level INTEGER,
     format TEXT,
     announced_bytes INTEGER,
     received_bytes INTEGER NOT NULL,

@@ -33,10 +33,10 @@ class Incoming:
     are dropped, and `finish` reports it in the dump's state.
     """
 
-    def __init__(self, folder: Folder, dump: Dump, limit: int | None) -> None:
+    def __init__(self, folder: Folder, dump: Dump, limit: int | None, waited: float) -> None:
         self._folder = folder
         self._dump = dump
-        self._began = time.monotonic()
+        self._began = time.monotonic() - waited
         self._checksum = Checksum()
         self._written = 0
         self._handed_to_disk = 0
@@ -56,6 +56,10 @@ class Incoming:
         if dump.state == "receiving":
             return replace(dump, received_bytes=self._written, path=self._path)
         return dump
+
+    def announce(self, size: int) -> None:
+        """Correct the announced size, for a source that was still growing."""
+        self._dump = replace(self._dump, announced_bytes=size)
 
     def write(self, data: bytes | memoryview) -> None:
         if self._file is None or self._failure:

@@ -1,6 +1,6 @@
 """Dumps in flight, as trio tasks see them."""
 
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from typing import TypeVar
 
 import trio
@@ -14,6 +14,7 @@ from protocol.hprof import Framing
 # Apart from trio's shared pool, and wide enough that a dump's start need not queue behind syncs.
 THREADS = 64
 BATCH_BYTES = 1 << 20
+EXPLAIN_TIMEOUT = 2.0
 
 T = TypeVar("T")
 
@@ -23,6 +24,8 @@ class Transfer:
 
     def __init__(self, intake: "Intake", incoming: Incoming) -> None:
         self.write = incoming.write
+        self.announce = incoming.announce
+        self.explain_cut: Callable[[str], Awaitable[str]] | None = None
         self._intake = intake
         self._incoming = incoming
         self._result: Dump | None = None
@@ -44,6 +47,9 @@ class Transfer:
         """Runs to its end even if the caller is cancelled."""
         intake = self._intake
         try:
+            if cut and self.explain_cut:
+                with trio.move_on_after(EXPLAIN_TIMEOUT, shield=True):
+                    cut = await self.explain_cut(cut)
             self._result = await intake.blocking(intake.store.finish, self._incoming, framing, cut)
         finally:
             del intake.in_flight[self.dump.id]
@@ -51,7 +57,11 @@ class Transfer:
         intake.on_change(self._result)
         return self._result
 
-    async def fill_from(self, pieces: AsyncIterable[bytes]) -> Dump:
+    async def fill_from(
+        self,
+        pieces: AsyncIterable[bytes],
+        before_publishing: Callable[[], Awaitable[None]] | None = None,
+    ) -> Dump:
         """Write all of `pieces` and finish. A `DdmsError` from them is the dump's reason."""
         framing, batch = Framing(), bytearray()
         cut = None
@@ -78,6 +88,8 @@ class Transfer:
             announced = self.dump.announced_bytes
             if not cut and announced not in (None, framing.size):
                 cut = f"{announced} bytes were announced, and {framing.size} came"
+            if before_publishing:
+                await before_publishing()
             await self.finish(framing, cut)
         return self.dump
 
@@ -93,10 +105,12 @@ class Intake:
         self._threads = trio.CapacityLimiter(THREADS)
 
     async def begin(
-        self, origin: Origin, announced: int | None, *, limited: bool = True
+        self, origin: Origin, announced: int | None, *, limited: bool = True, waited: float = 0
     ) -> Transfer:
         limit = self._limit if limited else None
-        transfer = Transfer(self, await self.blocking(self.store.begin, origin, announced, limit))
+        transfer = Transfer(
+            self, await self.blocking(self.store.begin, origin, announced, limit, waited)
+        )
         self.in_flight[transfer.dump.id] = transfer
         if transfer.dump.state == "receiving":
             self.on_change(transfer.dump)

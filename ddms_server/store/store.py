@@ -26,6 +26,8 @@ class Origin:
     method: str
     pid: int | None = None
     runtime: RuntimeKind = "other"
+    device: str | None = None
+    api_level: int | None = None
 
 
 class Store:
@@ -45,8 +47,13 @@ class Store:
     def close(self) -> None:
         self._catalog.close()
 
-    def begin(self, origin: Origin, announced: int | None, limit: int | None = None) -> Incoming:
-        """Make room for a dump. It may be `refused` from the start; `finish` it either way."""
+    def begin(
+        self, origin: Origin, announced: int | None, limit: int | None = None, waited: float = 0
+    ) -> Incoming:
+        """Make room for a dump. It may be `refused` from the start; `finish` it either way.
+
+        `waited` is the seconds since it was asked for.
+        """
         dump = Dump(
             id=self._new_id(),
             state="receiving",
@@ -55,7 +62,7 @@ class Store:
             **vars(replace(origin, process=origin.process[:MAX_NAME])),
         )
         self._catalog.adjust_reserve()
-        incoming = self._incoming[dump.id] = Incoming(self._folder, dump, limit)
+        incoming = self._incoming[dump.id] = Incoming(self._folder, dump, limit, waited)
         self._record(incoming.dump)
         return incoming
 

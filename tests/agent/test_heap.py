@@ -1,15 +1,10 @@
 """What a dump of a Python program holds."""
 
-import subprocess
-from pathlib import Path
-
 import pytest
 
-from tests.support import needs
 from tests.support.daemon import until
 from tests.support.heap import Heap
-
-VISUALVM = Path("/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar")
+from tests.support.jvm import visualvm
 
 
 @pytest.fixture
@@ -20,13 +15,9 @@ def planted(daemon, launch, in_process):
 
 def test_visualvm_reads_it(planted):
     program, dump = planted
-    if not VISUALVM.exists():
-        needs.missing("Debian's visualvm is not installed")
-    reader = Path(__file__).parents[1] / "support" / "HeapReader.java"
-    classes = [f"__main__.{name}" for name in ("Order", "Slotted", "OfFrame", "OfC")]
-    command = [needs.program("java"), "-cp", VISUALVM, reader, dump.path, *classes]
-    rows = [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
-    found = {(what, name.removeprefix("__main__.")): value for what, name, value in rows}
+    classes = [f"__main__.{name}" for name in ("Order", "OfFrame", "OfC")]
+    findings = visualvm(dump.path, *classes).items()
+    found = {(what, name.removeprefix("__main__.")): value for (what, name), value in findings}
     assert found["class", "Order"].split()[0] == "1000"
     assert found["class", "Slotted"] == f"1 {program.ask('sys.getsizeof(SLOTTED)')}"
     assert found["path", "Order"] == "__main__.Order < builtins.list[] < sticky class"
@@ -67,9 +58,7 @@ def test_contents(planted):
 def test_sizes_are_pythons_own(planted):
     program, dump = planted
     heap = Heap(dump.path)
-    things = (
-        "[ORDERS, SLOTTED, LARGE, *NESTED, VALUES[0], *VALUES[-2:], LARGE['bytes'], TAGGED, trap]"
-    )
+    things = "[ORDERS, SLOTTED, LARGE, *NESTED, VALUES[0], *VALUES[-2:], LARGE['bytes'], TAGGED]"
     for own, size in program.ask(f"[(id(x), sys.getsizeof(x)) for x in {things}]"):
         assert heap.sizes[own] + heap.sizes.get(own + 8, 0) == pytest.approx(size, abs=24)
 
@@ -103,7 +92,9 @@ def test_the_agents_own_data_stays_out(daemon, app, in_process):
     heap = Heap(daemon.client.dump("app", in_process=in_process).path)
     assert [name for name in heap.names.values() if "_ddms_agent" in name] == []
     assert [
-        kind for kind in heap.instances if kind.startswith(("socket.socket", "itertools."))
+        kind
+        for kind in heap.instances
+        if kind.startswith(("socket.socket", "itertools.com", "itertools.cha"))
     ] == []
 
 

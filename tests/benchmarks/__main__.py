@@ -6,9 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import daemon, python
+from tests.benchmarks import daemon, python, runtimes
 
-BENCHMARKS = {each.__name__: each for module in (daemon, python) for each in module.BENCHMARKS}
+BENCHMARKS = {
+    each.__name__: each for module in (daemon, python, runtimes) for each in module.BENCHMARKS
+}
 
 
 def main(names):

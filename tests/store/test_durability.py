@@ -135,17 +135,6 @@ def test_the_order_as_the_kernel_sees_it(serve, tmp_path):
     assert re.search(order, (tmp_path / "trace").read_text(), re.DOTALL)
 
 
-@pytest.fixture
-def small_disk(tmp_path, cleanup):
-    folder = tmp_path / "small"
-    folder.mkdir()
-    mount = [needs.program("mount"), "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
-    if subprocess.run(mount, capture_output=True).returncode:
-        needs.missing("cannot mount a small file system")
-    cleanup.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
-    return folder
-
-
 def test_a_really_full_disk(small_disk, serve):
     daemon = serve(folder=small_disk)
     daemon.vm().dump = wire.hprof(5000, 4096)

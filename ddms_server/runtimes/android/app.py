@@ -1,0 +1,162 @@
+"""One app process. Its debugger connection is taken for a request, and given back after it."""
+
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from dataclasses import replace
+from typing import NoReturn, TypeVar
+
+import trio
+
+from ddms_server.link.connection import Connection
+from ddms_server.link.device import Device
+from ddms_server.model.errors import Busy, DdmsError, Disconnected, NotSupported, RuntimeFailed
+from ddms_server.model.race import race
+from ddms_server.model.values import DumpOptions, HeapFigures
+from ddms_server.runtimes.android import scratch, shell
+from ddms_server.runtimes.android.lookup import USABLE, AdbTarget
+from ddms_server.runtimes.base import ANSWER_TIMEOUT, Host, Identity, Runtime
+from ddms_server.runtimes.ddm import DdmSession
+from ddms_server.store.intake import Transfer
+from ddms_server.store.store import Origin
+
+LAST_WITH_HPDS = 30
+HANDSHAKE_TIMEOUT = 2.0  # from Android 9, an app that has a debugger leaves the next one waiting
+HANDOVER_PAUSES = (0, 0.1, 0.3)  # our last connection may still be closing
+NEWS_DELAY = 0.3  # for adb to notice that an app or a device has gone
+
+T = TypeVar("T")
+
+
+class DebuggerTaken(Busy):
+    pass
+
+
+class App(Runtime):
+    def __init__(self, host: Host, device: Device, pid: int, name: str) -> None:
+        super().__init__(host, str(AdbTarget(device.serial, str(pid))))
+        self.device, self.pid = device, pid
+        vm = f"Android API {device.api_level}"
+        self.identity = Identity(name=name, pid=pid, runtime="android", vm=vm)
+        self._debugger_turn = trio.StrictFIFOLock()
+
+    def close(self, reason: str) -> None:
+        """Nothing is held between requests."""
+
+    async def heap(self) -> HeapFigures:
+        async with self._explained():
+            if self.device.api_level <= LAST_WITH_HPDS:
+                with suppress(DebuggerTaken, NotSupported):
+                    return await self._with_ddm(lambda ddm: ddm.heap())
+            return await shell.meminfo(self.device, self.pid)
+
+    async def collect(self) -> None:
+        async with self._explained():
+            try:
+                await self._with_ddm(lambda ddm: ddm.collect())
+            except DebuggerTaken:
+                if self.device.api_level < shell.MEMINFO_COLLECTS_FROM:
+                    raise
+                await shell.meminfo(self.device, self.pid)
+
+    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
+        async def by_hpds(ddm: DdmSession) -> None:
+            if options.gc:
+                await ddm.collect()
+            await ddm.dump(options, task_status)
+
+        async with self._explained():
+            if self.device.api_level <= LAST_WITH_HPDS:
+                with suppress(DebuggerTaken, NotSupported):
+                    return await self._with_ddm(by_hpds)
+            return await self._dump_by_am(options, task_status)
+
+    def origin(self, method: str) -> Origin:
+        device = self.device
+        return replace(super().origin(method), device=device.serial, api_level=device.api_level)
+
+    async def explain_cut(self, cut: str) -> str:
+        return await self._departure() or cut
+
+    async def _dump_by_am(
+        self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]
+    ) -> None:
+        async with AsyncExitStack() as on_device:
+            path = await on_device.enter_async_context(scratch.scratch_file(self.device))
+            file = shell.DumpFile(self.device, path, self.host.stall_timeout)
+            await race(
+                lambda: file.make(self.pid, self.identity.name, options.gc), self._until_gone
+            )
+            transfer = await self.begin_dump("am dumpheap", file.size)
+            task_status.started(transfer)
+            async with aclosing(file.pieces(transfer)) as pieces:
+                await transfer.fill_from(pieces, before_publishing=on_device.aclose)
+
+    async def _with_ddm(self, work: Callable[[DdmSession], Awaitable[T]]) -> T:
+        with trio.move_on_after(ANSWER_TIMEOUT) as waiting:
+            await self._debugger_turn.acquire()
+        if waiting.cancelled_caught:
+            raise Busy(f"{self.identity.name} is busy with a dump or a collection")
+        try:
+            for pause in HANDOVER_PAUSES:
+                await trio.sleep(pause)
+                async with self.device.open(f"jdwp:{self.pid}") as channel:
+                    stall = self.host.stall_timeout
+                    connection = Connection(channel.stream, self.address, stall_timeout=stall)
+                    with trio.move_on_after(HANDSHAKE_TIMEOUT) as waiting:
+                        try:
+                            await connection.handshake()
+                        except Disconnected:
+                            continue
+                    if waiting.cancelled_caught:
+                        break
+                    return await self._converse(connection, work)
+            raise DebuggerTaken(f"a debugger holds {self.identity.name}; close it, and try again")
+        finally:
+            self._debugger_turn.release()
+
+    async def _converse(
+        self, connection: Connection, work: Callable[[DdmSession], Awaitable[T]]
+    ) -> T:
+        connection.speaks_ddm = True  # so says adb; asking would load the JDWP agent for good
+        ddm = DdmSession(self, connection)
+
+        async def read() -> T:
+            await connection.run(ddm)
+            await trio.sleep_forever()
+
+        async def work_and_finish() -> T:
+            result = await work(ddm)
+            await connection.wait_until_idle()
+            return result
+
+        return await race(read, work_and_finish)
+
+    async def _until_gone(self) -> NoReturn:
+        """If the app dies, `am` waits for ever."""
+        async with self.device.track_debuggable() as tracker:
+            while self.pid in await tracker.next():
+                await tracker.changes_within(math.inf)
+        raise Disconnected("the app has gone")
+
+    @asynccontextmanager
+    async def _explained(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except (Disconnected, RuntimeFailed, DebuggerTaken) as error:
+            if departure := await self._departure():
+                raise Disconnected(departure) from error
+            raise
+
+    async def _departure(self) -> str | None:
+        """Every stream just ends when an app or a device goes; this says which it was."""
+        await trio.sleep(NEWS_DELAY)
+        serial = self.device.serial
+        try:
+            if (await self.device.server.devices(start=False)).get(serial) != USABLE:
+                return f"the device {serial} was disconnected"
+            if self.pid not in await self.device.debuggable():
+                return f"the app {self.identity.name} (pid {self.pid}) exited or was killed"
+        except DdmsError as error:
+            return f"the device {serial} can no longer be reached: {error}"
+        return None

@@ -1,0 +1,128 @@
+"""Dumps and figures through the device's shell, which needs no debugger connection."""
+
+import math
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+import trio
+
+from ddms_server.link.device import Device
+from ddms_server.model.errors import RuntimeFailed, TimedOut
+from ddms_server.model.text import format_size
+from ddms_server.model.values import HeapFigures, now
+from ddms_server.runtimes.android import scratch
+from ddms_server.runtimes.android.lookup import not_debuggable
+from ddms_server.runtimes.base import FIRST_PASS_TIMEOUT
+from ddms_server.store.intake import Transfer
+from protocol.hprof import Framing
+
+MEMINFO_COLLECTS_FROM = 26
+AM_COLLECTS_FROM = 28
+AM_WAITS_FROM = 29
+
+MEMINFO_TIMEOUT = 30.0
+POLL = 0.1
+STEADY_POLLS = 3
+
+# A write that fails at once leaves the same empty file as a slow first pass. If it stays empty
+# for this long with so little room, the disk is taken to be the cause.
+EMPTY_TOO_LONG = 10.0
+LITTLE_ROOM = 64 << 20
+NO_ROOM = 1 << 20
+
+_FAILURES = ("Error", "Exception", "Unknown process", "Process disappeared", "HEAP DUMP FAILED")
+
+
+async def meminfo(device: Device, pid: int) -> HeapFigures:
+    """It makes the app collect and walk its heap, so it is not for frequent use."""
+    report = await device.shell(
+        "dumpsys", "meminfo", "--checkin", str(pid), timeout=MEMINFO_TIMEOUT
+    )
+    for row in (line.split(",") for line in report.splitlines()):
+        if len(row) > 8 and row[1] == str(pid) and row[4].isdecimal() and row[8].isdecimal():
+            size, allocated = int(row[4]) * 1024, int(row[8]) * 1024
+            return HeapFigures(
+                time=now(), max_bytes=None, size_bytes=size, allocated_bytes=allocated, objects=None
+            )
+    raise RuntimeFailed("the app did not answer `dumpsys meminfo`; it may be stopped in a debugger")
+
+
+class DumpFile:
+    """One run of `am dumpheap`. Its exit status proves nothing, so the file is the witness."""
+
+    def __init__(self, device: Device, path: str, stall_timeout: float) -> None:
+        self.size = 0
+        self._device = device
+        self._path = path
+        self._stall_timeout = stall_timeout
+
+    async def make(self, pid: int, name: str, gc: bool) -> None:
+        """Return when the app seems to have finished; `pieces` finds out for sure."""
+        device = self._device
+        await self._check_room(NO_ROOM)
+        if gc and MEMINFO_COLLECTS_FROM <= device.api_level < AM_COLLECTS_FROM:
+            await meminfo(device, pid)
+        options = ["-g"] * (gc and device.api_level >= AM_COLLECTS_FROM)
+        with trio.move_on_after(FIRST_PASS_TIMEOUT):
+            said = await device.shell(
+                "am", "dumpheap", *options, str(pid), self._path, timeout=math.inf
+            )
+            if "not debuggable" in said:
+                raise not_debuggable(name)
+            if failures := [x for x in said.splitlines() if any(word in x for word in _FAILURES)]:
+                raise RuntimeFailed(f"`am dumpheap` failed: {' '.join(failures[:2])}")
+            if device.api_level < AM_WAITS_FROM:
+                return await self._wait_for_more()
+            self.size = await device.size_of(self._path)
+            if not self.size:
+                raise self._disk_full()
+            return None
+        raise TimedOut(
+            f"{name} wrote no dump within {FIRST_PASS_TIMEOUT:g} s; its main thread may be stuck"
+        )
+
+    async def pieces(self, transfer: Transfer) -> AsyncGenerator[bytes]:
+        """A steady size may only have been a pause, so go on until the records say it is whole."""
+        framing = Framing()
+        while True:
+            known = framing.size
+            async with aclosing(self._device.pull(self._path, self._stall_timeout)) as pulled:
+                async for piece in pulled:
+                    fresh, known = piece[known:], max(known - len(piece), 0)
+                    framing.feed(fresh)
+                    yield fresh
+            if not framing.is_hprof:
+                raise RuntimeFailed("what `am dumpheap` wrote is not HPROF")
+            if not framing.flaw or self._device.api_level >= AM_WAITS_FROM:
+                transfer.announce(max(self.size, framing.size))
+                return
+            self.size = framing.size
+            with trio.move_on_after(self._stall_timeout) as stall:
+                await self._wait_for_more()
+            if stall.cancelled_caught:
+                raise TimedOut(f"the app stalled: it wrote nothing for {self._stall_timeout:g} s")
+            transfer.announce(self.size)
+
+    async def _wait_for_more(self) -> None:
+        """Until the file has grown, and then kept its size for a moment."""
+        before, steady, empty_since = self.size, 0, trio.current_time()
+        while self.size == before or steady < STEADY_POLLS:
+            await trio.sleep(POLL)
+            size = await self._device.size_of(self._path)
+            if size < self.size:  # the app empties the file when a write fails
+                raise self._disk_full()
+            if not size and trio.current_time() - empty_since > EMPTY_TOO_LONG:
+                await self._check_room(LITTLE_ROOM)
+                empty_since = trio.current_time()
+            steady, self.size = steady + 1 if size == self.size else 0, size
+
+    async def _check_room(self, least: int) -> None:
+        free = await scratch.free_bytes(self._device)
+        if free is not None and free < least:
+            raise self._disk_full(f", with {format_size(free)} free")
+
+    def _disk_full(self, figure: str = "") -> RuntimeFailed:
+        return RuntimeFailed(
+            f"the app could not write its dump: the disk of {self._device.serial} is full{figure}; "
+            f"make room for the whole dump in {scratch.FOLDER}"
+        )

@@ -1,0 +1,165 @@
+"""Calling Java methods on a thread that an event has stopped.
+
+A method is written as the JVM writes it: `java/io/File.length()J`.
+"""
+
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import trio
+
+from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed
+from ddms_server.runtimes.base import ANSWER_TIMEOUT
+from ddms_server.runtimes.jvm.debugger import Collected, Debugger
+from protocol import jvm
+
+PIN_TRIES = 50
+
+T = TypeVar("T")
+
+_METHOD = re.compile(r"(?P<owner>[\w/$]+)\.(?P<member>[\w<>]+\((?P<parameters>.*)\).+)")
+_PARAMETER = re.compile(r"\[*(?:L[^;]+;|.)")
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A Java object, pinned until its `Calls` ends."""
+
+    id: int
+
+
+class Thrown(RuntimeFailed):
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(f"the JVM threw {kind}: {message}")
+        self.kind = kind
+
+
+class Calls:
+    """Objects that are made or returned inside `async with` stay alive until its end."""
+
+    def __init__(self, debugger: Debugger, thread: int) -> None:
+        self.debugger = debugger
+        self.thread = thread
+        self._pinned: list[int] = []
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with trio.move_on_after(ANSWER_TIMEOUT, shield=True), suppress(DdmsError):
+            while self._pinned:  # else they would be roots in every later dump
+                await self.debugger.ask(jvm.UNPIN, self._pinned.pop())
+
+    async def static(self, method: str, *arguments: object) -> Any:
+        """A static method, or a constructor by the name `<init>`."""
+        command = jvm.NEW_INSTANCE if ".<init>(" in method else jvm.INVOKE_STATIC
+        owner, member, values = await self._prepare(method, arguments)
+        return await self._invoke(command, owner, self.thread, member, values)
+
+    async def on(
+        self, target: Ref, method: str, *arguments: object, timeout: float = ANSWER_TIMEOUT
+    ) -> Any:
+        owner, member, values = await self._prepare(method, arguments)
+        where = (target.id, self.thread, owner, member)
+        return await self._invoke(jvm.INVOKE, *where, values, timeout=timeout)
+
+    async def array(self, kind: str, length: int) -> Ref:
+        array_type = await self.type_id(kind)
+        return await self._make(jvm.NEW_ARRAY, array_type, length)
+
+    async def class_object(self, name: str) -> Ref:
+        for_name = "java/lang/Class.forName(Ljava/lang/String;)Ljava/lang/Class;"
+        found: Ref = await self.static(for_name, name.replace("/", "."))
+        return found
+
+    async def type_id(self, name: str) -> int:
+        classes = self.debugger.classes
+        if name not in classes:
+            signature = name if name.startswith("[") else f"L{name};"
+            loaded = await self.debugger.ask(jvm.CLASSES_BY_SIGNATURE, signature)
+            if loaded and (loaded[0].status & jvm.CLASS_INITIALIZED or name.startswith("[")):
+                classes[name] = loaded[0].id
+            else:
+                class_object = await self.class_object(name)
+                classes[name] = await self.debugger.ask(jvm.REFLECTED_TYPE, class_object.id)
+        return classes[name]
+
+    async def _prepare(
+        self, method: str, arguments: tuple[object, ...]
+    ) -> tuple[int, int, list[Any]]:
+        parts = _METHOD.fullmatch(method)
+        assert parts, method
+        owner, methods = await self.type_id(parts["owner"]), self.debugger.methods
+        if owner not in methods:
+            declared = await self.debugger.ask(jvm.METHODS, owner)
+            methods[owner] = {each.name + each.signature: each.id for each in declared}
+        if parts["member"] not in methods[owner]:
+            raise NotSupported(f"not supported: this JVM has no method {method}")
+        pairs = zip(_PARAMETER.findall(parts["parameters"]), arguments, strict=True)
+        values = [await self._value(*pair) for pair in pairs]
+        return owner, methods[owner][parts["member"]], values
+
+    async def _value(self, parameter: str, argument: object) -> dict[str, object]:
+        """The JVM checks no types, and would misread a wrong one."""
+        match parameter[0], argument:
+            case "L", str() if parameter == "Ljava/lang/String;":
+                made = await self._make(jvm.CREATE_STRING, argument)
+                return {"tag": ord("s"), "value": made.id}
+            case "L" | "[", Ref(id=object_id):
+                return {"tag": ord(parameter[0]), "value": object_id}
+            case ("Z", bool()) | ("I" | "J", int()):
+                return {"tag": ord(parameter), "value": argument}
+        raise TypeError(f"{argument!r} is no {parameter}")
+
+    async def _invoke(
+        self, command: jvm.Command, *fields: object, timeout: float = ANSWER_TIMEOUT
+    ) -> Any:
+        """A String comes back as text, and null as None."""
+
+        async def call() -> Any:
+            result = await self.debugger.ask(command, *fields, timeout=timeout)
+            if result.thrown:
+                raise await self._describe(result.thrown)
+            tag, value = chr(result.returned.tag), result.returned.value
+            if tag not in jvm.OBJECT_TAGS:
+                return value
+            if value and tag == "s":
+                return await self.debugger.ask(jvm.STRING_VALUE, value)
+            return await self._keep(value) if value else None
+
+        return await _until_kept(call)
+
+    async def _make(self, command: jvm.Command, *fields: object) -> Ref:
+        async def make() -> Ref:
+            return await self._keep(await self.debugger.ask(command, *fields))
+
+        return await _until_kept(make)
+
+    async def _keep(self, object_id: int) -> Ref:
+        if object_id not in self._pinned:
+            await self.debugger.ask(jvm.PIN, object_id)
+            self._pinned.append(object_id)
+        return Ref(object_id)
+
+    async def _describe(self, exception: int) -> Thrown:
+        """By reading, not by `toString`, which on a full heap would throw again."""
+        ask, kind, message = self.debugger.ask, "an exception", ""
+        with suppress(Collected):
+            signature = await ask(jvm.SIGNATURE, await ask(jvm.TYPE_OF, exception))
+            kind = signature[1:-1].replace("/", ".")
+            fields = await ask(jvm.FIELDS, await self.type_id("java/lang/Throwable"))
+            wanted = [field.id for field in fields if field.name == "detailMessage"]
+            for text in await ask(jvm.FIELD_VALUES, exception, wanted):
+                message = await ask(jvm.STRING_VALUE, text.value) if text.value else ""
+        return Thrown(kind, message)
+
+
+async def _until_kept(attempt: Callable[[], Awaitable[T]]) -> T:
+    """A busy collector can take a new object before our pin arrives; it is then made again."""
+    for _ in range(PIN_TRIES - 1):
+        with suppress(Collected):
+            return await attempt()
+    return await attempt()

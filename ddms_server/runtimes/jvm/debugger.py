@@ -1,0 +1,81 @@
+"""JDWP commands and events on one connection to a JVM."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import trio
+
+from ddms_server.link.connection import Connection
+from ddms_server.model.errors import Busy, DdmsError, RuntimeFailed, TimedOut
+from ddms_server.runtimes.base import ANSWER_TIMEOUT
+from protocol import ProtocolError, jvm
+
+
+class Collected(RuntimeFailed):
+    """An object died before it could be pinned, since JDWP's ids are weak."""
+
+
+class Debugger:
+    def __init__(self, connection: Connection, nursery: trio.Nursery) -> None:
+        self._connection = connection
+        self._nursery = nursery
+        self._awaited: dict[int, trio.Event] = {}
+        self.classes: dict[str, int] = {}
+        self.methods: dict[int, dict[str, int]] = {}
+
+    async def ask(
+        self, command: jvm.Command, *arguments: object, timeout: float = ANSWER_TIMEOUT
+    ) -> Any:
+        body = command.encode(*arguments)
+        reply = await self._connection.request(command.operation, body, timeout=timeout)
+        match reply.error:
+            case 0:
+                try:
+                    return command.decode(reply.body)
+                except ProtocolError as error:
+                    raise RuntimeFailed(str(error)) from None
+            case jvm.INVALID_OBJECT:
+                raise Collected("the JVM collects our objects faster than we can pin them")
+            case jvm.INVALID_THREAD | jvm.ALREADY_INVOKING:
+                raise Busy("the JVM is still busy with an earlier request")
+            case jvm.OUT_OF_MEMORY:
+                raise RuntimeFailed("the JVM's heap is too full to run the request")
+        raise RuntimeFailed(f"the JVM refused {command.name}, with JDWP error {reply.error}")
+
+    async def tidy(self, command: jvm.Command, *arguments: object) -> None:
+        """Undo something, also under cancellation. If the connection ends, the JVM undoes it."""
+        with trio.CancelScope(shield=True), suppress(DdmsError):
+            await self.ask(command, *arguments)
+
+    @asynccontextmanager
+    async def stopping(
+        self, thread: int, kind: int, location: Any = None
+    ) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        """Have `thread` stop at its next event of `kind`. Gives a function that waits for it."""
+
+        async def stopped() -> None:
+            with trio.move_on_after(ANSWER_TIMEOUT):
+                return await self._awaited[request].wait()
+            raise TimedOut("the JVM gave no thread to work on; it may be hung")
+
+        modifiers = jvm.only_once_on(thread, location)
+        request = await self.ask(jvm.SET_EVENT, kind, jvm.SUSPEND_EVENT_THREAD, modifiers)
+        self._awaited[request] = trio.Event()
+        try:
+            yield stopped
+        except BaseException:
+            if self._awaited[request].is_set():
+                await self.tidy(jvm.RESUME_THREAD, thread)
+            raise
+        finally:
+            del self._awaited[request]
+            await self.tidy(jvm.CLEAR_EVENT, kind, request)
+
+    def on_event(self, event: bytes) -> None:
+        if stop := jvm.stopped_thread(event):
+            request, thread = stop
+            if request in self._awaited:
+                self._awaited[request].set()
+            else:  # we gave up on it, and it must not stay stopped
+                self._nursery.start_soon(self.tidy, jvm.RESUME_THREAD, thread)

@@ -1,0 +1,79 @@
+"""The dump's file on the JVM's machine: where it goes, how it comes back, and how it goes away."""
+
+import re
+import secrets
+from collections.abc import AsyncGenerator
+
+from ddms_server.model.errors import RuntimeFailed
+from ddms_server.model.text import format_size
+from ddms_server.runtimes.jvm.calls import Calls, Ref
+from protocol import jvm
+
+PREFIX = "ddms-server-"
+ABANDONED_AFTER_MS = 120_000
+BLOCK = 1 << 20
+
+FILE = "java/io/File"
+STRING = "Ljava/lang/String;"
+_NAME = re.compile(rf"{PREFIX}(?P<pid>\w+)-[0-9a-f]{{16}}\.hprof(\.p\d+)?")  # .pN: a parallel dump
+
+
+async def system_property(java: Calls, name: str) -> str:
+    return await java.static(f"java/lang/System.getProperty({STRING}){STRING}", name) or ""
+
+
+async def new_dump_file(java: Calls, pid: int | None, needed: int) -> Ref:
+    """A name in the temporary folder, which must have room."""
+    path = await system_property(java, "java.io.tmpdir")
+    folder = await java.static(f"{FILE}.<init>({STRING})V", path)
+    advice = "or start it with another -Djava.io.tmpdir"
+    if not await java.on(folder, f"{FILE}.canWrite()Z"):
+        raise RuntimeFailed(
+            f"the JVM cannot write to its temporary folder {path}; mend that, {advice}"
+        )
+    if (free := await java.on(folder, f"{FILE}.getUsableSpace()J")) < needed:
+        raise RuntimeFailed(
+            f"the JVM's temporary folder {path} has {format_size(free)} free, and the dump may "
+            f"need {format_size(needed)}; make room, run `ddms gc`, {advice}"
+        )
+    name = f"{PREFIX}{pid}-{secrets.token_hex(8)}.hprof"
+    file: Ref = await java.static(f"{FILE}.<init>({STRING}{STRING})V", path, name)
+    await java.on(file, f"{FILE}.deleteOnExit()V")  # in case we die, and never come back
+    return file
+
+
+async def sweep(java: Calls, pid: int | None) -> None:
+    """Delete what a killed daemon left, and spare a dump that another JVM is writing now."""
+    path = await system_property(java, "java.io.tmpdir")
+    folder = await java.on(
+        await java.static(f"{FILE}.<init>({STRING})V", path), f"{FILE}.toPath()Ljava/nio/file/Path;"
+    )
+    listing = await java.static(
+        f"java/nio/file/Files.newDirectoryStream(Ljava/nio/file/Path;{STRING})"
+        "Ljava/nio/file/DirectoryStream;",
+        folder,
+        f"{PREFIX}*-*.hprof*",
+    )
+    try:
+        now = await java.static("java/lang/System.currentTimeMillis()J")
+        paths = await java.on(listing, "java/lang/Iterable.iterator()Ljava/util/Iterator;")
+        while await java.on(paths, "java/util/Iterator.hasNext()Z"):
+            found = await java.on(paths, "java/util/Iterator.next()Ljava/lang/Object;")
+            file = await java.on(found, f"java/nio/file/Path.toFile()L{FILE};")
+            name = _NAME.fullmatch(await java.on(file, f"{FILE}.getName(){STRING}"))
+            age = now - await java.on(file, f"{FILE}.lastModified()J")
+            if name and (name["pid"] == str(pid) or age > ABANDONED_AFTER_MS):
+                await java.on(file, f"{FILE}.delete()Z")
+    finally:
+        await java.on(listing, "java/io/Closeable.close()V")
+
+
+async def read_back(java: Calls, stream: Ref) -> AsyncGenerator[bytes]:
+    """Through a long[], which the JDWP agent sends eight times as fast as a byte[]."""
+    block, longs = await java.array("[B", BLOCK), await java.array("[J", BLOCK // 8)
+    buffer = await java.static("java/nio/ByteBuffer.wrap([B)Ljava/nio/ByteBuffer;", block)
+    view = await java.on(buffer, "java/nio/ByteBuffer.asLongBuffer()Ljava/nio/LongBuffer;")
+    while (count := await java.on(stream, "java/io/FileInputStream.read([B)I", block)) > 0:
+        await java.on(view, "java/nio/Buffer.clear()Ljava/nio/Buffer;")
+        await java.on(view, "java/nio/LongBuffer.get([J)Ljava/nio/LongBuffer;", longs)
+        yield (await java.debugger.ask(jvm.LONGS, longs.id, 0, (count + 7) // 8))[:count]

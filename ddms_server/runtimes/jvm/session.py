@@ -1,0 +1,163 @@
+"""Heap figures, collections and dumps from a JVM."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from pathlib import PureWindowsPath
+
+import trio
+
+from ddms_server.link.connection import Connection
+from ddms_server.model.errors import DdmsError, NotSupported
+from ddms_server.model.values import DumpOptions, HeapFigures, now
+from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runtime
+from ddms_server.runtimes.jvm import files, threads
+from ddms_server.runtimes.jvm.calls import Calls, Ref, Thrown
+from ddms_server.runtimes.jvm.debugger import Debugger
+from ddms_server.runtimes.jvm.files import FILE, STRING
+from ddms_server.store.intake import Transfer
+
+DUMP_PER_HEAP_BYTE = 1.5  # a dump spends 8 bytes on each reference, where the heap spends 4
+READINGS = 10
+NO_LIMIT = 2**63 - 1
+
+_RUNTIME = "java/lang/Runtime"
+_BEAN = "com/sun/management/HotSpotDiagnosticMXBean"
+
+log = logging.getLogger(__name__)
+
+
+class JvmSession:
+    """Figures have one private thread and long work another, so that neither waits."""
+
+    def __init__(self, runtime: Runtime, connection: Connection, nursery: trio.Nursery) -> None:
+        self.debugger = Debugger(connection, nursery)
+        self._runtime = runtime
+        self._quick: int | None = None
+        self._slow: int | None = None
+        self._quick_turn = trio.StrictFIFOLock()
+        self._slow_turn = trio.StrictFIFOLock()
+
+    async def introduce(self) -> None:
+        async with self._quick_calls():
+            pass
+
+    async def heap(self) -> HeapFigures:
+        async with self._quick_calls() as java:
+            runtime = await _java_runtime(java)
+            most = await java.on(runtime, f"{_RUNTIME}.maxMemory()J")
+            size = await java.on(runtime, f"{_RUNTIME}.totalMemory()J")
+            for _ in range(READINGS):  # the heap may be resized between any two of these
+                free = await java.on(runtime, f"{_RUNTIME}.freeMemory()J")
+                before, size = size, await java.on(runtime, f"{_RUNTIME}.totalMemory()J")
+                if size == before:
+                    break
+        return HeapFigures(
+            time=now(),
+            max_bytes=None if most == NO_LIMIT else most,
+            size_bytes=size,
+            allocated_bytes=max(size - free, 0),
+            objects=None,
+        )
+
+    async def collect(self) -> None:
+        async with self._slow_calls() as java:
+            await java.on(await _java_runtime(java), f"{_RUNTIME}.gc()V", timeout=COLLECT_TIMEOUT)
+
+    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
+        needed = int(((await self.heap()).allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
+        async with self._slow_calls() as java:
+            bean = await _diagnostic_bean(java)
+            file = await files.new_dump_file(java, self._runtime.identity.pid, needed)
+            stream = None
+            try:
+                path = await java.on(file, f"{FILE}.getAbsolutePath(){STRING}")
+                dump_heap = f"{_BEAN}.dumpHeap({STRING}Z)V"
+                await java.on(bean, dump_heap, path, options.gc, timeout=FIRST_PASS_TIMEOUT)
+                size = await java.on(file, f"{FILE}.length()J")
+                stream = await java.static(f"java/io/FileInputStream.<init>(L{FILE};)V", file)
+                await java.on(file, f"{FILE}.delete()Z")  # now, so that no death of ours leaves it
+                transfer = await self._runtime.begin_dump("dumpHeap", size)
+                task_status.started(transfer)
+                async with aclosing(files.read_back(java, stream)) as pieces:
+                    await transfer.fill_from(pieces)
+            finally:
+                await self._remove(file, stream)
+
+    async def _remove(self, file: Ref, stream: Ref | None) -> None:
+        """On the quick thread, since the other may be stuck. Windows deletes only a closed file."""
+        with trio.CancelScope(shield=True), suppress(DdmsError):
+            async with self._quick_calls() as java:
+                if stream:
+                    await java.on(stream, "java/io/FileInputStream.close()V")
+                await java.on(file, f"{FILE}.delete()Z")
+
+    @asynccontextmanager
+    async def _quick_calls(self) -> AsyncIterator[Calls]:
+        async with self._quick_turn:
+            if self._quick is None:
+                self._quick = await threads.first_thread(self.debugger)
+                await self._settle_in(self._quick)
+            async with Calls(self.debugger, self._quick) as java:
+                yield java
+
+    @asynccontextmanager
+    async def _slow_calls(self) -> AsyncIterator[Calls]:
+        async with self._slow_turn:
+            if self._slow is None:
+                async with self._quick_calls() as java:
+                    self._slow = await threads.start_thread(self.debugger, java.thread)
+            async with Calls(self.debugger, self._slow) as java:
+                yield java
+
+    async def _settle_in(self, thread: int) -> None:
+        async with Calls(self.debugger, thread) as java:
+            try:
+                command = await files.system_property(java, "sun.java.command")
+                pid = await _pid(java)
+                self._runtime.identify(name=program_name(command), pid=pid)
+                await files.sweep(java, pid)
+            except Thrown as error:  # such as a missing temporary folder, which a dump will name
+                log.warning("%s: %s", self._runtime.address, error)
+
+
+def program_name(command: str) -> str:
+    """The main class, jar or source file. The arguments are left out: they may hold secrets."""
+    words = command.split()
+    if len(words) > 1 and "com.sun.tools.javac.launcher." in words[0]:
+        del words[0]
+    return PureWindowsPath(words[0]).name if words else ""  # which takes both kinds of slash
+
+
+async def _java_runtime(java: Calls) -> Ref:
+    runtime: Ref = await java.static(f"{_RUNTIME}.getRuntime()L{_RUNTIME};")
+    return runtime
+
+
+async def _pid(java: Calls) -> int | None:
+    try:
+        handle = await java.static(
+            "java/lang/ProcessHandleImpl.current()Ljava/lang/ProcessHandleImpl;"
+        )
+        return int(await java.on(handle, "java/lang/ProcessHandleImpl.pid()J"))
+    except (Thrown, NotSupported):  # Java 8
+        link = await java.static(f"{FILE}.<init>({STRING})V", "/proc/self")
+        pid = (await java.on(link, f"{FILE}.getCanonicalPath(){STRING}")).rpartition("/")[2]
+        return int(pid) if pid.isdecimal() else None
+
+
+async def _diagnostic_bean(java: Calls) -> Ref:
+    try:
+        bean: Ref = await java.static(
+            "java/lang/management/ManagementFactory.getPlatformMXBean(Ljava/lang/Class;)"
+            "Ljava/lang/management/PlatformManagedObject;",
+            await java.class_object(_BEAN),
+        )
+    except Thrown as error:
+        if error.kind != "java.lang.ClassNotFoundException":
+            raise
+        raise NotSupported(
+            "dumps are not supported: this JVM lacks the module jdk.management; "
+            "add it with --add-modules, to jlink or to java"
+        ) from None
+    return bean

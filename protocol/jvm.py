@@ -1,0 +1,137 @@
+"""The standard JDWP commands that it takes to run code in a JVM. Every id is 8 bytes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from construct import (
+    Const,
+    Construct,
+    ConstructError,
+    Error,
+    ExprAdapter,
+    Flag,
+    FocusedSeq,
+    GreedyBytes,
+    Int8ub,
+    Int32sb,
+    Int32ub,
+    Int64sb,
+    Int64ub,
+    Pass,
+    PrefixedArray,
+    Sequence,
+    Struct,
+    Switch,
+    this,
+)
+
+from protocol.errors import ProtocolError
+from protocol.jdwp import STRING, Operation
+
+INVALID_THREAD = 10
+INVALID_OBJECT = 20
+OUT_OF_MEMORY = 110
+ALREADY_INVOKING = 502
+CLASS_INITIALIZED = 4
+
+BREAKPOINT = 2
+THREAD_START = 6
+SUSPEND_EVENT_THREAD = 1
+
+ID = Int64ub
+TEXT: "Construct[Any, Any]" = ExprAdapter(
+    STRING, lambda data, _: data.decode(errors="replace"), lambda text, _: text.encode()
+)
+LOCATION = Struct("type_tag" / Int8ub, "type" / ID, "method" / ID, "index" / Int64ub)
+
+OBJECT_TAGS = "L[stglc"
+_PAYLOADS: dict[int, "Construct[Any, Any]"] = {
+    **dict.fromkeys(OBJECT_TAGS.encode(), ID),
+    ord("V"): Pass,
+    ord("Z"): Flag,
+    ord("I"): Int32sb,
+    ord("J"): Int64sb,
+}
+VALUE = Struct("tag" / Int8ub, "value" / Switch(this.tag, _PAYLOADS, default=Error))
+_UNTAGGED = FocusedSeq("id", Int8ub, "id" / ID)
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    operation: Operation
+    request: "tuple[Construct[Any, Any], ...]" = ()
+    reply: "Construct[Any, Any]" = Pass
+
+    def encode(self, *arguments: object) -> bytes:
+        """A constant field takes None."""
+        return Sequence(*self.request).build(list(arguments))
+
+    def decode(self, body: bytes) -> Any:
+        try:
+            return self.reply.parse(body)
+        except ConstructError:
+            raise ProtocolError(f"the reply to {self.name} is malformed") from None
+
+
+def _list(item: "Construct[Any, Any]") -> "Construct[Any, Any]":
+    return PrefixedArray(Int32ub, item)
+
+
+_MEMBERS = _list(Struct("id" / ID, "name" / TEXT, "signature" / TEXT, Int32ub))
+_CLASSES = _list(Struct(Int8ub, "id" / ID, "status" / Int32ub))
+_RESULT = Struct("returned" / VALUE, "thrown" / _UNTAGGED)
+# Without INVOKE_SINGLE_THREADED, every thread of the program is left suspended afterwards.
+_ARGUMENTS = FocusedSeq("values", "values" / _list(VALUE), Const(1, Int32ub))
+
+CLASSES_BY_SIGNATURE = Command("ClassesBySignature", (1, 2), (TEXT,), _CLASSES)
+ALL_THREADS = Command("AllThreads", (1, 4), (), _list(ID))
+ID_SIZES = Command("IDSizes", (1, 7), (), Int32ub[5])
+CREATE_STRING = Command("CreateString", (1, 11), (TEXT,), ID)
+SIGNATURE = Command("Signature", (2, 1), (ID,), TEXT)
+FIELDS = Command("Fields", (2, 4), (ID,), _MEMBERS)
+METHODS = Command("Methods", (2, 5), (ID,), _MEMBERS)
+INVOKE_STATIC = Command("ClassType.InvokeMethod", (3, 3), (ID, ID, ID, _ARGUMENTS), _RESULT)
+NEW_INSTANCE = Command("NewInstance", (3, 4), (ID, ID, ID, _ARGUMENTS), _RESULT)
+NEW_ARRAY = Command("ArrayType.NewInstance", (4, 1), (ID, Int32ub), _UNTAGGED)
+TYPE_OF = Command("ReferenceType", (9, 1), (ID,), _UNTAGGED)
+FIELD_VALUES = Command("GetValues", (9, 2), (ID, _list(ID)), _list(VALUE))
+INVOKE = Command("InvokeMethod", (9, 6), (ID, ID, ID, ID, _ARGUMENTS), _RESULT)
+PIN = Command("DisableCollection", (9, 7), (ID,))
+UNPIN = Command("EnableCollection", (9, 8), (ID,))
+STRING_VALUE = Command("StringReference.Value", (10, 1), (ID,), TEXT)
+THREAD_NAME = Command("ThreadReference.Name", (11, 1), (ID,), TEXT)
+SUSPEND_THREAD = Command("Suspend", (11, 2), (ID,))
+RESUME_THREAD = Command("Resume", (11, 3), (ID,))
+FRAMES = Command(
+    "Frames", (11, 6), (ID, Int32sb, Int32sb), _list(FocusedSeq("at", ID, "at" / LOCATION))
+)
+INTERRUPT = Command("Interrupt", (11, 11), (ID,))
+# The elements of a long[] travel big-endian, with nothing between them.
+LONGS = Command(
+    "ArrayReference.GetValues",
+    (13, 2),
+    (ID, Int32ub, Int32ub),
+    FocusedSeq("data", Const(b"J"), Int32ub, "data" / GreedyBytes),
+)
+_MODIFIER = Struct("kind" / Int8ub, "value" / Switch(this.kind, {1: Int32ub, 3: ID, 7: LOCATION}))
+SET_EVENT = Command("EventRequest.Set", (15, 1), (Int8ub, Int8ub, _list(_MODIFIER)), Int32ub)
+CLEAR_EVENT = Command("EventRequest.Clear", (15, 2), (Int8ub, Int32ub))
+REFLECTED_TYPE = Command("ReflectedType", (17, 1), (ID,), _UNTAGGED)
+
+_EVENT = Struct("policy" / Int8ub, Int32ub, "kind" / Int8ub, "request" / Int32ub, "thread" / ID)
+
+
+def only_once_on(thread: int, location: Any = None) -> list[dict[str, Any]]:
+    """The modifiers of an event request. They apply in order, so the count comes last."""
+    at = [{"kind": 7, "value": location}] if location else []
+    return [*at, {"kind": 3, "value": thread}, {"kind": 1, "value": 1}]
+
+
+def stopped_thread(event: bytes) -> tuple[int, int] | None:
+    """The request and the thread of a JDWP event that has stopped one thread."""
+    try:
+        first = _EVENT.parse(event)
+    except ConstructError:
+        return None
+    return (first.request, first.thread) if first.policy == SUSPEND_EVENT_THREAD else None

@@ -1,0 +1,66 @@
+"""`serve --adb` and `attach adb:NAME`."""
+
+import time
+
+from tests.support.daemon import until
+
+
+def listed(daemon, *apps):
+    expected = {(app.name, app.pid, f"adb:{app.device.serial}/{app.pid}") for app in apps}
+    until(lambda: {(p.name, p.pid, p.address) for p in daemon.client.processes()} == expected)
+
+
+def test_through_plugging_and_restarts(adb, plug_in, serve):
+    daemon = serve("--adb")
+    new, old = plug_in(34), plug_in(23)
+    first, other = new.start_app(), old.start_app("com.example.other")
+    new.start_app("com.example.release", debuggable=False)
+    listed(daemon, first, other)
+
+    new.kill_app(first)
+    second = new.start_app("<pre-initialized>")
+    listed(daemon, other)
+    second.name = "com.example.app"
+    listed(daemon, second, other)
+
+    old.unplug()
+    listed(daemon, second)
+    adb.plug_in(old)
+    listed(daemon, second, other)
+
+    adb.close()
+    listed(daemon)
+    adb.start().plug_in(new)
+    listed(daemon, second)
+
+    assert first.connections == second.connections == other.connections == []
+    assert daemon.client.dump("com.example.app").pid == second.pid
+    listed(daemon, second)
+
+
+def test_attach_follows_one_name(plug_in, daemon):
+    device = plug_in(30)
+    app, _ = device.start_app(), device.start_app("com.example.other")
+    assert daemon.client.attach(f"adb:{app.pid}").name == app.name
+    device.kill_app(app)
+    app = device.start_app()
+    listed(daemon, app)
+    assert daemon.client.status().attached == [f"adb:{device.serial}/{app.name}"]
+    daemon.client.detach(app.name)
+    assert daemon.client.processes() == daemon.client.status().attached == []
+
+
+def test_attach_before_the_app_runs(plug_in, daemon):
+    device = plug_in(30)
+    assert daemon.client.attach("adb:com.example.app", keep_trying=True) is None
+    listed(daemon, device.start_app())
+    daemon.client.detach("adb:com.example.app")
+    listed(daemon)
+
+
+def test_with_no_adb_the_daemon_says_so_once_and_serves_on(serve, tmp_path):
+    daemon = serve("--adb", env={"PATH": str(tmp_path)})
+    until(lambda: "no adb on PATH" in daemon.log)
+    time.sleep(1.2)
+    daemon.vm()
+    assert daemon.log.count("no adb on PATH") == 1

@@ -1,0 +1,191 @@
+"""A real OpenJDK, started with nothing but -agentlib:jdwp."""
+
+import os
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ddms_server import DdmsError, DumpFailed, NotSupported, RuntimeFailed
+from ddms_server.runtimes.jvm.session import program_name
+from tests.support.daemon import until
+from tests.support.jvm import Jvm, compile_workload, visualvm
+from tests.support.vm import Peer
+
+
+@pytest.fixture(scope="session")
+def classes(tmp_path_factory):
+    return compile_workload(tmp_path_factory.mktemp("classes"))
+
+
+@pytest.fixture
+def java(classes, tmp_path, cleanup):
+    def start(*flags, tmp=tmp_path / "tmp", **how):
+        return cleanup.enter_context(closing(Jvm(classes, tmp, *flags, **how)))
+
+    return start
+
+
+def planted_in(dump):
+    return int(visualvm(dump.path)["class", "Workload$Planted"].split()[0])
+
+
+def open_dumps(jvm):
+    return [fd for fd in Path(f"/proc/{jvm.pid}/fd").iterdir() if ".hprof" in str(fd.resolve())]
+
+
+@pytest.mark.parametrize("direction", ["dials in", "listens"])
+@pytest.mark.parametrize(("suspend", "load"), [("y", "idle"), ("n", "busy")])
+def test_heap_gc_and_dump(daemon, java, direction, suspend, load):
+    dial = daemon.listen if direction == "dials in" else None
+    jvm = java("-Xmx64m", dial=dial, suspend=suspend, load=load, mebibytes=8)
+    if not dial:
+        daemon.client.attach(jvm.target, keep_trying=True)
+    jvm.wait_until_running()
+    process = daemon.client.wait_for("Workload")
+    assert (process.pid, process.runtime) == (jvm.pid, "jvm")
+    daemon.client.gc(process)
+    figures = daemon.client.heap(process)
+    assert 8 << 20 < figures.allocated_bytes <= figures.size_bytes <= 64 << 20
+    assert figures.max_bytes == pytest.approx(64 << 20, rel=0.15)
+    dumps = [daemon.client.dump(process) for _ in range(3)]
+    assert planted_in(dumps[-1]) == 1024
+    assert dumps[-1].received_bytes < dumps[0].received_bytes + (1 << 20)  # nothing stays pinned
+    until(lambda: not open_dumps(jvm))
+    assert list(jvm.tmp.iterdir()) == []
+    assert jvm.ask() == "fine 2"
+    jvm.finish()
+
+
+def test_with_no_daemon(ddms, java, capfd):
+    jvm = java().wait_until_running()
+    assert ddms.json("heap", jvm.target)["allocated_bytes"] > 1 << 20
+    ddms("gc", jvm.target)
+    dump = ddms.json("dump", jvm.target)
+    assert (dump["process"], dump["pid"], dump["method"]) == ("Workload", jvm.pid, "dumpHeap")
+    until(lambda: jvm.ask() == "fine 0")
+    assert not open_dumps(jvm)
+    jvm.finish()
+    assert capfd.readouterr().err == ""
+
+
+def test_requests_in_quick_succession(daemon, java):
+    jvm = java().wait_until_running()
+    for _ in range(15):
+        assert daemon.client.heap(jvm.target).size_bytes
+    jvm.finish()
+
+
+def test_without_collecting_first(daemon, java):
+    jvm = java("-Xms256m").wait_until_running()
+    process = daemon.client.attach(jvm.target)
+    jvm.ask("litter")
+    assert planted_in(daemon.client.dump(process, gc=False)) == 1025
+
+
+def test_no_ddm_byte_reaches_it(daemon, java, cleanup):
+    jvm, sent = java().wait_until_running(), []
+    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+
+    def relay():
+        with listener.accept()[0] as ours, socket.create_connection(("127.0.0.1", jvm.port)) as its:
+            back = threading.Thread(
+                target=lambda: [*map(ours.sendall, iter(lambda: its.recv(65536), b""))]
+            )
+            back.start()
+            debugger = Peer(ours)
+            its.sendall(debugger.read(14))
+            with suppress(ConnectionError):
+                while header := debugger.read(11):
+                    sent.append(tuple(header[8:]))
+                    its.sendall(header + debugger.read(int.from_bytes(header[:4]) - 11))
+            its.shutdown(socket.SHUT_RDWR)
+            back.join()
+
+    with ThreadPoolExecutor() as pool:
+        relaying = pool.submit(relay)
+        process = daemon.client.attach(f"jdwp:127.0.0.1:{listener.getsockname()[1]}")
+        daemon.client.heap(process), daemon.client.gc(process), daemon.client.dump(process)
+        until(lambda: not daemon.client.status().receiving)
+        daemon.client.detach(process)
+        relaying.result()
+    assert sent[0] == (0, 1, 1) and len(sent) > 50
+    assert [packet for packet in sent if packet[0] or packet[1] > 17] == []
+    assert (0, 1, 8) not in sent  # nor is the whole VM ever suspended
+
+
+@pytest.mark.parametrize("when", ["writing", "copying"])
+def test_it_outlives_a_killed_daemon_and_is_swept(serve, java, when):
+    daemon, jvm = serve(), java("-Xmx1g", mebibytes=500).wait_until_running()
+    with ThreadPoolExecutor() as pool:
+        dumping = pool.submit(daemon.client.dump, jvm.target)
+        until(lambda: list(jvm.tmp.iterdir()) if when == "writing" else daemon.client.dumps())
+        daemon.kill()
+        assert isinstance(dumping.exception(), DdmsError)
+    until(lambda: jvm.ask() == "fine 0")
+    assert len(list(jvm.tmp.iterdir())) == (when == "writing")
+    others = {jvm.tmp / "mine.hprof", jvm.tmp / f"ddms-server-1-{'0' * 16}.hprof"}
+    for path in (*others, old := jvm.tmp / f"ddms-server-2-{'0' * 16}.hprof"):
+        path.touch()
+    os.utime(old, (0, 1000))
+    serve().client.heap(jvm.target)
+    assert set(jvm.tmp.iterdir()) == others
+    jvm.finish()
+
+
+def test_a_jvm_that_dies_during_the_copy(daemon, java):
+    jvm = java("-Xmx1g", mebibytes=300).wait_until_running()
+    with pytest.raises(DumpFailed, match="partial"):
+        daemon.client.dump(jvm.target, progress=lambda _: jvm.process.kill())
+    assert list(jvm.tmp.iterdir()) == []
+
+
+def test_one_that_is_turned_away_runs_on(serve, java):
+    daemon = serve("--max-connections", 1)
+    daemon.vm()
+    java(dial=daemon.listen, suspend="y").wait_until_running().finish()
+    assert daemon.client.status().counters["turned_away"] == 1
+
+
+def test_without_jdk_management(daemon, java):
+    if "jdk8" in os.environ.get("DDMS_TEST_JAVA", ""):
+        pytest.skip("Java 8 has no modules")
+    jvm = java("--limit-modules", "java.base,jdk.jdwp.agent").wait_until_running()
+    assert daemon.client.heap(jvm.target).size_bytes
+    with pytest.raises(NotSupported, match="jdk.management"):
+        daemon.client.dump(jvm.target)
+
+
+def test_too_little_room_is_named_before_the_pause(daemon, java, small_disk, tmp_path):
+    jvm = java(f"-Xloggc:{tmp_path}/gc.log", tmp=small_disk, mebibytes=32).wait_until_running()
+    with pytest.raises(RuntimeFailed, match=r"has 16.0 MiB free.*java.io.tmpdir"):
+        daemon.client.dump(jvm.target)
+    assert "Heap Dump" not in (tmp_path / "gc.log").read_text()
+    assert daemon.client.dumps() == []
+
+
+def test_a_failed_write_leaves_no_file(daemon, java):
+    jvm = java(mebibytes=8).wait_until_running()
+    psutil.Process(jvm.pid).rlimit(psutil.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    with pytest.raises(RuntimeFailed, match="IOException"):
+        daemon.client.dump(jvm.target)
+    assert list(jvm.tmp.iterdir()) == daemon.client.dumps() == []
+    jvm.finish()
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("com.example.Main --password secret", "com.example.Main"),
+        ("/opt/shop/shop.jar serve", "shop.jar"),
+        (r"C:\apps\shop.jar", "shop.jar"),
+        ("jdk.compiler/com.sun.tools.javac.launcher.Main src/Shop.java 1", "Shop.java"),
+        ("", ""),
+    ],
+)
+def test_program_name(command, name):
+    assert program_name(command) == name

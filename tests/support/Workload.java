@@ -1,0 +1,37 @@
+import java.io.*;
+import java.util.*;
+
+/** Holds a planted heap, and answers each line of its input. Arguments: idle or busy, and MiB. */
+public class Workload {
+    static final class Planted { byte[] payload; }
+
+    static final List<Planted> KEPT = new ArrayList<>();
+    static volatile Object garbage;
+    static volatile boolean disturbed;
+
+    public static void main(String[] arguments) throws Exception {
+        Random random = new Random(1);
+        for (int count = 0; count < 1024; count++) {
+            Planted planted = new Planted();
+            random.nextBytes(planted.payload = new byte[1024 * Integer.parseInt(arguments[1])]);
+            KEPT.add(planted);
+        }
+        for (int count = arguments[0].equals("busy") ? 2 : 0; count > 0; count--) {
+            Thread churner = new Thread(() -> {
+                while (!Thread.interrupted()) garbage = new byte[20_000];
+                disturbed = true;
+            });
+            churner.setDaemon(true);
+            churner.start();
+        }
+        System.out.println("running");
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        for (String line; (line = input.readLine()) != null; ) {
+            if (line.equals("litter")) garbage = new Planted();
+            garbage = null;
+            long ours = Thread.getAllStackTraces().keySet().stream()
+                    .filter(thread -> thread.getName().equals("ddms-server")).count();
+            System.out.println(disturbed || Thread.interrupted() ? "disturbed" : "fine " + ours);
+        }
+    }
+}

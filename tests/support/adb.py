@@ -1,0 +1,65 @@
+"""Debian's real adb server, on a private port, and Google's real ddmlib."""
+
+import os
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support import needs
+from tests.support.daemon import until
+
+JARS = ["com.android.tools.ddms.ddmlib", "com.android.tools.common", "guava", "kxml2"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class AdbServer:
+    def __init__(self, home):
+        self.port = free_port()
+        self.env = {"ADB_EMU": "0", "ADB_MDNS": "0", "ADB_USB": "0", "HOME": str(home)}
+        self.env |= {"ANDROID_ADB_SERVER_PORT": str(self.port), "ANDROID_SERIAL": ""}
+        self.process = None
+
+    def start(self):
+        command, nowhere = [needs.program("adb"), "server", "nodaemon"], subprocess.DEVNULL
+        env = {"PATH": os.environ["PATH"], **self.env}
+        self.process = subprocess.Popen(command, env=env, stdout=nowhere, stderr=nowhere)
+        until(lambda: self.ask("host:version"))
+        return self
+
+    def ask(self, service):
+        with suppress(ConnectionError), socket.create_connection(("127.0.0.1", self.port)) as sock:
+            sock.sendall(b"%04x%s" % (len(service), service.encode()))
+            with sock.makefile() as answer:
+                return answer.read()
+        return ""
+
+    def plug_in(self, device, state="device"):
+        device.is_plugged = True
+        self.ask(f"host:disconnect:{device.serial}")
+        with socket.create_connection(("127.0.0.1", self.port)) as sock:
+            service = f"host:connect:{device.serial}".encode()
+            sock.sendall(b"%04x%s" % (len(service), service))
+            until(lambda: f"{device.serial}\t{state}" in self.ask("host:devices"))
+
+    def close(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+
+def ddmlib_command(folder, output):
+    """Takes an HPDS dump of the only app. It prints the seconds that took, and its peak KiB."""
+    jars = [Path("/usr/share/java", f"{name}.jar") for name in JARS]
+    if not jars[0].exists():
+        needs.missing("Debian's libandroid-ddms-java is not installed")
+    path = os.pathsep.join(map(str, [*jars, folder]))
+    source = Path(__file__).with_name("DdmlibDump.java")
+    subprocess.run(
+        [needs.program("javac"), "-nowarn", "-cp", path, "-d", folder, source], check=True
+    )
+    return ["java", "-cp", path, "DdmlibDump", output, str(free_port()), str(free_port())]

@@ -1,0 +1,70 @@
+"""A real JVM. DDMS_TEST_JAVA names another than the one on PATH."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from tests.support import needs
+from tests.support.adb import free_port
+
+VISUALVM = Path("/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar")
+HERE = Path(__file__).parent
+
+
+def compile_workload(folder):
+    command = [
+        needs.program("javac"),
+        "--release",
+        "8",
+        "-nowarn",
+        "-d",
+        folder,
+        HERE / "Workload.java",
+    ]
+    subprocess.run(command, check=True)
+    return folder
+
+
+def visualvm(path, *classes):
+    """What VisualVM's library finds, by (kind of finding, name)."""
+    if not VISUALVM.exists():
+        needs.missing("Debian's visualvm is not installed")
+    command = [needs.program("java"), "-cp", VISUALVM, HERE / "HeapReader.java", path, *classes]
+    rows = [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
+    return {(what, name): value for what, name, value in rows}
+
+
+class Jvm:
+    """It dials `dial`, or else listens at `target`."""
+
+    def __init__(self, classes, tmp, *flags, dial=None, suspend="n", load="idle", mebibytes=1):
+        tmp.mkdir(exist_ok=True)
+        self.tmp, self.port = tmp, free_port()
+        self.target = f"jdwp:127.0.0.1:{self.port}"
+        where = f"server=n,address={dial}" if dial else f"server=y,address=127.0.0.1:{self.port}"
+        command = [
+            os.environ.get("DDMS_TEST_JAVA") or needs.program("java"),
+            f"-agentlib:jdwp=transport=dt_socket,quiet=y,suspend={suspend},{where}",
+            *(f"-Djava.io.tmpdir={tmp}", *flags, "-cp", classes, "Workload", load, str(mebibytes)),
+        ]
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=classes)
+        self.pid = self.process.pid
+
+    def wait_until_running(self):
+        assert "running\n" in iter(self.process.stdout.readline, "")
+        return self
+
+    def ask(self, line=""):
+        self.process.stdin.write(line + "\n")
+        self.process.stdin.flush()
+        return self.process.stdout.readline().strip()
+
+    def finish(self):
+        assert self.ask().startswith("fine")
+        self.process.communicate(timeout=30)
+        assert self.process.returncode == 0
+
+    def close(self):
+        with self.process:
+            self.process.kill()
