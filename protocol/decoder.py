@@ -4,6 +4,7 @@ The grammar is written as generators that yield an event when they have one and 
 need more input, so it reads from top to bottom however the bytes were split.
 """
 
+import io
 from collections.abc import Generator
 from typing import Any, TypeVar
 
@@ -175,11 +176,12 @@ class Decoder:
         return self._packet_end - self._offset
 
     def _read(self, count: int) -> _Step[bytes]:
-        held = bytearray(self._take(count))
-        while len(held) < count:
+        held = io.BytesIO()
+        held.write(self._take(count))
+        while held.tell() < count:
             yield None
-            held += self._take(count - len(held))
-        return bytes(held)
+            held.write(self._take(count - held.tell()))
+        return held.getvalue()  # which, unlike `bytes` of a bytearray, makes no copy
 
     def _skip_to(self, offset: int) -> _Step[None]:
         self._take(offset - self._offset)

@@ -11,7 +11,6 @@ from construct import (
     ExprAdapter,
     Flag,
     FocusedSeq,
-    GreedyBytes,
     Int8ub,
     Int32sb,
     Int32ub,
@@ -107,13 +106,7 @@ FRAMES = Command(
     "Frames", (11, 6), (ID, Int32sb, Int32sb), _list(FocusedSeq("at", ID, "at" / LOCATION))
 )
 INTERRUPT = Command("Interrupt", (11, 11), (ID,))
-# The elements of a long[] travel big-endian, with nothing between them.
-LONGS = Command(
-    "ArrayReference.GetValues",
-    (13, 2),
-    (ID, Int32ub, Int32ub),
-    FocusedSeq("data", Const(b"J"), Int32ub, "data" / GreedyBytes),
-)
+LONGS = Command("ArrayReference.GetValues", (13, 2), (ID, Int32ub, Int32ub))  # see `long_bytes`
 _MODIFIER = Struct("kind" / Int8ub, "value" / Switch(this.kind, {1: Int32ub, 3: ID, 7: LOCATION}))
 SET_EVENT = Command("EventRequest.Set", (15, 1), (Int8ub, Int8ub, _list(_MODIFIER)), Int32ub)
 CLEAR_EVENT = Command("EventRequest.Clear", (15, 2), (Int8ub, Int32ub))
@@ -135,3 +128,8 @@ def stopped_thread(event: bytes) -> tuple[int, int] | None:
     except ConstructError:
         return None
     return (first.request, first.thread) if first.policy == SUSPEND_EVENT_THREAD else None
+
+
+def long_bytes(reply: bytes) -> memoryview:
+    """The reply to `LONGS`, without a copy: after a tag and a count come the longs, big-endian."""
+    return memoryview(reply)[5:]

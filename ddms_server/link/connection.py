@@ -7,9 +7,8 @@ goes out in part.
 
 import itertools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Protocol
 
 import trio
@@ -27,6 +26,7 @@ WRITE_TIMEOUT = 10.0
 QUIET = 0.1
 IDLE_POLL = 0.01
 READ_SIZE = 64 << 10
+LARGE_READ_SIZE = 1 << 20  # while a reply is due, which may be a piece of a JVM's dump
 
 PACKETS_PER_SECOND = 2000
 DUMP_COST = 40  # in packets: a dump takes files and syncs, however small it is
@@ -50,10 +50,22 @@ class Receiver(Protocol):
     async def open_dump(self, announced: int) -> DumpSink: ...
 
 
-@dataclass
 class PendingReply:
-    done: trio.Event = field(default_factory=trio.Event)
-    reply: Reply | None = None
+    def __init__(self) -> None:
+        self._settled = trio.Event()
+        self._result: Reply | str = ""
+
+    def settle(self, result: Reply | str) -> None:
+        """With the reply, or with the reason that none will come."""
+        if not self._settled.is_set():
+            self._result = result
+            self._settled.set()
+
+    async def wait(self) -> Reply:
+        await self._settled.wait()
+        if isinstance(self._result, str):
+            raise Disconnected(self._result)
+        return self._result
 
 
 class Connection:
@@ -115,7 +127,7 @@ class Connection:
         self._reader_scope.cancel()
         self._between_packets.unpark_all()
         for pending in self._pending.values():
-            pending.done.set()
+            pending.settle(self.close_reason)
 
     async def wait_until_idle(self) -> None:
         """Return when closing would cut no dump: the reader waits between packets, or has ended."""
@@ -135,42 +147,41 @@ class Connection:
         self, operation: jdwp.Operation, body: bytes = b"", *, timeout: float
     ) -> Reply:
         """Send a command and return its reply. Raises `Disconnected` or `TimedOut`."""
-        with trio.move_on_after(timeout), self._awaiting(operation) as (packet_id, pending):
-            await self._send(packet_id, operation, body)
-            await pending.done.wait()
-            if pending.reply is None:
-                raise Disconnected(self.close_reason)
-            return pending.reply
+        with trio.move_on_after(timeout):
+            async with self.posted(operation, body) as [pending]:
+                return await pending.wait()
         raise TimedOut(f"no answer within {timeout:g} s")
 
-    async def ask(self, chunk: Chunk, *, timeout: float = math.inf) -> Reply:
-        return await self.request(jdwp.DDM, chunk.encode(), timeout=timeout)
+    async def ask(self, chunk: Chunk) -> Reply:
+        return await self.request(jdwp.DDM, chunk.encode(), timeout=math.inf)
 
     async def tell(self, chunk: Chunk) -> None:
         """Send a chunk whose reply, if one comes, is of no interest."""
-        await self._send(self._new_id(), jdwp.DDM, chunk.encode())
+        async with self.posted(jdwp.DDM, chunk.encode()):
+            pass
 
-    def _new_id(self) -> int:
-        return next(self._packet_ids) & 0xFFFFFFFF
-
-    @contextmanager
-    def _awaiting(self, operation: jdwp.Operation) -> Iterator[tuple[int, PendingReply]]:
-        packet_id = self._new_id()
-        self._pending[packet_id] = PendingReply()
-        self._decoder.expect_reply(packet_id, operation)
-        try:
-            yield packet_id, self._pending[packet_id]
-        finally:
-            del self._pending[packet_id]
-            self._decoder.forget_reply(packet_id)
-
-    async def _send(self, packet_id: int, operation: jdwp.Operation, body: bytes) -> None:
+    @asynccontextmanager
+    async def posted(
+        self, operation: jdwp.Operation, *bodies: bytes
+    ) -> AsyncIterator[list[PendingReply]]:
+        """Send commands with one write. Replies that come after the block are dropped."""
         if operation == jdwp.DDM and not self.speaks_ddm:
             raise NotSupported("the peer is not known to speak DDM, which can crash other VMs")
-        async with self._socket_lock:
-            while self._decoder.mid_packet and not self.close_reason:
-                await self._between_packets.park()
-            await self._write(jdwp.encode_command(packet_id, operation, body))
+        commands = {next(self._packet_ids) & 0xFFFFFFFF: body for body in bodies}
+        for packet_id in commands:
+            self._pending[packet_id] = PendingReply()
+            self._decoder.expect_reply(packet_id, operation)
+        try:
+            async with self._socket_lock:
+                while self._decoder.mid_packet and not self.close_reason:
+                    await self._between_packets.park()
+                packets = (jdwp.encode_command(n, operation, body) for n, body in commands.items())
+                await self._write(b"".join(packets))
+            yield [self._pending[packet_id] for packet_id in commands]
+        finally:
+            for packet_id in commands:
+                del self._pending[packet_id]
+                self._decoder.forget_reply(packet_id)
 
     async def _write(self, packet: bytes) -> None:
         if self.close_reason:
@@ -213,7 +224,7 @@ class Connection:
             self._idle_since = math.inf
 
     async def _receive_some(self) -> int:
-        data = await self._socket.recv(READ_SIZE)
+        data = await self._socket.recv(LARGE_READ_SIZE if self._pending else READ_SIZE)
         self._decoder.feed(data)
         return len(data)
 
@@ -221,8 +232,7 @@ class Connection:
         match event:
             case Reply(id=packet_id):
                 if pending := self._pending.get(packet_id):
-                    pending.reply = event
-                    pending.done.set()
+                    pending.settle(event)
             case DumpStarted():
                 await self._receive_dump(event, receiver)
                 await self._throttle.spend(DUMP_COST)

@@ -14,6 +14,7 @@ from protocol.hprof import Framing
 # Apart from trio's shared pool, and wide enough that a dump's start need not queue behind syncs.
 THREADS = 64
 BATCH_BYTES = 1 << 20
+SMALLEST_COST = 1024  # so that a batch of tiny pieces is bounded too
 EXPLAIN_TIMEOUT = 2.0
 
 T = TypeVar("T")
@@ -59,23 +60,27 @@ class Transfer:
 
     async def fill_from(
         self,
-        pieces: AsyncIterable[bytes],
+        pieces: AsyncIterable[bytes | memoryview],
         before_publishing: Callable[[], Awaitable[None]] | None = None,
     ) -> Dump:
         """Write all of `pieces` and finish. A `DdmsError` from them is the dump's reason."""
-        framing, batch = Framing(), bytearray()
+        framing, batched = Framing(), 0
+        batch: list[bytes | memoryview] = []
         cut = None
 
         def flush() -> None:
-            framing.feed(memoryview(batch))
-            self.write(memoryview(batch))
+            for piece in batch:
+                framing.feed(piece)
+                self.write(piece)
             batch.clear()
 
         try:
             if self.dump.state == "receiving":
                 async for piece in pieces:
-                    batch += piece
-                    if len(batch) >= BATCH_BYTES:
+                    batch.append(piece)
+                    batched += max(len(piece), SMALLEST_COST)
+                    if batched >= BATCH_BYTES:
+                        batched = 0
                         await self._intake.blocking(flush)
                         await trio.lowlevel.checkpoint()
         except DdmsError as error:

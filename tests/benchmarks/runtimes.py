@@ -27,7 +27,7 @@ def timed_dump(daemon, target):
 
 
 def android(folder):
-    """500 MB from one simulated device through one adb server, from the request to a synced file."""
+    """500 MB from a simulated device through one adb server, from request to synced file."""
     with (
         closing(AdbServer(folder).start()) as adb,
         closing(Device(30)) as device,

@@ -1,15 +1,17 @@
 """JDWP commands and events on one connection to a JVM."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import trio
 
-from ddms_server.link.connection import Connection
+from ddms_server.link.connection import Connection, PendingReply
 from ddms_server.model.errors import Busy, DdmsError, RuntimeFailed, TimedOut
 from ddms_server.runtimes.base import ANSWER_TIMEOUT
 from protocol import ProtocolError, jvm
+from protocol.events import Reply
 
 
 class Collected(RuntimeFailed):
@@ -29,19 +31,25 @@ class Debugger:
     ) -> Any:
         body = command.encode(*arguments)
         reply = await self._connection.request(command.operation, body, timeout=timeout)
-        match reply.error:
-            case 0:
-                try:
-                    return command.decode(reply.body)
-                except ProtocolError as error:
-                    raise RuntimeFailed(str(error)) from None
-            case jvm.INVALID_OBJECT:
-                raise Collected("the JVM collects our objects faster than we can pin them")
-            case jvm.INVALID_THREAD | jvm.ALREADY_INVOKING:
-                raise Busy("the JVM is still busy with an earlier request")
-            case jvm.OUT_OF_MEMORY:
-                raise RuntimeFailed("the JVM's heap is too full to run the request")
-        raise RuntimeFailed(f"the JVM refused {command.name}, with JDWP error {reply.error}")
+        try:
+            return command.decode(_body_of(reply, command))
+        except ProtocolError as error:
+            raise RuntimeFailed(str(error)) from None
+
+    @asynccontextmanager
+    async def pipelined(
+        self, command: jvm.Command, requests: Sequence[Sequence[object]]
+    ) -> AsyncIterator[list[Callable[[], Awaitable[bytes]]]]:
+        """Send all at once, so that the JVM never waits for us. Gives a getter for each body."""
+
+        async def body(pending: PendingReply) -> bytes:
+            with trio.move_on_after(ANSWER_TIMEOUT):
+                return _body_of(await pending.wait(), command)
+            raise TimedOut(f"the JVM stalled: nothing came for {ANSWER_TIMEOUT:g} s")
+
+        bodies = [command.encode(*arguments) for arguments in requests]
+        async with self._connection.posted(command.operation, *bodies) as replies:
+            yield [partial(body, pending) for pending in replies]
 
     async def tidy(self, command: jvm.Command, *arguments: object) -> None:
         """Undo something, also under cancellation. If the connection ends, the JVM undoes it."""
@@ -79,3 +87,16 @@ class Debugger:
                 self._awaited[request].set()
             else:  # we gave up on it, and it must not stay stopped
                 self._nursery.start_soon(self.tidy, jvm.RESUME_THREAD, thread)
+
+
+def _body_of(reply: Reply, command: jvm.Command) -> bytes:
+    match reply.error:
+        case 0:
+            return reply.body
+        case jvm.INVALID_OBJECT:
+            raise Collected("the JVM collects our objects faster than we can pin them")
+        case jvm.INVALID_THREAD | jvm.ALREADY_INVOKING:
+            raise Busy("the JVM is still busy with an earlier request")
+        case jvm.OUT_OF_MEMORY:
+            raise RuntimeFailed("the JVM's heap is too full to run the request")
+    raise RuntimeFailed(f"the JVM refused {command.name}, with JDWP error {reply.error}")

@@ -11,7 +11,8 @@ from protocol import jvm
 
 PREFIX = "ddms-server-"
 ABANDONED_AFTER_MS = 120_000
-BLOCK = 1 << 20
+SMALLEST_BLOCK, LARGEST_BLOCK = 64 << 10, 4 << 20
+SLICE = 512 << 10
 
 FILE = "java/io/File"
 STRING = "Ljava/lang/String;"
@@ -68,12 +69,18 @@ async def sweep(java: Calls, pid: int | None) -> None:
         await java.on(listing, "java/io/Closeable.close()V")
 
 
-async def read_back(java: Calls, stream: Ref) -> AsyncGenerator[bytes]:
-    """Through a long[], which the JDWP agent sends eight times as fast as a byte[]."""
-    block, longs = await java.array("[B", BLOCK), await java.array("[J", BLOCK // 8)
+async def read_back(java: Calls, stream: Ref, heap_room: int) -> AsyncGenerator[memoryview]:
+    """Through a long[], which the JDWP agent sends many times faster than a byte[]."""
+    # Both arrays lie in the heap of a program that may be close to its limit.
+    length = min(max(heap_room // 16, SMALLEST_BLOCK), LARGEST_BLOCK) // 8
+    block, longs = await java.array("[B", 8 * length), await java.array("[J", length)
     buffer = await java.static("java/nio/ByteBuffer.wrap([B)Ljava/nio/ByteBuffer;", block)
     view = await java.on(buffer, "java/nio/ByteBuffer.asLongBuffer()Ljava/nio/LongBuffer;")
     while (count := await java.on(stream, "java/io/FileInputStream.read([B)I", block)) > 0:
         await java.on(view, "java/nio/Buffer.clear()Ljava/nio/Buffer;")
         await java.on(view, "java/nio/LongBuffer.get([J)Ljava/nio/LongBuffer;", longs)
-        yield (await java.debugger.ask(jvm.LONGS, longs.id, 0, (count + 7) // 8))[:count]
+        sizes = {start: min(SLICE, count - start) for start in range(0, count, SLICE)}
+        slices = [(longs.id, start // 8, (size + 7) // 8) for start, size in sizes.items()]
+        async with java.debugger.pipelined(jvm.LONGS, slices) as replies:
+            for size, reply in zip(sizes.values(), replies, strict=True):
+                yield jvm.long_bytes(await reply())[:size]

@@ -65,7 +65,9 @@ class JvmSession:
             await java.on(await _java_runtime(java), f"{_RUNTIME}.gc()V", timeout=COLLECT_TIMEOUT)
 
     async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
-        needed = int(((await self.heap()).allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
+        figures = await self.heap()
+        used = figures.allocated_bytes or 0
+        needed, heap_room = int(used * DUMP_PER_HEAP_BYTE), (figures.max_bytes or NO_LIMIT) - used
         async with self._slow_calls() as java:
             bean = await _diagnostic_bean(java)
             file = await files.new_dump_file(java, self._runtime.identity.pid, needed)
@@ -79,7 +81,7 @@ class JvmSession:
                 await java.on(file, f"{FILE}.delete()Z")  # now, so that no death of ours leaves it
                 transfer = await self._runtime.begin_dump("dumpHeap", size)
                 task_status.started(transfer)
-                async with aclosing(files.read_back(java, stream)) as pieces:
+                async with aclosing(files.read_back(java, stream, heap_room)) as pieces:
                     await transfer.fill_from(pieces)
             finally:
                 await self._remove(file, stream)
