@@ -10,7 +10,7 @@ from ddms_server.model.text import Address
 from protocol import jdwp
 
 DIAL_TIMEOUT = 10.0
-ECHO_TIMEOUT = 1.0
+LINGER = 2.0
 
 # A peer whose machine vanished is noticed after about a minute and a half.
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
@@ -54,9 +54,16 @@ def keep_alive(stream: trio.SocketStream) -> None:
                 stream.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
-async def turn_away(stream: trio.SocketStream, *, await_echo: bool) -> None:
-    """Shake hands with a peer that will not be served: a dialling JVM exits if nobody does."""
-    with trio.move_on_after(ECHO_TIMEOUT), suppress(trio.BrokenResourceError):
+async def turn_away(stream: trio.SocketStream, *, linger: bool) -> None:
+    """Shake hands with a peer that will not be served: a dialling JVM exits if nobody does.
+
+    With `linger` it is also resumed: Java 8 and 11 lose their stdin if they are dropped suspended.
+    """
+    with trio.move_on_after(LINGER), suppress(trio.BrokenResourceError):
         await stream.send_all(jdwp.HANDSHAKE)
-        if await_echo:
-            await stream.receive_some()
+        said, first_body = b"", len(jdwp.HANDSHAKE) + jdwp.HEADER_SIZE
+        while linger and len(said) < 100 and (more := await stream.receive_some(100)):
+            said += more
+            if jdwp.is_suspended_start(said[first_body:]):
+                await stream.send_all(jdwp.encode_command(1, jdwp.RESUME))
+                await trio.sleep_forever()

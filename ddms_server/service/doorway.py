@@ -17,7 +17,7 @@ from ddms_server.model.text import Address
 from ddms_server.service.core import Service
 from ddms_server.service.settings import Settings
 
-MOST_AWAITED_ECHOES = 64
+MOST_LINGERING = 64
 DESCRIPTORS_PER_CONNECTION = 3  # its socket, and a dump's file and lock
 SPARE_DESCRIPTORS = 128
 LOG_PAUSE = 1.0
@@ -89,7 +89,7 @@ class Doorway:
             log.warning("turned away %s", why)
         self._turning_away += 1
         try:
-            await sockets.turn_away(stream, await_echo=self._turning_away <= MOST_AWAITED_ECHOES)
+            await sockets.turn_away(stream, linger=self._turning_away <= MOST_LINGERING)
         finally:
             self._turning_away -= 1
 

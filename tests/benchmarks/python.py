@@ -68,12 +68,14 @@ def python_idle(folder):
             ):
                 daemon.client.wait_for(app.pid)
                 before = thread_times(app.pid)
-                ratios += [app.ask("work()") / plain.ask("work()") for _ in range(30)]
+                for _ in range(15):  # in both orders, since going first is a handicap
+                    a, b, c, d = (each.ask("work()") for each in (app, plain, plain, app))
+                    ratios.append((a + d) / (b + c))
                 spent = {tid: ns - before[tid] for tid, ns in thread_times(app.pid).items()}
                 program_ns += spent.pop(app.pid)
                 agent_ns += sum(spent.values())
     yield Figure("processor time of the agent's thread", 100 * agent_ns / program_ns, "%", 1)
-    yield Figure("slowdown, median of 300 pairs", 100 * (median(ratios) - 1), "%", at_most=1)
+    yield Figure("slowdown, median of 150 rounds", 100 * (median(ratios) - 1), "%", at_most=1)
 
 
 def thread_times(pid):

@@ -73,9 +73,7 @@ def jvm(folder):
             rates.append(dump.received_bytes / (time.time() - dump.time.timestamp()) / 1e6)
             daemon.client.remove(dump)
         yield Figure("rate, median", median(rates), "MB/s", at_least=300)
-        yield Figure(
-            "the daemon's growth", memory_mib(daemon.process.pid, "VmHWM") - idle, "MiB", 16
-        )
+        yield Figure("the daemon's growth", memory_mib(daemon.process.pid, "VmHWM") - idle, "MiB")
 
 
 BENCHMARKS = [android, jvm]

@@ -15,6 +15,7 @@ SMALLEST_BLOCK, LARGEST_BLOCK = 64 << 10, 4 << 20
 SLICE = 512 << 10
 
 FILE = "java/io/File"
+STREAM = "java/io/FileInputStream"
 STRING = "Ljava/lang/String;"
 _NAME = re.compile(rf"{PREFIX}(?P<pid>\w+)-[0-9a-f]{{16}}\.hprof(\.p\d+)?")  # .pN: a parallel dump
 
@@ -69,6 +70,19 @@ async def sweep(java: Calls, pid: int | None) -> None:
         await java.on(listing, "java/io/Closeable.close()V")
 
 
+async def open_stream(java: Calls, path: str) -> Ref:
+    stream: Ref
+    if await system_property(java, "java.specification.version") != "1.8":
+        stream = await java.static(f"{STREAM}.<init>({STRING})V", path)
+        return stream
+    # On Java 8, a collection just before the pin would have the stream finalized, and so closed,
+    # yet leave its id good. A stream made on a pinned descriptor is held by it from the start.
+    descriptor = await java.static("java/io/FileDescriptor.<init>()V")
+    stream = await java.static(f"{STREAM}.<init>(Ljava/io/FileDescriptor;)V", descriptor)
+    await java.on(stream, f"{STREAM}.open({STRING})V", path)
+    return stream
+
+
 async def read_back(java: Calls, stream: Ref, heap_room: int) -> AsyncGenerator[memoryview]:
     """Through a long[], which the JDWP agent sends many times faster than a byte[]."""
     # Both arrays lie in the heap of a program that may be close to its limit.
@@ -76,11 +90,16 @@ async def read_back(java: Calls, stream: Ref, heap_room: int) -> AsyncGenerator[
     block, longs = await java.array("[B", 8 * length), await java.array("[J", length)
     buffer = await java.static("java/nio/ByteBuffer.wrap([B)Ljava/nio/ByteBuffer;", block)
     view = await java.on(buffer, "java/nio/ByteBuffer.asLongBuffer()Ljava/nio/LongBuffer;")
-    while (count := await java.on(stream, "java/io/FileInputStream.read([B)I", block)) > 0:
+    fetched: list[memoryview] = []
+    while (count := await java.on(stream, f"{STREAM}.read([B)I", block)) > 0:
         await java.on(view, "java/nio/Buffer.clear()Ljava/nio/Buffer;")
         await java.on(view, "java/nio/LongBuffer.get([J)Ljava/nio/LongBuffer;", longs)
         sizes = {start: min(SLICE, count - start) for start in range(0, count, SLICE)}
         slices = [(longs.id, start // 8, (size + 7) // 8) for start, size in sizes.items()]
         async with java.debugger.pipelined(jvm.LONGS, slices) as replies:
+            while fetched:  # the last block is stored while the JVM sends this one
+                yield fetched.pop(0)
             for size, reply in zip(sizes.values(), replies, strict=True):
-                yield jvm.long_bytes(await reply())[:size]
+                fetched.append(jvm.long_bytes(await reply())[:size])
+    for piece in fetched:
+        yield piece

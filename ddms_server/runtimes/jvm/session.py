@@ -14,7 +14,7 @@ from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runti
 from ddms_server.runtimes.jvm import files, threads
 from ddms_server.runtimes.jvm.calls import Calls, Ref, Thrown
 from ddms_server.runtimes.jvm.debugger import Debugger
-from ddms_server.runtimes.jvm.files import FILE, STRING
+from ddms_server.runtimes.jvm.files import FILE, STREAM, STRING
 from ddms_server.store.intake import Transfer
 
 DUMP_PER_HEAP_BYTE = 1.5  # a dump spends 8 bytes on each reference, where the heap spends 4
@@ -77,7 +77,7 @@ class JvmSession:
                 dump_heap = f"{_BEAN}.dumpHeap({STRING}Z)V"
                 await java.on(bean, dump_heap, path, options.gc, timeout=FIRST_PASS_TIMEOUT)
                 size = await java.on(file, f"{FILE}.length()J")
-                stream = await java.static(f"java/io/FileInputStream.<init>(L{FILE};)V", file)
+                stream = await files.open_stream(java, path)
                 await java.on(file, f"{FILE}.delete()Z")  # now, so that no death of ours leaves it
                 transfer = await self._runtime.begin_dump("dumpHeap", size)
                 task_status.started(transfer)
@@ -91,7 +91,7 @@ class JvmSession:
         with trio.CancelScope(shield=True), suppress(DdmsError):
             async with self._quick_calls() as java:
                 if stream:
-                    await java.on(stream, "java/io/FileInputStream.close()V")
+                    await java.on(stream, f"{STREAM}.close()V")
                 await java.on(file, f"{FILE}.delete()Z")
 
     @asynccontextmanager
