@@ -28,6 +28,8 @@ BASE_BYTES = 16 << 20
 
 _STREAMING, _DONE, _FAILED = b"S", b"D", b"F"
 
+_collector_is_paused = False
+
 
 def dump(session: Session, in_process: bool, timeout: float) -> None:
     """Raises `AgentError` if nothing was sent, and `OSError` if the connection is lost."""
@@ -38,15 +40,23 @@ def dump(session: Session, in_process: bool, timeout: float) -> None:
     if forking:
         _dump_in_child(session, timeout)
         return
-    was_collecting = gc.isenabled()
+    global _collector_is_paused
+    _collector_is_paused = gc.isenabled()
     gc.disable()  # our own allocations would run the program's finalizers on this thread
     try:
         snapshot = Snapshot()
         snapshot.take()
         session.send_dump(PythonHeap(snapshot))
     finally:
-        if was_collecting:
-            gc.enable()
+        resume_collector()
+
+
+def resume_collector() -> None:
+    """After an in-process dump, and in a worker that was forked during one."""
+    global _collector_is_paused
+    if _collector_is_paused:
+        _collector_is_paused = False
+        gc.enable()
 
 
 def _check_headroom(forking: bool) -> None:

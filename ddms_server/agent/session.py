@@ -67,6 +67,7 @@ class Session:
         # As bytes, an ASCII host is resolved without importing the IDNA codec.
         host: Any = address[0].encode() if address[0].isascii() else address[0]
         self.socket = socket.create_connection((host, address[1]), CONNECT_TIMEOUT)
+        self._inode = self._current_inode()
         try:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -81,6 +82,7 @@ class Session:
             raise
 
     def close(self) -> None:
+        self._disown_if_taken()
         self.socket.close()
 
     def push(self, chunk: bytes) -> None:
@@ -130,12 +132,14 @@ class Session:
 
     def has_request(self, timeout: float | None) -> bool:
         """Wait until `serve_one` has something to read."""
+        self._disown_if_taken()
         self.socket.settimeout(timeout)
         try:
             self.socket.recv(1, socket.MSG_PEEK)
         except socket.timeout:
             return False
         finally:
+            self._disown_if_taken()
             self.socket.settimeout(IO_TIMEOUT)
         return True
 
@@ -159,6 +163,18 @@ class Session:
             answer = wire.failure(str(error))
         self._send(wire.reply(packet_id, answer))
         return None
+
+    def _disown_if_taken(self) -> None:
+        """A program may close all descriptors, and get our number back for a file of its own."""
+        if self._current_inode() != self._inode:
+            self.socket.detach()
+
+    def _current_inode(self) -> tuple[int, int] | None:
+        try:
+            status = os.fstat(self.socket.fileno())
+        except OSError:  # always on Windows, where a socket is no descriptor
+            return None
+        return status.st_dev, status.st_ino
 
     def _features(self) -> bytes:
         return wire.features(("hprof-heap-dump-streaming",) if b"HPDS" in self.handlers else ())

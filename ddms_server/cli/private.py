@@ -1,6 +1,7 @@
 """A daemon inside a command, so that commands work the same when none is running."""
 
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from ddms_server.service import daemon
 def private_daemon(data_dir: Path, *, take_agents: bool = False) -> Iterator[Client]:
     logging.basicConfig(format="ddms: %(message)s", level=logging.ERROR)
     logging.getLogger("ddms_server.store").setLevel(logging.WARNING)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a cancelled job tidies up
     with start_blocking_portal("trio") as portal:
         running = portal.wrap_async_context_manager(
             daemon.private(data_dir, serve_api, take_agents)

@@ -10,7 +10,7 @@ import trio
 
 from ddms_server.link.adb import AdbServer
 from ddms_server.link.device import Device
-from ddms_server.model.errors import DdmsError, Disconnected, NotFound
+from ddms_server.model.errors import DdmsError, Disconnected, NotFound, NotSupported
 from ddms_server.runtimes.android import lookup, scratch
 from ddms_server.runtimes.android.app import App
 from ddms_server.runtimes.android.lookup import AdbTarget
@@ -76,6 +76,8 @@ class Androids:
         return app
 
     def detach(self, target: AdbTarget) -> bool:
+        if self._follow_all:
+            raise NotSupported("`serve --adb` lists every app, and holds none: nothing to detach")
         named = {target.process} | {
             app.identity.name
             for (serial, pid), app in self._apps.items()

@@ -81,6 +81,13 @@ def test_gone_mid_dump(plug_in, fails, api, hpds, what):
     assert what == "device" or device.files == {}
 
 
+def test_the_app_dies_in_a_pause_of_its_writing(plug_in, fails):
+    device = plug_in(27)
+    app = device.start_app()
+    app.ignores_hpds, app.midway = True, lambda: time.sleep(1.5) or device.kill_app(app)
+    fails("exited or was killed", kept=".partial")
+
+
 def test_unplugged_while_the_file_comes_back(plug_in, adb, fails, ddms):
     device = plug_in(34)
     device.start_app()
@@ -92,14 +99,15 @@ def test_unplugged_while_the_file_comes_back(plug_in, adb, fails, ddms):
     assert device.files == {}
 
 
-def test_ctrl_c_leaves_nothing_on_the_device(plug_in, data_dir):
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_nothing_on_the_device(plug_in, data_dir, interrupt):
     device, go = plug_in(34), threading.Event()
     device.start_app().midway = go.wait
     with subprocess.Popen(
         [DDMS, "dump", APP], env=environment(data_dir), stderr=subprocess.PIPE
     ) as command:
         until(lambda: device.files)
-        command.send_signal(signal.SIGINT)
+        command.send_signal(interrupt)
         assert b"Traceback" not in command.communicate()[1]
     go.set()
     assert device.files == {}

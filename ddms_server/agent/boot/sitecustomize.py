@@ -8,7 +8,7 @@ import os
 import sys
 
 
-def _boot() -> None:
+def _boot():  # type: ignore[no-untyped-def]  # Python 2 must get as far as the message
     here = os.path.dirname(__file__)
     sys.path.remove(here)
     _, separator, own_path = os.environ.pop("PYTHONPATH").partition(os.pathsep)
@@ -31,7 +31,7 @@ def _boot() -> None:
     package.start(**options)
 
 
-_boot()
+_boot()  # type: ignore[no-untyped-call]
 
 _this = sys.modules.pop(__name__)
 try:

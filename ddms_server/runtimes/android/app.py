@@ -83,10 +83,8 @@ class App(Runtime):
     ) -> None:
         async with AsyncExitStack() as on_device:
             path = await on_device.enter_async_context(scratch.scratch_file(self.device))
-            file = shell.DumpFile(self.device, path, self.host.stall_timeout)
-            await race(
-                lambda: file.make(self.pid, self.identity.name, options.gc), self._until_gone
-            )
+            file = shell.DumpFile(self.device, self.pid, path, self.host.stall_timeout)
+            await race(lambda: file.make(self.identity.name, options.gc), self._until_gone)
             transfer = await self.begin_dump("am dumpheap", file.size)
             task_status.started(transfer)
             async with aclosing(file.pieces(transfer)) as pieces:

@@ -32,6 +32,7 @@ async def find_device(server: AdbServer, target: AdbTarget) -> Device:
     if not states:
         raise NotFound("no device is connected to adb; plug one in, or start an emulator")
     if not serial:
+        states = {each: state for each, state in states.items() if state != "offline"} or states
         if len(states) > 1:
             example = AdbTarget(min(states), target.process)
             raise InvalidRequest(

@@ -7,7 +7,7 @@ from contextlib import aclosing
 import trio
 
 from ddms_server.link.device import Device
-from ddms_server.model.errors import RuntimeFailed, TimedOut
+from ddms_server.model.errors import Disconnected, RuntimeFailed, TimedOut
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.runtimes.android import scratch
@@ -50,15 +50,16 @@ async def meminfo(device: Device, pid: int) -> HeapFigures:
 class DumpFile:
     """One run of `am dumpheap`. Its exit status proves nothing, so the file is the witness."""
 
-    def __init__(self, device: Device, path: str, stall_timeout: float) -> None:
+    def __init__(self, device: Device, pid: int, path: str, stall_timeout: float) -> None:
         self.size = 0
         self._device = device
+        self._pid = pid
         self._path = path
         self._stall_timeout = stall_timeout
 
-    async def make(self, pid: int, name: str, gc: bool) -> None:
+    async def make(self, name: str, gc: bool) -> None:
         """Return when the app seems to have finished; `pieces` finds out for sure."""
-        device = self._device
+        device, pid = self._device, self._pid
         await self._check_room(NO_ROOM)
         if gc and MEMINFO_COLLECTS_FROM <= device.api_level < AM_COLLECTS_FROM:
             await meminfo(device, pid)
@@ -109,6 +110,8 @@ class DumpFile:
         while self.size == before or steady < STEADY_POLLS:
             await trio.sleep(POLL)
             size = await self._device.size_of(self._path)
+            if size == self.size == before and self._pid not in await self._device.debuggable():
+                raise Disconnected("the app has gone")
             if size < self.size:  # the app empties the file when a write fails
                 raise self._disk_full()
             if not size and trio.current_time() - empty_since > EMPTY_TOO_LONG:

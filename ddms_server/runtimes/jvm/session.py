@@ -8,7 +8,8 @@ from pathlib import PureWindowsPath
 import trio
 
 from ddms_server.link.connection import Connection
-from ddms_server.model.errors import DdmsError, NotSupported
+from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed
+from ddms_server.model.text import format_size
 from ddms_server.model.values import DumpOptions, HeapFigures, now
 from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runtime
 from ddms_server.runtimes.jvm import files, threads
@@ -18,6 +19,7 @@ from ddms_server.runtimes.jvm.files import FILE, STREAM, STRING
 from ddms_server.store.intake import Transfer
 
 DUMP_PER_HEAP_BYTE = 1.5  # a dump spends 8 bytes on each reference, where the heap spends 4
+HEAP_ROOM = 6 << 20
 READINGS = 10
 NO_LIMIT = 2**63 - 1
 
@@ -44,30 +46,15 @@ class JvmSession:
 
     async def heap(self) -> HeapFigures:
         async with self._quick_calls() as java:
-            runtime = await _java_runtime(java)
-            most = await java.on(runtime, f"{_RUNTIME}.maxMemory()J")
-            size = await java.on(runtime, f"{_RUNTIME}.totalMemory()J")
-            for _ in range(READINGS):  # the heap may be resized between any two of these
-                free = await java.on(runtime, f"{_RUNTIME}.freeMemory()J")
-                before, size = size, await java.on(runtime, f"{_RUNTIME}.totalMemory()J")
-                if size == before:
-                    break
-        return HeapFigures(
-            time=now(),
-            max_bytes=None if most == NO_LIMIT else most,
-            size_bytes=size,
-            allocated_bytes=max(size - free, 0),
-            objects=None,
-        )
+            return await _figures(java)
 
     async def collect(self) -> None:
         async with self._slow_calls() as java:
             await java.on(await _java_runtime(java), f"{_RUNTIME}.gc()V", timeout=COLLECT_TIMEOUT)
 
     async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
-        figures = await self.heap()
-        used = figures.allocated_bytes or 0
-        needed, heap_room = int(used * DUMP_PER_HEAP_BYTE), (figures.max_bytes or NO_LIMIT) - used
+        figures = await self._figures_with_room()
+        needed = int((figures.allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
         async with self._slow_calls() as java:
             bean = await _diagnostic_bean(java)
             file = await files.new_dump_file(java, self._runtime.identity.pid, needed)
@@ -81,10 +68,22 @@ class JvmSession:
                 await java.on(file, f"{FILE}.delete()Z")  # now, so that no death of ours leaves it
                 transfer = await self._runtime.begin_dump("dumpHeap", size)
                 task_status.started(transfer)
-                async with aclosing(files.read_back(java, stream, heap_room)) as pieces:
+                async with aclosing(files.read_back(java, stream, _room_in(figures))) as pieces:
                     await transfer.fill_from(pieces)
             finally:
                 await self._remove(file, stream)
+
+    async def _figures_with_room(self) -> HeapFigures:
+        """Running out of memory in our calls could end the JVM, or spoil a JDK class for good."""
+        if _room_in(figures := await self.heap()) < HEAP_ROOM:
+            await self.collect()
+            if _room_in(figures := await self.heap()) < HEAP_ROOM:
+                raise RuntimeFailed(
+                    f"the JVM's heap has {format_size(_room_in(figures))} free, and a dump needs "
+                    f"{format_size(HEAP_ROOM)}; dump earlier, or see "
+                    "-XX:+HeapDumpOnOutOfMemoryError"
+                )
+        return figures
 
     async def _remove(self, file: Ref, stream: Ref | None) -> None:
         """On the quick thread, since the other may be stuck. Windows deletes only a closed file."""
@@ -116,19 +115,44 @@ class JvmSession:
         async with Calls(self.debugger, thread) as java:
             try:
                 command = await files.system_property(java, "sun.java.command")
+                class_path = await files.system_property(java, "java.class.path")
                 pid = await _pid(java)
-                self._runtime.identify(name=program_name(command), pid=pid)
-                await files.sweep(java, pid)
+                self._runtime.identify(name=program_name(command, class_path), pid=pid)
+                if _room_in(await _figures(java)) >= HEAP_ROOM:
+                    await files.sweep(java, pid)
             except Thrown as error:  # such as a missing temporary folder, which a dump will name
                 log.warning("%s: %s", self._runtime.address, error)
 
 
-def program_name(command: str) -> str:
+def program_name(command: str, class_path: str) -> str:
     """The main class, jar or source file. The arguments are left out: they may hold secrets."""
-    words = command.split()
+    is_jar = class_path.endswith(".jar") and command.startswith(class_path)
+    words = [class_path] if is_jar else command.split()  # a jar's path may have spaces
     if len(words) > 1 and "com.sun.tools.javac.launcher." in words[0]:
         del words[0]
     return PureWindowsPath(words[0]).name if words else ""  # which takes both kinds of slash
+
+
+async def _figures(java: Calls) -> HeapFigures:
+    runtime = await _java_runtime(java)
+    most = await java.on(runtime, f"{_RUNTIME}.maxMemory()J")
+    size = await java.on(runtime, f"{_RUNTIME}.totalMemory()J")
+    for _ in range(READINGS):  # the heap may be resized between any two of these
+        free = await java.on(runtime, f"{_RUNTIME}.freeMemory()J")
+        before, size = size, await java.on(runtime, f"{_RUNTIME}.totalMemory()J")
+        if size == before:
+            break
+    return HeapFigures(
+        time=now(),
+        max_bytes=None if most == NO_LIMIT else most,
+        size_bytes=size,
+        allocated_bytes=max(size - free, 0),
+        objects=None,
+    )
+
+
+def _room_in(figures: HeapFigures) -> int:
+    return (figures.max_bytes or NO_LIMIT) - (figures.allocated_bytes or 0)
 
 
 async def _java_runtime(java: Calls) -> Ref:
