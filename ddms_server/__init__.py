@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ddms_server.client.asynchronous import AsyncClient
     from ddms_server.client.blocking import Client
     from ddms_server.model.errors import (
+        BadDump,
         Busy,
         DaemonUnavailable,
         DdmsError,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncClient",
+    "BadDump",
     "Busy",
     "Client",
     "DaemonUnavailable",

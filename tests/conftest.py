@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import needs
 from tests.support.daemon import Command, Daemon
+from tests.support.jvm import Jvm, compile_workload
+from tests.support.program import Program
 from tests.support.vm import ListeningVm
 
 
@@ -58,3 +60,26 @@ def small_disk(tmp_path, cleanup):
         needs.missing("cannot mount a small file system")
     cleanup.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def classes(tmp_path_factory):
+    return compile_workload(tmp_path_factory.mktemp("classes"))
+
+
+@pytest.fixture
+def java(classes, tmp_path, cleanup):
+    def start(*flags, tmp=tmp_path / "tmp", **how):
+        return cleanup.enter_context(closing(Jvm(classes, tmp, *flags, **how)))
+
+    return start
+
+
+@pytest.fixture
+def launch(data_dir, cleanup, tmp_path):
+    def start(script="console.py", *options, **how):
+        program = Program(data_dir, script, *options, cwd=tmp_path, **how)
+        cleanup.enter_context(closing(program)).ask("None")
+        return program
+
+    return start

@@ -115,6 +115,11 @@ async def verify(service: Service, request: Request) -> Result:
     return await service.verify(request.path_params["id"])
 
 
+@_route("POST", "dumps/{id}/analyze")
+async def analyze(service: Service, request: Request) -> Result:
+    return Json(await service.analyze(request.path_params["id"]))
+
+
 def build_app(service: Service) -> Starlette:
     def endpoint(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def respond(request: Request) -> Response:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ddms_server.cli import daemon, demo, dumps, output, processes, run, send
+from ddms_server.cli import answers, daemon, demo, dumps, output, processes, run, send
 from ddms_server.model.errors import DdmsError, InvalidRequest
 
 SECTIONS: dict[str, list[click.Command]] = {
@@ -19,6 +19,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         processes.dump,
     ],
     "Stored dumps": [dumps.dumps, dumps.get, dumps.rm, dumps.verify, dumps.import_, send.send],
+    "Answers": [answers.analyze, answers.why, answers.diff, answers.histogram, answers.export],
 }
 
 

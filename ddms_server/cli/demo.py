@@ -3,18 +3,21 @@
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
 
-from ddms_server.cli import options, output
+from ddms_server.cli import options, output, reports
+from ddms_server.cli.answers import working
+from ddms_server.cli.options import Where
 from ddms_server.cli.run import agent_environment
 from ddms_server.model import discovery
 from ddms_server.model.errors import DdmsError
 
 NAME = "demo-shop"
 ROUNDS = 6
-PAUSE = 0.4
+PAUSE = 0.2
 BYTES_PER_MARK = 2 << 20
 
 
@@ -22,14 +25,15 @@ BYTES_PER_MARK = 2 << 20
 @options.data_dir
 @options.as_json
 def demo(data_dir: Path | None, as_json: bool) -> None:
-    """Watch a small Python program leak, and dump its heap.
+    """Watch a small Python program leak, dump its heap, and find the leak.
 
     It runs a daemon of its own for a few seconds. Only the dump stays, in the store.
     """
     from ddms_server.cli.private import private_daemon
 
     tell = output.say if as_json else output.line
-    with private_daemon(discovery.data_folder(data_dir), take_agents=True) as ddms:
+    folder = discovery.data_folder(data_dir)
+    with ThreadPoolExecutor(1) as helper, private_daemon(folder, take_agents=True) as ddms:
         command = [sys.executable, "-P", str(Path(__file__).with_name("demo_shop.py"))]
         environment = agent_environment(to=ddms.status().listen, name=NAME)
         pipe = subprocess.PIPE
@@ -40,6 +44,9 @@ def demo(data_dir: Path | None, as_json: bool) -> None:
             process = ddms.wait_for(NAME, timeout=10)
             tell(f"Started a private daemon, and a shop that leaks (pid {process.pid}).")
             tell("")
+            # The analyser is compiled at its first use, which can go on while the shop leaks.
+            baseline = ddms.dump(process)
+            warming = helper.submit(ddms.analyze, baseline)
             for _ in range(ROUNDS):
                 shop.stdin.write(b"\n")
                 if not (visits := shop.stdout.readline()):
@@ -50,11 +57,21 @@ def demo(data_dir: Path | None, as_json: bool) -> None:
                 time.sleep(PAUSE)
             with output.dump_progress("dumping") as progress:
                 dump = ddms.dump(process, progress=progress)
-    tell("")
-    tell(f"Dumped {output.size(dump.received_bytes)} of live heap, while the shop ran on:")
-    tell(f"  {dump.path}")
-    tell("")
-    tell(f"It is standard HPROF, which VisualVM opens. `ddms rm {dump.id}` deletes it.")
-    tell("For your own program: `ddms serve --detach`, `ddms run app.py`, `ddms dump app.py`.")
+        tell("")
+        tell(f"Dumped {output.size(dump.received_bytes)} of live heap, while the shop ran on:")
+        tell(f"  {dump.path}")
+        tell("")
+        if not warming.done():
+            output.say("Waiting for the analyser, which is compiled at its first use...")
+        warming.result()
+        ddms.remove(baseline)
     if as_json:
         output.print_json(dump)
+        return
+    from ddms_server import heap
+
+    with working(Where(data_dir, None), str(dump.path)) as ([file], stage):
+        result = heap.Heap(file, progress=stage).analyze()
+    reports.held(result.suspects[0], result.reachable_bytes)
+    tell(f"That list is the leak. See more with `ddms analyze {dump.id}`; `ddms rm` deletes it.")
+    tell("For your own program: `ddms serve --detach`, `ddms run app.py`, `ddms dump app.py`.")

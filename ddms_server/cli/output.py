@@ -22,7 +22,7 @@ def line(text: object) -> None:
     click.echo(printable(str(text)))
 
 
-def print_json(result: Value | Sequence[Value] | dict[str, object] | None) -> None:
+def print_json(result: object) -> None:
     click.echo(json.dumps(result, default=Value.to_json, indent=2))
 
 

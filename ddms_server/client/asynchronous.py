@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import ParamSpec, Self, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
 import anyio
 import anyio.from_thread
@@ -98,6 +98,9 @@ class AsyncClient:
     async def import_dump(self, pieces: Iterable[bytes], name: str) -> Dump:
         """`pieces` is iterated on a worker thread, so it may block."""
         return await _in_thread(self._client.import_dump, _until_cancelled(pieces), name)
+
+    async def analyze(self, dump: Dump | str) -> dict[str, Any]:
+        return await _in_thread(self._client.analyze, dump)
 
     async def verify(self, dump: Dump | str) -> Verification:
         return await _in_thread(self._client.verify, dump)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import Self
+from typing import Any, Self
 
 from ddms_server.client.transport import PATIENT, Transport
 from ddms_server.model.checksum import Checksum
@@ -166,6 +166,10 @@ class Client:
         """Store bytes, not compressed, as a dump of the process `name`. Raises `DumpFailed`."""
         stored = self._call("POST", "dumps", name=name, upload=pieces, timeout=PATIENT)
         return _complete(Dump.from_json(stored))
+
+    def analyze(self, dump: Dump | str) -> dict[str, Any]:
+        """What `ddms analyze --json` prints. The daemon makes it once, and keeps it."""
+        return dict(self._call("POST", f"{_route(dump)}/analyze", timeout=PATIENT))
 
     def verify(self, dump: Dump | str) -> Verification:
         """Read the stored file again, and compare it with its checksum."""

@@ -78,6 +78,12 @@ class StorageFailed(DdmsError):
     code, http_status = "storage_failed", 507
 
 
+class BadDump(DdmsError):
+    """A file cannot be read as a heap dump."""
+
+    code, http_status = "bad_dump", 422
+
+
 class DumpFailed(DdmsError):
     """A dump ended as `partial` or `refused`. Its record is in `dump`."""
 

@@ -1,6 +1,6 @@
-"""How a user's TARGET picks a process."""
+"""How the words that a user types pick a process or a class."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.values import Process
@@ -30,3 +30,12 @@ def describe(processes: Sequence[Process]) -> str:
     ]
     more = len(processes) - len(named)
     return ", ".join(named) + (f" and {more} more" if more else "")
+
+
+def classes_meant(wanted: str, names: Collection[str]) -> list[str]:
+    """The class of that name, or else those whose name it is without the package."""
+    return (
+        [wanted]
+        if wanted in names
+        else [n for n in names if n.endswith((f".{wanted}", f"${wanted}"))]
+    )

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import outcome
 import trio
@@ -28,6 +28,7 @@ from ddms_server.model.values import (
 from ddms_server.runtimes.android.lookup import AdbTarget
 from ddms_server.runtimes.base import FIRST_PASS_TIMEOUT, Host, Runtime
 from ddms_server.runtimes.peer import Peer
+from ddms_server.service.analyses import Analyses
 from ddms_server.service.androids import Androids
 from ddms_server.service.attachments import Attachments, address_of
 from ddms_server.service.events import Events
@@ -73,6 +74,7 @@ class Service:
         self._host = Host(self._intake, self._registry, self.counters, settings.stall_timeout)
         self._attachments = Attachments(self._host, nursery, self._serve)
         self._androids = Androids(self._host, self._registry, nursery, settings.adb)
+        self._analyses = Analyses()
         self._dump_requests = 0
         nursery.start_soon(self._report_progress)
 
@@ -156,6 +158,9 @@ class Service:
 
     async def file_of(self, dump_id: str) -> Path:
         return await trio.to_thread.run_sync(self._store.file_of, dump_id)
+
+    async def analyze(self, dump_id: str) -> dict[str, Any]:
+        return await self._analyses.report(await self.file_of(dump_id))
 
     async def verify(self, dump_id: str) -> Verification:
         return await trio.to_thread.run_sync(self._store.verify, dump_id)

@@ -97,3 +97,7 @@ def read_note(beside: Path) -> Dump | None:
 
 def note_path(beside: Path) -> Path:
     return beside.with_suffix(".json")
+
+
+def report_path(beside: Path) -> Path:
+    return beside.with_suffix(".report.json")

@@ -10,7 +10,7 @@ from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
 from ddms_server.model.values import MAX_NAME, Dump, RuntimeKind, Verification, now
 from ddms_server.store.catalog import Catalog
 from ddms_server.store.contents import read_through
-from ddms_server.store.folder import Folder, note_path
+from ddms_server.store.folder import Folder, note_path, report_path
 from ddms_server.store.incoming import Incoming
 from ddms_server.store.recovery import reconcile, reconcile_all
 from protocol.hprof import Framing
@@ -105,6 +105,7 @@ class Store:
             try:  # the file goes first, or a crash here would bring the dump back
                 dump.path.unlink(missing_ok=True)
                 note_path(dump.path).unlink(missing_ok=True)
+                report_path(dump.path).unlink(missing_ok=True)
             except OSError as error:
                 raise StorageFailed(f"cannot delete {dump.path}: {cause_of(error)}") from None
         self._unrecorded.pop(dump_id, None)

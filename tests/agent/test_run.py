@@ -4,11 +4,14 @@ import signal
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from ddms_server import DdmsError
 from tests.support.daemon import DDMS, environment, until
 from tests.support.heap import Heap
 
@@ -133,4 +136,22 @@ def test_the_demo(ddms, data_dir):
     [dump] = ddms.json("dumps")
     assert dump["path"] in shown
     assert len(Heap(Path(dump["path"])).instances["__main__.Visit"]) == 4000 * len(sizes)
+    assert ".recent_visits -> builtins.list[]" in shown
     assert not psutil.pid_exists(dump["pid"])
+
+
+def test_a_program_that_closes_every_descriptor(daemon, app, tmp_path):
+    app.do("import os; os.closerange(3, 256); LOGS = [open(f'log{n}', 'w') for n in range(9)]")
+    with suppress(DdmsError):
+        daemon.client.heap("app")
+    assert daemon.client.heap(daemon.client.wait_for("app")).objects
+    app.do("for log in LOGS: log.write('mine'); log.close()")
+    assert {path.read_text() for path in tmp_path.glob("log?")} == {"mine"}
+
+
+def test_a_worker_forked_during_a_dump_in_process_collects(daemon, app):
+    app.do("import gc, os; HEAP = [[n] for n in range(500_000)]")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(daemon.client.dump, "app", in_process=True)
+        until(lambda: not app.ask("gc.isenabled()"))
+        assert app.ask("os.waitpid(os.fork() or os._exit(not gc.isenabled()), 0)[1]") == 0

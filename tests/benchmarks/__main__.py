@@ -6,10 +6,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import daemon, python, runtimes
+from tests.benchmarks import analysis, daemon, python, runtimes
 
 BENCHMARKS = {
-    each.__name__: each for module in (daemon, python, runtimes) for each in module.BENCHMARKS
+    each.__name__: each
+    for module in (daemon, python, runtimes, analysis)
+    for each in module.BENCHMARKS
 }
 
 

@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -13,21 +13,8 @@ import pytest
 from ddms_server import DdmsError, DumpFailed, NotSupported, RuntimeFailed
 from ddms_server.runtimes.jvm.session import program_name
 from tests.support.daemon import until
-from tests.support.jvm import Jvm, compile_workload, visualvm
+from tests.support.jvm import visualvm
 from tests.support.vm import Peer
-
-
-@pytest.fixture(scope="session")
-def classes(tmp_path_factory):
-    return compile_workload(tmp_path_factory.mktemp("classes"))
-
-
-@pytest.fixture
-def java(classes, tmp_path, cleanup):
-    def start(*flags, tmp=tmp_path / "tmp", **how):
-        return cleanup.enter_context(closing(Jvm(classes, tmp, *flags, **how)))
-
-    return start
 
 
 def planted_in(dump):
@@ -168,6 +155,13 @@ def test_too_little_room_is_named_before_the_pause(daemon, java, small_disk, tmp
     assert daemon.client.dumps() == []
 
 
+def test_a_nearly_full_heap_is_refused_and_unharmed(daemon, java):
+    jvm = java("-Xmx32m", "-XX:+UseG1GC", "-XX:+ExitOnOutOfMemoryError", mebibytes=25)
+    with pytest.raises(RuntimeFailed, match="heap has .* free, and a dump needs 6.0 MiB"):
+        daemon.client.dump(jvm.wait_until_running().target)
+    jvm.finish()
+
+
 def test_a_failed_write_leaves_no_file(daemon, java):
     jvm = java(mebibytes=8).wait_until_running()
     psutil.Process(jvm.pid).rlimit(psutil.RLIMIT_FSIZE, (1 << 20, 1 << 20))
@@ -181,11 +175,11 @@ def test_a_failed_write_leaves_no_file(daemon, java):
     ("command", "name"),
     [
         ("com.example.Main --password secret", "com.example.Main"),
-        ("/opt/shop/shop.jar serve", "shop.jar"),
+        ("/my apps/shop.jar serve", "shop.jar"),
         (r"C:\apps\shop.jar", "shop.jar"),
         ("jdk.compiler/com.sun.tools.javac.launcher.Main src/Shop.java 1", "Shop.java"),
         ("", ""),
     ],
 )
 def test_program_name(command, name):
-    assert program_name(command) == name
+    assert program_name(command, "/my apps/shop.jar") == name

@@ -1,0 +1,262 @@
+"""The commands that answer questions about a dump."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from ddms_server.cli import options, output, reports
+from ddms_server.cli.dumps import CHECK_FAILED
+from ddms_server.cli.options import SIZE, Parsed, Where
+from ddms_server.model.errors import NotFound
+from ddms_server.model.targets import classes_meant
+
+DUMPS = "DUMP is a file (plain, gzip or xz), or an id from `ddms dumps`."
+
+
+def _parse_budget(text: str) -> tuple[str, int]:
+    name, _, count = text.rpartition("=")
+    if not name.strip() or not count.strip().isdecimal():
+        raise ValueError(f"{text!r} is not a class and a count, such as com.example.Session=100")
+    return name.strip(), int(count)
+
+
+BUDGET = Parsed("class=n", _parse_budget)
+
+_mapping = click.option("--mapping", metavar="FILE", help="An R8 or ProGuard mapping, to undo.")
+_which = click.option(
+    "--which", type=click.IntRange(1), default=1, help="Of several dumps in one file."
+)
+_top = click.option("--top", type=click.IntRange(1), default=20, help="Rows to show. [default: 20]")
+
+
+@click.command(epilog=DUMPS)
+@click.argument("dump")
+@_top
+@_mapping
+@_which
+@options.where
+@options.as_json
+def histogram(
+    where: Where, dump: str, top: int, mapping: str | None, which: int, as_json: bool
+) -> None:
+    """Count a dump's objects and bytes by class."""
+    with working(where, dump) as ([file], _):
+        from ddms_server import heap
+
+        result = heap.histogram(file, mapping=mapping, which=which)
+    output.print_json(result.to_json()) if as_json else reports.histogram(result, top)
+
+
+@click.command(epilog=DUMPS)
+@click.argument("dump")
+@click.option("--fail-on-leak", is_flag=True, help="Exit 3 if anything has leaked.")
+@click.option("--max-bytes", type=SIZE, help="Exit 3 if more than this is reachable.")
+@click.option("--max-instances", type=BUDGET, multiple=True, help="Exit 3 if the class has more.")
+@_mapping
+@_which
+@options.where
+@options.as_json
+def analyze(
+    where: Where,
+    dump: str,
+    fail_on_leak: bool,
+    max_bytes: int | None,
+    max_instances: tuple[tuple[str, int], ...],
+    mapping: str | None,
+    which: int,
+    as_json: bool,
+) -> None:
+    """Say what holds the memory, and what has leaked.
+
+    \b
+      ddms analyze app.hprof --mapping mapping.txt --fail-on-leak
+    """
+    with working(where, dump) as ([file], progress):
+        from ddms_server import heap
+
+        result = heap.Heap(file, mapping=mapping, which=which, progress=progress).analyze()
+    output.print_json(result.to_json()) if as_json else reports.analysis(result)
+    offences = [f"{leak.class_} {leak.id} has leaked" for leak in result.leaks if fail_on_leak]
+    if max_bytes and result.reachable_bytes > max_bytes:
+        most = f", most by {result.suspects[0].class_}" if result.suspects else ""
+        offences.append(f"{output.size(result.reachable_bytes)} is held{most}, over --max-bytes")
+    counts = {row.name: row.instances for row in result.classes}
+    _judge(
+        [*offences, *_over(max_instances, counts, "instances")],
+        result.partial and bool(fail_on_leak or max_bytes or max_instances),
+    )
+
+
+@click.command(epilog=DUMPS)
+@click.argument("dump")
+@click.argument("what", metavar="CLASS_OR_ID")
+@_mapping
+@_which
+@options.where
+@options.as_json
+def why(where: Where, dump: str, what: str, mapping: str | None, which: int, as_json: bool) -> None:
+    """Show what keeps an object, or a class's objects, alive.
+
+    \b
+      ddms why app.hprof MainActivity
+      ddms why app.hprof 0x7ffe72ea8
+    """
+    with working(where, dump) as ([file], progress):
+        from ddms_server import heap
+
+        subject = int(what, 16) if re.fullmatch(r"0x[0-9a-fA-F]+", what) else what
+        found = heap.Heap(file, mapping=mapping, which=which, progress=progress).why(subject)
+    if as_json:
+        output.print_json([each.to_json() for each in found])
+        return
+    for each in found:
+        reports.held(each)
+    if not found:
+        output.line(f"nothing holds {what} strongly: it is garbage")
+
+
+@click.command(epilog=DUMPS)
+@click.argument("before", metavar="DUMP")
+@click.argument("after", metavar="DUMP")
+@click.option("--max-growth", type=SIZE, help="Exit 3 if the heap grew by more.")
+@click.option(
+    "--max-instances", type=BUDGET, multiple=True, help="Exit 3 if the class gained more."
+)
+@_top
+@_mapping
+@options.where
+@options.as_json
+def diff(
+    where: Where,
+    before: str,
+    after: str,
+    max_growth: int | None,
+    max_instances: tuple[tuple[str, int], ...],
+    top: int,
+    mapping: str | None,
+    as_json: bool,
+) -> None:
+    """Show what grew from one dump to a later one.
+
+    \b
+      ddms diff before.hprof after.hprof --max-growth 5MB
+    """
+    with working(where, before, after) as (files, _):
+        from ddms_server import heap
+
+        result = heap.diff(*files, mapping=mapping)
+    output.print_json(result.to_json()) if as_json else reports.diff(result, top)
+    offences = []
+    if max_growth and result.bytes_delta > max_growth:
+        most = result.classes[0].name
+        offences.append(
+            f"the heap grew {output.size(result.bytes_delta)}, most in {most}, over --max-growth"
+        )
+    gains = {row.name: row.instances_delta for row in result.classes}
+    _judge(
+        [*offences, *_over(max_instances, gains, "more instances")],
+        result.partial and bool(max_growth or max_instances),
+    )
+
+
+@click.command(epilog=DUMPS)
+@click.argument("dump")
+@click.option(
+    "-o",
+    "--output",
+    "to",
+    metavar="FILE",
+    required=True,
+    callback=options.output_path,
+    help="Compressed if it ends in .gz.",
+)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["hprof", "heapsnapshot"]),
+    help="[default: by FILE's name, else hprof]",
+)
+@click.option("--redact", is_flag=True, help="Blank all numbers, text and bytes.")
+@_mapping
+@_which
+@options.where
+@options.as_json
+def export(
+    where: Where,
+    dump: str,
+    to: Path,
+    kind: Literal["hprof", "heapsnapshot"] | None,
+    redact: bool,
+    mapping: str | None,
+    which: int,
+    as_json: bool,
+) -> None:
+    """Write a dump for desktop tools or Chrome DevTools, or to share.
+
+    \b
+      ddms export 3fa9c1d2 --redact -o app.hprof.gz
+      ddms export app.hprof -o app.heapsnapshot
+    """
+    kind = kind or ("heapsnapshot" if ".heapsnapshot" in to.suffixes else "hprof")
+    with working(where, dump) as ([file], _):
+        from ddms_server import heap
+
+        heap.export(file, to, format=kind, redact=redact, mapping=mapping, which=which)
+    if as_json:
+        output.print_json({"path": str(to.absolute()), "format": kind, "redacted": redact})
+    else:
+        output.say(f"wrote {to}")
+
+
+def _over(budgets: Iterable[tuple[str, int]], counts: dict[str, int], noun: str) -> Iterator[str]:
+    for wanted, most in budgets:
+        for name in classes_meant(wanted, counts):
+            if counts[name] > most:
+                yield f"{name} has {counts[name]:,} {noun}, over the budget of {most:,}"
+
+
+def _judge(offences: list[str], cannot_tell: bool) -> None:
+    if cannot_tell:
+        offences.append("a partial dump cannot show that a budget holds")
+    for offence in offences:
+        output.say(f"ddms: {offence}")
+    if offences:
+        raise click.exceptions.Exit(CHECK_FAILED)
+
+
+@contextmanager
+def working(where: Where, *dumps: str) -> Iterator[tuple[list[Path], Callable[[str], object]]]:
+    """The dumps' files, and a function that shows the stage of the work on a terminal."""
+    with ExitStack() as held:
+        files = [_file_of(where, dump, held) for dump in dumps]
+        show: Callable[[str], object] = lambda stage: None  # noqa: E731
+        if sys.stderr.isatty():
+            from rich.console import Console
+
+            show = held.enter_context(Console(stderr=True).status("reading")).update
+        from ddms_server.heap.jit import on_compile
+
+        say_once = cache(
+            lambda: output.say("ddms: compiling the analyser, which is done only once")
+        )
+        held.enter_context(on_compile(say_once))
+        yield files, show
+
+
+def _file_of(where: Where, dump: str, held: ExitStack) -> Path:
+    if Path(dump).exists() or not re.fullmatch(r"[0-9a-f]{8}", dump):
+        return Path(dump)
+    with where.any_daemon(create=False) as client:
+        stored = client.get_dump(dump)
+        if stored.state == "receiving" or not stored.path:
+            raise NotFound(f"dump {dump} has no file to read: it is {stored.state}")
+        if where.url:
+            return client.download(stored, held.enter_context(tempfile.TemporaryDirectory()))
+        return stored.path

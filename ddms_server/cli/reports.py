@@ -1,0 +1,96 @@
+"""Answers about a dump, for a terminal: the finding first, and about a screenful in all."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ddms_server.cli.output import line, size, table
+
+if TYPE_CHECKING:
+    from ddms_server.heap.results import Analysis, Diff, Held, Histogram
+
+MOST_FINDINGS = 3
+MOST_CLASSES = 6
+SHOWN_STEPS = 8
+_PARTIAL = "A dump is partial: these figures cover only what it holds."
+
+
+def histogram(result: Histogram, top: int) -> None:
+    _summary(result)
+    rows = [(size(r.shallow_bytes), f"{r.instances:,}", r.name) for r in result.classes[:top]]
+    table((">SIZE", ">OBJECTS", "CLASS"), rows)
+
+
+def analysis(result: Analysis) -> None:
+    findings = result.leaks or result.suspects
+    if result.leaks:
+        line(f"Leaked objects: {len(result.leaks)}")
+    elif not findings:
+        line("Nothing has leaked that can be named, and no one holder stands out.")
+    for finding in findings[:MOST_FINDINGS]:
+        held(finding, result.reachable_bytes, SHOWN_STEPS)
+    if len(findings) > MOST_FINDINGS:
+        line(f"{len(findings) - MOST_FINDINGS} more are in --json.")
+    _summary(result, f"; {size(result.reachable_bytes)} is reachable")
+    if result.native_bytes or result.bitmaps:
+        bitmaps = ", ".join(f"{b.width}x{b.height}" for b in result.bitmaps[:MOST_FINDINGS])
+        line(f"Native memory: {size(result.native_bytes)}. Largest bitmaps: {bitmaps or 'none'}")
+    for each in result.duplicates[:1]:
+        what = f"one {each.class_}" if each.text is None else repr(each.text[:40])
+        line(f"Worst duplicate: {each.copies:,} copies of {what} waste {size(each.wasted_bytes)}")
+    line("")
+    rows = [
+        (size(r.retained_bytes), size(r.shallow_bytes), f"{r.instances:,}", r.name)
+        for r in result.classes[:MOST_CLASSES]
+    ]
+    table((">RETAINED", ">SIZE", ">OBJECTS", "CLASS"), rows)
+
+
+def held(finding: Held, total: int = 0, most_steps: int | None = None) -> None:
+    who = f"{finding.class_} {finding.id} holds"
+    if finding.instances > 1:
+        who = f"{finding.instances:,} of {finding.class_} hold"
+    share = f" ({finding.retained_bytes / total:.0%})" if total and not finding.reason else ""
+    native = f" and {size(finding.native_bytes)} native" if finding.native_bytes else ""
+    reason = f", and is {finding.reason}" if finding.reason else ""
+    line(f"{who} {size(finding.retained_bytes)}{share}{native}{reason}")
+    if finding.holds:
+        line("  in " + ", ".join(f"{row.instances:,} {row.name}" for row in finding.holds))
+    first, *rest = finding.path
+    steps = [f"root ({first.via}): {first.class_}"]
+    for step in rest:
+        via = step.via if step.via.startswith("[") else f".{step.via}"
+        steps.append(f"  {via} -> {step.class_}{f' ({step.count:,} in a row)' * (step.count > 1)}")
+    if most_steps and len(steps) > most_steps:
+        half = most_steps // 2
+        steps[half : 1 - half] = [f"  ... see `ddms why DUMP {finding.id}`"]
+    for text in steps:
+        line(f"  {text}")
+    line("")
+
+
+def diff(result: Diff, top: int) -> None:
+    line(f"The heap changed by {_signed(result.bytes_delta)}, to {size(result.total_bytes)}")
+    if result.partial:
+        line(_PARTIAL)
+    rows = [
+        (_signed(r.bytes_delta), f"{r.instances_delta:+,}", r.new_instances, r.name)
+        for r in result.classes[:top]
+    ]
+    if rows:
+        table((">SIZE", ">OBJECTS", ">NEW", "CLASS"), rows)
+
+
+def _summary(result: Histogram, more: str = "") -> None:
+    objects = sum(result.counts.values()) - result.counts["classes"]
+    line(f"{size(result.total_bytes)} in {objects:,} objects{more}")
+    if result.heaps:
+        line("By heap: " + ", ".join(f"{name} {size(n)}" for name, n in result.heaps.items()))
+    if result.partial:
+        line(_PARTIAL)
+    if result.dumps_in_file > 1:
+        line(f"The file holds {result.dumps_in_file} dumps; choose one with --which.")
+
+
+def _signed(count: int) -> str:
+    return "+" * (count > 0) + size(count)

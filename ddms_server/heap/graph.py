@@ -1,0 +1,69 @@
+"""The object graph that every format is read into."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from ddms_server.heap.jit import Array
+
+
+class Graph(ABC):
+    """Nodes are numbered from 0, and one more, `root`, holds the roots.
+
+    Node n's strong references are `targets[starts[n]:starts[n + 1]]`. The arrays serve passes over
+    the whole heap; the methods read the file, and are for a few objects at a time.
+    """
+
+    root: int
+    starts: Array
+    targets: Array
+    kinds: Array
+    sizes: Array
+    is_shared: Array  # with other processes, as Android's zygote and image are
+    kind_names: list[str]
+
+    @abstractmethod
+    def id_of(self, node: int) -> int: ...
+
+    @abstractmethod
+    def ids_of(self, nodes: Array) -> Array: ...
+
+    @abstractmethod
+    def node_of(self, object_id: int) -> int | None: ...
+
+    @abstractmethod
+    def label(self, node: int) -> str:
+        """Its class's name, or for a class object `class NAME`."""
+
+    @abstractmethod
+    def edge_name(self, node: int, target: int) -> str:
+        """A field, an index in brackets, or for `root` the kind of root."""
+
+    @abstractmethod
+    def edge_labels(self) -> tuple[Array, list[str]]:
+        """For each edge, its index in the names, or the complement of an element's index."""
+
+    @abstractmethod
+    def class_objects(self) -> list[int]: ...
+
+    @abstractmethod
+    def fields(self, node: int) -> dict[str, Any]:
+        """An instance's values, weak ones too. A reference is a node, or None."""
+
+    @abstractmethod
+    def static(self, class_name: str, field: str) -> Any: ...
+
+    @abstractmethod
+    def instances_of(self, class_name: str) -> Iterator[int]:
+        """Those of its subclasses too."""
+
+    @abstractmethod
+    def content_hashes(self, wanted: Array) -> tuple[Array, Array]:
+        """Of the nodes that the mask names, those that are plain data, and a hash of each."""
+
+    @abstractmethod
+    def text(self, node: int, holder: int) -> str | None:
+        """The start of a plain data node's contents, if `holder` is a string."""
+
+    def successors(self, node: int) -> Array:
+        return self.targets[self.starts[node] : self.starts[node + 1]]

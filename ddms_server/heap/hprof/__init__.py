@@ -1,0 +1,1 @@
+"""Reading HPROF: `records` and `classes` describe the file, and `reader` makes a graph of it."""

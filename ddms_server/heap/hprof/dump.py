@@ -1,0 +1,52 @@
+"""An HPROF dump after its counting pass."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from ddms_server.heap.hprof import scan
+from ddms_server.heap.hprof.classes import Classes
+from ddms_server.heap.hprof.layout import layout_of
+from ddms_server.heap.hprof.records import Records
+from ddms_server.heap.mapping import Mapping
+from ddms_server.heap.results import ClassRow, Histogram
+from ddms_server.heap.source import map_dump
+
+
+class HprofDump:
+    def __init__(self, path: Path, mapping: Mapping, which: int) -> None:
+        self.records = Records(map_dump(path), which)
+        self.classes = Classes(self.records, mapping)
+        self.layout = layout_of(self.records, self.classes)
+        self.sizing = self.layout.sizing(self.classes)
+
+    def histogram(self) -> Histogram:
+        records = self.records
+        fixed, element, alignment = self.sizing.T
+        padding = -(fixed[:, None] + element[:, None] * np.arange(8)) % alignment[:, None]
+        instances = records.counts.sum(axis=2)
+        sizes = (
+            instances * fixed + records.lengths * element + (records.counts * padding).sum(axis=2)
+        )
+        counts, shallow = Counter[str](), Counter[str]()
+        for kind in np.flatnonzero(instances.sum(axis=0)).tolist():
+            if kind != scan.CLASS_KIND:
+                counts[self.classes[kind].name] += int(instances[:, kind].sum())
+                shallow[self.classes[kind].name] += int(sizes[:, kind].sum())
+        tags = records.tags.tolist()
+        by_heap = dict(zip(scan.HEAPS, sizes.sum(axis=1).tolist(), strict=True))
+        return Histogram(
+            runtime=self.layout.runtime,
+            partial=records.is_partial,
+            dumps_in_file=records.dumps_in_file,
+            counts={
+                "classes": tags[scan.CLASS],
+                "instances": tags[scan.INSTANCE],
+                "object_arrays": tags[scan.OBJECT_ARRAY],
+                "primitive_arrays": tags[scan.PRIMITIVE_ARRAY] + tags[scan.EMPTY_ARRAY],
+            },
+            total_bytes=shallow.total(),
+            heaps=by_heap if self.layout.runtime == "android" else {},
+            classes=[ClassRow(name, counts[name], size) for name, size in shallow.most_common()],
+        )

@@ -1,0 +1,65 @@
+"""Compiled loops. Every index is checked, since most come from the dump."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import event, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """numba's cache misses edits to functions in other files: delete `__pycache__` after one."""
+    try:
+        return cast(F, numba.njit(function, cache=True, boundscheck=True, nogil=True))
+    except RuntimeError:  # neither the package's folder nor the user's cache is writable
+        return cast(F, numba.njit(function, boundscheck=True, nogil=True))
+
+
+def inlined(function: F) -> F:
+    return cast(F, numba.njit(function, boundscheck=True, forceinline=True))
+
+
+@contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
+
+
+def _big_endian_load(bits: int) -> Any:
+    def load(_: Any, data: Any, at: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            array = context.make_array(signature.args[0])(context, builder, arguments[0])
+            last = builder.sub(array.nitems, array.nitems.type(bits // 8))
+            below = builder.icmp_signed("<", arguments[1], last.type(0))
+            with builder.if_then(
+                builder.or_(below, builder.icmp_signed(">", arguments[1], last)), False
+            ):
+                context.call_conv.return_user_exc(builder, IndexError, ("past the dump's end",))
+            pointer = builder.bitcast(
+                builder.gep(array.data, [arguments[1]]), ir.IntType(bits).as_pointer()
+            )
+            value = builder.load(pointer, align=1)
+            return builder.zext(builder.bswap(value) if np.little_endian else value, ir.IntType(64))
+
+        return types.int64(data, types.int64), emit
+
+    return intrinsic(load)
+
+
+# Ids are read as signed, since numba turns a sum of signed and unsigned into a float.
+u2, u4, u8 = map(_big_endian_load, (16, 32, 64))

@@ -1,0 +1,53 @@
+"""An R8 or ProGuard mapping file, read backwards."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ddms_server.model.errors import InvalidRequest, cause_of
+
+_CLASS = re.compile(r"(\S+)\s*->\s*(\S+?)\s*:")
+_FIELD = re.compile(r"\S+\s+([^\s(]+)\s*->\s*(\S+)")
+
+
+class Mapping:
+    """With no file it changes nothing, and is false."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self._classes: dict[str, str] = {}
+        self._fields: dict[str, dict[str, str]] = {}
+        if path is not None:
+            try:
+                with Path(path).open(encoding="utf-8-sig") as file:
+                    self._read(file, path)
+            except (OSError, UnicodeError) as error:
+                raise InvalidRequest(f"cannot read {path} as UTF-8: {cause_of(error)}") from None
+
+    def __bool__(self) -> bool:
+        return bool(self._classes)
+
+    def class_name(self, name: str) -> str:
+        element = name.rstrip("[]")
+        return self._classes.get(element, element) + name[len(element) :]
+
+    def fields_of(self, name: str) -> dict[str, str]:
+        return self._fields.get(name, {})
+
+    def _read(self, lines: Iterable[str], path: object) -> None:
+        fields = None
+        for number, line in enumerate(map(str.strip, lines), 1):
+            if not line or line.startswith("#") or (fields is not None and "(" in line):
+                continue
+            if found := _CLASS.fullmatch(line):
+                self._classes[found[2]] = found[1]
+                fields = self._fields[found[2]] = {}
+            elif fields is not None and (found := _FIELD.fullmatch(line)):
+                fields[found[2]] = found[1].rpartition(".")[2]  # R8 qualifies a field that it moved
+            else:
+                raise InvalidRequest(
+                    f"line {number} of {path} is not R8 or ProGuard output: {line[:60]!r}; "
+                    "give the build's mapping.txt"
+                )
+        if fields is None:
+            raise InvalidRequest(f"{path} maps no class; give the build's mapping.txt")

@@ -1,0 +1,99 @@
+"""From a running program to an answer."""
+
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from ddms_server import BadDump, DdmsError, heap
+from tests.support import needs
+from tests.support.daemon import until
+
+# HotSpot gives these fields or padding that a dump does not show.
+HIDDEN_FIELDS = {
+    "java.lang.Thread",
+    "java.lang.Module",
+    "java.lang.invoke.MemberName",
+    "java.lang.invoke.ResolvedMethodName",
+    "java.lang.invoke.MethodHandleNatives$CallSiteContext",
+    "java.lang.InternalError",
+}
+
+
+@pytest.mark.parametrize("flags", [[], ["-XX:-UseCompressedOops"]])
+def test_a_jvms_sizes_equal_jcmds_and_its_leak_is_named(daemon, java, flags):
+    jvm = java(*flags, mebibytes=20).wait_until_running()
+    dump = daemon.client.dump(process := daemon.client.attach(jvm.target))
+    daemon.client.gc(process)
+    listing = subprocess.check_output(
+        [needs.program("jcmd"), str(jvm.pid), "GC.class_histogram"], text=True
+    )
+    theirs = {
+        name: (int(n), int(size))
+        for n, size, name in re.findall(r"\d+: +(\d+) +(\d+) +(\S+)", listing)
+    }
+    result = heap.Heap(dump.path).analyze()
+    shared = [row for row in result.classes if row.name in theirs and row.name != "java.lang.Class"]
+    differing = {
+        row.name
+        for row in shared
+        if row.shallow_bytes * theirs[row.name][0] != row.instances * theirs[row.name][1]
+    }
+    inherited = ("ClassLoader", "Thread", "ReferenceHandler")
+    assert (
+        len(shared) > 150
+        and {name for name in differing if not name.endswith(inherited)} <= HIDDEN_FIELDS
+    )
+    suspect = result.suspects[0]
+    assert [step.via for step in suspect.path][-2:] == ["KEPT", "elementData"]
+    assert suspect.retained_bytes == pytest.approx(20 << 20, rel=0.01)
+
+
+def test_diff_and_why_on_python(daemon, launch, ddms):
+    app = launch()
+    app.do("class Session: pass\nOLD = [Session() for _ in range(100)]")
+    before = daemon.client.dump(daemon.client.wait_for("app"))
+    app.do("NEW = [Session() for _ in range(5000)]; del OLD[:30]")
+    after = daemon.client.dump("app")
+    top = ddms.json("diff", before.id, after.id)["classes"][0]
+    assert (top["name"], top["instances_delta"], top["new_instances"]) == (
+        "__main__.Session",
+        4970,
+        5000,
+    )
+    said = ddms(
+        "diff",
+        before.id,
+        after.id,
+        "--max-growth",
+        "100KB",
+        "--max-instances",
+        "Session=10",
+        status=3,
+    ).stderr
+    assert "most in __main__.Session" in said and "4,970 more instances" in said
+    remote = {"DDMS_TOKEN": daemon.contact["token"]}
+    assert (
+        ".NEW -> builtins.list[]"
+        in ddms("why", after.id, "Session", "--url", daemon.api, env=remote).stdout
+    )
+
+
+def test_the_daemon_keeps_reports_and_survives_its_workers(daemon):
+    dump = daemon.client.import_dump([needs.real_dump("jdk17-aarch64.hprof.xz")], "app")
+    process = psutil.Process(daemon.process.pid)
+    with ThreadPoolExecutor() as pool:
+        analysing = pool.submit(daemon.client.analyze, dump)
+        until(process.children)[0].kill()
+        with pytest.raises(DdmsError, match="killed by signal 9"):
+            analysing.result()
+    assert daemon.client.analyze(dump)["counts"]["instances"] == 17246
+    dump.path.with_suffix(".report.json").write_text('{"version": 1, "kept": true}')
+    assert daemon.client.analyze(dump)["kept"]
+    daemon.client.remove(dump)
+    assert list(dump.path.parent.iterdir()) == []
+    with pytest.raises(BadDump, match="not an HPROF"):
+        daemon.client.analyze(daemon.client.import_dump([b"x" * 99], "odd"))
+    assert "numba" not in "".join(each.path for each in process.memory_maps())

@@ -1,0 +1,68 @@
+"""Small dumps of ART's shape: 4-byte ids, heap names, and classes after their objects."""
+
+import itertools
+import struct
+
+from tests.support import wire
+
+CODES = {"L": 2, "Z": 4, "B": 8, "I": 10, "J": 11}
+FORMATS = {"L": "I", "Z": "?", "B": "b", "I": "i", "J": "q"}
+
+
+class Art:
+    def __init__(self):
+        self._ids = itertools.count(0x1000, 0x100)
+        self._top, self._objects, self._classes, self._known = [], [], [], {}
+        self.define(
+            "java.lang.Object", parent=None, **{"shadow$_klass_": "L", "shadow$_monitor_": "I"}
+        )
+        self.define("java.lang.ref.Reference", referent="L")
+        self.define("java.lang.Object[]")
+
+    def define(self, name, parent="java.lang.Object", statics=None, **fields):
+        """A static is an id, or a type's letter and a value."""
+        own = next(self._ids)
+        parent_id, inherited = self._known.get(parent, (0, []))
+        self._known[name] = own, [*fields.items(), *inherited]
+        self._top.append(wire.record(2, struct.pack(">4I", own, own, 0, self._name(name))))
+        size = struct.calcsize(">" + "".join(FORMATS[kind] for _, kind in self._known[name][1]))
+        record = struct.pack(">BIII20xIHH", 0x20, own, 0, parent_id, size, 0, len(statics or {}))
+        for key, value in (statics or {}).items():
+            kind, value = value if isinstance(value, tuple) else ("L", value)
+            record += struct.pack(">IB" + FORMATS[kind], self._name(key), CODES[kind], value)
+        record += struct.pack(">H", len(fields))
+        record += b"".join(struct.pack(">IB", self._name(k), CODES[v]) for k, v in fields.items())
+        self._classes.append(record + struct.pack(">BI", 0x05, own))
+
+    def new(self, name, **values):
+        kind, fields = self._known[name]
+        values["shadow$_klass_"] = kind
+        body = b"".join(struct.pack(">" + FORMATS[k], values.get(field, 0)) for field, k in fields)
+        return self._add(0x21, struct.pack(">II", kind, len(body)) + body)
+
+    def array(self, *elements, name="java.lang.Object[]"):
+        count = len(elements)
+        return self._add(0x22, struct.pack(f">II{count}I", count, self._known[name][0], *elements))
+
+    def bytes(self, data):
+        return self._add(0x23, struct.pack(">IB", len(data), 8) + data)
+
+    def root(self, own, tag=0x8D):
+        self._objects.append(struct.pack(">BI", tag, own) + bytes(8 * (tag == 0x8E)))
+        return own
+
+    def heap(self, name):
+        self._objects.append(struct.pack(">BII", 0xFE, ord(name[0].upper()), self._name(name)))
+
+    def save(self, path):
+        segments = [wire.record(0x1C, b"".join(part)) for part in (self._objects, self._classes)]
+        path.write_bytes(b"".join([wire.hprof_header(), *self._top, *segments, wire.END]))
+        return path
+
+    def _add(self, tag, rest):
+        self._objects.append(struct.pack(">BII", tag, own := next(self._ids), 0) + rest)
+        return own
+
+    def _name(self, text):
+        self._top.append(wire.record(1, wire.u4(own := next(self._ids)) + text.encode()))
+        return own
