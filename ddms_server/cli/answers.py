@@ -1,5 +1,6 @@
 """The commands that answer questions about a dump."""
 
+import gc
 import re
 import sys
 import tempfile
@@ -241,6 +242,9 @@ def working(where: Where, *dumps: str) -> Iterator[tuple[list[Path], Callable[[s
             from rich.console import Console
 
             show = held.enter_context(Console(stderr=True).status("reading")).update
+        gc.disable()  # collections while numba loads cost a tenth of a histogram, and free nothing
+        held.callback(gc.enable)
+        held.callback(gc.freeze)
         from ddms_server.heap.jit import on_compile
 
         say_once = cache(

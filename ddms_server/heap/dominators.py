@@ -5,7 +5,7 @@ A node dominates those that every path from the root reaches through it.
 
 import numpy as np
 
-from ddms_server.heap.jit import Array, kernel
+from ddms_server.heap.jit import Array, kernel, scratch
 
 
 class DominatorTree:
@@ -16,19 +16,28 @@ class DominatorTree:
     """
 
     def __init__(self, starts: Array, targets: Array, root: int) -> None:
-        numbers, visited, parents = _depth_first(starts, targets, root)
-        others = _other_predecessors(starts, targets, numbers, parents)
+        count = len(starts) - 1
+        numbers, (visited, parents) = np.full(count, -1, np.int32), scratch(2, count)
+        count = _depth_first(starts, targets, root, numbers, visited, parents)
+        visited, parents = visited[:count], parents[:count]
+        semi, bounds, [later] = (
+            parents.copy(),
+            np.zeros(count + 1, np.int32),
+            scratch(1, len(targets)),
+        )
+        _other_predecessors(starts, targets, numbers, semi, bounds, later)
         del numbers
-        _dominators(parents, *others)
-        del others
-        self.nodes, self.parents, self.ends = _preorder(visited, parents)
+        _dominators(parents, semi, bounds, later, *scratch(3, count))
+        del semi, bounds, later
+        self.nodes, self.parents, self.ends = scratch(3, count)
+        _preorder(visited, parents, np.ones(count, np.int32), self.nodes, self.parents, self.ends)
         del visited, parents
         self.places = np.full(len(starts) - 1, -1, np.int32)
         self.places[self.nodes] = np.arange(len(self.nodes), dtype=np.int32)
 
     def retained(self, weights: Array) -> Array:
         """By place: the weight of each node together with all that it dominates."""
-        return _accumulate(self.nodes, self.parents, weights)
+        return _accumulate(self.nodes, self.parents, weights, np.zeros(len(self.nodes), np.int64))
 
     def retained_by_group(self, groups: Array, retained: Array, count: int) -> Array:
         """The sum over each group's members, leaving out those that another member dominates."""
@@ -36,9 +45,9 @@ class DominatorTree:
 
 
 @kernel
-def _depth_first(starts: Array, targets: Array, root: int) -> tuple[Array, Array, Array]:
-    numbers = np.full(len(starts) - 1, -1, np.int32)
-    visited, parents = np.empty_like(numbers), np.empty_like(numbers)
+def _depth_first(
+    starts: Array, targets: Array, root: int, numbers: Array, visited: Array, parents: Array
+) -> int:
     resume = np.empty(len(numbers), np.uint32)  # by depth
     numbers[root], visited[0], parents[0] = 0, root, 0
     count, current, depth, edge = 1, 0, 0, np.int64(starts[root])
@@ -54,23 +63,22 @@ def _depth_first(starts: Array, targets: Array, root: int) -> tuple[Array, Array
             current, depth = parents[current], depth - 1
             edge = np.int64(resume[depth])
         else:
-            return numbers, visited[:count], parents[:count]
+            return count
 
 
 @kernel
 def _other_predecessors(
-    starts: Array, targets: Array, numbers: Array, parents: Array
-) -> tuple[Array, Array, Array]:
+    starts: Array, targets: Array, numbers: Array, semi: Array, bounds: Array, later: Array
+) -> None:
     """Those with lower numbers are folded into `semi` at once; only the later ones are kept."""
-    semi, bounds = parents.copy(), np.zeros(len(parents) + 1, np.uint32)
-    later = np.empty(0, np.int32)
     for filling in (False, True):
         for node in range(len(numbers)):
             source = numbers[node]
             for edge in range(starts[node], starts[node + 1] if source >= 0 else 0):
                 target = numbers[targets[edge]]
                 if source <= target:
-                    semi[target] = min(semi[target], source)
+                    if not filling:
+                        semi[target] = min(semi[target], source)
                 elif filling:
                     bounds[target] -= 1
                     later[bounds[target]] = source
@@ -79,14 +87,19 @@ def _other_predecessors(
         if not filling:
             for number in range(1, len(bounds)):
                 bounds[number] += bounds[number - 1]
-            later = np.empty(bounds[-1], np.int32)
-    return semi, bounds, later
 
 
 @kernel
-def _dominators(parents: Array, semi: Array, bounds: Array, later: Array) -> None:
+def _dominators(
+    parents: Array,
+    semi: Array,
+    bounds: Array,
+    later: Array,
+    ancestors: Array,
+    best: Array,
+    path: Array,
+) -> None:
     """Turns `parents` into immediate dominators."""
-    ancestors, best, path = parents.copy(), np.empty_like(parents), np.empty_like(parents)
     for node in range(len(parents) - 1, 0, -1):
         for edge in range(bounds[node], bounds[node + 1]):
             climber, length = later[edge], 0
@@ -97,7 +110,7 @@ def _dominators(parents: Array, semi: Array, bounds: Array, later: Array) -> Non
                 best[below] = min(best[below], best[ancestors[below]])
                 ancestors[below] = ancestors[ancestors[below]]
             semi[node] = min(semi[node], best[later[edge]])
-        best[node] = semi[node]
+        best[node], ancestors[node] = semi[node], parents[node]
     # Plain climbing is quadratic on a long list that an array also indexes, so it takes jumps.
     jumps, depths = ancestors, best
     jumps[0], depths[0] = 0, 0
@@ -112,11 +125,11 @@ def _dominators(parents: Array, semi: Array, bounds: Array, later: Array) -> Non
 
 
 @kernel
-def _preorder(visited: Array, dominators: Array) -> tuple[Array, Array, Array]:
-    spans = np.ones_like(visited)
+def _preorder(
+    visited: Array, dominators: Array, spans: Array, nodes: Array, parents: Array, ends: Array
+) -> None:
     for number in range(len(visited) - 1, 0, -1):
         spans[dominators[number]] += spans[number]
-    nodes, parents, ends = np.empty_like(spans), np.empty_like(spans), np.empty_like(spans)
     nodes[0], parents[0], ends[0] = visited[0], 0, spans[0]
     # From here a finished entry of `visited` is its place, and of `spans` its next free place.
     visited[0], spans[0] = 0, 1
@@ -130,12 +143,10 @@ def _preorder(visited: Array, dominators: Array) -> tuple[Array, Array, Array]:
         )
         spans[up] += spans[number]
         visited[number], spans[number] = place, place + 1
-    return nodes, parents, ends
 
 
 @kernel
-def _accumulate(nodes: Array, parents: Array, weights: Array) -> Array:
-    retained = np.zeros(len(nodes), np.int64)
+def _accumulate(nodes: Array, parents: Array, weights: Array, retained: Array) -> Array:
     for place in range(len(nodes) - 1, -1, -1):
         retained[place] += weights[nodes[place]]
         if place:

@@ -27,6 +27,11 @@ def inlined(function: F) -> F:
     return cast(F, numba.njit(function, boundscheck=True, forceinline=True))
 
 
+def scratch(count: int, length: int) -> list[Array]:
+    """Large arrays are made outside kernels, since only NumPy asks for huge pages."""
+    return [np.empty(length, np.int32) for _ in range(count)]
+
+
 @contextmanager
 def on_compile(notify: Callable[[], None]) -> Iterator[None]:
     class Listener(event.Listener):  # type: ignore[misc]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ddms_server.heap.graph import Graph
-from ddms_server.heap.jit import Array, kernel
+from ddms_server.heap.jit import Array, kernel, scratch
 from ddms_server.heap.results import Step
 
 FOLD_FROM = 3
@@ -13,7 +13,10 @@ MOST_STEPS = 40
 class Paths:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self.holders = _breadth_first(graph.starts, graph.targets, graph.root)
+        self.holders = np.full(graph.root + 1, -1, np.int32)
+        _breadth_first(
+            graph.starts, graph.targets, graph.root, self.holders, *scratch(1, graph.root + 1)
+        )
 
     def to(self, node: int) -> list[Step]:
         """Each step is an object and how the one before holds it. Runs of a class are folded."""
@@ -40,16 +43,13 @@ class Paths:
 
 
 @kernel
-def _breadth_first(starts: Array, targets: Array, root: int) -> Array:
-    holders = np.full(len(starts) - 1, -1, np.int32)
-    queue = np.empty_like(holders)
+def _breadth_first(starts: Array, targets: Array, root: int, holders: Array, queue: Array) -> None:
     holders[root], queue[0], head, tail = root, root, 0, 1
     while head < tail:
         node, head = queue[head], head + 1
         for edge in range(starts[node], starts[node + 1]):
             if holders[targets[edge]] < 0:
                 holders[targets[edge]], queue[tail], tail = node, targets[edge], tail + 1
-    return holders
 
 
 @kernel

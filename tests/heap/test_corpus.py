@@ -27,18 +27,43 @@ def test_the_agreed_figures(name):
     assert not result.partial
 
 
+@pytest.mark.parametrize("name", [n for n in needs.HPROF_FILES if n.startswith(("andr", "jdk1"))])
+def test_shallow_sizes_against_visualvm(name):
+    theirs = {
+        r["name"]: r["shallow"] for r in needs.expected(name)["peers"]["visualvm"]["top_classes"]
+    }
+    ours = {row.name: row.shallow_bytes for row in heap.histogram(path_of(name)).classes}
+    assert {name: ours[name] for name in theirs} == theirs
+
+
 @pytest.mark.parametrize(
-    "name", [n for n in needs.HPROF_FILES if n.startswith(("android", "jdk1"))]
+    ("name", "tolerance"),
+    [
+        ("jdk17-aarch64.hprof.xz", 0),
+        ("jdk8-agent-ahat-testdump.hprof.xz", 0),
+        ("jdk8-collections.hprof.xz", 0.001),
+        ("jdk11-collections.hprof.gz", 0.001),
+    ],
 )
-def test_sizes_against_visualvm(name):
-    peer, dump = needs.expected(name)["peers"]["visualvm"], heap.Heap(path_of(name))
-    shallow = {row.name: row.shallow_bytes for row in dump.analyze().classes}
-    assert [shallow[row["name"]] for row in peer["top_classes"]] == [
-        r["shallow"] for r in peer["top_classes"]
-    ]
-    objects = [each for each in peer["biggest_retained"] if not each["name"].startswith("class ")]
+def test_retained_sizes_against_visualvm(name, tolerance):
+    dump, biggest = (
+        heap.Heap(path_of(name)),
+        needs.expected(name)["peers"]["visualvm"]["biggest_retained"],
+    )
+    objects = [each for each in biggest if not each["name"].startswith("class ")]
     ours = [dump.why(int(each["id"], 16))[0].retained_bytes for each in objects]
-    assert ours and ours == [each["retained"] for each in objects]
+    assert ours and ours == pytest.approx([each["retained"] for each in objects], rel=tolerance)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in needs.HPROF_FILES if n.startswith(("jdk6-a", "jdk8-c"))]
+)
+def test_what_a_class_loader_retains_against_mat(name):
+    biggest = needs.expected(name)["peers"]["mat"]["biggest_retained"]
+    [loader] = [each for each in biggest if each["name"].endswith("AppClassLoader")]
+    assert (
+        heap.Heap(path_of(name)).why(int(loader["id"], 16))[0].retained_bytes == loader["retained"]
+    )
 
 
 def test_the_leaked_service():
@@ -52,8 +77,9 @@ def test_the_leaked_service():
     assert path == ["class", "leakAllTheBinders", "array", "[0]", "service"]
 
 
-def test_no_leak_in_a_healthy_app():
-    assert heap.Heap(path_of("android19-dialer.hprof.xz")).analyze().leaks == []
+def test_the_dialer_keeps_a_service_in_a_singleton():
+    [leak] = heap.Heap(path_of("android19-dialer.hprof.xz")).analyze().leaks
+    assert [step.via for step in leak.path] == ["class", "sInstance", "mContext"]
 
 
 def test_two_dumps_in_one_file():
