@@ -18,8 +18,8 @@ import trio
 from protocol import Decoder
 from protocol.events import DumpData
 
-# More workers than cores move no more bytes, and starve the requests of other runtimes.
-WORKERS = min(8, max(2, os.cpu_count() or 2))
+# One core is left for the requests of other runtimes, which busy workers would starve.
+WORKERS = min(8, max(1, (os.cpu_count() or 2) - 1))
 BUFFER_SIZE = 1 << 20
 TURN_SECONDS = 0.05  # then other dumps, and cancellation, get their chance
 LINGER_SECONDS = 0.002

@@ -13,7 +13,7 @@ from protocol.hprof import Framing
 
 # Apart from trio's shared pool, and wide enough that a dump's start need not queue behind syncs.
 THREADS = 64
-BATCH_BYTES = 1 << 20
+BATCH_BYTES = 4 << 20
 SMALLEST_COST = 1024  # so that a batch of tiny pieces is bounded too
 EXPLAIN_TIMEOUT = 2.0
 

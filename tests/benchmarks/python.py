@@ -1,9 +1,11 @@
 """The Python agent: what a dump costs the program, and what the idle agent does."""
 
+import math
+import random
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from statistics import median
 
@@ -58,24 +60,32 @@ def python_dump(folder):
 
 
 def python_idle(folder):
-    """Allocation-heavy work with a connected agent, against the same with none."""
+    """Allocation-heavy work beside a million objects, with a connected agent and with none."""
+    ratios, controls, agent_ns, program_ns, chance = [], [], 0, 0, random.Random(1)
     with closing(Daemon(folder / "data")) as daemon:
-        ratios, agent_ns, program_ns = [], 0, 0
-        for _ in range(10):  # fresh processes, since each has a speed of its own
-            with (
-                closing(Program(daemon.data_dir, "workload.py")) as app,
-                closing(Program(daemon.data_dir, "workload.py", agent=False)) as plain,
-            ):
+        for _ in range(40):  # fresh processes, since each has a speed of its own
+            with ExitStack() as programs:
+                app, plain, control = three = [
+                    programs.enter_context(
+                        closing(Program(daemon.data_dir, "workload.py", agent=agent))
+                    )
+                    for agent in (True, False, False)
+                ]
                 daemon.client.wait_for(app.pid)
-                before = thread_times(app.pid)
-                for _ in range(15):  # in both orders, since going first is a handicap
-                    a, b, c, d = (each.ask("work()") for each in (app, plain, plain, app))
-                    ratios.append((a + d) / (b + c))
+                for each in three:  # where objects happen to lie is worth a few percent
+                    each.do(f"grow({1_000_000 + chance.randrange(50_000)})")
+                before, best = thread_times(app.pid), dict.fromkeys(three, math.inf)
+                for _ in range(8):
+                    for each in chance.sample(three, 3):
+                        best[each] = min(best[each], each.ask("work()"))
+                ratios.append(best[app] / best[plain])
+                controls.append(best[control] / best[plain])
                 spent = {tid: ns - before[tid] for tid, ns in thread_times(app.pid).items()}
                 program_ns += spent.pop(app.pid)
                 agent_ns += sum(spent.values())
     yield Figure("processor time of the agent's thread", 100 * agent_ns / program_ns, "%", 1)
-    yield Figure("slowdown, median of 150 rounds", 100 * (median(ratios) - 1), "%", at_most=1)
+    yield Figure("slowdown, median of 40 processes", 100 * (median(ratios) - 1), "%", at_most=1)
+    yield Figure("the same between two with no agent", 100 * (median(controls) - 1), "%")
 
 
 def thread_times(pid):

@@ -153,7 +153,7 @@ def test_a_write_that_fails_midway_keeps_what_arrived_and_drains_the_rest(daemon
 
 def test_slow_senders_hold_no_workers(daemon):
     data = wire.dump(wire.hprof())
-    slow = [daemon.peer() for _ in range(WORKERS * 3)]
+    slow = [daemon.peer() for _ in range(WORKERS + 20)]
     for peer in slow:
         peer.send(data[:100])
     until(lambda: sum(dump.received_bytes for dump in daemon.client.dumps()) == 81 * len(slow))

@@ -4,8 +4,8 @@ A method is written as the JVM writes it: `java/io/File.length()J`.
 """
 
 import re
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -65,6 +65,23 @@ class Calls:
         owner, member, values = await self._prepare(method, arguments)
         where = (target.id, self.thread, owner, member)
         return await self._invoke(jvm.INVOKE, *where, values, timeout=timeout)
+
+    @asynccontextmanager
+    async def meanwhile(
+        self, target: Ref, method: str, *arguments: object
+    ) -> AsyncIterator[Callable[[], Awaitable[int]]]:
+        """Start a method that returns a number, and give a function that waits for it."""
+
+        async def number() -> int:
+            result = jvm.INVOKE.decode(await reply())
+            if result.thrown:
+                raise await self._describe(result.thrown)
+            return int(result.returned.value)
+
+        owner, member, values = await self._prepare(method, arguments)
+        fields = (target.id, self.thread, owner, member, values)
+        async with self.debugger.pipelined(jvm.INVOKE, [fields]) as [reply]:
+            yield number
 
     async def array(self, kind: str, length: int) -> Ref:
         array_type = await self.type_id(kind)

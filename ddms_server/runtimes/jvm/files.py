@@ -90,15 +90,22 @@ async def read_back(java: Calls, stream: Ref, heap_room: int) -> AsyncGenerator[
     buffer = await java.static("java/nio/ByteBuffer.wrap([B)Ljava/nio/ByteBuffer;", block)
     view = await java.on(buffer, "java/nio/ByteBuffer.asLongBuffer()Ljava/nio/LongBuffer;")
     fetched: list[memoryview] = []
-    while (count := await java.on(stream, f"{STREAM}.read([B)I", block)) > 0:
+    read = (stream, f"{STREAM}.read([B)I", block)
+    count = await java.on(*read)
+    while count > 0:
         await java.on(view, "java/nio/Buffer.clear()Ljava/nio/Buffer;")
         await java.on(view, "java/nio/LongBuffer.get([J)Ljava/nio/LongBuffer;", longs)
         sizes = {start: min(SLICE, count - start) for start in range(0, count, SLICE)}
         slices = [(longs.id, start // 8, (size + 7) // 8) for start, size in sizes.items()]
-        async with java.debugger.pipelined(jvm.LONGS, slices) as replies:
-            while fetched:  # the last block is stored while the JVM sends this one
+        # The JVM reads the next block and sends this one, while we store the last.
+        async with (
+            java.meanwhile(*read) as next_count,
+            java.debugger.pipelined(jvm.LONGS, slices) as replies,
+        ):
+            while fetched:
                 yield fetched.pop(0)
             for size, reply in zip(sizes.values(), replies, strict=True):
                 fetched.append(jvm.long_bytes(await reply())[:size])
+            count = await next_count()
     for piece in fetched:
         yield piece
