@@ -51,11 +51,12 @@ class _Ddms(click.Group):
 )
 @click.version_option(package_name="ddms-server")
 def main() -> None:
-    """Stream heap dumps to disk over JDWP/DDM.
+    """Take heap dumps from Android, JVM and Python programs, and find what holds the memory.
 
     \b
       ddms demo                  see it all work on a small leak
       ddms serve --detach        start the daemon
       ddms ps                    see who is connected
       ddms dump NAME -o a.hprof  take a dump
+      ddms analyze a.hprof       see what holds the memory
     """

@@ -89,6 +89,9 @@ def analyze(
         most = f", most by {result.suspects[0].class_}" if result.suspects else ""
         offences.append(f"{output.size(result.reachable_bytes)} is held{most}, over --max-bytes")
     counts = {row.name: row.instances for row in result.classes}
+    for name, _ in max_instances:
+        if not classes_meant(name, counts):
+            output.say(f"ddms: note that the dump has no object of a class {name}")
     _judge(
         [*offences, *_over(max_instances, counts, "instances")],
         result.partial and bool(fail_on_leak or max_bytes or max_instances),

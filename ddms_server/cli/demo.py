@@ -25,7 +25,7 @@ BYTES_PER_MARK = 2 << 20
 @options.data_dir
 @options.as_json
 def demo(data_dir: Path | None, as_json: bool) -> None:
-    """Watch a small Python program leak, dump its heap, and find the leak.
+    """Watch a small Python program leak, and find the leak.
 
     It runs a daemon of its own for a few seconds. Only the dump stays, in the store.
     """

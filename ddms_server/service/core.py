@@ -44,6 +44,18 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
+class _Report:
+    """A `TaskStatus` that remembers whether it was used."""
+
+    def __init__(self, task_status: trio.TaskStatus[Transfer]) -> None:
+        self._task_status = task_status
+        self.is_made = False
+
+    def started(self, value: Any = None) -> None:
+        self.is_made = True
+        self._task_status.started(value)
+
+
 class Service:
     """Connections live in `nursery` and requests in `requests`, where no caller can cancel them.
 
@@ -103,6 +115,7 @@ class Service:
         await self._serve(Peer(self._host, stream, address, ddm=self.settings.assume_ddm))
 
     async def attach(self, target: str, *, ddm: bool, keep_trying: bool) -> Process | None:
+        self._refuse_if_stopping()
         runtime: Runtime | None
         if target.startswith(ADB):
             runtime = await self._androids.attach(AdbTarget.parse(target), keep_trying)
@@ -216,6 +229,7 @@ class Service:
         task_status: trio.TaskStatus[Transfer],
     ) -> None:
         self._dump_requests += 1
+        report = _Report(task_status)
         try:
             async with self._reach(target) as runtime:
                 with queued:
@@ -225,9 +239,14 @@ class Service:
                     raise Busy(f"{target!r} is still busy with an earlier dump")
                 try:
                     runtime.dump_asked_at = trio.current_time()
-                    await runtime.dump(options, task_status)
+                    await runtime.dump(options, report)
                 finally:
                     runtime.dump_turn.release()
+        except Exception:
+            if not report.is_made:
+                raise
+            # Nobody waits for it any more, and a fault of ours must not end the daemon.
+            log.exception("internal error in a dump of %s", target)
         finally:
             self._dump_requests -= 1
 

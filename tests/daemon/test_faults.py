@@ -1,0 +1,42 @@
+"""A fault in our own code costs one request, never the daemon."""
+
+import pytest
+import trio
+
+from ddms_server.model.values import DumpOptions
+from ddms_server.runtimes.base import Runtime
+from ddms_server.service.core import Service
+from ddms_server.service.settings import Settings
+from ddms_server.store.store import Store
+
+
+class Faulty(Runtime):
+    heap = collect = close = None
+
+    async def dump(self, options, task_status):
+        async def pieces():
+            yield b"some"
+            raise ZeroDivisionError
+
+        if not options.gc:
+            raise ZeroDivisionError
+        transfer = await self.begin_dump("test", 100)
+        task_status.started(transfer)
+        await transfer.fill_from(pieces())
+
+
+async def test_a_fault_before_and_during_a_dump(data_dir, cleanup, caplog):
+    store = Store(data_dir)
+    cleanup.callback(store.close)
+    async with trio.open_nursery() as nursery:
+        service = Service(Settings(data_dir=data_dir), store, nursery, nursery, "", None)
+        Faulty(service._host, "nowhere").identify(name="faulty")
+        with pytest.raises(ZeroDivisionError):
+            await service.dump("faulty", DumpOptions(gc=False))
+        begun = await service.dump("faulty", DumpOptions())
+        dump = await service.get_dump(begun.id, wait=30)
+        while service.dumps_under_way:
+            await trio.sleep(0.01)
+        nursery.cancel_scope.cancel()
+    assert (dump.state, dump.received_bytes) == ("partial", 4)
+    assert "internal error in a dump" in caplog.text
