@@ -5,7 +5,6 @@ not read. So the accept loop is ours, and hypercorn is given one connection at a
 """
 
 import logging
-from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
@@ -63,7 +62,7 @@ async def _attentively(app: ASGIApp, scope: Scope, receive: Receive, send: Send)
     Hypercorn deadlocks on a body that nobody reads, and lets an app send on to nobody.
     """
     turn = trio.Lock()
-    gone = answered = False
+    gone = answered = closing = False
 
     async def next_message() -> Message:
         nonlocal gone
@@ -79,13 +78,16 @@ async def _attentively(app: ASGIApp, scope: Scope, receive: Receive, send: Send)
             nursery.cancel_scope.cancel()
 
     async def send_watching(message: Message) -> None:
-        nonlocal answered
+        nonlocal answered, closing
         if message["type"] == "http.response.start":
             nursery.start_soon(watch)
         else:
             answered = not message.get("more_body")
-        with suppress(trio.BusyResourceError):  # hypercorn is closing the socket meanwhile
-            await send(message)
+        try:
+            if not closing:
+                await send(message)
+        except trio.BusyResourceError:  # hypercorn is closing the socket meanwhile
+            closing = True
 
     async with trio.open_nursery() as nursery:
         await app(scope, next_message, send_watching)

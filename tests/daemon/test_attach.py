@@ -33,10 +33,10 @@ def test_redialling_backs_off(daemon):
         with ThreadPoolExecutor() as pool:
             pool.submit(daemon.client.attach, target, keep_trying=True)
             times = []
-            for _ in range(4):
+            for _ in range(5):
                 listener.accept()[0].close()
                 times.append(time.monotonic())
-    assert times[3] - times[2] >= 0.9  # the third pause, after 0.25 s and 0.5 s
+    assert times[4] - times[3] >= 1.5  # the pause has doubled from 0.25 s to 2 s
 
 
 def test_nothing_listens(daemon, listening_vm):
