@@ -9,9 +9,9 @@ from ddms_server.cli.output import line, size, table
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held, Histogram
 
-MOST_FINDINGS = 3
-MOST_CLASSES = 6
-SHOWN_STEPS = 8
+SHOWN_STEPS = (8, 4, 4)  # of the first, second and third finding
+MOST_FINDINGS = len(SHOWN_STEPS)
+MOST_CLASSES = 5
 _PARTIAL = "A dump is partial: these figures cover only what it holds."
 
 
@@ -27,8 +27,8 @@ def analysis(result: Analysis) -> None:
         line(f"Leaked objects: {len(result.leaks)}")
     elif not findings:
         line("Nothing has leaked that can be named, and no one holder stands out.")
-    for finding in findings[:MOST_FINDINGS]:
-        held(finding, result.reachable_bytes, SHOWN_STEPS)
+    for finding, steps in zip(findings, SHOWN_STEPS, strict=False):
+        held(finding, result.reachable_bytes, steps)
     if len(findings) > MOST_FINDINGS:
         line(f"{len(findings) - MOST_FINDINGS} more are in --json.")
     _summary(result, f"; {size(result.reachable_bytes)} is reachable")

@@ -156,7 +156,7 @@ def test_too_little_room_is_named_before_the_pause(daemon, java, small_disk, tmp
 
 
 def test_a_nearly_full_heap_is_refused_and_unharmed(daemon, java):
-    jvm = java("-Xmx32m", "-XX:+UseG1GC", "-XX:+ExitOnOutOfMemoryError", mebibytes=25)
+    jvm = java("-Xmx32m", "-XX:+UseG1GC", "-XX:+ExitOnOutOfMemoryError", mebibytes=26)
     with pytest.raises(RuntimeFailed, match="heap has .* free, and a dump needs 6.0 MiB"):
         daemon.client.dump(jvm.wait_until_running().target)
     jvm.finish()
