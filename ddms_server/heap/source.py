@@ -22,6 +22,8 @@ def map_dump(path: Path) -> Array:
     try:
         with ExitStack() as files:
             file: IO[bytes] = files.enter_context(path.open("rb"))
+            if not file.seekable():
+                raise BadDump(f"{path} is a pipe; store it with `ddms import`, and use its id")
             if unpacker := _UNPACKERS.get(file.read(2)):
                 packed = files.enter_context(unpacker(path))
                 file = files.enter_context(tempfile.TemporaryFile())
