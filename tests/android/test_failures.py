@@ -63,7 +63,7 @@ def test_not_running_and_not_debuggable(plug_in, fails):
 def test_the_devices_disk_is_full(plug_in, fails, api, free):
     device = plug_in(api)
     app, device.free = device.start_app(), free
-    app.ignores_hpds, app.midway = True, lambda: time.sleep(0.2)
+    app.ignores_hpds, app.midway = True, lambda: time.sleep(0.12)
     app.dump = [wire.hprof_header(), *[wire.record(0x1C, bytes(600_000))] * 4, wire.END]
     fails("disk of", "is full", "make room")
     assert device.files == {}

@@ -14,6 +14,7 @@ from ddms_server import DumpFailed
 from ddms_server.link.pump import WORKERS
 from tests.support import needs, wire
 from tests.support.daemon import until
+from tests.support.vm import Peer
 
 APP = "com.example.app"
 
@@ -36,9 +37,11 @@ def test_a_standard_tool_confirms_the_checksum(daemon):
 
 def test_an_agent_that_pushes_and_closes_without_reading_loses_nothing(daemon):
     data = wire.hprof(2000, 4096)
+    everything = wire.HANDSHAKE + wire.app_name("pusher") + wire.dump(data) * 2
     for _ in range(10):
-        peer = daemon.peer()
-        peer.send(wire.app_name("pusher") + wire.dump(data) + wire.dump(data))
+        peer = Peer(daemon.connect())
+        assert peer.read(14) == wire.HANDSHAKE
+        peer.send(everything)
         peer.socket.close()
     dumps = daemon.ended_dumps(20)
     assert {(dump.process, dump.state) for dump in dumps} == {("pusher", "complete")}
