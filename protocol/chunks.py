@@ -4,9 +4,11 @@ A tag means one thing from the debugger and another from the VM, so each directi
 table. The VM's HPDS chunk, the dump itself, is in neither: the decoder streams it.
 """
 
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from construct import (
@@ -25,6 +27,7 @@ from protocol.errors import ProtocolError
 from protocol.fields import FOUR_LETTERS, TEXT, counted, record, tail, text_of, units_of
 
 CHUNK_HEADER = Struct("tag" / FOUR_LETTERS, "length" / Int32ub)
+QUICK_CHUNK_HEADER = struct.Struct(">4sI")
 CHUNK_HEADER_SIZE = 8
 DUMP_TAG = "HPDS"
 
@@ -35,6 +38,11 @@ MAX_HEAPS = 16
 class Chunk:
     tag: ClassVar[str]
     layout: "ClassVar[Construct[Any, Any]]"
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Chunk":
+        chunk: Chunk = cls.layout.parse(data)
+        return chunk
 
     def encode(self) -> bytes:
         data = self.layout.build(self)
@@ -58,10 +66,9 @@ class Direction(dict[str, type[Chunk]]):
     def decode(self, tag: str, data: bytes) -> Chunk:
         """Surplus bytes are ignored, since chunks grow at the end from release to release."""
         try:
-            chunk: Chunk = self[tag].layout.parse(data)
+            return self[tag].decode(data)
         except ConstructError:
             raise ProtocolError(f"its {len(data)} bytes do not fit the layout") from None
-        return chunk
 
 
 FROM_DEBUGGER = Direction()
@@ -154,6 +161,10 @@ class When(IntEnum):
 class HeapInfoRequest(Chunk):
     when: When
 
+    @cache  # noqa: B019  (there are four)
+    def encode(self) -> bytes:
+        return super().encode()
+
 
 @dataclass(frozen=True)
 class Heap:
@@ -188,6 +199,7 @@ class WideFigures:
 
 
 _WIDE = Struct(Const(b"WIDE"), *(name / Int64sb for name in WideFigures.__annotations__))
+_ONE_HEAP, _WIDE_TAIL = struct.Struct(">IIQB4I"), struct.Struct(">4x4q")
 
 
 @FROM_VM.chunk(
@@ -199,6 +211,17 @@ _WIDE = Struct(Const(b"WIDE"), *(name / Int64sb for name in WideFigures.__annota
 class HeapInfo(Chunk):
     heaps: tuple[Heap, ...]
     wide: WideFigures | None = None
+
+    @classmethod
+    def decode(cls, data: bytes) -> Chunk:
+        """Samples are the one frequent chunk, so the two usual shapes skip construct."""
+        if len(data) >= _ONE_HEAP.size and (fields := _ONE_HEAP.unpack_from(data))[0] == 1:
+            rest = data[_ONE_HEAP.size :]
+            if not rest:
+                return cls((Heap(*fields[1:]),))
+            if len(rest) == _WIDE_TAIL.size and rest.startswith(b"WIDE"):
+                return cls((Heap(*fields[1:]),), WideFigures(*_WIDE_TAIL.unpack(rest)))
+        return super().decode(data)
 
 
 @FROM_DEBUGGER.chunk("HPGC")

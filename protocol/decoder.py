@@ -6,10 +6,17 @@ need more input, so it reads from top to bottom however the bytes were split.
 
 import io
 from collections.abc import Generator
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 from protocol import jdwp
-from protocol.chunks import CHUNK_HEADER, CHUNK_HEADER_SIZE, DUMP_TAG, FROM_VM, Chunk, OwnAgent
+from protocol.chunks import (
+    CHUNK_HEADER_SIZE,
+    DUMP_TAG,
+    FROM_VM,
+    QUICK_CHUNK_HEADER,
+    Chunk,
+    OwnAgent,
+)
 from protocol.errors import ProtocolError
 from protocol.events import (
     Command,
@@ -30,6 +37,13 @@ MAX_UNASKED = 256 << 10
 T = TypeVar("T")
 _Step = Generator[Event | None, None, T]
 _NOTHING = memoryview(b"")
+
+
+class _Header(NamedTuple):
+    length: int
+    id: int
+    flags: int
+    code: int
 
 
 class Decoder:
@@ -94,7 +108,7 @@ class Decoder:
 
     def _packet(self) -> _Step[None]:
         start = self._offset
-        header = jdwp.HEADER.parse((yield from self._read(jdwp.HEADER_SIZE)))
+        header = _Header(*jdwp.QUICK_HEADER.unpack((yield from self._read(jdwp.HEADER_SIZE))))
         if header.length < jdwp.HEADER_SIZE or header.flags not in (0, jdwp.REPLY_FLAG):
             raise ProtocolError(
                 f"not a JDWP packet at byte {start}: "
@@ -111,7 +125,7 @@ class Decoder:
             yield from self._skip_to(self._packet_end)
             yield Skipped(None, header.length, "it is too large")
 
-    def _reply(self, header: Any) -> _Step[None]:
+    def _reply(self, header: _Header) -> _Step[None]:
         operation = self._awaited.pop(header.id, None)
         if operation is None:
             yield from self._skip_to(self._packet_end)
@@ -136,8 +150,8 @@ class Decoder:
         start = self._offset
         if self._packet_left < CHUNK_HEADER_SIZE:
             raise ProtocolError(f"no room for a DDM chunk header at byte {start}")
-        header = CHUNK_HEADER.parse((yield from self._read(CHUNK_HEADER_SIZE)))
-        tag, length = header.tag, header.length
+        letters, length = QUICK_CHUNK_HEADER.unpack((yield from self._read(CHUNK_HEADER_SIZE)))
+        tag = letters.decode("latin-1")
         if length > self._packet_left:
             raise ProtocolError(
                 f"chunk {tag!r} at byte {start} claims {length} bytes, "
@@ -176,6 +190,8 @@ class Decoder:
         return self._packet_end - self._offset
 
     def _read(self, count: int) -> _Step[bytes]:
+        if len(self._unread) >= count:
+            return bytes(self._take(count))
         held = io.BytesIO()
         held.write(self._take(count))
         while held.tell() < count:

@@ -1,5 +1,6 @@
 """JDWP packets, and the one standard exchange that tells what kind of VM is there."""
 
+import struct
 from dataclasses import dataclass
 
 from construct import ConstructError, GreedyBytes, Int8ub, Int16ub, Int32ub, Prefixed, Struct
@@ -22,6 +23,7 @@ VM_DEAD = 112
 
 # `code` is the error of a reply, or the two bytes of a command's operation.
 HEADER = Struct("length" / Int32ub, "id" / Int32ub, "flags" / Int8ub, "code" / Int16ub)
+QUICK_HEADER = struct.Struct(">IIBH")  # the same, for every packet of a thousand peers
 
 STRING = Prefixed(Int32ub, GreedyBytes)
 
@@ -45,8 +47,7 @@ class VmVersion:
 def encode_command(packet_id: int, operation: Operation, body: bytes = b"") -> bytes:
     command_set, command = operation
     code = command_set << 8 | command
-    header = {"length": HEADER_SIZE + len(body), "id": packet_id, "flags": 0, "code": code}
-    return HEADER.build(header) + body
+    return QUICK_HEADER.pack(HEADER_SIZE + len(body), packet_id, 0, code) + body
 
 
 def decode_version(body: bytes) -> VmVersion:

@@ -42,6 +42,17 @@ def daemon(serve):
 
 
 @pytest.fixture
+def configured(serve, tmp_path):
+    """Starts a daemon that samples often, with the given text as its settings file."""
+
+    def start(text, *options):
+        (tmp_path / "ddms.toml").write_text(text)
+        return serve("--config", tmp_path / "ddms.toml", "--sample-every", "20ms", *options)
+
+    return start
+
+
+@pytest.fixture
 def ddms(data_dir):
     return Command(data_dir)
 

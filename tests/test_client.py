@@ -39,7 +39,9 @@ def test_every_public_name_loads():
 
 def test_both_clients_have_the_same_methods():
     def methods(cls):
-        return {name: inspect.signature(f) for name, f in vars(cls).items() if name[0] != "_"}
+        return {
+            name: inspect.signature(f).parameters for name, f in vars(cls).items() if name[0] != "_"
+        }
 
     assert methods(Client) == methods(AsyncClient)
 

@@ -16,7 +16,7 @@ from .session import AgentError, Session
 DEFAULT_ADDRESS = "127.0.0.1:8750"
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 2.0
-COLLECTION_POLL = 0.05
+COLLECTION_POLL = 0.25
 WORKER_DELAY = 0.3  # most forks only exec, or close every descriptor, and are done by then
 
 NEVER, NOW, NEXT_GC, EVERY_GC = range(4)

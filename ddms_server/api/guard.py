@@ -1,20 +1,48 @@
 """Who may use the API. Every request passes here first."""
 
 import secrets
-from collections.abc import Iterable
+import time
+from collections.abc import Container, Iterable
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ddms_server.api.responses import error_response
 from ddms_server.model.errors import DdmsError, Forbidden, Unauthorized
 
+TICKET_SECONDS = 120.0
+MOST_TICKETS = 100
+
+
+class Tickets:
+    """Each allows one GET of one path, where the token would end up in a URL or a command line."""
+
+    def __init__(self) -> None:
+        self._issued: dict[str, tuple[str, float]] = {}
+
+    def issue(self, path: str) -> str:
+        if len(self._issued) >= MOST_TICKETS:
+            del self._issued[next(iter(self._issued))]
+        ticket = secrets.token_urlsafe(24)
+        self._issued[ticket] = (path, time.monotonic() + TICKET_SECONDS)
+        return ticket
+
+    def redeem(self, ticket: str, path: str) -> bool:
+        allowed, deadline = self._issued.pop(ticket, ("", 0))
+        return allowed == path and time.monotonic() < deadline
+
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, host_names: Iterable[str]) -> None:
+    """`open_paths` hold nothing of the user's, and need no token."""
+
+    def __init__(
+        self, app: ASGIApp, token: str, host_names: Iterable[str], open_paths: Container[str]
+    ) -> None:
         self._app = app
+        self._open_paths = open_paths
+        self._tickets = Tickets()
         self._token = token.encode()
         self._host_names = {"localhost", *(name.lower() for name in host_names)}
 
@@ -22,16 +50,22 @@ class Guard:
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
             return
-        refusal = self._refusal(Headers(scope=scope))
+        refusal = self._refusal(scope)
+        scope["state"] = {"tickets": self._tickets, "token": self._token.decode()}
         await (error_response(refusal) if refusal else self._app)(scope, receive, send)
 
-    def _refusal(self, headers: Headers) -> DdmsError | None:
+    def _refusal(self, scope: Scope) -> DdmsError | None:
+        headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
         if not self._is_ours(host):
             return Forbidden(f"host {host!r} is not served here; see `ddms serve --api-host`")
         origin = headers.get("origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             return Forbidden(f"pages from {origin!r} may not use this API")
+        if scope["method"] in ("GET", "HEAD"):
+            ticket = QueryParams(scope["query_string"]).get("ticket", "")
+            if scope["path"] in self._open_paths or self._tickets.redeem(ticket, scope["path"]):
+                return None
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not secrets.compare_digest(token.encode(), self._token):
             return Unauthorized(

@@ -1,17 +1,21 @@
 """The shapes of the API's answers."""
 
 import json
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
+from pathlib import Path
+from typing import Any, TypeVar
 
 import trio
 from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from ddms_server.model.errors import DdmsError, Unauthorized
-from ddms_server.service.events import Event, Events
+from ddms_server.service.events import Event
 
 HEARTBEAT = 10.0
+
+T = TypeVar("T")
 
 
 class Json(JSONResponse):
@@ -26,32 +30,60 @@ def error_response(error: DdmsError, status: int | None = None) -> Response:
     return Json(body, status or error.http_status, headers)
 
 
+class Held(Response):
+    """An answer that is made from something, and holds it until the last byte is sent."""
+
+    def __init__(
+        self, holder: AbstractAsyncContextManager[T], make: Callable[[T], Response]
+    ) -> None:
+        self._holder = holder
+        self._make: Callable[[Any], Response] = make
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with AsyncExitStack() as held:
+            try:
+                response = self._make(await held.enter_async_context(self._holder))
+            except DdmsError as error:
+                response = error_response(error)
+            await response(scope, receive, send)
+
+
 class DumpFile(FileResponse):
     chunk_size = 1 << 20
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, filename=path.name, media_type="application/octet-stream")
 
-class EventStream(Response):
-    """Server-sent events. A client that has the headers misses nothing that happens later."""
 
-    def __init__(self, events: Events) -> None:
-        self._events = events
+class Stream(StreamingResponse):
+    def __init__(self, pieces: AsyncGenerator[bytes], media_type: str) -> None:
+        super().__init__(pieces, 200, {"Cache-Control": "no-store"}, media_type)
+        self._pieces = pieces
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._events.listen() as events:
-            async with aclosing(_messages(events)) as messages:
-                headers = {"Cache-Control": "no-store"}
-                response = StreamingResponse(messages, 200, headers, "text/event-stream")
-                await response(scope, receive, send)
+        async with aclosing(self._pieces):
+            await super().__call__(scope, receive, send)
 
 
-async def _messages(events: trio.MemoryReceiveChannel[Event]) -> AsyncGenerator[str]:
-    message = ": listening\n\n"
-    while True:
-        yield message
-        message = ": still here\n\n"
-        with trio.move_on_after(HEARTBEAT):
+def event_stream(channel: trio.MemoryReceiveChannel[T], as_event: Callable[[T], Event]) -> Response:
+    """Server-sent events. A client that has the headers misses nothing that happens later."""
+
+    async def messages() -> AsyncGenerator[bytes]:
+        text = ": listening\n\n"
+        while True:
+            yield text.encode()
+            text, batch = ": still here\n\n", []
             try:
-                kind, data = await events.receive()
+                with trio.move_on_after(HEARTBEAT):
+                    batch.append(await channel.receive())
             except trio.EndOfChannel:
                 return
-            message = f"event: {kind}\ndata: {json.dumps(data)}\n\n"
+            batch += [
+                channel.receive_nowait() for _ in range(channel.statistics().current_buffer_used)
+            ]
+            events = map(as_event, batch)
+            text = (
+                "".join(f"event: {k}\ndata: {json.dumps(data)}\n\n" for k, data in events) or text
+            )
+
+    return Stream(messages(), "text/event-stream")

@@ -1,31 +1,39 @@
-"""The routes under /v1/. Arguments travel in the query, since a name may hold any character."""
+"""The routes. A path that does not begin with a slash is under /v1/."""
 
 import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import NoReturn
+from urllib.parse import urljoin
 
+import trio
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ddms_server.api.responses import DumpFile, EventStream, Json, error_response
-from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
+from ddms_server.api import pages, query
+from ddms_server.api.responses import DumpFile, Held, Json, Stream, error_response, event_stream
+from ddms_server.model.errors import DdmsError, Disconnected, NotFound
 from ddms_server.model.race import race
-from ddms_server.model.text import parse_duration
+from ddms_server.model.text import parse_pace
 from ddms_server.model.values import DumpOptions, Value
 from ddms_server.service.core import Service
+from ddms_server.timeline.charts import Charts
+from ddms_server.timeline.layout import Filter, microseconds
+from ddms_server.timeline.trace import trace_pieces
 
 Result = Response | Value | Sequence[Value] | None
 Handler = Callable[[Service, Request], Awaitable[Result]]
 
 ROUTES: list[tuple[str, str, Handler]] = []
+OPEN_PATHS = {"/healthz", *pages.PATHS}
 
 
 def _route(method: str, path: str) -> Callable[[Handler], None]:
-    return lambda handler: ROUTES.append((method, f"/v1/{path}", handler))
+    return lambda handler: ROUTES.append((method, urljoin("/v1/", path), handler))
 
 
 @_route("GET", "status")
@@ -35,55 +43,68 @@ async def status(service: Service, request: Request) -> Result:
 
 @_route("POST", "stop")
 async def stop(service: Service, request: Request) -> Result:
-    service.stopping.set()
+    service.stop()
     return service.status()
 
 
 @_route("GET", "events")
 async def events(service: Service, request: Request) -> Result:
-    return EventStream(service.events)
+    return Held(
+        service.journal.events.listen(), partial(event_stream, as_event=lambda event: event)
+    )
 
 
 @_route("GET", "processes")
 async def processes(service: Service, request: Request) -> Result:
-    return service.processes()
+    return service.registry.processes()
 
 
 @_route("POST", "attach")
 async def attach(service: Service, request: Request) -> Result:
-    ddm, keep_trying = _flag(request, "assume_ddm"), _flag(request, "keep_trying")
-    return await service.attach(_text(request, "target"), ddm=ddm, keep_trying=keep_trying)
+    ddm, keep_trying = query.flag(request, "assume_ddm"), query.flag(request, "keep_trying")
+    return await service.attach(query.text(request, "target"), ddm=ddm, keep_trying=keep_trying)
 
 
 @_route("POST", "detach")
 async def detach(service: Service, request: Request) -> Result:
-    service.detach(_text(request, "target"))
+    service.detach(query.text(request, "target"))
     return None
 
 
 @_route("POST", "heap")
 async def heap(service: Service, request: Request) -> Result:
-    return await service.heap(_text(request, "target"))
+    return await service.requests.heap(query.text(request, "target"))
+
+
+@_route("GET", "watch")
+async def watch(service: Service, request: Request) -> Result:
+    every = parse_pace(request.query_params.get("every") or "0")
+    watching = service.watching(query.text(request, "target"), every)
+    return Held(watching, partial(event_stream, as_event=lambda each: ("heap", each.to_json())))
 
 
 @_route("POST", "gc")
 async def gc(service: Service, request: Request) -> Result:
-    await service.collect(_text(request, "target"))
+    await service.requests.collect(query.text(request, "target"))
     return None
 
 
 @_route("POST", "dump")
 async def dump(service: Service, request: Request) -> Result:
-    wait = _seconds(request, "wait", math.inf)
-    options = DumpOptions(gc=_flag(request, "gc", True), in_process=_flag(request, "in_process"))
-    target = _text(request, "target")
-    begun = await race(lambda: service.dump(target, options), lambda: _client_leaves(request))
-    return await service.get_dump(begun.id, wait)
+    wait = query.seconds(request, "wait", math.inf)
+    options = DumpOptions(
+        gc=query.flag(request, "gc", True), in_process=query.flag(request, "in_process")
+    )
+    target = query.text(request, "target")
+    begun = await race(
+        lambda: service.requests.dump(target, options), lambda: _client_leaves(request)
+    )
+    return await service.shelf.get(begun.dump.id, wait)
 
 
 @_route("GET", "dumps")
 async def dumps(service: Service, request: Request) -> Result:
-    return await service.dumps()
+    return await service.shelf.dumps()
 
 
 @_route("POST", "dumps")
@@ -91,33 +112,98 @@ async def import_dump(service: Service, request: Request) -> Result:
     length = request.headers.get("content-length")
     async with aclosing(_body(request)) as body:
         size = int(length) if length else None
-        return await service.import_dump(_text(request, "name"), size, body)
+        service.refuse_if_stopping()
+        return await service.shelf.add(query.text(request, "name"), size, body)
 
 
 @_route("GET", "dumps/{id}")
 async def get_dump(service: Service, request: Request) -> Result:
-    return await service.get_dump(request.path_params["id"], _seconds(request, "wait", 0))
+    return await service.shelf.get(request.path_params["id"], query.seconds(request, "wait", 0))
 
 
 @_route("DELETE", "dumps/{id}")
 async def remove(service: Service, request: Request) -> Result:
-    return await service.remove(request.path_params["id"])
+    return await service.shelf.remove(request.path_params["id"])
 
 
 @_route("GET", "dumps/{id}/file")
 async def download(service: Service, request: Request) -> Result:
-    path = await service.file_of(request.path_params["id"])
-    return DumpFile(path, filename=path.name, media_type="application/octet-stream")
+    return Held(service.shelf.using(request.path_params["id"]), DumpFile)
 
 
 @_route("POST", "dumps/{id}/verify")
 async def verify(service: Service, request: Request) -> Result:
-    return await service.verify(request.path_params["id"])
+    return await service.shelf.verify(request.path_params["id"])
 
 
 @_route("POST", "dumps/{id}/analyze")
 async def analyze(service: Service, request: Request) -> Result:
-    return Json(await service.analyze(request.path_params["id"]))
+    return Json(await service.shelf.analyze(request.path_params["id"]))
+
+
+@_route("POST", "dumps/{id}/diff")
+async def diff(service: Service, request: Request) -> Result:
+    return Json(await service.shelf.diff(query.text(request, "before"), request.path_params["id"]))
+
+
+@_route("GET", "timeline")
+async def timeline(service: Service, request: Request) -> Result:
+    async def pieces() -> AsyncGenerator[bytes]:
+        for piece in trace_pieces(service.journal.timeline.region, wanted):
+            yield piece
+            await trio.lowlevel.checkpoint()
+
+    wanted = query.timeline_filter(request)
+    return Stream(pieces(), "application/json")
+
+
+@_route("DELETE", "timeline")
+async def clear_timeline(service: Service, request: Request) -> Result:
+    service.journal.timeline.clear()
+    return None
+
+
+@_route("GET", "charts")
+async def charts(service: Service, request: Request) -> Result:
+    now = microseconds()
+    since = now - round(min(query.seconds(request, "span", 600) * 1e6, now))
+    charts = Charts(since, now)
+    for events in service.journal.timeline.region.read(Filter(since)):
+        for event in events:
+            charts.add(event)
+        await trio.lowlevel.checkpoint()
+    return Json({"now": now // 1000, "processes": charts.to_json()})
+
+
+@_route("POST", "tickets")
+async def ticket(service: Service, request: Request) -> Result:
+    return Json({"ticket": request.state.tickets.issue(query.text(request, "path"))})
+
+
+@_route("GET", "token")
+async def token(service: Service, request: Request) -> Result:
+    return Json({"token": request.state.token}, headers={"Cache-Control": "no-store"})
+
+
+@_route("GET", "/healthz")
+async def health(service: Service, request: Request) -> Result:
+    service.refuse_if_stopping()
+    return Json({"status": "ok"})
+
+
+@_route("GET", "/metrics")
+async def prometheus(service: Service, request: Request) -> Result:
+    from ddms_server.service import metrics  # most daemons are never scraped
+
+    return Response(await metrics.exposition(service), media_type=metrics.CONTENT_TYPE)
+
+
+async def dashboard_file(service: Service, request: Request) -> Result:
+    content, media_type = pages.file_at(request.scope["path"])
+    return Response(content, headers=pages.HEADERS, media_type=media_type)
+
+
+ROUTES += [("GET", path, dashboard_file) for path in pages.PATHS]
 
 
 def build_app(service: Service) -> Starlette:
@@ -161,20 +247,3 @@ async def _body(request: Request) -> AsyncGenerator[bytes]:
                 yield piece
     except ClientDisconnect:
         raise Disconnected("the upload was cut off") from None
-
-
-def _text(request: Request, name: str) -> str:
-    if value := request.query_params.get(name):
-        return value
-    raise InvalidRequest(f"the query needs `{name}`")
-
-
-def _flag(request: Request, name: str, default: bool = False) -> bool:
-    value = request.query_params.get(name, str(default)).lower()
-    if value not in ("true", "false", "1", "0"):
-        raise InvalidRequest(f"`{name}` must be true or false, not {value!r}")
-    return value in ("true", "1")
-
-
-def _seconds(request: Request, name: str, default: float) -> float:
-    return parse_duration(value) if (value := request.query_params.get(name)) else default

@@ -17,7 +17,7 @@ from hypercorn.typing import ASGIFramework
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ddms_server.api.guard import Guard
-from ddms_server.api.routes import build_app
+from ddms_server.api.routes import OPEN_PATHS, build_app
 from ddms_server.service.core import Service
 
 MAX_CONNECTIONS = 512
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 async def serve_api(service: Service, listener: trio.SocketListener, token: str) -> None:
-    guarded = Guard(build_app(service), token, service.settings.api_host)
+    guarded = Guard(build_app(service), token, service.settings.api_host, OPEN_PATHS)
     app = ASGIWrapper(cast(ASGIFramework, partial(_attentively, guarded)))
     config = Config()
     config.errorlog = log

@@ -4,12 +4,23 @@ from typing import Any
 
 import click
 
-from ddms_server.cli import answers, daemon, demo, dumps, output, processes, run, send
+from ddms_server.cli import (
+    answers,
+    daemon,
+    demo,
+    dumps,
+    output,
+    processes,
+    run,
+    send,
+    serve,
+    watching,
+)
 from ddms_server.model.errors import DdmsError, InvalidRequest
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Python programs": [demo.demo, run.run],
-    "The daemon": [daemon.serve, daemon.status, daemon.stop],
+    "The daemon": [serve.serve, daemon.status, daemon.stop, watching.ui, watching.timeline],
     "Processes": [
         processes.ps,
         processes.attach,

@@ -16,6 +16,7 @@ from ddms_server.cli import options, output, reports
 from ddms_server.cli.dumps import CHECK_FAILED
 from ddms_server.cli.options import SIZE, Parsed, Where
 from ddms_server.model.errors import NotFound
+from ddms_server.model.files import in_use, whole_file
 from ddms_server.model.targets import classes_meant
 
 DUMPS = "DUMP is a file (plain, gzip or xz), or an id from `ddms dumps`."
@@ -60,6 +61,13 @@ def histogram(
 @click.option("--fail-on-leak", is_flag=True, help="Exit 3 if anything has leaked.")
 @click.option("--max-bytes", type=SIZE, help="Exit 3 if more than this is reachable.")
 @click.option("--max-instances", type=BUDGET, multiple=True, help="Exit 3 if the class has more.")
+@click.option(
+    "--html",
+    metavar="FILE",
+    callback=options.output_path,
+    help="Also write the report as one page.",
+)
+@click.option("--tree", is_flag=True, help="Add the top of the dominator tree to --json.")
 @_mapping
 @_which
 @options.where
@@ -67,6 +75,8 @@ def histogram(
 def analyze(
     where: Where,
     dump: str,
+    html: Path | None,
+    tree: bool,
     fail_on_leak: bool,
     max_bytes: int | None,
     max_instances: tuple[tuple[str, int], ...],
@@ -78,12 +88,22 @@ def analyze(
 
     \b
       ddms analyze app.hprof --mapping mapping.txt --fail-on-leak
+      ddms analyze 3fa9c1d2 --html report.html
     """
     with working(where, dump) as ([file], progress):
         from ddms_server import heap
 
-        result = heap.Heap(file, mapping=mapping, which=which, progress=progress).analyze()
-    output.print_json(result.to_json()) if as_json else reports.analysis(result)
+        result = heap.Heap(file, mapping=mapping, which=which, progress=progress).analyze(
+            tree=tree or bool(html)
+        )
+    if html:
+        from ddms_server.api.pages import report_page
+
+        with whole_file(html) as page:
+            page.write(report_page(Path(dump).name, result.to_json()).encode())
+        output.say(f"wrote {html}")
+    if html != options.STDOUT:
+        output.print_json(result.to_json()) if as_json else reports.analysis(result)
     offences = [f"{leak.class_} {leak.id} has leaked" for leak in result.leaks if fail_on_leak]
     if max_bytes and result.reachable_bytes > max_bytes:
         most = f", most by {result.suspects[0].class_}" if result.suspects else ""
@@ -266,4 +286,4 @@ def _file_of(where: Where, dump: str, held: ExitStack) -> Path:
             raise NotFound(f"dump {dump} has no file to read: it is {stored.state}")
         if where.url:
             return client.download(stored, held.enter_context(tempfile.TemporaryDirectory()))
-        return stored.path
+        return held.enter_context(in_use(lambda: client.get_dump(dump).path or Path()))

@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
@@ -12,8 +14,11 @@ from ddms_server.cli import options, output, reports
 from ddms_server.cli.answers import working
 from ddms_server.cli.options import Where
 from ddms_server.cli.run import agent_environment
+from ddms_server.cli.watching import show_dashboard
 from ddms_server.model import discovery
 from ddms_server.model.errors import DdmsError
+from ddms_server.model.text import Threshold
+from ddms_server.service.settings import Rule
 
 NAME = "demo-shop"
 ROUNDS = 6
@@ -22,24 +27,24 @@ BYTES_PER_MARK = 2 << 20
 
 
 @click.command()
+@click.option("--ui", is_flag=True, help="Show it live on the dashboard, until Ctrl-C.")
 @options.data_dir
 @options.as_json
-def demo(data_dir: Path | None, as_json: bool) -> None:
+def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
     """Watch a small Python program leak, and find the leak.
 
-    It runs a daemon of its own for a few seconds. Only the dump stays, in the store.
+    It runs a daemon of its own for a few seconds. Only the dump stays, in the store;
+    with --ui, nothing stays.
     """
     from ddms_server.cli.private import private_daemon
 
+    if ui:
+        _on_dashboard(as_json)
+        return
     tell = output.say if as_json else output.line
     folder = discovery.data_folder(data_dir)
     with ThreadPoolExecutor(1) as helper, private_daemon(folder, take_agents=True) as ddms:
-        command = [sys.executable, "-P", str(Path(__file__).with_name("demo_shop.py"))]
-        environment = agent_environment(to=ddms.status().listen, name=NAME)
-        pipe = subprocess.PIPE
-        with subprocess.Popen(
-            command, env=environment, stdin=pipe, stdout=pipe, bufsize=0, start_new_session=True
-        ) as shop:
+        with _start_shop(ddms.status().listen, NAME) as shop:
             assert shop.stdin and shop.stdout
             process = ddms.wait_for(NAME, timeout=10)
             tell(f"Started a private daemon, and a shop that leaks (pid {process.pid}).")
@@ -75,3 +80,31 @@ def demo(data_dir: Path | None, as_json: bool) -> None:
     reports.held(result.suspects[0], result.reachable_bytes)
     tell(f"That list is the leak. See more with `ddms analyze {dump.id}`; `ddms rm` deletes it.")
     tell("For your own program: `ddms serve --detach`, `ddms run app.py`, `ddms dump app.py`.")
+
+
+def _on_dashboard(as_json: bool) -> None:
+    from ddms_server.cli.private import private_daemon
+
+    rules = tuple(
+        Rule(name=f"the {size} rule", process=NAME, above=Threshold.parse(size), analyze=True)
+        for size in ("20 MiB", "50 MiB")
+    )
+    with suppress(KeyboardInterrupt), ExitStack() as held:
+        folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="ddms-demo-")))
+        ddms = held.enter_context(
+            private_daemon(folder, take_agents=True, sample_every=0.5, rules=rules)
+        )
+        for name, habit in ((NAME, "leaky"), ("demo-cache", "tidy")):
+            held.enter_context(_start_shop(ddms.status().listen, name, habit))
+        show_dashboard(ddms, not as_json, as_json)
+        output.say("Two programs run, and one leaks; rules will dump it. Ctrl-C ends the demo.")
+        while True:
+            time.sleep(60)
+
+
+def _start_shop(to: str | None, name: str, *arguments: str) -> "subprocess.Popen[bytes]":
+    command = [sys.executable, "-P", str(Path(__file__).with_name("demo_shop.py")), *arguments]
+    environment, pipe = agent_environment(to=to, name=name), subprocess.PIPE
+    return subprocess.Popen(
+        command, env=environment, stdin=pipe, stdout=pipe, bufsize=0, start_new_session=True
+    )

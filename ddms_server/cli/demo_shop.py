@@ -1,10 +1,15 @@
 """The program that `ddms demo` watches: a shop that never forgets a visit.
 
-It serves a batch of visitors for each line on stdin, and ends with stdin.
+It serves a batch of visitors for each line on stdin, and ends with stdin. Given `leaky` or `tidy`,
+it serves a steady trickle by itself.
 """
 
 import os
 import sys
+import threading
+import time
+
+MOST_VISITS = {"leaky": 60_000, "tidy": 4_000}
 
 
 class Visit:
@@ -22,8 +27,19 @@ class Shop:
         self.recent_visits.append(Visit(len(self.recent_visits)))  # the leak: nothing trims it
 
 
+def trickle(habit: str) -> None:
+    while True:
+        if habit == "tidy" and len(shop.recent_visits) > MOST_VISITS[habit]:
+            shop.recent_visits.clear()
+        for _ in range(40 * (len(shop.recent_visits) <= MOST_VISITS[habit])):
+            shop.serve()
+        time.sleep(0.1)
+
+
 if __name__ == "__main__":
     shop = Shop()
+    if sys.argv[1:]:
+        threading.Thread(target=trickle, args=sys.argv[1:], daemon=True).start()
     for _ in sys.stdin:
         for _ in range(4000):
             shop.serve()

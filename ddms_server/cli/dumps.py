@@ -31,6 +31,9 @@ def dumps(where: Where, as_json: bool) -> None:
 
 def _row(dump: Dump) -> tuple[object, ...]:
     note = dump.error or ("not in a known format" if dump.format == "unknown" else "")
+    if not note:
+        packed = dump.compressed_bytes and f"{output.size(dump.compressed_bytes)} compressed"
+        note = ", ".join(filter(None, [dump.rule and f"by {dump.rule}", packed or None]))
     if dump.state == "receiving" and dump.announced_bytes:
         note = f"of {output.size(dump.announced_bytes)}"
     size = output.size(dump.received_bytes)

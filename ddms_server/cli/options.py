@@ -13,7 +13,7 @@ import click
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
 from ddms_server.model.targets import ADB, JDWP
-from ddms_server.model.text import Address, parse_duration, parse_size
+from ddms_server.model.text import Address, parse_duration, parse_pace, parse_size
 
 if TYPE_CHECKING:
     from ddms_server.client.blocking import Client
@@ -45,6 +45,7 @@ STDOUT = Path("/dev/stdout")
 ADDRESS = Parsed("host:port", Address.parse)
 SIZE = Parsed("size", _positive(parse_size))
 SECONDS = Parsed("seconds", _positive(parse_duration))
+PACE = Parsed("seconds", parse_pace)
 
 data_dir = click.option(
     "--data-dir",
@@ -71,8 +72,7 @@ class Where:
     @contextmanager
     def any_daemon(self, *, create: bool = True) -> Iterator["Client"]:
         """The running daemon, or else a private one that lasts for this command."""
-        client = self.daemon()
-        if self.url or self._answers(client):
+        if client := self.running_daemon():
             yield client
         else:
             from ddms_server.cli.private import private_daemon
@@ -92,13 +92,15 @@ class Where:
         else:
             yield self.daemon()
 
-    @staticmethod
-    def _answers(client: "Client") -> bool:
+    def running_daemon(self) -> "Client | None":
+        client = self.daemon()
         try:
             client.status()
         except DaemonUnavailable:
-            return False
-        return True
+            if self.url:
+                raise
+            return None
+        return client
 
 
 def where(command: Callable[..., None]) -> Callable[..., None]:

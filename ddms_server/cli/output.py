@@ -30,6 +30,10 @@ def size(count: int | None) -> str:
     return "-" if count is None else format_size(count)
 
 
+def signed_size(count: int) -> str:
+    return "+" * (count > 0) + size(count)
+
+
 def local_time(time: datetime) -> str:
     return f"{time.astimezone():%Y-%m-%d %H:%M:%S}"
 

@@ -4,23 +4,28 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from anyio.from_thread import start_blocking_portal
 
 from ddms_server.api.server import serve_api
 from ddms_server.client.blocking import Client
 from ddms_server.service import daemon
+from ddms_server.service.settings import Settings
 
 
 @contextmanager
-def private_daemon(data_dir: Path, *, take_agents: bool = False) -> Iterator[Client]:
+def private_daemon(data_dir: Path, *, take_agents: bool = False, **more: Any) -> Iterator[Client]:
+    """`more` is settings."""
+    settings = replace(Settings(data_dir=data_dir, sample_every=0), **more)
     logging.basicConfig(format="ddms: %(message)s", level=logging.ERROR)
     logging.getLogger("ddms_server.store").setLevel(logging.WARNING)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a cancelled job tidies up
     with start_blocking_portal("trio") as portal:
         running = portal.wrap_async_context_manager(
-            daemon.private(data_dir, serve_api, take_agents)
+            daemon.private(settings, serve_api, take_agents)
         )
         contact = running.__enter__()
         try:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ddms_server.cli import options, output
+from ddms_server.cli import options, output, watching
 from ddms_server.cli.options import Where
 from ddms_server.model.errors import DumpFailed
 from ddms_server.model.targets import describe
@@ -67,11 +67,23 @@ def detach(where: Where, target: str, as_json: bool) -> None:
 
 @click.command(epilog=TARGETS)
 @click.argument("target")
+@click.option("--watch", is_flag=True, help="Go on, a line for each sample, until it ends.")
+@click.option("--every", type=options.PACE, help="The pace of --watch. [default: the daemon's]")
 @options.where
 @options.as_json
-def heap(where: Where, target: str, as_json: bool) -> None:
-    """Show how large a process's heap is."""
+def heap(where: Where, target: str, watch: bool, every: float | None, as_json: bool) -> None:
+    """Show how large a process's heap is.
+
+    With --watch and --json, each line is one JSON value.
+
+    \b
+      ddms heap app.py
+      ddms heap adb:com.example.app --watch --every 5s
+    """
     with where.daemon_for(target) as client:
+        if watch or every:
+            watching.follow(client, target, every, as_json)
+            return
         figures = client.heap(target)
     if as_json:
         output.print_json(figures)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ddms_server.cli.output import line, size, table
+from ddms_server.cli.output import line, signed_size, size, table
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held, Histogram
@@ -70,11 +70,11 @@ def held(finding: Held, total: int = 0, most_steps: int | None = None) -> None:
 
 
 def diff(result: Diff, top: int) -> None:
-    line(f"The heap changed by {_signed(result.bytes_delta)}, to {size(result.total_bytes)}")
+    line(f"The heap changed by {signed_size(result.bytes_delta)}, to {size(result.total_bytes)}")
     if result.partial:
         line(_PARTIAL)
     rows = [
-        (_signed(r.bytes_delta), f"{r.instances_delta:+,}", r.new_instances, r.name)
+        (signed_size(r.bytes_delta), f"{r.instances_delta:+,}", r.new_instances, r.name)
         for r in result.classes[:top]
     ]
     if rows:
@@ -90,7 +90,3 @@ def _summary(result: Histogram, more: str = "") -> None:
         line(_PARTIAL)
     if result.dumps_in_file > 1:
         line(f"The file holds {result.dumps_in_file} dumps; choose one with --which.")
-
-
-def _signed(count: int) -> str:
-    return "+" * (count > 0) + size(count)

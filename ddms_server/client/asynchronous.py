@@ -1,7 +1,9 @@
 """The client for trio and asyncio code."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar
@@ -69,6 +71,17 @@ class AsyncClient:
     async def heap(self, target: Target) -> HeapFigures:
         return await _in_thread(self._client.heap, target)
 
+    async def watch(
+        self, target: Target, every: float | None = None
+    ) -> AsyncGenerator[HeapFigures]:
+        figures = self._client.watch(target, every)
+        try:
+            while sample := await _in_thread(lambda: next(figures, None)):
+                yield sample
+        finally:
+            with suppress(ValueError):  # an abandoned thread is in it, and will drop it
+                figures.close()
+
     async def gc(self, target: Target) -> None:
         await _in_thread(self._client.gc, target)
 
@@ -107,6 +120,21 @@ class AsyncClient:
 
     async def remove(self, dump: Dump | str) -> Dump:
         return await _in_thread(self._client.remove, dump)
+
+    async def timeline(
+        self,
+        to: str | os.PathLike[str],
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        process: Target | None = None,
+    ) -> Path:
+        return await _in_thread(
+            self._client.timeline, to, since=since, until=until, process=process
+        )
+
+    async def clear_timeline(self) -> None:
+        await _in_thread(self._client.clear_timeline)
 
 
 async def _in_thread(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

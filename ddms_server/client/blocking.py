@@ -1,16 +1,20 @@
 """The client for ordinary code."""
 
+import json
 import os
 import time
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
-from ddms_server.client.transport import PATIENT, Transport
+from ddms_server.client.transport import PATIENT, READ_SIZE, Transport
 from ddms_server.model.checksum import Checksum
 from ddms_server.model.errors import (
+    Busy,
     DaemonUnavailable,
     DumpFailed,
     NotFound,
@@ -93,6 +97,16 @@ class Client:
             self._call("POST", "heap", target=_name(target), timeout=PATIENT)
         )
 
+    def watch(self, target: Target, every: float | None = None) -> Generator[HeapFigures]:
+        """Its figures, every so many seconds and after collections, until the process goes."""
+        lines = self._transport.stream(
+            "GET", "watch", target=_name(target), every=every, by_line=True
+        )
+        with closing(lines):
+            for line in lines:
+                if line.startswith(b"data: "):
+                    yield HeapFigures.from_json(json.loads(line.removeprefix(b"data: ")))
+
     def gc(self, target: Target) -> None:
         """Collect garbage, and return when the runtime has done so."""
         self._call("POST", "gc", target=_name(target), timeout=PATIENT)
@@ -140,7 +154,8 @@ class Client:
     ) -> Path:
         """Copy a dump to a file, or into a folder. The copy appears only if its checksum holds.
 
-        `progress` gets the dump's record, with `received_bytes` counting the copy.
+        A compressed dump is unpacked, unless the copy's name ends in .gz. `progress` gets the
+        dump's record, with `received_bytes` counting the copy.
         """
         record = self.get_dump(dump)
         path = Path(to)
@@ -148,15 +163,20 @@ class Client:
             path /= PureWindowsPath(record.path).name  # whichever slashes the daemon uses
         checksum, copied = Checksum(), 0
         pieces = self._transport.stream("GET", f"{_route(dump)}/file")
+        unpacker = zlib.decompressobj(wbits=31)
+        was_packed = bool(record.compressed_bytes)
+        unpacks = was_packed and path.suffix != ".gz"
         with closing(pieces), whole_file(path) as file:
             for piece in pieces:
-                file.write(piece)
+                file.writelines(_unpacked(unpacker, piece) if unpacks else [piece])
                 checksum.update(piece)
                 copied += len(piece)
                 if progress:
-                    size = record.received_bytes
+                    size = record.file_bytes
                     progress(replace(record, announced_bytes=size, received_bytes=copied))
-            if str(checksum) != self.get_dump(dump).checksum:
+            if (record := self.get_dump(dump)).compressed_bytes and not was_packed:
+                raise Busy(f"dump {record.id} was compressed meanwhile; try again")
+            if str(checksum) != record.checksum:
                 raise StorageFailed(
                     f"dump {record.id} does not match its checksum; see `ddms verify {record.id}`"
                 )
@@ -178,6 +198,27 @@ class Client:
     def remove(self, dump: Dump | str) -> Dump:
         return Dump.from_json(self._call("DELETE", _route(dump)))
 
+    def timeline(
+        self,
+        to: str | os.PathLike[str],
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        process: Target | None = None,
+    ) -> Path:
+        """Write what the timeline holds as Chrome trace JSON."""
+        times = [moment and moment.astimezone().isoformat() for moment in (since, until)]
+        who = None if process is None else _name(process)
+        pieces = self._transport.stream(
+            "GET", "timeline", since=times[0], until=times[1], process=who
+        )
+        with closing(pieces), whole_file(Path(to)) as file:
+            file.writelines(pieces)
+        return Path(to)
+
+    def clear_timeline(self) -> None:
+        self._call("DELETE", "timeline")
+
     def _look_for(self, target: str | int, *, last_try: bool) -> Process | None:
         try:
             processes = self.processes()
@@ -191,6 +232,13 @@ class Client:
                 f"{target!r} did not connect; connected: {describe(processes) or 'none'}"
             )
         return process
+
+
+def _unpacked(unpacker: Any, piece: bytes) -> Generator[bytes]:
+    with suppress(zlib.error):  # the checksum will tell
+        while plain := unpacker.decompress(piece, READ_SIZE):
+            yield plain
+            piece = unpacker.unconsumed_tail
 
 
 def _name(target: Target) -> str:

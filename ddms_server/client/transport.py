@@ -48,6 +48,13 @@ class Transport:
     def close(self) -> None:
         _close_all(self._idle)
 
+    def dashboard(self, *, once: bool) -> str:
+        """Its address. With `once` it works a single time, and is fit for a command line."""
+        ticket = self.call("POST", "tickets", path="/v1/token")["ticket"]
+        base = str(self.url) if "://" in str(self.url) else f"http://{self.url}"
+        key = {"ticket": ticket} if once else {"token": self._token}
+        return f"{base.rstrip('/')}/#{urlencode(key)}"
+
     def call(self, method: str, route: str, *, timeout: float = QUICK, **options: Any) -> Any:
         with closing(self.stream(method, route, timeout=timeout, **options)) as pieces:
             body = b"".join(pieces)
@@ -63,12 +70,14 @@ class Transport:
         *,
         timeout: float = QUICK,
         upload: Iterable[bytes] | None = None,
+        by_line: bool = False,
         **query: object,
     ) -> Generator[bytes]:
         """The body of a successful answer. `upload` raises only `DdmsError`."""
-        target = f"/v1/{route}?{urlencode(query, errors='replace')}"
+        given = {name: value for name, value in query.items() if value is not None}
+        target = f"/v1/{route}?{urlencode(given, errors='replace')}"
         with self._exchange(method, target, upload, timeout) as response:
-            while piece := response.read(READ_SIZE):
+            while piece := (response.readline if by_line else response.read)(READ_SIZE):
                 yield piece
             if response.length:
                 raise ConnectionError("the answer was cut off")

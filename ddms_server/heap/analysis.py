@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ddms_server.heap import android
+from ddms_server.heap.branches import branches
 from ddms_server.heap.dominators import DominatorTree
 from ddms_server.heap.hprof.reader import HprofGraph
 from ddms_server.heap.jit import Array
@@ -47,7 +48,12 @@ class Heap:
         self._native_places = self._tree.places[list(native)]
         self._native_sizes = np.array(list(native.values()), np.int64)
 
-    def analyze(self) -> Analysis:
+    def analyze(self, *, tree: bool = False) -> Analysis:
+        """`tree` adds the top of the dominator tree."""
+        top = branches(self._graph, self._tree, self._retained, self._paths) if tree else None
+        return replace(self._analysis(), tree=top)
+
+    def _analysis(self) -> Analysis:
         graph, tree = self._graph, self._tree
         names, groups = self._groups()
         by_class = tree.retained_by_group(groups, self._retained, len(names)).tolist()

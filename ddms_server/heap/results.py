@@ -80,6 +80,15 @@ class Bitmap(Sized):
 
 
 @dataclass
+class Branch(Sized):
+    """Part of the dominator tree: one object, or `instances` of a class by their largest."""
+
+    via: str
+    instances: int
+    children: "list[Branch]"
+
+
+@dataclass
 class Analysis(Histogram):
     classes: Sequence[RetainedRow]
     reachable_bytes: int
@@ -89,6 +98,7 @@ class Analysis(Histogram):
     leaks: list[Held]
     duplicates: list[Duplicate]
     bitmaps: list[Bitmap]
+    tree: Branch | None = None
 
 
 @dataclass

@@ -8,7 +8,7 @@ goes out in part.
 import itertools
 import math
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Protocol
 
 import trio
@@ -25,6 +25,7 @@ HANDSHAKE_TIMEOUT = 10.0
 WRITE_TIMEOUT = 10.0
 QUIET = 0.1
 IDLE_POLL = 0.01
+MOST_TOLD = 4  # later replies to `tell` count as unasked
 READ_SIZE = 64 << 10
 LARGE_READ_SIZE = 1 << 20  # while a reply is due, which may be a piece of a JVM's dump
 
@@ -78,6 +79,7 @@ class Connection:
         self.address = address
         self.speaks_ddm = False
         self.close_reason: str | None = None
+        self.farewell: Chunk | None = None
         self._socket = stream.socket
         self._stall_timeout = stall_timeout
         self._decoder = Decoder()
@@ -89,6 +91,8 @@ class Connection:
         self._between_packets = trio.lowlevel.ParkingLot()
         self._idle_since = math.inf
         self._was_reset = False
+        self._is_mid_write = False
+        self._told: list[int] = []
         self._before_echo: Chunk | None = None
 
     async def handshake(self) -> None:
@@ -119,6 +123,7 @@ class Connection:
             self.close(self._explain(error))
         finally:
             self.close("the daemon closed the connection")
+            await self._say_farewell()
         return str(self.close_reason)
 
     def close(self, reason: str) -> None:
@@ -157,31 +162,51 @@ class Connection:
 
     async def tell(self, chunk: Chunk) -> None:
         """Send a chunk whose reply, if one comes, is of no interest."""
-        async with self.posted(jdwp.DDM, chunk.encode()):
-            pass
+        self._refuse_if_unsafe(jdwp.DDM)
+        self._told.append(packet_id := self._new_id())
+        self._decoder.expect_reply(packet_id, jdwp.DDM)
+        if len(self._told) > MOST_TOLD:
+            self._decoder.forget_reply(self._told.pop(0))
+        await self._send(jdwp.encode_command(packet_id, jdwp.DDM, chunk.encode()))
 
     @asynccontextmanager
     async def posted(
         self, operation: jdwp.Operation, *bodies: bytes
     ) -> AsyncIterator[list[PendingReply]]:
         """Send commands with one write. Replies that come after the block are dropped."""
-        if operation == jdwp.DDM and not self.speaks_ddm:
-            raise NotSupported("the peer is not known to speak DDM, which can crash other VMs")
-        commands = {next(self._packet_ids) & 0xFFFFFFFF: body for body in bodies}
+        self._refuse_if_unsafe(operation)
+        commands = {self._new_id(): body for body in bodies}
         for packet_id in commands:
             self._pending[packet_id] = PendingReply()
             self._decoder.expect_reply(packet_id, operation)
         try:
-            async with self._socket_lock:
-                while self._decoder.mid_packet and not self.close_reason:
-                    await self._between_packets.park()
-                packets = (jdwp.encode_command(n, operation, body) for n, body in commands.items())
-                await self._write(b"".join(packets))
+            packets = (jdwp.encode_command(n, operation, body) for n, body in commands.items())
+            await self._send(b"".join(packets))
             yield [self._pending[packet_id] for packet_id in commands]
         finally:
             for packet_id in commands:
                 del self._pending[packet_id]
                 self._decoder.forget_reply(packet_id)
+
+    def _refuse_if_unsafe(self, operation: jdwp.Operation) -> None:
+        if operation == jdwp.DDM and not self.speaks_ddm:
+            raise NotSupported("the peer is not known to speak DDM, which can crash other VMs")
+
+    def _new_id(self) -> int:
+        return next(self._packet_ids) & 0xFFFFFFFF
+
+    async def _send(self, packets: bytes) -> None:
+        async with self._socket_lock:
+            while self._decoder.mid_packet and not self.close_reason:
+                await self._between_packets.park()
+            await self._write(packets)
+
+    async def _say_farewell(self) -> None:
+        if self.farewell and not self._is_mid_write:
+            packet = jdwp.encode_command(self._new_id(), jdwp.DDM, self.farewell.encode())
+            lost = (OSError, trio.ClosedResourceError, trio.BusyResourceError)
+            with trio.move_on_after(QUIET, shield=True), suppress(*lost):
+                await self._socket.send(packet)
 
     async def _write(self, packet: bytes) -> None:
         if self.close_reason:
@@ -191,6 +216,7 @@ class Connection:
             with trio.fail_after(WRITE_TIMEOUT):
                 while sent < len(packet):
                     sent += await self._socket.send(memoryview(packet)[sent:])
+                    self._is_mid_write = sent < len(packet)
         except trio.TooSlowError:
             self.close(f"the peer read nothing for {WRITE_TIMEOUT:g} s")
             raise Disconnected(self.close_reason) from None

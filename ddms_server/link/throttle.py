@@ -4,6 +4,7 @@ import logging
 import math
 
 import trio
+import trio.lowlevel
 
 BURST_SECONDS = 2.0
 
@@ -26,4 +27,7 @@ class Throttle:
         if self._paid_until > now and not self._has_warned:
             self._has_warned = True
             log.warning("%s floods; slowed to %d packets a second", self._address, self._rate)
-        await trio.sleep_until(self._paid_until)
+        if self._paid_until > now:
+            await trio.sleep_until(self._paid_until)
+        else:
+            await trio.lowlevel.checkpoint()

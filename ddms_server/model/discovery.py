@@ -9,6 +9,7 @@ from ddms_server.model.errors import DaemonUnavailable, cause_of
 from ddms_server.model.values import Value
 
 FILE_NAME = "daemon.json"
+TIMELINE_FILE = "timeline.ring"
 
 
 def data_folder(given: str | os.PathLike[str] | None = None) -> Path:

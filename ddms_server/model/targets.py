@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.text import Address
 from ddms_server.model.values import Process
 
 ADB, JDWP = "adb:", "jdwp:"
@@ -21,6 +22,15 @@ def choose(processes: Sequence[Process], target: str) -> Process | None:
         if found:
             return found[0]
     return None
+
+
+def dialled(target: str) -> str:
+    """`target`, if it is of a kind that the daemon can go to."""
+    if target.startswith(JDWP):
+        Address.parse(target.removeprefix(JDWP))
+    elif not target.startswith(ADB) or target.endswith((":", "/")):
+        raise InvalidRequest(f"{target!r} is not a target such as jdwp:127.0.0.1:5005 or adb:NAME")
+    return target
 
 
 def describe(processes: Sequence[Process]) -> str:

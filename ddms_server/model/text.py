@@ -1,6 +1,7 @@
 """How sizes, durations and addresses are typed and shown."""
 
 import re
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
 from ddms_server.model.errors import InvalidRequest
@@ -14,22 +15,73 @@ _BYTES = {"": 1, "b": 1} | {
     for power, letter in enumerate("kmgt", 1)
     for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
 }
-_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_SECONDS = {"ms": 0.001, "": 1} | {
+    word: seconds
+    for seconds, words in (
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86400, "d day days"),
+        (604800, "w week weeks"),
+    )
+    for word in words.split()
+}
+_DURATION_PART = re.compile(r"(?<=[a-z])\s*(?=\d)")
+SHORTEST_PACE = 0.01
+TIMELINE_SIZES = range(256 << 10, (1 << 30) + 1)
+SMALLEST_THRESHOLD = 1024
 
 
 def parse_size(text: str) -> int:
-    return int(_quantity(text, _BYTES, "a size such as 300MB, 1.5GiB or 4096"))
+    if (size := _quantity(text, _BYTES)) is None:
+        raise InvalidRequest(f"{text!r} is not a size such as 300MB, 1.5GiB or 4096")
+    return int(size)
+
+
+def parse_timeline_size(text: str) -> int:
+    if (size := parse_size(text)) not in TIMELINE_SIZES:
+        raise InvalidRequest(f"{text!r} is not a size from 256KiB to 1GiB")
+    return size
 
 
 def parse_duration(text: str) -> float:
-    return _quantity(text, _SECONDS, "a duration such as 30, 500ms, 10m or 2h")
+    texts = _DURATION_PART.split(text.lower())
+    parts = [_quantity(part, _SECONDS) for part in texts]
+    if None in parts or (len(parts) > 1 and texts[-1].strip()[-1].isdigit()):  # is 1h30 minutes?
+        raise InvalidRequest(f"{text!r} is not a duration such as 30, 500ms, 10m or 1h30m")
+    return sum(filter(None, parts))
 
 
-def _quantity(text: str, units: dict[str, int] | dict[str, float], wanted: str) -> float:
-    match = _QUANTITY.fullmatch(text.lower())
-    if not match or match[2] not in units:
-        raise InvalidRequest(f"{text!r} is not {wanted}")
-    return float(match[1]) * units[match[2]]
+def parse_moment(text: str) -> datetime:
+    """A duration means that long ago. A time with no zone is local."""
+    try:
+        if not re.match(r"\s*\d{4}-", text):
+            return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
+        return datetime.fromisoformat(text.strip()).astimezone(UTC)
+    except (InvalidRequest, ValueError, OverflowError, OSError):
+        raise InvalidRequest(
+            f"{text!r} is not a time such as 10m (ago) or 2030-01-31T08:00"
+        ) from None
+
+
+def parse_pace(text: str) -> float:
+    """The seconds between samples, or 0 for none."""
+    seconds = 0 if text.strip().lower() in ("off", "never", "false") else parse_duration(text)
+    if 0 < seconds < SHORTEST_PACE:
+        raise InvalidRequest(f"{text!r} is too often; the limit is every 10ms")
+    return seconds
+
+
+def _quantity(text: str, units: dict[str, int] | dict[str, float]) -> float | None:
+    match = _QUANTITY.fullmatch(" ".join(text.lower().split()))
+    return float(match[1]) * units[match[2]] if match and match[2] in units else None
+
+
+def format_duration(seconds: float) -> str:
+    for unit in ("d", "h", "min"):
+        if seconds and seconds % _SECONDS[unit] == 0:
+            return f"{seconds / _SECONDS[unit]:g} {unit}"
+    return f"{seconds:g} s"
 
 
 def format_size(size: float) -> str:
@@ -45,6 +97,33 @@ def format_size(size: float) -> str:
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that it cannot drive a terminal or a log."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+class Threshold(NamedTuple):
+    """A size, or a percentage of a heap's limit."""
+
+    amount: float
+    is_percent: bool
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if text.strip().endswith("%"):
+            percent = _quantity(text.strip()[:-1], {"": 1})
+            if not percent or percent >= 100:
+                raise InvalidRequest(f"{text!r} is not a percentage between 0% and 100%")
+            return cls(percent, True)
+        size = _quantity(text, _BYTES)
+        if size is None or (size < SMALLEST_THRESHOLD and text.strip()[-1].isdigit()):
+            raise InvalidRequest(f"{text!r} is not a percentage or a size, such as 75% or 300MB")
+        return cls(int(size), False)
+
+    def in_bytes(self, limit: int | None) -> float | None:
+        if not self.is_percent:
+            return self.amount
+        return limit * self.amount / 100 if limit else None
+
+    def __str__(self) -> str:
+        return f"{self.amount:g}%" if self.is_percent else format_size(self.amount)
 
 
 class Address(NamedTuple):

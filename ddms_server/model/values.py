@@ -18,12 +18,16 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def iso_time(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Value:
     def to_json(self) -> dict[str, Any]:
         data = dict(vars(self))
         if data.get("time"):
-            data["time"] = data["time"].isoformat(timespec="microseconds").replace("+00:00", "Z")
+            data["time"] = iso_time(data["time"])
         if data.get("path"):
             data["path"] = str(data["path"])
         return data
@@ -68,28 +72,39 @@ class DumpOptions:
 
     gc: bool = True
     in_process: bool = False
+    rule: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dump(Value):
-    """A heap dump in the store. `path` is on the daemon's machine, and None if nothing was kept."""
+    """A heap dump in the store. `path` is on the daemon's machine, and None if nothing was kept.
+
+    `checksum` is that of the file, which is gzip if there are `compressed_bytes`.
+    """
 
     id: str
     process: str
+    process_id: str | None = None
     pid: int | None = None
     runtime: RuntimeKind = "other"
     state: DumpState
     time: datetime
     seconds: float | None = None
     method: str | None = None
+    rule: str | None = None
     device: str | None = None
     api_level: int | None = None
     format: str | None = None
     announced_bytes: int | None = None
     received_bytes: int = 0
+    compressed_bytes: int | None = None
     path: Path | None = None
     checksum: str | None = None
     error: str | None = None
+
+    @property
+    def file_bytes(self) -> int:
+        return (self.compressed_bytes or self.received_bytes) if self.path else 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import trio
 
+from ddms_server.model.errors import NotSupported
 from ddms_server.model.values import MAX_NAME, UNNAMED, DumpOptions, HeapFigures, RuntimeKind
 from ddms_server.store.intake import Intake, Transfer
 from ddms_server.store.store import Origin
@@ -28,7 +29,9 @@ class Observer(Protocol):
     def identified(self, runtime: "Runtime") -> None:
         """The runtime is ready to be listed, or its identity has changed."""
 
-    def measured(self, runtime: "Runtime", figures: HeapFigures) -> None: ...
+    def measured(
+        self, runtime: "Runtime", figures: HeapFigures, after_gc: bool = False
+    ) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -42,18 +45,22 @@ class Host:
 class Runtime(ABC):
     """One observed program. Its requests end in a result or a `DdmsError`, never in a hang."""
 
+    is_connected = True  # all the time, so that asking it takes nothing from anyone
+
     def __init__(self, host: Host, address: str) -> None:
+        self.id = ""  # given when it is listed
         self.host = host
         self.address = address
         self.identity = Identity()
         self.listed = trio.Event()
         self.is_gone = False
         self.dump_turn = trio.StrictFIFOLock()
-        self.dump_asked_at = 0.0
+        self.asked: tuple[float, DumpOptions] | None = None  # the dump whose turn it is
         self._transfers: list[Transfer] = []
 
     @abstractmethod
-    async def heap(self) -> HeapFigures: ...
+    async def heap(self) -> HeapFigures:
+        """The observer hears of the figures too."""
 
     @abstractmethod
     async def collect(self) -> None: ...
@@ -69,6 +76,17 @@ class Runtime(ABC):
     def close(self, reason: str) -> None:
         """Let go of the program, which runs on."""
 
+    async def sample(self) -> None:
+        """Have the observer hear of the figures, now or soon."""
+        await self.heap()
+
+    async def reset(self) -> None:
+        raise NotSupported("only a program under `ddms native` has counters to reset")
+
+    def measured(self, figures: HeapFigures, after_gc: bool = False) -> HeapFigures:
+        self.host.observer.measured(self, figures, after_gc)
+        return figures
+
     @property
     def is_dumping(self) -> bool:
         return self.dump_turn.locked() or any(not each.has_ended for each in self._transfers)
@@ -82,7 +100,8 @@ class Runtime(ABC):
             self.host.observer.identified(self)
 
     def origin(self, method: str) -> Origin:
-        return Origin(self.identity.name, method, self.identity.pid, self.identity.runtime)
+        who, rule = self.identity, self.asked[1].rule if self.asked else None
+        return Origin(who.name, method, who.pid, who.runtime, process_id=self.id, rule=rule)
 
     async def explain_cut(self, cut: str) -> str:
         """A better reason for a dump that ended early, if the runtime can find one."""
@@ -90,7 +109,7 @@ class Runtime(ABC):
 
     async def begin_dump(self, method: str, announced: int | None) -> Transfer:
         self.identify()
-        waited = trio.current_time() - self.dump_asked_at if self.dump_turn.locked() else 0
+        waited = trio.current_time() - self.asked[0] if self.asked else 0
         transfer = await self.host.intake.begin(self.origin(method), announced, waited=waited)
         transfer.explain_cut = self.explain_cut
         self._transfers = [t for t in self._transfers if not t.has_ended] + [transfer]

@@ -14,8 +14,12 @@ from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures, Runtime
 from ddms_server.runtimes.base import ANSWER_TIMEOUT, COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runtime
 from ddms_server.store.intake import Transfer
 from protocol import chunks
+from protocol.chunks import When
 from protocol.events import Command, Skipped
 
+UNANSWERED_PAUSE = 10.0  # so that questions do not pile up for a stopped program
+
+_FIGURES_NOW = chunks.HeapInfoRequest(When.NOW)
 _OWN_RUNTIMES: dict[str, RuntimeKind] = {"python": "python", "native": "native"}
 
 T = TypeVar("T")
@@ -44,6 +48,8 @@ class DdmSession:
         self._connection = connection
         self.wants_outcomes = False
         self._has_skipped = False
+        self._is_subscribed = False
+        self._next_sample = 0.0
         self._figures = _Next[HeapFigures]()
         self._transfer = _Next[Transfer]()
 
@@ -62,9 +68,11 @@ class DdmSession:
                     runtime.identity, runtime=_OWN_RUNTIMES.get(name, "other")
                 )
             case chunks.HeapInfo() if event.heaps:
-                figures = _figures_of(event)
-                self._figures = self._figures.deliver(figures)
-                runtime.host.observer.measured(runtime, figures)
+                after_gc = event.heaps[0].reason in (When.NEXT_GC, When.EVERY_GC)
+                self._figures = self._figures.deliver(
+                    runtime.measured(_figures_of(event), after_gc)
+                )
+                self._next_sample = 0.0
             case Skipped(tag=tag, length=length, why=why):
                 runtime.host.counters["skipped_chunks" if tag else "skipped_packets"] += 1
                 if tag and not self._has_skipped:
@@ -85,8 +93,19 @@ class DdmSession:
             await self._connection.ask(chunks.HelloRequest())
 
     async def heap(self) -> HeapFigures:
-        request = chunks.HeapInfoRequest(chunks.When.NOW)
-        return await self._obtain("heap figures", request, self._figures, ANSWER_TIMEOUT)
+        return await self._obtain("heap figures", _FIGURES_NOW, self._figures, ANSWER_TIMEOUT)
+
+    async def sample(self) -> None:
+        """The first time, also subscribe to collections. After that, ask without waiting."""
+        if not self._is_subscribed:
+            await self.heap()
+            self._is_subscribed = True
+            # ART would keep the subscription for its next debugger.
+            self._connection.farewell = chunks.HeapInfoRequest(When.NEVER)
+            await self._connection.tell(chunks.HeapInfoRequest(When.EVERY_GC))
+        elif trio.current_time() >= self._next_sample:
+            self._next_sample = trio.current_time() + UNANSWERED_PAUSE
+            await self._connection.tell(_FIGURES_NOW)
 
     async def collect(self) -> None:
         with trio.move_on_after(COLLECT_TIMEOUT):

@@ -58,6 +58,10 @@ class Peer(Runtime):
     async def heap(self) -> HeapFigures:
         return await (await self._session()).heap()
 
+    async def sample(self) -> None:
+        if self._kind_known.is_set():
+            await (self._jvm.heap() if self._jvm else self._ddm.sample())
+
     async def collect(self) -> None:
         await (await self._session()).collect()
 

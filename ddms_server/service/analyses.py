@@ -30,13 +30,20 @@ class Analyses:
         async with self._workers:
             if kept := await trio.to_thread.run_sync(_kept, dump_file):  # made while we waited
                 return kept
-            report = {"version": REPORT_VERSION, **await _analyze(dump_file)}
+            report = {
+                "version": REPORT_VERSION,
+                **await _ask_worker("analyze", "--tree", dump_file),
+            }
         await trio.to_thread.run_sync(_keep, dump_file, report)
         return report
 
+    async def diff(self, before: Path, after: Path) -> dict[str, Any]:
+        async with self._workers:
+            return dict(await _ask_worker("diff", before, after))
 
-async def _analyze(dump_file: Path) -> Any:
-    command = [sys.executable, "-P", "-m", "ddms_server", "analyze", "--json", str(dump_file)]
+
+async def _ask_worker(*arguments: str | Path) -> Any:
+    command = [sys.executable, "-P", "-m", "ddms_server", *map(str, arguments), "--json"]
     worker = await trio.run_process(
         command, stdin=subprocess.DEVNULL, capture_stdout=True, capture_stderr=True, check=False
     )
@@ -46,9 +53,8 @@ async def _analyze(dump_file: Path) -> Any:
     if worker.returncode == 1 and said.startswith("ddms: "):
         raise BadDump(said.removeprefix("ddms: "))
     why = f"was killed by signal {-worker.returncode}, perhaps for lack of memory"
-    failure = (
-        f"the analysis of {dump_file.name} {why if worker.returncode < 0 else f'failed: {said}'}"
-    )
+    why = why if worker.returncode < 0 else f"failed: {said}"
+    failure = f"the analysis of {Path(arguments[-1]).name} {why}"
     log.error("%s", failure)
     raise DdmsError(failure)
 

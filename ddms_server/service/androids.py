@@ -14,7 +14,7 @@ from ddms_server.model.errors import DdmsError, Disconnected, NotFound, NotSuppo
 from ddms_server.runtimes.android import lookup, scratch
 from ddms_server.runtimes.android.app import App
 from ddms_server.runtimes.android.lookup import AdbTarget
-from ddms_server.runtimes.base import Host
+from ddms_server.runtimes.base import Host, Runtime
 from ddms_server.service.registry import Registry
 
 POLL = 0.5  # adb's own device tracking misses a network device that vanishes
@@ -48,6 +48,11 @@ class Androids:
     def targets(self) -> list[str]:
         return sorted(map(str, self._attached))
 
+    def is_attached(self, runtime: Runtime) -> bool:
+        return isinstance(runtime, App) and self._names(
+            runtime.device.serial, runtime.identity.name
+        )
+
     @asynccontextmanager
     async def reach(self, target: AdbTarget) -> AsyncIterator[App]:
         device = await lookup.find_device(self._server, target)
@@ -76,8 +81,6 @@ class Androids:
         return app
 
     def detach(self, target: AdbTarget) -> bool:
-        if self._follow_all:
-            raise NotSupported("`serve --adb` lists every app, and holds none: nothing to detach")
         named = {target.process} | {
             app.identity.name
             for (serial, pid), app in self._apps.items()
@@ -88,6 +91,8 @@ class Androids:
             for t in self._attached
             if t.process in named and (not t.serial or target.serial in (None, t.serial))
         }
+        if self._follow_all and not meant:
+            raise NotSupported("`serve --adb` lists every app, and holds none: nothing to detach")
         self._attached -= meant
         for key in list(self._followed):
             if not self._is_wanted(key[0], self._apps[key].identity.name):
@@ -95,7 +100,10 @@ class Androids:
         return bool(meant)
 
     def _is_wanted(self, serial: str, name: str) -> bool:
-        return self._follow_all or bool({(serial, name), (None, name)} & self._attached)
+        return self._follow_all or self._names(serial, name)
+
+    def _names(self, serial: str, name: str) -> bool:
+        return bool({(serial, name), (None, name)} & self._attached)
 
     def _list(self, device: Device, pid: int, name: str) -> App:
         key = (device.serial, pid)

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Protocol
@@ -18,13 +19,18 @@ from filelock import FileLock, Timeout
 from ddms_server.link import sockets
 from ddms_server.model import discovery
 from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed, cause_of
+from ddms_server.model.files import whole_file
 from ddms_server.model.race import race
 from ddms_server.model.text import Address
 from ddms_server.service.core import Service
 from ddms_server.service.doorway import Doorway
-from ddms_server.service.settings import Settings
+from ddms_server.service.journal import Journal, open_timeline
+from ddms_server.service.settings import SHORTEST_TOKEN, Settings
+from ddms_server.service.systemd import Notifier
 from ddms_server.store import disk
 from ddms_server.store.store import Store
+from ddms_server.timeline.recorder import Recorder
+from ddms_server.timeline.region import Region
 
 LOCK_TIMEOUT = 1.0  # a daemon that has just been stopped may still be exiting
 LAST_ANSWERS = 0.3  # for clients to learn how their dumps ended
@@ -40,6 +46,7 @@ class Api(Protocol):
 
 async def run(settings: Settings, api: Api) -> None:
     """Serve until a signal or the API says stop. Call it on the main thread."""
+    systemd = Notifier()
     with (
         _only_daemon(settings.data_dir),
         trio.open_signal_receiver(*_stop_signals()) as signals,
@@ -48,17 +55,21 @@ async def run(settings: Settings, api: Api) -> None:
             log.info(
                 "agents: %s, API: %s, data: %s", service.listen, service.api, settings.data_dir
             )
+            systemd.send("READY=1")
             await race(service.stopping.wait, lambda: _next(signals))
-            service.stopping.set()
+            systemd.send("STOPPING=1")
+            service.stop()
             await race(lambda: _let_dumps_finish(service), lambda: _next(signals))
     log.info("stopped")
 
 
 @asynccontextmanager
-async def private(data_dir: Path, api: Api, take_agents: bool) -> AsyncIterator[discovery.Contact]:
+async def private(
+    settings: Settings, api: Api, take_agents: bool
+) -> AsyncIterator[discovery.Contact]:
     """A daemon for one command, on free ports. Others may use the folder meanwhile."""
     any_port = Address("127.0.0.1", 0)
-    settings = Settings(data_dir=data_dir, listen=any_port, api=any_port, max_connections=16)
+    settings = replace(settings, listen=any_port, api=any_port, max_connections=16)
     async with _running(settings, api, take_agents=take_agents, announce=False) as (_, contact):
         yield contact
 
@@ -72,8 +83,14 @@ async def _running(
         listener = await sockets.listen(settings.api, "--api")
         held.enter_context(listener.socket)
         agents = doorway.address if doorway else None
-        contact = _contact(settings, sockets.local_address(listener), agents)
+        token = settings.token or (_lasting_token(settings.data_dir) if announce else _new_token())
+        contact = _contact(token, sockets.local_address(listener), agents)
         store = held.enter_context(closing(Store(settings.data_dir)))
+        size, path = settings.timeline_size, settings.data_dir / discovery.TIMELINE_FILE
+        region = held.enter_context(
+            open_timeline(path, size) if announce else Region.in_memory(size)
+        )
+        journal = Journal(Recorder(region, settings.timeline_mode))
         if announce:
             announcement.enter_context(_announced(settings.data_dir, contact))
         # The API outlives the work, so that clients hear how their dumps ended.
@@ -83,6 +100,7 @@ async def _running(
                     service = Service(
                         settings,
                         store,
+                        journal,
                         work,
                         requests,
                         contact.api,
@@ -92,25 +110,41 @@ async def _running(
                     if doorway:
                         work.start_soon(doorway.serve, service, work)
                     yield service, contact
-                    service.stopping.set()
+                    service.stop()
                     cut_short = announce and service.dumps_under_way
                     requests.cancel_scope.cancel()
                 work.cancel_scope.cancel()
-            service.events.close()
+            journal.events.close()
             await trio.sleep(LAST_ANSWERS if cut_short else 0.01)
             announcement.close()
             http.cancel_scope.cancel()
 
 
-def _contact(settings: Settings, api: Address, agents: Address | None) -> discovery.Contact:
+def _contact(token: str, api: Address, agents: Address | None) -> discovery.Contact:
     if not ip_address(api.host).is_loopback:
         log.warning("the API on %s is plain HTTP; prefer an SSH tunnel or a TLS proxy", api)
     return discovery.Contact(
         pid=os.getpid(),
         listen=str(_dialable(agents)) if agents else "",
         api=f"http://{_dialable(api)}",
-        token=settings.token or secrets.token_urlsafe(32),
+        token=token,
     )
+
+
+def _new_token() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def _lasting_token(data_dir: Path) -> str:
+    """It outlives a restart, so that a dashboard and Prometheus carry on."""
+    path = data_dir / "token"
+    with suppress(OSError, ValueError):
+        if len(kept := path.read_text("ascii").strip()) >= SHORTEST_TOKEN and kept.isprintable():
+            return kept
+    token = _new_token()
+    with suppress(StorageFailed), whole_file(path) as file:
+        file.write(token.encode())
+    return token
 
 
 def _stop_signals() -> Iterator[signal.Signals]:

@@ -66,7 +66,7 @@ class Doorway:
         except OSError:  # it has gone already
             return
         if refusal := self._refusal(address.host):
-            service.counters["turned_away"] += 1
+            service.journal.counters["turned_away"] += 1
             await self._turn_away(stream, f"{address}: {refusal}")
             return
         sockets.keep_alive(stream)

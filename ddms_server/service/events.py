@@ -1,8 +1,8 @@
 """What happens in the daemon, for whoever listens."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 import trio
@@ -19,6 +19,10 @@ class Events:
         self._counters = counters
         self._listeners: set[trio.MemorySendChannel[Event]] = set()
 
+    @property
+    def has_listeners(self) -> bool:
+        return bool(self._listeners)
+
     def publish(self, kind: str, data: dict[str, Any]) -> None:
         for listener in list(self._listeners):
             try:
@@ -27,8 +31,8 @@ class Events:
                 self._counters["slow_event_listeners"] += 1
                 self._end(listener)
 
-    @contextmanager
-    def listen(self) -> Iterator[trio.MemoryReceiveChannel[Event]]:
+    @asynccontextmanager
+    async def listen(self) -> AsyncIterator[trio.MemoryReceiveChannel[Event]]:
         listener, events = trio.open_memory_channel[Event](BACKLOG)
         self._listeners.add(listener)
         try:

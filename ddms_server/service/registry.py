@@ -2,62 +2,104 @@
 
 import logging
 import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import trio
 
 from ddms_server.model.errors import NotFound
 from ddms_server.model.targets import choose, describe
 from ddms_server.model.values import HeapFigures, Process
 from ddms_server.runtimes.base import Runtime
-from ddms_server.service.events import Events
+from ddms_server.service.journal import Journal
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(eq=False)
+class Entry:
+    """A listed process."""
+
+    runtime: Runtime
+    process: Process
+    figures: HeapFigures | None = None
+    on_figures: list[Callable[[HeapFigures], None]] = field(default_factory=list)
+    on_removal: list[Callable[[], None]] = field(default_factory=list)
+    reason_for_removal: str | None = None
+
+    def lifetime(self) -> trio.CancelScope:
+        """A scope that is cancelled when the process goes."""
+        scope = trio.CancelScope()
+        if self.reason_for_removal is None:
+            self.on_removal.append(scope.cancel)
+        else:
+            scope.cancel()
+        return scope
+
+
 class Registry:
-    def __init__(self, events: Events) -> None:
-        self._events = events
-        self._processes: dict[Runtime, Process] = {}
-        self._runtimes: dict[str, Runtime] = {}
+    """`on_listed` hears of each process when it is added, and when its name changes."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.on_listed: list[Callable[[Entry], None]] = []
+        self._journal = journal
+        self._entries: dict[str, Entry] = {}
+
+    def entries(self) -> list[Entry]:
+        return list(self._entries.values())
 
     def processes(self) -> list[Process]:
-        return list(self._processes.values())
+        return [entry.process for entry in self._entries.values()]
 
-    def process_of(self, runtime: Runtime) -> Process:
-        if runtime not in self._processes:
+    def entry_of(self, runtime: Runtime) -> Entry:
+        if runtime.id not in self._entries:
             raise NotFound(f"{runtime.address} has gone")
-        return self._processes[runtime]
+        return self._entries[runtime.id]
 
     def find(self, target: str) -> Runtime:
-        if target in self._runtimes:
-            return self._runtimes[target]
+        if target in self._entries:
+            return self._entries[target].runtime
         processes = self.processes()
         if process := choose(processes, target):
-            return self._runtimes[process.id]
+            return self._entries[process.id].runtime
         known = f"connected: {describe(processes)}" if processes else "none is connected"
         raise NotFound(f"no process {target!r}; {known}")
 
     def identified(self, runtime: Runtime) -> None:
-        before = self._processes.get(runtime)
-        process_id = before.id if before else self._new_id()
-        process = Process(id=process_id, address=runtime.address, **vars(runtime.identity))
-        self._processes[runtime], self._runtimes[process_id] = process, runtime
-        self._events.publish("process.changed" if before else "process.added", process.to_json())
-        if not before:
-            log.info("%s is at %s", describe([process]), process.address)
+        runtime.id = runtime.id or self._new_id()
+        process = Process(id=runtime.id, address=runtime.address, **vars(runtime.identity))
+        if entry := self._entries.get(runtime.id):
+            entry.process = process
+            self._journal.changed(process)
+        else:
+            entry = self._entries[runtime.id] = Entry(runtime, process)
+            self._journal.connected(process)
+        for tell in self.on_listed:
+            tell(entry)
 
-    def measured(self, runtime: Runtime, figures: HeapFigures) -> None:
-        if process := self._processes.get(runtime):
-            self._events.publish("heap", {"process_id": process.id, **figures.to_json()})
+    def measured(self, runtime: Runtime, figures: HeapFigures, after_gc: bool = False) -> None:
+        if entry := self._entries.get(runtime.id):
+            entry.figures = figures
+            if after_gc:
+                self._journal.collected(entry.process)
+            self._journal.measured(entry.process, figures)
+            for tell in entry.on_figures:
+                tell(figures)
 
     def remove(self, runtime: Runtime, reason: str) -> None:
         runtime.is_gone = True
-        process = self._processes.pop(runtime, None)
-        log.info("%s ended: %s", describe([process]) if process else runtime.address, reason)
-        if process:
-            del self._runtimes[process.id]
-            self._events.publish("process.removed", {**process.to_json(), "reason": reason})
+        if entry := self._entries.pop(runtime.id, None):
+            entry.reason_for_removal = reason
+            self._journal.disconnected(entry.process, reason)
+            for tell in entry.on_removal:
+                tell()
+            entry.on_removal.clear()
+            entry.on_figures.clear()
+        else:
+            log.info("%s ended: %s", runtime.address, reason)
 
     def _new_id(self) -> str:
         """Random, so that an id kept from before a restart cannot name another program."""
-        while (process_id := f"p{secrets.token_hex(3)}") in self._runtimes:
+        while (process_id := f"p{secrets.token_hex(3)}") in self._entries:
             pass
         return process_id

@@ -3,8 +3,39 @@
 from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
+from typing import Literal
 
-from ddms_server.model.text import Address
+from ddms_server.model.text import Address, Threshold
+
+SAMPLE_EVERY = 2.0
+ANDROID_SAMPLE_EVERY = 15.0  # a sample stops the app's threads, or makes it collect
+MAX_DUMPS = 5
+SHORTEST_TOKEN = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """When to dump a process unasked, and what to do with the dump. It has one trigger."""
+
+    name: str
+    process: str | None = None
+    above: Threshold | None = None
+    growth: int | None = None
+    over: float = 600.0
+    every: float | None = None
+    cooldown: float = 0.0
+    max_dumps: int | None = None
+    analyze: bool = False
+    compress: bool = False
+    command: tuple[str, ...] = ()
+    command_timeout: float = 300.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retention:
+    max_bytes: int | None = None
+    max_count: int | None = None
+    max_age: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,8 +47,17 @@ class Settings:
     api_host: tuple[str, ...] = ()
     token: str | None = field(default=None, repr=False)
     adb: bool = False
+    attach: tuple[str, ...] = ()
     assume_ddm: bool = False
     max_dump: int = 64 << 30
     max_connections: int = 4096
+    max_frozen: int = 2
     stall_timeout: float = 60.0
     stop_timeout: float = 30.0
+    sample_every: float | None = None  # None is each runtime's own pace, and 0 is never
+    timeline_size: int = 16 << 20
+    timeline_mode: Literal["ring", "startup"] = "ring"
+    log_file: Path | None = None
+    log_format: Literal["text", "json"] = "text"
+    rules: tuple[Rule, ...] = ()
+    retention: Retention | None = None

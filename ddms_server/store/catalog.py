@@ -22,17 +22,20 @@ BEGIN;
 CREATE TABLE dumps (
     id TEXT PRIMARY KEY,
     process TEXT NOT NULL,
+    process_id TEXT,
     pid INTEGER,
     runtime TEXT NOT NULL,
     state TEXT NOT NULL,
     time TEXT NOT NULL,
     seconds REAL,
     method TEXT,
+    rule TEXT,
     device TEXT,
     api_level INTEGER,
     format TEXT,
     announced_bytes INTEGER,
     received_bytes INTEGER NOT NULL,
+    compressed_bytes INTEGER,
     path TEXT,  -- the file's name alone, so that the data folder can move
     checksum TEXT,
     error TEXT

@@ -1,5 +1,8 @@
 """What a dump's bytes say about it."""
 
+import gzip
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from ddms_server.model.checksum import Checksum
@@ -16,6 +19,15 @@ def read_through(path: Path) -> tuple[str, Framing]:
             checksum.update(piece)
             framing.feed(piece)
     return str(checksum), framing
+
+
+def unpacked_framing(path: Path) -> Framing:
+    """The framing of a compressed file's contents, as far as they can be read."""
+    framing = Framing()
+    with gzip.open(path) as file, suppress(EOFError, zlib.error, gzip.BadGzipFile):
+        while piece := file.read(READ_SIZE):
+            framing.feed(piece)
+    return framing
 
 
 def format_of(framing: Framing) -> str | None:

@@ -18,7 +18,7 @@ NOTE_VERSION = 1
 _TIME = "%Y%m%dT%H%M%SZ"
 _NAME = re.compile(
     r"(?P<time>\d{8}T\d{6}Z)-(?P<process>[\w.]*)-(?P<id>[0-9a-f]{8})"
-    r"\.(?P<suffix>receiving|partial|hprof|bin)",
+    r"\.(?P<suffix>receiving|partial|hprof|bin)(?:\.gz)?",
     re.ASCII,
 )
 _UNFINISHED: dict[str, DumpState] = {"receiving": "receiving", "partial": "partial"}
@@ -38,7 +38,7 @@ class Claim:
             return False
         return True
 
-    def release(self) -> None:
+    def close(self) -> None:
         if self._lock.is_locked:
             self._lock.release()
             with suppress(OSError):
@@ -63,9 +63,16 @@ class Folder:
         suffix = finished if dump.state == "complete" else dump.state
         return self.path / f"{dump.time:{_TIME}}-{process}-{dump.id}.{suffix}"
 
+    def drafts(self) -> Iterator[tuple[str, Path]]:
+        """Compressions that have not ended, with their dumps' ids."""
+        for path in self.path.glob("*.packing"):
+            if name := _NAME.fullmatch(path.stem):
+                yield name["id"], path
+
     def scan(self, dump_id: str = "*") -> Iterator[Dump]:
         """What the names of our files say. Other files are nobody's business."""
-        for path in self.path.glob(f"*-{dump_id}.*"):
+        # A compressed file comes after the plain one that it replaces.
+        for path in sorted(self.path.glob(f"*-{dump_id}.*")):
             if name := _NAME.fullmatch(path.name):
                 with suppress(ValueError):  # digits that are no date
                     yield Dump(
@@ -96,8 +103,20 @@ def read_note(beside: Path) -> Dump | None:
 
 
 def note_path(beside: Path) -> Path:
-    return beside.with_suffix(".json")
+    return plain_path(beside).with_suffix(".json")
 
 
 def report_path(beside: Path) -> Path:
-    return beside.with_suffix(".report.json")
+    return plain_path(beside).with_suffix(".report.json")
+
+
+def plain_path(path: Path) -> Path:
+    return path.with_name(path.name.removesuffix(".gz"))
+
+
+def packed_path(plain: Path) -> Path:
+    return plain.with_name(f"{plain.name}.gz")
+
+
+def draft_path(plain: Path) -> Path:
+    return plain.with_name(f"{plain.name}.packing")

@@ -110,7 +110,7 @@ class Incoming:
 
     def release(self) -> None:
         """Let recovery at the files. Call it once the catalog has the final record."""
-        self._claim.release()
+        self._claim.close()
 
     def _open(self, size: int, limit: int | None) -> str | None:
         """Make the file, or say why the dump is refused."""

@@ -2,16 +2,19 @@
 
 import logging
 import secrets
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
+from ddms_server.model.files import exclusively, in_use
 from ddms_server.model.values import MAX_NAME, Dump, RuntimeKind, Verification, now
 from ddms_server.store.catalog import Catalog
 from ddms_server.store.contents import read_through
-from ddms_server.store.folder import Folder, note_path, report_path
+from ddms_server.store.folder import Claim, Folder, draft_path, note_path, report_path
 from ddms_server.store.incoming import Incoming
+from ddms_server.store.packing import pack
 from ddms_server.store.recovery import reconcile, reconcile_all
 from protocol.hprof import Framing
 
@@ -28,6 +31,8 @@ class Origin:
     runtime: RuntimeKind = "other"
     device: str | None = None
     api_level: int | None = None
+    process_id: str | None = None
+    rule: str | None = None
 
 
 class Store:
@@ -99,9 +104,27 @@ class Store:
             raise NotFound(f"the file of dump {dump_id} is gone: {dump.path}")
         return dump.path
 
+    def compress(self, dump_id: str, carry_on: Callable[[], None]) -> Dump:
+        with self._claimed(dump_id):
+            dump, plain = self.get(dump_id), self.file_of(dump_id)
+            if dump.state == "complete" and not dump.compressed_bytes:
+                try:
+                    self._record(dump := pack(dump, plain, carry_on))
+                except OSError as error:
+                    raise StorageFailed(f"cannot compress {plain}: {cause_of(error)}") from None
+            return dump
+
+    def remove_if_unused(self, dump_id: str) -> None:
+        """Raises `Busy` if anyone reads the dump."""
+        path = self._ended(dump_id).path
+        with exclusively(path) if path else nullcontext():
+            self.remove(dump_id)
+
     def remove(self, dump_id: str) -> Dump:
         dump = self._ended(dump_id)
         if dump.path:
+            if draft_path(dump.path).exists():
+                raise Busy(f"dump {dump_id} is being compressed; try again when that has ended")
             try:  # the file goes first, or a crash here would bring the dump back
                 dump.path.unlink(missing_ok=True)
                 note_path(dump.path).unlink(missing_ok=True)
@@ -117,7 +140,11 @@ class Store:
         if dump.path is None:
             return Verification(id=dump_id, ok=False, error=dump.error)
         try:
-            checksum, framing = read_through(dump.path)
+            with in_use(lambda: self.get(dump_id).path or Path()) as path:
+                dump = self.get(dump_id)
+                checksum, framing = read_through(path)
+        except StorageFailed as failure:
+            error = str(failure)
         except OSError as failure:
             error = f"cannot read {dump.path}: {cause_of(failure)}"
         else:
@@ -125,6 +152,12 @@ class Store:
                 return Verification(id=dump_id, ok=True)
             error = f"recorded {dump.checksum}, found {checksum} in {framing.size} bytes"
         return Verification(id=dump_id, ok=False, error=error)
+
+    def _claimed(self, dump_id: str) -> closing[Claim]:
+        claim = self._folder.claim(dump_id)
+        if not claim.acquire():
+            raise Busy(f"dump {dump_id} is being written; try again when that has ended")
+        return closing(claim)
 
     def _ended(self, dump_id: str) -> Dump:
         dump = self.get(dump_id)

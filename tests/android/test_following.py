@@ -64,3 +64,17 @@ def test_with_no_adb_the_daemon_says_so_once_and_serves_on(serve, tmp_path):
     time.sleep(1.2)
     daemon.vm()
     assert daemon.log.count("no adb on PATH") == 1
+
+
+def test_only_named_apps_are_sampled_and_dumped(plug_in, configured):
+    device = plug_in(34)
+    ruled, attached, other = (device.start_app(f"com.{name}") for name in ("shop", "mail", "other"))
+    daemon = configured(
+        'adb = true\nattach = ["adb:com.mail"]\n'
+        '[[rule]]\nprocess = "com.sh*"\nabove = "10MB"\n[[rule]]\nevery = "50ms"'
+    )
+    [dump] = daemon.ended_dumps()
+    until(lambda: attached.collections > 3)
+    assert (dump.process, dump.state, dump.rule) == (ruled.name, "complete", "rule 1")
+    assert other.collections == 0 and len(daemon.client.dumps()) == 1
+    assert ruled.connections == attached.connections == other.connections == []

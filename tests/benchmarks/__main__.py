@@ -6,11 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import analysis, daemon, python, runtimes
+from tests.benchmarks import analysis, daemon, python, runtimes, unattended
 
 BENCHMARKS = {
     each.__name__: each
-    for module in (daemon, python, runtimes, analysis)
+    for module in (daemon, python, runtimes, analysis, unattended)
     for each in module.BENCHMARKS
 }
 

@@ -6,8 +6,11 @@ import trio
 from ddms_server.model.values import DumpOptions
 from ddms_server.runtimes.base import Runtime
 from ddms_server.service.core import Service
+from ddms_server.service.journal import Journal
 from ddms_server.service.settings import Settings
 from ddms_server.store.store import Store
+from ddms_server.timeline.recorder import Recorder
+from ddms_server.timeline.region import Region
 
 
 class Faulty(Runtime):
@@ -28,13 +31,14 @@ class Faulty(Runtime):
 async def test_a_fault_before_and_during_a_dump(data_dir, cleanup, caplog):
     store = Store(data_dir)
     cleanup.callback(store.close)
+    journal = Journal(Recorder(Region.in_memory(0), "ring"))
     async with trio.open_nursery() as nursery:
-        service = Service(Settings(data_dir=data_dir), store, nursery, nursery, "", None)
+        service = Service(Settings(data_dir=data_dir), store, journal, nursery, nursery, "", None)
         Faulty(service._host, "nowhere").identify(name="faulty")
         with pytest.raises(ZeroDivisionError):
-            await service.dump("faulty", DumpOptions(gc=False))
-        begun = await service.dump("faulty", DumpOptions())
-        dump = await service.get_dump(begun.id, wait=30)
+            await service.requests.dump("faulty", DumpOptions(gc=False))
+        begun = await service.requests.dump("faulty", DumpOptions())
+        dump = await service.shelf.get(begun.dump.id, wait=30)
         while service.dumps_under_way:
             await trio.sleep(0.01)
         nursery.cancel_scope.cancel()

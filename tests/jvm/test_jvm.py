@@ -183,3 +183,16 @@ def test_a_failed_write_leaves_no_file(daemon, java):
 )
 def test_program_name(command, name):
     assert program_name(command, "/my apps/shop.jar") == name
+
+
+def test_a_rule_fires_for_live_objects_and_not_for_garbage(serve, java):
+    daemon = serve("--dump-above", "20MiB", "--sample-every", "50ms")
+    flags = ("-Xms200m", "-Xmx200m", "-XX:+UseSerialGC")
+    churning = java(*flags, dial=daemon.listen, load="busy").wait_until_running()
+    growing = java(*flags, dial=daemon.listen).wait_until_running()
+    until(lambda: {p.pid for p in daemon.client.processes()} == {churning.pid, growing.pid})
+    until(lambda: daemon.client.heap(churning.pid).allocated_bytes > 20 << 20)
+    growing.ask("grow")
+    [dump] = until(daemon.ended_dumps, 60)
+    assert (dump.pid, dump.state) == (growing.pid, "complete")
+    churning.finish()

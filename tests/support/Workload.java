@@ -28,6 +28,7 @@ public class Workload {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {
             if (line.equals("litter")) garbage = new Planted();
+            if (line.equals("grow")) KEPT.get(0).payload = new byte[30 << 20];
             garbage = null;
             long ours = Thread.getAllStackTraces().keySet().stream()
                     .filter(thread -> thread.getName().equals("ddms-server")).count();

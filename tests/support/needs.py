@@ -32,11 +32,16 @@ def program(name):
     return shutil.which(name) or missing(f"{name} is not installed")
 
 
+def folder(variable, holding):
+    """The folder that a variable names, in which a peer is installed."""
+    named = os.environ.get(variable)
+    if not named or not Path(named, holding).exists():
+        missing(f"{variable} does not name a folder with {holding}")
+    return Path(named)
+
+
 def corpus(name):
-    folder = os.environ.get("DDMS_CORPUS")
-    if not folder or not Path(folder, name).exists():
-        missing(f"DDMS_CORPUS does not name a folder with {name}")
-    return Path(folder, name)
+    return folder("DDMS_CORPUS", name) / name
 
 
 def real_dump(name):

@@ -61,6 +61,8 @@ class Vm(Peer):
         super().__init__(sock)
         self.name, self.pid, self.void = name, pid, void
         self.dump = wire.hprof()
+        self.allocated = 20 << 20
+        self.asked_when = []
         self.heard = []
         self.habits = habits
         self._thread = threading.Thread(target=self.serve, daemon=True)
@@ -97,8 +99,9 @@ class Vm(Peer):
         return wire.chunk(b"FEAT", wire.u4(1) + wire.text("hprof-heap-dump-streaming"))
 
     def on_HPIF(self, when):
+        self.asked_when.append(when[0])
         if when == b"\1":
-            self.send(wire.heap_info())
+            self.send(wire.heap_info(allocated=self.allocated))
 
     def on_HPDS(self, _):
         self.send(wire.dump(self.dump))

@@ -44,8 +44,8 @@ def app_name(name):
     return command(chunk(b"APNM", text(name)))
 
 
-def heap_info(limit=256 << 20, size=32 << 20, allocated=20 << 20, objects=1234):
-    heap = struct.pack(">IQBIIII", 1, 99, 1, limit, size, allocated, objects)
+def heap_info(limit=256 << 20, size=32 << 20, allocated=20 << 20, objects=1234, reason=1):
+    heap = struct.pack(">IQBIIII", 1, 99, reason, limit, size, allocated, objects)
     return command(chunk(b"HPIF", u4(1) + heap))
 
 

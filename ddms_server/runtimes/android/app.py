@@ -33,6 +33,8 @@ class DebuggerTaken(Busy):
 
 
 class App(Runtime):
+    is_connected = False
+
     def __init__(self, host: Host, device: Device, pid: int, name: str) -> None:
         super().__init__(host, str(AdbTarget(device.serial, str(pid))))
         self.device, self.pid = device, pid
@@ -48,7 +50,7 @@ class App(Runtime):
             if self.device.api_level <= LAST_WITH_HPDS:
                 with suppress(DebuggerTaken, NotSupported):
                     return await self._with_ddm(lambda ddm: ddm.heap())
-            return await shell.meminfo(self.device, self.pid)
+            return self.measured(await shell.meminfo(self.device, self.pid))
 
     async def collect(self) -> None:
         async with self._explained():

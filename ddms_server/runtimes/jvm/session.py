@@ -46,7 +46,7 @@ class JvmSession:
 
     async def heap(self) -> HeapFigures:
         async with self._quick_calls() as java:
-            return await _figures(java)
+            return self._runtime.measured(await _figures(java))
 
     async def collect(self) -> None:
         async with self._slow_calls() as java:

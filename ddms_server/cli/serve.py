@@ -1,0 +1,126 @@
+"""serve: the daemon's options, and its start."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from ddms_server.cli import options, output
+from ddms_server.cli.daemon import show_status
+from ddms_server.cli.options import ADDRESS, PACE, SECONDS, SIZE, Parsed, Where
+from ddms_server.model import discovery
+from ddms_server.model.errors import InvalidRequest, StorageFailed, cause_of
+from ddms_server.model.targets import dialled
+from ddms_server.model.text import Threshold, format_size, parse_timeline_size
+from ddms_server.service.settings import SHORTEST_TOKEN, Rule, Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], F]:
+    default = getattr(Settings, name.replace("-", "_"))
+    return click.option(f"--{name}", type=kind, help=f"{text} [default: {show(default)}]")
+
+
+@click.command()
+@options.data_dir
+@click.option("--detach", is_flag=True, help="Run in the background, logging to DIR/daemon.log.")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A TOML settings file; options win over it.",
+)
+@click.option("--check", is_flag=True, help="Only check the settings, and exit.")
+@click.option(
+    "--dump-above",
+    type=Parsed("percent|size", Threshold.parse),
+    help="Dump a process whose heap passes this share of its limit, or this size.",
+)
+@click.option(
+    "--sample-every",
+    type=PACE,
+    help="The pace of heap samples; 0 for none. [default: 2, and 15 through adb]",
+)
+@_setting("max-frozen", click.IntRange(1), "How many programs rules may dump at once.")
+@_setting("timeline-size", Parsed("size", parse_timeline_size), "The timeline's file.", format_size)
+@_setting("timeline-mode", click.Choice(["ring", "startup"]), "Keep the last or the first events.")
+@click.option("--adb", is_flag=True, help="List the debuggable apps of every Android device.")
+@_setting("listen", ADDRESS, "Where agents dial in; port 0 picks a free one.")
+@click.option(
+    "--allow",
+    type=Parsed("network", partial(ip_network, strict=False)),
+    multiple=True,
+    help="A network whose agents are let in, such as 10.1.0.0/16. Needed beyond loopback.",
+)
+@_setting("api", ADDRESS, "Where the HTTP API listens.")
+@click.option("--api-host", multiple=True, metavar="NAME", help="A host name that the API goes by.")
+@click.option(
+    "--attach",
+    multiple=True,
+    type=Parsed("target", dialled),
+    help="A jdwp: or adb: target to attach to, whenever it appears.",
+)
+@click.option("--assume-ddm", is_flag=True, help="All who dial in speak DDM. Can crash OpenJDK.")
+@_setting("max-dump", SIZE, "Refuse larger dumps from runtimes.", format_size)
+@_setting("max-connections", click.IntRange(1), "Turn away more agents than this.")
+@_setting("stall-timeout", SECONDS, "Give up on a dump whose sender falls silent.", int)
+@_setting("stop-timeout", SECONDS, "How long dumps in flight may delay a stop.", int)
+@click.option("--log-file", type=click.Path(path_type=Path), help="Log here, with rotation.")
+@_setting("log-format", click.Choice(["text", "json"]), "One line for each entry.")
+@options.as_json
+def serve(data_dir: Path | None, detach: bool, check: bool, as_json: bool, **given: Any) -> None:
+    """Run the daemon.
+
+    The API's token is kept in DIR/token, unless DDMS_TOKEN gives one.
+
+    \b
+      ddms serve --detach --adb
+      ddms serve --detach --dump-above 75%
+      ddms serve --config ddms.toml
+      ddms serve --listen 0.0.0.0:8750 --allow 10.1.0.0/16
+    """
+    settings = _settings(discovery.data_folder(data_dir), **given)
+    if check:
+        output.print_json({"ok": True}) if as_json else output.say("the settings are fine")
+    elif detach:
+        from ddms_server.cli.detach import start_detached
+
+        start_detached(settings.data_dir, settings.log_file)
+        show_status(Where(settings.data_dir, None), as_json)
+    else:
+        _run(settings)
+
+
+def _settings(data_dir: Path, config: Path | None, **given: Any) -> Settings:
+    from ddms_server.service.config import read_config
+
+    token = os.environ.get("DDMS_TOKEN", "").strip() or None
+    if token and not (len(token) >= SHORTEST_TOKEN and token.isascii() and token.isprintable()):
+        raise InvalidRequest(f"DDMS_TOKEN must be {SHORTEST_TOKEN} or more ASCII characters")
+    chosen = read_config(config) if config else {}
+    chosen |= {k: v for k, v in given.items() if v is not None and v is not False and v != ()}
+    if above := chosen.pop("dump_above", None):
+        chosen["rules"] = (*chosen.get("rules", ()), Rule(name="--dump-above", above=above))
+    settings = Settings(data_dir=data_dir, token=token, **chosen)
+    if settings.sample_every == 0 and any(not rule.every for rule in settings.rules):
+        raise InvalidRequest("a rule on the heap's size needs samples; set --sample-every above 0")
+    return settings
+
+
+def _run(settings: Settings) -> None:
+    import trio
+
+    from ddms_server.api.server import serve_api
+    from ddms_server.service import daemon, logs
+
+    os.umask(0o077)  # for the log, and each file that its rotation makes
+    try:
+        logs.log_to(settings.log_file, as_json=settings.log_format == "json")
+    except OSError as error:
+        raise StorageFailed(f"cannot write {settings.log_file}: {cause_of(error)}") from None
+    trio.run(daemon.run, settings, serve_api)

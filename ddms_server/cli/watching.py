@@ -1,0 +1,136 @@
+"""Seeing heaps over time: in the terminal, as a trace, and on the dashboard."""
+
+import json
+import os
+import sys
+from contextlib import closing, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ddms_server.cli import options, output
+from ddms_server.cli.options import Parsed, Where
+from ddms_server.model import discovery
+from ddms_server.model.errors import NotFound, StorageFailed
+from ddms_server.model.files import whole_file
+from ddms_server.model.text import parse_moment
+
+if TYPE_CHECKING:
+    from ddms_server.client.blocking import Client
+
+MOMENT = Parsed("time", parse_moment)
+_ROW = "{:<10}{:>11}{:>12}{:>11}{:>11}{:>13}"
+
+
+def follow(client: "Client", target: str, every: float | None, as_json: bool) -> None:
+    first = None
+    with suppress(KeyboardInterrupt), closing(client.watch(target, every)) as samples:
+        for sample in samples:
+            if as_json:
+                click.echo(json.dumps(sample.to_json()))
+                continue
+            if first is None:
+                first = sample.allocated_bytes or 0
+                headings = ("TIME", "ALLOCATED", "CHANGE", "SIZE", "LIMIT", "OBJECTS")
+                click.secho(_ROW.format(*headings), bold=True)
+            output.line(
+                _ROW.format(
+                    f"{sample.time.astimezone():%H:%M:%S}",
+                    output.size(sample.allocated_bytes),
+                    output.signed_size((sample.allocated_bytes or 0) - first),
+                    output.size(sample.size_bytes),
+                    output.size(sample.max_bytes),
+                    "-" if sample.objects is None else f"{sample.objects:,}",
+                )
+            )
+        output.say(f"{target} has gone")
+
+
+@click.command()
+@click.option(
+    "-o", "--output", "to", metavar="FILE", callback=options.output_path, help="- is stdout."
+)
+@click.option("--since", type=MOMENT, help="Such as 10m (ago) or 2030-01-31T08:00.")
+@click.option("--until", type=MOMENT, help="The same.")
+@click.option("--process", metavar="TARGET", help="Only this id, name or pid.")
+@click.option("--clear", is_flag=True, help="Empty the timeline, after writing FILE if given.")
+@options.where
+@options.as_json
+def timeline(
+    where: Where,
+    to: Path | None,
+    since: datetime | None,
+    until: datetime | None,
+    process: str | None,
+    clear: bool,
+    as_json: bool,
+) -> None:
+    """Write what happened as a trace, for Perfetto or chrome://tracing.
+
+    It has heap samples, collections, connections, dumps and rule firings. With no daemon
+    running, it is what the last one left.
+
+    \b
+      ddms timeline -o trace.json
+      ddms timeline --since 2h --process app.py -o trace.json
+    """
+    if not (to or clear):
+        raise click.UsageError("give -o FILE, or --clear")
+    if clear and (since or until or process):
+        raise click.UsageError("--clear empties all of it, so it takes no filter")
+    if to and to.is_dir():
+        to /= "trace.json"
+    client = where.running_daemon()
+    stored = discovery.data_folder(where.data_dir) / discovery.TIMELINE_FILE
+    if to and client:
+        client.timeline(to, since=since, until=until, process=process)
+    elif to:
+        _write_stored(stored, to, since, until, process)
+    if clear:
+        client.clear_timeline() if client else stored.unlink(missing_ok=True)
+    if as_json:
+        output.print_json({"path": to and str(to.absolute()), "cleared": clear})
+    else:
+        output.say(", and ".join([f"wrote {to}"] * bool(to) + ["cleared the timeline"] * clear))
+
+
+def _write_stored(
+    stored: Path, to: Path, since: datetime | None, until: datetime | None, process: str | None
+) -> None:
+    from ddms_server.timeline.layout import Filter
+    from ddms_server.timeline.region import Region, UnknownFormat
+    from ddms_server.timeline.trace import trace_pieces
+
+    if not stored.exists():
+        raise NotFound(f"there is no timeline in {stored.parent}; `ddms serve` records one")
+    try:
+        with Region.open(stored, writable=False) as region, whole_file(to) as file:
+            file.writelines(trace_pieces(region, Filter.of(since, until, process)))
+    except UnknownFormat as error:
+        raise StorageFailed(f"cannot read {stored}: {error}") from None
+
+
+@click.command()
+@click.option("--open/--no-open", "opens", default=True, help="Start a browser. [default: --open]")
+@options.where
+@options.as_json
+def ui(where: Where, opens: bool, as_json: bool) -> None:
+    """Open the dashboard, and print its address.
+
+    The address holds the API's token: share it as you would a password.
+    """
+    show_dashboard(where.daemon(), opens and not as_json, as_json)
+
+
+def show_dashboard(client: "Client", opens: bool, as_json: bool) -> None:
+    address = client._transport.dashboard(once=False)
+    output.print_json({"url": address}) if as_json else output.line(address)
+    has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {
+        *os.environ
+    }
+    if opens and has_screen:  # else a text browser would take the terminal
+        import webbrowser
+
+        webbrowser.open(client._transport.dashboard(once=True))

@@ -1,0 +1,111 @@
+"""What a rule does with its dump: analyse it, compress it, and run a command."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from ddms_server.model.errors import DdmsError, cause_of
+from ddms_server.model.text import format_duration, printable
+from ddms_server.model.values import Dump
+from ddms_server.service.config import PLACEHOLDER
+from ddms_server.service.journal import Journal
+from ddms_server.service.settings import Rule
+from ddms_server.service.shelf import Shelf
+from ddms_server.store.folder import report_path
+
+AT_ONCE = 2
+LOGGED_OUTPUT = 500
+
+log = logging.getLogger(__name__)
+
+
+class FollowUps:
+    def __init__(self, shelf: Shelf, journal: Journal, nursery: trio.Nursery) -> None:
+        self._shelf = shelf
+        self._journal = journal
+        self._nursery = nursery
+        self._turns = trio.CapacityLimiter(AT_ONCE)
+
+    def start(self, rule: Rule, dump: Dump) -> None:
+        if rule.analyze or rule.compress or rule.command:
+            self._shelf.spared.add(dump.id)
+            self._nursery.start_soon(self._follow_up, rule, dump)
+
+    async def _follow_up(self, rule: Rule, dump: Dump) -> None:
+        """A step that fails does not stop the next: the dump is still worth uploading."""
+        steps = {
+            "analyze": lambda: self._shelf.analyze(dump.id),
+            "compress": lambda: self._shelf.compress(dump.id),
+            "command": lambda: self._run_command(rule, dump),
+        }
+        async with self._turns:
+            for name, step in steps.items():
+                try:
+                    if getattr(rule, name):
+                        await step()  # type: ignore[no-untyped-call]
+                        log.info("%s: `%s` is done for dump %s", rule.name, name, dump.id)
+                except Exception as error:
+                    self._journal.totals["failed_follow_ups", name] += 1
+                    log.warning(
+                        "%s: `%s` failed for dump %s: %s",
+                        *(rule.name, name, dump.id, error),
+                        exc_info=not isinstance(error, DdmsError),
+                    )
+        self._shelf.spared.remove(dump.id)
+        self._shelf.tidy_soon()
+
+    async def _run_command(self, rule: Rule, dump: Dump) -> None:
+        async with self._shelf.using(dump.id) as path:
+            facts = _facts(rule, dump, path)
+            command = [PLACEHOLDER.sub(lambda m: facts.get(m[1], m[0]), w) for w in rule.command]
+            environment = {f"DDMS_{name.upper()}": value for name, value in facts.items()}
+            environment["DDMS_PROCESS"] = printable(dump.process)
+            await _run(command, os.environ | environment, rule.command_timeout)
+
+
+def _facts(rule: Rule, dump: Dump, path: Path) -> dict[str, str]:
+    return {
+        "path": str(path),
+        "id": dump.id,
+        "report": str(report_path(path)) if rule.analyze else "",
+        "rule": rule.name,
+        "pid": str(dump.pid or ""),
+    }
+
+
+async def _run(command: list[str], environment: dict[str, str], timeout: float) -> None:
+    with tempfile.TemporaryFile() as said, trio.move_on_after(timeout):
+        try:
+            done = await trio.run_process(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=said,
+                stderr=said,
+                env=environment,
+                check=False,
+                start_new_session=True,
+                deliver_cancel=_kill_with_children,
+            )
+        except OSError as error:
+            raise DdmsError(f"cannot run {command[0]}: {cause_of(error)}") from None
+        if done.returncode == 0:
+            return
+        said.seek(max(said.seek(0, os.SEEK_END) - LOGGED_OUTPUT, 0))
+        last_words = said.read().decode(errors="replace").strip()
+        raise DdmsError(f"{command[0]} ended with status {done.returncode}: {last_words}")
+    raise DdmsError(f"{command[0]} was killed after {format_duration(timeout)}: `command_timeout`")
+
+
+async def _kill_with_children(process: trio.Process) -> None:
+    with suppress(OSError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,115 @@
+"""Each thing that happens is told here once, and goes to the log, the timeline and listeners."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+
+from ddms_server.model.errors import cause_of
+from ddms_server.model.targets import LONGEST_NAME, describe
+from ddms_server.model.text import format_size
+from ddms_server.model.values import Dump, HeapFigures, Process
+from ddms_server.service.events import Events
+from ddms_server.timeline.layout import Kind, Subject, microseconds
+from ddms_server.timeline.recorder import Recorder
+from ddms_server.timeline.region import Region, UnknownFormat
+
+COUNTERS = ("skipped_chunks", "skipped_packets", "turned_away", "slow_event_listeners")
+
+log = logging.getLogger(__name__)
+
+
+def open_timeline(path: Path, size: int) -> Region:
+    """Dumps matter more: a timeline that cannot have its file is kept in memory."""
+    try:
+        try:
+            return Region.reserve(path, size)
+        except UnknownFormat as error:
+            aside = path.replace(path.with_suffix(".old"))
+            log.warning("cannot use %s: %s; it is kept as %s", path, error, aside.name)
+            return Region.reserve(path, size)
+    except OSError as error:
+        log.warning("the timeline will not survive a crash: %s: %s", path, cause_of(error))
+        return Region.in_memory(size)
+
+
+class Journal:
+    def __init__(self, timeline: Recorder) -> None:
+        self.timeline = timeline
+        self.counters = Counter(dict.fromkeys(COUNTERS, 0))
+        self.totals = Counter[tuple[str, str]]()  # by metric and label
+        self.events = Events(self.counters)
+
+    def connected(self, process: Process) -> None:
+        log.info("%s is at %s", describe([process]), process.address)
+        self._note(Kind.CONNECTED, process, process.address)
+        self.totals["connections", ""] += 1
+        self.events.publish("process.added", process.to_json())
+
+    def changed(self, process: Process) -> None:
+        self.events.publish("process.changed", process.to_json())
+
+    def disconnected(self, process: Process, reason: str) -> None:
+        log.info("%s ended: %s", describe([process]), reason)
+        self._note(Kind.DISCONNECTED, process, reason)
+        self.events.publish("process.removed", {**process.to_json(), "reason": reason})
+
+    def measured(self, process: Process, figures: HeapFigures) -> None:
+        self.timeline.sample(
+            _subject(process),
+            microseconds(figures.time),
+            *(figures.max_bytes, figures.size_bytes, figures.allocated_bytes, figures.objects),
+        )
+        self.totals["samples", ""] += 1
+        if self.events.has_listeners:
+            self.events.publish("heap", {"process_id": process.id, **figures.to_json()})
+
+    def collected(self, process: Process, requested_at: int | None = None) -> None:
+        if requested_at is None:
+            self._note(Kind.COLLECTION, process, "reported by the runtime")
+        else:
+            self._note(Kind.COLLECTION, process, "requested", lasted=microseconds() - requested_at)
+        self.events.publish("gc", {"process_id": process.id})
+
+    def rule_fired(self, process: Process, rule: str, reason: str) -> None:
+        log.info("%s fired for %s: %s", rule, describe([process]), reason)
+        self._note(Kind.RULE, process, rule, reason)
+        self.totals["rule_firings", rule] += 1
+        self.events.publish("rule", {"process_id": process.id, "rule": rule, "reason": reason})
+
+    def dump_changed(self, dump: Dump) -> None:
+        """It has begun, or it has ended."""
+        about = f"dump {dump.id} of {dump.process[:LONGEST_NAME]}"
+        size = format_size(dump.received_bytes)
+        if dump.state == "receiving":
+            size = "" if dump.announced_bytes is None else f": {format_size(dump.announced_bytes)}"
+            log.info("%s began%s", about, size)
+        elif dump.state == "complete":
+            log.info("%s is complete: %s in %.2f s, at %s", about, size, dump.seconds, dump.path)
+        else:
+            log.warning("%s is %s, with %s kept: %s", about, dump.state, size, dump.error)
+        has_ended = dump.state != "receiving"
+        if has_ended:
+            self.totals["dumps", dump.state] += 1
+            self.totals["received_bytes", ""] += dump.received_bytes
+        if dump.process_id:
+            self.timeline.note(
+                Kind.DUMP if has_ended else Kind.DUMP_BEGAN,
+                Subject(dump.process_id, dump.pid, dump.process, dump.runtime),
+                microseconds(),
+                *(dump.id, dump.state, dump.error or ""),
+                lasted=round((dump.seconds or 0) * 1e6),
+                size=dump.received_bytes,
+            )
+        self.events.publish("dump.ended" if has_ended else "dump.started", dump.to_json())
+
+    def dump_removed(self, dump: Dump, by: str) -> None:
+        log.info("dump %s was removed by %s", dump.id, by)
+        self.totals["removed_dumps", by] += 1
+        self.events.publish("dump.removed", dump.to_json())
+
+    def _note(self, kind: Kind, process: Process, *texts: str, lasted: int = 0) -> None:
+        self.timeline.note(kind, _subject(process), microseconds(), *texts, lasted=lasted)
+
+
+def _subject(process: Process) -> Subject:
+    return Subject(process.id, process.pid, process.name, process.runtime)

@@ -1,0 +1,140 @@
+"""Dumps that nobody is there to ask for."""
+
+import logging
+from fnmatch import fnmatchcase
+
+import trio
+
+from ddms_server.model.errors import DdmsError
+from ddms_server.model.targets import describe
+from ddms_server.model.text import format_duration
+from ddms_server.model.values import DumpOptions, HeapFigures
+from ddms_server.service.follow_ups import FollowUps
+from ddms_server.service.journal import Journal
+from ddms_server.service.registry import Entry
+from ddms_server.service.requests import Requests
+from ddms_server.service.settings import Rule, Settings
+from ddms_server.service.triggers import NoLimit, Trigger
+
+REMEMBERED_FOR = 60.0
+FALSE_ALARM_PAUSE = 10.0
+BUSY_PAUSE = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class Rules:
+    def __init__(
+        self,
+        settings: Settings,
+        journal: Journal,
+        requests: Requests,
+        follow_ups: FollowUps,
+        nursery: trio.Nursery,
+    ) -> None:
+        self._rules = settings.rules
+        self._journal = journal
+        self._requests = requests
+        self._follow_ups = follow_ups
+        self._nursery = nursery
+        self._frozen = trio.CapacityLimiter(settings.max_frozen)
+        self._applied: set[tuple[Entry, int]] = set()
+        # A dump can cost a program its connection, and its return must not start the count anew.
+        self._departed: dict[tuple[int, str, int | None], Trigger] = {}
+
+    def names(self, entry: Entry) -> bool:
+        """Whether a rule that needs samples picks this process by name."""
+        return any(r.process and not r.every and _covers(r, entry) for r in self._rules)
+
+    def consider(self, entry: Entry) -> None:
+        for number, rule in enumerate(self._rules):
+            if (entry, number) not in self._applied and _covers(rule, entry):
+                self._applied.add((entry, number))
+                self._nursery.start_soon(self._apply, entry, number)
+
+    async def _apply(self, entry: Entry, number: int) -> None:
+        rule = self._rules[number]
+        trigger = self._departed.pop((number, entry.process.name, entry.process.pid), None)
+        trigger = trigger or Trigger(rule, trio.current_time())
+        try:
+            while trigger.left and (reason := await self._wait_until_due(entry, trigger)):
+                await self._act(entry, trigger, reason)
+            with entry.lifetime():
+                await trio.sleep_forever()
+        except Exception:  # a fault of ours must cost one rule for one process
+            log.exception("internal error in %s", rule.name)
+        self._applied.remove((entry, number))
+        if trigger.has_fired:
+            key = (number, entry.process.name, entry.process.pid)
+            self._departed[key] = trigger
+            await trio.sleep(REMEMBERED_FOR)
+            self._departed.pop(key, None)
+
+    async def _wait_until_due(self, entry: Entry, trigger: Trigger) -> str | None:
+        """The reason to dump, or None if the process goes first."""
+        rule, reason, has_warned = trigger.rule, None, False
+
+        def check(figures: HeapFigures) -> None:
+            nonlocal reason, has_warned
+            try:
+                reason = trigger.check(trio.current_time(), figures) or reason
+            except NoLimit:
+                if not has_warned:
+                    has_warned = True
+                    log.warning(
+                        "%s cannot apply to %s, whose heap has no known limit; "
+                        "give a size, such as 500MB, in place of %s",
+                        *(rule.name, describe([entry.process]), rule.above),
+                    )
+            if reason:
+                waiting.cancel()
+
+        with entry.lifetime() as waiting:
+            if rule.every:
+                await trio.sleep_until(trigger.quiet_until)
+                reason = f"every {format_duration(rule.every)}"
+            else:
+                entry.on_figures.append(check)
+                await trio.sleep_forever()
+        if entry.reason_for_removal is not None:
+            return None
+        entry.on_removal.remove(waiting.cancel)
+        if not rule.every:
+            entry.on_figures.remove(check)
+        return reason
+
+    async def _act(self, entry: Entry, trigger: Trigger, reason: str) -> None:
+        rule, process_id = trigger.rule, entry.process.id
+        while entry.runtime.is_dumping:  # or it would hold a turn that another could use
+            await trio.sleep(BUSY_PAUSE)
+        try:
+            async with self._frozen:
+                if not _covers(rule, entry) or not await self._is_still_due(entry, trigger):
+                    trigger.quiet_until = trio.current_time() + FALSE_ALARM_PAUSE
+                    return
+                trigger.fire()
+                self._journal.rule_fired(entry.process, rule.name, reason)
+                transfer = await self._requests.dump(process_id, DumpOptions(rule=rule.name))
+                dump = await transfer.wait()
+            if dump.state == "complete":
+                self._follow_ups.start(rule, dump)
+        except DdmsError as error:
+            log.warning("%s could not dump %s: %s", rule.name, describe([entry.process]), error)
+        trigger.rest(trio.current_time())
+
+    async def _is_still_due(self, entry: Entry, trigger: Trigger) -> bool:
+        """A JVM lets garbage fill most of its heap, so a high sample alone shows nothing."""
+        if not trigger.rule.above or entry.process.runtime != "jvm":
+            return True
+        try:
+            await self._requests.collect(entry.process.id)
+            figures = await self._requests.heap(entry.process.id)
+        except DdmsError:
+            return True  # the dump will meet the same trouble, and report it
+        return trigger.check(trio.current_time(), figures) is not None
+
+
+def _covers(rule: Rule, entry: Entry) -> bool:
+    if rule.process is None:  # an app that is merely listed is not disturbed on a schedule
+        return entry.runtime.is_connected or not rule.every
+    return rule.process == entry.process.name or fnmatchcase(entry.process.name, rule.process)

@@ -1,0 +1,131 @@
+"""The stored dumps, as the daemon offers them; and the retention that thins them out."""
+
+import logging
+from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from ddms_server.model.errors import Busy, DdmsError, NotFound
+from ddms_server.model.files import in_use
+from ddms_server.model.values import Dump, Verification, now
+from ddms_server.service.analyses import Analyses
+from ddms_server.service.journal import Journal
+from ddms_server.service.settings import Settings
+from ddms_server.store import retention
+from ddms_server.store.intake import Intake
+from ddms_server.store.store import Origin, Store
+
+PROGRESS_PAUSE = 0.5
+TIDY_PAUSE = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class Shelf:
+    def __init__(
+        self, settings: Settings, store: Store, journal: Journal, nursery: trio.Nursery
+    ) -> None:
+        self.intake = Intake(store, settings.max_dump, self._on_dump)
+        self.spared: set[str] = set()  # from retention, while a rule has work left on them
+        self._store = store
+        self._journal = journal
+        self._analyses = Analyses()
+        self._tidy_pause = trio.CancelScope()
+        nursery.start_soon(self._report_progress)
+        if settings.retention:
+            nursery.start_soon(self._keep_tidy, retention.Limits(**vars(settings.retention)))
+
+    async def dumps(self) -> list[Dump]:
+        return await trio.to_thread.run_sync(self._store.dumps)
+
+    async def get(self, dump_id: str, wait: float = 0) -> Dump:
+        """Wait up to `wait` seconds for the dump to end, if it is being received here."""
+        transfer = self.intake.in_flight.get(dump_id)
+        if transfer and transfer.dump.state == "receiving":
+            with trio.move_on_after(wait):
+                await transfer.wait()
+            return transfer.dump
+        return await trio.to_thread.run_sync(self._store.get, dump_id)
+
+    async def add(self, name: str, size: int | None, pieces: AsyncIterable[bytes]) -> Dump:
+        transfer = await self.intake.begin(Origin(name, "import"), size, limited=False)
+        return await transfer.fill_from(pieces)
+
+    @asynccontextmanager
+    async def using(self, dump_id: str) -> AsyncIterator[Path]:
+        """The dump's file, which retention and compression leave alone meanwhile."""
+        with ExitStack() as held:
+            yield await trio.to_thread.run_sync(
+                lambda: held.enter_context(in_use(lambda: self._store.file_of(dump_id)))
+            )
+
+    async def analyze(self, dump_id: str) -> dict[str, Any]:
+        async with self.using(dump_id) as path:
+            return await self._analyses.report(path)
+
+    async def diff(self, before_id: str, after_id: str) -> dict[str, Any]:
+        async with self.using(before_id) as before, self.using(after_id) as after:
+            return await self._analyses.diff(before, after)
+
+    async def verify(self, dump_id: str) -> Verification:
+        return await trio.to_thread.run_sync(self._store.verify, dump_id)
+
+    async def compress(self, dump_id: str) -> None:
+        carry_on = trio.from_thread.check_cancelled
+        dump = await trio.to_thread.run_sync(self._store.compress, dump_id, carry_on)
+        self._journal.events.publish("dump.changed", dump.to_json())
+
+    async def remove(self, dump_id: str) -> Dump:
+        dump = await trio.to_thread.run_sync(self._store.remove, dump_id)
+        self._journal.dump_removed(dump, "request")
+        return dump
+
+    def tidy_soon(self) -> None:
+        self._tidy_pause.cancel()
+
+    def _on_dump(self, dump: Dump) -> None:
+        self._journal.dump_changed(dump)
+        if dump.state != "receiving":
+            self.tidy_soon()
+
+    async def _report_progress(self) -> None:
+        while True:
+            await trio.sleep(PROGRESS_PAUSE)
+            for transfer in self.intake.in_flight.values():
+                if transfer.dump.state == "receiving":
+                    self._journal.events.publish("dump.progress", transfer.dump.to_json())
+
+    async def _keep_tidy(self, limits: retention.Limits) -> None:
+        was_over = False
+        while True:
+            self._tidy_pause = trio.CancelScope()
+            try:
+                is_over = await self._tidy(limits)
+                if is_over and not was_over:
+                    log.warning(
+                        "the store is over its retention limits: what is left is in use, "
+                        "or a process's first or newest dump; see `ddms rm`"
+                    )
+                was_over = is_over
+            except DdmsError as error:
+                log.error("retention failed: %s", error)
+            with self._tidy_pause:
+                await trio.sleep(min(TIDY_PAUSE, limits.max_age or TIDY_PAUSE))
+
+    async def _tidy(self, limits: retention.Limits) -> bool:
+        """Say whether the store is still over its limits."""
+        sweep = retention.Sweep(await self.dumps(), limits, now())
+        for dump in sweep:
+            try:
+                if dump.id not in self.spared:
+                    await trio.to_thread.run_sync(self._store.remove_if_unused, dump.id)
+                    self._journal.dump_removed(dump, "retention")
+                    sweep.has_gone(dump)
+            except NotFound:
+                sweep.has_gone(dump)
+            except Busy:
+                continue
+        return sweep.is_over

@@ -1,0 +1,69 @@
+"""When a rule is due for one process. Nothing here reads a clock or acts."""
+
+import math
+from collections import deque
+from itertools import pairwise
+
+from ddms_server.model.text import format_duration, format_size
+from ddms_server.model.values import HeapFigures
+from ddms_server.service.settings import MAX_DUMPS, Rule
+
+REARM_BELOW = 0.8  # of the threshold
+SLICES = 4  # of a growth rule's time
+
+
+class NoLimit(Exception):
+    """The rule is a share of a limit, and the process has none."""
+
+
+class Trigger:
+    def __init__(self, rule: Rule, now: float) -> None:
+        self.rule = rule
+        self.left = rule.max_dumps or (math.inf if rule.every else MAX_DUMPS)
+        self.has_fired = False
+        self.quiet_until = now + (rule.every or 0)
+        self._is_armed = True
+        self._floors = deque[int](maxlen=SLICES + 1)
+        self._floor: int | None = None
+        self._slice_end = now + rule.over / SLICES
+
+    def check(self, now: float, figures: HeapFigures) -> str | None:
+        """Take in a sample, and give the reason to dump if there is one."""
+        if figures.allocated_bytes is None:
+            return None
+        reason = None
+        if self.rule.above:
+            reason = self._above(figures.allocated_bytes, figures.max_bytes)
+        elif self.rule.growth:
+            reason = self._grown(now, figures.allocated_bytes)
+        return reason if self.left and now >= self.quiet_until else None
+
+    def fire(self) -> None:
+        self.left -= 1
+        self.has_fired, self._is_armed = True, False
+        self._floors.clear()
+
+    def rest(self, now: float) -> None:
+        """The dump is over, and the cooldown begins."""
+        self.quiet_until = now + max(self.rule.cooldown, self.rule.every or 0)
+
+    def _above(self, allocated: int, limit: int | None) -> str | None:
+        assert self.rule.above
+        if (threshold := self.rule.above.in_bytes(limit)) is None:
+            raise NoLimit
+        self._is_armed |= allocated < threshold * REARM_BELOW
+        if self._is_armed and allocated > threshold:
+            return f"{format_size(allocated)} is above {self.rule.above}"
+        return None
+
+    def _grown(self, now: float, allocated: int) -> str | None:
+        """By the lowest sample of each slice, which garbage and spikes do not raise."""
+        self._floor = allocated if self._floor is None else min(self._floor, allocated)
+        if now >= self._slice_end:
+            self._floors.append(self._floor)
+            self._floor, self._slice_end = None, now + self.rule.over / SLICES
+        floors = self._floors
+        is_steady = len(floors) > SLICES and all(a < b for a, b in pairwise(floors))
+        if is_steady and (growth := floors[-1] - floors[0]) >= (self.rule.growth or 0):
+            return f"it grew by {format_size(growth)} in {format_duration(self.rule.over)}"
+        return None

@@ -1,0 +1,63 @@
+"""Compressing a complete dump in place.
+
+The gzip file takes its name only when it is whole and synced. From then on it stands for the dump,
+and recovery finishes the job if the plain one is still there.
+"""
+
+import gzip
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from ddms_server.model.checksum import Checksum
+from ddms_server.model.errors import Busy, StorageFailed
+from ddms_server.model.files import exclusively
+from ddms_server.model.values import Dump
+from ddms_server.store import disk
+from ddms_server.store.contents import READ_SIZE, read_through
+from ddms_server.store.folder import draft_path, packed_path, write_note
+
+LEVEL = 3  # higher ones take twice as long on a heap, for a few percent
+READERS_POLL = 0.2
+
+
+def pack(dump: Dump, plain: Path, carry_on: Callable[[], None]) -> Dump:
+    """The caller holds the dump's claim. `carry_on` raises to give up."""
+    draft, packed = draft_path(plain), packed_path(plain)
+    try:
+        if _compress(plain, draft, carry_on) != dump.checksum:
+            raise StorageFailed(f"{plain} does not match its checksum, and was left as it is")
+        size, (checksum, _) = draft.stat().st_size, read_through(draft)
+        while not _swap(draft, plain):
+            carry_on()
+            time.sleep(READERS_POLL)
+    finally:
+        draft.unlink(missing_ok=True)
+    dump = replace(dump, path=packed, checksum=checksum, compressed_bytes=size)
+    write_note(dump, packed)
+    return dump
+
+
+def _compress(plain: Path, draft: Path, carry_on: Callable[[], None]) -> str:
+    checksum = Checksum()
+    with plain.open("rb") as source, open(draft, "wb", opener=disk.owner_only) as file:
+        with gzip.GzipFile(plain.name, "wb", LEVEL, file) as packer:
+            while piece := source.read(READ_SIZE):
+                carry_on()
+                checksum.update(piece)
+                packer.write(piece)
+        file.flush()
+        disk.sync_file(file.fileno())
+    return str(checksum)
+
+
+def _swap(draft: Path, plain: Path) -> bool:
+    try:
+        with exclusively(plain):
+            draft.replace(packed_path(plain))
+            disk.sync_folder(plain.parent)
+            plain.unlink()
+    except Busy:
+        return False
+    return True

@@ -1,0 +1,154 @@
+import gzip
+import json
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ddms_server.model.text import Threshold
+from ddms_server.model.values import HeapFigures
+from ddms_server.service.settings import Rule
+from ddms_server.service.triggers import Trigger
+from tests.support import needs, wire
+from tests.support.daemon import until
+
+MIB = 1 << 20
+
+
+def firings(samples, **rule):
+    """The seconds at which a rule fires, given a sample for each second and a limit of 100."""
+    trigger, fired = Trigger(Rule(name="", **rule), 0), []
+    for now, allocated in enumerate(samples):
+        figures = {"max_bytes": 100, "size_bytes": None, "allocated_bytes": allocated}
+        if trigger.check(now, HeapFigures(time=None, objects=None, **figures)):
+            trigger.fire()
+            trigger.rest(now)
+            fired.append(now)
+    return fired
+
+
+@pytest.mark.parametrize(
+    ("samples", "more", "fired"),
+    [
+        ([70, 76, 74, 77, 61, 80, 99], {}, [1]),
+        ([76, 59, 76], {}, [0, 2]),
+        ([76, 10] * 9, {}, [0, 2, 4, 6, 8]),
+        ([76, 10] * 9, {"max_dumps": 2}, [0, 2]),
+        ([76, 10, 76, 76, 76, 76, 76], {"cooldown": 5}, [0, 5]),
+        ([None, 75], {}, []),
+    ],
+)
+def test_a_threshold(samples, more, fired):
+    assert firings(samples, above=Threshold.parse("75%"), **more) == fired
+
+
+@pytest.mark.parametrize(
+    ("samples", "count"),
+    [
+        (range(0, 120, 2), 1),
+        ([2 * n + 500 * (n % 3) for n in range(60)], 1),
+        (range(200), 0),
+        ([500 * (n % 7) for n in range(200)], 0),
+        ([0] * 25 + [1000] * 100, 0),
+    ],
+    ids=["leak", "leak under garbage", "too slow", "sawtooth", "one step"],
+)
+def test_growth(samples, count):
+    assert len(firings(samples, growth=60, over=40)) == count
+
+
+def hold(vm, allocated):
+    """Keep the heap there for some samples."""
+    vm.allocated, asked = allocated * MIB, len(vm.asked_when)
+    until(lambda: len(vm.asked_when) > asked + 5)
+
+
+def test_one_dump_for_a_swing_and_another_after_a_fall(serve):
+    daemon = serve("--dump-above", "75%", "--sample-every", "20ms")
+    vm = daemon.vm()
+    for allocated in (190, 195, 180, 200, 185, 195):
+        hold(vm, allocated)
+    [dump] = daemon.ended_dumps()
+    assert (dump.rule, dump.state) == ("--dump-above", "complete")
+    vm.close()
+    vm = daemon.vm(wait=False)  # the same program, connected again
+    hold(vm, 195)
+    assert "HPDS" not in vm.heard
+    hold(vm, 100)
+    hold(vm, 195)
+    assert len(daemon.ended_dumps(2)) == 2
+
+
+def test_a_percentage_with_no_limit_warns_once(serve):
+    daemon = serve("--dump-above", "1%", "--sample-every", "20ms")
+    vm = daemon.vm(on_HPIF=lambda vm, _: vm.send(wire.heap_info(limit=0)))
+    until(lambda: vm.heard.count("HPIF") > 10)
+    assert daemon.log.count("no known limit; give a size") == 1 and "HPDS" not in vm.heard
+
+
+def test_a_schedule_keeps_to_its_pattern_and_count(configured):
+    daemon = configured('[[rule]]\nprocess = "shop*"\nevery = "50ms"\nmax_dumps = 3')
+    shop, other = daemon.vm(name="shop-1", pid=1), daemon.vm(name="other", pid=2)
+    daemon.ended_dumps(3)
+    hold(shop, 1), hold(shop, 1)
+    assert (shop.heard.count("HPDS"), other.heard.count("HPDS")) == (3, 0)
+
+
+def test_only_so_many_are_frozen_at_once(serve):
+    daemon = serve("--dump-above", "1MB", "--sample-every", "20ms", "--max-frozen", 2)
+    go_on, frozen = threading.Event(), []
+
+    def freeze(vm, _):
+        frozen.append(vm)
+        go_on.wait(60)
+        vm.send(wire.dump(vm.dump))
+
+    vms = [daemon.vm(pid=pid, on_HPDS=freeze) for pid in range(1, 6)]
+    until(lambda: len(frozen) >= 2 and all(vm in frozen or len(vm.asked_when) > 9 for vm in vms))
+    assert len(frozen) == 2
+    go_on.set()
+    assert {dump.pid for dump in daemon.ended_dumps(5)} == {1, 2, 3, 4, 5}
+
+
+def test_analyse_compress_and_run_a_command(configured, ddms, tmp_path):
+    told = tmp_path / "told.json"
+    script = (
+        "import json, os, sys; json.dump([sys.argv[2:], dict(os.environ)], open(sys.argv[1], 'w'))"
+    )
+    command = [sys.executable, "-c", script, str(told), "{path}", "{report}", "id={id}; ${HOME}"]
+    daemon = configured(
+        f'[[rule]]\nabove = "1MB"\nanalyze = true\ncompress = true\ncommand = {json.dumps(command)}'
+    )
+    real = needs.real_dump("jdk6-agent-small.hprof.xz")
+    name = "$(touch x); {path}\0"
+    daemon.vm(name=name, on_HPDS=lambda vm, _: vm.send(wire.dump(real)))
+    until(lambda: "`command` is done" in daemon.log, 150)
+    [dump] = daemon.client.dumps()
+    (path, report, last), variables = json.loads(told.read_text())
+    assert (Path(path), last) == (dump.path, f"id={dump.id}; ${{HOME}}")
+    assert variables["DDMS_PROCESS"] == "$(touch x); {path}\\x00"
+    assert json.loads(Path(report).read_text())["classes"]
+    assert gzip.decompress(dump.path.read_bytes()) == real
+    assert (dump.received_bytes, dump.compressed_bytes) == (len(real), dump.path.stat().st_size)
+    assert ddms("get", dump.id, "-o", "-", text=False).stdout == real
+    assert daemon.client.download(dump, tmp_path).read_bytes() == dump.path.read_bytes()
+    ddms("verify")
+    ddms("rm", dump.id)
+    assert list(dump.path.parent.iterdir()) == []
+
+
+def test_a_command_that_hangs_is_killed_with_its_children(configured, tmp_path):
+    pid_file = tmp_path / "pid"
+    command = json.dumps(["sh", "-c", 'sleep 100 & echo $! > "$0"; wait', str(pid_file)])
+    daemon = configured(
+        f'[[rule]]\nabove = "1MB"\nanalyze = true\ncommand = {command}\ncommand_timeout = 1\n'
+        '[[rule]]\nabove = "2MB"\ncommand = ["no-such-program"]\n'
+        '[[rule]]\nabove = "3MB"\ncommand = ["sh", "-c", "echo it broke; exit 4"]'
+    )
+    daemon.vm()
+    expected = ("`analyze` failed", "killed after 1 s", "cannot run no-such", "status 4: it broke")
+    until(lambda: all(text in daemon.log for text in expected), 150)
+    child = int(pid_file.read_text())
+    until(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie")
