@@ -266,3 +266,9 @@ class DumpOutcome(Chunk):
     state: str
     id: str
     error: str
+
+
+@FROM_DEBUGGER.chunk("DSRS")
+@dataclass(frozen=True)
+class ResetRequest(Chunk):
+    """Private: the allocation profiler is to count from nothing."""

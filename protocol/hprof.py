@@ -4,6 +4,8 @@ import struct
 
 from construct import Bytes, Int8ub, Int32ub, Int64ub, Struct
 
+from protocol import formats
+
 FILE_HEADER = Struct("magic" / Bytes(19), "id_size" / Int32ub, "time_ms" / Int64ub)
 RECORD_HEADER = Struct("tag" / Int8ub, "time" / Int32ub, "length" / Int32ub)
 RECORD_HEADER_SIZE = RECORD_HEADER.sizeof()
@@ -29,7 +31,7 @@ class Framing:
         self.size = 0
         self.stopped = False
         self._may_stop = stop_at_android_end
-        self._magic = b""
+        self.head = self.tail = b""
         self._split_header = b""
         self._next_record = FILE_HEADER.sizeof()
         self._last_heap_tag: int | None = None
@@ -37,13 +39,13 @@ class Framing:
     @property
     def is_hprof(self) -> bool:
         """True also while the stream is too short to say otherwise."""
-        return any(magic.startswith(self._magic) for magic in _MAGICS)
+        return any(magic.startswith(self.head[:_MAGIC_SIZE]) for magic in _MAGICS)
 
     @property
     def flaw(self) -> str | None:
         """Why the bytes so far are not a whole dump, if they are not."""
         if not self.is_hprof:
-            return None
+            return formats.flaw(self.head, self.tail, self.size)
         if self.size == 0:
             return "the dump is empty"
         if self.size < FILE_HEADER.sizeof():
@@ -60,8 +62,9 @@ class Framing:
         """Follow the next bytes, and return how many of them belong to the dump."""
         if self.stopped:
             return 0
-        if self.size < _MAGIC_SIZE:
-            self._magic += data[: _MAGIC_SIZE - self.size]
+        if self.size < formats.HEAD_SIZE:
+            self.head += data[: formats.HEAD_SIZE - self.size]
+        self.tail = (self.tail + data[-formats.TAIL_SIZE :])[-formats.TAIL_SIZE :]
         taken = self._walk(data) if self.is_hprof else len(data)
         self.size += taken
         return taken
@@ -99,4 +102,4 @@ class Framing:
 
     @property
     def _stops_at_end(self) -> bool:
-        return self._may_stop and self._magic == _ANDROID_MAGIC
+        return self._may_stop and self.head.startswith(_ANDROID_MAGIC)

@@ -55,8 +55,10 @@ class Session:
     empty. An `AgentError` from one is sent as FAIL.
     """
 
-    def __init__(self, address: tuple[str, int], *, name: str, runtime: str, vm: str) -> None:
-        hello = wire.hello(os.getpid(), vm, name)
+    def __init__(
+        self, address: tuple[str, int], *, name: str, runtime: str, vm: str, pid: int | None = None
+    ) -> None:
+        hello = wire.hello(pid or os.getpid(), vm, name)
         self.handlers: dict[bytes, Handler] = {
             b"HELO": lambda _: hello,
             b"FEAT": lambda _: self._features(),

@@ -89,6 +89,12 @@ async def gc(service: Service, request: Request) -> Result:
     return None
 
 
+@_route("POST", "reset")
+async def reset(service: Service, request: Request) -> Result:
+    await service.requests.reset(query.text(request, "target"))
+    return None
+
+
 @_route("POST", "dump")
 async def dump(service: Service, request: Request) -> Result:
     wait = query.seconds(request, "wait", math.inf)

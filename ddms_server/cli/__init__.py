@@ -9,6 +9,7 @@ from ddms_server.cli import (
     daemon,
     demo,
     dumps,
+    native,
     output,
     processes,
     run,
@@ -19,7 +20,7 @@ from ddms_server.cli import (
 from ddms_server.model.errors import DdmsError, InvalidRequest
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Python programs": [demo.demo, run.run],
+    "Running a program": [demo.demo, run.run, native.native],
     "The daemon": [serve.serve, daemon.status, daemon.stop, watching.ui, watching.timeline],
     "Processes": [
         processes.ps,
@@ -27,6 +28,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         processes.detach,
         processes.heap,
         processes.gc,
+        native.reset,
         processes.dump,
     ],
     "Stored dumps": [dumps.dumps, dumps.get, dumps.rm, dumps.verify, dumps.import_, send.send],

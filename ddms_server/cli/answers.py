@@ -136,9 +136,13 @@ def why(where: Where, dump: str, what: str, mapping: str | None, which: int, as_
         from ddms_server import heap
 
         subject = int(what, 16) if re.fullmatch(r"0x[0-9a-fA-F]+", what) else what
-        found = heap.Heap(file, mapping=mapping, which=which, progress=progress).why(subject)
+        opened = heap.Heap(file, mapping=mapping, which=which, progress=progress)
+        found = opened.why(subject)
     if as_json:
         output.print_json([each.to_json() for each in found])
+        return
+    if opened.runtime == "native":
+        reports.stacks(found, 0, None)
         return
     for each in found:
         reports.held(each)

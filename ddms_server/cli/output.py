@@ -98,3 +98,10 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
 def dump_progress(label: str) -> Iterator[Callable[[Dump], None]]:
     with progress_bar(label) as show:
         yield lambda dump: show(dump.received_bytes, dump.announced_bytes)
+
+
+def done(target: str, what: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"target": target, what: True})
+    else:
+        say(f"{what} {target}")

@@ -62,7 +62,7 @@ def attach(where: Where, target: str, keep_trying: bool, assume_ddm: bool, as_js
 def detach(where: Where, target: str, as_json: bool) -> None:
     """Let go of a process, which runs on."""
     where.daemon().detach(target)
-    _done(target, "detached", as_json)
+    output.done(target, "detached", as_json)
 
 
 @click.command(epilog=TARGETS)
@@ -109,7 +109,7 @@ def gc(where: Where, target: str, as_json: bool) -> None:
     """Make a process collect its garbage."""
     with where.daemon_for(target) as client:
         client.gc(target)
-    _done(target, "collected", as_json)
+    output.done(target, "collected", as_json)
 
 
 @click.command(epilog=TARGETS)
@@ -150,10 +150,3 @@ def dump(
             with output.dump_progress("copying") as progress:
                 copy = client.download(taken, copy, progress=progress)
             output.say(f"copied dump {taken.id} to {copy}")
-
-
-def _done(target: str, what: str, as_json: bool) -> None:
-    if as_json:
-        output.print_json({"target": target, what: True})
-    else:
-        output.say(f"{what} {target}")

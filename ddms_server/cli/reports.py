@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ddms_server.cli.output import line, signed_size, size, table
+from ddms_server.cli.output import WIDEST_CELL, line, signed_size, size, table
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held, Histogram
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 SHOWN_STEPS = (8, 4, 4)  # of the first, second and third finding
 MOST_FINDINGS = len(SHOWN_STEPS)
 MOST_CLASSES = 5
+SHOWN_FRAMES = 6
 _PARTIAL = "A dump is partial: these figures cover only what it holds."
 
 
@@ -21,7 +23,38 @@ def histogram(result: Histogram, top: int) -> None:
     table((">SIZE", ">OBJECTS", "CLASS"), rows)
 
 
+def stacks(found: list[Held], total: int, most_frames: int | None = SHOWN_FRAMES) -> None:
+    for each in found:
+        frames = [(step.class_, step.via) for step in reversed(each.path)]
+        for text in stack_lines(each.retained_bytes, each.instances, total, frames, most_frames):
+            line(text)
+
+
+def stack_lines(
+    held: int,
+    count: int,
+    total: int,
+    frames: list[tuple[str, str]],
+    most: int | None = SHOWN_FRAMES,
+) -> Iterator[str]:
+    """A call stack, innermost frame first. Each frame is a function and its place."""
+    names = [function for function, _ in frames]
+    frames = frames[: names.index("main") + 1] if "main" in names else frames
+    figures = f"{size(held):>10} {f'{held / total:.0%}' if total else '':>4} {f'{count:,}x':>11}"
+    shown = frames[:most]
+    for function, place in shown:
+        name = function if len(function) <= WIDEST_CELL else f"{function[:WIDEST_CELL]}..."
+        yield f"{figures}  {name}{f' ({place})' * bool(place and not function.startswith(place))}"
+        figures = " " * len(figures)
+    if len(frames) > len(shown):
+        yield f"{figures}  ... {len(frames) - len(shown)} more"
+
+
 def analysis(result: Analysis) -> None:
+    if result.runtime == "native":
+        _summary(result)
+        stacks(result.suspects[:MOST_CLASSES], result.total_bytes)
+        return
     findings = result.leaks or result.suspects
     if result.leaks:
         line(f"Leaked objects: {len(result.leaks)}")
@@ -83,7 +116,8 @@ def diff(result: Diff, top: int) -> None:
 
 def _summary(result: Histogram, more: str = "") -> None:
     objects = sum(result.counts.values()) - result.counts["classes"]
-    line(f"{size(result.total_bytes)} in {objects:,} objects{more}")
+    noun = "allocations" if result.runtime == "native" else "objects"
+    line(f"{size(result.total_bytes)} in {objects:,} {noun}{more}")
     if result.heaps:
         line("By heap: " + ", ".join(f"{name} {size(n)}" for name, n in result.heaps.items()))
     if result.partial:

@@ -85,6 +85,9 @@ class AsyncClient:
     async def gc(self, target: Target) -> None:
         await _in_thread(self._client.gc, target)
 
+    async def reset(self, target: Target) -> None:
+        await _in_thread(self._client.reset, target)
+
     async def dump(
         self,
         target: Target,

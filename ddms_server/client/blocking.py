@@ -111,6 +111,10 @@ class Client:
         """Collect garbage, and return when the runtime has done so."""
         self._call("POST", "gc", target=_name(target), timeout=PATIENT)
 
+    def reset(self, target: Target) -> None:
+        """Make a program under `ddms native` count its allocations from nothing."""
+        self._call("POST", "reset", target=_name(target))
+
     def dump(
         self,
         target: Target,

@@ -1,26 +1,11 @@
-"""What holds the memory of one dump."""
+"""One dump, opened for questions."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 
-import numpy as np
-
-from ddms_server.heap import android
-from ddms_server.heap.branches import branches
-from ddms_server.heap.dominators import DominatorTree
-from ddms_server.heap.hprof.reader import HprofGraph
-from ddms_server.heap.jit import Array
-from ddms_server.heap.paths import Paths
-from ddms_server.heap.reading import File, open_dump
-from ddms_server.heap.results import Analysis, Bitmap, ClassRow, Duplicate, Held, RetainedRow, Sized
-from ddms_server.model.errors import NotFound
-from ddms_server.model.targets import classes_meant
-
-MOST_LISTED = 20
-MOST_SUSPECTS = 5
-MOST_HELD_CLASSES = 3
-SUSPECT_SHARE = 0.05
-SLAB = 1 << 20  # nodes at a time, where a whole-heap temporary would double the memory
+from ddms_server.heap.holders import Holders
+from ddms_server.heap.profile import ProfileDump
+from ddms_server.heap.reading import File, graph_of, open_dump
+from ddms_server.heap.results import Analysis, Held
 
 
 class Heap:
@@ -36,185 +21,17 @@ class Heap:
     ) -> None:
         progress("counting objects")
         dump = open_dump(file, mapping, which)
-        self._histogram = dump.histogram()
+        histogram = dump.histogram()
+        self.runtime = histogram.runtime
         progress("linking objects")
-        graph = self._graph = HprofGraph(dump)
-        progress("finding dominators")
-        self._tree = DominatorTree(graph.starts, graph.targets, graph.root)
-        progress("finding paths")
-        self._paths = Paths(graph)
-        self._retained = self._tree.retained(graph.sizes)
-        native = android.native_sizes(graph)
-        self._native_places = self._tree.places[list(native)]
-        self._native_sizes = np.array(list(native.values()), np.int64)
+        self._answers = (
+            dump if isinstance(dump, ProfileDump) else Holders(graph_of(dump), histogram, progress)
+        )
 
     def analyze(self, *, tree: bool = False) -> Analysis:
-        """`tree` adds the top of the dominator tree."""
-        top = branches(self._graph, self._tree, self._retained, self._paths) if tree else None
-        return replace(self._analysis(), tree=top)
-
-    def _analysis(self) -> Analysis:
-        graph, tree = self._graph, self._tree
-        names, groups = self._groups()
-        by_class = tree.retained_by_group(groups, self._retained, len(names)).tolist()
-        retained = dict(zip(names, by_class, strict=True))
-        del groups
-        rows = [
-            RetainedRow(**vars(row), retained_bytes=retained[row.name])
-            for row in self._histogram.classes
-        ]
-        top_level = np.flatnonzero(tree.parents == 0)[1:]
-        finished = {
-            node: why for node, why in android.finished_objects(graph) if tree.places[node] > 0
-        }
-        leaks = [
-            replace(self._held(tree.places[node]), reason=why) for node, why in finished.items()
-        ]
-        return Analysis(
-            **vars(replace(self._histogram, classes=sorted(rows, key=_by_retained))),
-            reachable_bytes=int(self._retained[0]),
-            native_bytes=self._native_in(0),
-            biggest=[self._sized(place) for place in self._largest(top_level, MOST_LISTED)],
-            suspects=sorted(self._suspects(top_level), key=_by_retained)[:MOST_SUSPECTS],
-            leaks=sorted(leaks, key=_by_retained),
-            duplicates=self._duplicates(),
-            bitmaps=sorted(self._bitmaps(), key=lambda b: -b.retained_bytes - b.native_bytes)[
-                :MOST_LISTED
-            ],
-        )
+        """`tree` adds the top of the dominator tree, or for a profile of the call tree."""
+        return self._answers.analyze(tree=tree)
 
     def why(self, what: str | int) -> list[Held]:
         """Why an object lives, given its id; or, given a class, its instances, by their holders."""
-        graph, tree = self._graph, self._tree
-        if isinstance(what, int):
-            if (node := graph.node_of(what)) is None:
-                raise NotFound(f"no object {what:#x} in this dump")
-            return [self._held(tree.places[node])] if tree.places[node] > 0 else []
-        meant = classes_meant(what, [row.name for row in self._histogram.classes])
-        if not meant:
-            raise NotFound(f"no objects of a class {what}; `ddms histogram` lists the classes")
-        nodes = np.flatnonzero(
-            np.array([name in meant for name in graph.kind_names])[graph.kinds[:-1]]
-        )
-        nodes = nodes[tree.places[nodes] > 0]
-        # A holder of many is a group by itself; the others are grouped by their class.
-        holders = self._paths.holders[nodes]
-        _, which, held = np.unique(holders, return_inverse=True, return_counts=True)
-        groups = np.where(
-            held[which] >= SUSPECT_SHARE * len(nodes) + 1, holders, ~graph.kinds[holders]
-        )
-        keys, counts = np.unique(groups, return_counts=True)
-        commonest = keys[(-counts).argsort(kind="stable")[:MOST_SUSPECTS]]
-        return [self._held_together(tree.places[nodes[groups == key]]) for key in commonest]
-
-    def _groups(self) -> tuple[list[str], Array]:
-        """Classes of one name, from several loaders, count as one."""
-        names, of_kind = np.unique(np.array(self._graph.kind_names, object), return_inverse=True)
-        return names.tolist(), of_kind.astype(np.int32)[self._graph.kinds]
-
-    def _suspects(self, top_level: Array) -> Iterator[Held]:
-        """Go down from the roots for as long as a few large parts explain an object."""
-        graph, tree = self._graph, self._tree
-        own = (
-            tree.retained(graph.sizes * ~graph.is_shared)
-            if graph.is_shared.any()
-            else self._retained
-        )
-        least = max(own[0] * SUSPECT_SHARE, 1)
-        large = np.flatnonzero(own >= least)[1:]
-        large = large[tree.parents[large].argsort(kind="stable")]
-        their_parents = tree.parents[large]
-        pending = large[their_parents == 0].tolist()
-        while pending:
-            place = pending.pop()
-            parts = large[slice(*their_parents.searchsorted([place, place + 1]))]
-            if own[parts].sum() < own[place] / 2 or self._begins_a_chain(place, parts):
-                yield self._held(place)
-            else:
-                pending += parts.tolist()
-        small = top_level[own[top_level] < least]
-        kinds = graph.kinds[tree.nodes[small]]
-        for kind in np.flatnonzero(np.bincount(kinds, own[small]) >= 2 * least):
-            yield replace(self._held_together(small[kinds == kind]), class_=graph.kind_names[kind])
-
-    def _begins_a_chain(self, place: int, parts: Array) -> bool:
-        """Whether it is a link of a list, where going further down would say nothing new."""
-        tree, kinds = self._tree, self._graph.kinds
-        above = [place, tree.parents[place], tree.parents[tree.parents[place]]]
-        if len(parts) != 1 or self._retained[parts[0]] < 0.9 * self._retained[place]:
-            return False
-        kind = kinds[tree.nodes[parts[0]]]
-        is_array = self._graph.kind_names[kind].endswith("[]")
-        return bool((kinds[tree.nodes[above]] == kind).sum() >= 1 + is_array)
-
-    def _largest(self, places: Array, most: int) -> list[int]:
-        return places[(-self._retained[places]).argsort(kind="stable")[:most]].tolist()  # type: ignore[no-any-return]
-
-    def _sized(self, place: int) -> Sized:
-        graph, node = self._graph, self._tree.nodes[place]
-        return Sized(hex(graph.id_of(node)), graph.label(node), int(self._retained[place]))
-
-    def _held(self, place: int) -> Held:
-        return Held(
-            **vars(self._sized(place)),
-            instances=1,
-            native_bytes=self._native_in(place),
-            path=self._paths.to(int(self._tree.nodes[place])),
-            holds=self._contents(place),
-        )
-
-    def _held_together(self, places: Array) -> Held:
-        places = np.sort(places)
-        covered = np.maximum.accumulate(self._tree.ends[places])
-        outermost = places[np.concatenate([[True], places[1:] >= covered[:-1]])]
-        total = int(self._retained[outermost].sum())
-        largest = self._held(self._largest(places, 1)[0])
-        return replace(largest, instances=len(places), retained_bytes=total, holds=[])
-
-    def _contents(self, place: int) -> list[ClassRow]:
-        graph, end = self._graph, int(self._tree.ends[place])
-        counts, sizes = np.zeros((2, len(graph.kind_names)), np.int64)
-        for start in range(place + 1, end, SLAB):
-            nodes = self._tree.nodes[start : min(start + SLAB, end)]
-            counts += np.bincount(graph.kinds[nodes], minlength=len(counts))
-            sizes += np.bincount(graph.kinds[nodes], graph.sizes[nodes], len(sizes)).astype(
-                np.int64
-            )
-        largest = [kind for kind in (-sizes).argsort()[:MOST_HELD_CLASSES] if counts[kind]]
-        return [ClassRow(graph.kind_names[k], int(counts[k]), int(sizes[k])) for k in largest]
-
-    def _native_in(self, place: int) -> int:
-        inside = (self._native_places >= place) & (self._native_places < self._tree.ends[place])
-        return int(self._native_sizes[inside].sum())
-
-    def _bitmaps(self) -> Iterator[Bitmap]:
-        for node in self._graph.instances_of("android.graphics.Bitmap"):
-            if (place := self._tree.places[node]) > 0:
-                fields = self._graph.fields(node)
-                width, height = fields.get("mWidth", 0), fields.get("mHeight", 0)
-                yield Bitmap(
-                    **vars(self._sized(place)),
-                    width=width,
-                    height=height,
-                    native_bytes=self._native_in(place),
-                )
-
-    def _duplicates(self) -> list[Duplicate]:
-        graph = self._graph
-        nodes, hashes = graph.content_hashes((self._tree.places > 0) & ~graph.is_shared)
-        order = hashes.argsort()
-        hashes.sort()
-        firsts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]]))[: len(hashes)]
-        copies = np.diff(firsts, append=len(hashes))
-        samples, copies = nodes[order[firsts[copies > 1]]], copies[copies > 1]
-        wasted = (copies - 1) * graph.sizes[samples]
-        found = []
-        for group in (-wasted).argsort()[:MOST_LISTED]:
-            node = int(samples[group])
-            text = graph.text(node, int(self._paths.holders[node]))
-            found.append(Duplicate(graph.label(node), text, int(copies[group]), int(wasted[group])))
-        return found
-
-
-def _by_retained(row: Sized | RetainedRow) -> int:
-    return -row.retained_bytes
+        return self._answers.why(what)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import IO, Literal, cast
 
 from ddms_server.heap.devtools import write_heapsnapshot
-from ddms_server.heap.hprof.reader import HprofGraph
+from ddms_server.heap.hprof.dump import HprofDump
 from ddms_server.heap.hprof.writer import write_hprof
-from ddms_server.heap.reading import File, open_dump
+from ddms_server.heap.reading import File, graph_of, open_dump
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.files import whole_file
 
@@ -32,7 +32,7 @@ def export(
         out = files.enter_context(whole_file(Path(to)))
         if Path(to).suffix == ".gz":
             out = cast(IO[bytes], files.enter_context(gzip.GzipFile("", "wb", 1, out)))
-        if format == "hprof":
+        if format == "hprof" and isinstance(dump, HprofDump):
             write_hprof(dump, out, redact)
         else:
-            write_heapsnapshot(HprofGraph(dump), out)
+            write_heapsnapshot(graph_of(dump), out)

@@ -5,8 +5,7 @@ from collections import Counter
 import numpy as np
 
 from ddms_server.heap.graph import Graph
-from ddms_server.heap.hprof.reader import HprofGraph
-from ddms_server.heap.reading import File, open_dump
+from ddms_server.heap.reading import File, graph_of, open_dump
 from ddms_server.heap.results import ClassRow, Diff, Growth
 
 
@@ -16,7 +15,7 @@ def diff(before: File, after: File, *, mapping: File | None = None) -> Diff:
     old, new = (dump.histogram() for dump in dumps)
     fresh = None
     if old.runtime == new.runtime == "python":  # elsewhere the collector moves objects
-        fresh = _new_objects(*map(HprofGraph, dumps))
+        fresh = _new_objects(*map(graph_of, dumps))
     was, now = ({row.name: row for row in each.classes} for each in (old, new))
     rows, absent = [], ClassRow("", 0, 0)
     for name in was | now:

@@ -107,7 +107,14 @@ class DdmSession:
             self._next_sample = trio.current_time() + UNANSWERED_PAUSE
             await self._connection.tell(_FIGURES_NOW)
 
+    async def reset(self) -> None:
+        with trio.move_on_after(ANSWER_TIMEOUT):
+            return await self._ask("resets", chunks.ResetRequest())
+        raise TimedOut(f"no answer within {ANSWER_TIMEOUT:g} s")
+
     async def collect(self) -> None:
+        if self._runtime.identity.runtime == "native":
+            raise NotSupported("a native program has no garbage collector; see `ddms reset`")
         with trio.move_on_after(COLLECT_TIMEOUT):
             return await race(lambda: self._ask("collections", chunks.CollectRequest()), self._sync)
         raise TimedOut(f"the collection did not end within {COLLECT_TIMEOUT:g} s")

@@ -62,6 +62,9 @@ class Peer(Runtime):
         if self._kind_known.is_set():
             await (self._jvm.heap() if self._jvm else self._ddm.sample())
 
+    async def reset(self) -> None:
+        await (self._ddm.reset() if self.identity.runtime == "native" else super().reset())
+
     async def collect(self) -> None:
         await (await self._session()).collect()
 

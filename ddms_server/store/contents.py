@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ddms_server.model.checksum import Checksum
+from protocol.formats import identify
 from protocol.hprof import Framing
 
 READ_SIZE = 1 << 20
@@ -33,4 +34,7 @@ def unpacked_framing(path: Path) -> Framing:
 def format_of(framing: Framing) -> str | None:
     if not framing.size:
         return None
-    return "hprof" if framing.is_hprof else "unknown"
+    if framing.is_hprof:
+        return "hprof"
+    kind = identify(framing.head)
+    return "unknown" if kind == "hprof" else kind  # a version that is not followed

@@ -18,7 +18,7 @@ NOTE_VERSION = 1
 _TIME = "%Y%m%dT%H%M%SZ"
 _NAME = re.compile(
     r"(?P<time>\d{8}T\d{6}Z)-(?P<process>[\w.]*)-(?P<id>[0-9a-f]{8})"
-    r"\.(?P<suffix>receiving|partial|hprof|bin)(?:\.gz)?",
+    r"\.(?P<suffix>receiving|partial|hprof|heapsnapshot|rawheap|pprof|bin)(?:\.gz)?",
     re.ASCII,
 )
 _UNFINISHED: dict[str, DumpState] = {"receiving": "receiving", "partial": "partial"}
@@ -59,7 +59,7 @@ class Folder:
     def path_for(self, dump: Dump) -> Path:
         """Only letters, digits, dots and underscores of the peer's name reach the file system."""
         process = re.sub(r"[^\w.]+", "_", dump.process, flags=re.ASCII).strip("._")[:64]
-        finished = "hprof" if dump.format == "hprof" else "bin"
+        finished = "bin" if dump.format in (None, "unknown") else dump.format
         suffix = finished if dump.state == "complete" else dump.state
         return self.path / f"{dump.time:{_TIME}}-{process}-{dump.id}.{suffix}"
 

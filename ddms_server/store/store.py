@@ -107,7 +107,8 @@ class Store:
     def compress(self, dump_id: str, carry_on: Callable[[], None]) -> Dump:
         with self._claimed(dump_id):
             dump, plain = self.get(dump_id), self.file_of(dump_id)
-            if dump.state == "complete" and not dump.compressed_bytes:
+            is_packed = dump.compressed_bytes or dump.format == "pprof"
+            if dump.state == "complete" and not is_packed:
                 try:
                     self._record(dump := pack(dump, plain, carry_on))
                 except OSError as error:

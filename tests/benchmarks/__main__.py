@@ -6,11 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import analysis, daemon, python, runtimes, unattended
+from tests.benchmarks import analysis, daemon, native, python, runtimes, unattended
 
 BENCHMARKS = {
     each.__name__: each
-    for module in (daemon, python, runtimes, analysis, unattended)
+    for module in (daemon, python, runtimes, analysis, unattended, native)
     for each in module.BENCHMARKS
 }
 

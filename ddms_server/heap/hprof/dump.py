@@ -1,7 +1,6 @@
 """An HPROF dump after its counting pass."""
 
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 
@@ -9,14 +8,14 @@ from ddms_server.heap.hprof import scan
 from ddms_server.heap.hprof.classes import Classes
 from ddms_server.heap.hprof.layout import layout_of
 from ddms_server.heap.hprof.records import Records
+from ddms_server.heap.jit import Array
 from ddms_server.heap.mapping import Mapping
 from ddms_server.heap.results import ClassRow, Histogram
-from ddms_server.heap.source import map_dump
 
 
 class HprofDump:
-    def __init__(self, path: Path, mapping: Mapping, which: int) -> None:
-        self.records = Records(map_dump(path), which)
+    def __init__(self, data: Array, mapping: Mapping, which: int) -> None:
+        self.records = Records(data, which)
         self.classes = Classes(self.records, mapping)
         self.layout = layout_of(self.records, self.classes)
         self.sizing = self.layout.sizing(self.classes)

@@ -1,0 +1,121 @@
+"""A pprof heap profile, answered like a heap: functions for classes, call stacks for paths."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from ddms_server.heap.jit import Array
+from ddms_server.heap.results import (
+    Analysis,
+    Branch,
+    ClassRow,
+    Held,
+    Histogram,
+    RetainedRow,
+    Sized,
+    Step,
+)
+from ddms_server.model.errors import BadDump, NotFound
+from protocol import ProtocolError
+from protocol.pprof import Profile, Sample
+
+LARGEST = 1 << 30
+MOST_STACKS = 20
+MOST_CALLERS = 5
+DEEPEST = 40
+SMALLEST_BRANCH = 0.002  # of the live bytes
+
+
+class ProfileDump:
+    def __init__(self, path: Path, data: Array) -> None:
+        try:
+            if len(data) > LARGEST:
+                raise ProtocolError("a profile may be 1 GiB at most")
+            profile = Profile.decode(data.tobytes())
+        except ProtocolError as error:
+            raise BadDump(f"{path}: {error}") from None
+        self._held, self._is_partial = profile.held(), bool(profile.losses)
+
+    def histogram(self) -> Histogram:
+        counts, sizes, heaps = Counter[str](), Counter[str](), Counter[str]()
+        for sample in self._held:
+            counts[sample.frames[0].function] += sample.live_allocations
+            sizes[sample.frames[0].function] += sample.live_bytes
+            heaps[sample.heap] += sample.live_bytes
+        return Histogram(
+            runtime="native",
+            partial=self._is_partial,
+            dumps_in_file=1,
+            counts={
+                "classes": 0,
+                "instances": counts.total(),
+                "object_arrays": 0,
+                "primitive_arrays": 0,
+            },
+            total_bytes=sizes.total(),
+            heaps=dict(heaps) if len(heaps) > 1 else {},
+            classes=[ClassRow(name, counts[name], size) for name, size in sizes.most_common()],
+        )
+
+    def analyze(self, *, tree: bool = False) -> Analysis:
+        histogram, below = self.histogram(), Counter[str]()
+        for sample in self._held:
+            below.update(dict.fromkeys((f.function for f in sample.frames), sample.live_bytes))
+        own = {row.name: row for row in histogram.classes}
+        rows = [
+            RetainedRow(**vars(own.get(name, ClassRow(name, 0, 0))), retained_bytes=size)
+            for name, size in below.most_common()
+        ]
+        stacks = [_as_held(sample) for sample in self._held[:MOST_STACKS]]
+        least = histogram.total_bytes * SMALLEST_BRANCH
+        return Analysis(
+            **vars(replace(histogram, classes=rows)),
+            reachable_bytes=histogram.total_bytes,
+            native_bytes=0,
+            biggest=[Sized(each.id, each.class_, each.retained_bytes) for each in stacks],
+            suspects=stacks,
+            leaks=[],
+            duplicates=[],
+            bitmaps=[],
+            tree=_branch("all", self._held, 0, least) if tree else None,
+        )
+
+    def why(self, what: str | int) -> list[Held]:
+        """The largest stacks that pass through a function or an address."""
+        found = [
+            sample
+            for sample in self._held
+            if any(
+                what in (f.function, f.function.partition("(")[0], f.address) for f in sample.frames
+            )
+        ]
+        if not found:
+            raise NotFound(
+                f"nothing allocated through {what} is live; `ddms analyze` shows what is"
+            )
+        return [_as_held(sample) for sample in found[:MOST_CALLERS]]
+
+
+def _as_held(sample: Sample) -> Held:
+    path = [Step(f.place, f.function, hex(f.address), 1) for f in reversed(sample.frames)]
+    return Held(
+        path[-1].id, path[-1].class_, sample.live_bytes, sample.live_allocations, 0, path, []
+    )
+
+
+def _branch(name: str, samples: list[Sample], depth: int, least: float) -> Branch:
+    callees = defaultdict[str, list[Sample]](list)
+    for sample in samples:
+        if depth < min(len(sample.frames), DEEPEST):
+            callees[sample.frames[-1 - depth].function].append(sample)
+    children = [
+        _branch(callee, part, depth + 1, least)
+        for callee, part in sorted(callees.items(), key=lambda item: -_size(item[1]))
+        if _size(part) >= least
+    ]
+    return Branch("0x0", name, _size(samples), "", 1, children)
+
+
+def _size(samples: Iterable[Sample]) -> int:
+    return sum(sample.live_bytes for sample in samples)

@@ -1,0 +1,186 @@
+"""One heapprofd client: its handshake, its ring, and what its records add up to."""
+
+import fcntl
+import mmap
+import os
+import select
+import socket
+import stat
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from ddms_server.native.ledger import MOST_HEAPS, Heap
+from ddms_server.native.stacks import Stacks
+from protocol import ProtocolError
+from protocol.heapprofd import Free, Malloc, RingReader, decode_record, encode_configuration
+from protocol.pprof import Profile
+
+RING_SIZE = 8 << 20
+HANDSHAKE_TIMEOUT = 5.0
+BLOCK_SECONDS = 10.0  # how long a program waits for a collector that gets nowhere
+POLL_MS = 20
+LARGEST_ADAPTED = 256 << 10
+
+
+@dataclass(frozen=True)
+class Sampling:
+    interval: int
+    adaptive: bool
+
+    def encode(self) -> bytes:
+        return encode_configuration(
+            self.interval,
+            {},
+            block_seconds=BLOCK_SECONDS,
+            adapt_below=RING_SIZE // 2 * self.adaptive,
+            adapt_up_to=max(LARGEST_ADAPTED, self.interval),
+        )
+
+
+class Client:
+    """`serve` reads the ring. Other threads may ask for figures meanwhile, and afterwards."""
+
+    def __init__(self, sock: socket.socket, sampling: Sampling) -> None:
+        """Takes the socket, and hears the client out. Raises `OSError` or `ProtocolError`."""
+        self._socket = sock
+        self._heaps: dict[int, Heap] = {}
+        self._losses: list[str] = []
+        self._skipped = 0
+        self._since = time.time_ns()
+        self._turn = threading.Lock()
+        self._waiting = threading.Lock()  # held by one who wants a turn, so that it gets the next
+        self._is_open = True
+        self._is_stopped = False
+        with ExitStack() as held:
+            held.enter_context(sock)
+            self._stacks = held.enter_context(closing(Stacks(self._receive_maps(held))))
+            held.callback(os.close, ring_fd := _sealed_memory())
+            memory = held.enter_context(mmap.mmap(ring_fd, 0))
+            self._ring = RingReader(held.enter_context(memoryview(memory)), mmap.PAGESIZE)
+            held.callback(self._ring.release)
+            self._answer = partial(socket.send_fds, sock, [sampling.encode()], [ring_fd])
+            self._held = held.pop_all()
+
+    def serve(self, *, outlasts_socket: bool) -> None:
+        """Until the client ends. Ours carries on when its program closes every descriptor."""
+        with suppress(OSError):  # then the socket is at its end, too
+            self._answer()
+        watched = select.poll()
+        watched.register(self._socket, select.POLLIN)
+        is_connected = True
+        while self._is_open and not self._is_stopped:
+            with self._caught_up():
+                self._ring.pause()
+            if watched.poll(POLL_MS) and not self._receive():
+                watched.unregister(self._socket)
+                is_connected = False
+            if not is_connected and not (outlasts_socket and self._stacks.has_program()):
+                break
+        with self._caught_up():
+            self._finish(has_ended=not (is_connected and self._stacks.has_program()))
+
+    def stop(self) -> None:
+        self._is_stopped = True
+
+    def live(self) -> tuple[int, int]:
+        """Allocations and bytes."""
+        with self._caught_up():
+            each = [heap.live() for heap in self._heaps.values()]
+        return sum(count for count, _ in each), sum(size for _, size in each)
+
+    def reset(self) -> None:
+        with self._caught_up():
+            for heap in self._heaps.values():
+                heap.reset()
+            self._since = time.time_ns()
+
+    def profile(self) -> Profile:
+        with self._caught_up():
+            heaps, losses = self._heaps.values(), list(self._losses)
+            if lost := self._skipped + sum(heap.lost for heap in heaps):
+                losses.append(f"{lost:,} records were lost or malformed")
+            return Profile(
+                samples=[sample for heap in heaps for sample in heap.samples()],
+                interval=max((heap.interval for heap in heaps), default=0),
+                time_ns=self._since,
+                duration_ns=max(time.time_ns() - self._since, 0),
+                losses=losses,
+            )
+
+    def _receive_maps(self, held: ExitStack) -> int:
+        self._socket.settimeout(HANDSHAKE_TIMEOUT)
+        byte, fds, _, _ = socket.recv_fds(self._socket, 1, 2)
+        if not byte:
+            raise ConnectionAbortedError
+        for fd in fds:
+            held.callback(os.close, fd)
+        # The second is the program's memory, which a copied stack spares us from reading.
+        if len(fds) != 2 or not stat.S_ISREG(os.fstat(fds[0]).st_mode):
+            raise ProtocolError("it did not send its maps and mem files")
+        return fds[0]
+
+    def _receive(self) -> bytes:
+        with suppress(OSError):
+            return self._socket.recv(1 << 16)
+        return b""
+
+    @contextmanager
+    def _caught_up(self) -> Iterator[None]:
+        with self._waiting:
+            self._turn.acquire()
+        try:
+            if self._is_open:
+                self._drain()
+            yield
+        finally:
+            self._turn.release()
+
+    def _drain(self) -> None:
+        try:
+            trouble = self._ring.trouble  # first: what was sent before it is then in the ring
+            for message in self._ring.messages():
+                try:
+                    self._apply(message)
+                except ProtocolError:
+                    self._skipped += 1
+        except ProtocolError as error:
+            trouble = str(error)
+        if trouble:
+            self._losses.append(trouble)
+            self._is_open = False
+
+    def _apply(self, message: bytes) -> None:
+        record = decode_record(message)
+        if (heap := self._heaps.get(record.heap)) is None:
+            if len(self._heaps) >= MOST_HEAPS:
+                raise ProtocolError("too many heaps")
+            heap = self._heaps[record.heap] = Heap(f"heap {record.heap}")
+        if isinstance(record, Free):
+            heap.apply(record.sequence, record.address)
+        elif isinstance(record, Malloc):
+            stack = self._stacks.of(record)
+            heap.allocated(record.sequence, record.address, record.size, record.sample_size, stack)
+        else:
+            heap.name, heap.interval = record.name or heap.name, record.interval
+            self._stacks.read_map()
+
+    def _finish(self, has_ended: bool) -> None:
+        if self._is_open and has_ended and not self._ring.is_empty:
+            self._losses.append("the program ended in the middle of a record")
+        self._is_open = False
+        for heap in self._heaps.values():
+            heap.stop_waiting()
+        self._ring.shut_down()
+        self._held.close()
+
+
+def _sealed_memory() -> int:
+    """Sealed, since a client that shrank it would crash us."""
+    fd = os.memfd_create("heapprofd_ringbuf", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    os.ftruncate(fd, mmap.PAGESIZE + RING_SIZE)
+    fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
+    return fd

@@ -1,0 +1,50 @@
+"""One run of the profiler, from the hooks' build to the profile."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from ddms_server.native import libdw, reporter, toolchain
+from ddms_server.native.client import Sampling
+from ddms_server.native.collector import Collector
+from ddms_server.native.command import Command, find_program
+from protocol.pprof import Profile
+
+IDLE_POLL = 0.1
+
+
+def profile(
+    words: Sequence[str],
+    sampling: Sampling,
+    *,
+    socket_path: Path | None,
+    children: bool,
+    name: str | None,
+    locate: reporter.Locate,
+    cache: Path,
+    keep_stdout: bool,
+) -> tuple[Profile | None, int]:
+    """The profile, if any client came, and the command's status. A socket means no hooks."""
+    libdw.load()
+    environment, status = dict(os.environ), 0
+    with ExitStack() as held:
+        if words:
+            program = find_program(words[0])
+        if not socket_path:
+            toolchain.refuse_if_closed_to_hooks(program)
+            hooks = held.enter_context(toolchain.hooks_library(cache))
+        command = Command()
+        collector = Collector(sampling, socket_path, lambda new: reporter.report(new, name, locate))
+        held.enter_context(closing(collector)).start()
+        if not socket_path:
+            environment["LD_PRELOAD"] = f"{hooks} {environment.get('LD_PRELOAD', '')}".strip()
+            environment["DDMS_NATIVE_SOCKET"] = collector.hidden_name
+            environment.pop("DDMS_NATIVE_PARENT", None)
+            environment |= {} if children else {"DDMS_NATIVE_PARENT": str(os.getpid())}
+        if words:
+            status = command.run(words, environment, keep_stdout=keep_stdout)
+        else:
+            while not (command.is_interrupted_within(IDLE_POLL) or collector.is_idle.is_set()):
+                pass
+    return collector.profile(), status

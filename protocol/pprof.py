@@ -1,0 +1,161 @@
+"""Heap profiles in pprof's protocol buffer, not compressed, with Go's four sample types."""
+
+import operator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from protocol.errors import ProtocolError
+from protocol.protobuf import Message, encode_field, encode_fields, encode_message, encode_packed
+
+SAMPLE_TYPES = (
+    ("alloc_objects", "count"),
+    ("alloc_space", "bytes"),
+    ("inuse_objects", "count"),
+    ("inuse_space", "bytes"),
+)
+INCOMPLETE = "incomplete: "  # how a comment begins if records were lost
+MOST_FRAMES = 50_000_000
+
+# The fields of a Profile.
+_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = range(1, 7)
+_TIME, _DURATION, _PERIOD_TYPE, _PERIOD, _COMMENT, _DEFAULT_TYPE = range(9, 15)
+
+T = TypeVar("T")
+
+
+class Module(NamedTuple):
+    """The executable mapping of a file."""
+
+    path: str
+    start: int
+    end: int
+    offset: int
+
+
+class Frame(NamedTuple):
+    function: str
+    file: str = ""
+    line: int = 0
+    address: int = 0
+    module: Module | None = None
+
+    @property
+    def place(self) -> str:
+        """Its file and line, or else its library."""
+        path = self.file or (self.module.path if self.module else "")
+        return path.rpartition("/")[2] + f":{self.line}" * bool(self.line)
+
+
+class Sample(NamedTuple):
+    """What one call stack allocated in one heap. The innermost frame is first."""
+
+    frames: tuple[Frame, ...]
+    heap: str
+    allocations: int
+    allocated_bytes: int
+    live_allocations: int
+    live_bytes: int
+
+
+@dataclass
+class Profile:
+    samples: list[Sample] = field(default_factory=list)
+    interval: int = 0
+    time_ns: int = 0
+    duration_ns: int = 0
+    losses: list[str] = field(default_factory=list)
+
+    def held(self) -> list[Sample]:
+        """The stacks that hold memory, largest first. Those that read the same count as one."""
+        merged: dict[object, Sample] = {}
+        for sample in self.samples:
+            if sample.live_bytes or sample.live_allocations:
+                key = sample.heap, tuple((frame.function, frame.place) for frame in sample.frames)
+                before = merged[key][2:] if key in merged else (0,) * len(SAMPLE_TYPES)
+                figures = map(operator.add, before, sample[2:])
+                merged[key] = Sample(sample.frames or (Frame("[unknown]"),), sample.heap, *figures)
+        return sorted(merged.values(), key=lambda sample: -sample.live_bytes)
+
+    def encode(self) -> bytes:
+        text, functions, frames = _Ids[str](), _Ids[tuple[str, str]](), _Ids[Frame]()
+        parts = [encode_message(_TYPE, text[name], text[unit]) for name, unit in SAMPLE_TYPES]
+        for sample in self.samples:
+            stack = encode_packed(frames[frame] for frame in sample.frames)
+            label = encode_fields(text["heap"], text[sample.heap])
+            parts.append(encode_message(_SAMPLE, stack, encode_packed(sample[2:]), label))
+        used = sorted({frame.module for frame in frames if frame.module}, key=_program_first)
+        modules = {module: number for number, module in enumerate(used, 1)}
+        for frame, number in frames.items():
+            line = encode_fields(functions[frame.function, frame.file], frame.line)
+            mapping = modules[frame.module] if frame.module else 0
+            parts.append(encode_message(_LOCATION, number, mapping, frame.address, line))
+        for (name, file), number in functions.items():
+            parts.append(encode_message(_FUNCTION, number, text[name], text[name], text[file]))
+        for module, number in modules.items():
+            # The ones say that it has its names already, so that no tool looks for the file.
+            parts.append(
+                encode_message(_MAPPING, number, *module[1:], text[module.path], 0, 1, 1, 1)
+            )
+        parts += [encode_field(_COMMENT, text[INCOMPLETE + loss]) for loss in self.losses]
+        parts += [
+            encode_field(_TIME, self.time_ns),
+            encode_field(_DURATION, self.duration_ns),
+            encode_message(_PERIOD_TYPE, text["space"], text["bytes"]),
+            encode_field(_PERIOD, self.interval),
+            encode_field(_DEFAULT_TYPE, text["inuse_space"]),
+        ]
+        parts += [encode_field(_STRING, each.encode(errors="replace")) for each in ("", *text)]
+        return b"".join(parts)
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Profile":
+        """Any profile with `inuse_space`, so Go's too."""
+        try:
+            return _decode(Message(data))
+        except (IndexError, KeyError):
+            raise ProtocolError("the profile is cut off or damaged") from None
+
+
+def _program_first(module: Module) -> tuple[bool, Module]:
+    """Tools take the first mapping for the program."""
+    return ".so" in module.path, module
+
+
+class _Ids(dict[T, int]):
+    """Numbers each key at its first use, from 1."""
+
+    def __missing__(self, key: T) -> int:
+        return self.setdefault(key, len(self) + 1)
+
+
+def _decode(top: Message) -> Profile:
+    text = [each.decode(errors="replace") for each in top.blobs[_STRING]]
+    types = [text[each.number(1)] for each in top.messages(_TYPE)]
+    if "inuse_space" not in types:
+        raise ProtocolError(f"it has no inuse_space, so it is not a heap profile: {types[:4]}")
+    columns = [types.index(name) if name in types else None for name, _ in SAMPLE_TYPES]
+    modules = {
+        each.number(1): Module(text[each.number(5)], *map(each.number, (2, 3, 4)))
+        for each in top.messages(_MAPPING)
+    }
+    functions = {
+        f.number(1): (text[f.number(2)], text[f.number(4)]) for f in top.messages(_FUNCTION)
+    }
+    locations = {}
+    for each in top.messages(_LOCATION):
+        where = (address := each.number(3), modules.get(each.number(2)))
+        inlined = [Frame(*functions[at.number(1)], at.number(2), *where) for at in each.messages(4)]
+        locations[each.number(1)] = inlined or [Frame(hex(address), "", 0, *where)]
+    samples, room = [], MOST_FRAMES
+    for each in top.messages(_SAMPLE):
+        stack = [locations[number] for number in each.numbers(1)]
+        if (room := room - sum(map(len, stack))) < 0:
+            raise ProtocolError(f"the profile has over {MOST_FRAMES:,} frames")
+        labels = {text[label.number(1)]: text[label.number(2)] for label in each.messages(3)}
+        values = [value if value < 2**63 else 0 for value in each.numbers(2)]
+        frames = tuple(frame for location in stack for frame in location)
+        figures = (0 if column is None else values[column] for column in columns)
+        samples.append(Sample(frames, labels.get("heap", ""), *figures))
+    comments = (text[number] for number in top.numbers(_COMMENT))
+    losses = [each.removeprefix(INCOMPLETE) for each in comments if each.startswith(INCOMPLETE)]
+    return Profile(samples, top.number(_PERIOD), top.number(_TIME), top.number(_DURATION), losses)

@@ -1,0 +1,79 @@
+"""As much of the protocol buffer encoding as pprof uses: varints, and fields with a length."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+_VARINT, _BYTES = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+
+
+def encode_packed(numbers: Iterable[int]) -> bytes:
+    encoded = bytearray()
+    for number in numbers:
+        number = min(number, 2**64 - 1)
+        while number > 127:
+            encoded.append(number & 127 | 128)
+            number >>= 7
+        encoded.append(number)
+    return bytes(encoded)
+
+
+def encode_field(number: int, value: int | bytes) -> bytes:
+    if isinstance(value, int):
+        return encode_packed((number << 3 | _VARINT, value))
+    return encode_packed((number << 3 | _BYTES, len(value))) + value
+
+
+def encode_fields(*values: int | bytes) -> bytes:
+    """Fields 1, 2 and so on."""
+    return b"".join(encode_field(number, value) for number, value in enumerate(values, 1) if value)
+
+
+def encode_message(number: int, *values: int | bytes) -> bytes:
+    return encode_field(number, encode_fields(*values))
+
+
+class Message:
+    """One level of a message. Damage raises `IndexError` or `KeyError`."""
+
+    def __init__(self, data: bytes) -> None:
+        self.blobs = defaultdict[int, list[bytes]](list)
+        self._numbers = defaultdict[int, list[int]](list)
+        at = 0
+        while at < len(data):
+            key, at = _varint_at(data, at)
+            if key & 7 in (_VARINT, _BYTES):
+                value, at = _varint_at(data, at)
+            else:
+                value = _FIXED_SIZES[key & 7]
+            if key & 7 == _VARINT:
+                self._numbers[key >> 3].append(value)
+            else:
+                self.blobs[key >> 3].append(data[at : (at := at + value)])
+        if at > len(data):
+            raise IndexError
+
+    def number(self, field: int) -> int:
+        return (self._numbers[field] or [0])[-1]
+
+    def numbers(self, field: int) -> Iterator[int]:
+        """Packed or not."""
+        yield from self._numbers[field]
+        for packed in self.blobs[field]:
+            at = 0
+            while at < len(packed):
+                value, at = _varint_at(packed, at)
+                yield value
+
+    def messages(self, field: int) -> "Iterator[Message]":
+        return map(Message, self.blobs[field])
+
+
+def _varint_at(data: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 64, 7):
+        value |= (data[at] & 127) << shift
+        at += 1
+        if data[at - 1] < 128:
+            return value, at
+    raise IndexError
