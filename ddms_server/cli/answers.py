@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import click
 
@@ -19,7 +19,10 @@ from ddms_server.model.errors import NotFound
 from ddms_server.model.files import in_use, whole_file
 from ddms_server.model.targets import classes_meant
 
-DUMPS = "DUMP is a file (plain, gzip or xz), or an id from `ddms dumps`."
+DUMPS = (
+    "DUMP is an id from `ddms dumps`, or a file: HPROF, .heapsnapshot, .rawheap or pprof; "
+    "plain, gzip or xz."
+)
 
 
 def _parse_budget(text: str) -> tuple[str, int]:
@@ -32,6 +35,9 @@ def _parse_budget(text: str) -> tuple[str, int]:
 BUDGET = Parsed("class=n", _parse_budget)
 
 _mapping = click.option("--mapping", metavar="FILE", help="An R8 or ProGuard mapping, to undo.")
+_metadata = click.option(
+    "--metadata", metavar="FILE", help="Ark's metadata.json, for a raw heap that holds none."
+)
 _which = click.option(
     "--which", type=click.IntRange(1), default=1, help="Of several dumps in one file."
 )
@@ -42,17 +48,16 @@ _top = click.option("--top", type=click.IntRange(1), default=20, help="Rows to s
 @click.argument("dump")
 @_top
 @_mapping
+@_metadata
 @_which
 @options.where
 @options.as_json
-def histogram(
-    where: Where, dump: str, top: int, mapping: str | None, which: int, as_json: bool
-) -> None:
+def histogram(where: Where, dump: str, top: int, as_json: bool, **reading: Any) -> None:
     """Count a dump's objects and bytes by class."""
     with working(where, dump) as ([file], _):
         from ddms_server import heap
 
-        result = heap.histogram(file, mapping=mapping, which=which)
+        result = heap.histogram(file, **reading)
     output.print_json(result.to_json()) if as_json else reports.histogram(result, top)
 
 
@@ -69,6 +74,7 @@ def histogram(
 )
 @click.option("--tree", is_flag=True, help="Add the top of the dominator tree to --json.")
 @_mapping
+@_metadata
 @_which
 @options.where
 @options.as_json
@@ -80,9 +86,8 @@ def analyze(
     fail_on_leak: bool,
     max_bytes: int | None,
     max_instances: tuple[tuple[str, int], ...],
-    mapping: str | None,
-    which: int,
     as_json: bool,
+    **reading: Any,
 ) -> None:
     """Say what holds the memory, and what has leaked.
 
@@ -93,9 +98,7 @@ def analyze(
     with working(where, dump) as ([file], progress):
         from ddms_server import heap
 
-        result = heap.Heap(file, mapping=mapping, which=which, progress=progress).analyze(
-            tree=tree or bool(html)
-        )
+        result = heap.Heap(file, progress=progress, **reading).analyze(tree=tree or bool(html))
     if html:
         from ddms_server.api.pages import report_page
 
@@ -122,10 +125,11 @@ def analyze(
 @click.argument("dump")
 @click.argument("what", metavar="CLASS_OR_ID")
 @_mapping
+@_metadata
 @_which
 @options.where
 @options.as_json
-def why(where: Where, dump: str, what: str, mapping: str | None, which: int, as_json: bool) -> None:
+def why(where: Where, dump: str, what: str, as_json: bool, **reading: Any) -> None:
     """Show what keeps an object, or a class's objects, alive.
 
     \b
@@ -135,8 +139,9 @@ def why(where: Where, dump: str, what: str, mapping: str | None, which: int, as_
     with working(where, dump) as ([file], progress):
         from ddms_server import heap
 
-        subject = int(what, 16) if re.fullmatch(r"0x[0-9a-fA-F]+", what) else what
-        opened = heap.Heap(file, mapping=mapping, which=which, progress=progress)
+        is_id = re.fullmatch(r"0x[0-9a-fA-F]{1,16}|@(0|[1-9][0-9]{0,18})", what)  # @ as in DevTools
+        subject = int(what.lstrip("@"), 0) if is_id else what
+        opened = heap.Heap(file, progress=progress, **reading)
         found = opened.why(subject)
     if as_json:
         output.print_json([each.to_json() for each in found])
@@ -159,6 +164,7 @@ def why(where: Where, dump: str, what: str, mapping: str | None, which: int, as_
 )
 @_top
 @_mapping
+@_metadata
 @options.where
 @options.as_json
 def diff(
@@ -168,8 +174,8 @@ def diff(
     max_growth: int | None,
     max_instances: tuple[tuple[str, int], ...],
     top: int,
-    mapping: str | None,
     as_json: bool,
+    **reading: Any,
 ) -> None:
     """Show what grew from one dump to a later one.
 
@@ -179,7 +185,7 @@ def diff(
     with working(where, before, after) as (files, _):
         from ddms_server import heap
 
-        result = heap.diff(*files, mapping=mapping)
+        result = heap.diff(*files, **reading)
     output.print_json(result.to_json()) if as_json else reports.diff(result, top)
     offences = []
     if max_growth and result.bytes_delta > max_growth:
@@ -209,10 +215,11 @@ def diff(
     "--format",
     "kind",
     type=click.Choice(["hprof", "heapsnapshot"]),
-    help="[default: by FILE's name, else hprof]",
+    help="[default: by FILE's name, else the dump's own]",
 )
 @click.option("--redact", is_flag=True, help="Blank all numbers, text and bytes.")
 @_mapping
+@_metadata
 @_which
 @options.where
 @options.as_json
@@ -222,9 +229,8 @@ def export(
     to: Path,
     kind: Literal["hprof", "heapsnapshot"] | None,
     redact: bool,
-    mapping: str | None,
-    which: int,
     as_json: bool,
+    **reading: Any,
 ) -> None:
     """Write a dump for desktop tools or Chrome DevTools, or to share.
 
@@ -232,11 +238,10 @@ def export(
       ddms export 3fa9c1d2 --redact -o app.hprof.gz
       ddms export app.hprof -o app.heapsnapshot
     """
-    kind = kind or ("heapsnapshot" if ".heapsnapshot" in to.suffixes else "hprof")
     with working(where, dump) as ([file], _):
         from ddms_server import heap
 
-        heap.export(file, to, format=kind, redact=redact, mapping=mapping, which=which)
+        kind = heap.export(file, to, format=kind, redact=redact, **reading)
     if as_json:
         output.print_json({"path": str(to.absolute()), "format": kind, "redacted": redact})
     else:

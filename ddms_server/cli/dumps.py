@@ -153,6 +153,6 @@ def import_(where: Where, file: Path, name: str | None, as_json: bool) -> None:
 
 def name_for(file: Path) -> str:
     name = file.name
-    for suffix in (".gz", ".xz", ".hprof"):
+    for suffix in (".gz", ".xz", ".hprof", ".heapsnapshot", ".rawheap"):
         name = name.removesuffix(suffix) or name
     return name

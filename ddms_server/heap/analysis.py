@@ -16,11 +16,12 @@ class Heap:
         file: File,
         *,
         mapping: File | None = None,
+        metadata: File | None = None,
         which: int = 1,
         progress: Callable[[str], object] = lambda stage: None,
     ) -> None:
         progress("counting objects")
-        dump = open_dump(file, mapping, which)
+        dump = open_dump(file, mapping, metadata, which)
         histogram = dump.histogram()
         self.runtime = histogram.runtime
         progress("linking objects")

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
 
 from ddms_server.heap.jit import Array
 
@@ -40,22 +39,8 @@ class Graph(ABC):
         """A field, an index in brackets, or for `root` the kind of root."""
 
     @abstractmethod
-    def edge_labels(self) -> tuple[Array, list[str]]:
-        """For each edge, its index in the names, or the complement of an element's index."""
-
-    @abstractmethod
-    def class_objects(self) -> list[int]: ...
-
-    @abstractmethod
-    def fields(self, node: int) -> dict[str, Any]:
-        """An instance's values, weak ones too. A reference is a node, or None."""
-
-    @abstractmethod
-    def static(self, class_name: str, field: str) -> Any: ...
-
-    @abstractmethod
-    def instances_of(self, class_name: str) -> Iterator[int]:
-        """Those of its subclasses too."""
+    def native_sizes(self) -> tuple[Array, Array]:
+        """The nodes that own memory outside the heap, and how much."""
 
     @abstractmethod
     def content_hashes(self, wanted: Array) -> tuple[Array, Array]:
@@ -67,3 +52,11 @@ class Graph(ABC):
 
     def successors(self, node: int) -> Array:
         return self.targets[self.starts[node] : self.starts[node + 1]]
+
+    def finished_objects(self) -> Iterator[tuple[int, str]]:
+        """Objects whose life is over, with the sign of it. Any that is strongly held has leaked."""
+        yield from ()
+
+    def bitmaps(self) -> Iterator[tuple[int, int, int]]:
+        """Each node with its width and height."""
+        yield from ()

@@ -7,14 +7,21 @@ import numpy as np
 from ddms_server.heap.graph import Graph
 from ddms_server.heap.reading import File, graph_of, open_dump
 from ddms_server.heap.results import ClassRow, Diff, Growth
+from ddms_server.heap.snapshot.dump import SnapshotDump
+
+LASTING_IDS = ("python", "v8", "ark")  # elsewhere an id is an address that the collector changes
 
 
-def diff(before: File, after: File, *, mapping: File | None = None) -> Diff:
-    """By class, largest growth first. Two Python dumps also give the objects that are new."""
-    dumps = [open_dump(file, mapping, 1) for file in (before, after)]
+def diff(
+    before: File, after: File, *, mapping: File | None = None, metadata: File | None = None
+) -> Diff:
+    """By class, largest growth first. Where objects keep their ids, also those that are new."""
+    first, second = dumps = [open_dump(file, mapping, metadata) for file in (before, after)]
+    if isinstance(first, SnapshotDump) and isinstance(second, SnapshotDump):
+        first.name_like(second)
     old, new = (dump.histogram() for dump in dumps)
     fresh = None
-    if old.runtime == new.runtime == "python":  # elsewhere the collector moves objects
+    if old.runtime == new.runtime and new.runtime in LASTING_IDS:
         fresh = _new_objects(*map(graph_of, dumps))
     was, now = ({row.name: row for row in each.classes} for each in (old, new))
     rows, absent = [], ClassRow("", 0, 0)
@@ -33,12 +40,13 @@ def diff(before: File, after: File, *, mapping: File | None = None) -> Diff:
 
 
 def _new_objects(old: Graph, new: Graph) -> Counter[str]:
-    """A lower bound: a new object may have the address and the class of one that died."""
+    """In Python a lower bound: a new object may have the address and the class of one that died."""
     numbers = {name: number for number, name in enumerate({*old.kind_names, *new.kind_names})}
     old_names, new_names = (
         np.array([numbers[n] for n in g.kind_names])[g.kinds[:-1]] for g in (old, new)
     )
     old_ids, new_ids = (graph.ids_of(np.arange(graph.root)) for graph in (old, new))
-    twins = old_ids.searchsorted(new_ids).clip(max=old.root - 1)
+    order = old_ids.argsort(kind="stable")
+    twins = order[old_ids[order].searchsorted(new_ids).clip(max=old.root - 1)]
     is_new = (old_ids[twins] != new_ids) | (old_names[twins] != new_names)
     return Counter(dict(zip(numbers, np.bincount(new_names[is_new]).tolist(), strict=False)))

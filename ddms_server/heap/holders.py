@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ddms_server.heap import android
 from ddms_server.heap.branches import branches
 from ddms_server.heap.dominators import DominatorTree
 from ddms_server.heap.graph import Graph
@@ -43,9 +42,8 @@ class Holders:
         progress("finding paths")
         self._paths = Paths(graph)
         self._retained = self._tree.retained(graph.sizes)
-        native = android.native_sizes(graph)
-        self._native_places = self._tree.places[list(native)]
-        self._native_sizes = np.array(list(native.values()), np.int64)
+        owners, self._native_sizes = graph.native_sizes()
+        self._native_places = self._tree.places[owners]
 
     def analyze(self, *, tree: bool = False) -> Analysis:
         top = branches(self._graph, self._tree, self._retained, self._paths) if tree else None
@@ -62,9 +60,7 @@ class Holders:
             for row in self._histogram.classes
         ]
         top_level = np.flatnonzero(tree.parents == 0)[1:]
-        finished = {
-            node: why for node, why in android.finished_objects(graph) if tree.places[node] > 0
-        }
+        finished = {node: why for node, why in graph.finished_objects() if tree.places[node] > 0}
         leaks = [
             replace(self._held(tree.places[node]), reason=why) for node, why in finished.items()
         ]
@@ -126,13 +122,20 @@ class Holders:
             place = pending.pop()
             parts = large[slice(*their_parents.searchsorted([place, place + 1]))]
             if own[parts].sum() < own[place] / 2 or self._begins_a_chain(place, parts):
-                yield self._held(place)
+                yield self._held(self._whole_of(place))
             else:
                 pending += parts.tolist()
         small = top_level[own[top_level] < least]
         kinds = graph.kinds[tree.nodes[small]]
         for kind in np.flatnonzero(np.bincount(kinds, own[small]) >= 2 * least):
             yield replace(self._held_together(small[kinds == kind]), class_=graph.kind_names[kind])
+
+    def _whole_of(self, place: int) -> int:
+        """A part with no size of its own, such as the table of a V8 Map, stands for its owner."""
+        parent = self._tree.parents[place]
+        is_part = not self._graph.sizes[self._tree.nodes[place]]
+        is_most = self._retained[place] > self._retained[parent] / 2
+        return int(parent) if parent and is_part and is_most else place
 
     def _begins_a_chain(self, place: int, parts: Array) -> bool:
         """Whether it is a link of a list, where going further down would say nothing new."""
@@ -141,7 +144,7 @@ class Holders:
         if len(parts) != 1 or self._retained[parts[0]] < 0.9 * self._retained[place]:
             return False
         kind = kinds[tree.nodes[parts[0]]]
-        is_array = self._graph.kind_names[kind].endswith("[]")
+        is_array = self._graph.kind_names[kind].endswith(("[]", "(array)"))
         return bool((kinds[tree.nodes[above]] == kind).sum() >= 1 + is_array)
 
     def _largest(self, places: Array, most: int) -> list[int]:
@@ -177,7 +180,7 @@ class Holders:
             sizes += np.bincount(graph.kinds[nodes], graph.sizes[nodes], len(sizes)).astype(
                 np.int64
             )
-        largest = [kind for kind in (-sizes).argsort()[:MOST_HELD_CLASSES] if counts[kind]]
+        largest = [kind for kind in (-sizes).argsort()[:MOST_HELD_CLASSES] if sizes[kind]]
         return [ClassRow(graph.kind_names[k], int(counts[k]), int(sizes[k])) for k in largest]
 
     def _native_in(self, place: int) -> int:
@@ -185,10 +188,8 @@ class Holders:
         return int(self._native_sizes[inside].sum())
 
     def _bitmaps(self) -> Iterator[Bitmap]:
-        for node in self._graph.instances_of("android.graphics.Bitmap"):
+        for node, width, height in self._graph.bitmaps():
             if (place := self._tree.places[node]) > 0:
-                fields = self._graph.fields(node)
-                width, height = fields.get("mWidth", 0), fields.get("mHeight", 0)
                 yield Bitmap(
                     **vars(self._sized(place)),
                     width=width,

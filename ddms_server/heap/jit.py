@@ -45,7 +45,7 @@ def on_compile(notify: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-def _big_endian_load(bits: int) -> Any:
+def _load(bits: int, *, little: bool) -> Any:
     def load(_: Any, data: Any, at: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             array = context.make_array(signature.args[0])(context, builder, arguments[0])
@@ -59,7 +59,8 @@ def _big_endian_load(bits: int) -> Any:
                 builder.gep(array.data, [arguments[1]]), ir.IntType(bits).as_pointer()
             )
             value = builder.load(pointer, align=1)
-            return builder.zext(builder.bswap(value) if np.little_endian else value, ir.IntType(64))
+            value = value if little == np.little_endian else builder.bswap(value)
+            return builder.zext(value, ir.IntType(64))
 
         return types.int64(data, types.int64), emit
 
@@ -67,4 +68,5 @@ def _big_endian_load(bits: int) -> Any:
 
 
 # Ids are read as signed, since numba turns a sum of signed and unsigned into a float.
-u2, u4, u8 = map(_big_endian_load, (16, 32, 64))
+u2, u4, u8 = (_load(bits, little=False) for bits in (16, 32, 64))
+little_u4, little_u8 = (_load(bits, little=True) for bits in (32, 64))

@@ -43,19 +43,10 @@ class ProfileDump:
             counts[sample.frames[0].function] += sample.live_allocations
             sizes[sample.frames[0].function] += sample.live_bytes
             heaps[sample.heap] += sample.live_bytes
-        return Histogram(
-            runtime="native",
-            partial=self._is_partial,
-            dumps_in_file=1,
-            counts={
-                "classes": 0,
-                "instances": counts.total(),
-                "object_arrays": 0,
-                "primitive_arrays": 0,
-            },
-            total_bytes=sizes.total(),
-            heaps=dict(heaps) if len(heaps) > 1 else {},
-            classes=[ClassRow(name, counts[name], size) for name, size in sizes.most_common()],
+        rows = [ClassRow(name, counts[name], size) for name, size in sizes.most_common()]
+        histogram = Histogram.of_rows("native", rows, counts.total())
+        return replace(
+            histogram, partial=self._is_partial, heaps=dict(heaps) if len(heaps) > 1 else {}
         )
 
     def analyze(self, *, tree: bool = False) -> Analysis:

@@ -6,30 +6,67 @@ from pathlib import Path
 from ddms_server.heap.graph import Graph
 from ddms_server.heap.hprof.dump import HprofDump
 from ddms_server.heap.hprof.reader import HprofGraph
+from ddms_server.heap.jit import Array
 from ddms_server.heap.mapping import Mapping
 from ddms_server.heap.profile import ProfileDump
 from ddms_server.heap.results import Histogram
+from ddms_server.heap.snapshot.dump import SnapshotDump
+from ddms_server.heap.snapshot.graph import SnapshotGraph
+from ddms_server.heap.snapshot.model import LARGEST_FILE
+from ddms_server.heap.snapshot.reader import JsonSnapshot
 from ddms_server.heap.source import map_dump
-from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.errors import BadDump, InvalidRequest
+from ddms_server.model.text import format_size
 from protocol import formats
 
 File = str | os.PathLike[str]
+OpenDump = HprofDump | SnapshotDump | ProfileDump
 
 
-def open_dump(file: File, mapping: File | None, which: int) -> HprofDump | ProfileDump:
+def open_dump(file: File, mapping: File | None, metadata: File | None, which: int = 1) -> OpenDump:
     path = Path(file)
     data = map_dump(path)
-    if formats.identify(data[: formats.HEAD_SIZE].tobytes()) == "pprof":
-        return ProfileDump(path, data)
-    return HprofDump(data, Mapping(mapping), which)
+    head = data[: formats.HEAD_SIZE].tobytes()
+    if (kind := formats.identify(head)) == "hprof":
+        return HprofDump(data, Mapping(mapping), which)
+    if kind == "unknown":
+        raise BadDump(
+            f"{path} is not an HPROF dump, a heap snapshot, a raw heap or a pprof profile: "
+            f"it begins with {head[:20]!r}"
+        )
+    if mapping:
+        raise InvalidRequest(f"a mapping applies only to HPROF, and {path} is a {kind} file")
+    if which != 1:
+        raise InvalidRequest(f"there is no dump {which}: the file holds 1")
+    return ProfileDump(path, data) if kind == "pprof" else _open_snapshot(kind, data, metadata)
 
 
-def graph_of(dump: HprofDump | ProfileDump) -> Graph:
+def _open_snapshot(kind: str, data: Array, metadata: File | None) -> SnapshotDump:
+    if len(data) > LARGEST_FILE:
+        raise BadDump(
+            f"this {kind} file is too large: {format_size(len(data))}, over the limit of "
+            f"{format_size(LARGEST_FILE)}; take the dump earlier"
+        )
+    if kind == "heapsnapshot":
+        return SnapshotDump(JsonSnapshot(data))
+    from ddms_server.heap.ark.metadata import Metadata
+    from ddms_server.heap.ark.reader import RawHeap
+
+    return SnapshotDump(RawHeap(data, Metadata.load(Path(metadata)) if metadata else None))
+
+
+def graph_of(dump: OpenDump) -> Graph:
     if isinstance(dump, ProfileDump):
         raise InvalidRequest("a native profile has no objects; it is a pprof file as it is")
-    return HprofGraph(dump)
+    return HprofGraph(dump) if isinstance(dump, HprofDump) else SnapshotGraph(dump)
 
 
-def histogram(file: File, *, mapping: File | None = None, which: int = 1) -> Histogram:
-    """Objects and bytes by class, reachable or not. `which` picks one of a file's dumps."""
-    return open_dump(file, mapping, which).histogram()
+def histogram(
+    file: File, *, mapping: File | None = None, metadata: File | None = None, which: int = 1
+) -> Histogram:
+    """Objects and bytes by class, reachable or not.
+
+    `mapping` undoes R8's names, `metadata` is for a raw heap that has none, and `which` picks one
+    of a file's dumps.
+    """
+    return open_dump(file, mapping, metadata, which).histogram()

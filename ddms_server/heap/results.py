@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from ddms_server.model.values import RuntimeKind
+DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "ark"]
 
 
 @dataclass
@@ -27,13 +27,22 @@ class RetainedRow(ClassRow):
 
 @dataclass
 class Histogram(Result):
-    runtime: RuntimeKind
+    runtime: DumpedRuntime
     partial: bool
     dumps_in_file: int
     counts: dict[str, int]
     total_bytes: int
     heaps: dict[str, int]
     classes: Sequence[ClassRow]
+
+    @staticmethod
+    def of_rows(
+        runtime: DumpedRuntime, rows: list[ClassRow], instances: int, arrays: int = 0
+    ) -> "Histogram":
+        """For a format that has no class records, and no arrays of numbers."""
+        counts = {"classes": 0, "instances": instances, "object_arrays": arrays}
+        total = sum(row.shallow_bytes for row in rows)
+        return Histogram(runtime, False, 1, counts | {"primitive_arrays": 0}, total, {}, rows)
 
 
 @dataclass

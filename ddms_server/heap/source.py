@@ -35,6 +35,13 @@ def map_dump(path: Path) -> Array:
         raise BadDump(f"cannot read {path}: {cause_of(error)}") from None
 
 
+def release(data: Array) -> None:
+    """Take a mapped dump's pages out of our resident memory. They come back when read."""
+    mapped = getattr(data.base, "obj", None)
+    if isinstance(mapped, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        mapped.madvise(mmap.MADV_DONTNEED)
+
+
 def _unpack(packed: Any, file: IO[bytes]) -> None:
     with suppress(EOFError):
         while piece := packed.read1(1 << 20):

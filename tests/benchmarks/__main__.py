@@ -6,11 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import analysis, daemon, native, python, runtimes, unattended
+from tests.benchmarks import analysis, daemon, native, python, runtimes, snapshots, unattended
 
 BENCHMARKS = {
     each.__name__: each
-    for module in (daemon, python, runtimes, analysis, unattended, native)
+    for module in (daemon, python, runtimes, analysis, snapshots, unattended, native)
     for each in module.BENCHMARKS
 }
 

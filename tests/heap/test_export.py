@@ -1,23 +1,15 @@
 import gzip
 import json
-import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from ddms_server import heap
-from tests.support import needs
+from tests.support import devtools, needs
 from tests.support.jvm import visualvm
 
 HPROF_CONV = Path("/usr/lib/android-sdk/platform-tools/hprof-conv")
-DEVTOOLS = """
-import fs from 'node:fs';
-import {parse} from 'heap-snapshot-toolkit';
-const snapshot = await parse(fs.createReadStream(process.argv[1], 'utf8'));
-const all = Object.values(snapshot.getAggregatesByClassKey(false));
-console.log(JSON.stringify(all.map(each => [each.name, each.count, each.self, each.maxRet])));
-"""
 
 
 @pytest.mark.parametrize("name", needs.HPROF_FILES[:2])
@@ -49,13 +41,9 @@ def test_visualvm_opens_an_exported_partial_dump(tmp_path):
 
 @pytest.mark.parametrize("name", ["jdk17-aarch64.hprof.xz", "android19-dialer.hprof.xz"])
 def test_devtools_finds_the_same_counts_and_sizes(ddms, tmp_path, name):
-    folder = os.environ.get("DDMS_DEVTOOLS") or needs.missing("DDMS_DEVTOOLS is not set")
     source, out = needs.corpus(f"hprof/{name}"), tmp_path / "a.heapsnapshot"
     ddms("export", source, "-o", out)
-    command = [needs.program("node"), "--input-type=module", "-e", DEVTOOLS, out]
-    theirs = {
-        name: rest for name, *rest in json.loads(subprocess.check_output(command, cwd=folder))
-    }
+    theirs = devtools.summary(out)
     ours = heap.Heap(source).analyze().classes
     assert all(theirs[row.name][:2] == [row.instances, row.shallow_bytes] for row in ours)
     name = "java.util.HashMap"

@@ -8,14 +8,14 @@ from ddms_server.heap.hprof import scan
 from ddms_server.heap.hprof.classes import Class, Classes
 from ddms_server.heap.hprof.records import Records
 from ddms_server.heap.jit import Array
-from ddms_server.model.values import RuntimeKind
+from ddms_server.heap.results import DumpedRuntime
 
 ALIGNMENT = 8
 
 
 @dataclass(frozen=True)
 class Layout:
-    runtime: RuntimeKind
+    runtime: DumpedRuntime
     header: int
     array_header: int
     reference: int

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ddms_server.heap.graph import Graph
-from ddms_server.heap.hprof import scan
+from ddms_server.heap.hprof import android, scan
 from ddms_server.heap.hprof.classes import Class
 from ddms_server.heap.hprof.dump import HprofDump
 from ddms_server.heap.hprof.links import Links
@@ -78,7 +78,18 @@ class HprofGraph(Graph):
         values = self._values(node)
         return next((n for n, code, value in values if (code, value) == (2, wanted)), "<class>")
 
+    def native_sizes(self) -> tuple[Array, Array]:
+        sizes = android.native_sizes(self)
+        return np.array(list(sizes), np.int64), np.array(list(sizes.values()), np.int64)
+
+    def finished_objects(self) -> Iterator[tuple[int, str]]:
+        return android.finished_objects(self)
+
+    def bitmaps(self) -> Iterator[tuple[int, int, int]]:
+        return android.bitmaps(self)
+
     def edge_labels(self) -> tuple[Array, list[str]]:
+        """For each edge, its index in the names, or the complement of an element's index."""
         links = Links(self._dump, self._offsets, self.kinds, self.ids_of(np.arange(self.root)))
         return links.edges(labelled=True)[2], links.names
 
@@ -86,6 +97,7 @@ class HprofGraph(Graph):
         return [int(node) for node in np.flatnonzero(self.kinds == scan.CLASS_KIND)]
 
     def fields(self, node: int) -> dict[str, Any]:
+        """An instance's values, weak ones too. A reference is a node, or None."""
         return {
             name: self._plain(code, value) for name, code, value in reversed(self._values(node))
         }
@@ -95,6 +107,7 @@ class HprofGraph(Graph):
         return self._plain(*found.statics[field]) if found and field in found.statics else None
 
     def instances_of(self, class_name: str) -> Iterator[int]:
+        """Those of its subclasses too."""
         is_meant = np.array(
             [any(c.name == class_name for c in each.lineage()) for each in self._classes]
         )

@@ -1,17 +1,19 @@
 """What Android's classes say: who should be dead, and who holds native memory."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ddms_server.heap.graph import Graph
+if TYPE_CHECKING:
+    from ddms_server.heap.hprof.reader import HprofGraph
 
 _WATCHERS = ("leakcanary.KeyedWeakReference", "com.squareup.leakcanary.KeyedWeakReference")
 _OLD_FRAGMENTS = ("android.app.Fragment", "android.support.v4.app.Fragment")
 
 
-def finished_objects(graph: Graph) -> Iterator[tuple[int, str]]:
-    """Objects whose life is over, with the sign of it. Any that is strongly held has leaked."""
+def finished_objects(graph: HprofGraph) -> Iterator[tuple[int, str]]:
     for node in graph.instances_of("android.app.Activity"):
         if graph.fields(node).get("mDestroyed"):
             yield node, "a destroyed Activity"
@@ -29,7 +31,7 @@ def finished_objects(graph: Graph) -> Iterator[tuple[int, str]]:
                 yield fields["referent"], "watched by LeakCanary"
 
 
-def native_sizes(graph: Graph) -> Counter[int]:
+def native_sizes(graph: HprofGraph) -> Counter[int]:
     """The bytes that each object has registered with a `NativeAllocationRegistry`."""
     sizes = Counter[int]()
     for cleaner in graph.instances_of("sun.misc.Cleaner"):
@@ -42,14 +44,20 @@ def native_sizes(graph: Graph) -> Counter[int]:
     return sizes
 
 
-def follow(graph: Graph, node: Any, *names: str) -> Any:
+def bitmaps(graph: HprofGraph) -> Iterator[tuple[int, int, int]]:
+    for node in graph.instances_of("android.graphics.Bitmap"):
+        fields = graph.fields(node)
+        yield node, fields.get("mWidth", 0), fields.get("mHeight", 0)
+
+
+def follow(graph: HprofGraph, node: Any, *names: str) -> Any:
     for name in names:
         is_node = type(node) is int and 0 <= node < graph.root
         node = graph.fields(node).get(name) if is_node else None
     return node
 
 
-def _is_destroyed_fragment(graph: Graph, node: int) -> bool:
+def _is_destroyed_fragment(graph: HprofGraph, node: int) -> bool:
     fields = graph.fields(node)
     for name in ("state", "mState"):
         state = follow(graph, node, "mLifecycleRegistry", name)
@@ -59,7 +67,7 @@ def _is_destroyed_fragment(graph: Graph, node: int) -> bool:
     return fields.get("mFragmentManager", 0) is None and bool(fields.get("mCalled"))
 
 
-def _running_services(graph: Graph) -> set[int] | None:
+def _running_services(graph: HprofGraph) -> set[int] | None:
     thread = graph.static("android.app.ActivityThread", "sCurrentActivityThread")
     services = follow(graph, thread, "mServices")
     if services is None:

@@ -1,0 +1,86 @@
+"""Nodes and edges as DevTools knows them, in columns."""
+
+from abc import ABC, abstractmethod
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ddms_server.heap.jit import Array, kernel
+
+LARGEST_FILE = 8 << 30
+
+EDGE_TYPES = ("context", "element", "property", "internal", "hidden", "shortcut", "weak")
+CONTEXT, ELEMENT, PROPERTY, INTERNAL, HIDDEN, SHORTCUT, WEAK = range(len(EDGE_TYPES))
+
+
+class Edges(NamedTuple):
+    """A name is an index into the strings, except on `ELEMENT` and `HIDDEN` edges."""
+
+    types: Array
+    names: Array
+    targets: Array
+
+    @classmethod
+    def empty(cls, count: int) -> "Edges":
+        return cls(np.empty(count, np.uint8), np.empty(count, np.uint32), np.empty(count, np.int32))
+
+
+class Snapshot(ABC):
+    """The arrays are by node. `types` index `type_names`, and `names` the strings."""
+
+    runtime: Literal["v8", "ark"]
+    root = 0
+    type_names: list[str]
+    edge_type_names: list[str]  # beginning with EDGE_TYPES
+    types: Array
+    names: Array
+    ids: Array
+    sizes: Array
+    native_sizes: Array
+    detachedness: Array
+
+    @property
+    @abstractmethod
+    def starts(self) -> Array:
+        """Node n has the edges from `starts[n]` up to `starts[n + 1]`."""
+
+    @abstractmethod
+    def edges(self, first: int, end: int) -> Edges:
+        """Those of a range of nodes."""
+
+    @property
+    @abstractmethod
+    def string_count(self) -> int: ...
+
+    @abstractmethod
+    def string(self, index: int) -> str: ...
+
+    def all_edges(self) -> Edges:
+        return self.edges(0, len(self.ids))
+
+    def is_of_type(self, *names: str) -> Array:
+        return np.isin(self.type_names, names)[self.types]
+
+    def root_kind(self, owner: int, target: int) -> str:
+        """Why `target` is a root. `owner` is the root of the snapshot, or a group below it."""
+        name = self.string(self.names[owner]).strip("()")
+        return name if owner != self.root else {"v8": "global", "ark": "GC root"}[self.runtime]
+
+    def weak_map_edges(self) -> Array:
+        """The edges from a WeakMap's table to its values, which live only as their keys do."""
+        return np.empty(0, np.int64)
+
+
+@kernel
+def spread(starts: Array, targets: Array, is_open: Array, marks: Array, mark: int) -> None:
+    """Give `mark` to each node marked 0 that the open edges lead to from a node that has it."""
+    stack, height = np.empty(len(marks), np.int32), 0
+    for node in range(len(marks)):
+        if marks[node] == mark:
+            stack[height], height = node, height + 1
+    while height:
+        node, height = stack[height - 1], height - 1
+        for edge in range(starts[node], starts[node + 1]):
+            if is_open[edge] and not marks[targets[edge]]:
+                marks[targets[edge]] = mark
+                stack[height], height = targets[edge], height + 1

@@ -1,0 +1,101 @@
+"""Compiled loops over JSON text, which make no Python object for a number or a string."""
+
+import numpy as np
+
+from ddms_server.heap.jit import Array, inlined, kernel
+
+QUOTE, BACKSLASH, COMMA, SPACE, ZERO, NINE = b'"\\, 09'
+OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP = b"[]{}"
+LARGEST_NUMBER = 1 << 53
+
+
+@inlined
+def _string_end(text: Array, at: int) -> int:
+    """The place of the quote that closes the string at `at`, or one past the text."""
+    at += 1
+    while at < len(text) and text[at] != QUOTE:
+        at += 2 if text[at] == BACKSLASH else 1
+    return at
+
+
+@kernel
+def value_end(text: Array, at: int) -> int:
+    """The place of the comma or bracket after a value, or -1 if the text ends first."""
+    depth = 0
+    while at < len(text):
+        byte = text[at]
+        if byte <= NINE:  # the usual case
+            if byte == QUOTE:
+                at = _string_end(text, at)
+            elif byte == COMMA and not depth:
+                return at
+        elif byte in (OPEN_LIST, OPEN_MAP):
+            depth += 1
+        elif byte in (CLOSE_LIST, CLOSE_MAP):
+            if not depth:
+                return at
+            depth -= 1
+        at += 1
+    return -1
+
+
+@kernel
+def read_numbers(text: Array, at: int, numbers: Array) -> tuple[int, int]:
+    """Fill `numbers` from inside a list. Gives how many there were, and where it stopped."""
+    for count in range(len(numbers)):
+        while text[at] <= SPACE or text[at] == COMMA:
+            at += 1
+        number, first = 0, at
+        while ZERO <= text[at] <= NINE and number < LARGEST_NUMBER:
+            number, at = number * 10 + (text[at] - ZERO), at + 1
+        if at == first or number >= LARGEST_NUMBER:
+            return count, first
+        numbers[count] = number
+    return len(numbers), at
+
+
+@kernel
+def string_spans(text: Array, at: int) -> tuple[Array, int]:
+    """The inside of each string of a list, and where the strings stopped."""
+    spans, stop = np.empty((0, 2), np.int64), at
+    for filling in (False, True):
+        count, stop = 0, at
+        while True:
+            while text[stop] <= SPACE or text[stop] == COMMA:
+                stop += 1
+            if text[stop] != QUOTE:
+                break
+            end = _string_end(text, stop)
+            if filling:
+                spans[count, 0], spans[count, 1] = stop + 1, end
+            count, stop = count + 1, end + 1
+        if not filling:
+            spans = np.empty((count, 2), np.int64)
+    return spans, stop
+
+
+@kernel
+def hash_spans(text: Array, spans: Array) -> Array:
+    hashes = np.empty(len(spans), np.int64)
+    for index in range(len(spans)):
+        value = 0x4BF29CE484222325
+        for at in range(spans[index, 0], spans[index, 1]):
+            value = (value ^ text[at]) * 0x100000001B3
+        hashes[index] = value
+    return hashes
+
+
+@kernel
+def decimals(numbers: Array) -> Array:
+    """Each with a comma before it. The text is made from its end, as digits come."""
+    text = np.empty(21 * len(numbers), np.uint8)
+    at = len(text)
+    for number in numbers[::-1]:
+        while True:
+            at -= 1
+            text[at], number = ZERO + number % 10, number // 10
+            if not number:
+                break
+        at -= 1
+        text[at] = COMMA
+    return text[at:]
