@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-OBJECT, CHAR, DOUBLE, BYTE, INT, LONG = 2, 5, 7, 8, 10, 11
+OBJECT, CHAR, DOUBLE, BYTE, LONG = 2, 5, 7, 8, 11
 HEAP_SEGMENT, HEAP_END = 0x1C, 0x2C
 NO_TRACE = 1
 

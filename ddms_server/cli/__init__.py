@@ -6,6 +6,7 @@ import click
 
 from ddms_server.cli import (
     answers,
+    completion,
     daemon,
     demo,
     dumps,
@@ -33,6 +34,7 @@ SECTIONS: dict[str, list[click.Command]] = {
     ],
     "Stored dumps": [dumps.dumps, dumps.get, dumps.rm, dumps.verify, dumps.import_, send.send],
     "Answers": [answers.analyze, answers.why, answers.diff, answers.histogram, answers.export],
+    "Your shell": [completion.completion],
 }
 
 
@@ -53,7 +55,7 @@ class _Ddms(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{c.name:9}", c.get_short_help_str(70)) for c in commands])
+                formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(70)) for c in commands])
 
 
 @click.group(

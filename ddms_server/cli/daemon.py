@@ -13,6 +13,9 @@ def status(where: Where, as_json: bool) -> None:
     """Say whether the daemon runs, and where.
 
     Exits 1 if it does not.
+
+    \b
+      ddms status || ddms serve --detach
     """
     show_status(where, as_json)
 
@@ -21,7 +24,11 @@ def status(where: Where, as_json: bool) -> None:
 @options.where
 @options.as_json
 def stop(where: Where, as_json: bool) -> None:
-    """Stop the daemon, once dumps in flight have finished."""
+    """Stop the daemon, once dumps in flight have finished.
+
+    \b
+      ddms stop --data-dir build/ddms
+    """
     client = where.running_daemon()
     running = client.status() if client else None
     if client and running:

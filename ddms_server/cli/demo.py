@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from ddms_server.cli import options, output, reports
-from ddms_server.cli.answers import working
+from ddms_server.cli.analyser import working
 from ddms_server.cli.options import Where
 from ddms_server.cli.run import agent_environment
 from ddms_server.cli.watching import show_dashboard
@@ -35,6 +35,10 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
 
     It runs a daemon of its own for a few seconds. Only the dump stays, in the store;
     with --ui, nothing stays.
+
+    \b
+      ddms demo
+      ddms demo --ui
     """
     from ddms_server.cli.private import private_daemon
 
@@ -75,8 +79,8 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
         return
     from ddms_server import heap
 
-    with working(Where(data_dir, None), str(dump.path)) as ([file], stage):
-        result = heap.Heap(file, progress=stage).analyze()
+    with working(Where(data_dir, None), str(dump.path)) as ([source], stage):
+        result = heap.Heap(source.file, progress=stage).analyze()
     reports.held(result.suspects[0], result.reachable_bytes)
     tell(f"That list is the leak. See more with `ddms analyze {dump.id}`; `ddms rm` deletes it.")
     tell("For your own program: `ddms serve --detach`, `ddms run app.py`, `ddms dump app.py`.")

@@ -6,27 +6,42 @@ from pathlib import Path
 
 import click
 
-from ddms_server.cli import options, output
-from ddms_server.cli.options import Where
+from ddms_server.cli import completion, options, output
+from ddms_server.cli.options import CHECK_FAILED, Where
+from ddms_server.model import discovery
 from ddms_server.model.errors import Busy, DdmsError, DumpFailed
 from ddms_server.model.values import Dump
-
-CHECK_FAILED = 3
 
 
 @click.command()
 @options.where
 @options.as_json
 def dumps(where: Where, as_json: bool) -> None:
-    """List the stored dumps, oldest first."""
-    with where.any_daemon() as client:
-        stored = client.dumps()
+    """List the stored dumps, oldest first.
+
+    \b
+      ddms dumps --json
+    """
+    stored, folder = [], discovery.data_folder(where.data_dir)
+    if where.url or not _is_unmade(folder):
+        with where.any_daemon() as client:
+            stored = client.dumps()
     if as_json:
         output.print_json(stored)
     elif stored:
         output.table(("ID", "TIME", "STATE", ">SIZE", "PROCESS", "NOTE"), map(_row, stored))
     else:
-        output.say("no dumps; take one with `ddms dump`, or add one with `ddms import`")
+        place = where.url or folder
+        output.say(f"no dumps in {place}; take one with `ddms dump`, or add one with `ddms import`")
+
+
+def _is_unmade(folder: Path) -> bool:
+    """Listing must not make a store in a mistyped place."""
+    try:
+        folder.stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
 
 
 def _row(dump: Dump) -> tuple[object, ...]:
@@ -41,7 +56,7 @@ def _row(dump: Dump) -> tuple[object, ...]:
 
 
 @click.command()
-@click.argument("dump_id", metavar="ID")
+@click.argument("dump_id", metavar="ID", shell_complete=completion.dump_ids)
 @click.option(
     "-o",
     "--output",
@@ -71,13 +86,18 @@ def get(where: Where, dump_id: str, copy: Path, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("dump_ids", metavar="ID...", nargs=-1, required=True)
+@click.argument(
+    "dump_ids", metavar="ID...", nargs=-1, required=True, shell_complete=completion.dump_ids
+)
 @options.where
 @options.as_json
 def rm(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
     """Delete dumps from the store.
 
     If one ID is wrong, nothing is deleted.
+
+    \b
+      ddms rm 3fa9c1d2 77b0e4aa
     """
     with where.any_daemon(create=False) as client:
         doomed = [client.get_dump(dump_id) for dump_id in dict.fromkeys(dump_ids)]
@@ -92,13 +112,16 @@ def rm(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("dump_ids", metavar="[ID]...", nargs=-1)
+@click.argument("dump_ids", metavar="[ID]...", nargs=-1, shell_complete=completion.dump_ids)
 @options.where
 @options.as_json
 def verify(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
     """Check stored files against their checksums.
 
     With no ID, all of them. Exits 3 if one does not match.
+
+    \b
+      ddms verify 3fa9c1d2
     """
     results = []
     with where.any_daemon(create=False) as client:
@@ -123,6 +146,10 @@ def import_(where: Where, file: Path, name: str | None, as_json: bool) -> None:
     """Add a dump file of any size to the store.
 
     FILE may be plain, gzip or xz, or a pipe. It is stored uncompressed, and left as it is.
+
+    \b
+      ddms import java_pid42.hprof.gz --name billing
+      ssh lab cat crash.rawheap | ddms import /dev/stdin --name crash
     """
     from ddms_server.agent.files import DumpFile
     from ddms_server.agent.session import AgentError

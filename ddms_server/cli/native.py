@@ -154,7 +154,7 @@ def _show(summary: dict[str, Any]) -> None:
 
 
 @click.command()
-@click.argument("target")
+@options.target
 @options.where
 @options.as_json
 def reset(where: Where, target: str, as_json: bool) -> None:

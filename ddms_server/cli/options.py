@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ddms_server.cli import completion
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
 from ddms_server.model.targets import ADB, JDWP
@@ -41,9 +42,11 @@ def _positive(parse: Callable[[str], float]) -> Callable[[str], float]:
 
 
 STDOUT = Path("/dev/stdout")
+CHECK_FAILED = 3
 
 ADDRESS = Parsed("host:port", Address.parse)
 SIZE = Parsed("size", _positive(parse_size))
+BUDGET = Parsed("size", parse_size)
 SECONDS = Parsed("seconds", _positive(parse_duration))
 PACE = Parsed("seconds", parse_pace)
 
@@ -57,6 +60,11 @@ as_json = click.option(
     "--json", "as_json", is_flag=True, is_eager=True, help="Print the result as JSON."
 )
 _url = click.option("--url", metavar="URL", help="A remote daemon, with DDMS_TOKEN. [or: DDMS_URL]")
+
+target = click.argument("target", shell_complete=completion.targets)
+dump_or_file = functools.partial(
+    click.argument, metavar="DUMP", shell_complete=completion.dumps_or_files
+)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,11 @@ TARGETS = "TARGET is an id, a name or a pid from `ddms ps`; adb:[SERIAL/]NAME; o
 @options.where
 @options.as_json
 def ps(where: Where, as_json: bool) -> None:
-    """List the connected processes."""
+    """List the connected processes.
+
+    \b
+      ddms ps --json
+    """
     client = where.daemon()
     processes = client.processes()
     if as_json:
@@ -32,7 +36,7 @@ def ps(where: Where, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("target")
+@options.target
 @click.option("--keep-trying", is_flag=True, help="Succeed even if nothing listens there yet.")
 @click.option("--assume-ddm", is_flag=True, help="It speaks DDM; do not ask. Can crash OpenJDK.")
 @options.where
@@ -56,17 +60,21 @@ def attach(where: Where, target: str, keep_trying: bool, assume_ddm: bool, as_js
 
 
 @click.command(epilog=TARGETS)
-@click.argument("target")
+@options.target
 @options.where
 @options.as_json
 def detach(where: Where, target: str, as_json: bool) -> None:
-    """Let go of a process, which runs on."""
+    """Let go of a process, which runs on.
+
+    \b
+      ddms detach jdwp:127.0.0.1:5005
+    """
     where.daemon().detach(target)
     output.done(target, "detached", as_json)
 
 
 @click.command(epilog=TARGETS)
-@click.argument("target")
+@options.target
 @click.option("--watch", is_flag=True, help="Go on, a line for each sample, until it ends.")
 @click.option("--every", type=options.PACE, help="The pace of --watch. [default: the daemon's]")
 @options.where
@@ -102,18 +110,23 @@ def heap(where: Where, target: str, watch: bool, every: float | None, as_json: b
 
 
 @click.command(epilog=TARGETS)
-@click.argument("target")
+@options.target
 @options.where
 @options.as_json
 def gc(where: Where, target: str, as_json: bool) -> None:
-    """Make a process collect its garbage."""
+    """Make a process collect its garbage.
+
+    \b
+      ddms gc app.py
+      ddms gc adb:com.example.app
+    """
     with where.daemon_for(target) as client:
         client.gc(target)
     output.done(target, "collected", as_json)
 
 
 @click.command(epilog=TARGETS)
-@click.argument("target")
+@options.target
 @click.option(
     "-o",
     "--output",

@@ -64,10 +64,12 @@ def analysis(result: Analysis) -> None:
         held(finding, result.reachable_bytes, steps)
     if len(findings) > MOST_FINDINGS:
         line(f"{len(findings) - MOST_FINDINGS} more are in --json.")
-    _summary(result, f"; {size(result.reachable_bytes)} is reachable")
+    garbage = result.total_bytes - result.reachable_bytes  # statics can make it negative
+    _summary(result, f"; {size(garbage)} of it is garbage" if garbage > 0 else "")
     if result.native_bytes or result.bitmaps:
         bitmaps = ", ".join(f"{b.width}x{b.height}" for b in result.bitmaps[:MOST_FINDINGS])
-        line(f"Native memory: {size(result.native_bytes)}. Largest bitmaps: {bitmaps or 'none'}")
+        largest = f". Largest bitmaps: {bitmaps}" if bitmaps else ""
+        line(f"Native memory: {size(result.native_bytes)}{largest}")
     for each in result.duplicates[:1]:
         what = f"one {each.class_}" if each.text is None else repr(each.text[:40])
         line(f"Worst duplicate: {each.copies:,} copies of {what} waste {size(each.wasted_bytes)}")
@@ -110,7 +112,9 @@ def diff(result: Diff, top: int) -> None:
         (signed_size(r.bytes_delta), f"{r.instances_delta:+,}", r.new_instances, r.name)
         for r in result.classes[:top]
     ]
-    if rows:
+    if rows and result.classes[0].new_instances is None:
+        table((">SIZE", ">OBJECTS", "CLASS"), [(*row[:2], row[3]) for row in rows])
+    elif rows:
         table((">SIZE", ">OBJECTS", ">NEW", "CLASS"), rows)
 
 

@@ -1,7 +1,9 @@
 """serve: the daemon's options, and its start."""
 
 import os
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
@@ -109,6 +111,11 @@ def _settings(data_dir: Path, config: Path | None, **given: Any) -> Settings:
     settings = Settings(data_dir=data_dir, token=token, **chosen)
     if settings.sample_every == 0 and any(not rule.every for rule in settings.rules):
         raise InvalidRequest("a rule on the heap's size needs samples; set --sample-every above 0")
+    with suppress(ValueError):  # a host's name is checked when the daemon has looked it up
+        settings.refuse_if_open_to_all(settings.listen.host)
+    for rule in settings.rules:
+        if rule.command and "{" not in rule.command[0] and not shutil.which(rule.command[0]):
+            output.say(f"ddms: note that {rule.name} runs {rule.command[0]}, which is not found")
     return settings
 
 

@@ -80,6 +80,8 @@ def timeline(
         raise click.UsageError("give -o FILE, or --clear")
     if clear and (since or until or process):
         raise click.UsageError("--clear empties all of it, so it takes no filter")
+    if since and until and since > until:
+        raise click.UsageError("--since is after --until; 2h is earlier than 1h")
     if to and to.is_dir():
         to /= "trace.json"
     client = where.running_daemon()
@@ -120,6 +122,10 @@ def ui(where: Where, opens: bool, as_json: bool) -> None:
     """Open the dashboard, and print its address.
 
     The address holds the API's token: share it as you would a password.
+
+    \b
+      ddms ui
+      ddms ui --no-open --url http://localhost:8751
     """
     show_dashboard(where.daemon(), opens and not as_json, as_json)
 

@@ -98,7 +98,7 @@ class Client:
         )
 
     def watch(self, target: Target, every: float | None = None) -> Generator[HeapFigures]:
-        """Its figures, every so many seconds and after collections, until the process goes."""
+        """Its figures until the process goes: each sample, or one `every` so many seconds."""
         lines = self._transport.stream(
             "GET", "watch", target=_name(target), every=every, by_line=True
         )

@@ -15,16 +15,21 @@ Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: bool) -> F:
     """numba's cache misses edits to functions in other files: delete `__pycache__` after one."""
     try:
-        return cast(F, numba.njit(function, cache=True, boundscheck=True, nogil=True))
+        return cast(F, numba.njit(function, cache=True, boundscheck=True, nogil=True, **options))
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return cast(F, numba.njit(function, boundscheck=True, nogil=True))
+        return cast(F, numba.njit(function, boundscheck=True, nogil=True, **options))
+
+
+def lean(function: F) -> F:
+    """A kernel that makes no array, and so need not count references to those that it passes on."""
+    return kernel(function, _nrt=False)
 
 
 def inlined(function: F) -> F:
-    return cast(F, numba.njit(function, boundscheck=True, forceinline=True))
+    return cast(F, numba.njit(function, boundscheck=True, forceinline=True, _nrt=False))
 
 
 def scratch(count: int, length: int) -> list[Array]:

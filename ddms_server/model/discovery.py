@@ -2,10 +2,12 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ddms_server.model.errors import DaemonUnavailable, cause_of
+from ddms_server.model.errors import DaemonUnavailable, StorageFailed, cause_of
 from ddms_server.model.values import Value
 
 FILE_NAME = "daemon.json"
@@ -19,6 +21,18 @@ def data_folder(given: str | os.PathLike[str] | None = None) -> Path:
 
         chosen = platformdirs.user_data_dir("ddms-server", appauthor=False)
     return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111  (never raises)
+
+
+@contextmanager
+def setting_up(folder: Path) -> Iterator[None]:
+    """Make the data folder, for a block that makes its first files."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise StorageFailed(
+            f"cannot use {folder}: {cause_of(error)}; choose another with --data-dir"
+        ) from None
 
 
 @dataclass(frozen=True, kw_only=True)

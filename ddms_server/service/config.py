@@ -1,6 +1,7 @@
 """The TOML settings file. Every mistake is reported with its key and a way to mend it."""
 
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable
@@ -18,9 +19,11 @@ from ddms_server.model.text import (
     parse_size,
     parse_timeline_size,
 )
-from ddms_server.service.settings import Retention, Rule
+from ddms_server.service.settings import Rule
+from ddms_server.store.retention import Retention
 
 LARGEST_FILE = 1 << 20
+SMALLEST_BARE_SIZE = 10_000
 PLACEHOLDERS = ("path", "id", "report", "rule", "pid")
 PLACEHOLDER = re.compile(r"(?<![$%])\{(\w+)\}")  # ${NAME} is a shell's, and %{name} is curl's
 
@@ -102,6 +105,20 @@ def _typed(parse: Callable[[str], Any], *, zero: bool = False) -> Reader:
     return read
 
 
+def _heap_size(text: str) -> int:
+    if (size := parse_size(text)) < SMALLEST_BARE_SIZE and text.strip()[-1].isdigit():
+        raise InvalidRequest(f'{text} would be bytes; give a unit, as in "{text.strip()}MB"')
+    return size
+
+
+def _age(text: str) -> float:
+    """A wrong guess here would delete dumps."""
+    seconds = parse_duration(text)
+    if text.strip()[-1] in "0123456789M":
+        raise InvalidRequest(f'the unit of {text!r} is not clear; write "30min", "12h" or "7d"')
+    return seconds
+
+
 def _text(value: Any) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise InvalidRequest(f"it must be some text in quotes, not {value!r}")
@@ -136,12 +153,17 @@ def _several(read: Reader) -> Reader:
 def _command(value: Any) -> tuple[str, ...]:
     if not (isinstance(value, list) and value and all(isinstance(word, str) for word in value)):
         raise InvalidRequest('no shell is used: write a list of texts, as ["cp", "{path}", "/mnt"]')
+    if len(value) == 1 and " " in value[0] and not os.path.exists(value[0]):  # noqa: PTH110
+        raise InvalidRequest(
+            'no shell is used: give each argument apart, as ["cp", "{path}", "/mnt"]'
+        )
     for name in PLACEHOLDER.findall(" ".join(map(_text, filter(None, value)))):
         if name in ("process", "name"):
             raise InvalidRequest(
                 f"a peer chooses its name, so there is no {{{name}}}; read DDMS_PROCESS"
             )
-        if name not in PLACEHOLDERS and difflib.get_close_matches(name, PLACEHOLDERS, cutoff=0.7):
+        is_alike = difflib.get_close_matches(name, (*PLACEHOLDERS, "file", "dump"), cutoff=0.7)
+        if name not in PLACEHOLDERS and is_alike:
             raise InvalidRequest(f"unknown placeholder {{{name}}}; {_nearest(name, PLACEHOLDERS)}")
     return tuple(value)
 
@@ -172,12 +194,12 @@ def _rule(found: dict[str, Any], number: int) -> Rule:
     return Rule(**found)
 
 
-_SIZE, _SECONDS = _typed(parse_size), _typed(parse_duration)
+_SIZE, _HEAP_SIZE, _SECONDS = _typed(parse_size), _typed(_heap_size), _typed(parse_duration)
 _RULE: dict[str, Reader] = {
     "process": _text,
     "name": _text,
     "above": _typed(Threshold.parse),
-    "growth": _SIZE,
+    "growth": _HEAP_SIZE,
     "over": _SECONDS,
     "every": _SECONDS,
     "cooldown": _typed(parse_duration, zero=True),
@@ -187,7 +209,11 @@ _RULE: dict[str, Reader] = {
     "command": _command,
     "command_timeout": _SECONDS,
 }
-_RETENTION: dict[str, Reader] = {"max_bytes": _SIZE, "max_count": _count, "max_age": _SECONDS}
+_RETENTION: dict[str, Reader] = {
+    "max_bytes": _HEAP_SIZE,
+    "max_count": _count,
+    "max_age": _typed(_age),
+}
 _TOP: dict[str, Reader] = {
     "listen": _typed(Address.parse),
     "allow": _several(lambda value: ip_network(_text(value), strict=False)),
@@ -205,7 +231,7 @@ _TOP: dict[str, Reader] = {
     "dump_above": _typed(Threshold.parse),
     "timeline_size": _typed(parse_timeline_size),
     "timeline_mode": _one_of("ring", "startup"),
-    "log_file": lambda value: Path(_text(value)).expanduser(),
+    "log_file": lambda value: Path(os.path.expanduser(_text(value))),  # noqa: PTH111  (never raises)
     "log_format": _one_of("text", "json"),
     "rule": _rules,
     "retention": lambda value: Retention(**_table(value, _RETENTION, _ABOVE_TABLES)),

@@ -60,8 +60,8 @@ class Service:
         )
         self._attachments = Attachments(self._host, work, self._serve)
         self._androids = Androids(self._host, self.registry, work, settings.adb)
-        follow_ups = FollowUps(self.shelf, journal, work)
-        self._rules = Rules(settings, journal, self.requests, follow_ups, work)
+        self._follow_ups = FollowUps(self.shelf, journal, work)
+        self._rules = Rules(settings, journal, self.requests, self._follow_ups, work)
         self._sampler = Sampler(work, settings.sample_every, self._is_named)
         self.registry.on_listed += [self._sampler.consider, self._rules.consider]
         for target in settings.attach:
@@ -70,6 +70,10 @@ class Service:
     @property
     def dumps_under_way(self) -> int:
         return max(self.requests.open_dumps, len(self.shelf.intake.in_flight))
+
+    @property
+    def has_work_left(self) -> bool:
+        return bool(self.dumps_under_way or self._follow_ups.pending)
 
     def status(self) -> Status:
         return Status(

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from ddms_server.link import sockets
 from ddms_server.model import discovery
-from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed, cause_of
+from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed
 from ddms_server.model.files import whole_file
 from ddms_server.model.race import race
 from ddms_server.model.text import Address
@@ -27,7 +27,6 @@ from ddms_server.service.doorway import Doorway
 from ddms_server.service.journal import Journal, open_timeline
 from ddms_server.service.settings import SHORTEST_TOKEN, Settings
 from ddms_server.service.systemd import Notifier
-from ddms_server.store import disk
 from ddms_server.store.store import Store
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import Region
@@ -158,14 +157,17 @@ async def _next(signals: AsyncIterator[int]) -> None:
 
 
 async def _let_dumps_finish(service: Service) -> None:
-    if not service.dumps_under_way:
+    if not service.has_work_left:
         return
     timeout = service.settings.stop_timeout
-    log.info("waiting up to %g s for dumps in flight; another signal stops at once", timeout)
+    log.info(
+        "waiting up to %g s for dumps in flight and their rules; a signal stops at once", timeout
+    )
     with trio.move_on_after(timeout):
-        while service.dumps_under_way:
-            await trio.sleep(0.02)
-        await trio.sleep(LAST_ANSWERS)
+        while service.has_work_left:  # a rule's work begins just after its dump has ended
+            while service.has_work_left:
+                await trio.sleep(0.02)
+            await trio.sleep(LAST_ANSWERS)
 
 
 def _dialable(address: Address) -> Address:
@@ -175,21 +177,17 @@ def _dialable(address: Address) -> Address:
 @contextmanager
 def _only_daemon(data_dir: Path) -> Iterator[None]:
     lock = FileLock(data_dir / "daemon.lock", mode=0o600)
-    try:
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock.acquire(timeout=LOCK_TIMEOUT)
-    except Timeout:
-        pid = ""
-        with suppress(DaemonUnavailable):
-            pid = f" (pid {discovery.read_contact(data_dir).pid})"
-        raise Busy(
-            f"a daemon{pid} already runs on {data_dir}; use it, end it with `ddms stop`, "
-            "or choose another --data-dir"
-        ) from None
-    except OSError as error:
-        raise StorageFailed(
-            f"cannot use {data_dir}: {cause_of(error)}; choose another with --data-dir"
-        ) from None
+    with discovery.setting_up(data_dir):
+        try:
+            lock.acquire(timeout=LOCK_TIMEOUT)
+        except Timeout:
+            pid = ""
+            with suppress(DaemonUnavailable):
+                pid = f" (pid {discovery.read_contact(data_dir).pid})"
+            raise Busy(
+                f"a daemon{pid} already runs on {data_dir}; use it, end it with `ddms stop`, "
+                "or choose another --data-dir"
+            ) from None
     try:
         (data_dir / discovery.FILE_NAME).unlink(missing_ok=True)  # a killed daemon's
         yield
@@ -200,13 +198,8 @@ def _only_daemon(data_dir: Path) -> Iterator[None]:
 @contextmanager
 def _announced(data_dir: Path, contact: discovery.Contact) -> Iterator[None]:
     path = data_dir / discovery.FILE_NAME
-    draft = path.with_suffix(".new")
-    try:
-        with open(draft, "w", opener=disk.owner_only) as file:
-            json.dump(contact.to_json(), file)
-        draft.replace(path)
-    except OSError as error:
-        raise StorageFailed(f"cannot write {path}: {cause_of(error)}") from None
+    with whole_file(path) as file:
+        file.write(json.dumps(contact.to_json()).encode())
     try:
         yield
     finally:

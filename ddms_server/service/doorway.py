@@ -46,12 +46,11 @@ class Doorway:
     @classmethod
     async def open(cls, settings: Settings) -> Self:
         doorway = cls(settings, await sockets.listen(settings.listen, "--listen"))
-        if not settings.allow and not ip_address(doorway.address.host).is_loopback:
+        try:
+            settings.refuse_if_open_to_all(doorway.address.host)
+        except InvalidRequest:
             doorway.close()
-            raise InvalidRequest(
-                f"anyone who reaches {settings.listen} could fill this disk, since JDWP has no "
-                "authentication; name the networks to let in, as in --allow 10.1.0.0/16"
-            )
+            raise
         return doorway
 
     async def serve(self, service: Service, nursery: trio.Nursery) -> None:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import trio
 
 from ddms_server.model.errors import DdmsError, cause_of
 from ddms_server.model.text import format_duration, printable
-from ddms_server.model.values import Dump
+from ddms_server.model.values import Dump, Process
 from ddms_server.service.config import PLACEHOLDER
 from ddms_server.service.journal import Journal
 from ddms_server.service.settings import Rule
@@ -32,15 +33,32 @@ class FollowUps:
         self._journal = journal
         self._nursery = nursery
         self._turns = trio.CapacityLimiter(AT_ONCE)
+        self.pending: dict[str, Dump] = {}
+
+    def is_behind(self, rule: Rule, process: Process) -> bool:
+        """Whether the rule's last dump of the process still has work left."""
+        mine = (rule.name, process.id)
+        return any((dump.rule, dump.process_id) == mine for dump in self.pending.values())
 
     def start(self, rule: Rule, dump: Dump) -> None:
         if rule.analyze or rule.compress or rule.command:
             self._shelf.spared.add(dump.id)
+            self.pending[dump.id] = dump
             self._nursery.start_soon(self._follow_up, rule, dump)
 
     async def _follow_up(self, rule: Rule, dump: Dump) -> None:
+        try:
+            await self._take_steps(rule, dump)
+        except trio.Cancelled:
+            log.warning("%s: the daemon stopped before its work on dump %s", rule.name, dump.id)
+            raise
+        del self.pending[dump.id]
+        self._shelf.spared.remove(dump.id)
+        self._shelf.tidy_soon()
+
+    async def _take_steps(self, rule: Rule, dump: Dump) -> None:
         """A step that fails does not stop the next: the dump is still worth uploading."""
-        steps = {
+        steps: dict[str, Callable[[], Awaitable[object]]] = {
             "analyze": lambda: self._shelf.analyze(dump.id),
             "compress": lambda: self._shelf.compress(dump.id),
             "command": lambda: self._run_command(rule, dump),
@@ -49,7 +67,7 @@ class FollowUps:
             for name, step in steps.items():
                 try:
                     if getattr(rule, name):
-                        await step()  # type: ignore[no-untyped-call]
+                        await step()
                         log.info("%s: `%s` is done for dump %s", rule.name, name, dump.id)
                 except Exception as error:
                     self._journal.totals["failed_follow_ups", name] += 1
@@ -58,8 +76,6 @@ class FollowUps:
                         *(rule.name, name, dump.id, error),
                         exc_info=not isinstance(error, DdmsError),
                     )
-        self._shelf.spared.remove(dump.id)
-        self._shelf.tidy_soon()
 
     async def _run_command(self, rule: Rule, dump: Dump) -> None:
         async with self._shelf.using(dump.id) as path:
@@ -67,7 +83,8 @@ class FollowUps:
             command = [PLACEHOLDER.sub(lambda m: facts.get(m[1], m[0]), w) for w in rule.command]
             environment = {f"DDMS_{name.upper()}": value for name, value in facts.items()}
             environment["DDMS_PROCESS"] = printable(dump.process)
-            await _run(command, os.environ | environment, rule.command_timeout)
+            inherited = {name: value for name, value in os.environ.items() if name != "DDMS_TOKEN"}
+            await _run(command, inherited | environment, rule.command_timeout)
 
 
 def _facts(rule: Rule, dump: Dump, path: Path) -> dict[str, str]:

@@ -17,8 +17,9 @@ from ddms_server.service.settings import Rule, Settings
 from ddms_server.service.triggers import NoLimit, Trigger
 
 REMEMBERED_FOR = 60.0
-FALSE_ALARM_PAUSE = 10.0
 BUSY_PAUSE = 0.5
+
+Key = tuple[int, str, int | None]  # a rule's number, a name and a pid
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Rules:
         self._frozen = trio.CapacityLimiter(settings.max_frozen)
         self._applied: set[tuple[Entry, int]] = set()
         # A dump can cost a program its connection, and its return must not start the count anew.
-        self._departed: dict[tuple[int, str, int | None], Trigger] = {}
+        self._departed: dict[Key, tuple[float, Trigger]] = {}
 
     def names(self, entry: Entry) -> bool:
         """Whether a rule that needs samples picks this process by name."""
@@ -54,21 +55,30 @@ class Rules:
 
     async def _apply(self, entry: Entry, number: int) -> None:
         rule = self._rules[number]
-        trigger = self._departed.pop((number, entry.process.name, entry.process.pid), None)
-        trigger = trigger or Trigger(rule, trio.current_time())
+        _, remembered = self._departed.pop(
+            (number, entry.process.name, entry.process.pid), (0, None)
+        )
+        trigger = remembered or Trigger(rule, trio.current_time())
+        entry.on_removal.append(lambda: self._remember(entry, number, trigger))
         try:
             while trigger.left and (reason := await self._wait_until_due(entry, trigger)):
                 await self._act(entry, trigger, reason)
-            with entry.lifetime():
-                await trio.sleep_forever()
         except Exception:  # a fault of ours must cost one rule for one process
             log.exception("internal error in %s", rule.name)
+        with entry.lifetime():
+            await trio.sleep_forever()
         self._applied.remove((entry, number))
-        if trigger.has_fired:
+
+    def _remember(self, entry: Entry, number: int, trigger: Trigger) -> None:
+        if trigger.has_history:
             key = (number, entry.process.name, entry.process.pid)
-            self._departed[key] = trigger
-            await trio.sleep(REMEMBERED_FOR)
-            self._departed.pop(key, None)
+            self._departed[key] = memory = (trio.current_time(), trigger)
+            self._nursery.start_soon(self._forget_later, key, memory)
+
+    async def _forget_later(self, key: Key, memory: tuple[float, Trigger]) -> None:
+        await trio.sleep(REMEMBERED_FOR)
+        if self._departed.get(key) is memory:  # and not one of a later departure
+            del self._departed[key]
 
     async def _wait_until_due(self, entry: Entry, trigger: Trigger) -> str | None:
         """The reason to dump, or None if the process goes first."""
@@ -104,23 +114,31 @@ class Rules:
         return reason
 
     async def _act(self, entry: Entry, trigger: Trigger, reason: str) -> None:
-        rule, process_id = trigger.rule, entry.process.id
-        while entry.runtime.is_dumping:  # or it would hold a turn that another could use
+        rule, who = trigger.rule, describe([entry.process])
+        # A busy process would waste a turn, and dumps behind a slow command would fill the disk.
+        while entry.runtime.is_dumping or self._follow_ups.is_behind(rule, entry.process):
             await trio.sleep(BUSY_PAUSE)
-        try:
-            async with self._frozen:
-                if not _covers(rule, entry) or not await self._is_still_due(entry, trigger):
-                    trigger.quiet_until = trio.current_time() + FALSE_ALARM_PAUSE
-                    return
-                trigger.fire()
-                self._journal.rule_fired(entry.process, rule.name, reason)
-                transfer = await self._requests.dump(process_id, DumpOptions(rule=rule.name))
-                dump = await transfer.wait()
-            if dump.state == "complete":
-                self._follow_ups.start(rule, dump)
-        except DdmsError as error:
-            log.warning("%s could not dump %s: %s", rule.name, describe([entry.process]), error)
+        if not self._frozen.available_tokens:
+            log.info("%s is due for %s, and waits its turn: see --max-frozen", rule.name, who)
+        async with self._frozen:
+            if entry.reason_for_removal is not None:
+                return
+            if not _covers(rule, entry) or not await self._is_still_due(entry, trigger):
+                pause = format_duration(trigger.stand_down(trio.current_time()))
+                log.info("%s: a false alarm for %s; it rests for %s", rule.name, who, pause)
+                return
+            trigger.fire()
+            self._journal.rule_fired(entry.process, rule.name, reason)
+            try:
+                transfer = await self._requests.dump(entry.process.id, DumpOptions(rule=rule.name))
+            except DdmsError as error:
+                log.warning("%s could not dump %s: %s", rule.name, who, error)
+                trigger.try_again(trio.current_time())
+                return
+            dump = await transfer.wait()
         trigger.rest(trio.current_time())
+        if dump.state == "complete":
+            self._follow_ups.start(rule, dump)
 
     async def _is_still_due(self, entry: Entry, trigger: Trigger) -> bool:
         """A JVM lets garbage fill most of its heap, so a high sample alone shows nothing."""

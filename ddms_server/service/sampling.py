@@ -16,6 +16,7 @@ from ddms_server.service.settings import ANDROID_SAMPLE_EVERY, SAMPLE_EVERY
 
 FIRST_SAMPLE_AFTER = 1.0  # an agent that only pushes a dump has begun by then
 WATCH_BACKLOG = 1024
+EARLIEST_SHARE = 0.75  # of the pace that a watcher asked for: samples come a little unevenly
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +46,16 @@ class Sampler:
     def watch(
         self, entry: Entry, every: float | None
     ) -> Iterator[trio.MemoryReceiveChannel[HeapFigures]]:
-        """Its figures from now on, whoever asked for them. The channel ends when it goes."""
+        """Its figures until it goes: all of them, or about `every` seconds apart."""
         sender, figures = trio.open_memory_channel[HeapFigures](WATCH_BACKLOG)
 
+        due, least_gap = 0.0, (every or 0) * EARLIEST_SHARE
+
         def pass_on(sample: HeapFigures) -> None:
-            if sender.statistics().current_buffer_used < WATCH_BACKLOG:
+            nonlocal due
+            now = trio.current_time()
+            if now >= due and sender.statistics().current_buffer_used < WATCH_BACKLOG:
+                due = now + least_gap
                 sender.send_nowait(sample)
 
         schedule = self._schedules.get(entry) or self._start(entry)

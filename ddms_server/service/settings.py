@@ -1,11 +1,13 @@
 """What a daemon can be told. This module is light, since the command line shows its defaults."""
 
 from dataclasses import dataclass, field
-from ipaddress import IPv4Network, IPv6Network
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from pathlib import Path
 from typing import Literal
 
+from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.text import Address, Threshold
+from ddms_server.store.retention import Retention
 
 SAMPLE_EVERY = 2.0
 ANDROID_SAMPLE_EVERY = 15.0  # a sample stops the app's threads, or makes it collect
@@ -32,13 +34,6 @@ class Rule:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Retention:
-    max_bytes: int | None = None
-    max_count: int | None = None
-    max_age: float | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
 class Settings:
     data_dir: Path
     listen: Address = Address("127.0.0.1", 8750)  # noqa: RUF009
@@ -61,3 +56,11 @@ class Settings:
     log_format: Literal["text", "json"] = "text"
     rules: tuple[Rule, ...] = ()
     retention: Retention | None = None
+
+    def refuse_if_open_to_all(self, host: str) -> None:
+        """`host` is the IP address that `listen` stands for."""
+        if not self.allow and not ip_address(host).is_loopback:
+            raise InvalidRequest(
+                f"anyone who reaches {self.listen} could fill this disk, since JDWP has no "
+                "authentication; name the networks to let in, as in --allow 10.1.0.0/16"
+            )

@@ -8,14 +8,14 @@ from typing import Any
 
 import trio
 
-from ddms_server.model.errors import Busy, DdmsError, NotFound
+from ddms_server.model.errors import Busy, DdmsError, NotFound, StorageFailed
 from ddms_server.model.files import in_use
 from ddms_server.model.values import Dump, Verification, now
 from ddms_server.service.analyses import Analyses
 from ddms_server.service.journal import Journal
 from ddms_server.service.settings import Settings
-from ddms_server.store import retention
 from ddms_server.store.intake import Intake
+from ddms_server.store.retention import Retention, Sweep
 from ddms_server.store.store import Origin, Store
 
 PROGRESS_PAUSE = 0.5
@@ -30,13 +30,14 @@ class Shelf:
     ) -> None:
         self.intake = Intake(store, settings.max_dump, self._on_dump)
         self.spared: set[str] = set()  # from retention, while a rule has work left on them
+        self._undeletable: set[str] = set()
         self._store = store
         self._journal = journal
         self._analyses = Analyses()
         self._tidy_pause = trio.CancelScope()
         nursery.start_soon(self._report_progress)
         if settings.retention:
-            nursery.start_soon(self._keep_tidy, retention.Limits(**vars(settings.retention)))
+            nursery.start_soon(self._keep_tidy, settings.retention)
 
     async def dumps(self) -> list[Dump]:
         return await trio.to_thread.run_sync(self._store.dumps)
@@ -98,7 +99,7 @@ class Shelf:
                 if transfer.dump.state == "receiving":
                     self._journal.events.publish("dump.progress", transfer.dump.to_json())
 
-    async def _keep_tidy(self, limits: retention.Limits) -> None:
+    async def _keep_tidy(self, limits: Retention) -> None:
         was_over = False
         while True:
             self._tidy_pause = trio.CancelScope()
@@ -115,9 +116,9 @@ class Shelf:
             with self._tidy_pause:
                 await trio.sleep(min(TIDY_PAUSE, limits.max_age or TIDY_PAUSE))
 
-    async def _tidy(self, limits: retention.Limits) -> bool:
+    async def _tidy(self, limits: Retention) -> bool:
         """Say whether the store is still over its limits."""
-        sweep = retention.Sweep(await self.dumps(), limits, now())
+        sweep = Sweep(await self.dumps(), limits, now())
         for dump in sweep:
             try:
                 if dump.id not in self.spared:
@@ -128,4 +129,8 @@ class Shelf:
                 sweep.has_gone(dump)
             except Busy:
                 continue
+            except (StorageFailed, OSError) as error:  # which must not shield the later dumps
+                if dump.id not in self._undeletable:
+                    self._undeletable.add(dump.id)
+                    log.error("retention cannot delete dump %s: %s", dump.id, error)
         return sweep.is_over

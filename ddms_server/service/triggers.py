@@ -10,6 +10,8 @@ from ddms_server.service.settings import MAX_DUMPS, Rule
 
 REARM_BELOW = 0.8  # of the threshold
 SLICES = 4  # of a growth rule's time
+RETRY_PAUSE = 60.0
+FALSE_ALARM_PAUSES = (10.0, 20.0, 40.0, 60.0)
 
 
 class NoLimit(Exception):
@@ -20,12 +22,17 @@ class Trigger:
     def __init__(self, rule: Rule, now: float) -> None:
         self.rule = rule
         self.left = rule.max_dumps or (math.inf if rule.every else MAX_DUMPS)
-        self.has_fired = False
+        self._has_fired = False
+        self._false_alarms = 0
         self.quiet_until = now + (rule.every or 0)
         self._is_armed = True
         self._floors = deque[int](maxlen=SLICES + 1)
         self._floor: int | None = None
         self._slice_end = now + rule.over / SLICES
+
+    @property
+    def has_history(self) -> bool:
+        return self._has_fired or bool(self._floors)
 
     def check(self, now: float, figures: HeapFigures) -> str | None:
         """Take in a sample, and give the reason to dump if there is one."""
@@ -40,12 +47,25 @@ class Trigger:
 
     def fire(self) -> None:
         self.left -= 1
-        self.has_fired, self._is_armed = True, False
+        self._has_fired, self._is_armed, self._false_alarms = True, False, 0
         self._floors.clear()
 
     def rest(self, now: float) -> None:
         """The dump is over, and the cooldown begins."""
         self.quiet_until = now + max(self.rule.cooldown, self.rule.every or 0)
+
+    def try_again(self, now: float) -> None:
+        """No dump began. The try counts, but the heap need not fall before the next."""
+        self._is_armed = True
+        self.rest(now)
+        self.quiet_until = max(self.quiet_until, now + RETRY_PAUSE * (not self.rule.every))
+
+    def stand_down(self, now: float) -> float:
+        """A false alarm cost the program a collection. Gives the seconds of rest."""
+        pause = FALSE_ALARM_PAUSES[min(self._false_alarms, len(FALSE_ALARM_PAUSES) - 1)]
+        self._false_alarms += 1
+        self.quiet_until = now + pause
+        return pause
 
     def _above(self, allocated: int, limit: int | None) -> str | None:
         assert self.rule.above

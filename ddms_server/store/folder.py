@@ -84,6 +84,12 @@ class Folder:
                     )
 
 
+def ids_in(data_dir: Path) -> list[str]:
+    """Without opening the store, or making one."""
+    names = (_NAME.fullmatch(path.name) for path in sorted(data_dir.glob("dumps/*")))
+    return [name["id"] for name in names if name]
+
+
 def write_note(dump: Dump, beside: Path) -> None:
     """Keep the dump's record beside it, for the day the catalog is lost.
 

@@ -20,6 +20,7 @@ from ddms_server.store.folder import draft_path, packed_path, write_note
 
 LEVEL = 3  # higher ones take twice as long on a heap, for a few percent
 READERS_POLL = 0.2
+READERS_TIMEOUT = 600.0
 
 
 def pack(dump: Dump, plain: Path, carry_on: Callable[[], None]) -> Dump:
@@ -29,7 +30,10 @@ def pack(dump: Dump, plain: Path, carry_on: Callable[[], None]) -> Dump:
         if _compress(plain, draft, carry_on) != dump.checksum:
             raise StorageFailed(f"{plain} does not match its checksum, and was left as it is")
         size, (checksum, _) = draft.stat().st_size, read_through(draft)
+        deadline = time.monotonic() + READERS_TIMEOUT
         while not _swap(draft, plain):
+            if time.monotonic() > deadline:
+                raise Busy(f"{plain} stayed in use, and was left as it is")
             carry_on()
             time.sleep(READERS_POLL)
     finally:

@@ -8,17 +8,17 @@ from datetime import datetime
 from ddms_server.model.values import Dump
 
 
-@dataclass(frozen=True)
-class Limits:
-    max_bytes: int | None
-    max_count: int | None
-    max_age: float | None
+@dataclass(frozen=True, kw_only=True)
+class Retention:
+    max_bytes: int | None = None
+    max_count: int | None = None
+    max_age: float | None = None
 
 
 class Sweep:
     """Offers dumps to delete, oldest first, for as long as a limit is passed."""
 
-    def __init__(self, dumps: list[Dump], limits: Limits, now: datetime) -> None:
+    def __init__(self, dumps: list[Dump], limits: Retention, now: datetime) -> None:
         self._dumps = [dump for dump in dumps if dump.state != "receiving"]
         self._limits = limits
         self._now = now

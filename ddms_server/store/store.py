@@ -7,6 +7,7 @@ from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ddms_server.model.discovery import setting_up
 from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
 from ddms_server.model.files import exclusively, in_use
 from ddms_server.model.values import MAX_NAME, Dump, RuntimeKind, Verification, now
@@ -40,13 +41,9 @@ class Store:
         """Open or create the store, and settle what dead writers left behind."""
         self._incoming: dict[str, Incoming] = {}
         self._unrecorded: dict[str, Dump] = {}  # ended, but the catalog could not be told
-        try:
+        with setting_up(data_dir):
             self._folder = Folder(data_dir)
             self._catalog = Catalog(data_dir, self._folder.path)
-        except OSError as error:
-            raise StorageFailed(
-                f"cannot use {data_dir}: {cause_of(error)}; choose another with --data-dir"
-            ) from None
         reconcile_all(self._folder, self._catalog)
 
     def close(self) -> None:

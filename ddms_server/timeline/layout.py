@@ -87,9 +87,11 @@ def pack_texts(*texts: str) -> bytes:
     return "\0".join(text.replace("\0", "\\x00") for text in texts).encode(errors="replace")
 
 
-def events_in(block: bytes) -> Iterator[Event]:
-    """As far as the block makes sense: a power cut can leave pages of different ages."""
-    subjects: list[Subject] = []
+def events_in(block: bytes, subjects: list[Subject]) -> Iterator[Event]:
+    """As far as the block makes sense: a power cut can leave pages of different ages.
+
+    The processes that it names are added to `subjects`, which begins empty.
+    """
     at, used = BLOCK.size, BLOCK.unpack_from(block)[1]
     try:
         while at < used:

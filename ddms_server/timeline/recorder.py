@@ -11,6 +11,7 @@ from ddms_server.timeline.layout import (
     UNKNOWN,
     Kind,
     Subject,
+    events_in,
     pack_texts,
 )
 from ddms_server.timeline.region import Region
@@ -28,8 +29,9 @@ class Recorder:
         self._mode = mode
         self._sequence, self._block = max(region.used_blocks(), default=(0, 0))
         self._numbers: dict[Subject, int] = {}
-        self._used = BLOCK_SIZE  # an earlier daemon's last block is not added to
-        self._events = self._latest = 0
+        self._used, self._events, self._latest = BLOCK_SIZE, 0, 0
+        if self._sequence and not (mode == "startup" and region.dropped):
+            self._resume()
 
     def sample(self, subject: Subject, time: int, *figures: int | None) -> None:
         known = [UNKNOWN if figure is None else figure for figure in figures]
@@ -48,6 +50,16 @@ class Recorder:
             region.unload(at, BLOCK_SIZE)
         region.dropped = self._block = 0
         self._used = BLOCK_SIZE
+
+    def _resume(self) -> None:
+        """Add to an earlier daemon's last block if it is sound, or restarts would use them up."""
+        block = self.region.memory[self._block : self._block + BLOCK_SIZE]
+        _, used, events, latest = BLOCK.unpack_from(block)
+        subjects: list[Subject] = []
+        found = sum(1 for _ in events_in(block, subjects))
+        if events and found == events and len({*subjects}) == len(subjects):
+            self._used, self._events, self._latest = used, events, latest
+            self._numbers = {subject: number for number, subject in enumerate(subjects)}
 
     def _append(self, kind: Kind, subject: Subject, time: int, body: bytes) -> None:
         records = self._encode(kind, subject, time, body)

@@ -102,7 +102,7 @@ class Region:
             block = self.memory[at : at + BLOCK_SIZE] if is_wanted else None
             self.unload(at, BLOCK_SIZE)
             if block:
-                yield list(filter(wanted.admits, events_in(block)))
+                yield list(filter(wanted.admits, events_in(block, [])))
 
     def unload(self, at: int, length: int) -> None:
         """Take pages out of our resident memory. The file keeps what they hold."""

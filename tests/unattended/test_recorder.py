@@ -43,6 +43,14 @@ def test_the_bytes_of_version_1(path):
     )
 
 
+def test_restarts_use_up_no_blocks(path):
+    for time in range(10):
+        with Region.reserve(path, SIZE) as region:
+            Recorder(region, "ring").sample([APP, OTHER][time % 2], time, None, 2, 1, None)
+            kept = [(event.time, event.subject) for event in events(region)]
+    assert kept == list(enumerate([APP, OTHER] * 5))
+
+
 @pytest.mark.parametrize("mode", ["ring", "startup"])
 def test_a_full_timeline_counts_what_it_drops_and_clears(path, mode):
     with Region.reserve(path, SIZE) as region:

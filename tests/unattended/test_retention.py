@@ -1,6 +1,5 @@
 import gzip
 from contextlib import closing
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 
 from ddms_server import Dump, StorageFailed
 from ddms_server.model.files import in_use
-from ddms_server.store.retention import Limits, Sweep
+from ddms_server.store.retention import Retention, Sweep
 from ddms_server.store.store import Store
 from tests.support import wire
 from tests.support.daemon import until
@@ -30,7 +29,7 @@ def survivors(listing, **limits):
         )
         for number, word in enumerate(words)
     ]
-    sweep = Sweep(dumps, replace(Limits(None, None, None), **limits), NOW)
+    sweep = Sweep(dumps, Retention(**limits), NOW)
     for dump in sweep:
         sweep.has_gone(dump)
         words.remove(dump.id)

@@ -152,3 +152,27 @@ def test_a_command_that_hangs_is_killed_with_its_children(configured, tmp_path):
     until(lambda: all(text in daemon.log for text in expected), 150)
     child = int(pid_file.read_text())
     until(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie")
+
+
+def test_a_slow_command_holds_back_its_rule_and_a_stop(configured, tmp_path):
+    go_on, done = tmp_path / "go on", tmp_path / "done"
+    script = 'until [ -e "$0" ]; do sleep 0.05; done; sleep 1; touch "$1"'
+    command = json.dumps(["sh", "-c", script, str(go_on), str(done)])
+    daemon = configured(f'[[rule]]\nevery = "20ms"\ncommand = {command}')
+    vm = daemon.vm()
+    daemon.ended_dumps()
+    hold(vm, 1), hold(vm, 1)
+    assert vm.heard.count("HPDS") == 1
+    go_on.touch()
+    daemon.client.stop()
+    assert done.exists()
+
+
+def test_false_alarms_and_failures_slow_a_rule_and_leave_it_armed():
+    trigger = Trigger(Rule(name="", above=Threshold.parse("75%")), 0)
+    high = HeapFigures(time=None, max_bytes=100, size_bytes=None, allocated_bytes=80, objects=None)
+    assert [trigger.stand_down(0) for _ in range(5)] == [10, 20, 40, 60, 60]
+    trigger.fire()
+    trigger.try_again(100)
+    assert not trigger.check(159, high) and trigger.check(160, high)
+    assert (trigger.left, trigger.stand_down(200)) == (4, 10)

@@ -31,7 +31,7 @@ class DumpList {
     const headings = ["Time", "Process", "State"].map((text) => h("th", {}, text));
     const head = h("tr", {}, unseen("Choose"), headings, h("th.number", {}, "Size"), unseen("Actions"));
     this.table = h("div.card.scrolls", {}, h("table.dumps", {}, h("thead", {}, head), this.body), this.more);
-    this.none = h("p.card.padded.muted", {}, "None yet. Press Dump on a process, or start the daemon with --dump-above 75%.");
+    this.none = h("p.card.padded.muted", {}, "None yet. Press Dump on a process, or start the daemon with --dump-above 500MB.");
     this.element = section("Dumps", h("div.actions", {}, this.summary, this.compare), this.table, this.none);
   }
 
@@ -59,7 +59,8 @@ class DumpList {
       this.#chosen = target.checked ? [...others.slice(-1), dump.id] : others;
       this.draw();
     };
-    const note = dump.error ?? (dump.rule && `by ${dump.rule}`);
+    const remarks = [dump.rule && `by ${dump.rule}`, dump.compressed_bytes && `${size(dump.compressed_bytes)} compressed`];
+    const note = dump.error ?? remarks.filter(Boolean).join(", ");
     const tone = { complete: "good", receiving: "busy" }[dump.state] ?? "bad";
     return h(
       "tr",

@@ -107,7 +107,7 @@ class ProcessList {
     this.more = button("quiet.more", "", () => ((this.#most *= 2), this.draw()));
     [this.grid, this.welcome] = [h("div.grid"), h("div.card.welcome")];
     const key = (kind, text) => h(`span.key.${kind}`, {}, text);
-    this.legend = h("div.legend.muted", {}, key("allocated", "allocated"), key("size", "size"), key("limit", "limit"), key("mark", "dump"));
+    this.legend = h("div.legend.muted", {}, key("allocated", "allocated"), key("size", "size"), key("limit", "limit"), key("gc", "collection"), key("mark", "dump"));
     const tools = h("div.actions", {}, this.legend, this.search, span);
     this.element = section("Processes", tools, this.welcome, this.grid, this.more);
   }

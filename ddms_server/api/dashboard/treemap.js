@@ -40,7 +40,7 @@ function treemap(title, root) {
   const crumbs = h("nav.crumbs", { "aria-label": "Opened boxes" });
   let trail = [root];
 
-  const short = (name) => printable(name).replace(/^(class )?([a-z_]\w*\.){2,}/, "$1");
+  const short = (name) => printable(name).replace(/^(class )?(([a-z_]\w*\.){2,}|builtins\.|__main__\.(?!<))/, "$1");
   const label = (branch, spell = printable) =>
     spell(branch.class) + (branch.instances > 1 ? ` × ${count(branch.instances)}` : "");
   const hue = (text) => [...text].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 997, 7) % 8;

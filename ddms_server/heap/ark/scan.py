@@ -15,7 +15,7 @@ from ddms_server.heap.ark.metadata import (
     WORD,
     Layouts,
 )
-from ddms_server.heap.jit import Array, inlined, kernel, little_u4, little_u8
+from ddms_server.heap.jit import Array, inlined, kernel, lean, little_u4, little_u8
 from ddms_server.heap.snapshot.model import ELEMENT, PROPERTY, WEAK, Edges
 
 NOT_A_REFERENCE = -1 << 48 | 6
@@ -50,7 +50,7 @@ def _find(objects: Objects, address: int) -> int:
     return objects.slots[_slot_of(objects.addresses, objects.slots, objects.salt, address)]  # type: ignore[no-any-return]
 
 
-@kernel
+@lean
 def index_addresses(objects: Objects) -> None:
     addresses, slots = objects.addresses, objects.slots
     for node in range(1, len(addresses)):
@@ -62,7 +62,7 @@ def find_all(objects: Objects, addresses: Array) -> Array:
     return np.array([_find(objects, address) for address in addresses], np.int32)
 
 
-@kernel
+@lean
 def read_types(data: Array, objects: Objects, bit_field: int, first: int, end: int) -> None:
     """Version 1: an object's first word is its class, which has its type."""
     for node in range(first, end):
@@ -75,7 +75,7 @@ def _token_size(data: Array, at: int) -> int:
     return 1 if data[at] & NO_VALUE else 5 if data[at] & INTEGER else 4
 
 
-@kernel
+@lean
 def locate_tokens(
     data: Array, objects: Objects, manners: Array, at: int, first: int, end: int
 ) -> int:
@@ -143,12 +143,12 @@ def _referent(objects: Objects, word: int, holder: int) -> int:
     return 0 if target == holder else target
 
 
-@kernel
+@inlined
 def _add_word(objects: Objects, out: Edges, count: int, node: int, name: int, word: int) -> int:
     return _add(out, count, WEAK if word & 1 else PROPERTY, name, _referent(objects, word, node))
 
 
-@kernel
+@inlined
 def _link_properties(
     data: Array, objects: Objects, layouts: Layouts, node: int, own: int, out: Edges, count: int
 ) -> int:
@@ -180,7 +180,7 @@ def _link_properties(
     return count
 
 
-@kernel
+@lean
 def dictionary_bytes(data: Array, objects: Objects, layouts: Layouts, first: int, end: int) -> int:
     """How much of dictionaries the linker will read."""
     total = 0
@@ -191,7 +191,7 @@ def dictionary_bytes(data: Array, objects: Objects, layouts: Layouts, first: int
     return total
 
 
-@kernel
+@lean
 def link_words(
     data: Array,
     objects: Objects,
@@ -232,7 +232,7 @@ def link_words(
     return numerals
 
 
-@kernel
+@lean
 def link_tokens(
     data: Array,
     objects: Objects,

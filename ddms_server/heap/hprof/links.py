@@ -67,7 +67,8 @@ class Links:
         )
         field_offsets = np.array([offset for each in self._fields for _, offset in each], np.int64)
         scan.link_objects(
-            records.data, self._offsets, self._kinds, records.width, self._ids,
+            records.data, self._offsets, self._kinds, records.width,
+            self._ids, *scan.bucket_index(self._ids),
             np.concatenate([[0], field_counts.cumsum()]), field_offsets, self._class_nodes,
             given[:, 0].copy(), given[:, 1].copy(), starts, targets, labels,
         )  # fmt: skip

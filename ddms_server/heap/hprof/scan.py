@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ddms_server.heap.jit import Array, inlined, kernel, u2, u4, u8
+from ddms_server.heap.jit import Array, inlined, kernel, lean, u2, u4, u8
 
 STRING, LOAD_CLASS, WHOLE_HEAP, SEGMENT, HEAP_END = 0x01, 0x02, 0x0C, 0x1C, 0x2C
 CLASS, INSTANCE, OBJECT_ARRAY, PRIMITIVE_ARRAY = 0x20, 0x21, 0x22, 0x23
@@ -59,7 +59,7 @@ def top_level(data: Array, start: int) -> tuple[Array, int]:
     return np.array(found, np.int64), start
 
 
-@kernel
+@lean
 def _class_end(data: Array, at: int, end: int, width: int) -> int:
     at += 7 * width + 9
     for part in range(3):  # constants, statics, fields
@@ -191,7 +191,7 @@ def tally(
     return np.array(classes, np.int64), np.array(roots, np.int64), narrow, fault, at, previous
 
 
-@kernel
+@lean
 def index_objects(
     data: Array, segments: Array, width: int, ids: Array, offsets: Array, heaps: Array
 ) -> None:
@@ -209,7 +209,7 @@ def index_objects(
             assert at > 0
 
 
-@kernel
+@lean
 def measure_objects(
     data: Array, offsets: Array, width: int, table: Array, sizing: Array, kinds: Array, sizes: Array
 ) -> None:
@@ -251,9 +251,9 @@ def _node_of(wanted: int, ids: Array, buckets: Array, shift: int) -> int:
     return node
 
 
-@kernel
+@lean
 def link_objects(
-    data: Array, offsets: Array, kinds: Array, width: int, ids: Array,
+    data: Array, offsets: Array, kinds: Array, width: int, ids: Array, buckets: Array, shift: int,
     field_starts: Array, field_offsets: Array, class_nodes: Array,
     given_nodes: Array, given_targets: Array, starts: Array, targets: Array, labels: Array,
 ) -> None:  # fmt: skip
@@ -262,7 +262,6 @@ def link_objects(
     If `labels` has room, each edge gets one: the complement of an element's index, or else its
     number among the fields, then the one link to a class, then the given edges.
     """
-    buckets, shift = bucket_index(ids)
     edge, given = 0, 0
     for node in range(len(offsets) + 1):
         starts[node] = edge

@@ -64,7 +64,7 @@ class SnapshotGraph(Graph):
         is_index = types[edge] in (ELEMENT, HIDDEN)
         name = str(names[edge]) if is_index else self._snapshot.string(names[edge])
         if "pair in WeakMap" in name:
-            return "<its value in a WeakMap>"
+            return "<WeakMap value>"
         return f"[{name}]" if name.isdecimal() else name[:LONGEST_LABEL]
 
     def native_sizes(self) -> tuple[Array, Array]:

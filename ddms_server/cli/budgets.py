@@ -1,0 +1,67 @@
+"""The checks that make a command exit 3, for CI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from ddms_server.cli import output
+from ddms_server.cli.options import CHECK_FAILED, Parsed
+from ddms_server.model.targets import classes_meant
+
+if TYPE_CHECKING:
+    from ddms_server.heap.results import Analysis, Diff
+
+Counts = Sequence[tuple[str, int]]
+
+
+def _parse_count(text: str) -> tuple[str, int]:
+    name, _, count = text.rpartition("=")
+    if not name.strip() or not count.strip().isdecimal():
+        raise ValueError(f"{text!r} is not a class and a count, such as com.example.Session=100")
+    return name.strip(), int(count)
+
+
+COUNT = Parsed("class=n", _parse_count)
+
+
+def check_analysis(result: Analysis, no_leaks: bool, max_bytes: int | None, counts: Counts) -> None:
+    offences = [f"{leak.class_} {leak.id} has leaked" for leak in result.leaks if no_leaks]
+    if max_bytes is not None and result.reachable_bytes > max_bytes:
+        most = f", most by {result.suspects[0].class_}" if result.suspects else ""
+        offences.append(f"{output.size(result.reachable_bytes)} is held{most}, over --max-bytes")
+    found = {row.name: row.instances for row in result.classes}
+    offences += _over(counts, found, "instances", "the dump has no object of a class")
+    if no_leaks or max_bytes is not None or counts:
+        _judge(offences, result.partial)
+
+
+def check_diff(result: Diff, max_growth: int | None, counts: Counts) -> None:
+    offences = []
+    if max_growth is not None and result.bytes_delta > max_growth:
+        growth, most = output.size(result.bytes_delta), result.classes[0].name
+        offences.append(f"the heap grew {growth}, most in {most}, over --max-growth")
+    gains = {row.name: row.instances_delta for row in result.classes}
+    offences += _over(counts, gains, "more instances", "nothing changed in a class")
+    if max_growth is not None or counts:
+        _judge(offences, result.partial)
+
+
+def _over(budgets: Counts, found: dict[str, int], noun: str, if_absent: str) -> Iterator[str]:
+    for wanted, most in budgets:
+        if not (meant := classes_meant(wanted, found)):  # perhaps it is misspelt
+            output.say(f"ddms: note that {if_absent} {wanted}")
+        for name in meant:
+            if found[name] > most:
+                yield f"{name} has {found[name]:,} {noun}, over the budget of {most:,}"
+
+
+def _judge(offences: list[str], is_partial: bool) -> None:
+    if is_partial:
+        offences.append("a partial dump cannot show that a budget holds")
+    for offence in offences:
+        output.say(f"ddms: {offence}")
+    if offences:
+        raise click.exceptions.Exit(CHECK_FAILED)

@@ -1,0 +1,55 @@
+"""Shell completion: its script, and the names that only the daemon or the store knows."""
+
+from contextlib import suppress
+
+import click
+from click.shell_completion import CompletionItem, get_completion_class
+
+from ddms_server.model import discovery
+from ddms_server.model.errors import DdmsError
+
+SAFE_IN_A_SHELL = str.maketrans("", "", "._-:/")
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that completes commands, processes and dump ids.
+
+    \b
+      eval "$(ddms completion bash)"   in ~/.bashrc
+      eval "$(ddms completion zsh)"    in ~/.zshrc, after compinit
+      ddms completion fish | source    in ~/.config/fish/config.fish
+    """
+    script = get_completion_class(shell)
+    assert script
+    click.echo(script(context.find_root().command, {}, "ddms", "_DDMS_COMPLETE").source())
+
+
+def targets(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    """A peer chooses its name, and bash would put it on the command line unquoted."""
+    from ddms_server.client.blocking import Client
+
+    with suppress(DdmsError):
+        processes = Client(
+            context.params.get("data_dir"), url=context.params.get("url")
+        ).processes()
+        words = {p.name if p.name.translate(SAFE_IN_A_SHELL).isalnum() else p.id for p in processes}
+        return sorted(word for word in words if word.startswith(typed))
+    return []
+
+
+def dump_ids(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from ddms_server.store.folder import ids_in
+
+    folder = discovery.data_folder(context.params.get("data_dir"))
+    return [each for each in ids_in(folder) if each.startswith(typed)]
+
+
+def dumps_or_files(
+    context: click.Context, parameter: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    """Bash offers either words or files, so ids come once the start of one is typed."""
+    ids = dump_ids(context, parameter, typed) if typed else []
+    return [CompletionItem(each) for each in ids] or [CompletionItem(typed, "file")]
