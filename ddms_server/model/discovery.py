@@ -48,7 +48,10 @@ def read_contact(folder: Path) -> Contact:
     """The file may be left from a daemon that was killed: only a request shows that it runs."""
     path = folder / FILE_NAME
     try:
-        return Contact.from_json(json.loads(path.read_bytes()))
+        contact = Contact.from_json(json.loads(path.read_bytes()))
+        if not all(isinstance(each, str) for each in (contact.listen, contact.api, contact.token)):
+            raise TypeError("it is damaged")
+        return contact
     except FileNotFoundError:
         raise DaemonUnavailable(
             f"no daemon runs on {folder}; start one with `ddms serve --detach`"

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from ddms_server.model.errors import InvalidRequest
 
 _QUANTITY = re.compile(r"\s*(\d{1,20}(?:\.\d+)?|\.\d+)\s*([a-z]*)\s*", re.ASCII)
-_ADDRESS = re.compile(r"(?:(?:\[([^\]\s]+)\]|([^:\s/]*)):)?(\d{1,5})", re.ASCII)
+_ADDRESS = re.compile(r"(?:(?:\[([\w.:%-]+)\]|([\w.-]*)):)?([0-9]{1,5})")
 
 # A bare letter is binary, as in -Xmx512m.
 _BYTES = {"": 1, "b": 1} | {

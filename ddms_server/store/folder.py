@@ -21,6 +21,7 @@ _NAME = re.compile(
     r"\.(?P<suffix>receiving|partial|hprof|heapsnapshot|rawheap|pprof|bin)(?:\.gz)?",
     re.ASCII,
 )
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _UNFINISHED: dict[str, DumpState] = {"receiving": "receiving", "partial": "partial"}
 
 
@@ -102,10 +103,21 @@ def write_note(dump: Dump, beside: Path) -> None:
 
 
 def read_note(beside: Path) -> Dump | None:
+    """None if it is missing or damaged."""
     try:
-        return Dump.from_json(json.loads(note_path(beside).read_bytes()))
-    except (OSError, ValueError, TypeError):
+        note = json.loads(note_path(beside).read_bytes())
+        dump = Dump.from_json(note)
+    except (OSError, ValueError, TypeError, RecursionError):
         return None
+    is_whole = None not in (dump.process, dump.runtime, dump.received_bytes)
+    is_sound = all(_fits(key, note.get(key)) for key in vars(dump))
+    return dump if is_whole and is_sound and dump.time and dump.time.tzinfo else None
+
+
+def _fits(key: str, value: object) -> bool:
+    if key in ("pid", "seconds", "api_level") or key.endswith("_bytes"):
+        return value is None or (isinstance(value, int | float) and abs(value) < 2**63)
+    return value is None or (isinstance(value, str) and not _LONE_SURROGATE.search(value))
 
 
 def note_path(beside: Path) -> Path:

@@ -87,11 +87,9 @@ def pack_texts(*texts: str) -> bytes:
     return "\0".join(text.replace("\0", "\\x00") for text in texts).encode(errors="replace")
 
 
-def events_in(block: bytes, subjects: list[Subject]) -> Iterator[Event]:
-    """As far as the block makes sense: a power cut can leave pages of different ages.
-
-    The processes that it names are added to `subjects`, which begins empty.
-    """
+def events_in(block: bytes) -> Iterator[Event]:
+    """As far as the block makes sense: a power cut can leave pages of different ages."""
+    subjects: list[Subject] = []
     at, used = BLOCK.size, BLOCK.unpack_from(block)[1]
     try:
         while at < used:

@@ -55,11 +55,13 @@ class Recorder:
         """Add to an earlier daemon's last block if it is sound, or restarts would use them up."""
         block = self.region.memory[self._block : self._block + BLOCK_SIZE]
         _, used, events, latest = BLOCK.unpack_from(block)
-        subjects: list[Subject] = []
-        found = sum(1 for _ in events_in(block, subjects))
-        if events and found == events and len({*subjects}) == len(subjects):
+        expected = bytearray()
+        for kind, subject, time, figures, texts in events_in(block):
+            body = FIGURES.pack(*figures) + pack_texts(*texts)
+            expected += self._encode(kind, subject, time, body)
+            self._numbers.setdefault(subject, len(self._numbers))
+        if block[BLOCK.size : used] == expected and events <= len(expected) < used <= BLOCK_SIZE:
             self._used, self._events, self._latest = used, events, latest
-            self._numbers = {subject: number for number, subject in enumerate(subjects)}
 
     def _append(self, kind: Kind, subject: Subject, time: int, body: bytes) -> None:
         records = self._encode(kind, subject, time, body)

@@ -16,6 +16,8 @@ from ddms_server.timeline.layout import (
     events_in,
 )
 
+DAMAGED_FROM = 1 << 62  # no block's sequence number gets there honestly
+
 
 class UnknownFormat(Exception):
     pass
@@ -92,7 +94,7 @@ class Region:
         """The sequence number and the offset of each, oldest first."""
         numbered = [(BLOCK.unpack_from(self.memory, at)[0], at) for at in self.offsets()]
         self.unload(0, len(self.memory))
-        return sorted(block for block in numbered if block[0])
+        return sorted(block for block in numbered if 0 < block[0] < DAMAGED_FROM)
 
     def read(self, wanted: Filter) -> Iterator[list[Event]]:
         """A block at a time. Recording may go on meanwhile; what it overwrites is left out."""
@@ -102,7 +104,7 @@ class Region:
             block = self.memory[at : at + BLOCK_SIZE] if is_wanted else None
             self.unload(at, BLOCK_SIZE)
             if block:
-                yield list(filter(wanted.admits, events_in(block, [])))
+                yield list(filter(wanted.admits, events_in(block)))
 
     def unload(self, at: int, length: int) -> None:
         """Take pages out of our resident memory. The file keeps what they hold."""

@@ -1,0 +1,185 @@
+"""A daemon under mixed abuse on loopback: `python -m tests.soak [SECONDS]`. It needs root to mount.
+
+Simulated runtimes dump, get cut, stall and reconnect, while a real Python program is sampled and
+dumped. In the first half the daemon is killed again and again. In the second it is left to run, and
+its descriptors, threads and memory are compared. The disk fills up all along. At the end, every
+dump that was ever seen `complete`, and was not deleted, must be there with the bytes that were sent.
+"""
+
+import os
+import random
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from ddms_server import Client, DdmsError
+from tests.support import wire
+from tests.support.daemon import Daemon, until
+from tests.support.program import Program
+from tests.support.vm import Peer, Vm
+
+OPTIONS = ("--stall-timeout", "1", "--sample-every", "50ms", "--timeline-size", "1MiB")
+SEGMENTS = (1, 30, 300, 1500)
+KEPT_DUMPS = 40
+MOST_GROWTH_MIB = 8
+
+
+@cache
+def payload(segments):
+    return wire.hprof(segments, 4087)
+
+
+class Soak:
+    def __init__(self, folder, disk):
+        self.data_dir, self.disk = folder / "data", disk
+        self.data_dir.symlink_to(disk)
+        self.client, self.daemon = Client(self.data_dir), Daemon(self.data_dir, *OPTIONS)
+        self.promised, self.deleted, self.states, self.done = set(), set(), {}, Counter()
+        self.logs = []
+
+    def connect(self):
+        host, _, port = self.daemon.listen.rpartition(":")
+        return socket.create_connection((host, int(port)), timeout=30)
+
+    def push(self):
+        """Whole, cut or stalled. The name says what the dump must hold."""
+        segments, fate = random.choice(SEGMENTS), random.choice(["whole"] * 3 + ["cut", "stall"])
+        packet = wire.dump(payload(segments))
+        with closing(Peer(self.connect())) as peer:
+            peer.shake_hands().send(wire.app_name(f"sim-{segments}"))
+            peer.send(packet if fate == "whole" else packet[: random.randrange(len(packet))])
+            if fate != "stall":
+                peer.socket.shutdown(socket.SHUT_WR)
+            peer.wait_until_closed()
+        return f"pushed: {fate}"
+
+    def ask(self):
+        segments, pid = random.choice(SEGMENTS), random.randrange(10**7, 10**9)
+        with closing(Vm(self.connect(), f"sim-{segments}", pid)) as vm:
+            vm.dump = payload(segments)
+            vm.start()
+            process = self.client.wait_for(pid, 5)
+            self.client.heap(process), self.client.gc(process)
+            self.promised.add(self.client.dump(process).id)
+        return "asked for a dump"
+
+    def python(self):
+        time.sleep(2)
+        self.promised.add(self.client.dump("app").id)
+        self.client.timeline(os.devnull)
+        return "dumped Python"
+
+    def tidy(self):
+        time.sleep(0.3)
+        dumps = [dump for dump in self.client.dumps() if dump.state != "receiving"]
+        self.states |= {dump.id: dump.state for dump in dumps}
+        self.promised |= {dump.id for dump in dumps if dump.state == "complete"}
+        for dump in dumps[:-KEPT_DUMPS]:
+            self.check(dump)
+            self.deleted.add(dump.id)
+            self.client.remove(dump)
+        return "tidied"
+
+    def check(self, dump):
+        assert dump.id not in self.promised or dump.state == "complete", dump
+        if dump.path:
+            assert self.client.verify(dump).ok, dump
+            if dump.process.startswith("sim-"):
+                sent, kept = payload(int(dump.process[4:])), dump.path.read_bytes()
+                assert kept == sent if dump.state == "complete" else sent.startswith(kept), dump
+
+    def fill_the_disk(self):
+        time.sleep(random.uniform(5, 15))
+        with suppress(OSError), (self.disk / "ballast").open("wb", buffering=0) as file:
+            for _ in range(2000):  # again and again, since deletions make room
+                with suppress(OSError):
+                    file.write(bytes(1 << 20))
+                time.sleep(0.001)
+        (self.disk / "ballast").unlink()
+        return "filled the disk"
+
+    def kill(self):
+        time.sleep(random.uniform(2, 10))
+        self.daemon.close()
+        self.logs.append(self.daemon.log)
+        until(self._restart, 60)
+        return "killed the daemon"
+
+    def _restart(self):
+        try:
+            self.daemon = Daemon(self.data_dir, *OPTIONS)
+        except AssertionError as refusal:  # no room even for daemon.json
+            assert "Traceback" not in str(refusal), refusal
+            self.done["could not start on a full disk"] += 1
+            return False
+        return True
+
+    def run(self, seconds, *actions):
+        deadline, failed = time.monotonic() + seconds, threading.Event()
+
+        def repeat(action):
+            while time.monotonic() < deadline and not failed.is_set():
+                try:
+                    self.done[action()] += 1
+                except (DdmsError, OSError) as error:
+                    self.done[f"{action.__name__}: {type(error).__name__}"] += 1
+                    time.sleep(0.1)
+                except BaseException:
+                    failed.set()
+                    raise
+
+        with ThreadPoolExecutor(len(actions)) as pool:
+            list(pool.map(repeat, actions))
+
+    def at_rest(self):
+        """Descriptors, threads and MiB, once trio's idle workers have left."""
+        self.tidy()
+        time.sleep(12)
+        process = psutil.Process(self.daemon.process.pid)
+        return process.num_fds(), process.num_threads(), process.memory_info().rss / 2**20
+
+
+def main(seconds="600"):
+    with ExitStack() as held:
+        folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
+        (disk := folder / "disk").mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "tmpfs", disk], check=True)
+        held.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
+        soak = Soak(folder, disk)
+        held.callback(lambda: soak.daemon.close())
+        program = held.enter_context(closing(Program(soak.data_dir, "console.py")))
+        load = [*[soak.push] * 3, *[soak.ask] * 2, soak.python, soak.tidy, soak.fill_the_disk]
+        soak.run(float(seconds) / 2, *load, soak.kill)
+        soak.run(float(seconds) / 8, *load)
+        before = soak.at_rest()
+        soak.run(float(seconds) * 3 / 8, *load)
+        after = soak.at_rest()
+        for what, count in sorted(soak.done.items()):
+            print(f"{count:>8,}  {what}")
+        print("dumps:", dict(Counter(soak.states.values())))
+        print(f"descriptors, threads, MiB: {before}, then {after}")
+        for dump in (dumps := soak.client.dumps()):
+            soak.check(dump)
+        assert soak.promised - soak.deleted <= {dump.id for dump in dumps}
+        stored = {path for path in disk.glob("dumps/*") if path.suffix != ".json"}
+        assert {path.name for path in stored} == {dump.path.name for dump in dumps if dump.path}
+        for log in (*soak.logs, soak.daemon.log):
+            assert "Traceback" not in log, log[log.index("Traceback") - 200 :][:4000]
+        assert after[0] <= before[0] and after[1] <= before[1]
+        assert after[2] - before[2] < MOST_GROWTH_MIB
+        assert program.ask("1 + 1") == 2
+        program.finish()
+        print("all held")
+
+
+main(*sys.argv[1:])
