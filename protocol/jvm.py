@@ -106,6 +106,7 @@ FRAMES = Command(
     "Frames", (11, 6), (ID, Int32sb, Int32sb), _list(FocusedSeq("at", ID, "at" / LOCATION))
 )
 INTERRUPT = Command("Interrupt", (11, 11), (ID,))
+SUSPEND_COUNT = Command("SuspendCount", (11, 12), (ID,), Int32ub)
 LONGS = Command("ArrayReference.GetValues", (13, 2), (ID, Int32ub, Int32ub))  # see `long_bytes`
 _MODIFIER = Struct("kind" / Int8ub, "value" / Switch(this.kind, {1: Int32ub, 3: ID, 7: LOCATION}))
 SET_EVENT = Command("EventRequest.Set", (15, 1), (Int8ub, Int8ub, _list(_MODIFIER)), Int32ub)
@@ -115,10 +116,14 @@ REFLECTED_TYPE = Command("ReflectedType", (17, 1), (ID,), _UNTAGGED)
 _EVENT = Struct("policy" / Int8ub, Int32ub, "kind" / Int8ub, "request" / Int32ub, "thread" / ID)
 
 
+def only_at(location: Any) -> list[dict[str, Any]]:
+    """The modifiers of an event request."""
+    return [{"kind": 7, "value": location}] if location else []
+
+
 def only_once_on(thread: int, location: Any = None) -> list[dict[str, Any]]:
-    """The modifiers of an event request. They apply in order, so the count comes last."""
-    at = [{"kind": 7, "value": location}] if location else []
-    return [*at, {"kind": 3, "value": thread}, {"kind": 1, "value": 1}]
+    """Modifiers apply in order, so the count comes last."""
+    return [*only_at(location), {"kind": 3, "value": thread}, {"kind": 1, "value": 1}]
 
 
 def stopped_thread(event: bytes) -> tuple[int, int] | None:

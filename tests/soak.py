@@ -2,8 +2,8 @@
 
 Simulated runtimes dump, get cut, stall and reconnect, while a real Python program is sampled and
 dumped. In the first half the daemon is killed again and again. In the second it is left to run, and
-its descriptors, threads and memory are compared. The disk fills up all along. At the end, every
-dump that was ever seen `complete`, and was not deleted, must be there with the bytes that were sent.
+its descriptors, threads and memory are compared. The disk fills up all along. At the end, each
+dump that was seen `complete`, and was not deleted, must be there with the bytes that were sent.
 """
 
 import os
@@ -146,6 +146,7 @@ class Soak:
         self.tidy()
         time.sleep(12)
         process = psutil.Process(self.daemon.process.pid)
+        print("open:", *sorted(Path(each.path).name for each in process.open_files()))
         return process.num_fds(), process.num_threads(), process.memory_info().rss / 2**20
 
 

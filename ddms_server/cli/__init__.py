@@ -66,7 +66,7 @@ class _Ddms(click.Group):
 )
 @click.version_option(package_name="ddms-server")
 def main() -> None:
-    """Take heap dumps from Android, JVM and Python programs, and find what holds the memory.
+    """Find what holds the memory of Android, JVM, Python, JavaScript and native programs.
 
     \b
       ddms demo                  see it all work on a small leak

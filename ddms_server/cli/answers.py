@@ -9,7 +9,7 @@ import click
 from ddms_server.cli import budgets, options, output, reports
 from ddms_server.cli.analyser import working
 from ddms_server.cli.options import BUDGET, Where
-from ddms_server.model.files import whole_file
+from ddms_server.model.files import refuse_to_replace, whole_file
 
 DUMPS = (
     "DUMP is an id from `ddms dumps`, or a file: HPROF, .heapsnapshot, .rawheap or pprof; "
@@ -88,6 +88,8 @@ def analyze(
     with working(where, dump) as ([source], progress):
         from ddms_server import heap
 
+        if html:
+            refuse_to_replace(source.file, html, "the dump itself")
         result = heap.Heap(source.file, progress=progress, **reading).analyze(
             tree=tree or bool(html)
         )
@@ -168,6 +170,8 @@ def diff(
 
         result = heap.diff(old.file, new.file, **reading)
     output.print_json(result.to_json()) if as_json else reports.diff(result, top)
+    if old.time and new.time and old.time > new.time:
+        output.say(f"ddms: note that {before} is the later dump; the earlier one goes first")
     budgets.check_diff(result, max_growth, max_instances)
 
 
@@ -185,10 +189,10 @@ def diff(
 @click.option(
     "--format",
     "kind",
-    type=click.Choice(["hprof", "heapsnapshot"]),
-    help="[default: by FILE's name, else the dump's own]",
+    type=click.Choice(["hprof", "android", "heapsnapshot"]),
+    help="android keeps its extensions. [default: by FILE's name, else the dump's own]",
 )
-@click.option("--redact", is_flag=True, help="Blank all numbers, text and bytes.")
+@click.option("--redact", is_flag=True, help="Blank numbers, text and bytes; names stay.")
 @_mapping
 @_metadata
 @_which
@@ -198,7 +202,7 @@ def export(
     where: Where,
     dump: str,
     to: Path,
-    kind: Literal["hprof", "heapsnapshot"] | None,
+    kind: Literal["hprof", "android", "heapsnapshot"] | None,
     redact: bool,
     as_json: bool,
     **reading: Any,
@@ -213,6 +217,8 @@ def export(
         from ddms_server import heap
 
         kind = heap.export(source.file, to, format=kind, redact=redact, **reading)
+    if redact and kind == "heapsnapshot":
+        output.say("ddms: note that names stay, and so do object keys that look like identifiers")
     if as_json:
         output.print_json({"path": str(to.absolute()), "format": kind, "redacted": redact})
     else:

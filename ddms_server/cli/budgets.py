@@ -31,7 +31,8 @@ def check_analysis(result: Analysis, no_leaks: bool, max_bytes: int | None, coun
     offences = [f"{leak.class_} {leak.id} has leaked" for leak in result.leaks if no_leaks]
     if max_bytes is not None and result.reachable_bytes > max_bytes:
         most = f", most by {result.suspects[0].class_}" if result.suspects else ""
-        offences.append(f"{output.size(result.reachable_bytes)} is held{most}, over --max-bytes")
+        held = output.size(result.reachable_bytes)
+        offences.append(f"{held} is held{most}, over --max-bytes {output.size(max_bytes)}")
     found = {row.name: row.instances for row in result.classes}
     offences += _over(counts, found, "instances", "the dump has no object of a class")
     if no_leaks or max_bytes is not None or counts:
@@ -42,7 +43,13 @@ def check_diff(result: Diff, max_growth: int | None, counts: Counts) -> None:
     offences = []
     if max_growth is not None and result.bytes_delta > max_growth:
         growth, most = output.size(result.bytes_delta), result.classes[0].name
-        offences.append(f"the heap grew {growth}, most in {most}, over --max-growth")
+        offences.append(
+            f"the heap grew {growth}, most in {most}, over --max-growth {output.size(max_growth)}"
+        )
+    if len({"jvm" if each == "android" else each for each in result.runtimes}) > 1:
+        unlike = "the dumps are of different runtimes: {} and {}".format(*result.runtimes)
+        output.say(f"ddms: note that {unlike}")
+        offences.append("unlike dumps cannot show that a budget holds")
     gains = {row.name: row.instances_delta for row in result.classes}
     offences += _over(counts, gains, "more instances", "nothing changed in a class")
     if max_growth is not None or counts:

@@ -80,7 +80,7 @@ def get(where: Where, dump_id: str, copy: Path, as_json: bool) -> None:
     if as_json:
         output.print_json(dump.to_json() | {"output": str(copy.absolute())})
     else:
-        output.say(f"copied {output.size(dump.received_bytes)} to {copy}")
+        output.say(f"copied dump {dump.id} to {copy}")
     if dump.state != "complete":
         output.say(f"note that this dump is {dump.state}: {dump.error}")
 

@@ -1,5 +1,6 @@
 """native: a program under the allocation profiler; and reset, for its counters."""
 
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from ddms_server.cli.options import SIZE, Where
 from ddms_server.cli.send import to_option
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, DdmsError, NotSupported
-from ddms_server.model.files import whole_file
+from ddms_server.model.files import refuse_to_replace, whole_file
 from ddms_server.model.text import Address
 
 if TYPE_CHECKING:
@@ -52,7 +53,9 @@ LISTED_STACKS = 100
 @to_option
 @options.data_dir
 @options.as_json
-@click.argument("command", metavar="-- COMMAND [ARGS]...", nargs=-1)
+@click.argument(
+    "command", metavar="-- COMMAND [ARGS]...", nargs=-1, type=click.Path(readable=False)
+)
 def native(
     command: tuple[str, ...],
     file: Path | None,
@@ -91,6 +94,8 @@ def native(
             return to or Address.parse(discovery.read_contact(folder).listen)
         return None
 
+    if file and command:
+        refuse_to_replace(Path(shutil.which(command[0]) or command[0]), file, "the program itself")
     folder = discovery.data_folder(data_dir)
     try:
         profile, status = profiler.profile(
@@ -116,6 +121,8 @@ def native(
             opened.write(reporter.packed(profile))
     summary = _summary(profile) | {"exit_status": status, "path": file and str(file.absolute())}
     output.print_json(summary) if as_json else _show(summary)
+    if command and not children and not summary["stacks"]:
+        output.say("ddms: if it starts other programs, --children profiles those too")
     end_like(status)
 
 

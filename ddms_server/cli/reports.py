@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ SHOWN_STEPS = (8, 4, 4)  # of the first, second and third finding
 MOST_FINDINGS = len(SHOWN_STEPS)
 MOST_CLASSES = 5
 SHOWN_FRAMES = 6
+_LIBRARY = re.compile(r"([^(<]* )?(std::|__gnu_cxx::|alloc::|core::)|operator new")
 _PARTIAL = "A dump is partial: these figures cover only what it holds."
 
 
@@ -41,6 +43,9 @@ def stack_lines(
     names = [function for function, _ in frames]
     frames = frames[: names.index("main") + 1] if "main" in names else frames
     figures = f"{size(held):>10} {f'{held / total:.0%}' if total else '':>4} {f'{count:,}x':>11}"
+    own = next((n for n, name in enumerate(names) if not _LIBRARY.match(name)), 0)
+    if most and own > 2:  # else a container's insides would hide who uses it
+        frames = [frames[0], (f"... {own - 2} more", ""), *frames[own - 1 :]]
     shown = frames[:most]
     for function, place in shown:
         name = function if len(function) <= WIDEST_CELL else f"{function[:WIDEST_CELL]}..."
@@ -109,7 +114,7 @@ def diff(result: Diff, top: int) -> None:
     if result.partial:
         line(_PARTIAL)
     rows = [
-        (signed_size(r.bytes_delta), f"{r.instances_delta:+,}", r.new_instances, r.name)
+        (signed_size(r.bytes_delta), f"{r.instances_delta:+,}", f"{r.new_instances or 0:,}", r.name)
         for r in result.classes[:top]
     ]
     if rows and result.classes[0].new_instances is None:

@@ -34,7 +34,13 @@ def agent_environment(**settings: object) -> dict[str, str]:
 @click.option("--in-process", is_flag=True, help="Dump without forking.")
 @click.option("-m", "as_module", is_flag=True, help="Run a module, as `python -m` does.")
 @options.data_dir
-@click.argument("program", metavar="SCRIPT|-m MODULE [ARGS]...", nargs=-1, required=True)
+@click.argument(
+    "program",
+    metavar="SCRIPT|-m MODULE [ARGS]...",
+    nargs=-1,
+    required=True,
+    type=click.Path(readable=False),
+)
 def run(
     program: tuple[str, ...],
     as_module: bool,

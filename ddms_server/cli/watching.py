@@ -54,7 +54,7 @@ def follow(client: "Client", target: str, every: float | None, as_json: bool) ->
 )
 @click.option("--since", type=MOMENT, help="Such as 10m (ago) or 2030-01-31T08:00.")
 @click.option("--until", type=MOMENT, help="The same.")
-@click.option("--process", metavar="TARGET", help="Only this id, name or pid.")
+@click.option("--process", metavar="TARGET", help="Only this id, pid or name; * is a wildcard.")
 @click.option("--clear", is_flag=True, help="Empty the timeline, after writing FILE if given.")
 @options.where
 @options.as_json

@@ -158,7 +158,7 @@ class Client:
     ) -> Path:
         """Copy a dump to a file, or into a folder. The copy appears only if its checksum holds.
 
-        A compressed dump is unpacked, unless the copy's name ends in .gz. `progress` gets the
+        The copy is compressed if its name ends in .gz, and otherwise not. `progress` gets the
         dump's record, with `received_bytes` counting the copy.
         """
         record = self.get_dump(dump)
@@ -170,7 +170,8 @@ class Client:
         unpacker = zlib.decompressobj(wbits=31)
         was_packed = bool(record.compressed_bytes)
         unpacks = was_packed and path.suffix != ".gz"
-        with closing(pieces), whole_file(path) as file:
+        packs = path.suffix == ".gz" and not was_packed and record.format != "pprof"
+        with closing(pieces), whole_file(path, compress=packs) as file:
             for piece in pieces:
                 file.writelines(_unpacked(unpacker, piece) if unpacks else [piece])
                 checksum.update(piece)

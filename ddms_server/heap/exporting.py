@@ -1,9 +1,7 @@
 """Writing a dump out for other tools."""
 
-import gzip
-from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Literal, cast
+from typing import Literal
 
 from ddms_server.heap.hprof.devtools import write_for_devtools
 from ddms_server.heap.hprof.dump import HprofDump
@@ -11,11 +9,12 @@ from ddms_server.heap.hprof.reader import HprofGraph
 from ddms_server.heap.hprof.writer import write_hprof
 from ddms_server.heap.profile import ProfileDump
 from ddms_server.heap.reading import File, open_dump
+from ddms_server.heap.snapshot.redacted import Redacted
 from ddms_server.heap.snapshot.writer import write_snapshot
 from ddms_server.model.errors import InvalidRequest
-from ddms_server.model.files import whole_file
+from ddms_server.model.files import refuse_to_replace, whole_file
 
-Format = Literal["hprof", "heapsnapshot"]
+Format = Literal["hprof", "android", "heapsnapshot"]
 
 
 def export(
@@ -33,26 +32,27 @@ def export(
     Returns the format. Unless given, it is the one in the name of `to`, or else the dump's own.
     """
     target = Path(to)
-    if target.resolve() == Path(file).resolve():
-        raise InvalidRequest(f"{to} is the dump itself; choose another name")
+    refuse_to_replace(Path(file), target, "the dump itself")
+    suffix = Path(target.name.removesuffix(".gz")).suffix
+    if suffix in (".xz", ".zip", ".rawheap"):
+        raise InvalidRequest(
+            f"no {suffix} is written; use .hprof or .heapsnapshot, and .gz at will"
+        )
     dump = open_dump(file, mapping, metadata, which)
     if isinstance(dump, ProfileDump):
-        raise InvalidRequest("a native profile is a pprof file as it is; copy it with `ddms get`")
+        raise InvalidRequest("a native profile is a pprof file as it is, and needs no export")
     named: dict[str, Format] = {".hprof": "hprof", ".heapsnapshot": "heapsnapshot"}
-    format = format or named.get(Path(target.name.removesuffix(".gz")).suffix)
+    format = format or named.get(suffix)
     format = format or ("hprof" if isinstance(dump, HprofDump) else "heapsnapshot")
-    if format == "hprof" and not isinstance(dump, HprofDump):
+    if format != "heapsnapshot" and not isinstance(dump, HprofDump):
         raise InvalidRequest("a JavaScript heap cannot be HPROF; export it as a heapsnapshot")
-    if format == "hprof" and mapping:
+    if format != "heapsnapshot" and mapping:
         raise InvalidRequest("a mapping is applied only to the heapsnapshot format")
-    with ExitStack() as files:
-        out = files.enter_context(whole_file(target))
-        if target.suffix == ".gz":
-            out = cast(IO[bytes], files.enter_context(gzip.GzipFile("", "wb", 1, out)))
+    with whole_file(target, compress=target.suffix == ".gz") as out:
         if not isinstance(dump, HprofDump):
-            write_snapshot(dump.snapshot, out, redact)
-        elif format == "hprof":
-            write_hprof(dump, out, redact)
+            write_snapshot(Redacted(dump.snapshot) if redact else dump.snapshot, out)
+        elif format != "heapsnapshot":
+            write_hprof(dump, out, standard=format == "hprof", redact=redact)
         else:
             write_for_devtools(HprofGraph(dump), out)
     return format

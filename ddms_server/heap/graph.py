@@ -39,6 +39,10 @@ class Graph(ABC):
         """A field, an index in brackets, or for `root` the kind of root."""
 
     @abstractmethod
+    def named(self, name: str) -> Array:
+        """The nodes that have a name of their own, as classes and functions do."""
+
+    @abstractmethod
     def native_sizes(self) -> tuple[Array, Array]:
         """The nodes that own memory outside the heap, and how much."""
 

@@ -34,9 +34,8 @@ def diff(
         if row.instances_delta or row.bytes_delta or row.new_instances:
             rows.append(row)
     rows.sort(key=lambda row: (-row.bytes_delta, row.name))
-    return Diff(
-        old.partial or new.partial, new.total_bytes, new.total_bytes - old.total_bytes, rows
-    )
+    change, runtimes = new.total_bytes - old.total_bytes, [old.runtime, new.runtime]
+    return Diff(old.partial or new.partial, new.total_bytes, change, runtimes, rows)
 
 
 def _new_objects(old: Graph, new: Graph) -> Counter[str]:

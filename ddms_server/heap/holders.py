@@ -81,14 +81,13 @@ class Holders:
         graph, tree = self._graph, self._tree
         if isinstance(what, int):
             if (node := graph.node_of(what)) is None:
-                raise NotFound(f"no object {what:#x} in this dump")
+                raise NotFound(f"no object {what:#x} (@{what}) in this dump")
             return [self._held(tree.places[node])] if tree.places[node] > 0 else []
         meant = classes_meant(what, [row.name for row in self._histogram.classes])
-        if not meant:
+        is_meant = np.array([name in meant for name in graph.kind_names])
+        nodes = np.flatnonzero(is_meant[graph.kinds[:-1]]) if meant else graph.named(what)
+        if not len(nodes):
             raise NotFound(f"no objects of a class {what}; `ddms histogram` lists the classes")
-        nodes = np.flatnonzero(
-            np.array([name in meant for name in graph.kind_names])[graph.kinds[:-1]]
-        )
         nodes = nodes[tree.places[nodes] > 0]
         # A holder of many is a group by itself; the others are grouped by their class.
         holders = self._paths.holders[nodes]
@@ -128,7 +127,7 @@ class Holders:
         small = top_level[own[top_level] < least]
         kinds = graph.kinds[tree.nodes[small]]
         for kind in np.flatnonzero(np.bincount(kinds, own[small]) >= 2 * least):
-            yield replace(self._held_together(small[kinds == kind]), class_=graph.kind_names[kind])
+            yield self._held_together(small[kinds == kind])
 
     def _whole_of(self, place: int) -> int:
         """A part with no size of its own, such as the table of a V8 Map, stands for its owner."""
@@ -169,6 +168,9 @@ class Holders:
         outermost = places[np.concatenate([[True], places[1:] >= covered[:-1]])]
         total = int(self._retained[outermost].sum())
         largest = self._held(self._largest(places, 1)[0])
+        if len(places) > 1:  # the name of one function or class is not that of the others
+            kind = self._graph.kinds[self._tree.nodes[places[0]]]
+            largest.class_ = self._graph.kind_names[kind]
         return replace(largest, instances=len(places), retained_bytes=total, holds=[])
 
     def _contents(self, place: int) -> list[ClassRow]:
@@ -210,7 +212,9 @@ class Holders:
         for group in (-wasted).argsort()[:MOST_LISTED]:
             node = int(samples[group])
             text = graph.text(node, int(self._paths.holders[node]))
-            found.append(Duplicate(graph.label(node), text, int(copies[group]), int(wasted[group])))
+            if text is None or text.strip("\0"):  # else it was redacted
+                figures = int(copies[group]), int(wasted[group])
+                found.append(Duplicate(graph.label(node), text, *figures))
         return found
 
 

@@ -18,7 +18,7 @@ from ddms_server.heap.results import (
 )
 from ddms_server.model.errors import BadDump, NotFound
 from protocol import ProtocolError
-from protocol.pprof import Profile, Sample
+from protocol.pprof import Frame, Profile, Sample
 
 LARGEST = 1 << 30
 MOST_STACKS = 20
@@ -77,15 +77,18 @@ class ProfileDump:
         found = [
             sample
             for sample in self._held
-            if any(
-                what in (f.function, f.function.partition("(")[0], f.address) for f in sample.frames
-            )
+            if any(_is_called(frame, what) for frame in sample.frames)
         ]
         if not found:
             raise NotFound(
-                f"nothing allocated through {what} is live; `ddms analyze` shows what is"
+                f"no stack that holds memory has a function {what}; `ddms analyze` shows them"
             )
         return [_as_held(sample) for sample in found[:MOST_CALLERS]]
+
+
+def _is_called(frame: Frame, what: str | int) -> bool:
+    name = frame.function.partition("(")[0]
+    return what in (frame.function, name, frame.address) or name.endswith((f"::{what}", f".{what}"))
 
 
 def _as_held(sample: Sample) -> Held:

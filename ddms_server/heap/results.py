@@ -1,7 +1,7 @@
 """The answers. `to_json` gives what the commands print, where `class_` is `class`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "ark"]
@@ -124,4 +124,5 @@ class Diff(Result):
     partial: bool
     total_bytes: int
     bytes_delta: int
-    classes: list[Growth] = field(default_factory=list)
+    runtimes: list[DumpedRuntime]
+    classes: list[Growth]

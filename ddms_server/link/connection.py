@@ -25,7 +25,7 @@ HANDSHAKE_TIMEOUT = 10.0
 WRITE_TIMEOUT = 10.0
 QUIET = 0.1
 IDLE_POLL = 0.01
-MOST_TOLD = 4  # later replies to `tell` count as unasked
+MOST_UNHEEDED = 4  # requests whose replies may come late; those to older ones count as skipped
 READ_SIZE = 64 << 10
 LARGE_READ_SIZE = 1 << 20  # while a reply is due, which may be a piece of a JVM's dump
 
@@ -55,6 +55,10 @@ class PendingReply:
     def __init__(self) -> None:
         self._settled = trio.Event()
         self._result: Reply | str = ""
+
+    @property
+    def is_settled(self) -> bool:
+        return self._settled.is_set()
 
     def settle(self, result: Reply | str) -> None:
         """With the reply, or with the reason that none will come."""
@@ -92,7 +96,7 @@ class Connection:
         self._idle_since = math.inf
         self._was_reset = False
         self._is_mid_write = False
-        self._told: list[int] = []
+        self._unheeded: list[int] = []
         self._before_echo: Chunk | None = None
 
     async def handshake(self) -> None:
@@ -163,10 +167,8 @@ class Connection:
     async def tell(self, chunk: Chunk) -> None:
         """Send a chunk whose reply, if one comes, is of no interest."""
         self._refuse_if_unsafe(jdwp.DDM)
-        self._told.append(packet_id := self._new_id())
-        self._decoder.expect_reply(packet_id, jdwp.DDM)
-        if len(self._told) > MOST_TOLD:
-            self._decoder.forget_reply(self._told.pop(0))
+        self._decoder.expect_reply(packet_id := self._new_id(), jdwp.DDM)
+        self._stop_waiting(packet_id)
         await self._send(jdwp.encode_command(packet_id, jdwp.DDM, chunk.encode()))
 
     @asynccontextmanager
@@ -185,8 +187,13 @@ class Connection:
             yield [self._pending[packet_id] for packet_id in commands]
         finally:
             for packet_id in commands:
-                del self._pending[packet_id]
-                self._decoder.forget_reply(packet_id)
+                if not self._pending.pop(packet_id).is_settled:
+                    self._stop_waiting(packet_id)
+
+    def _stop_waiting(self, packet_id: int) -> None:
+        self._unheeded.append(packet_id)
+        if len(self._unheeded) > MOST_UNHEEDED:
+            self._decoder.forget_reply(self._unheeded.pop(0))
 
     def _refuse_if_unsafe(self, operation: jdwp.Operation) -> None:
         if operation == jdwp.DDM and not self.speaks_ddm:

@@ -1,14 +1,15 @@
 """Writing a file that a user named, and marking one as being read."""
 
+import gzip
 import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
-from ddms_server.model.errors import Busy, StorageFailed, cause_of
+from ddms_server.model.errors import Busy, InvalidRequest, StorageFailed, cause_of
 
 if sys.platform != "win32":
     import fcntl
@@ -17,8 +18,14 @@ _DESCRIPTORS = {Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")}
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[IO[bytes]]:
+def whole_file(path: Path, *, compress: bool = False) -> Iterator[IO[bytes]]:
     """An owner-only file that takes its name only if the block ends without an error."""
+    with _draft(path) as file, gzip.GzipFile("", "wb", 1, file) if compress else file as out:
+        yield cast(IO[bytes], out)
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[IO[bytes]]:
     try:
         if path.parent in _DESCRIPTORS or (path.exists() and not path.is_file()):
             with path.open("ab") as stream:  # a pipe or a device must not be replaced
@@ -34,6 +41,11 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
             Path(draft).unlink(missing_ok=True)
     except OSError as error:
         raise StorageFailed(f"cannot write {path}: {cause_of(error)}") from None
+
+
+def refuse_to_replace(source: Path, output: Path, what: str) -> None:
+    if output.resolve() == source.resolve():
+        raise InvalidRequest(f"{output} is {what}; choose another name")
 
 
 @contextmanager

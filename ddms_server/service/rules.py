@@ -18,6 +18,7 @@ from ddms_server.service.triggers import NoLimit, Trigger
 
 REMEMBERED_FOR = 60.0
 BUSY_PAUSE = 0.5
+READINGS = 20  # after a collection, since a busy JVM makes new garbage within milliseconds
 
 Key = tuple[int, str, int | None]  # a rule's number, a name and a pid
 
@@ -146,10 +147,13 @@ class Rules:
             return True
         try:
             await self._requests.collect(entry.process.id)
-            figures = await self._requests.heap(entry.process.id)
+            for _ in range(READINGS):
+                figures = await self._requests.heap(entry.process.id)
+                if trigger.check(trio.current_time(), figures) is None:
+                    return False
         except DdmsError:
-            return True  # the dump will meet the same trouble, and report it
-        return trigger.check(trio.current_time(), figures) is not None
+            pass  # the dump will meet the same trouble, and report it
+        return True
 
 
 def _covers(rule: Rule, entry: Entry) -> bool:

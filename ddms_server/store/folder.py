@@ -29,7 +29,6 @@ class Claim:
     """The right to change one dump's files. The system takes it back if its holder dies."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
         self._lock = FileLock(path, mode=0o600, thread_local=False, blocking=False)
 
     def acquire(self) -> bool:
@@ -42,8 +41,6 @@ class Claim:
     def close(self) -> None:
         if self._lock.is_locked:
             self._lock.release()
-            with suppress(OSError):
-                self._path.unlink()
 
 
 class Folder:
@@ -56,6 +53,11 @@ class Folder:
 
     def claim(self, dump_id: str) -> Claim:
         return Claim(self._locks / dump_id)
+
+    def drop_claim(self, dump_id: str) -> None:
+        """Only for a dump that is gone: deleting a lock's file lets two hold it."""
+        with suppress(OSError):
+            (self._locks / dump_id).unlink()
 
     def path_for(self, dump: Dump) -> Path:
         """Only letters, digits, dots and underscores of the peer's name reach the file system."""

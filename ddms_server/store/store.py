@@ -131,6 +131,7 @@ class Store:
                 raise StorageFailed(f"cannot delete {dump.path}: {cause_of(error)}") from None
         self._unrecorded.pop(dump_id, None)
         self._catalog.delete(dump_id)
+        self._folder.drop_claim(dump_id)
         return dump
 
     def verify(self, dump_id: str) -> Verification:

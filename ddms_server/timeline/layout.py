@@ -8,6 +8,7 @@ import struct
 from collections.abc import Iterator
 from datetime import datetime
 from enum import IntEnum
+from fnmatch import fnmatchcase
 from time import time_ns
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ class Event(NamedTuple):
 
 
 class Filter(NamedTuple):
-    """Both ends count. `process` is an id, a name or a pid."""
+    """Both ends count. `process` is an id, a pid, or a name with wildcards."""
 
     since: int = 0
     until: int = 1 << 63
@@ -75,7 +76,8 @@ class Filter(NamedTuple):
 
     def admits(self, event: Event) -> bool:
         who = event.subject
-        is_meant = self.process is None or self.process in (who.id, who.name, str(who.pid))
+        is_meant = self.process in (None, who.id, who.name, str(who.pid))
+        is_meant = is_meant or fnmatchcase(who.name, self.process or "")
         return is_meant and event.time >= self.since and event.start <= self.until
 
 

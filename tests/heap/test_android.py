@@ -3,6 +3,7 @@
 import pytest
 
 from ddms_server import InvalidRequest, heap
+from tests.support import wire
 from tests.support.art import Art
 
 MAPPING = """\
@@ -128,3 +129,34 @@ def test_budgets(leaky, ddms):
     result = ddms.json("analyze", leaky)
     assert {"id", "class", "retained_bytes"} <= result["biggest"][0].keys()
     assert {"class", "retained_bytes", "path"} <= result["leaks"][0].keys()
+
+
+def test_a_redacted_copy_can_keep_the_heaps(tmp_path):
+    art = Art()
+    art.heap("zygote"), art.root(art.bytes(bytes(9000)))
+    art.heap("app"), art.root(art.bytes(b"secret" * 100))
+    heap.export(art.save(tmp_path / "in"), tmp_path / "out", format="android", redact=True)
+    assert b"secret" not in (tmp_path / "out").read_bytes()
+    assert heap.Heap(tmp_path / "out").analyze() == heap.Heap(tmp_path / "in").analyze()
+
+
+def test_what_art_makes_up_is_no_duplicate_and_is_not_exported(tmp_path):
+    art = Art()
+    for _ in range(2):
+        art.root(art.class_overhead(200)), art.root(art.bytes(b"twice"))
+    whole, clock = art.save(tmp_path / "in").read_bytes(), wire.record(0xA0, b"ARTCLOCK")
+    (tmp_path / "in").write_bytes(whole[:31] + clock + whole[31:])
+    assert [each.wasted_bytes for each in heap.Heap(tmp_path / "in").analyze().duplicates] == [24]
+    heap.export(tmp_path / "in", tmp_path / "out")
+    assert b"ARTCLOCK" not in (tmp_path / "out").read_bytes()
+
+
+def test_no_output_takes_the_place_of_its_dump(ddms, leaky):
+    before = leaky.read_bytes()
+    for arguments in (("analyze", leaky, "--html", leaky), ("export", leaky, "-o", leaky)):
+        assert "the dump itself" in ddms(*arguments, status=2).stderr
+    assert leaky.read_bytes() == before
+
+
+def test_why_takes_a_class_object(leaky):
+    assert [held.class_ for held in heap.Heap(leaky).why("a.b")] == ["class a.b"]

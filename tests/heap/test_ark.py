@@ -59,6 +59,9 @@ def test_a_bare_dump_with_metadata_as_editors_save_it(tmp_path, encoding):
         heap.histogram(tmp_path / "bare")
     ours = heap.histogram(tmp_path / "bare", metadata=tmp_path / "m.json")
     assert ours == heap.histogram(sample("60v2"))
+    assert heap.histogram(sample("501"), metadata=tmp_path / "m.json") == heap.histogram(
+        sample("501")
+    )
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"type_list": [], "type_enum": {"A": 99}}'])

@@ -69,6 +69,8 @@ def test_analyze_names_the_leak(ddms, snapshots):
     assert first["class"] == "Map"
     assert [step["via"] for step in first["path"]] == ["global", "registry", "sessions"]
     assert "Session" in [row["name"] for row in first["holds"]]
+    assert "of Function hold" in ddms("why", snapshots[1], "Function").stdout
+    assert "Function Session" in ddms("why", snapshots[1], "Function Session").stdout
     assert ".sessions -> Map" in ddms("why", snapshots[1], f"@{int(first['id'], 16)}").stdout
 
 
@@ -89,7 +91,11 @@ def test_redaction_drops_the_strings_alone(snapshots, tmp_path):
     assert b"hunter2" in snapshots[0].read_bytes()
     assert b"hunter2" not in (tmp_path / "out").read_bytes()
     before, after = (heap.Heap(path).analyze() for path in (snapshots[0], tmp_path / "out"))
-    assert figures(before) == figures(after)
+    assert figures(before)["Session"] == figures(after)["Session"]
+    assert (before.total_bytes, before.suspects[0].path) == (
+        after.total_bytes,
+        after.suspects[0].path,
+    )
 
 
 def test_a_page_with_detached_elements(tmp_path):

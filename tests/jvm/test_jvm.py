@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -196,3 +196,32 @@ def test_a_rule_fires_for_live_objects_and_not_for_garbage(serve, java):
     [dump] = until(daemon.ended_dumps, 60)
     assert (dump.pid, dump.state) == (growing.pid, "complete")
     churning.finish()
+
+
+def test_an_exit_waits_for_a_dump(daemon, java):
+    jvm = java(dial=daemon.listen, mebibytes=100).wait_until_running()
+    if " 1.8." in daemon.client.wait_for(jvm.pid).vm:
+        pytest.skip("Java 8's exit cannot be held back")
+    dump = daemon.client.dump(
+        daemon.client.wait_for(jvm.pid), progress=lambda _: jvm.process.stdin.close()
+    )
+    assert dump.received_bytes > 100 << 20
+    assert jvm.process.wait(30) == 0
+
+
+def test_a_jvm_can_exit_in_the_middle_of_our_call(serve, java):
+    """Without care, the end of the call stops our thread again, and the JVM waits for it."""
+    daemon = serve("--sample-every", "10ms")
+
+    def keep_asking(pid):
+        with suppress(DdmsError):
+            while True:
+                daemon.client.heap(pid)
+
+    for _ in range(12):
+        jvm = java(dial=daemon.listen).wait_until_running()
+        daemon.client.heap(daemon.client.wait_for(jvm.pid))
+        with ThreadPoolExecutor() as pool:
+            pool.submit(keep_asking, jvm.pid)
+            with closing(jvm):
+                jvm.finish()

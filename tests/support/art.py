@@ -47,6 +47,12 @@ class Art:
     def bytes(self, data):
         return self._add(0x23, struct.pack(">IB", len(data), 8) + data)
 
+    def class_overhead(self, size):
+        """ART makes one up for each class, at the class's id plus one."""
+        own = next(self._ids) | 1
+        self._objects.append(struct.pack(">BIIIB", 0x23, own, 0, size, 8) + bytes(size))
+        return own
+
     def root(self, own, tag=0x8D):
         self._objects.append(struct.pack(">BI", tag, own) + bytes(8 * (tag == 0x8E)))
         return own

@@ -16,6 +16,7 @@ class Note {
 class Owner {}
 
 globalThis.registry = { sessions: new Map() };
+globalThis.byMail = { [["hunter2", "example.com"].join("@")]: {} };
 globalThis.owner = new Owner();
 globalThis.notes = new WeakMap([[owner, new Note()]]);
 globalThis.watcher = new WeakRef(owner);

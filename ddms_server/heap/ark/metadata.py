@@ -56,14 +56,14 @@ class Layouts(NamedTuple):
 class Metadata:
     """`node_types` and `node_names` are by type number; names are indices into `strings`."""
 
-    def __init__(self, text: bytes, source: str) -> None:
+    def __init__(self, text: bytes, source: str, advice: str = WHERE_TO_GET) -> None:
         try:
             if len(text) > LARGEST:
                 raise ValueError("it is over 4 MiB")
             self._read(json.loads(text))
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
             why = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise BadDump(f"{source} is not Ark's metadata ({why}); {WHERE_TO_GET}") from None
+            raise BadDump(f"{source} is not Ark's metadata ({why}); {advice}") from None
 
     @classmethod
     def load(cls, path: Path) -> "Metadata":

@@ -27,9 +27,11 @@ class RawHeap(Snapshot):
 
     def __init__(self, data: Array, metadata: Metadata | None) -> None:
         container = self._container = read_container(data)
-        if metadata is None and container.metadata is None:
+        if container.metadata:
+            metadata = Metadata(container.metadata, "the raw heap's end", "copy the file again")
+        if metadata is None:
             raise BadDump(f"this raw heap holds no layouts for its objects; {WHERE_TO_GET}")
-        self._metadata = metadata or Metadata(container.metadata or b"", "the raw heap's end")
+        self._metadata = metadata
         self._data, self._has_tokens = data, container.version == 2
         self.type_names, self.edge_type_names = NODE_TYPES, list(EDGE_TYPES)
         self._read_items()

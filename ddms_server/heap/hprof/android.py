@@ -40,7 +40,7 @@ def native_sizes(graph: HprofGraph) -> Counter[int]:
             follow(graph, cleaner, "thunk", "this$0", "size"),
         )
         if owner is not None and size:
-            sizes[owner] += size
+            sizes[owner] += int(size) & ~1  # the lowest bit is a flag
     return sizes
 
 

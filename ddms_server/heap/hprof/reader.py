@@ -14,9 +14,11 @@ from ddms_server.heap.hprof.dump import HprofDump
 from ddms_server.heap.hprof.links import Links
 from ddms_server.heap.jit import Array
 from ddms_server.model.errors import BadDump
+from ddms_server.model.targets import classes_meant
 
 TEXT_BYTES = 160
-CHAR = 5
+KEY_LENGTH = 40
+CHAR, BYTE = 5, 8
 
 _STRINGS = ("java.lang.String", "builtins.str")
 
@@ -72,11 +74,17 @@ class HprofGraph(Graph):
             elements = np.frombuffer(
                 self._data, f">{self._classes.formats[2]}", length, at + 2 * width + 9
             )
-            return next(
-                (f"[{index}]" for index in np.flatnonzero(elements == wanted)[:1]), "<class>"
-            )
+            for index in np.flatnonzero(elements == wanted)[:1].tolist():
+                is_value = index % 2 and self.label(node) == "builtins.dict[]"
+                return f"[{(is_value and self._key(int(elements[index - 1]))) or index}]"
+            return "<class>"
         values = self._values(node)
         return next((n for n, code, value in values if (code, value) == (2, wanted)), "<class>")
+
+    def named(self, name: str) -> Array:
+        labels = {self.label(node).removeprefix("class "): node for node in self.class_objects()}
+        meant = classes_meant(name.removeprefix("class "), labels)
+        return np.array([labels[each] for each in meant], np.int64)
 
     def native_sizes(self) -> tuple[Array, Array]:
         sizes = android.native_sizes(self)
@@ -119,6 +127,8 @@ class HprofGraph(Graph):
             wanted & (self.kinds > scan.CLASS_KIND) & (self.kinds < scan.FIRST_CLASS)
         )
         nodes = nodes[self._data[self._offsets[nodes]] == scan.PRIMITIVE_ARRAY]
+        if self._dump.layout.runtime == "android":  # ART makes up an array of zeros for each class
+            nodes = nodes[self.ids_of(nodes) % 2 == 0]
         return nodes, scan.hash_contents(self._data, self._offsets[nodes], self._width)
 
     def text(self, node: int, holder: int) -> str | None:
@@ -129,6 +139,17 @@ class HprofGraph(Graph):
         encoding = "utf-16-le" if self.fields(holder).get("coder") else "latin-1"
         raw = self._data[at : at + min(size, TEXT_BYTES)].tobytes()
         return raw.decode("utf-16-be" if code == CHAR else encoding, errors="replace")
+
+    def _key(self, key_id: int) -> str | None:
+        """A key of a Python dict as Python writes it, if it is text or a number."""
+        key = self.node_of(key_id)
+        value = None if key is None else self.fields(key).get("value")
+        if key is None or value is None or self.label(key) not in ("builtins.str", "builtins.int"):
+            return None
+        if self.label(key) == "builtins.int":
+            return str(value)
+        is_text = value in self.successors(key) and self.kinds[value] in (CHAR, BYTE)
+        return repr((self.text(value, key) or "")[:KEY_LENGTH]) if is_text else None
 
     def _id(self, node: int) -> int:
         at = int(self._offsets[node]) + 1

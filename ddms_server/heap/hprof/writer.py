@@ -1,4 +1,4 @@
-"""One dump as standard HPROF: without Android's extensions, and if asked without its data."""
+"""One dump as HPROF: if asked, without Android's extensions, and without its data."""
 
 import mmap
 import tempfile
@@ -13,6 +13,7 @@ from ddms_server.heap.jit import Array, kernel, u2, u4
 from protocol.hprof import FILE_HEADER
 
 BOOLEAN = 4
+FIRST_VENDOR_TAG = 0x80  # such as ART's clock record, which crashes VisualVM
 PIECE = 1 << 20
 
 # Their statics are no program's data, and readers work out object sizes from them.
@@ -24,7 +25,7 @@ _LAYOUT_CLASSES = (
 )
 
 
-def write_hprof(dump: HprofDump, out: IO[bytes], redact: bool) -> None:
+def write_hprof(dump: HprofDump, out: IO[bytes], *, standard: bool, redact: bool) -> None:
     records, classes = dump.records, dump.classes
     masks = [_mask(dump, kind) if redact else b"" for kind in range(len(classes))]
     spared = np.array([each.id for each in classes if each.name in _LAYOUT_CLASSES], np.int64)
@@ -35,11 +36,11 @@ def write_hprof(dump: HprofDump, out: IO[bytes], redact: bool) -> None:
         scratch.flush()
         result = np.frombuffer(mmap.mmap(scratch.fileno(), 0), np.uint8)
     start = FILE_HEADER.sizeof()
-    result[:start] = np.frombuffer(
-        records.data[:start].tobytes().replace(b"1.0.3", b"1.0.2", 1), np.uint8
-    )
+    header = records.data[:start].tobytes()
+    result[:start] = list(header.replace(b"1.0.3", b"1.0.2", 1) if standard else header)
     end = _convert(
-        records.data, start, records.segments, records.width, result, redact, records.kind_table,
+        records.data, start, records.segments, records.width, result, standard, redact,
+        records.kind_table,
         np.cumsum([0, *map(len, masks)]), np.frombuffer(b"".join(masks), np.uint8), spared,
     )  # fmt: skip
     for at in range(0, end, PIECE):
@@ -64,7 +65,7 @@ def _copy(data: Array, start: int, end: int, out: Array, to: int) -> int:
 
 @kernel
 def _convert(
-    data: Array, at: int, segments: Array, width: int, out: Array,
+    data: Array, at: int, segments: Array, width: int, out: Array, standard: bool,
     redact: bool, table: Array, mask_starts: Array, masks: Array, spared: Array,
 ) -> int:  # fmt: skip
     """Heap records other than `segments` belong to other dumps in the file, and are dropped."""
@@ -76,7 +77,10 @@ def _convert(
             at, end = segments[segment, 0], segments[segment, 1]
             while at < end:
                 following, first = record_end(data, at, end, width), to
-                to = _standardise(data, at, following, width, out, to)
+                if standard:
+                    to = _standardise(data, at, following, width, out, to)
+                else:
+                    to = _copy(data, at, following, out, to)
                 if redact and to > first:
                     _blank(out, first, to, width, table, mask_starts, masks, spared)
                 at = following
@@ -86,7 +90,7 @@ def _convert(
         elif tag == scan.HEAP_END and is_open:
             to, is_open = _copy(data, at, at + 9, out, to), False
         elif tag not in (scan.WHOLE_HEAP, scan.SEGMENT, scan.HEAP_END) and after <= len(data):
-            to = _copy(data, at, after, out, to)
+            to = to if standard and tag >= FIRST_VENDOR_TAG else _copy(data, at, after, out, to)
         at = after
     if is_open:  # a partial dump, which other tools open only if it has an end
         out[to : to + 9] = 0

@@ -52,7 +52,7 @@ class SnapshotDump:
         is_synthetic = snapshot.is_of_type("synthetic")
         if not is_synthetic[snapshot.edges(snapshot.root, snapshot.root + 1).targets].all():
             is_part = snapshot.is_of_type("hidden", "array")
-            is_part[self._named("native", "system / ExternalStringData")] = True
+            is_part[snapshot.named("native", "system / ExternalStringData")] = True
             owners = np.where(is_part, _UNOWNED, np.arange(len(sizes), dtype=np.int32))
             _find_owners(snapshot.starts, snapshot.all_edges(), owners, *scratch(1, 2 * len(sizes)))
             parts = np.flatnonzero(is_part & (owners >= 0))
@@ -79,18 +79,12 @@ class SnapshotDump:
             )
             kinds[is_meant] = by_string[snapshot.names[is_meant]]
         if isinstance(snapshot, JsonSnapshot) and snapshot.runtime == "v8":
-            plain = PlainObjects(snapshot, self._named("object", "Object"))
+            plain = PlainObjects(snapshot, snapshot.named("object", "Object"))
             self._shapes = plain.common_shapes() if self._shapes is None else self._shapes
             names = [*(shape.name for shape in self._shapes), "Object"]
             kinds[plain.nodes] = kinds_of(names)[plain.match(self._shapes)]
         kinds[self.sizes == 0] = SIZELESS
         return kinds, list(numbers)
-
-    def _named(self, type_name: str, name: str) -> Array:
-        nodes = np.flatnonzero(self.snapshot.is_of_type(type_name))
-        strings = np.flatnonzero(np.bincount(self.snapshot.names[nodes]))
-        meant = [each for each in strings.tolist() if self.snapshot.string(each) == name]
-        return nodes[np.isin(self.snapshot.names[nodes], meant)]
 
     def _detached(self) -> Array:
         """A page marks only some of its elements; the others are as those that hold them."""

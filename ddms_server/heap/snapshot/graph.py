@@ -67,6 +67,9 @@ class SnapshotGraph(Graph):
             return "<WeakMap value>"
         return f"[{name}]" if name.isdecimal() else name[:LONGEST_LABEL]
 
+    def named(self, name: str) -> Array:
+        return self._snapshot.named("closure", name.removeprefix("Function "))
+
     def native_sizes(self) -> tuple[Array, Array]:
         nodes = np.flatnonzero(self._snapshot.native_sizes)
         return nodes, self._snapshot.native_sizes[nodes].astype(np.int64)

@@ -61,6 +61,11 @@ class Snapshot(ABC):
     def is_of_type(self, *names: str) -> Array:
         return np.isin(self.type_names, names)[self.types]
 
+    def named(self, type_name: str, name: str) -> Array:
+        nodes = np.flatnonzero(self.is_of_type(type_name))
+        strings = np.flatnonzero(np.bincount(self.names[nodes])).tolist()
+        return nodes[np.isin(self.names[nodes], [s for s in strings if self.string(s) == name])]
+
     def root_kind(self, owner: int, target: int) -> str:
         """Why `target` is a root. `owner` is the root of the snapshot, or a group below it."""
         name = self.string(self.names[owner]).strip("()")

@@ -1,7 +1,6 @@
 """Writing a `.heapsnapshot`. DevTools hunts for its keys in the text, so their order matters."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import IO
@@ -10,18 +9,12 @@ import numpy as np
 
 from ddms_server.heap.jit import Array
 from ddms_server.heap.snapshot import tokens
-from ddms_server.heap.snapshot.dump import class_name
-from ddms_server.heap.snapshot.model import ELEMENT, HIDDEN, Snapshot
+from ddms_server.heap.snapshot.model import Snapshot
 
 SLAB = 1 << 16
 NODE_FIELDS = ["type", "name", "id", "self_size", "edge_count"]
 
 Rows = Iterable[Sequence[Array]]  # in slabs, each a list of columns
-
-_CONTENTS = ("string", "concatenated string", "sliced string", "slicedstring", "regexp", "bigint")
-_WEAK_MAP_NAMES = re.compile(
-    r"(part of key \().*( @\d+\) -> value \().*( @\d+\) pair in)", re.DOTALL
-)
 
 
 def write_tables(
@@ -51,20 +44,17 @@ def write_tables(
     out.write(b"}\n")
 
 
-def write_snapshot(snapshot: Snapshot, out: IO[bytes], redact: bool) -> None:
+def write_snapshot(snapshot: Snapshot, out: IO[bytes]) -> None:
     """With its ids, its weak edges and its own sizes."""
     starts, count = snapshot.starts, len(snapshot.ids)
     slabs = [(first, min(first + SLAB, count)) for first in range(0, count, SLAB)]
     fields = [*NODE_FIELDS, "trace_node_id", "detachedness"]
     fields += ["native_size"] * (snapshot.runtime == "ark")
-    names, strings = snapshot.names, map(snapshot.string, range(snapshot.string_count))
-    if redact:
-        names, strings = _redacted(snapshot, slabs)
 
     def nodes() -> Rows:
         for first, end in slabs:
             edge_counts = np.diff(starts[first : end + 1])
-            own = (snapshot.types, names, snapshot.ids, snapshot.sizes)
+            own = (snapshot.types, snapshot.names, snapshot.ids, snapshot.sizes)
             columns = [*(each[first:end] for each in own), edge_counts, edge_counts * 0]
             columns += [snapshot.detachedness[first:end], snapshot.native_sizes[first:end]]
             yield columns[: len(fields)]
@@ -82,25 +72,8 @@ def write_snapshot(snapshot: Snapshot, out: IO[bytes], redact: bool) -> None:
         counts=(count, int(starts[-1])),
         nodes=nodes(),
         edges=edges(),
-        strings=strings,
+        strings=map(snapshot.string, range(snapshot.string_count)),
     )
-
-
-def _redacted(snapshot: Snapshot, slabs: list[tuple[int, int]]) -> tuple[Array, "map[str]"]:
-    """The nodes' names and the strings, of which only names of code and properties stay."""
-    blank = snapshot.string_count
-    names = np.where(snapshot.is_of_type(*_CONTENTS), blank, snapshot.names)
-    is_used = np.zeros(blank + 1, bool)
-    is_used[names] = True
-    for types, labels, _ in (snapshot.edges(*slab) for slab in slabs):
-        is_used[labels[(types != ELEMENT) & (types != HIDDEN)]] = True
-
-    def string(index: int) -> str:
-        if index == blank or not is_used[index]:
-            return ""
-        return _WEAK_MAP_NAMES.sub(r"\1\2\3", class_name(snapshot.string(index)))
-
-    return names, map(string, range(blank + 1))
 
 
 def _numbers(slabs: Rows) -> Iterator[bytes]:

@@ -135,7 +135,8 @@ class App(Runtime):
     async def _until_gone(self) -> NoReturn:
         """If the app dies, `am` waits for ever."""
         async with self.device.track_debuggable() as tracker:
-            while self.pid in await tracker.next():
+            # An old adbd cuts a long update short, but not a first list.
+            while self.pid in await tracker.next() or self.pid in await self.device.debuggable():
                 await tracker.changes_within(math.inf)
         raise Disconnected("the app has gone")
 

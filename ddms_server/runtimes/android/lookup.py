@@ -65,5 +65,6 @@ async def find_process(device: Device, wanted: str) -> tuple[int, str]:
 
 def not_debuggable(name: str) -> NotSupported:
     return NotSupported(
-        f"{name} is not debuggable; install a debug build, or use a userdebug device"
+        f"{name} is not debuggable; install a debug build, or use a userdebug device, which from "
+        "Android 14 needs `adb shell setprop persist.debug.dalvik.vm.jdwp.enabled 1` and a reboot"
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import trio
 
@@ -44,7 +44,10 @@ async def meminfo(device: Device, pid: int) -> HeapFigures:
             return HeapFigures(
                 time=now(), max_bytes=None, size_bytes=size, allocated_bytes=allocated, objects=None
             )
-    raise RuntimeFailed("the app did not answer `dumpsys meminfo`; it may be stopped in a debugger")
+    raise RuntimeFailed(
+        "the app did not answer `dumpsys meminfo` in the 5 s that Android allows; "
+        "it may be stopped in a debugger, or be slow to walk a large heap"
+    )
 
 
 class DumpFile:
@@ -62,7 +65,8 @@ class DumpFile:
         device, pid = self._device, self._pid
         await self._check_room(NO_ROOM)
         if gc and MEMINFO_COLLECTS_FROM <= device.api_level < AM_COLLECTS_FROM:
-            await meminfo(device, pid)
+            with suppress(RuntimeFailed):  # its collection goes on all the same
+                await meminfo(device, pid)
         options = ["-g"] * (gc and device.api_level >= AM_COLLECTS_FROM)
         with trio.move_on_after(FIRST_PASS_TIMEOUT):
             said = await device.shell(

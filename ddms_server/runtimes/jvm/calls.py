@@ -109,15 +109,13 @@ class Calls:
     ) -> tuple[int, int, list[Any]]:
         parts = _METHOD.fullmatch(method)
         assert parts, method
-        owner, methods = await self.type_id(parts["owner"]), self.debugger.methods
-        if owner not in methods:
-            declared = await self.debugger.ask(jvm.METHODS, owner)
-            methods[owner] = {each.name + each.signature: each.id for each in declared}
-        if parts["member"] not in methods[owner]:
+        owner = await self.type_id(parts["owner"])
+        methods = await self.debugger.methods_of(owner)
+        if parts["member"] not in methods:
             raise NotSupported(f"not supported: this JVM has no method {method}")
         pairs = zip(_PARAMETER.findall(parts["parameters"]), arguments, strict=True)
         values = [await self._value(*pair) for pair in pairs]
-        return owner, methods[owner][parts["member"]], values
+        return owner, methods[parts["member"]], values
 
     async def _value(self, parameter: str, argument: object) -> dict[str, object]:
         """The JVM checks no types, and would misread a wrong one."""

@@ -23,8 +23,9 @@ class Debugger:
         self._connection = connection
         self._nursery = nursery
         self._awaited: dict[int, trio.Event] = {}
+        self._held: dict[int, list[int]] = {}
         self.classes: dict[str, int] = {}
-        self.methods: dict[int, dict[str, int]] = {}
+        self._methods: dict[int, dict[str, int]] = {}
 
     async def ask(
         self, command: jvm.Command, *arguments: object, timeout: float = ANSWER_TIMEOUT
@@ -80,11 +81,33 @@ class Debugger:
             del self._awaited[request]
             await self.tidy(jvm.CLEAR_EVENT, kind, request)
 
+    @asynccontextmanager
+    async def holding(self, location: Any) -> AsyncIterator[None]:
+        """Any thread that comes to `location` waits there until the block ends."""
+        where = jvm.only_at(location)
+        request = await self.ask(jvm.SET_EVENT, jvm.BREAKPOINT, jvm.SUSPEND_EVENT_THREAD, where)
+        self._held[request] = []
+        try:
+            yield
+        finally:
+            await self.tidy(jvm.CLEAR_EVENT, jvm.BREAKPOINT, request)
+            for thread in self._held.pop(request):
+                await self.tidy(jvm.RESUME_THREAD, thread)
+
+    async def methods_of(self, owner: int) -> dict[str, int]:
+        """By name and signature."""
+        if owner not in self._methods:
+            declared = await self.ask(jvm.METHODS, owner)
+            self._methods[owner] = {each.name + each.signature: each.id for each in declared}
+        return self._methods[owner]
+
     def on_event(self, event: bytes) -> None:
         if stop := jvm.stopped_thread(event):
             request, thread = stop
             if request in self._awaited:
                 self._awaited[request].set()
+            elif request in self._held:
+                self._held[request].append(thread)
             else:  # we gave up on it, and it must not stay stopped
                 self._nursery.start_soon(self.tidy, jvm.RESUME_THREAD, thread)
 

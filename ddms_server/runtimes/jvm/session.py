@@ -12,13 +12,14 @@ from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed
 from ddms_server.model.text import format_size
 from ddms_server.model.values import DumpOptions, HeapFigures, now
 from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runtime
-from ddms_server.runtimes.jvm import files, threads
+from ddms_server.runtimes.jvm import exits, files, threads
 from ddms_server.runtimes.jvm.calls import Calls, Ref, Thrown
 from ddms_server.runtimes.jvm.debugger import Debugger
 from ddms_server.runtimes.jvm.files import FILE, STREAM, STRING
 from ddms_server.store.intake import Transfer
 
-DUMP_PER_HEAP_BYTE = 1.5  # a dump spends 8 bytes on each reference, where the heap spends 4
+DUMP_PER_HEAP_BYTE = 1.6  # a dump spends 8 bytes on each reference, where the heap spends 4
+WRITES_TWICE_FROM = 22  # in parts, which it then copies into one file
 HEAP_ROOM = 6 << 20
 READINGS = 10
 NO_LIMIT = 2**63 - 1
@@ -37,6 +38,7 @@ class JvmSession:
         self._runtime = runtime
         self._quick: int | None = None
         self._slow: int | None = None
+        self._canary = 0
         self._quick_turn = trio.StrictFIFOLock()
         self._slow_turn = trio.StrictFIFOLock()
 
@@ -57,6 +59,9 @@ class JvmSession:
         needed = int((figures.allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
         async with self._slow_calls() as java:
             bean = await _diagnostic_bean(java)
+            release = await files.system_property(java, "java.specification.version")
+            if release.isdecimal() and int(release) >= WRITES_TWICE_FROM:
+                needed *= 2
             file = await files.new_dump_file(java, self._runtime.identity.pid, needed)
             stream = None
             try:
@@ -97,23 +102,33 @@ class JvmSession:
     async def _quick_calls(self) -> AsyncIterator[Calls]:
         async with self._quick_turn:
             if self._quick is None:
-                self._quick = await threads.first_thread(self.debugger)
-                await self._settle_in(self._quick)
-            async with Calls(self.debugger, self._quick) as java:
+                async with exits.held_back(self.debugger):
+                    self._quick = await threads.first_thread(self.debugger)
+                    await self._settle_in(self._quick)
+            async with self._calls_on(self._quick) as java:
                 yield java
 
     @asynccontextmanager
     async def _slow_calls(self) -> AsyncIterator[Calls]:
-        async with self._slow_turn:
+        async with self._slow_turn, exits.held_back(self.debugger):
             if self._slow is None:
                 async with self._quick_calls() as java:
                     self._slow = await threads.start_thread(self.debugger, java.thread)
-            async with Calls(self.debugger, self._slow) as java:
+            async with self._calls_on(self._slow) as java:
                 yield java
 
+    @asynccontextmanager
+    async def _calls_on(self, thread: int) -> AsyncIterator[Calls]:
+        try:
+            async with Calls(self.debugger, thread) as java:
+                yield java
+        finally:
+            await exits.release_if_exiting(self.debugger, thread, self._canary)
+
     async def _settle_in(self, thread: int) -> None:
-        async with Calls(self.debugger, thread) as java:
+        async with self._calls_on(thread) as java:
             try:
+                self._canary = await exits.new_canary(java)
                 command = await files.system_property(java, "sun.java.command")
                 class_path = await files.system_property(java, "java.class.path")
                 pid = await _pid(java)

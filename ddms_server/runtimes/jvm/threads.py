@@ -20,6 +20,8 @@ HOUSEKEEPERS = ("Finalizer", "Common-Cleaner")
 RETRY_PAUSE = 0.05
 FIRST_THREADS = 32  # they start with the JVM, and a program may have thousands
 
+NEW_THREAD = "java/lang/Thread.<init>(Ljava/lang/String;)V"
+
 
 async def first_thread(debugger: Debugger) -> int:
     if set(await debugger.ask(jvm.ID_SIZES)) != {8}:
@@ -38,7 +40,7 @@ async def first_thread(debugger: Debugger) -> int:
 
 async def start_thread(debugger: Debugger, stopped_thread: int) -> int:
     async with Calls(debugger, stopped_thread) as java:
-        thread = await java.static("java/lang/Thread.<init>(Ljava/lang/String;)V", "ddms-server")
+        thread = await java.static(NEW_THREAD, "ddms-server")
         await java.on(thread, "java/lang/Thread.setDaemon(Z)V", True)
         async with debugger.stopping(thread.id, jvm.THREAD_START) as stopped:
             await java.on(thread, "java/lang/Thread.start()V")
