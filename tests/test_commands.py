@@ -173,3 +173,13 @@ def test_the_progress_bar_shows_rate_and_time_left(daemon):
 def test_errors_name_the_way_out(ddms, tmp_path, arguments, status, words):
     done = ddms(*arguments, status=status, cwd=tmp_path)
     assert words in done.stderr and not done.stdout
+
+
+def test_a_copy_is_compressed_if_its_name_says_so(ddms, daemon, tmp_path):
+    dump = daemon.client.import_dump([wire.hprof()], "app")
+    ddms("get", dump.id, "-o", tmp_path / "copy.gz")
+    assert gzip.decompress((tmp_path / "copy.gz").read_bytes()) == wire.hprof()
+
+
+def test_listing_makes_no_store(ddms, data_dir):
+    assert ddms.json("dumps") == [] and not data_dir.exists()

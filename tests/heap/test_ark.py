@@ -71,6 +71,14 @@ def test_wrong_metadata_is_named(tmp_path, text):
         heap.histogram(sample("seed"), metadata=tmp_path / "m.json")
 
 
+def test_sorted_metadata_is_refused(tmp_path):
+    bare, metadata = split("60v1")
+    (tmp_path / "bare").write_bytes(bare)
+    (tmp_path / "m.json").write_text(json.dumps(json.loads(metadata), sort_keys=True))
+    with pytest.raises(heap.BadDump, match="have been sorted"):
+        heap.histogram(tmp_path / "bare", metadata=tmp_path / "m.json")
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_numbers_and_offsets_come_from_the_metadata(tmp_path, version):
     path = rawheap.write(tmp_path / "made", 1000, version)

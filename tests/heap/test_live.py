@@ -81,6 +81,19 @@ def test_diff_and_why_on_python(daemon, launch, ddms):
     )
 
 
+def test_a_path_shows_a_dicts_key_and_unlike_dumps_pass_no_budget(daemon, launch, ddms):
+    launch().do("CACHES = {'few': [], 'pages': {404: [bytes(1000) + b'.' for _ in range(9000)]}}")
+    dump = daemon.client.dump(daemon.client.wait_for("app"))
+    path = heap.Heap(dump.path).analyze().suspects[0].path
+    assert [step.via for step in path[-3:]] == ["CACHES", "['pages']", "[404]"]
+    other = needs.corpus("hprof/jdk6-agent-small.hprof.xz")
+    assert (
+        "different runtimes" in ddms("diff", dump.id, other, "--max-growth", "1GB", status=3).stderr
+    )
+    daemon.client.heap("app")
+    assert daemon.client.status().counters["skipped_packets"] == 0
+
+
 def test_the_daemon_keeps_reports_and_survives_its_workers(daemon):
     dump = daemon.client.import_dump([needs.real_dump("jdk17-aarch64.hprof.xz")], "app")
     process = psutil.Process(daemon.process.pid)

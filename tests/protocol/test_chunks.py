@@ -110,3 +110,16 @@ def test_version_reply():
 )
 def test_a_suspended_start_is_recognised(digits, suspended):
     assert jdwp.is_suspended_start(bytes.fromhex(digits)) is suspended
+
+
+def test_the_quick_layouts_agree_with_the_declared_ones():
+    header = bytes(range(1, 12))
+    declared = jdwp.HEADER.parse(header)
+    assert jdwp.QUICK_HEADER.unpack(header) == tuple(
+        declared[k] for k in ("length", "id", "flags", "code")
+    )
+    assert chunks.QUICK_CHUNK_HEADER.unpack(b"HPIF\1\2\3\4") == (b"HPIF", 0x01020304)
+    assert chunks.CHUNK_HEADER.parse(b"HPIF\1\2\3\4") == {"tag": "HPIF", "length": 0x01020304}
+    one_heap = b"\0\0\0\1" + bytes(range(29))
+    for data in (one_heap, one_heap + b"WIDE" + bytes(range(112, 144)), one_heap + b"WIDE"):
+        assert chunks.HeapInfo.decode(data) == chunks.HeapInfo.layout.parse(data)

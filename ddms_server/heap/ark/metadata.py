@@ -77,6 +77,10 @@ class Metadata:
         self._entries = {entry["name"]: dict(entry) for entry in given["type_list"]}
         enumerated = dict(given["type_enum"])
         types = list(enumerated)[:TYPES]
+        if types in (sorted(types), sorted(types, reverse=True)):
+            raise ValueError(
+                "the keys of type_enum have been sorted, but their order is their number"
+            )
         self.type_count = len(types)
         number_of = {name: number for number, name in enumerate(types)}
         strings = {name: index for index, name in enumerate(FIXED_NAMES)}
@@ -89,7 +93,9 @@ class Metadata:
         manners, ends = np.zeros((2, TYPES), np.int64)
         bounds, fields = np.zeros(TYPES + 1, np.int64), list[tuple[int, int, int]]()
         for number, name in enumerate(types):
-            self.node_types[number] = range(len(NODE_TYPES)).index(enumerated[name])
+            if enumerated[name] not in range(len(NODE_TYPES)):
+                raise ValueError(f"type_enum gives {name} the node type {enumerated[name]!r}")
+            self.node_types[number] = enumerated[name]
             entry = self._entries.get(name, {})
             self.node_names[number] = index_of(entry.get("node_name") or name.lower())
             ends[number] = sum(_offset(each["end_offset"]) for each in self._lineage(name))

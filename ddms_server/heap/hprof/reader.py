@@ -149,7 +149,8 @@ class HprofGraph(Graph):
         if self.label(key) == "builtins.int":
             return str(value)
         is_text = value in self.successors(key) and self.kinds[value] in (CHAR, BYTE)
-        return repr((self.text(value, key) or "")[:KEY_LENGTH]) if is_text else None
+        text = is_text and (self.text(value, key) or "").strip("\0")  # blank if it was redacted
+        return repr(text[:KEY_LENGTH]) if text else None
 
     def _id(self, node: int) -> int:
         at = int(self._offsets[node]) + 1
