@@ -91,9 +91,9 @@ class Soak:
         return "tidied"
 
     def check(self, dump):
-        assert dump.id not in self.promised or dump.state == "complete", dump
+        assert dump.id not in self.promised or dump.state == "complete" or dump.id in self.deleted
         if dump.path:
-            assert self.client.verify(dump).ok, dump
+            assert (found := self.client.verify(dump)).ok, found
             if dump.process.startswith("sim-"):
                 sent, kept = payload(int(dump.process[4:])), dump.path.read_bytes()
                 assert kept == sent if dump.state == "complete" else sent.startswith(kept), dump

@@ -46,7 +46,7 @@ def reconcile(folder: Folder, catalog: Catalog, dump_id: str, seen: Dump | None 
         elif row and row.state == "receiving":
             dump = replace(row, state="partial", path=None, error=INTERRUPTED)
         elif row:
-            dump = replace(row, state="partial", path=None, error=f"its file is gone: {row.path}")
+            dump = without_its_file(row)
         else:
             return
         catalog.put(dump)
@@ -55,6 +55,10 @@ def reconcile(folder: Folder, catalog: Catalog, dump_id: str, seen: Dump | None 
         log.error("cannot recover dump %s: %s", dump_id, cause_of(error))
     finally:
         claim.close()
+
+
+def without_its_file(dump: Dump) -> Dump:
+    return replace(dump, state="partial", path=None, error=f"its file is gone: {dump.path}")
 
 
 def _agree(row: Dump | None, file: Dump | None) -> bool:

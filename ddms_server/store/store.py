@@ -16,7 +16,7 @@ from ddms_server.store.contents import read_through
 from ddms_server.store.folder import Claim, Folder, draft_path, note_path, report_path
 from ddms_server.store.incoming import Incoming
 from ddms_server.store.packing import pack
-from ddms_server.store.recovery import reconcile, reconcile_all
+from ddms_server.store.recovery import reconcile, reconcile_all, without_its_file
 from protocol.hprof import Framing
 
 log = logging.getLogger(__name__)
@@ -120,17 +120,17 @@ class Store:
 
     def remove(self, dump_id: str) -> Dump:
         dump = self._ended(dump_id)
-        if dump.path:
-            if draft_path(dump.path).exists():
-                raise Busy(f"dump {dump_id} is being compressed; try again when that has ended")
-            try:  # the file goes first, or a crash here would bring the dump back
-                dump.path.unlink(missing_ok=True)
-                note_path(dump.path).unlink(missing_ok=True)
-                report_path(dump.path).unlink(missing_ok=True)
-            except OSError as error:
-                raise StorageFailed(f"cannot delete {dump.path}: {cause_of(error)}") from None
+        if dump.path and draft_path(dump.path).exists():
+            raise Busy(f"dump {dump_id} is being compressed; try again when that has ended")
+        try:  # the file goes first, or a crash here would bring the dump back
+            if dump.path:
+                _delete_files(dump.path)
+            self._catalog.delete(dump_id)
+        except StorageFailed:
+            if dump.path and not dump.path.exists():
+                self._unrecorded[dump_id] = without_its_file(dump)
+            raise
         self._unrecorded.pop(dump_id, None)
-        self._catalog.delete(dump_id)
         self._folder.drop_claim(dump_id)
         return dump
 
@@ -191,3 +191,11 @@ class Store:
                 if self._catalog.get(dump_id):
                     continue
             return dump_id
+
+
+def _delete_files(dump: Path) -> None:
+    try:
+        for path in (dump, note_path(dump), report_path(dump)):
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageFailed(f"cannot delete {dump}: {cause_of(error)}") from None

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from ddms_server import Busy, NotFound, StorageFailed
+from ddms_server.store.catalog import Catalog
 from ddms_server.store.store import Origin, Store
 from tests.support import wire
 from tests.support.store import DUMP, put
@@ -138,3 +139,19 @@ def test_verify_and_remove(reopen, data_dir):
     assert list((data_dir / "dumps").iterdir()) == []
     with pytest.raises(NotFound):
         reopen().get(dump.id)
+
+
+def test_a_removal_that_the_catalog_misses_leaves_nothing_complete(reopen, monkeypatch):
+    def full(*_):
+        raise StorageFailed("database or disk is full")
+
+    store = reopen()
+    dump = put(store)
+    with monkeypatch.context() as patched, pytest.raises(StorageFailed):
+        patched.setattr(Catalog, "delete", full)
+        store.remove(dump.id)
+    [left] = store.dumps()
+    assert (left.state, left.path) == ("partial", None)
+    assert reopen().dumps() == [left]
+    store.remove(dump.id)
+    assert store.dumps() == []
