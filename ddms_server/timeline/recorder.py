@@ -17,6 +17,7 @@ from ddms_server.timeline.layout import (
 from ddms_server.timeline.region import Region
 
 LONGEST_TEXT = 256
+DAMAGED_FROM = 1 << 62  # no sequence number gets there honestly, and counting on could overflow
 
 Mode = Literal["ring", "startup"]
 
@@ -27,7 +28,8 @@ class Recorder:
     def __init__(self, region: Region, mode: Mode) -> None:
         self.region = region
         self._mode = mode
-        self._sequence, self._block = max(region.used_blocks(), default=(0, 0))
+        sound = (block for block in region.used_blocks() if block[0] < DAMAGED_FROM)
+        self._sequence, self._block = max(sound, default=(0, 0))
         self._numbers: dict[Subject, int] = {}
         self._used, self._events, self._latest = BLOCK_SIZE, 0, 0
         if self._sequence and not (mode == "startup" and region.dropped):
@@ -60,7 +62,8 @@ class Recorder:
             body = FIGURES.pack(*figures) + pack_texts(*texts)
             expected += self._encode(kind, subject, time, body)
             self._numbers.setdefault(subject, len(self._numbers))
-        if block[BLOCK.size : used] == expected and events <= len(expected) < used <= BLOCK_SIZE:
+        is_sound = block[BLOCK.size : used] == expected and used == BLOCK.size + len(expected)
+        if is_sound and events <= len(expected):
             self._used, self._events, self._latest = used, events, latest
 
     def _append(self, kind: Kind, subject: Subject, time: int, body: bytes) -> None:

@@ -16,8 +16,6 @@ from ddms_server.timeline.layout import (
     events_in,
 )
 
-DAMAGED_FROM = 1 << 62  # no block's sequence number gets there honestly
-
 
 class UnknownFormat(Exception):
     pass
@@ -94,7 +92,7 @@ class Region:
         """The sequence number and the offset of each, oldest first."""
         numbered = [(BLOCK.unpack_from(self.memory, at)[0], at) for at in self.offsets()]
         self.unload(0, len(self.memory))
-        return sorted(block for block in numbered if 0 < block[0] < DAMAGED_FROM)
+        return sorted(block for block in numbered if block[0])
 
     def read(self, wanted: Filter) -> Iterator[list[Event]]:
         """A block at a time. Recording may go on meanwhile; what it overwrites is left out."""

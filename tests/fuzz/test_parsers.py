@@ -35,6 +35,8 @@ def changed(seed, chance):
         ("typed_values", b"[\x1d1]:6"),
         ("timeline", b"\xff" * 24),
         ("timeline", struct.pack("<QIIq", 1, 40, 0, 0)),
+        ("timeline", struct.pack("<QIIq", 1, 2, 0, 0)),
+        ("timeline", struct.pack("<QIIq", 2**62 - 1, 0, 0, 0)),
         ("notes", NOTE % (b'"\\ud800"', b'"2030-01-31T08:00Z"')),
         ("notes", NOTE % (b'"app"', b'"2030-01-31"')),
         ("notes", NOTE % (b"null", b"null")),

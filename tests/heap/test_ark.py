@@ -71,11 +71,14 @@ def test_wrong_metadata_is_named(tmp_path, text):
         heap.histogram(sample("seed"), metadata=tmp_path / "m.json")
 
 
-def test_sorted_metadata_is_refused(tmp_path):
+@pytest.mark.parametrize("order", [sorted, reversed])
+def test_reordered_metadata_is_refused(tmp_path, order):
     bare, metadata = split("60v1")
     (tmp_path / "bare").write_bytes(bare)
-    (tmp_path / "m.json").write_text(json.dumps(json.loads(metadata), sort_keys=True))
-    with pytest.raises(heap.BadDump, match="have been sorted"):
+    changed = json.loads(metadata)
+    changed["type_enum"] = dict(order(changed["type_enum"].items()))
+    (tmp_path / "m.json").write_text(json.dumps(changed))
+    with pytest.raises(heap.BadDump, match="have been reordered"):
         heap.histogram(tmp_path / "bare", metadata=tmp_path / "m.json")
 
 

@@ -28,6 +28,7 @@ NAMELESS, _, ROOT_NAME, ROOT_EDGE, CLASS_EDGE, INLINE_PROPERTY = range(1, len(FI
 OTHER, STRING, ARRAY, GLOBAL_ENV, JS_OBJECT = range(5)
 
 WHERE_TO_GET = "give the device's /system/lib64/module/arkcompiler/metadata.json as --metadata FILE"
+_REORDERED = "the keys of type_enum have been reordered, but their order is their number"
 
 
 class Layouts(NamedTuple):
@@ -77,10 +78,8 @@ class Metadata:
         self._entries = {entry["name"]: dict(entry) for entry in given["type_list"]}
         enumerated = dict(given["type_enum"])
         types = list(enumerated)[:TYPES]
-        if types in (sorted(types), sorted(types, reverse=True)):
-            raise ValueError(
-                "the keys of type_enum have been sorted, but their order is their number"
-            )
+        if types == sorted(types):
+            raise ValueError(_REORDERED)
         self.type_count = len(types)
         number_of = {name: number for number, name in enumerate(types)}
         strings = {name: index for index, name in enumerate(FIXED_NAMES)}
@@ -110,6 +109,8 @@ class Metadata:
         ranges, dictionary = (given["type_layout"][k] for k in ("Type_range", "Dictionary_layout"))
         for manner, key in ((JS_OBJECT, "js_object"), (STRING, "string")):
             first, last = (number_of[ranges[f"{key}_{end}"]] for end in ("first", "last"))
+            if first > last:
+                raise ValueError(_REORDERED)
             manners[first : last + 1] = manner
         self.node_names[manners == STRING] = NAMELESS
         self.strings = list(strings)
