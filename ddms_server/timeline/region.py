@@ -90,7 +90,10 @@ class Region:
 
     def used_blocks(self) -> list[tuple[int, int]]:
         """The sequence number and the offset of each, oldest first."""
-        numbered = [(BLOCK.unpack_from(self.memory, at)[0], at) for at in self.offsets()]
+        numbered = []
+        for at in self.offsets():
+            numbered.append((BLOCK.unpack_from(self.memory, at)[0], at))
+            self.unload(at, BLOCK_SIZE)  # the system maps a header's neighbours with it
         self.unload(0, len(self.memory))
         return sorted(block for block in numbered if block[0])
 
