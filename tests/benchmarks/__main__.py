@@ -6,7 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from tests.benchmarks import analysis, daemon, native, python, runtimes, snapshots, unattended
+from tests.benchmarks.figures import Figure
 
 BENCHMARKS = {
     each.__name__: each
@@ -22,10 +25,13 @@ def main(names):
     missed = False
     for name in names or BENCHMARKS:
         print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+        psutil.cpu_times_percent()
         with tempfile.TemporaryDirectory() as folder:
             for figure in BENCHMARKS[name](Path(folder)):
                 print(f"  {figure}", flush=True)
                 missed |= figure.missed
+        stolen = psutil.cpu_times_percent().steal
+        print(f"  {Figure('processor time taken by the host meanwhile', stolen, '%')}", flush=True)
     sys.exit(3 if missed else 0)
 
 
