@@ -75,7 +75,6 @@ class Session:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             if self._read(len(wire.HANDSHAKE)) != wire.HANDSHAKE:
                 raise ConnectionError("what listens there does not speak JDWP")
-            self.socket.settimeout(IO_TIMEOUT)
             self._send(wire.HANDSHAKE)
             self.push(wire.own_agent(runtime))
             self.push(hello)
@@ -119,6 +118,7 @@ class Session:
 
         with self._socket_lock:
             try:
+                self._set_timeout(IO_TIMEOUT)
                 if on_start:
                     on_start()
                 self.socket.sendall(wire.dump_start(self._new_id(), size))
@@ -134,15 +134,14 @@ class Session:
 
     def has_request(self, timeout: float | None) -> bool:
         """Wait until `serve_one` has something to read."""
-        self._disown_if_taken()
-        self.socket.settimeout(timeout)
+        self._set_timeout(timeout)
         try:
             self.socket.recv(1, socket.MSG_PEEK)
         except socket.timeout:
             return False
         finally:
             self._disown_if_taken()
-            self.socket.settimeout(IO_TIMEOUT)
+        self._set_timeout(IO_TIMEOUT)
         return True
 
     def serve_one(self) -> Outcome | None:
@@ -166,6 +165,12 @@ class Session:
         self._send(wire.reply(packet_id, answer))
         return None
 
+    def _set_timeout(self, timeout: float | None) -> None:
+        """Only a change is made, since each system call interrupts the program for the GIL."""
+        if self.socket.gettimeout() != timeout:
+            self._disown_if_taken()
+            self.socket.settimeout(timeout)
+
     def _disown_if_taken(self) -> None:
         """A program may close all descriptors, and get our number back for a file of its own."""
         if self._current_inode() != self._inode:
@@ -186,6 +191,7 @@ class Session:
 
     def _send(self, packet: bytes) -> None:
         with self._socket_lock:
+            self._set_timeout(IO_TIMEOUT)
             self.socket.sendall(packet)
 
     def _read(self, count: int) -> bytes:

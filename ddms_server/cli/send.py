@@ -46,9 +46,11 @@ def send(
             with closing(Session(to, name=name, runtime="other", vm="ddms send")) as session:
                 with output.progress_bar("sending") as show:
                     size = session.send_dump(source, show)
-                session.socket.settimeout(OUTCOME_TIMEOUT)
-                while not (outcome := session.serve_one()):
-                    pass
+                outcome = None
+                while not outcome:
+                    if not session.has_request(OUTCOME_TIMEOUT):
+                        raise TimeoutError("it did not say how the dump ended")
+                    outcome = session.serve_one()
     except DumpTooLong as error:
         raise DdmsError(f"{error}; use `ddms import`, which has no such limit") from None
     except AgentError as error:

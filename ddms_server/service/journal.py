@@ -57,7 +57,10 @@ class Journal:
         self.timeline.sample(
             _subject(process),
             microseconds(figures.time),
-            *(figures.max_bytes, figures.size_bytes, figures.allocated_bytes, figures.objects),
+            figures.max_bytes,
+            figures.size_bytes,
+            figures.allocated_bytes,
+            figures.objects,
         )
         self.totals["samples", ""] += 1
         if self.events.has_listeners:

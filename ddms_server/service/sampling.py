@@ -16,6 +16,7 @@ from ddms_server.service.settings import ANDROID_SAMPLE_EVERY, SAMPLE_EVERY
 
 FIRST_SAMPLE_AFTER = 1.0  # an agent that only pushes a dump has begun by then
 WATCH_BACKLOG = 1024
+SLOTS = 32  # in each period, so that one waking of the daemon serves many processes
 EARLIEST_SHARE = 0.75  # of the pace that a watcher asked for: samples come a little unevenly
 
 log = logging.getLogger(__name__)
@@ -95,7 +96,7 @@ class Sampler:
                 if pace == math.inf:
                     break
                 due = max(schedule.pause.deadline + pace, trio.current_time() + pace / 2)
-                schedule.pause = trio.CancelScope(deadline=due)
+                schedule.pause = trio.CancelScope(deadline=due - math.remainder(due, pace / SLOTS))
                 try:
                     if not entry.runtime.is_dumping:
                         await entry.runtime.sample()

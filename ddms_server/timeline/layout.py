@@ -86,7 +86,10 @@ def microseconds(moment: datetime | None = None) -> int:
 
 
 def pack_texts(*texts: str) -> bytes:
-    return "\0".join(text.replace("\0", "\\x00") for text in texts).encode(errors="replace")
+    joined = "\0".join(texts)
+    if joined.count("\0") >= len(texts):
+        joined = "\0".join(text.replace("\0", "\\x00") for text in texts)
+    return joined.encode(errors="replace")
 
 
 def events_in(block: bytes) -> Iterator[Event]:

@@ -78,7 +78,8 @@ class Recorder:
         self.region.memory[at : at + len(records)] = records
         self._used += len(records)
         self._events += 1
-        self._latest = max(self._latest, time)
+        if time > self._latest:
+            self._latest = time
         self._commit()
 
     def _encode(self, kind: Kind, subject: Subject, time: int, body: bytes) -> bytes:
