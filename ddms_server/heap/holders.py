@@ -1,6 +1,7 @@
 """What holds the memory of one dump."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ddms_server.heap.branches import branches
 from ddms_server.heap.dominators import DominatorTree
 from ddms_server.heap.graph import Graph
-from ddms_server.heap.jit import Array
+from ddms_server.heap.jit import Array, kernel
 from ddms_server.heap.paths import Paths
 from ddms_server.heap.results import (
     Analysis,
@@ -27,7 +28,6 @@ MOST_LISTED = 20
 MOST_SUSPECTS = 5
 MOST_HELD_CLASSES = 3
 SUSPECT_SHARE = 0.05
-SLAB = 1 << 20  # nodes at a time, where a whole-heap temporary would double the memory
 
 
 class Holders:
@@ -38,9 +38,10 @@ class Holders:
     ) -> None:
         self._graph, self._histogram = graph, histogram
         progress("finding dominators")
-        self._tree = DominatorTree(graph.starts, graph.targets, graph.root)
-        progress("finding paths")
-        self._paths = Paths(graph)
+        with ThreadPoolExecutor(1) as beside:
+            paths = beside.submit(Paths, graph)
+            self._tree = DominatorTree(graph.starts, graph.targets, graph.root)
+        self._paths = paths.result()
         self._retained = self._tree.retained(graph.sizes)
         owners, self._native_sizes = graph.native_sizes()
         self._native_places = self._tree.places[owners]
@@ -176,12 +177,7 @@ class Holders:
     def _contents(self, place: int) -> list[ClassRow]:
         graph, end = self._graph, int(self._tree.ends[place])
         counts, sizes = np.zeros((2, len(graph.kind_names)), np.int64)
-        for start in range(place + 1, end, SLAB):
-            nodes = self._tree.nodes[start : min(start + SLAB, end)]
-            counts += np.bincount(graph.kinds[nodes], minlength=len(counts))
-            sizes += np.bincount(graph.kinds[nodes], graph.sizes[nodes], len(sizes)).astype(
-                np.int64
-            )
+        _add_by_kind(self._tree.nodes[place + 1 : end], graph.kinds, graph.sizes, counts, sizes)
         largest = [kind for kind in (-sizes).argsort()[:MOST_HELD_CLASSES] if sizes[kind]]
         return [ClassRow(graph.kind_names[k], int(counts[k]), int(sizes[k])) for k in largest]
 
@@ -216,6 +212,13 @@ class Holders:
                 figures = int(copies[group]), int(wasted[group])
                 found.append(Duplicate(graph.label(node), text, *figures))
         return found
+
+
+@kernel
+def _add_by_kind(nodes: Array, kinds: Array, sizes: Array, counts: Array, totals: Array) -> None:
+    for node in nodes:
+        counts[kinds[node]] += 1
+        totals[kinds[node]] += sizes[node]
 
 
 def _by_retained(row: Sized | RetainedRow) -> int:
