@@ -16,7 +16,8 @@ from .session import AgentError, Session
 DEFAULT_ADDRESS = "127.0.0.1:8750"
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 2.0
-COLLECTION_POLL = 0.25
+COLLECTION_POLL = 1.0
+LIMIT_LASTS = 30.0  # reading it takes dozens of system calls, and each interrupts the program
 WORKER_DELAY = 0.3  # most forks only exec, or close every descriptor, and are done by then
 
 NEVER, NOW, NEXT_GC, EVERY_GC = range(4)
@@ -41,6 +42,8 @@ class Agent:
         self._thread_id: int | None = None
         self._report_when = NEVER
         self._collections_seen = 0
+        self._limit: int | None = None
+        self._limit_until = 0.0
 
     def start(self) -> None:
         wire.text("")  # loads the codec now: the thread must never import
@@ -108,7 +111,7 @@ class Agent:
         if len(data) != 1 or data[0] > EVERY_GC:
             raise AgentError("HPIF takes one byte, from 0 to 3")
         if data[0] == NOW:
-            session.push(_heap_info(NOW))
+            session.push(self._heap_info(NOW))
         else:
             self._report_when, self._collections_seen = data[0], _full_collections()
         return b""
@@ -126,21 +129,21 @@ class Agent:
         """Polled, since a callback would run in the program's threads at every small collection."""
         if self._report_when != NEVER and _full_collections() != self._collections_seen:
             self._collections_seen = _full_collections()
-            session.push(_heap_info(self._report_when))
+            session.push(self._heap_info(self._report_when))
             if self._report_when == NEXT_GC:
                 self._report_when = NEVER
+
+    def _heap_info(self, reason: int) -> bytes:
+        now = time.monotonic()
+        if now >= self._limit_until:
+            self._limit, self._limit_until = memory.limit(), now + LIMIT_LASTS
+        resident, private = memory.usage()
+        blocks = sys.getallocatedblocks() or None
+        return wire.heap_info(reason, int(now * 1000), self._limit, resident, private, blocks)
 
 
 def _full_collections() -> int:
     return int(gc.get_stats()[-1]["collections"])
-
-
-def _heap_info(reason: int) -> bytes:
-    resident, private = memory.usage()
-    blocks = sys.getallocatedblocks() or None
-    return wire.heap_info(
-        reason, int(time.monotonic() * 1000), memory.limit(), resident, private, blocks
-    )
 
 
 def _program_name() -> str:

@@ -77,7 +77,7 @@ def _limited_cgroups() -> list[tuple[int, str, tuple[str, str, str]]]:
 
 def _lines(path: str) -> list[str]:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return os.fsdecode(file.read()).splitlines()
     except OSError:
         return []
