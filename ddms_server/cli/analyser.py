@@ -1,6 +1,7 @@
 """Getting ready to read dumps: their files, the compiled code, and a sign of life."""
 
 import gc
+import os
 import re
 import sys
 import tempfile
@@ -37,6 +38,7 @@ def working(where: Where, *dumps: str) -> Iterator[tuple[list[Source], Callable[
         gc.disable()  # collections while numba loads cost a tenth of a histogram, and free nothing
         held.callback(gc.enable)
         held.callback(gc.freeze)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would only spin
         from ddms_server.heap.jit import on_compile
 
         say_once = cache(
