@@ -1,3 +1,4 @@
+import signal
 import subprocess
 from contextlib import ExitStack, closing
 
@@ -8,6 +9,9 @@ from tests.support.daemon import Command, Daemon
 from tests.support.jvm import Jvm, compile_workload
 from tests.support.program import Program
 from tests.support.vm import ListeningVm
+
+# A shell starts background jobs with SIGINT ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ class Soak:
         packet = wire.dump(payload(segments))
         with closing(Peer(self.connect())) as peer:
             peer.shake_hands().send(wire.app_name(f"sim-{segments}"))
-            peer.send(packet if fate == "whole" else packet[: random.randrange(len(packet))])
+            peer.send(packet if fate == "whole" else packet[: random.randrange(1, len(packet))])
             if fate != "stall":
                 peer.socket.shutdown(socket.SHUT_WR)
             peer.wait_until_closed()

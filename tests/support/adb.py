@@ -39,12 +39,19 @@ class AdbServer:
         return ""
 
     def plug_in(self, device, state="device"):
+        """The server can take a device that it is still dropping for connected, so try again."""
         device.is_plugged = True
+        for _ in range(3):
+            with suppress(AssertionError):
+                return self._connect(device, state, 4)
+        return self._connect(device, state, 20)
+
+    def _connect(self, device, state, timeout):
         self.ask(f"host:disconnect:{device.serial}")
         with socket.create_connection(("127.0.0.1", self.port)) as sock:
             service = f"host:connect:{device.serial}".encode()
             sock.sendall(b"%04x%s" % (len(service), service))
-            until(lambda: f"{device.serial}\t{state}" in self.ask("host:devices"))
+            until(lambda: f"{device.serial}\t{state}" in self.ask("host:devices"), timeout)
 
     def close(self):
         if self.process:
