@@ -71,6 +71,12 @@ async def _attentively(app: ASGIApp, scope: Scope, receive: Receive, send: Send)
             gone = message["type"] == "http.disconnect"
             return message
 
+    async def next_for_app() -> Message:
+        message = await next_message()
+        if answered:  # or starlette would cancel its last send, in which the idle timer starts
+            await trio.sleep_forever()
+        return message
+
     async def watch() -> None:
         while not gone:
             await next_message()
@@ -90,5 +96,5 @@ async def _attentively(app: ASGIApp, scope: Scope, receive: Receive, send: Send)
             closing = True
 
     async with trio.open_nursery() as nursery:
-        await app(scope, next_message, send_watching)
+        await app(scope, next_for_app, send_watching)
         nursery.cancel_scope.cancel()

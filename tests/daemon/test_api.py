@@ -3,6 +3,7 @@
 import json
 import socket
 from contextlib import suppress
+from http.client import HTTPConnection
 
 import httpx
 import psutil
@@ -168,3 +169,13 @@ def test_unread_bodies_do_not_use_up_the_connections(daemon):
                 sock.sendall(b"1\r\nx\r\n" * 50)
                 sock.recv(1000)
     assert daemon.client.processes() == []
+
+
+def test_a_connection_left_idle_after_a_streamed_answer_is_closed(daemon, cleanup):
+    address = daemon.api.removeprefix("http://")
+    connections = [HTTPConnection(address, timeout=20) for _ in range(20)]
+    for connection in connections:
+        cleanup.callback(connection.close)
+        connection.request("GET", "/v1/timeline", headers=daemon.headers)
+        assert b"traceEvents" in connection.getresponse().read()
+    assert [connection.sock.recv(1) for connection in connections] == [b""] * 20
