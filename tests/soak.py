@@ -91,7 +91,8 @@ class Soak:
         return "tidied"
 
     def check(self, dump):
-        assert dump.id not in self.promised or dump.state == "complete" or dump.id in self.deleted
+        is_owed = dump.id in self.promised and dump.id not in self.deleted
+        assert not is_owed or dump.state == "complete", dump
         if dump.path:
             assert (found := self.client.verify(dump)).ok, found
             if dump.process.startswith("sim-"):

@@ -78,7 +78,7 @@ class Metadata:
         self._entries = {entry["name"]: dict(entry) for entry in given["type_list"]}
         enumerated = dict(given["type_enum"])
         types = list(enumerated)[:TYPES]
-        if types == sorted(types):
+        if types in (sorted(types), sorted(types, reverse=True)):
             raise ValueError(_REORDERED)
         self.type_count = len(types)
         number_of = {name: number for number, name in enumerate(types)}
