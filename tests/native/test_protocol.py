@@ -109,6 +109,7 @@ def client(tmp_path, data_dir, cleanup):
     cleanup.enter_context(native)
     cleanup.callback(native.kill)
     client = Client(tmp_path / "s")
+    cleanup.enter_context(client.socket)
 
     def result():
         client.socket.close()
