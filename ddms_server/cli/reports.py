@@ -113,6 +113,8 @@ def diff(result: Diff, top: int) -> None:
     line(f"The heap changed by {signed_size(result.bytes_delta)}, to {size(result.total_bytes)}")
     if result.partial:
         line(_PARTIAL)
+    for note in result.notes:
+        line(note)
     rows = [
         (signed_size(r.bytes_delta), f"{r.instances_delta:+,}", f"{r.new_instances or 0:,}", r.name)
         for r in result.classes[:top]
@@ -131,5 +133,7 @@ def _summary(result: Histogram, more: str = "") -> None:
         line("By heap: " + ", ".join(f"{name} {size(n)}" for name, n in result.heaps.items()))
     if result.partial:
         line(_PARTIAL)
+    for note in result.notes:
+        line(note)
     if result.dumps_in_file > 1:
         line(f"The file holds {result.dumps_in_file} dumps; choose one with --which.")

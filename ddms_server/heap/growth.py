@@ -35,7 +35,9 @@ def diff(
             rows.append(row)
     rows.sort(key=lambda row: (-row.bytes_delta, row.name))
     change, runtimes = new.total_bytes - old.total_bytes, [old.runtime, new.runtime]
-    return Diff(old.partial or new.partial, new.total_bytes, change, runtimes, rows)
+    notes = [f"The first dump: {note}" for note in old.notes]
+    notes += [f"The second dump: {note}" for note in new.notes]
+    return Diff(old.partial or new.partial, new.total_bytes, change, runtimes, rows, notes=notes)
 
 
 def _new_objects(old: Graph, new: Graph) -> Counter[str]:

@@ -1,7 +1,7 @@
 """The answers. `to_json` gives what the commands print, where `class_` is `class`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "ark"]
@@ -27,6 +27,8 @@ class RetainedRow(ClassRow):
 
 @dataclass
 class Histogram(Result):
+    """`notes` are sentences for the reader, on what the figures leave out or may get wrong."""
+
     runtime: DumpedRuntime
     partial: bool
     dumps_in_file: int
@@ -34,6 +36,7 @@ class Histogram(Result):
     total_bytes: int
     heaps: dict[str, int]
     classes: Sequence[ClassRow]
+    notes: list[str] = field(default_factory=list, kw_only=True)
 
     @staticmethod
     def of_rows(
@@ -126,3 +129,4 @@ class Diff(Result):
     bytes_delta: int
     runtimes: list[DumpedRuntime]
     classes: list[Growth]
+    notes: list[str] = field(default_factory=list, kw_only=True)

@@ -60,6 +60,7 @@ function reportPage(title, subtitle, report) {
   return [
     pageTitle(title, subtitle),
     report.partial && h("p.card.warning", {}, "This dump is partial: the figures cover only what it holds."),
+    ...(report.notes ?? []).map((note) => h("p.card.warning", {}, note)),
     figures([
       ["Live", size(report.reachable_bytes)],
       garbage > 0 && ["Garbage", size(garbage)],
@@ -112,6 +113,7 @@ function comparisonPage(title, subtitle, diff) {
   return [
     pageTitle(title, subtitle),
     diff.partial && h("p.card.warning", {}, "A dump is partial: the figures cover only what it holds."),
+    ...(diff.notes ?? []).map((note) => h("p.card.warning", {}, note)),
     figures([
       ["Before", size(diff.total_bytes - diff.bytes_delta)],
       ["After", size(diff.total_bytes)],
