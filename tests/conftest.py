@@ -98,3 +98,9 @@ def launch(data_dir, cleanup, tmp_path):
         return program
 
     return start
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """List the skipped tests, so that `pytest @FILE` can run them once their peers are there."""
+    skipped = (report.nodeid for report in terminalreporter.stats.get("skipped", []))
+    (config.cache.mkdir("skipped") / "tests").write_text("".join(f"{t}\n" for t in skipped))
