@@ -9,8 +9,10 @@ import click
 from ddms_server.cli import completion, options, output
 from ddms_server.cli.options import CHECK_FAILED, Where
 from ddms_server.model import discovery
-from ddms_server.model.errors import Busy, DdmsError, DumpFailed
+from ddms_server.model.errors import BadDump, Busy, DumpFailed
 from ddms_server.model.values import Dump
+
+_PACKED = (".zip", ".gz", ".xz", ".bz2", ".zst", ".tgz", ".tar")
 
 
 @click.command()
@@ -145,14 +147,13 @@ def verify(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
 def import_(where: Where, file: Path, name: str | None, as_json: bool) -> None:
     """Add a dump file of any size to the store.
 
-    FILE may be plain, gzip or xz, or a pipe. It is stored uncompressed, and left as it is.
+    FILE may be compressed, in a zip or tar, or a pipe. It is stored unpacked, and left as it is.
 
     \b
       ddms import java_pid42.hprof.gz --name billing
       ssh lab cat crash.rawheap | ddms import /dev/stdin --name crash
     """
-    from ddms_server.agent.files import DumpFile
-    from ddms_server.agent.session import AgentError
+    from ddms_server.unpacking import DumpInput
 
     def pieces() -> Iterator[bytes]:
         done = 0
@@ -160,18 +161,16 @@ def import_(where: Where, file: Path, name: str | None, as_json: bool) -> None:
             for piece in source.pieces():
                 yield piece
                 show(done := done + len(piece), source.plain_size)
-        except AgentError as error:
-            raise DdmsError(f"{error}; `ddms dumps` lists what was read as partial") from None
+        except BadDump as error:
+            raise BadDump(f"{error}; `ddms dumps` lists what was read as partial") from None
 
     try:
         with (
-            closing(DumpFile(str(file))) as source,
+            closing(DumpInput(file)) as source,
             where.any_daemon() as client,
             output.progress_bar("importing") as show,
         ):
             dump = client.import_dump(pieces(), name or name_for(file))
-    except AgentError as error:
-        raise DdmsError(error) from None
     except DumpFailed as failure:
         output.stored(failure.dump, as_json)
         raise
@@ -180,6 +179,6 @@ def import_(where: Where, file: Path, name: str | None, as_json: bool) -> None:
 
 def name_for(file: Path) -> str:
     name = file.name
-    for suffix in (".gz", ".xz", ".hprof", ".heapsnapshot", ".rawheap"):
+    for suffix in (*_PACKED, ".hprof", ".heapsnapshot", ".rawheap"):
         name = name.removesuffix(suffix) or name
     return name

@@ -31,21 +31,22 @@ def send(
 ) -> None:
     """Stream a dump file to a daemon, as a runtime would.
 
-    FILE may be plain, gzip or xz. Exits 0 only if the daemon stored it as complete.
+    FILE may be compressed, or in a zip or tar. Exits 0 only if the daemon stored it as complete.
 
     \b
       ddms send app.hprof.gz --to lab:8750
     """
-    from ddms_server.agent.files import DumpFile
     from ddms_server.agent.session import AgentError, DumpTooLong, Session
+    from ddms_server.cli.file_source import FileSource
+    from ddms_server.unpacking import DumpInput
 
     name = name or name_for(file)
     try:
-        with closing(DumpFile(str(file))) as source:
+        with closing(DumpInput(file)) as source:
             to = to or Address.parse(discovery.read_contact(discovery.data_folder(data_dir)).listen)
             with closing(Session(to, name=name, runtime="other", vm="ddms send")) as session:
                 with output.progress_bar("sending") as show:
-                    size = session.send_dump(source, show)
+                    size = session.send_dump(FileSource(source), show)
                 outcome = None
                 while not outcome:
                     if not session.has_request(OUTCOME_TIMEOUT):

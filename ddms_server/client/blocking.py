@@ -3,16 +3,16 @@
 import json
 import os
 import time
-import zlib
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
-from ddms_server.client.transport import PATIENT, READ_SIZE, Transport
+from ddms_server.client.transport import PATIENT, Transport
 from ddms_server.model.checksum import Checksum
+from ddms_server.model.compression import Damaged, decompressed
 from ddms_server.model.errors import (
     Busy,
     DaemonUnavailable,
@@ -165,20 +165,27 @@ class Client:
         path = Path(to)
         if path.is_dir() and record.path:
             path /= PureWindowsPath(record.path).name  # whichever slashes the daemon uses
-        checksum, copied = Checksum(), 0
-        pieces = self._transport.stream("GET", f"{_route(dump)}/file")
-        unpacker = zlib.decompressobj(wbits=31)
-        was_packed = bool(record.compressed_bytes)
-        unpacks = was_packed and path.suffix != ".gz"
-        packs = path.suffix == ".gz" and not was_packed and record.format != "pprof"
-        with closing(pieces), whole_file(path, compress=packs) as file:
+        checksum = Checksum()
+
+        def checked(pieces: Iterable[bytes]) -> Iterator[bytes]:
+            copied = 0
             for piece in pieces:
-                file.writelines(_unpacked(unpacker, piece) if unpacks else [piece])
+                yield piece
                 checksum.update(piece)
                 copied += len(piece)
                 if progress:
                     size = record.file_bytes
                     progress(replace(record, announced_bytes=size, received_bytes=copied))
+
+        stored = self._transport.stream("GET", f"{_route(dump)}/file")
+        was_packed = bool(record.compressed_bytes)
+        unpacks = was_packed and path.suffix != ".gz"
+        packs = path.suffix == ".gz" and not was_packed and record.format != "pprof"
+        with closing(stored), whole_file(path, compress=packs) as file:
+            try:
+                file.writelines(decompressed(checked(stored)) if unpacks else checked(stored))
+            except Damaged as error:
+                raise StorageFailed(f"dump {record.id} cannot be unpacked: {error}") from None
             if (record := self.get_dump(dump)).compressed_bytes and not was_packed:
                 raise Busy(f"dump {record.id} was compressed meanwhile; try again")
             if str(checksum) != record.checksum:
@@ -237,13 +244,6 @@ class Client:
                 f"{target!r} did not connect; connected: {describe(processes) or 'none'}"
             )
         return process
-
-
-def _unpacked(unpacker: Any, piece: bytes) -> Generator[bytes]:
-    with suppress(zlib.error):  # the checksum will tell
-        while plain := unpacker.decompress(piece, READ_SIZE):
-            yield plain
-            piece = unpacker.unconsumed_tail
 
 
 def _name(target: Target) -> str:

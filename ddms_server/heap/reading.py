@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from ddms_server.heap import profile
 from ddms_server.heap.graph import Graph
 from ddms_server.heap.hprof.dump import HprofDump
 from ddms_server.heap.hprof.reader import HprofGraph
@@ -16,19 +17,22 @@ from ddms_server.heap.snapshot.model import LARGEST_FILE
 from ddms_server.heap.snapshot.reader import JsonSnapshot
 from ddms_server.heap.source import map_dump
 from ddms_server.model.errors import BadDump, InvalidRequest
-from ddms_server.model.text import format_size
 from protocol import formats
 
 File = str | os.PathLike[str]
 OpenDump = HprofDump | SnapshotDump | ProfileDump
 
+_LARGEST = {"heapsnapshot": LARGEST_FILE, "rawheap": LARGEST_FILE, "pprof": profile.LARGEST}
+
 
 def open_dump(file: File, mapping: File | None, metadata: File | None, which: int = 1) -> OpenDump:
     path = Path(file)
-    data = map_dump(path)
+    data = map_dump(path, _LARGEST)
     head = data[: formats.HEAD_SIZE].tobytes()
     if (kind := formats.identify(head)) == "hprof":
         return HprofDump(data, Mapping(mapping), which)
+    if b"JAVA PROFILE ".startswith(head):
+        raise BadDump(f"{path} is incomplete: it ends inside the HPROF header; copy it again")
     if kind == "unknown":
         raise BadDump(
             f"{path} is not an HPROF dump, a heap snapshot, a raw heap or a pprof profile: "
@@ -42,11 +46,6 @@ def open_dump(file: File, mapping: File | None, metadata: File | None, which: in
 
 
 def _open_snapshot(kind: str, data: Array, metadata: File | None) -> SnapshotDump:
-    if len(data) > LARGEST_FILE:
-        raise BadDump(
-            f"this {kind} file is too large: {format_size(len(data))}, over the limit of "
-            f"{format_size(LARGEST_FILE)}; take the dump earlier"
-        )
     if kind == "heapsnapshot":
         return SnapshotDump(JsonSnapshot(data))
     from ddms_server.heap.ark.metadata import Metadata

@@ -1,38 +1,42 @@
 """A dump file as an array of bytes."""
 
-import gzip
-import lzma
+import errno
 import mmap
 import tempfile
-import zlib
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from ddms_server.heap.jit import Array
-from ddms_server.model.errors import BadDump, cause_of
+from ddms_server.model.compression import CutOff
+from ddms_server.model.errors import BadDump, StorageFailed, cause_of
+from ddms_server.model.text import format_size
+from ddms_server.unpacking import DumpInput
 
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open}
 
+def map_dump(path: Path, limits: Mapping[str, int]) -> Array:
+    """A packed dump is unpacked into a nameless temporary file, as far as it goes.
 
-def map_dump(path: Path) -> Array:
-    """A compressed dump is unpacked into a nameless temporary file, as far as it goes."""
-    try:
-        with ExitStack() as files:
-            file: IO[bytes] = files.enter_context(path.open("rb"))
-            if not file.seekable():
-                raise BadDump(f"{path} is a pipe; store it with `ddms import`, and use its id")
-            if unpacker := _UNPACKERS.get(file.read(2)):
-                packed = files.enter_context(unpacker(path))
-                file = files.enter_context(tempfile.TemporaryFile())
-                _unpack(packed, file)
-            if not file.tell():
-                raise BadDump(f"{path} is empty")
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-    except (OSError, zlib.error, lzma.LZMAError) as error:
-        raise BadDump(f"cannot read {path}: {cause_of(error)}") from None
+    `limits` has the largest size of each format that has one.
+    """
+    with closing(DumpInput(path)) as source:
+        if not source.file.seekable():
+            raise BadDump(f"{path} is a pipe; store it with `ddms import`, and use its id")
+        if (size := source.plain_size) is not None:
+            _check_size(source, size, limits)
+            return _mapped(source.file, size, path)
+        try:
+            with tempfile.TemporaryFile() as scratch:
+                size = _unpack(source, scratch, limits)
+                return _mapped(scratch, size, path)
+        except OSError as error:
+            raise StorageFailed(
+                f"cannot unpack {path} into the temporary folder {tempfile.tempdir}: "
+                f"{cause_of(error)}; make room there, or name another as TMPDIR"
+            ) from None
 
 
 def release(data: Array) -> None:
@@ -42,8 +46,34 @@ def release(data: Array) -> None:
         mapped.madvise(mmap.MADV_DONTNEED)
 
 
-def _unpack(packed: Any, file: IO[bytes]) -> None:
-    with suppress(EOFError):
-        while piece := packed.read1(1 << 20):
-            file.write(piece)
-    file.flush()
+def _unpack(source: DumpInput, scratch: IO[bytes], limits: Mapping[str, int]) -> int:
+    size = 0
+    try:
+        for piece in source.pieces():
+            _check_size(source, size := size + len(piece), limits)
+            scratch.write(piece)
+    except BadDump as error:
+        # The other formats show by themselves that they are cut.
+        if not isinstance(error.__cause__, CutOff) or source.format == "pprof":
+            raise
+    scratch.flush()
+    return size
+
+
+def _check_size(source: DumpInput, size: int, limits: Mapping[str, int]) -> None:
+    if size > limits.get(source.format, size):
+        raise BadDump(
+            f"{source.path} is too large: the limit for a {source.format} file is "
+            f"{format_size(limits[source.format])}; take the dump earlier"
+        )
+
+
+def _mapped(file: IO[bytes], size: int, path: Path) -> Array:
+    if not size:
+        raise BadDump(f"{path} is empty")
+    try:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from None
+        raise BadDump(f"cannot read {path}: {cause_of(error)}") from None
