@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from ddms_server.store.store import Store
 from tests.support import needs
 from tests.support.daemon import Command, Daemon
 from tests.support.jvm import Jvm, compile_workload
@@ -23,6 +24,12 @@ def cleanup():
 @pytest.fixture
 def data_dir(tmp_path):
     return tmp_path / "data"
+
+
+@pytest.fixture
+def reopen(data_dir, cleanup):
+    """Opens a store on the test's folder, with no daemon."""
+    return lambda folder=data_dir: cleanup.enter_context(closing(Store(folder)))
 
 
 @pytest.fixture

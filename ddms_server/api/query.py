@@ -3,6 +3,7 @@
 from starlette.requests import Request
 
 from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.filters import DumpFilter, parse_labels
 from ddms_server.model.text import parse_duration, parse_moment
 from ddms_server.timeline.layout import Filter
 
@@ -22,6 +23,28 @@ def flag(request: Request, name: str, default: bool = False) -> bool:
 
 def seconds(request: Request, name: str, default: float) -> float:
     return parse_duration(value) if (value := request.query_params.get(name)) else default
+
+
+def count(request: Request, name: str) -> int | None:
+    if not (value := request.query_params.get(name)):
+        return None
+    if not (value.isascii() and value.isdecimal() and len(value) < 19):
+        raise InvalidRequest(f"`{name}` must be a whole number, not {value!r}")
+    return int(value)
+
+
+def labels(request: Request) -> dict[str, str]:
+    return parse_labels(request.query_params.getlist("label"))
+
+
+def dump_filter(request: Request) -> DumpFilter:
+    given = request.query_params
+    return DumpFilter(
+        process=given.get("process") or None,
+        host=given.get("host") or None,
+        labels=labels(request),
+        since=parse_moment(given["since"]) if given.get("since") else None,
+    )
 
 
 def timeline_filter(request: Request) -> Filter:

@@ -1,5 +1,6 @@
 """The routes. A path that does not begin with a slash is under /v1/."""
 
+import json
 import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
@@ -7,7 +8,6 @@ from functools import partial
 from typing import NoReturn
 from urllib.parse import urljoin
 
-import trio
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -110,7 +110,9 @@ async def dump(service: Service, request: Request) -> Result:
 
 @_route("GET", "dumps")
 async def dumps(service: Service, request: Request) -> Result:
-    return await service.shelf.dumps()
+    wanted, limit = query.dump_filter(request), query.count(request, "limit")
+    found = await service.shelf.dumps(wanted, limit, lambda dump: json.dumps(dump.to_json()))
+    return Response(f"[{', '.join(found)}]", media_type="application/json")
 
 
 @_route("POST", "dumps")
@@ -154,13 +156,8 @@ async def diff(service: Service, request: Request) -> Result:
 
 @_route("GET", "timeline")
 async def timeline(service: Service, request: Request) -> Result:
-    async def pieces() -> AsyncGenerator[bytes]:
-        for piece in trace_pieces(service.journal.timeline.region, wanted):
-            yield piece
-            await trio.lowlevel.checkpoint()
-
-    wanted = query.timeline_filter(request)
-    return Stream(pieces(), "application/json")
+    pieces = trace_pieces(service.journal.timeline.region, query.timeline_filter(request))
+    return Stream(service.shelf.pacer.each(pieces), "application/json")
 
 
 @_route("DELETE", "timeline")
@@ -174,10 +171,13 @@ async def charts(service: Service, request: Request) -> Result:
     now = microseconds()
     since = now - round(min(query.seconds(request, "span", 600) * 1e6, now))
     charts = Charts(since, now)
-    for events in service.journal.timeline.region.read(Filter(since)):
-        for event in events:
-            charts.add(event)
-        await trio.lowlevel.checkpoint()
+    blocks = service.journal.timeline.region.read(Filter(since))
+    while True:
+        async with service.shelf.pacer.slice():
+            if (events := next(blocks, None)) is None:
+                break
+            for event in events:
+                charts.add(event)
     return Json({"now": now // 1000, "processes": charts.to_json()})
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -35,7 +35,7 @@ class Value:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """Keys that a later release added are ignored."""
-        known = {field.name: data[field.name] for field in fields(cls) if field.name in data}
+        known = {each.name: data[each.name] for each in fields(cls) if each.name in data}
         if known.get("time"):
             known["time"] = datetime.fromisoformat(known["time"])
         if known.get("path"):
@@ -79,7 +79,8 @@ class DumpOptions:
 class Dump(Value):
     """A heap dump in the store. `path` is on the daemon's machine, and None if nothing was kept.
 
-    `checksum` is that of the file, which is gzip if there are `compressed_bytes`.
+    `checksum` is that of the file, which is gzip if there are `compressed_bytes`. Of two dumps in
+    one store, the later has the higher `sequence`, whatever the clock did between them.
     """
 
     id: str
@@ -101,6 +102,12 @@ class Dump(Value):
     path: Path | None = None
     checksum: str | None = None
     error: str | None = None
+    sequence: int = 0
+    host: str | None = None
+    address: str | None = None
+    gc: bool | None = None
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+    reason: str | None = None
 
     @property
     def file_bytes(self) -> int:

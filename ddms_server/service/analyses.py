@@ -4,12 +4,13 @@ import json
 import logging
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import trio
 
-from ddms_server.model.errors import BadDump, DdmsError
+from ddms_server.model.errors import BadDump, DdmsError, StorageFailed
 from ddms_server.model.files import whole_file
 from ddms_server.store.folder import report_path
 
@@ -69,5 +70,6 @@ def _kept(dump_file: Path) -> dict[str, Any] | None:
 
 def _keep(dump_file: Path, report: dict[str, Any]) -> None:
     if dump_file.exists():  # else it was removed meanwhile
-        with whole_file(report_path(dump_file)) as file:
+        # With no room, or on a read-only disk, the answer still comes.
+        with suppress(StorageFailed), whole_file(report_path(dump_file)) as file:
             file.write(json.dumps(report).encode())

@@ -1,14 +1,15 @@
 """The daemon's state, for Prometheus."""
 
 from collections.abc import Iterator
+from contextlib import aclosing
 from dataclasses import dataclass
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from ddms_server.model.text import printable
-from ddms_server.model.values import Dump
 from ddms_server.service.core import Service
+from ddms_server.store.catalog import Usage
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LONGEST_LABEL = 200
@@ -32,21 +33,31 @@ _TOTALS: dict[str, tuple[str, str | None, tuple[str, ...]]] = {
 
 
 async def exposition(service: Service) -> bytes:
-    return generate_latest(_Snapshot(service, await service.shelf.dumps()))
+    families = _Snapshot(service, await service.shelf.usage()).families()
+    texts = (generate_latest(_OneFamily(family)) for family in families)
+    async with aclosing(service.shelf.pacer.each(texts)) as paced:
+        return b"".join([text async for text in paced])
+
+
+@dataclass
+class _OneFamily:
+    family: Metric
+
+    def collect(self) -> list[Metric]:
+        return [self.family]
 
 
 @dataclass
 class _Snapshot:
     service: Service
-    dumps: list[Dump]
+    stored: Usage
 
-    def collect(self) -> Iterator[Metric]:
-        status, stored = self.service.status(), [dump for dump in self.dumps if dump.path]
-        size = sum(dump.file_bytes for dump in stored)
+    def families(self) -> Iterator[Metric]:
+        status = self.service.status()
         yield GaugeMetricFamily("ddms_processes", "Processes listed.", status.processes)
         yield GaugeMetricFamily("ddms_receiving_dumps", "Dumps under way.", status.receiving)
-        yield GaugeMetricFamily("ddms_stored_dumps", "Dump files in the store.", len(stored))
-        yield GaugeMetricFamily("ddms_stored_bytes", "Their size.", size)
+        yield GaugeMetricFamily("ddms_stored_dumps", "Dump files in the store.", self.stored.files)
+        yield GaugeMetricFamily("ddms_stored_bytes", "Their size.", self.stored.bytes)
         for name, count in status.counters.items():
             yield CounterMetricFamily(
                 f"ddms_{name}", f"{name.replace('_', ' ')}.".capitalize(), count

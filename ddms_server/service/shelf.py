@@ -1,26 +1,32 @@
 """The stored dumps, as the daemon offers them; and the retention that thins them out."""
 
+import itertools
 import logging
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 
-from ddms_server.model.errors import Busy, DdmsError, NotFound, StorageFailed
+from ddms_server.model.errors import DdmsError
 from ddms_server.model.files import in_use
+from ddms_server.model.filters import DumpFilter
 from ddms_server.model.values import Dump, Verification, now
 from ddms_server.service.analyses import Analyses
 from ddms_server.service.journal import Journal
+from ddms_server.service.pacing import Pacer
 from ddms_server.service.settings import Settings
+from ddms_server.store.catalog import Usage
 from ddms_server.store.intake import Intake
-from ddms_server.store.retention import Retention, Sweep
+from ddms_server.store.retention import Retention
 from ddms_server.store.store import Origin, Store
+from ddms_server.store.sweep import Sweeper
 
 PROGRESS_PAUSE = 0.5
 TIDY_PAUSE = 10.0
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -30,7 +36,7 @@ class Shelf:
     ) -> None:
         self.intake = Intake(store, settings.max_dump, self._on_dump)
         self.spared: set[str] = set()  # from retention, while a rule has work left on them
-        self._undeletable: set[str] = set()
+        self.pacer = Pacer(lambda: bool(self.intake.in_flight))
         self._store = store
         self._journal = journal
         self._analyses = Analyses()
@@ -39,8 +45,15 @@ class Shelf:
         if settings.retention:
             nursery.start_soon(self._keep_tidy, settings.retention)
 
-    async def dumps(self) -> list[Dump]:
-        return await trio.to_thread.run_sync(self._store.dumps)
+    async def dumps(
+        self, wanted: DumpFilter, limit: int | None, form: Callable[[Dump], T]
+    ) -> list[T]:
+        """The newest `limit` dumps, oldest first. `form` is paced with the rest of the work."""
+        dumps = itertools.islice(self._store.newest_first(wanted), limit)
+        return (await self.pacer.collect(map(form, dumps)))[::-1]
+
+    async def usage(self) -> Usage:
+        return await trio.to_thread.run_sync(self._store.usage)
 
     async def get(self, dump_id: str, wait: float = 0) -> Dump:
         """Wait up to `wait` seconds for the dump to end, if it is being received here."""
@@ -100,37 +113,22 @@ class Shelf:
                     self._journal.events.publish("dump.progress", transfer.dump.to_json())
 
     async def _keep_tidy(self, limits: Retention) -> None:
-        was_over = False
+        sweeper = Sweeper(self._store, limits, self.spared)
         while True:
-            self._tidy_pause = trio.CancelScope()
+            self._tidy_pause, was_over = trio.CancelScope(), sweeper.is_over
             try:
-                is_over = await self._tidy(limits)
-                if is_over and not was_over:
-                    log.warning(
-                        "the store is over its retention limits: what is left is in use, "
-                        "or a process's first or newest dump; see `ddms rm`"
-                    )
-                was_over = is_over
+                await self._tidy(sweeper)
             except DdmsError as error:
                 log.error("retention failed: %s", error)
+            if sweeper.is_over and not was_over:
+                log.warning(
+                    "the store is over its retention limits: what is left is in use, "
+                    "or a process's first or newest dump; see `ddms rm`"
+                )
             with self._tidy_pause:
                 await trio.sleep(min(TIDY_PAUSE, limits.max_age or TIDY_PAUSE))
 
-    async def _tidy(self, limits: Retention) -> bool:
-        """Say whether the store is still over its limits."""
-        sweep = Sweep(await self.dumps(), limits, now())
-        for dump in sweep:
-            try:
-                if dump.id not in self.spared:
-                    await trio.to_thread.run_sync(self._store.remove_if_unused, dump.id)
-                    self._journal.dump_removed(dump, "retention")
-                    sweep.has_gone(dump)
-            except NotFound:
-                sweep.has_gone(dump)
-            except Busy:
-                continue
-            except (StorageFailed, OSError) as error:  # which must not shield the later dumps
-                if dump.id not in self._undeletable:
-                    self._undeletable.add(dump.id)
-                    log.error("retention cannot delete dump %s: %s", dump.id, error)
-        return sweep.is_over
+    async def _tidy(self, sweeper: Sweeper) -> None:
+        removals = sweeper.sweep(now())
+        while dump := await trio.to_thread.run_sync(lambda: next(removals, None)):
+            self._journal.dump_removed(dump, "retention")

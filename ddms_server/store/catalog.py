@@ -1,146 +1,212 @@
-"""The SQLite index of the dumps. Any thread or process may use it."""
+"""The SQLite index of the dumps, and every query on it. Any thread or process may use it."""
 
-import logging
 import shutil
 import sqlite3
 import threading
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
-
-from filelock import FileLock
+from typing import Any, NamedTuple
 
 from ddms_server.model.errors import StorageFailed
-from ddms_server.model.values import Dump
+from ddms_server.model.filters import DumpFilter
+from ddms_server.model.values import iso_time
+from ddms_server.store import catalog_file, schema
+from ddms_server.store.folder import Folder
+from ddms_server.store.record import Record
 
-VERSION = 1
-BUSY_TIMEOUT = 30.0
+BUSY_TIMEOUT = 3.0
 RESERVE_BYTES = 256 << 10
+PAGE = 100
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE dumps (
-    id TEXT PRIMARY KEY,
-    process TEXT NOT NULL,
-    process_id TEXT,
-    pid INTEGER,
-    runtime TEXT NOT NULL,
-    state TEXT NOT NULL,
-    time TEXT NOT NULL,
-    seconds REAL,
-    method TEXT,
-    rule TEXT,
-    device TEXT,
-    api_level INTEGER,
-    format TEXT,
-    announced_bytes INTEGER,
-    received_bytes INTEGER NOT NULL,
-    compressed_bytes INTEGER,
-    path TEXT,  -- the file's name alone, so that the data folder can move
-    checksum TEXT,
-    error TEXT
-);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+_VALUES = f"({', '.join(schema.COLUMNS)}) VALUES ({', '.join(f':{c}' for c in schema.COLUMNS)})"
+_NOTE_AS_GONE = "UPDATE dumps SET problem = :problem, found_bytes = NULL WHERE id = :id"
 
-log = logging.getLogger(__name__)
+# Retention keeps each process's newest file, and its first and newest complete one. Where none is
+# complete, it keeps the first of any kind.
+_SIBLING = """SELECT 1 FROM dumps AS other INDEXED BY by_process
+    WHERE other.found_bytes IS NOT NULL
+    AND other.process = dumps.process AND other.device IS dumps.device"""
+_EARLIER = "AND (other.sequence, other.time) < (dumps.sequence, dumps.time)"
+_LATER = "AND (other.sequence, other.time) > (dumps.sequence, dumps.time)"
+_COMPLETE = "AND other.state = 'complete' AND other.problem IS NULL"
+_EXPENDABLE = f"""CASE
+    WHEN found_bytes IS NULL THEN state != 'receiving'
+    WHEN state = 'complete' AND problem IS NULL
+        THEN EXISTS ({_SIBLING} {_COMPLETE} {_EARLIER}) AND EXISTS ({_SIBLING} {_COMPLETE} {_LATER})
+    ELSE EXISTS ({_SIBLING} {_LATER})
+        AND (EXISTS ({_SIBLING} {_EARLIER}) OR EXISTS ({_SIBLING} {_COMPLETE}))
+    END"""
 
 
-class Catalog:
-    """Every method raises `StorageFailed` if SQLite does."""
+class Usage(NamedTuple):
+    files: int
+    bytes: int
 
-    def __init__(self, data_dir: Path, dumps_folder: Path) -> None:
-        self._path = data_dir / "catalog.sqlite3"
-        self._reserve = data_dir / "catalog.reserve"
-        self._dumps_folder = dumps_folder
+
+class _Connection:
+    """Threads take turns with it. SQLite's errors become `StorageFailed`."""
+
+    def __init__(self, path: Path, timeout: float) -> None:
+        self._path = path
+        self._db = catalog_file.connect(path, timeout)
+        self._db.row_factory = sqlite3.Row
         self._mutex = threading.Lock()
-        with FileLock(data_dir / "catalog.lock", mode=0o600):
-            self.adjust_reserve()
-            try:
-                self._db = self._open_or_replace()
-            except sqlite3.Error as error:
-                raise StorageFailed(f"cannot open {self._path}: {error}") from None
+
+    @contextmanager
+    def use(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._mutex:
+                yield self._db
+        except (sqlite3.Error, UnicodeError) as error:
+            is_damaged = isinstance(error, sqlite3.Error) and catalog_file.is_damage(error)
+            advice = "; restart the daemon, which rebuilds it" if is_damaged else ""
+            raise StorageFailed(f"cannot use {self._path}: {error}{advice}") from error
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self.use() as db:
+            return db.execute(query, values).fetchall()
 
     def close(self) -> None:
         with self._mutex:
             self._db.close()
 
-    def all(self) -> list[Dump]:
-        return [self._dump(row) for row in self._run("SELECT * FROM dumps")]
 
-    def get(self, dump_id: str) -> Dump | None:
-        rows = self._run("SELECT * FROM dumps WHERE id = :id", id=dump_id)
-        return self._dump(rows[0]) if rows else None
+class Catalog:
+    """Methods raise `StorageFailed` if SQLite fails. Reading never waits for writing."""
 
-    def put(self, dump: Dump) -> None:
-        row = dump.to_json() | {"path": dump.path and dump.path.name}
-        values = ", ".join(f":{column}" for column in row)
-        self._run(f"INSERT OR REPLACE INTO dumps ({', '.join(row)}) VALUES ({values})", **row)
+    def __init__(self, folder: Folder) -> None:
+        self._reserve = folder.data_dir / "catalog.reserve"
+        self._dumps_folder = folder.path
+        self._adjust_reserve()
+        with ExitStack() as held:
+            path = held.enter_context(
+                catalog_file.prepared(folder.data_dir, writable=folder.is_writable)
+            )
+            self._reader, self._writer, self._impatient_reader = (
+                held.enter_context(closing(_Connection(path, timeout)))
+                for timeout in (BUSY_TIMEOUT, BUSY_TIMEOUT, 0)
+            )
+            self.close = held.pop_all().close
 
-    def delete(self, dump_id: str) -> None:
-        self._run("DELETE FROM dumps WHERE id = :id", id=dump_id)
+    def is_known_to_have(self, dump_id: str) -> bool:
+        """It waits for no lock and no other query, and never raises."""
+        with suppress(StorageFailed):
+            return bool(self._impatient_reader.rows("SELECT 1 FROM dumps WHERE id = ?", dump_id))
+        return False
 
-    def adjust_reserve(self) -> None:
+    def get(self, dump_id: str) -> Record | None:
+        rows = self._reader.rows("SELECT * FROM dumps WHERE id = ?", dump_id)
+        return self._record(rows[0]) if rows else None
+
+    def last_sequence(self) -> int:
+        return int(self._reader.rows("SELECT coalesce(max(sequence), 0) FROM dumps")[0][0])
+
+    def usage(self) -> Usage:
+        totals = "count(*), coalesce(sum(found_bytes), 0)"
+        return Usage(*self._reader.rows(f"SELECT {totals} FROM dumps WHERE found_bytes >= 0")[0])
+
+    def expected_files(self) -> Iterator[tuple[str, str | None, int | None]]:
+        """Each dump's id, with the name and size of its file if nothing about it is in doubt."""
+        query = """SELECT id, path,
+            CASE WHEN problem IS NULL AND NOT is_guess AND state = 'complete' THEN found_bytes END
+            FROM dumps"""
+        with self._reader.use() as db:
+            yield from db.execute(query)
+
+    def newest_first(self, wanted: DumpFilter) -> Iterator[Record]:
+        conditions, values = [], list[object]()
+        for column, pattern in (("process", wanted.process), ("host", wanted.host)):
+            if pattern is not None:
+                conditions.append(f"({column} = ? OR {column} GLOB ?)")
+                values += [pattern, pattern.replace("[!", "[^")]
+        for key, value in wanted.labels.items():
+            conditions.append("labels IS NOT NULL AND json_extract(labels, ?) = ?")
+            values += [f'$."{key}"', value]
+        if wanted.since:
+            conditions.append("time >= ?")
+            values.append(_time_text(wanted.since))
+        return self._paged(" AND ".join(conditions) or "1", values, descending=True)
+
+    def expendable(self) -> Iterator[Record]:
+        """The dumps with files that retention may delete, oldest first."""
+        return self._paged(f"found_bytes IS NOT NULL AND {_EXPENDABLE}", [])
+
+    def expendable_before(self, time: datetime) -> Iterator[Record]:
+        """The dumps from before `time` that retention may delete, with a file or not."""
+        return self._paged(f"time < ? AND {_EXPENDABLE}", [_time_text(time)], key="time, id")
+
+    def apply(self, changes: Mapping[str, Record | None]) -> None:
+        """Store records by their ids, in one transaction. None deletes."""
+        self._adjust_reserve()
+        try:
+            self._apply(changes)
+        except StorageFailed as failure:
+            if getattr(failure.__cause__, "sqlite_errorcode", None) != sqlite3.SQLITE_FULL:
+                raise
+            with suppress(OSError):
+                self._reserve.unlink()
+            self._apply(changes)
+
+    def _apply(self, changes: Mapping[str, Record | None]) -> None:
+        with self._writer.use() as db, db:
+            db.execute("PRAGMA synchronous = FULL")
+            db.execute("BEGIN IMMEDIATE")
+            for dump_id, record in changes.items():
+                if record is None:
+                    db.execute("DELETE FROM dumps WHERE id = ?", [dump_id])
+                elif record.problem and not record.found:  # another process may be removing it
+                    db.execute(_NOTE_AS_GONE, {"id": dump_id, "problem": _text(record.problem)})
+                else:
+                    row = {key: _text(value) for key, value in schema.row_of(record).items()}
+                    db.execute(f"INSERT OR REPLACE INTO dumps {_VALUES}", row)
+
+    def _paged(
+        self,
+        condition: str,
+        values: list[object],
+        *,
+        key: str = "sequence, time, id",
+        descending: bool = False,
+    ) -> Iterator[Record]:
+        """A page at a time, so that no query is open while the caller works."""
+        columns = key.split(", ")
+        order = ", ".join(f"{column} {'DESC' if descending else 'ASC'}" for column in columns)
+        onward, last = "", list[object]()
+        while True:
+            query = f"SELECT * FROM dumps WHERE {onward}{condition} ORDER BY {order} LIMIT {PAGE}"
+            rows = self._reader.rows(query, *last, *values)
+            yield from map(self._record, rows)
+            if len(rows) < PAGE:
+                return
+            onward = f"({key}) {'<' if descending else '>'} ({', '.join('?' * len(columns))}) AND "
+            last = [rows[-1][column] for column in columns]
+
+    def _record(self, row: Mapping[str, Any]) -> Record:
+        try:
+            return schema.record_of(row, self._dumps_folder)
+        except (ValueError, TypeError):
+            raise StorageFailed(
+                f"the catalog's row of dump {row['id']!r} is damaged; stop the daemon and delete "
+                f"{catalog_file.NAME}, which is then rebuilt"
+            ) from None
+
+    def _adjust_reserve(self) -> None:
         """Hold a little space while there is plenty, so that a full disk can still be recorded."""
         with suppress(OSError):
-            free = shutil.disk_usage(self._path.parent).free
+            free = shutil.disk_usage(self._reserve.parent).free
             if free < RESERVE_BYTES:
                 self._reserve.unlink()
             elif free > 4 * RESERVE_BYTES and not self._reserve.exists():
                 self._reserve.touch(mode=0o600)
                 self._reserve.write_bytes(bytes(RESERVE_BYTES))
 
-    def _run(self, statement: str, **values: Any) -> list[sqlite3.Row]:
-        with self._mutex:
-            try:
-                try:
-                    return self._db.execute(statement, values).fetchall()
-                except sqlite3.OperationalError as error:
-                    if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
-                        raise
-                    self._reserve.unlink(missing_ok=True)
-                    return self._db.execute(statement, values).fetchall()
-            except (sqlite3.Error, OSError, UnicodeError) as error:
-                raise StorageFailed(f"cannot use {self._path}: {error}") from None
 
-    def _dump(self, row: sqlite3.Row) -> Dump:
-        return Dump.from_json(
-            dict(row) | {"path": row["path"] and self._dumps_folder / row["path"]}
-        )
+def _time_text(time: datetime) -> str:
+    return iso_time(time.astimezone(UTC))
 
-    def _open_or_replace(self) -> sqlite3.Connection:
-        try:
-            return self._open()
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                raise
-            aside = self._path.replace(self._path.with_suffix(".damaged"))
-            log.warning("the catalog is damaged (%s); kept as %s, and rebuilt", error, aside)
-            return self._open()
 
-    def _open(self) -> sqlite3.Connection:
-        if not self._path.exists():  # closing an open database's file would drop SQLite's locks
-            self._path.touch(mode=0o600)
-        db = sqlite3.connect(
-            self._path, timeout=BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
-        )
-        try:
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
-                raise StorageFailed(
-                    f"{self._path} has format {version}, and this ddms-server reads up to "
-                    f"{VERSION}; upgrade it, or choose another --data-dir"
-                )
-            db.execute("PRAGMA journal_mode = WAL")
-            db.execute("PRAGMA synchronous = FULL")
-            if version == 0:
-                db.executescript(_SCHEMA)
-            db.execute(
-                "SELECT count(error) FROM dumps"
-            )  # meet any damage now, while it can be mended
-        except BaseException:
-            db.close()
-            raise
-        db.row_factory = sqlite3.Row
-        return db
+def _text(value: object) -> object:
+    """A message may quote a path that is not text, which SQLite would refuse."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

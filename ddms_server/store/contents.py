@@ -1,34 +1,45 @@
-"""What a dump's bytes say about it."""
+"""What a stored file's bytes say about it."""
 
-import gzip
-import zlib
-from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ddms_server.model.checksum import Checksum
+from ddms_server.model.compression import READ_SIZE, Damaged, decompressed, pieces_of
 from protocol.formats import identify
 from protocol.hprof import Framing
 
-READ_SIZE = 1 << 20
+
+class Contents(NamedTuple):
+    """`checksum` is that of the file. The rest is of what it unpacks to, if it is named .gz."""
+
+    checksum: str
+    plain_checksum: str
+    size: int
+    format: str | None
+    flaw: str | None
 
 
-def read_through(path: Path) -> tuple[str, Framing]:
-    """The checksum and the framing of a stored file."""
-    checksum, framing = Checksum(), Framing()
+def read_contents(path: Path) -> Contents:
+    plain_checksum, framing, damage = Checksum(), Framing(), None
+    is_packed = path.suffix == ".gz"
+    with path.open("rb") as file:
+        try:
+            for piece in decompressed(pieces_of(file)) if is_packed else pieces_of(file):
+                plain_checksum.update(piece)
+                framing.feed(piece)
+        except Damaged as error:
+            damage = f"its compression is cut off or damaged: {error}"
+    checksum = checksum_of(path) if is_packed else str(plain_checksum)
+    flaw = damage or framing.flaw
+    return Contents(checksum, str(plain_checksum), framing.size, format_of(framing), flaw)
+
+
+def checksum_of(path: Path) -> str:
+    checksum = Checksum()
     with path.open("rb", buffering=0) as file:
         while piece := file.read(READ_SIZE):
             checksum.update(piece)
-            framing.feed(piece)
-    return str(checksum), framing
-
-
-def unpacked_framing(path: Path) -> Framing:
-    """The framing of a compressed file's contents, as far as they can be read."""
-    framing = Framing()
-    with gzip.open(path) as file, suppress(EOFError, zlib.error, gzip.BadGzipFile):
-        while piece := file.read(READ_SIZE):
-            framing.feed(piece)
-    return framing
+    return str(checksum)
 
 
 def format_of(framing: Framing) -> str | None:

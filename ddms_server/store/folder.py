@@ -1,10 +1,9 @@
-"""The folder of dumps: what the files are called, and the note that lies beside each."""
+"""The folder of dumps, and what its files are called."""
 
-import json
+import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,16 +11,15 @@ from filelock import FileLock, Timeout
 
 from ddms_server.model.values import Dump, DumpState
 from ddms_server.store import disk
-
-NOTE_VERSION = 1
+from ddms_server.store.record import sequence_at
 
 _TIME = "%Y%m%dT%H%M%SZ"
+_SUFFIXES = ("hprof", "heapsnapshot", "rawheap", "pprof", "bin", "partial", "receiving")
 _NAME = re.compile(
     r"(?P<time>\d{8}T\d{6}Z)-(?P<process>[\w.]*)-(?P<id>[0-9a-f]{8})"
-    r"\.(?P<suffix>receiving|partial|hprof|heapsnapshot|rawheap|pprof|bin)(?:\.gz)?",
+    rf"\.(?P<suffix>{'|'.join(_SUFFIXES)})(?:\.gz|(?P<draft>\.packing))?",
     re.ASCII,
 )
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _UNFINISHED: dict[str, DumpState] = {"receiving": "receiving", "partial": "partial"}
 
 
@@ -44,12 +42,19 @@ class Claim:
 
 
 class Folder:
+    """It is made if need be. One that is not writable is left as it is."""
+
     def __init__(self, data_dir: Path) -> None:
+        self.data_dir = data_dir
         self.path = data_dir / "dumps"
         self._locks = data_dir / "locks"
-        for folder in (data_dir, self.path, self._locks):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        disk.sync_folder(data_dir)
+        self.is_writable = not self.path.is_dir() or all(
+            os.access(folder, os.W_OK) for folder in (data_dir, self.path)
+        )
+        if self.is_writable:
+            for folder in (data_dir, self.path, self._locks):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            disk.sync_folder(data_dir)
 
     def claim(self, dump_id: str) -> Claim:
         return Claim(self._locks / dump_id)
@@ -66,60 +71,50 @@ class Folder:
         suffix = finished if dump.state == "complete" else dump.state
         return self.path / f"{dump.time:{_TIME}}-{process}-{dump.id}.{suffix}"
 
-    def drafts(self) -> Iterator[tuple[str, Path]]:
-        """Compressions that have not ended, with their dumps' ids."""
-        for path in self.path.glob("*.packing"):
-            if name := _NAME.fullmatch(path.stem):
-                yield name["id"], path
+    def scan(self) -> tuple[dict[str, list[str]], dict[str, str]]:
+        """By id, the names of the dumps' files; and those of compressions that have not ended.
 
-    def scan(self, dump_id: str = "*") -> Iterator[Dump]:
-        """What the names of our files say. Other files are nobody's business."""
-        # A compressed file comes after the plain one that it replaces.
-        for path in sorted(self.path.glob(f"*-{dump_id}.*")):
-            if name := _NAME.fullmatch(path.name):
-                with suppress(ValueError):  # digits that are no date
-                    yield Dump(
-                        id=name["id"],
-                        process=name["process"],
-                        state=_UNFINISHED.get(name["suffix"], "complete"),
-                        time=datetime.strptime(name["time"], _TIME).replace(tzinfo=UTC),
-                        path=path,
-                    )
+        Other files are nobody's business.
+        """
+        files, drafts = defaultdict[str, list[str]](list), dict[str, str]()
+        for name in filter(None, map(_NAME.fullmatch, os.listdir(self.path))):  # noqa: PTH208
+            if name["draft"]:
+                drafts[name["id"]] = name[0]
+            else:
+                files[name["id"]].append(name[0])
+        return files, drafts
+
+
+def described_by_name(path: Path) -> Dump | None:
+    """What the name of a dump's file says, or None if it is not such a name."""
+    if name := _NAME.fullmatch(path.name):
+        with suppress(ValueError):  # digits that are no date
+            time = datetime.strptime(name["time"], _TIME).replace(tzinfo=UTC)
+            return Dump(
+                id=name["id"],
+                process=name["process"],
+                state=state_by_name(path),
+                time=time,
+                sequence=sequence_at(time),
+                path=path,
+            )
+    return None
+
+
+def state_by_name(path: Path) -> DumpState:
+    return _UNFINISHED.get(plain_path(path).suffix[1:], "complete")
 
 
 def ids_in(data_dir: Path) -> list[str]:
     """Without opening the store, or making one."""
     names = (_NAME.fullmatch(path.name) for path in sorted(data_dir.glob("dumps/*")))
-    return [name["id"] for name in names if name]
+    return list(dict.fromkeys(name["id"] for name in names if name))
 
 
-def write_note(dump: Dump, beside: Path) -> None:
-    """Keep the dump's record beside it, for the day the catalog is lost.
-
-    It is not synced, and a failure is no loss: the catalog has the same, and without either the
-    file's name and contents give the essentials.
-    """
-    note = {"version": NOTE_VERSION, **replace(dump, path=None).to_json()}
-    with suppress(OSError), open(note_path(beside), "w", opener=disk.owner_only) as file:
-        json.dump(note, file, indent=1)
-
-
-def read_note(beside: Path) -> Dump | None:
-    """None if it is missing or damaged."""
-    try:
-        note = json.loads(note_path(beside).read_bytes())
-        dump = Dump.from_json(note)
-    except (OSError, ValueError, TypeError, RecursionError):
-        return None
-    is_whole = None not in (dump.process, dump.runtime, dump.received_bytes)
-    is_sound = all(_fits(key, note.get(key)) for key in vars(dump))
-    return dump if is_whole and is_sound and dump.time and dump.time.tzinfo else None
-
-
-def _fits(key: str, value: object) -> bool:
-    if key in ("pid", "seconds", "api_level") or key.endswith("_bytes"):
-        return value is None or (isinstance(value, int | float) and abs(value) < 2**63)
-    return value is None or (isinstance(value, str) and not _LONE_SURROGATE.search(value))
+def possible_paths(path: Path) -> list[Path]:
+    """Every name that the dump at `path` could have, in any state."""
+    plain = [plain_path(path).with_suffix(f".{suffix}") for suffix in _SUFFIXES]
+    return [*plain, *map(packed_path, plain)]
 
 
 def note_path(beside: Path) -> Path:
@@ -131,11 +126,16 @@ def report_path(beside: Path) -> Path:
 
 
 def plain_path(path: Path) -> Path:
-    return path.with_name(path.name.removesuffix(".gz"))
+    return path.with_suffix("") if path.suffix == ".gz" else path
 
 
 def packed_path(plain: Path) -> Path:
     return plain.with_name(f"{plain.name}.gz")
+
+
+def twin_path(path: Path) -> Path:
+    """The name that gzip, or gunzip, would give the file."""
+    return plain_path(path) if path.suffix == ".gz" else packed_path(path)
 
 
 def draft_path(plain: Path) -> Path:

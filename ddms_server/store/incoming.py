@@ -14,7 +14,9 @@ from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump
 from ddms_server.store import disk
 from ddms_server.store.contents import format_of
-from ddms_server.store.folder import Folder, write_note
+from ddms_server.store.folder import Folder
+from ddms_server.store.notes import write_note
+from ddms_server.store.record import Record
 from protocol.hprof import Framing
 
 WRITEBACK_BYTES = 8 << 20
@@ -109,7 +111,7 @@ class Incoming:
             return self._timed(replace(dump, path=self._path))
 
     def release(self) -> None:
-        """Let recovery at the files. Call it once the catalog has the final record."""
+        """Let recovery at the files. Call it after `finish`."""
         self._claim.close()
 
     def _open(self, size: int, limit: int | None) -> str | None:
@@ -135,7 +137,7 @@ class Incoming:
 
     def _publish(self, dump: Dump) -> Dump:
         dump = self._timed(replace(dump, path=self._folder.path_for(dump)))
-        write_note(dump, self._path)
+        write_note(Record(dump), self._path)
         self._path = self._path.replace(self._folder.path_for(dump))
         disk.sync_folder(self._folder.path)
         return dump

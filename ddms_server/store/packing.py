@@ -1,7 +1,7 @@
 """Compressing a complete dump in place.
 
-The gzip file takes its name only when it is whole and synced. From then on it stands for the dump,
-and recovery finishes the job if the plain one is still there.
+The gzip file takes its name only when it is whole and synced. It stands for the dump once the plain
+one has gone, so a crash at any step leaves a whole dump.
 """
 
 import gzip
@@ -11,25 +11,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from ddms_server.model.checksum import Checksum
+from ddms_server.model.compression import READ_SIZE
 from ddms_server.model.errors import Busy, StorageFailed
 from ddms_server.model.files import exclusively
 from ddms_server.model.values import Dump
 from ddms_server.store import disk
-from ddms_server.store.contents import READ_SIZE, read_through
-from ddms_server.store.folder import draft_path, packed_path, write_note
+from ddms_server.store.contents import checksum_of
+from ddms_server.store.folder import draft_path, packed_path
+from ddms_server.store.notes import write_note
+from ddms_server.store.record import Record
 
 LEVEL = 3  # higher ones take twice as long on a heap, for a few percent
 READERS_POLL = 0.2
 READERS_TIMEOUT = 600.0
 
 
-def pack(dump: Dump, plain: Path, carry_on: Callable[[], None]) -> Dump:
+def pack(dump: Dump, plain: Path, carry_on: Callable[[], None]) -> Record:
     """The caller holds the dump's claim. `carry_on` raises to give up."""
     draft, packed = draft_path(plain), packed_path(plain)
     try:
         if _compress(plain, draft, carry_on) != dump.checksum:
             raise StorageFailed(f"{plain} does not match its checksum, and was left as it is")
-        size, (checksum, _) = draft.stat().st_size, read_through(draft)
+        size, checksum = draft.stat().st_size, checksum_of(draft)
         deadline = time.monotonic() + READERS_TIMEOUT
         while not _swap(draft, plain):
             if time.monotonic() > deadline:
@@ -38,9 +41,10 @@ def pack(dump: Dump, plain: Path, carry_on: Callable[[], None]) -> Dump:
             time.sleep(READERS_POLL)
     finally:
         draft.unlink(missing_ok=True)
-    dump = replace(dump, path=packed, checksum=checksum, compressed_bytes=size)
-    write_note(dump, packed)
-    return dump
+    compressed = replace(dump, path=packed, checksum=checksum, compressed_bytes=size)
+    record = Record.just_written(compressed, plain_checksum=dump.checksum)
+    write_note(record, packed)
+    return record
 
 
 def _compress(plain: Path, draft: Path, carry_on: Callable[[], None]) -> str:

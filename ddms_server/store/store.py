@@ -1,25 +1,34 @@
 """The store's blocking interface. Several threads and processes may use one data folder."""
 
-import logging
 import secrets
-from collections.abc import Callable
-from contextlib import closing, nullcontext, suppress
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from ddms_server.model.discovery import setting_up
 from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
 from ddms_server.model.files import exclusively, in_use
+from ddms_server.model.filters import DumpFilter
 from ddms_server.model.values import MAX_NAME, Dump, RuntimeKind, Verification, now
-from ddms_server.store.catalog import Catalog
-from ddms_server.store.contents import read_through
-from ddms_server.store.folder import Claim, Folder, draft_path, note_path, report_path
+from ddms_server.store import recovery
+from ddms_server.store.buffered_catalog import BufferedCatalog
+from ddms_server.store.catalog import Catalog, Usage
+from ddms_server.store.contents import checksum_of
+from ddms_server.store.folder import (
+    Claim,
+    Folder,
+    draft_path,
+    note_path,
+    possible_paths,
+    report_path,
+)
 from ddms_server.store.incoming import Incoming
 from ddms_server.store.packing import pack
-from ddms_server.store.recovery import reconcile, reconcile_all, without_its_file
+from ddms_server.store.record import Record, sequence_at
 from protocol.hprof import Framing
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,17 +43,29 @@ class Origin:
     api_level: int | None = None
     process_id: str | None = None
     rule: str | None = None
+    reason: str | None = None
+    host: str | None = None
+    address: str | None = None
+    gc: bool | None = None
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 class Store:
     def __init__(self, data_dir: Path) -> None:
         """Open or create the store, and settle what dead writers left behind."""
         self._incoming: dict[str, Incoming] = {}
-        self._unrecorded: dict[str, Dump] = {}  # ended, but the catalog could not be told
-        with setting_up(data_dir):
+        self._numbering = threading.Lock()
+        self._looking = threading.Lock()  # so that a look at the files cannot undo a removal
+        with setting_up(data_dir), ExitStack() as on_failure:
             self._folder = Folder(data_dir)
-            self._catalog = Catalog(data_dir, self._folder.path)
-        reconcile_all(self._folder, self._catalog)
+            catalog = on_failure.enter_context(closing(Catalog(self._folder)))
+            changes = recovery.changes_at_start(self._folder, catalog)
+            found = (record.dump.sequence for record in changes.values())
+            self._last_sequence = max(catalog.last_sequence(), max(found, default=0))
+            on_failure.pop_all()
+        self._catalog = BufferedCatalog(catalog)
+        self._catalog.change(changes)
+        self._catalog.wait_briefly()
 
     def close(self) -> None:
         self._catalog.close()
@@ -54,63 +75,72 @@ class Store:
     ) -> Incoming:
         """Make room for a dump. It may be `refused` from the start; `finish` it either way.
 
-        `waited` is the seconds since it was asked for.
+        A frozen program waits for this, so it waits for nothing but the disk. `waited` is the
+        seconds since the dump was asked for.
         """
+        with self._numbering:
+            time = now()
+            sequence = self._last_sequence = max(self._last_sequence + 1, sequence_at(time))
         dump = Dump(
             id=self._new_id(),
             state="receiving",
-            time=now(),
+            time=time,
+            sequence=sequence,
             announced_bytes=announced,
             **vars(replace(origin, process=origin.process[:MAX_NAME])),
         )
-        self._catalog.adjust_reserve()
         incoming = self._incoming[dump.id] = Incoming(self._folder, dump, limit, waited)
-        self._record(incoming.dump)
+        self._catalog.change({dump.id: Record.just_written(incoming.dump)})
         return incoming
 
     def finish(self, incoming: Incoming, framing: Framing, cut: str | None = None) -> Dump:
         try:
             dump = incoming.finish(framing, cut)
-            if dump.state != "refused":
-                self._record(dump)
+            self._record(Record.just_written(dump))
             return dump
         finally:
             del self._incoming[incoming.dump.id]
             incoming.release()
 
+    def newest_first(self, wanted: DumpFilter) -> Iterator[Dump]:
+        """Each is read, and compared with its file, only when it is asked for."""
+        return filter(None, map(self._current, self._catalog.newest_first(wanted)))
+
     def dumps(self) -> list[Dump]:
-        """Oldest first."""
-        live = {incoming.dump.id: incoming.dump for incoming in list(self._incoming.values())}
-        listed = {row.id: self._settled(row) for row in self._catalog.all()}
-        receiving = {id_: dump for id_, dump in live.items() if id_ not in listed}
-        return sorted((listed | receiving | self._unrecorded).values(), key=lambda dump: dump.time)
+        """All of them, oldest first."""
+        return list(self.newest_first(DumpFilter()))[::-1]
 
     def get(self, dump_id: str) -> Dump:
-        if row := self._unrecorded.get(dump_id) or self._catalog.get(dump_id):
-            return self._settled(row)
-        if incoming := self._incoming.get(dump_id):
-            return incoming.dump
+        record = self._catalog.get(dump_id)
+        if dump := record and self._current(record):
+            return dump
         raise NotFound(f"no dump {dump_id!r}; `ddms dumps` lists them")
+
+    def usage(self) -> Usage:
+        """The files of the dumps that have ended."""
+        return self._catalog.usage()
+
+    def expendable(self, before: datetime | None = None) -> Iterator[Dump]:
+        """What retention may delete, oldest first: all that have files, or all `before` a time."""
+        return (record.shown for record in self._catalog.expendable(before))
 
     def file_of(self, dump_id: str) -> Path:
         """The file of a dump that has ended."""
         dump = self._ended(dump_id)
         if dump.path is None:
             raise NotFound(f"dump {dump_id} has no file: {dump.error}")
-        if not dump.path.is_file():
-            raise NotFound(f"the file of dump {dump_id} is gone: {dump.path}")
         return dump.path
 
     def compress(self, dump_id: str, carry_on: Callable[[], None]) -> Dump:
         with self._claimed(dump_id):
             dump, plain = self.get(dump_id), self.file_of(dump_id)
-            is_packed = dump.compressed_bytes or dump.format == "pprof"
-            if dump.state == "complete" and not is_packed:
-                try:
-                    self._record(dump := pack(dump, plain, carry_on))
-                except OSError as error:
-                    raise StorageFailed(f"cannot compress {plain}: {cause_of(error)}") from None
-            return dump
+            if dump.state != "complete" or dump.compressed_bytes or dump.format == "pprof":
+                return dump
+            try:
+                self._record(record := pack(dump, plain, carry_on))
+            except OSError as error:
+                raise StorageFailed(f"cannot compress {plain}: {cause_of(error)}") from None
+            return record.dump
 
     def remove_if_unused(self, dump_id: str) -> None:
         """Raises `Busy` if anyone reads the dump."""
@@ -120,17 +150,14 @@ class Store:
 
     def remove(self, dump_id: str) -> Dump:
         dump = self._ended(dump_id)
+        if not self._folder.is_writable:
+            raise StorageFailed(f"cannot delete dump {dump_id}: {self._folder.path} is read-only")
         if dump.path and draft_path(dump.path).exists():
             raise Busy(f"dump {dump_id} is being compressed; try again when that has ended")
-        try:  # the file goes first, or a crash here would bring the dump back
-            if dump.path:
-                _delete_files(dump.path)
-            self._catalog.delete(dump_id)
-        except StorageFailed:
-            if dump.path and not dump.path.exists():
-                self._unrecorded[dump_id] = without_its_file(dump)
-            raise
-        self._unrecorded.pop(dump_id, None)
+        with self._looking:  # the files go first, or a crash here would bring the dump back
+            _delete_files(dump.path or self._folder.path_for(dump))
+            self._catalog.change({dump_id: None})
+        self._catalog.wait_briefly()
         self._folder.drop_claim(dump_id)
         return dump
 
@@ -141,7 +168,7 @@ class Store:
         try:
             with in_use(lambda: self.get(dump_id).path or Path()) as path:
                 dump = self.get(dump_id)
-                checksum, framing = read_through(path)
+                checksum, size = checksum_of(path), path.stat().st_size
         except StorageFailed as failure:
             error = str(failure)
         except OSError as failure:
@@ -149,7 +176,7 @@ class Store:
         else:
             if checksum == dump.checksum:
                 return Verification(id=dump_id, ok=True)
-            error = f"recorded {dump.checksum}, found {checksum} in {framing.size} bytes"
+            error = f"recorded {dump.checksum}, found {checksum} in {size} bytes"
         return Verification(id=dump_id, ok=False, error=error)
 
     def _claimed(self, dump_id: str) -> closing[Claim]:
@@ -164,38 +191,35 @@ class Store:
             raise Busy(f"dump {dump_id} is still being received; try again when it has ended")
         return dump
 
-    def _settled(self, row: Dump) -> Dump:
-        """A row that says `receiving` is out of date: ask its writer, or see if it has died."""
-        if row.state != "receiving":
-            return row
-        if incoming := self._incoming.get(row.id):
+    def _current(self, record: Record) -> Dump | None:
+        """The dump as its writer or its files have it now. None if it was just removed."""
+        dump_id = record.dump.id
+        if record.dump.state == "receiving" and (incoming := self._incoming.get(dump_id)):
             return incoming.dump
-        if dump := self._unrecorded.get(row.id):
-            return dump
-        reconcile(self._folder, self._catalog, row.id)
-        return self._catalog.get(row.id) or row
+        if recovery.is_unchanged(record):
+            return record.dump
+        with self._looking:
+            if not (latest := self._catalog.get(dump_id)):
+                return None
+            current = recovery.looked_at(self._folder, latest) or latest
+            if current != latest:
+                self._catalog.change({dump_id: current})
+        return current.shown
 
-    def _record(self, dump: Dump) -> None:
-        """A failing catalog costs no dump: the next start reads the truth from the files."""
-        try:
-            self._catalog.put(dump)
-        except StorageFailed as error:
-            log.error("dump %s is not in the catalog until the next start: %s", dump.id, error)
-            if dump.state != "receiving":
-                self._unrecorded[dump.id] = dump
+    def _record(self, record: Record) -> None:
+        self._catalog.change({record.dump.id: record})
+        self._catalog.wait_briefly()
 
     def _new_id(self) -> str:
-        while True:
-            dump_id = secrets.token_hex(4)
-            with suppress(StorageFailed):
-                if self._catalog.get(dump_id):
-                    continue
-            return dump_id
+        while self._catalog.is_known_to_have(dump_id := secrets.token_hex(4)):
+            pass
+        return dump_id
 
 
 def _delete_files(dump: Path) -> None:
+    """Under any of its names, since one that stayed would bring the dump back."""
     try:
-        for path in (dump, note_path(dump), report_path(dump)):
+        for path in (*possible_paths(dump), note_path(dump), report_path(dump)):
             path.unlink(missing_ok=True)
     except OSError as error:
         raise StorageFailed(f"cannot delete {dump}: {cause_of(error)}") from None

@@ -15,7 +15,7 @@ import pytest
 
 from ddms_server import DumpFailed, StorageFailed
 from ddms_server.store import disk, incoming
-from ddms_server.store.catalog import Catalog
+from ddms_server.store.buffered_catalog import BufferedCatalog
 from ddms_server.store.store import Store
 from tests.support import needs, wire
 from tests.support.store import DUMP, put
@@ -50,7 +50,18 @@ def watch_steps(patch, before):
     patch.setattr(disk, "sync_folder", watched("fsync-folder", disk.sync_folder))
     patch.setattr(incoming, "write_note", watched("note", incoming.write_note))
     patch.setattr(Path, "replace", watched("rename", Path.replace))
-    patch.setattr(Catalog, "put", watched("commit", Catalog.put))
+
+    def commit_at_once(buffered, changes):
+        """In place of its thread, so that the commit has a fixed place among the steps."""
+        try:
+            before("commit")
+            buffered._catalog.apply(changes)
+        except StorageFailed:
+            buffered._pending.update(changes)  # and its thread is not woken
+        else:
+            buffered._pending.clear()
+
+    patch.setattr(BufferedCatalog, "change", commit_at_once)
 
 
 def check_after_restart(data_dir):
@@ -91,12 +102,15 @@ def test_a_failing_step(data_dir, monkeypatch, step, lasting):
     with closing(Store(data_dir)) as store, monkeypatch.context() as patch:
         watch_steps(patch, fail)
         dump = put(store)
-        assert store.dumps() == [dump]
+        assert store.dumps() == [dump] or dump.path.suffix == ".receiving"
+        store._catalog._pending.clear()  # as if the catalog never recovered
     harmless = step == len(STEPS) - 1 or (STEPS[step] in ("commit", "note") and not lasting)
     assert dump.state == ("complete" if harmless else "refused" if step < 2 else "partial")
     assert harmless or "Input/output error" in dump.error
     assert steps.count("fsync") <= 1
-    assert [d.state for d in check_after_restart(data_dir)] in ([dump.state], [])
+    is_only_in_the_catalog = dump.path is None and lasting
+    listed = [d.state for d in check_after_restart(data_dir)]
+    assert listed == [dump.state] or (is_only_in_the_catalog and listed in ([], ["partial"]))
     assert dump.state != "complete" or check_after_restart(data_dir) == [dump]
 
 

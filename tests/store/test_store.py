@@ -7,20 +7,10 @@ import pytest
 
 from ddms_server import Busy, NotFound, StorageFailed
 from ddms_server.store.catalog import Catalog
-from ddms_server.store.store import Origin, Store
+from ddms_server.store.store import Origin
 from tests.support import wire
-from tests.support.store import DUMP, put
-
-
-@pytest.fixture
-def reopen(data_dir, cleanup):
-    return lambda folder=data_dir: cleanup.enter_context(closing(Store(folder)))
-
-
-def lose_catalog(store, data_dir):
-    store.close()
-    for path in data_dir.glob("catalog.sqlite3*"):
-        path.unlink()
+from tests.support.daemon import until
+from tests.support.store import DUMP, lose_catalog, put
 
 
 def test_names_are_readable_and_unique(reopen):
@@ -87,9 +77,9 @@ def test_a_damaged_catalog_is_set_aside(reopen, data_dir):
 def test_a_catalog_from_a_later_release_is_left_alone(reopen, data_dir):
     reopen().close()
     with closing(sqlite3.connect(data_dir / "catalog.sqlite3")) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (1,)
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(StorageFailed, match=r"format 2.*upgrade"):
+        assert db.execute("PRAGMA user_version").fetchone() == (2,)
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(StorageFailed, match=r"format 3.*upgrade"):
         reopen()
 
 
@@ -102,7 +92,7 @@ def test_files_changed_behind_our_back(reopen, data_dir):
     store = reopen()
     first, second = store.dumps()
     assert (first.state, first.path) == ("partial", None) and "gone" in first.error
-    assert (second.state, second.path.suffix) == ("partial", ".partial")
+    assert (second.state, second.path) == ("partial", shortened.path)
     assert "was changed" in second.error
     assert not store.verify(gone.id).ok and not store.verify(shortened.id).ok
     gone.path.write_bytes(DUMP)
@@ -122,6 +112,7 @@ def test_recovery_leaves_a_live_writer_alone(reopen):
     writer = reopen()
     incoming = writer.begin(Origin("app", "hpds"), len(DUMP))
     other = reopen()
+    until(other.dumps)
     assert other.get(incoming.dump.id).state == "receiving"
     with pytest.raises(Busy):
         other.remove(incoming.dump.id)
@@ -146,12 +137,13 @@ def test_a_removal_that_the_catalog_misses_leaves_nothing_complete(reopen, monke
         raise StorageFailed("database or disk is full")
 
     store = reopen()
-    dump = put(store)
-    with monkeypatch.context() as patched, pytest.raises(StorageFailed):
-        patched.setattr(Catalog, "delete", full)
+    dump, other = put(store), put(store)
+    with monkeypatch.context() as patched:
+        patched.setattr(Catalog, "apply", full)
         store.remove(dump.id)
-    [left] = store.dumps()
-    assert (left.state, left.path) == ("partial", None)
-    assert reopen().dumps() == [left]
+        assert store.dumps() == [other] and store.usage() == (1, len(DUMP))
+        store.close()
+    store = reopen()
+    assert [(each.state, each.path) for each in store.dumps()[:-1]] == [("partial", None)]
     store.remove(dump.id)
-    assert store.dumps() == []
+    assert reopen().dumps() == [other]

@@ -7,8 +7,15 @@ from tests.support import wire
 DUMP = wire.hprof()
 
 
-def put(store, data=DUMP, *, announced=None, incoming=None):
-    incoming = incoming or store.begin(Origin("my app", "hpds", 7), announced or len(data))
+def lose_catalog(store, data_dir):
+    store.close()
+    for path in data_dir.glob("catalog.sqlite3*"):
+        path.unlink()
+
+
+def put(store, data=DUMP, *, announced=None, incoming=None, process="my app", **origin):
+    origin = Origin(process, "hpds", 7, **origin)
+    incoming = incoming or store.begin(origin, announced or len(data))
     framing = Framing()
     for piece in (data[:100], data[100:]):
         framing.feed(piece)

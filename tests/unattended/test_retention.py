@@ -5,35 +5,35 @@ from pathlib import Path
 
 import pytest
 
-from ddms_server import Dump, StorageFailed
+from ddms_server import StorageFailed
 from ddms_server.model.files import in_use
-from ddms_server.store.retention import Retention, Sweep
+from ddms_server.store.retention import Retention
 from ddms_server.store.store import Store
+from ddms_server.store.sweep import Sweeper
 from tests.support import wire
 from tests.support.daemon import until
+from tests.support.store import put
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
 
-def survivors(listing, **limits):
-    """Each word is a dump of 10 bytes, an hour after the last. A trailing ! makes it partial."""
-    words = listing.split()
-    dumps = [
-        Dump(
-            id=word,
-            process=word[0],
-            state="partial" if word.endswith("!") else "complete",
-            time=NOW - timedelta(hours=len(words) - number),
-            received_bytes=10,
-            path=Path(word),
-        )
-        for number, word in enumerate(words)
-    ]
-    sweep = Sweep(dumps, Retention(**limits), NOW)
-    for dump in sweep:
-        sweep.has_gone(dump)
-        words.remove(dump.id)
-    return " ".join(words)
+@pytest.fixture
+def survivors(reopen, monkeypatch):
+    def sweep(listing, **limits):
+        """Each word is a dump, an hour after the last. ! makes it partial, and < sets time back."""
+        store, words, names = reopen(), listing.split(), {}
+        for number, word in enumerate(words):
+            time = NOW - timedelta(hours=len(words) - number + 100 * ("<" in word))
+            monkeypatch.setattr("ddms_server.store.store.now", lambda time=time: time)
+            data = b"JAVA PROFI" if "!" in word else b"ten bytes."
+            names[put(store, data, process=word[0]).id] = word
+            store.close()
+            store = reopen()
+        removed = list(Sweeper(store, Retention(**limits), ()).sweep(NOW))
+        assert len(removed) + len(store.dumps()) == len(words)
+        return " ".join(names[dump.id] for dump in store.dumps())
+
+    return sweep
 
 
 @pytest.mark.parametrize(
@@ -45,9 +45,11 @@ def survivors(listing, **limits):
         ("a1 b1 a2 b2 a3 b3", {"max_bytes": 1}, "a1 b1 a3 b3"),
         ("a1 a2 a3 a4 a5", {"max_age": 3.5 * 3600}, "a1 a3 a4 a5"),
         ("a1! a2 a3 a4 a5! a6!", {"max_count": 1}, "a2 a4 a6!"),
+        ("a1! a2! a3!", {"max_count": 1}, "a1! a3!"),
+        ("a1 a2 a3 a4< a5< a6<", {"max_count": 3}, "a1 a5< a6<"),
     ],
 )
-def test_what_is_let_go(listing, limits, left):
+def test_what_is_let_go(survivors, listing, limits, left):
     assert survivors(listing, **limits) == left
 
 
@@ -95,8 +97,11 @@ def test_a_crash_while_compressing_loses_nothing(stored, data_dir, step):
             [dump] = store.dumps()
             assert store.verify(dump.id).ok
         assert (dump.state, dump.received_bytes) == ("complete", len(wire.hprof()))
-        assert dump.compressed_bytes == (None if step == "writing" else len(packed))
-        assert {*dump.path.parent.iterdir()} == {dump.path, stored.path.with_suffix(".json")}
+        assert dump.compressed_bytes == (None if stored.path.exists() else len(packed))
+        assert not list(data_dir.glob("dumps/*.packing"))
+    with closing(Store(data_dir)) as store:
+        store.remove(dump.id)
+    assert list(data_dir.glob("dumps/*")) == []
 
 
 def test_compressing_does_not_hide_damage(stored, data_dir):

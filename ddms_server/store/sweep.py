@@ -1,0 +1,50 @@
+"""One pass of retention."""
+
+import logging
+from collections.abc import Container, Iterator
+from datetime import datetime, timedelta
+
+from ddms_server.model.errors import Busy, NotFound, StorageFailed
+from ddms_server.model.values import Dump
+from ddms_server.store.retention import Retention
+from ddms_server.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Sweeper:
+    """`spared` holds the ids of dumps that must stay for now. It may change during a pass."""
+
+    def __init__(self, store: Store, limits: Retention, spared: Container[str]) -> None:
+        self.is_over = False  # after the last pass
+        self._store = store
+        self._limits = limits
+        self._spared = spared
+        self._undeletable: set[str] = set()
+
+    def sweep(self, now: datetime) -> Iterator[Dump]:
+        """Delete what is too old, then the oldest while a limit is passed. Yields each."""
+        limits = self._limits
+        if limits.max_age is not None:
+            age = timedelta(seconds=min(limits.max_age, now.timestamp()))
+            yield from filter(self._remove, self._store.expendable(before=now - age))
+        count, size = self._store.usage()
+        candidates = filter(self._remove, self._store.expendable())
+        while limits.is_exceeded_by(count, size) and (dump := next(candidates, None)):
+            count, size = count - 1, size - dump.file_bytes
+            yield dump
+        self.is_over = limits.is_exceeded_by(count, size)
+
+    def _remove(self, dump: Dump) -> bool:
+        if dump.id in self._spared:
+            return False
+        try:
+            self._store.remove_if_unused(dump.id)
+        except (Busy, NotFound):
+            return False
+        except (StorageFailed, OSError) as error:  # which must not shield the later dumps
+            if dump.id not in self._undeletable:
+                self._undeletable.add(dump.id)
+                log.error("retention cannot delete dump %s: %s", dump.id, error)
+            return False
+        return True

@@ -1,0 +1,127 @@
+"""The catalog is only an index: migrated, damaged or locked, it costs no dump."""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from ddms_server.store import catalog_file
+from ddms_server.store.store import Store
+from tests.support import released, wire
+from tests.support.daemon import until
+from tests.support.store import put
+
+PAGE = 4096
+
+
+def query(data_dir, statement):
+    with closing(sqlite3.connect(data_dir / "catalog.sqlite3")) as db:
+        return db.execute(statement).fetchall()
+
+
+def die_before_statement(number, data_dir):
+    statements, connect = [], catalog_file.connect
+
+    def count(statement):
+        statements.append(statement)
+        if len(statements) > number:
+            signal.raise_signal(signal.SIGKILL)
+
+    def watched(*arguments):
+        (db := connect(*arguments)).set_trace_callback(count)
+        return db
+
+    catalog_file.connect = watched
+    with catalog_file.prepared(Path(data_dir), writable=True):
+        pass
+
+
+def test_a_kill_at_each_step_of_the_migration(tmp_path, reopen):
+    versions = []
+    for number in range(100):
+        expected = released.copy_folder(folder := tmp_path / str(number))
+        script = f"import {__name__} as test; test.die_before_statement({number}, {str(folder)!r})"
+        done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
+        if not done.returncode:
+            break
+        assert done.returncode == -signal.SIGKILL
+        versions += query(folder, "PRAGMA user_version")[0]
+        with closing(Store(folder)) as store:
+            assert released.as_released(dump.to_json() for dump in store.dumps()) == expected
+        assert not (folder / "catalog.damaged").exists()
+    assert versions.count(1) > 10 and versions[-1] == 2
+
+
+def test_a_note_and_a_row_of_version_1_get_the_same_sequence(data_dir, reopen):
+    released.copy_folder(data_dir)
+    with closing(Store(data_dir)) as store:
+        migrated = [dump for dump in store.dumps() if dump.path]
+    (data_dir / "catalog.sqlite3").unlink()
+    assert reopen().dumps() == migrated
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_damage_in_any_index_is_mended_with_nothing_lost(tmp_path, version):
+    def prepare(folder):
+        released.copy_folder(folder)
+        if version == 2:
+            Store(folder).close()
+        return query(folder, "SELECT rootpage FROM sqlite_master WHERE type = 'index'")
+
+    pages = prepare(tmp_path / "sound")
+    assert pages
+    for (page,) in pages:
+        prepare(folder := tmp_path / str(page))
+        with (folder / "catalog.sqlite3").open("r+b") as file:
+            file.seek((page - 1) * PAGE)
+            file.write(bytes(PAGE))
+        with closing(Store(folder)) as store:
+            listed = [store.get(dump.id).to_json() for dump in store.dumps()]
+        assert released.as_released(listed) == released.DUMPS
+        assert query(folder, "PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.parametrize(
+    ("sound", "damaged"),
+    [(b"complete20", b"complxte20"), (b'{"a"', b'["a"'), (b"received_bytes", b"received_byte\xff")],
+)
+def test_damage_in_a_row_or_the_schema_is_mended(reopen, data_dir, sound, damaged):
+    store = reopen()
+    dump = put(store, labels={"a": "b"})
+    store.close()
+    catalog = data_dir / "catalog.sqlite3"
+    catalog.write_bytes(catalog.read_bytes().replace(sound, damaged))
+    assert reopen().dumps() == [dump] and (data_dir / "catalog.damaged").exists()
+
+
+def test_a_locked_catalog_holds_up_no_program(daemon, data_dir):
+    """The lock is held until the end, so every step here would otherwise fail or never end."""
+    with closing(sqlite3.connect(data_dir / "catalog.sqlite3", isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        peer = daemon.peer()
+        peer.socket.settimeout(20)
+        for _ in range(3):
+            peer.send(wire.dump(wire.hprof(20, 1 << 20)))
+        first, *others = daemon.ended_dumps(3)
+        assert {dump.state for dump in (first, *others)} == {"complete"}
+        daemon.client.remove(first)
+        assert daemon.client.dumps() == others
+        assert query(data_dir, "SELECT id FROM dumps") == []
+    ids = sorted((dump.id,) for dump in others)
+    until(lambda: query(data_dir, "SELECT id FROM dumps ORDER BY id") == ids)
+
+
+def test_the_start_lists_the_folder_once_however_many_files_are_gone(reopen, monkeypatch):
+    store, listings = reopen(), []
+    for dump in [put(store) for _ in range(20)][::2]:
+        dump.path.unlink()
+    for name in ("listdir", "scandir"):
+        real = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda path, real=real: listings.append(path) or real(path))
+    assert [dump.state for dump in reopen().dumps()] == ["partial", "complete"] * 10
+    assert len(listings) == 1
