@@ -133,6 +133,11 @@ def packed_path(plain: Path) -> Path:
     return plain.with_name(f"{plain.name}.gz")
 
 
+def partial_path(path: Path) -> Path:
+    plain = plain_path(path).with_suffix(".partial")
+    return packed_path(plain) if path.suffix == ".gz" else plain
+
+
 def twin_path(path: Path) -> Path:
     """The name that gzip, or gunzip, would give the file."""
     return plain_path(path) if path.suffix == ".gz" else packed_path(path)

@@ -20,6 +20,7 @@ from ddms_server.store.folder import (
     Folder,
     described_by_name,
     packed_path,
+    partial_path,
     plain_path,
     possible_paths,
     state_by_name,
@@ -101,7 +102,8 @@ def _matched(folder: Folder, record: Record | None, paths: Iterable[Path]) -> Re
     stored = record if record and _is_about(record, best.path) else _from_note(best.path)
     if stored and stored.dump.state == "partial" and state_by_name(best.path) == "complete":
         # Either its writer could not take the final name back, or a whole copy has come since.
-        return _interrupted(folder, stored, best) if len(files) == 1 else _guessed(record, best)
+        is_copy = partial_path(best.path).exists()
+        return _guessed(record, best) if is_copy else _interrupted(folder, stored, best)
     if not stored:
         return _guessed(record, best)
     return _compared(folder, stored, {file.path: file for file in files})
@@ -178,7 +180,7 @@ def _guessed(known: Record | None, file: FileState) -> Record | None:
 
 
 def _interrupted(folder: Folder, known: Record | None, file: FileState) -> Record | None:
-    """A dump that its writer left unfinished. Its file is left synced, and under the name of its state."""
+    """A dump that its writer left unfinished. Its file is synced, and named as partial."""
     is_current = known and known.dump.state == "partial" and known.found == file
     if is_current and not folder.is_writable:
         return known
@@ -194,8 +196,7 @@ def _interrupted(folder: Folder, known: Record | None, file: FileState) -> Recor
         opened.truncate(file.size)  # gives back the reservation
         disk.sync_file(opened.fileno())
     write_note(record, file.path)
-    partial = plain_path(file.path).with_suffix(".partial")
-    path = file.path.replace(packed_path(partial) if record.dump.compressed_bytes else partial)
+    path = file.path.replace(partial_path(file.path))
     disk.sync_folder(folder.path)
     return Record.just_written(replace(record.dump, path=path), record.plain_checksum)
 
