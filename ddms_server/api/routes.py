@@ -18,7 +18,7 @@ from ddms_server.api import pages, query
 from ddms_server.api.responses import DumpFile, Held, Json, Stream, error_response, event_stream
 from ddms_server.model.errors import DdmsError, Disconnected, NotFound
 from ddms_server.model.race import race
-from ddms_server.model.text import parse_pace
+from ddms_server.model.text import Address, parse_pace
 from ddms_server.model.values import DumpOptions, Value
 from ddms_server.service.core import Service
 from ddms_server.timeline.charts import Charts
@@ -99,7 +99,9 @@ async def reset(service: Service, request: Request) -> Result:
 async def dump(service: Service, request: Request) -> Result:
     wait = query.seconds(request, "wait", math.inf)
     options = DumpOptions(
-        gc=query.flag(request, "gc", True), in_process=query.flag(request, "in_process")
+        gc=query.flag(request, "gc", True),
+        in_process=query.flag(request, "in_process"),
+        labels=query.labels(request),
     )
     target = query.text(request, "target")
     begun = await race(
@@ -121,7 +123,9 @@ async def import_dump(service: Service, request: Request) -> Result:
     async with aclosing(_body(request)) as body:
         size = int(length) if length else None
         service.refuse_if_stopping()
-        return await service.shelf.add(query.text(request, "name"), size, body)
+        name, labels = query.text(request, "name"), query.labels(request)
+        address = request.client and str(Address(*request.client))
+        return await service.shelf.add(name, size, body, address=address, labels=labels)
 
 
 @_route("GET", "dumps/{id}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,22 +17,33 @@ _PACKED = (".zip", ".gz", ".xz", ".bz2", ".zst", ".tgz", ".tar")
 
 
 @click.command()
+@click.option("--process", metavar="NAME", help="Only those of this process; * is a wildcard.")
+@click.option("--host", metavar="NAME", help="Only those stored on this host; the same.")
+@options.labels("Only those with this label.")
+@click.option("--since", type=options.MOMENT, help="Such as 10m (ago) or 2030-01-31T08:00.")
+@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest N.")
 @options.where
 @options.as_json
-def dumps(where: Where, as_json: bool) -> None:
+def dumps(where: Where, limit: int | None, as_json: bool, **wanted: Any) -> None:
     """List the stored dumps, oldest first.
 
     \b
       ddms dumps --json
+      ddms dumps --process 'shop*' --label build=42 --since 1d --limit 10
     """
     stored, folder = [], discovery.data_folder(where.data_dir)
     if where.url or not _is_unmade(folder):
         with where.any_daemon() as client:
-            stored = client.dumps()
+            stored = client.dumps(**wanted, limit=limit and limit + 1)
+    if limit and len(stored) > limit:
+        stored = stored[-limit:]
+        output.say(f"older dumps are left out, by --limit {limit}")
     if as_json:
         output.print_json(stored)
     elif stored:
         output.table(("ID", "TIME", "STATE", ">SIZE", "PROCESS", "NOTE"), map(_row, stored))
+    elif any(wanted.values()):
+        output.say(f"no dump in {where.url or folder} matches; `ddms dumps` lists them all")
     else:
         place = where.url or folder
         output.say(f"no dumps in {place}; take one with `ddms dump`, or add one with `ddms import`")
@@ -47,12 +59,16 @@ def _is_unmade(folder: Path) -> bool:
 
 
 def _row(dump: Dump) -> tuple[object, ...]:
-    note = dump.error or ("not in a known format" if dump.format == "unknown" else "")
-    if not note:
-        packed = dump.compressed_bytes and f"{output.size(dump.compressed_bytes)} compressed"
-        note = ", ".join(filter(None, [dump.rule and f"by {dump.rule}", packed or None]))
+    remarks = [f"{key}={value}" for key, value in dump.labels.items()]
     if dump.state == "receiving" and dump.announced_bytes:
-        note = f"of {output.size(dump.announced_bytes)}"
+        remarks.insert(0, f"of {output.size(dump.announced_bytes)}")
+    if dump.format == "unknown":
+        remarks.append("not in a known format")
+    if dump.rule:
+        remarks.append(f"by {dump.rule}: {dump.reason}" if dump.reason else f"by {dump.rule}")
+    if dump.compressed_bytes:
+        remarks.append(f"{output.size(dump.compressed_bytes)} compressed")
+    note = dump.error or ", ".join(remarks)
     size = output.size(dump.received_bytes)
     return dump.id, output.local_time(dump.time), dump.state, size, dump.process, note
 
@@ -142,9 +158,12 @@ def verify(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
 @click.command("import")
 @click.argument("file", type=click.Path(readable=False, path_type=Path))
 @click.option("--name", help="The process to list it under. [default: the file's name]")
+@options.labels("Record this with the dump.")
 @options.where
 @options.as_json
-def import_(where: Where, file: Path, name: str | None, as_json: bool) -> None:
+def import_(
+    where: Where, file: Path, name: str | None, labels: dict[str, str], as_json: bool
+) -> None:
     """Add a dump file of any size to the store.
 
     FILE may be compressed, in a zip or tar, or a pipe. It is stored unpacked, and left as it is.
@@ -170,7 +189,7 @@ def import_(where: Where, file: Path, name: str | None, as_json: bool) -> None:
             where.any_daemon() as client,
             output.progress_bar("importing") as show,
         ):
-            dump = client.import_dump(pieces(), name or name_for(file))
+            dump = client.import_dump(pieces(), name or name_for(file), labels=labels)
     except DumpFailed as failure:
         output.stored(failure.dump, as_json)
         raise

@@ -6,18 +6,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ddms_server.cli import completion
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
+from ddms_server.model.filters import parse_labels
 from ddms_server.model.targets import ADB, JDWP
-from ddms_server.model.text import Address, parse_duration, parse_pace, parse_size
+from ddms_server.model.text import Address, parse_duration, parse_moment, parse_pace, parse_size
 
 if TYPE_CHECKING:
     from ddms_server.client.blocking import Client
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -49,6 +52,7 @@ SIZE = Parsed("size", _positive(parse_size))
 BUDGET = Parsed("size", parse_size)
 SECONDS = Parsed("seconds", _positive(parse_duration))
 PACE = Parsed("seconds", parse_pace)
+MOMENT = Parsed("time", parse_moment)
 
 data_dir = click.option(
     "--data-dir",
@@ -65,6 +69,18 @@ target = click.argument("target", shell_complete=completion.targets)
 dump_or_file = functools.partial(
     click.argument, metavar="DUMP", shell_complete=completion.dumps_or_files
 )
+
+
+def labels(text: str) -> Callable[[F], F]:
+    """Add --label, and pass it on as a dict named `labels`."""
+    return click.option(
+        "--label",
+        "labels",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=lambda context, parameter, given: parse_labels(given),
+        help=f"{text} May be repeated.",
+    )
 
 
 @dataclass(frozen=True)

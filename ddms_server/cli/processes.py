@@ -136,11 +136,20 @@ def gc(where: Where, target: str, as_json: bool) -> None:
     help="Also copy it here; - is stdout.",
 )
 @click.option("--gc/--no-gc", default=True, help="Android, JVM: collect first. [default: --gc]")
-@click.option("--in-process", is_flag=True, help="Python: do not fork, which needs less memory.")
+@click.option(
+    "--in-process", is_flag=True, help="Python: pause it in place of a fork; needs less memory."
+)
+@options.labels("Record this with the dump.")
 @options.where
 @options.as_json
 def dump(
-    where: Where, target: str, copy: Path | None, gc: bool, in_process: bool, as_json: bool
+    where: Where,
+    target: str,
+    copy: Path | None,
+    gc: bool,
+    in_process: bool,
+    labels: dict[str, str],
+    as_json: bool,
 ) -> None:
     """Take a heap dump into the store.
 
@@ -153,7 +162,9 @@ def dump(
     with where.daemon_for(target) as client:
         try:
             with output.dump_progress(f"dumping {target}") as progress:
-                taken = client.dump(target, gc=gc, in_process=in_process, progress=progress)
+                taken = client.dump(
+                    target, gc=gc, in_process=in_process, labels=labels, progress=progress
+                )
         except DumpFailed as failure:
             output.stored(failure.dump, as_json)
             raise

@@ -7,20 +7,19 @@ from contextlib import suppress
 from functools import partial
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from ddms_server.cli import options, output
 from ddms_server.cli.daemon import show_status
-from ddms_server.cli.options import ADDRESS, PACE, SECONDS, SIZE, Parsed, Where
+from ddms_server.cli.options import ADDRESS, PACE, SECONDS, SIZE, F, Parsed, Where
 from ddms_server.model import discovery
 from ddms_server.model.errors import InvalidRequest, StorageFailed, cause_of
+from ddms_server.model.filters import parse_host_name
 from ddms_server.model.targets import dialled
 from ddms_server.model.text import Threshold, format_size, parse_timeline_size
 from ddms_server.service.settings import SHORTEST_TOKEN, Rule, Settings
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], F]:
@@ -51,6 +50,12 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
 @_setting("max-frozen", click.IntRange(1), "How many programs rules may dump at once.")
 @_setting("timeline-size", Parsed("size", parse_timeline_size), "The timeline's file.", format_size)
 @_setting("timeline-mode", click.Choice(["ring", "startup"]), "Keep the last or the first events.")
+@click.option(
+    "--host-name",
+    type=Parsed("name", parse_host_name),
+    help="The host to record with each dump. [default: this machine's name]",
+)
+@options.labels("Record this with every dump.")
 @click.option("--adb", is_flag=True, help="List the debuggable apps of every Android device.")
 @_setting("listen", ADDRESS, "Where agents dial in; port 0 picks a free one.")
 @click.option(
@@ -98,7 +103,9 @@ def serve(data_dir: Path | None, detach: bool, check: bool, as_json: bool, **giv
         _run(settings)
 
 
-def _settings(data_dir: Path, config: Path | None, **given: Any) -> Settings:
+def _settings(
+    data_dir: Path, config: Path | None, labels: dict[str, str], **given: Any
+) -> Settings:
     from ddms_server.service.config import read_config
 
     token = os.environ.get("DDMS_TOKEN", "").strip() or None
@@ -106,6 +113,7 @@ def _settings(data_dir: Path, config: Path | None, **given: Any) -> Settings:
         raise InvalidRequest(f"DDMS_TOKEN must be {SHORTEST_TOKEN} or more ASCII characters")
     chosen = read_config(config) if config else {}
     chosen |= {k: v for k, v in given.items() if v is not None and v is not False and v != ()}
+    chosen["labels"] = chosen.get("labels", {}) | labels
     if above := chosen.pop("dump_above", None):
         chosen["rules"] = (*chosen.get("rules", ()), Rule(name="--dump-above", above=above))
     settings = Settings(data_dir=data_dir, token=token, **chosen)

@@ -11,16 +11,14 @@ from typing import TYPE_CHECKING
 import click
 
 from ddms_server.cli import options, output
-from ddms_server.cli.options import Parsed, Where
+from ddms_server.cli.options import MOMENT, Where
 from ddms_server.model import discovery
 from ddms_server.model.errors import NotFound, StorageFailed
 from ddms_server.model.files import whole_file
-from ddms_server.model.text import parse_moment
 
 if TYPE_CHECKING:
     from ddms_server.client.blocking import Client
 
-MOMENT = Parsed("time", parse_moment)
 _ROW = "{:<10}{:>11}{:>12}{:>11}{:>11}{:>13}"
 
 

@@ -1,7 +1,7 @@
 """The client for trio and asyncio code."""
 
 import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -94,14 +94,30 @@ class AsyncClient:
         *,
         gc: bool = True,
         in_process: bool = False,
+        labels: Mapping[str, str] | None = None,
         progress: Progress | None = None,
     ) -> Dump:
         return await _in_thread(
-            self._client.dump, target, gc=gc, in_process=in_process, progress=_in_loop(progress)
+            self._client.dump,
+            target,
+            gc=gc,
+            in_process=in_process,
+            labels=labels,
+            progress=_in_loop(progress),
         )
 
-    async def dumps(self) -> list[Dump]:
-        return await _in_thread(self._client.dumps)
+    async def dumps(
+        self,
+        *,
+        process: str | None = None,
+        host: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: datetime | None = None,
+        limit: int | None = None,
+    ) -> list[Dump]:
+        return await _in_thread(
+            self._client.dumps, process=process, host=host, labels=labels, since=since, limit=limit
+        )
 
     async def get_dump(self, dump: Dump | str) -> Dump:
         return await _in_thread(self._client.get_dump, dump)
@@ -111,9 +127,13 @@ class AsyncClient:
     ) -> Path:
         return await _in_thread(self._client.download, dump, to, progress=_in_loop(progress))
 
-    async def import_dump(self, pieces: Iterable[bytes], name: str) -> Dump:
+    async def import_dump(
+        self, pieces: Iterable[bytes], name: str, *, labels: Mapping[str, str] | None = None
+    ) -> Dump:
         """`pieces` is iterated on a worker thread, so it may block."""
-        return await _in_thread(self._client.import_dump, _until_cancelled(pieces), name)
+        return await _in_thread(
+            self._client.import_dump, _until_cancelled(pieces), name, labels=labels
+        )
 
     async def analyze(self, dump: Dump | str) -> dict[str, Any]:
         return await _in_thread(self._client.analyze, dump)

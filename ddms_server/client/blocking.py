@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -22,6 +22,7 @@ from ddms_server.model.errors import (
     TimedOut,
 )
 from ddms_server.model.files import whole_file
+from ddms_server.model.filters import label_texts
 from ddms_server.model.targets import choose, describe
 from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification
 
@@ -121,13 +122,15 @@ class Client:
         *,
         gc: bool = True,
         in_process: bool = False,
+        labels: Mapping[str, str] | None = None,
         progress: Progress | None = None,
     ) -> Dump:
         """Take a dump, and return once it is on disk. Raises `DumpFailed` unless it is complete.
 
         `progress` gets the dump's record about ten times a second, and at the end. A dump that
         has been asked of the runtime goes on if the caller gives up. With `gc`, Android and the
-        JVM collect first; `in_process` asks a Python program not to fork.
+        JVM collect first; `in_process` asks a Python program not to fork. `labels` are recorded
+        with the dump.
         """
         begun = self._call(
             "POST",
@@ -136,6 +139,7 @@ class Client:
             wait=0,
             gc=gc,
             in_process=in_process,
+            label=label_texts(labels),
             timeout=PATIENT,
         )
         dump = Dump.from_json(begun)
@@ -146,9 +150,29 @@ class Client:
                 return _complete(dump)
             dump = Dump.from_json(self._call("GET", _route(dump), wait=PROGRESS_PAUSE))
 
-    def dumps(self) -> list[Dump]:
-        """Oldest first."""
-        return [Dump.from_json(each) for each in self._call("GET", "dumps")]
+    def dumps(
+        self,
+        *,
+        process: str | None = None,
+        host: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: datetime | None = None,
+        limit: int | None = None,
+    ) -> list[Dump]:
+        """Those that meet every condition, oldest first. With `limit`, only the newest so many.
+
+        `process` and `host` are names, and take wildcards.
+        """
+        found = self._call(
+            "GET",
+            "dumps",
+            process=process,
+            host=host,
+            label=label_texts(labels),
+            since=_moment(since),
+            limit=limit,
+        )
+        return [Dump.from_json(each) for each in found]
 
     def get_dump(self, dump: Dump | str) -> Dump:
         return Dump.from_json(self._call("GET", _route(dump)))
@@ -194,9 +218,13 @@ class Client:
                 )
         return path
 
-    def import_dump(self, pieces: Iterable[bytes], name: str) -> Dump:
+    def import_dump(
+        self, pieces: Iterable[bytes], name: str, *, labels: Mapping[str, str] | None = None
+    ) -> Dump:
         """Store bytes, not compressed, as a dump of the process `name`. Raises `DumpFailed`."""
-        stored = self._call("POST", "dumps", name=name, upload=pieces, timeout=PATIENT)
+        stored = self._call(
+            "POST", "dumps", name=name, label=label_texts(labels), upload=pieces, timeout=PATIENT
+        )
         return _complete(Dump.from_json(stored))
 
     def analyze(self, dump: Dump | str) -> dict[str, Any]:
@@ -219,10 +247,9 @@ class Client:
         process: Target | None = None,
     ) -> Path:
         """Write what the timeline holds as Chrome trace JSON."""
-        times = [moment and moment.astimezone().isoformat() for moment in (since, until)]
         who = None if process is None else _name(process)
         pieces = self._transport.stream(
-            "GET", "timeline", since=times[0], until=times[1], process=who
+            "GET", "timeline", since=_moment(since), until=_moment(until), process=who
         )
         with closing(pieces), whole_file(Path(to)) as file:
             file.writelines(pieces)
@@ -244,6 +271,10 @@ class Client:
                 f"{target!r} did not connect; connected: {describe(processes) or 'none'}"
             )
         return process
+
+
+def _moment(time: datetime | None) -> str | None:
+    return time.astimezone().isoformat() if time else None
 
 
 def _name(target: Target) -> str:

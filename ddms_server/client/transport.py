@@ -75,7 +75,7 @@ class Transport:
     ) -> Generator[bytes]:
         """The body of a successful answer. `upload` raises only `DdmsError`."""
         given = {name: value for name, value in query.items() if value is not None}
-        target = f"/v1/{route}?{urlencode(given, errors='replace')}"
+        target = f"/v1/{route}?{urlencode(given, doseq=True, errors='replace')}"
         with self._exchange(method, target, upload, timeout) as response:
             while piece := (response.readline if by_line else response.read)(READ_SIZE):
                 yield piece

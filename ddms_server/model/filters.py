@@ -36,6 +36,12 @@ def parse_labels(texts: Iterable[str]) -> dict[str, str]:
     return labels
 
 
+def parse_host_name(text: str) -> str:
+    if not (name := text.strip()) or len(name) > LONGEST_LABEL_VALUE or not name.isprintable():
+        raise InvalidRequest(f"a host's name has 1 to {LONGEST_LABEL_VALUE} printable characters")
+    return name
+
+
 def label_texts(labels: Mapping[str, object] | None) -> list[str]:
     """The reverse of `parse_labels`."""
     for key in labels or {}:

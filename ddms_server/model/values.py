@@ -73,6 +73,8 @@ class DumpOptions:
     gc: bool = True
     in_process: bool = False
     rule: str | None = None
+    reason: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -100,17 +100,26 @@ class Runtime(ABC):
             self.host.observer.identified(self)
 
     def origin(self, method: str) -> Origin:
-        who, rule = self.identity, self.asked[1].rule if self.asked else None
-        return Origin(who.name, method, who.pid, who.runtime, process_id=self.id, rule=rule)
+        who, asked = self.identity, self.asked[1] if self.asked else DumpOptions()
+        return Origin(
+            *(who.name, method, who.pid, who.runtime),
+            process_id=self.id,
+            address=self.address,
+            rule=asked.rule,
+            reason=asked.reason,
+            labels=asked.labels,
+        )
 
     async def explain_cut(self, cut: str) -> str:
         """A better reason for a dump that ended early, if the runtime can find one."""
         return cut
 
-    async def begin_dump(self, method: str, announced: int | None) -> Transfer:
+    async def begin_dump(self, method: str, announced: int | None, gc: bool | None) -> Transfer:
+        """`gc` says whether the program collected first, if that is known."""
         self.identify()
         waited = trio.current_time() - self.asked[0] if self.asked else 0
-        transfer = await self.host.intake.begin(self.origin(method), announced, waited=waited)
+        origin = replace(self.origin(method), gc=gc)
+        transfer = await self.host.intake.begin(origin, announced, waited=waited)
         transfer.explain_cut = self.explain_cut
         self._transfers = [t for t in self._transfers if not t.has_ended] + [transfer]
         return transfer

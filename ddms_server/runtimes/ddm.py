@@ -47,6 +47,7 @@ class DdmSession:
         self._runtime = runtime
         self._connection = connection
         self.wants_outcomes = False
+        self._collected_first: bool | None = None  # known only of a dump that was asked for
         self._has_skipped = False
         self._is_subscribed = False
         self._next_sample = 0.0
@@ -83,7 +84,7 @@ class DdmSession:
                     )
 
     async def open_dump(self, announced: int) -> Transfer:
-        transfer = await self._runtime.begin_dump("hpds", announced)
+        transfer = await self._runtime.begin_dump("hpds", announced, self._collected_first)
         self._transfer = self._transfer.deliver(transfer)
         return transfer
 
@@ -119,10 +120,19 @@ class DdmSession:
             return await race(lambda: self._ask("collections", chunks.CollectRequest()), self._sync)
         raise TimedOut(f"the collection did not end within {COLLECT_TIMEOUT:g} s")
 
-    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
+    async def dump(
+        self, options: DumpOptions, task_status: trio.TaskStatus[Transfer], *, gc: bool = False
+    ) -> None:
+        """With `gc`, the VM collects first."""
         is_python = self._runtime.identity.runtime == "python"
         request = chunks.DumpRequest(1 if options.in_process and is_python else None)
-        transfer = await self._obtain("heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT)
+        if gc:
+            await self.collect()
+        self._collected_first = gc
+        try:
+            transfer = await self._obtain("heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT)
+        finally:
+            self._collected_first = None
         task_status.started(transfer)
         await transfer.wait()
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ddms_server.model.errors import InvalidRequest, cause_of
+from ddms_server.model.filters import label_texts, parse_host_name, parse_labels
 from ddms_server.model.targets import dialled
 from ddms_server.model.text import (
     Address,
@@ -150,6 +151,12 @@ def _several(read: Reader) -> Reader:
     return lambda value: tuple(map(read, value if isinstance(value, list) else [value]))
 
 
+def _labels(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(type(each) in (str, int) for each in value.values()):
+        raise InvalidRequest('write a table of texts, as { team = "shop", "app.version" = "1.10" }')
+    return parse_labels(label_texts(value))
+
+
 def _command(value: Any) -> tuple[str, ...]:
     if not (isinstance(value, list) and value and all(isinstance(word, str) for word in value)):
         raise InvalidRequest('no shell is used: write a list of texts, as ["cp", "{path}", "/mnt"]')
@@ -208,6 +215,7 @@ _RULE: dict[str, Reader] = {
     "compress": _flag,
     "command": _command,
     "command_timeout": _SECONDS,
+    "labels": _labels,
 }
 _RETENTION: dict[str, Reader] = {
     "max_bytes": _HEAP_SIZE,
@@ -219,6 +227,8 @@ _TOP: dict[str, Reader] = {
     "allow": _several(lambda value: ip_network(_text(value), strict=False)),
     "api": _typed(Address.parse),
     "api_host": _several(_text),
+    "host_name": lambda value: parse_host_name(_text(value)),
+    "labels": _labels,
     "adb": _flag,
     "attach": _several(lambda value: dialled(_text(value))),
     "assume_ddm": _flag,

@@ -131,7 +131,8 @@ class Rules:
             trigger.fire()
             self._journal.rule_fired(entry.process, rule.name, reason)
             try:
-                transfer = await self._requests.dump(entry.process.id, DumpOptions(rule=rule.name))
+                options = DumpOptions(rule=rule.name, reason=reason, labels=rule.labels)
+                transfer = await self._requests.dump(entry.process.id, options)
             except DdmsError as error:
                 log.warning("%s could not dump %s: %s", rule.name, who, error)
                 trigger.try_again(trio.current_time())

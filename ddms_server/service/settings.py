@@ -31,6 +31,7 @@ class Rule:
     compress: bool = False
     command: tuple[str, ...] = ()
     command_timeout: float = 300.0
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,8 @@ class Settings:
     api: Address = Address("127.0.0.1", 8751)  # noqa: RUF009
     api_host: tuple[str, ...] = ()
     token: str | None = field(default=None, repr=False)
+    host_name: str | None = None  # None is the machine's own
+    labels: dict[str, str] = field(default_factory=dict)
     adb: bool = False
     attach: tuple[str, ...] = ()
     assume_ddm: bool = False

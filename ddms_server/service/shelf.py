@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import socket
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ import trio
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.files import in_use
 from ddms_server.model.filters import DumpFilter
+from ddms_server.model.text import printable
 from ddms_server.model.values import Dump, Verification, now
 from ddms_server.service.analyses import Analyses
 from ddms_server.service.journal import Journal
@@ -34,7 +36,13 @@ class Shelf:
     def __init__(
         self, settings: Settings, store: Store, journal: Journal, nursery: trio.Nursery
     ) -> None:
-        self.intake = Intake(store, settings.max_dump, self._on_dump)
+        self.intake = Intake(
+            store,
+            self._on_dump,
+            limit=settings.max_dump,
+            host=settings.host_name or printable(socket.gethostname()),
+            labels=settings.labels,
+        )
         self.spared: set[str] = set()  # from retention, while a rule has work left on them
         self.pacer = Pacer(lambda: bool(self.intake.in_flight))
         self._store = store
@@ -64,8 +72,17 @@ class Shelf:
             return transfer.dump
         return await trio.to_thread.run_sync(self._store.get, dump_id)
 
-    async def add(self, name: str, size: int | None, pieces: AsyncIterable[bytes]) -> Dump:
-        transfer = await self.intake.begin(Origin(name, "import"), size, limited=False)
+    async def add(
+        self,
+        name: str,
+        size: int | None,
+        pieces: AsyncIterable[bytes],
+        *,
+        address: str | None,
+        labels: dict[str, str],
+    ) -> Dump:
+        origin = Origin(name, "import", address=address, labels=labels)
+        transfer = await self.intake.begin(origin, size, limited=False)
         return await transfer.fill_from(pieces)
 
     @asynccontextmanager

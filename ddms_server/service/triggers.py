@@ -73,7 +73,8 @@ class Trigger:
             raise NoLimit
         self._is_armed |= allocated < threshold * REARM_BELOW
         if self._is_armed and allocated > threshold:
-            return f"{format_size(allocated)} is above {self.rule.above}"
+            of_limit = f" of {format_size(limit)}" if limit and self.rule.above.is_percent else ""
+            return f"{format_size(allocated)} is above {self.rule.above}{of_limit}"
         return None
 
     def _grown(self, now: float, allocated: int) -> str | None:
@@ -85,5 +86,6 @@ class Trigger:
         floors = self._floors
         is_steady = len(floors) > SLICES and all(a < b for a, b in pairwise(floors))
         if is_steady and (growth := floors[-1] - floors[0]) >= (self.rule.growth or 0):
-            return f"it grew by {format_size(growth)} in {format_duration(self.rule.over)}"
+            how = f"{format_size(growth)} in {format_duration(self.rule.over)}"
+            return f"it grew by {how}, from {format_size(floors[0])} to {format_size(floors[-1])}"
         return None

@@ -1,6 +1,7 @@
 """Dumps in flight, as trio tasks see them."""
 
 from collections.abc import AsyncIterable, Awaitable, Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import trio
@@ -100,19 +101,33 @@ class Transfer:
 
 
 class Intake:
-    """`on_change` hears of each dump when it starts to be received, and when it ends."""
+    """`on_change` hears of each dump when it starts to be received, and when it ends.
 
-    def __init__(self, store: Store, limit: int | None, on_change: Callable[[Dump], None]) -> None:
+    Every dump is recorded with `host`, and with those of `labels` that it does not set itself.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        on_change: Callable[[Dump], None],
+        *,
+        limit: int | None,
+        host: str,
+        labels: dict[str, str],
+    ) -> None:
         self.store = store
         self.on_change = on_change
         self.in_flight: dict[str, Transfer] = {}
         self._limit = limit
+        self._host = host
+        self._labels = labels
         self._threads = trio.CapacityLimiter(THREADS)
 
     async def begin(
         self, origin: Origin, announced: int | None, *, limited: bool = True, waited: float = 0
     ) -> Transfer:
         limit = self._limit if limited else None
+        origin = replace(origin, host=self._host, labels=self._labels | origin.labels)
         transfer = Transfer(
             self, await self.blocking(self.store.begin, origin, announced, limit, waited)
         )

@@ -22,7 +22,7 @@ class DumpList {
   constructor(daemon) {
     this.daemon = daemon;
     this.compare = button("plain", "Compare", () => {
-      const [before, after] = this.#chosen.map((id) => daemon.dumps.get(id)).sort((a, b) => a.time.localeCompare(b.time));
+      const [before, after] = this.#chosen.map((id) => daemon.dumps.get(id)).sort((a, b) => a.sequence - b.sequence);
       location.hash = `#/compare/${before.id}/${after.id}`;
     });
     this.more = button("quiet.more", "", () => ((this.#most *= 4), this.draw()));
@@ -36,7 +36,7 @@ class DumpList {
   }
 
   draw() {
-    const dumps = [...this.daemon.dumps.values()].sort((a, b) => b.time.localeCompare(a.time));
+    const dumps = [...this.daemon.dumps.values()].sort((a, b) => b.sequence - a.sequence);
     const shown = dumps.slice(0, this.#most);
     this.#chosen = this.#chosen.filter((id) => this.daemon.dumps.has(id));
     this.#rows = new Map(shown.map((dump) => [dump, this.#rows.get(dump) ?? this.#row(dump)]));

@@ -63,9 +63,7 @@ class App(Runtime):
 
     async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
         async def by_hpds(ddm: DdmSession) -> None:
-            if options.gc:
-                await ddm.collect()
-            await ddm.dump(options, task_status)
+            await ddm.dump(options, task_status, gc=options.gc)
 
         async with self._explained():
             if self.device.api_level <= LAST_WITH_HPDS:
@@ -87,7 +85,8 @@ class App(Runtime):
             path = await on_device.enter_async_context(scratch.scratch_file(self.device))
             file = shell.DumpFile(self.device, self.pid, path, self.host.stall_timeout)
             await race(lambda: file.make(self.identity.name, options.gc), self._until_gone)
-            transfer = await self.begin_dump("am dumpheap", file.size)
+            has_collected = options.gc and self.device.api_level >= shell.MEMINFO_COLLECTS_FROM
+            transfer = await self.begin_dump("am dumpheap", file.size, has_collected)
             task_status.started(transfer)
             async with aclosing(file.pieces(transfer)) as pieces:
                 await transfer.fill_from(pieces, before_publishing=on_device.aclose)

@@ -71,7 +71,7 @@ class JvmSession:
                 size = await java.on(file, f"{FILE}.length()J")
                 stream = await files.open_stream(java, path)
                 await java.on(file, f"{FILE}.delete()Z")  # now, so that no death of ours leaves it
-                transfer = await self._runtime.begin_dump("dumpHeap", size)
+                transfer = await self._runtime.begin_dump("dumpHeap", size, options.gc)
                 task_status.started(transfer)
                 async with aclosing(files.read_back(java, stream, _room_in(figures))) as pieces:
                     await transfer.fill_from(pieces)
