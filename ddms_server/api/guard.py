@@ -10,6 +10,7 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ddms_server.api.responses import error_response
+from ddms_server.model.discovery import FOLDER_HEADER, Contact
 from ddms_server.model.errors import DdmsError, Forbidden, Unauthorized
 
 TICKET_SECONDS = 120.0
@@ -38,12 +39,13 @@ class Guard:
     """`open_paths` hold nothing of the user's, and need no token."""
 
     def __init__(
-        self, app: ASGIApp, token: str, host_names: Iterable[str], open_paths: Container[str]
+        self, app: ASGIApp, contact: Contact, host_names: Iterable[str], open_paths: Container[str]
     ) -> None:
         self._app = app
         self._open_paths = open_paths
         self._tickets = Tickets()
-        self._token = token.encode()
+        self._token = contact.token.encode()
+        self._folder_id = contact.folder_id
         self._host_names = {"localhost", *(name.lower() for name in host_names)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -72,6 +74,8 @@ class Guard:
                 "the token is missing or wrong; take it from the daemon's daemon.json, and give "
                 "it as DDMS_TOKEN or as `Authorization: Bearer TOKEN`"
             )
+        if headers.get(FOLDER_HEADER, self._folder_id) != self._folder_id:
+            return Unauthorized("this is the daemon of another folder, with the same token")
         return None
 
     def _is_ours(self, host: str) -> bool:

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ddms_server.api.guard import Guard
 from ddms_server.api.routes import OPEN_PATHS, build_app
+from ddms_server.model.discovery import Contact
 from ddms_server.service.core import Service
 
 MAX_CONNECTIONS = 512
@@ -25,8 +26,8 @@ MAX_CONNECTIONS = 512
 log = logging.getLogger(__name__)
 
 
-async def serve_api(service: Service, listener: trio.SocketListener, token: str) -> None:
-    guarded = Guard(build_app(service), token, service.settings.api_host, OPEN_PATHS)
+async def serve_api(service: Service, listener: trio.SocketListener, contact: Contact) -> None:
+    guarded = Guard(build_app(service), contact, service.settings.api_host, OPEN_PATHS)
     app = ASGIWrapper(cast(ASGIFramework, partial(_attentively, guarded)))
     config = Config()
     config.errorlog = log

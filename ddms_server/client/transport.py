@@ -41,6 +41,7 @@ class Transport:
         self.url = url or (None if data_dir else os.environ.get("DDMS_URL"))
         self._token = (token or os.environ.get("DDMS_TOKEN", "")).strip()
         self._folder = None if self.url else discovery.data_folder(data_dir)
+        self._folder_id: str | None = None
         self._prefix = ""
         self._idle: list[tuple[HTTPConnection, float]] = []
         weakref.finalize(self, _close_all, self._idle)
@@ -92,6 +93,8 @@ class Transport:
                 on_failure.callback(connection.close)
                 connection.sock.settimeout(timeout)
                 headers = {"Authorization": f"Bearer {self._token}"}
+                if self._folder_id:
+                    headers[discovery.FOLDER_HEADER] = self._folder_id
                 with suppress(ConnectionError):  # an early refusal is in the answer
                     connection.request(method, self._prefix + target, upload, headers)
                 with connection.getresponse() as response:
@@ -120,7 +123,7 @@ class Transport:
     def _connect(self) -> HTTPConnection:
         if self._folder:  # read each time, so that a client outlives a restart of its daemon
             contact = discovery.read_contact(self._folder)
-            self.url, self._token = contact.api, contact.token
+            self.url, self._token, self._folder_id = contact.api, contact.token, contact.folder_id
         if not (self._token.isascii() and self._token.isprintable()):
             raise InvalidRequest("the token has characters that no token has; copy it again")
         try:

@@ -12,6 +12,7 @@ from ddms_server.model.values import Value
 
 FILE_NAME = "daemon.json"
 TIMELINE_FILE = "timeline.ring"
+FOLDER_HEADER = "Ddms-Folder"  # in a request: the `folder_id` of the daemon that it is meant for
 
 
 def data_folder(given: str | os.PathLike[str] | None = None) -> Path:
@@ -35,6 +36,12 @@ def setting_up(folder: Path) -> Iterator[None]:
         ) from None
 
 
+def folder_id(folder: Path) -> str:
+    """What tells a folder from its copies. It is the same through any link or mount."""
+    status = folder.stat()
+    return f"{status.st_dev}:{status.st_ino}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Contact(Value):
     version: int = 1
@@ -42,6 +49,7 @@ class Contact(Value):
     listen: str
     api: str
     token: str = field(repr=False)
+    folder_id: str | None = None  # release 0.1.0 wrote none
 
 
 def read_contact(folder: Path) -> Contact:
@@ -51,6 +59,11 @@ def read_contact(folder: Path) -> Contact:
         contact = Contact.from_json(json.loads(path.read_bytes()))
         if not all(isinstance(each, str) for each in (contact.listen, contact.api, contact.token)):
             raise TypeError("it is damaged")
+        if contact.folder_id not in (None, folder_id(folder)):
+            raise DaemonUnavailable(
+                f"no daemon runs on {folder}, whose {FILE_NAME} was copied from another folder; "
+                "start one with `ddms serve --detach`"
+            )
         return contact
     except FileNotFoundError:
         raise DaemonUnavailable(

@@ -39,7 +39,9 @@ log = logging.getLogger(__name__)
 
 
 class Api(Protocol):
-    async def __call__(self, service: Service, listener: trio.SocketListener, token: str) -> None:
+    async def __call__(
+        self, service: Service, listener: trio.SocketListener, contact: discovery.Contact
+    ) -> None:
         """Serve until cancelled, and let no error out."""
 
 
@@ -83,8 +85,8 @@ async def _running(
         held.enter_context(listener.socket)
         agents = doorway.address if doorway else None
         token = settings.token or (_lasting_token(settings.data_dir) if announce else _new_token())
-        contact = _contact(token, sockets.local_address(listener), agents)
         store = held.enter_context(closing(Store(settings.data_dir)))
+        contact = _contact(settings.data_dir, token, sockets.local_address(listener), agents)
         size, path = settings.timeline_size, settings.data_dir / discovery.TIMELINE_FILE
         region = held.enter_context(
             open_timeline(path, size) if announce else Region.in_memory(size)
@@ -105,7 +107,7 @@ async def _running(
                         contact.api,
                         str(agents) if agents else None,
                     )
-                    http.start_soon(api, service, listener, contact.token)
+                    http.start_soon(api, service, listener, contact)
                     if doorway:
                         work.start_soon(doorway.serve, service, work)
                     yield service, contact
@@ -119,7 +121,7 @@ async def _running(
             http.cancel_scope.cancel()
 
 
-def _contact(token: str, api: Address, agents: Address | None) -> discovery.Contact:
+def _contact(data_dir: Path, token: str, api: Address, agents: Address | None) -> discovery.Contact:
     if not ip_address(api.host).is_loopback:
         log.warning("the API on %s is plain HTTP; prefer an SSH tunnel or a TLS proxy", api)
     return discovery.Contact(
@@ -127,6 +129,7 @@ def _contact(token: str, api: Address, agents: Address | None) -> discovery.Cont
         listen=str(_dialable(agents)) if agents else "",
         api=f"http://{_dialable(api)}",
         token=token,
+        folder_id=discovery.folder_id(data_dir),
     )
 
 

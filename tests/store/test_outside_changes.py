@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 import subprocess
 
@@ -132,3 +133,32 @@ def test_a_note_from_a_later_release_is_read(reopen, data_dir):
     note = dump.path.with_suffix(".json")
     note.write_text(json.dumps(json.loads(note.read_text()) | {"version": 3, "new": [True]}))
     assert reopen().dumps() == [dump]
+
+
+@pytest.mark.parametrize("copy_file", [shutil.copy2, os.link], ids=["copied", "hard-linked"])
+def test_commands_on_a_copy_of_a_live_folder_leave_the_original_alone(
+    daemon, ddms, tmp_path, copy_file
+):
+    dump = daemon.client.import_dump([DUMP], "app")
+    copy = shutil.copytree(daemon.data_dir, tmp_path / "copy", copy_function=copy_file)
+    for shared in copy.glob("catalog.sqlite3*"):
+        shared.unlink()
+    there = ("--data-dir", copy)
+    ddms("rm", dump.id, *there)
+    assert ddms.json("import", dump.path, *there)["path"].startswith(str(copy))
+    assert ddms.json("stop", *there) == {"stopped": False}
+    assert "copied from another" in ddms("send", dump.path, *there, status=1).stderr
+    assert daemon.client.dumps() == [dump]
+    (tmp_path / "link").symlink_to(daemon.data_dir)
+    assert ddms.json("status", "--data-dir", tmp_path / "link")["pid"] == daemon.process.pid
+
+
+def test_a_copys_daemon_on_the_killed_originals_port(serve, ddms, tmp_path):
+    original = serve()
+    dump = original.client.import_dump([DUMP], "app")
+    original.kill()
+    copy = shutil.copytree(original.data_dir, tmp_path / "copy")
+    other = serve("--api", original.api.removeprefix("http://"), folder=copy)
+    assert other.headers == original.headers
+    ddms("rm", dump.id)
+    assert not dump.path.exists() and len(other.client.dumps()) == 1
