@@ -46,6 +46,7 @@ class Runtime(ABC):
     """One observed program. Its requests end in a result or a `DdmsError`, never in a hang."""
 
     is_connected = True  # all the time, so that asking it takes nothing from anyone
+    serial: str | None = None  # of its Android device
 
     def __init__(self, host: Host, address: str) -> None:
         self.id = ""  # given when it is listed
@@ -105,6 +106,7 @@ class Runtime(ABC):
             *(who.name, method, who.pid, who.runtime),
             process_id=self.id,
             address=self.address,
+            device=self.serial,
             rule=asked.rule,
             reason=asked.reason,
             labels=asked.labels,

@@ -1,6 +1,7 @@
 """Dumps that nobody is there to ask for."""
 
 import logging
+import math
 from fnmatch import fnmatchcase
 
 import trio
@@ -9,6 +10,7 @@ from ddms_server.model.errors import DdmsError
 from ddms_server.model.targets import describe
 from ddms_server.model.text import format_duration
 from ddms_server.model.values import DumpOptions, HeapFigures
+from ddms_server.service.departed import DepartedTriggers, Program
 from ddms_server.service.follow_ups import FollowUps
 from ddms_server.service.journal import Journal
 from ddms_server.service.registry import Entry
@@ -16,11 +18,8 @@ from ddms_server.service.requests import Requests
 from ddms_server.service.settings import Rule, Settings
 from ddms_server.service.triggers import NoLimit, Trigger
 
-REMEMBERED_FOR = 60.0
 BUSY_PAUSE = 0.5
 READINGS = 20  # after a collection, since a busy JVM makes new garbage within milliseconds
-
-Key = tuple[int, str, int | None]  # a rule's number, a name and a pid
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +40,7 @@ class Rules:
         self._nursery = nursery
         self._frozen = trio.CapacityLimiter(settings.max_frozen)
         self._applied: set[tuple[Entry, int]] = set()
-        # A dump can cost a program its connection, and its return must not start the count anew.
-        self._departed: dict[Key, tuple[float, Trigger]] = {}
+        self._departed = DepartedTriggers()
 
     def names(self, entry: Entry) -> bool:
         """Whether a rule that needs samples picks this process by name."""
@@ -55,15 +53,14 @@ class Rules:
                 self._nursery.start_soon(self._apply, entry, number)
 
     async def _apply(self, entry: Entry, number: int) -> None:
-        rule = self._rules[number]
-        _, remembered = self._departed.pop(
-            (number, entry.process.name, entry.process.pid), (0, None)
-        )
-        trigger = remembered or Trigger(rule, trio.current_time())
+        rule, now = self._rules[number], trio.current_time()
+        own = self._departed.take_own(_program(entry, number), entry.process.pid, now)
+        trigger = own or Trigger(rule, now)
         entry.on_removal.append(lambda: self._remember(entry, number, trigger))
         try:
             while trigger.left and (reason := await self._wait_until_due(entry, trigger)):
-                await self._act(entry, trigger, reason)
+                if not self._is_held_back(entry, number, trigger):
+                    await self._act(entry, trigger, reason)
         except Exception:  # a fault of ours must cost one rule for one process
             log.exception("internal error in %s", rule.name)
         with entry.lifetime():
@@ -72,14 +69,22 @@ class Rules:
 
     def _remember(self, entry: Entry, number: int, trigger: Trigger) -> None:
         if trigger.has_history:
-            key = (number, entry.process.name, entry.process.pid)
-            self._departed[key] = memory = (trio.current_time(), trigger)
-            self._nursery.start_soon(self._forget_later, key, memory)
+            program = _program(entry, number)
+            self._departed.add(program, entry.process.pid, trigger, trio.current_time())
 
-    async def _forget_later(self, key: Key, memory: tuple[float, Trigger]) -> None:
-        await trio.sleep(REMEMBERED_FOR)
-        if self._departed.get(key) is memory:  # and not one of a later departure
-            del self._departed[key]
+    def _is_held_back(self, entry: Entry, number: int, trigger: Trigger) -> bool:
+        """Whether a process that is due replaces one whose limits still apply."""
+        if trigger.has_firings:
+            return False
+        if predecessor := self._departed.take_predecessor(_program(entry, number), trigger):
+            trigger.succeed(predecessor)
+        if (wait := trigger.quiet_until - trio.current_time()) > 0:
+            log.info(
+                "%s is due for %s, but waits %s: the `cooldown` and `max_dumps` of a process that "
+                "it replaces still apply",
+                *(trigger.rule.name, describe([entry.process]), format_duration(math.ceil(wait))),
+            )
+        return wait > 0
 
     async def _wait_until_due(self, entry: Entry, trigger: Trigger) -> str | None:
         """The reason to dump, or None if the process goes first."""
@@ -128,7 +133,7 @@ class Rules:
                 pause = format_duration(trigger.stand_down(trio.current_time()))
                 log.info("%s: a false alarm for %s; it rests for %s", rule.name, who, pause)
                 return
-            trigger.fire()
+            trigger.fire(trio.current_time())
             self._journal.rule_fired(entry.process, rule.name, reason)
             try:
                 options = DumpOptions(rule=rule.name, reason=reason, labels=rule.labels)
@@ -155,6 +160,10 @@ class Rules:
         except DdmsError:
             pass  # the dump will meet the same trouble, and report it
         return True
+
+
+def _program(entry: Entry, rule_number: int) -> Program:
+    return Program(rule_number, entry.process.name, entry.runtime.serial)
 
 
 def _covers(rule: Rule, entry: Entry) -> bool:

@@ -11,6 +11,7 @@ from ddms_server.service.settings import MAX_DUMPS, Rule
 REARM_BELOW = 0.8  # of the threshold
 SLICES = 4  # of a growth rule's time
 RETRY_PAUSE = 60.0
+PREDECESSORS_COUNT_FOR = 24 * 3600.0
 FALSE_ALARM_PAUSES = (10.0, 20.0, 40.0, 60.0)
 
 
@@ -22,7 +23,8 @@ class Trigger:
     def __init__(self, rule: Rule, now: float) -> None:
         self.rule = rule
         self.left = rule.max_dumps or (math.inf if rule.every else MAX_DUMPS)
-        self._has_fired = False
+        self.created = now
+        self._firings = deque[float](maxlen=rule.max_dumps or MAX_DUMPS)  # predecessors' too
         self._false_alarms = 0
         self.quiet_until = now + (rule.every or 0)
         self._is_armed = True
@@ -32,7 +34,26 @@ class Trigger:
 
     @property
     def has_history(self) -> bool:
-        return self._has_fired or bool(self._floors)
+        return bool(self._firings or self._floors)
+
+    @property
+    def has_firings(self) -> bool:
+        return bool(self._firings)
+
+    @property
+    def binds_until(self) -> float:
+        """After this time, its firings would hold back no successor."""
+        if not self._firings:
+            return -math.inf
+        return max(self.quiet_until, self._firings[-1] + PREDECESSORS_COUNT_FOR)
+
+    def fired_before(self, time: float) -> bool:
+        return bool(self._firings) and self._firings[-1] <= time
+
+    def succeed(self, predecessor: "Trigger") -> None:
+        """Be bound by the cooldown and the recent dumps of a process that this one replaces."""
+        self._firings.extend(predecessor._firings)
+        self.quiet_until = max(self.quiet_until, predecessor.quiet_until)
 
     def check(self, now: float, figures: HeapFigures) -> str | None:
         """Take in a sample, and give the reason to dump if there is one."""
@@ -45,20 +66,25 @@ class Trigger:
             reason = self._grown(now, figures.allocated_bytes)
         return reason if self.left and now >= self.quiet_until else None
 
-    def fire(self) -> None:
+    def fire(self, now: float) -> None:
         self.left -= 1
-        self._has_fired, self._is_armed, self._false_alarms = True, False, 0
+        self._is_armed, self._false_alarms = False, 0
+        self._firings.append(now)
         self._floors.clear()
+        self.rest(now)  # for a successor, should the dump kill the process
 
     def rest(self, now: float) -> None:
         """The dump is over, and the cooldown begins."""
         self.quiet_until = now + max(self.rule.cooldown, self.rule.every or 0)
+        if self.left != math.inf and len(self._firings) == self._firings.maxlen:
+            self.quiet_until = max(self.quiet_until, self._firings[0] + PREDECESSORS_COUNT_FOR)
 
     def try_again(self, now: float) -> None:
         """No dump began. The try counts, but the heap need not fall before the next."""
         self._is_armed = True
         self.rest(now)
-        self.quiet_until = max(self.quiet_until, now + RETRY_PAUSE * (not self.rule.every))
+        if not self.rule.every:  # a schedule already sets the next attempt
+            self.quiet_until = max(self.quiet_until, now + RETRY_PAUSE)
 
     def stand_down(self, now: float) -> float:
         """A false alarm cost the program a collection. Gives the seconds of rest."""

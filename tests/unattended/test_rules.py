@@ -9,6 +9,7 @@ import pytest
 
 from ddms_server.model.text import Threshold
 from ddms_server.model.values import HeapFigures
+from ddms_server.service.departed import DepartedTriggers, Program
 from ddms_server.service.settings import Rule
 from ddms_server.service.triggers import Trigger
 from tests.support import needs, wire
@@ -23,7 +24,7 @@ def firings(samples, **rule):
     for now, allocated in enumerate(samples):
         figures = {"max_bytes": 100, "size_bytes": None, "allocated_bytes": allocated}
         if trigger.check(now, HeapFigures(time=None, objects=None, **figures)):
-            trigger.fire()
+            trigger.fire(now)
             trigger.rest(now)
             fired.append(now)
     return fired
@@ -172,7 +173,49 @@ def test_false_alarms_and_failures_slow_a_rule_and_leave_it_armed():
     trigger = Trigger(Rule(name="", above=Threshold.parse("75%")), 0)
     high = HeapFigures(time=None, max_bytes=100, size_bytes=None, allocated_bytes=80, objects=None)
     assert [trigger.stand_down(0) for _ in range(5)] == [10, 20, 40, 60, 60]
-    trigger.fire()
+    trigger.fire(90)
     trigger.try_again(100)
     assert not trigger.check(159, high) and trigger.check(160, high)
     assert (trigger.left, trigger.stand_down(200)) == (4, 10)
+
+
+def run_and_crash(daemon, *pids):
+    """Simulated processes of one name, side by side, each over the threshold from its start."""
+    vms = [daemon.vm(pid=pid) for pid in pids]
+    for vm in vms:
+        hold(vm, 20)
+    until(lambda: not daemon.client.status().receiving)
+    for vm in vms:
+        vm.close()
+    until(lambda: not daemon.client.processes())
+
+
+@pytest.mark.parametrize(("limit", "dumped"), [("max_dumps = 2", [1, 2]), ('cooldown = "1h"', [1])])
+def test_a_crash_loop_keeps_to_the_limits(configured, limit, dumped):
+    daemon = configured(f'[[rule]]\nabove = "1MB"\n{limit}')
+    for pid in range(1, 5):
+        run_and_crash(daemon, pid)
+    assert [dump.pid for dump in daemon.client.dumps()] == dumped
+    assert "of a process that it replaces still apply" in daemon.log
+
+
+def test_workers_side_by_side_have_a_count_each_through_their_restarts(configured):
+    daemon = configured('max_frozen = 9\n[[rule]]\nabove = "1MB"\nmax_dumps = 1')
+    for pids in ((1, 2), (3, 4), (5, 6, 7)):
+        run_and_crash(daemon, *pids)
+    *first, last = sorted(dump.pid for dump in daemon.client.dumps())
+    assert first == [1, 2] and last >= 5
+
+
+def test_a_crash_loop_is_dumped_again_after_a_day():
+    rule = Rule(name="", above=Threshold.parse("75%"), max_dumps=2)
+    departed, program, fired = DepartedTriggers(), Program(0, "app", None), []
+    for hour in range(60):
+        trigger = Trigger(rule, now := hour * 3600)
+        if predecessor := departed.take_predecessor(program, trigger):
+            trigger.succeed(predecessor)
+        if now >= trigger.quiet_until:
+            trigger.fire(now)
+            fired.append(hour)
+        departed.add(program, hour, trigger, now + 1)
+    assert fired == [0, 1, 24, 25, 48, 49]

@@ -37,7 +37,7 @@ class App(Runtime):
 
     def __init__(self, host: Host, device: Device, pid: int, name: str) -> None:
         super().__init__(host, str(AdbTarget(device.serial, str(pid))))
-        self.device, self.pid = device, pid
+        self.device, self.serial, self.pid = device, device.serial, pid
         vm = f"Android API {device.api_level}"
         self.identity = Identity(name=name, pid=pid, runtime="android", vm=vm)
         self._debugger_turn = trio.StrictFIFOLock()
@@ -72,8 +72,7 @@ class App(Runtime):
             return await self._dump_by_am(options, task_status)
 
     def origin(self, method: str) -> Origin:
-        device = self.device
-        return replace(super().origin(method), device=device.serial, api_level=device.api_level)
+        return replace(super().origin(method), api_level=self.device.api_level)
 
     async def explain_cut(self, cut: str) -> str:
         return await self._departure() or cut
