@@ -28,6 +28,7 @@ from protocol.errors import ProtocolError
 from protocol.jdwp import STRING, Operation
 
 INVALID_THREAD = 10
+INVALID_THREAD_GROUP = 11
 INVALID_OBJECT = 20
 OUT_OF_MEMORY = 110
 ALREADY_INVOKING = 502
@@ -84,7 +85,7 @@ _RESULT = Struct("returned" / VALUE, "thrown" / _UNTAGGED)
 _ARGUMENTS = FocusedSeq("values", "values" / _list(VALUE), Const(1, Int32ub))
 
 CLASSES_BY_SIGNATURE = Command("ClassesBySignature", (1, 2), (TEXT,), _CLASSES)
-ALL_THREADS = Command("AllThreads", (1, 4), (), _list(ID))
+TOP_GROUPS = Command("TopLevelThreadGroups", (1, 5), (), _list(ID))
 ID_SIZES = Command("IDSizes", (1, 7), (), Int32ub[5])
 CREATE_STRING = Command("CreateString", (1, 11), (TEXT,), ID)
 SIGNATURE = Command("Signature", (2, 1), (ID,), TEXT)
@@ -107,6 +108,10 @@ FRAMES = Command(
 )
 INTERRUPT = Command("Interrupt", (11, 11), (ID,))
 SUSPEND_COUNT = Command("SuspendCount", (11, 12), (ID,), Int32ub)
+GROUP_NAME = Command("ThreadGroupReference.Name", (12, 1), (ID,), TEXT)
+GROUP_MEMBERS = Command(
+    "Children", (12, 3), (ID,), Struct("threads" / _list(ID), "groups" / _list(ID))
+)
 LONGS = Command("ArrayReference.GetValues", (13, 2), (ID, Int32ub, Int32ub))  # see `long_bytes`
 _MODIFIER = Struct("kind" / Int8ub, "value" / Switch(this.kind, {1: Int32ub, 3: ID, 7: LOCATION}))
 SET_EVENT = Command("EventRequest.Set", (15, 1), (Int8ub, Int8ub, _list(_MODIFIER)), Int32ub)

@@ -13,7 +13,7 @@ import pytest
 from ddms_server import DdmsError, DumpFailed, NotSupported, RuntimeFailed
 from ddms_server.runtimes.jvm.session import program_name
 from tests.support.daemon import until
-from tests.support.jvm import visualvm
+from tests.support.jvm import java_release, visualvm
 from tests.support.vm import Peer
 
 
@@ -58,6 +58,20 @@ def test_with_no_daemon(ddms, java, capfd):
     assert not open_dumps(jvm)
     jvm.finish()
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("borrowed", ["Finalizer", "Common-Cleaner"])
+def test_among_hundreds_of_threads(daemon, java, borrowed):
+    flags, agent = ["-Dthreads=500", "-Xss256k"], ""
+    if java_release() >= 21:
+        flags, agent = [*flags, "-Dvirtual=true"], ",includevirtualthreads=y"
+    if borrowed == "Common-Cleaner":
+        if java_release() < 18:
+            pytest.skip("before Java 18 there is always a Finalizer")
+        flags.append("--finalization=disabled")
+    jvm = java(*flags, agent=agent).wait_until_running()
+    assert daemon.client.dump(jvm.target).gc is True
+    jvm.finish()
 
 
 def test_requests_in_quick_succession(daemon, java):
@@ -139,7 +153,7 @@ def test_one_that_is_turned_away_runs_on(serve, java):
 
 
 def test_without_jdk_management(daemon, java):
-    if "jdk8" in os.environ.get("DDMS_TEST_JAVA", ""):
+    if java_release() == 8:
         pytest.skip("Java 8 has no modules")
     jvm = java("--limit-modules", "java.base,jdk.jdwp.agent").wait_until_running()
     assert daemon.client.heap(jvm.target).size_bytes

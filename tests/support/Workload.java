@@ -24,11 +24,21 @@ public class Workload {
             churner.setDaemon(true);
             churner.start();
         }
+        for (int count = Integer.getInteger("threads", 0); count > 0; count--) {
+            Runnable rest = () -> { while (true) java.util.concurrent.locks.LockSupport.park(); };
+            Thread thread = new Thread(rest, count == 1 ? "Finalizer" : "worker-" + count);
+            thread.setDaemon(true);
+            thread.start();
+            if (Boolean.getBoolean("virtual")) {
+                Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, rest);
+            }
+        }
         System.out.println("running");
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {
             if (line.equals("litter")) garbage = new Planted();
             if (line.equals("grow")) KEPT.get(0).payload = new byte[30 << 20];
+            if (line.equals("halt")) Runtime.getRuntime().halt(7);
             garbage = null;
             long ours = Thread.getAllStackTraces().keySet().stream()
                     .filter(thread -> thread.getName().equals("ddms-server")).count();

@@ -1,6 +1,8 @@
 """A real JVM. DDMS_TEST_JAVA names another than the one on PATH."""
 
+import functools
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -34,17 +36,29 @@ def visualvm(path, *classes):
     return {(what, name): value for what, name, value in rows}
 
 
+def _java():
+    return os.environ.get("DDMS_TEST_JAVA") or needs.program("java")
+
+
+@functools.cache
+def java_release():
+    said = subprocess.run([_java(), "-version"], capture_output=True, text=True).stderr
+    return int(re.search(r'version "(?:1\.)?(\d+)', said)[1])
+
+
 class Jvm:
     """It dials `dial`, or else listens at `target`."""
 
-    def __init__(self, classes, tmp, *flags, dial=None, suspend="n", load="idle", mebibytes=1):
+    def __init__(
+        self, classes, tmp, *flags, dial=None, suspend="n", load="idle", mebibytes=1, agent=""
+    ):
         tmp.mkdir(exist_ok=True)
         self.tmp, self.port = tmp, free_port()
         self.target = f"jdwp:127.0.0.1:{self.port}"
         where = f"server=n,address={dial}" if dial else f"server=y,address=127.0.0.1:{self.port}"
         command = [
-            os.environ.get("DDMS_TEST_JAVA") or needs.program("java"),
-            f"-agentlib:jdwp=transport=dt_socket,quiet=y,suspend={suspend},{where}",
+            _java(),
+            f"-agentlib:jdwp=transport=dt_socket,quiet=y,suspend={suspend},{where}{agent}",
             *(f"-Djava.io.tmpdir={tmp}", *flags, "-cp", classes, "Workload", load, str(mebibytes)),
         ]
         pipe = subprocess.PIPE

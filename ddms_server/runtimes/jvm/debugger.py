@@ -118,7 +118,7 @@ def _body_of(reply: Reply, command: jvm.Command) -> bytes:
             return reply.body
         case jvm.INVALID_OBJECT:
             raise Collected("the JVM collects our objects faster than we can pin them")
-        case jvm.INVALID_THREAD | jvm.ALREADY_INVOKING:
+        case jvm.INVALID_THREAD | jvm.INVALID_THREAD_GROUP | jvm.ALREADY_INVOKING:
             raise Busy("the JVM is still busy with an earlier request")
         case jvm.OUT_OF_MEMORY:
             raise RuntimeFailed("the JVM's heap is too full to run the request")

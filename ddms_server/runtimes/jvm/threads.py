@@ -17,8 +17,8 @@ from ddms_server.runtimes.jvm.debugger import Collected, Debugger
 from protocol import jvm
 
 HOUSEKEEPERS = ("Finalizer", "Common-Cleaner")
+CLEANERS_GROUP = "InnocuousThreadGroup"
 RETRY_PAUSE = 0.05
-FIRST_THREADS = 32  # they start with the JVM, and a program may have thousands
 
 NEW_THREAD = "java/lang/Thread.<init>(Ljava/lang/String;)V"
 
@@ -49,8 +49,16 @@ async def start_thread(debugger: Debugger, stopped_thread: int) -> int:
 
 
 async def _housekeepers(debugger: Debugger) -> list[int]:
-    found = {}
-    for thread in (await debugger.ask(jvm.ALL_THREADS))[:FIRST_THREADS]:
+    """They are in the JDK's own groups, apart from a program's threads, however many those are."""
+    threads, found = [], {}
+    for top in await debugger.ask(jvm.TOP_GROUPS):
+        members = await debugger.ask(jvm.GROUP_MEMBERS, top)
+        threads += members.threads
+        for group in members.groups:
+            with suppress(Collected, Busy):
+                if await debugger.ask(jvm.GROUP_NAME, group) == CLEANERS_GROUP:
+                    threads += (await debugger.ask(jvm.GROUP_MEMBERS, group)).threads
+    for thread in threads:
         with suppress(Collected, Busy):  # it has ended
             found[await debugger.ask(jvm.THREAD_NAME, thread)] = thread
     return [found[name] for name in HOUSEKEEPERS if name in found]
