@@ -11,12 +11,14 @@ from construct import (
     ExprAdapter,
     Flag,
     FocusedSeq,
+    GreedyBytes,
     Int8ub,
     Int32sb,
     Int32ub,
     Int64sb,
     Int64ub,
     Pass,
+    Prefixed,
     PrefixedArray,
     Sequence,
     Struct,
@@ -96,6 +98,9 @@ NEW_INSTANCE = Command("NewInstance", (3, 4), (ID, ID, ID, _ARGUMENTS), _RESULT)
 NEW_ARRAY = Command("ArrayType.NewInstance", (4, 1), (ID, Int32ub), _UNTAGGED)
 TYPE_OF = Command("ReferenceType", (9, 1), (ID,), _UNTAGGED)
 FIELD_VALUES = Command("GetValues", (9, 2), (ID, _list(ID)), _list(VALUE))
+_ONE_FIELD = (ID, Const(1, Int32ub), ID)
+SET_INT = Command("SetValues", (9, 3), (*_ONE_FIELD, Int32sb))
+SET_REFERENCE = Command("SetValues", (9, 3), (*_ONE_FIELD, ID))
 INVOKE = Command("InvokeMethod", (9, 6), (ID, ID, ID, ID, _ARGUMENTS), _RESULT)
 PIN = Command("DisableCollection", (9, 7), (ID,))
 UNPIN = Command("EnableCollection", (9, 8), (ID,))
@@ -113,6 +118,9 @@ GROUP_MEMBERS = Command(
     "Children", (12, 3), (ID,), Struct("threads" / _list(ID), "groups" / _list(ID))
 )
 LONGS = Command("ArrayReference.GetValues", (13, 2), (ID, Int32ub, Int32ub))  # see `long_bytes`
+SET_BYTES = Command(
+    "ArrayReference.SetValues", (13, 3), (ID, Int32ub, Prefixed(Int32ub, GreedyBytes))
+)
 _MODIFIER = Struct("kind" / Int8ub, "value" / Switch(this.kind, {1: Int32ub, 3: ID, 7: LOCATION}))
 SET_EVENT = Command("EventRequest.Set", (15, 1), (Int8ub, Int8ub, _list(_MODIFIER)), Int32ub)
 CLEAR_EVENT = Command("EventRequest.Clear", (15, 2), (Int8ub, Int32ub))

@@ -8,13 +8,14 @@ goes out in part.
 import itertools
 import math
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from typing import Protocol
 
 import trio
 
 from ddms_server.link.pump import BodySink, PeerClosed, receive_body
 from ddms_server.link.throttle import Throttle
+from ddms_server.link.watchdog import Watchdog
 from ddms_server.model.errors import Disconnected, NotSupported, TimedOut, cause_of
 from protocol import Decoder, ProtocolError, jdwp
 from protocol.chunks import Chunk
@@ -79,13 +80,16 @@ class Connection:
     The caller owns the stream, and closes it once `run` has returned.
     """
 
-    def __init__(self, stream: trio.SocketStream, address: str, *, stall_timeout: float) -> None:
+    def __init__(
+        self, stream: trio.SocketStream, address: str, *, stall_timeout: float, watchdog: Watchdog
+    ) -> None:
         self.address = address
         self.speaks_ddm = False
         self.close_reason: str | None = None
         self.farewell: Chunk | None = None
         self._socket = stream.socket
         self._stall_timeout = stall_timeout
+        self._watchdog = watchdog
         self._decoder = Decoder()
         self._throttle = Throttle(PACKETS_PER_SECOND, address)
         self._socket_lock = trio.StrictFIFOLock()
@@ -137,6 +141,10 @@ class Connection:
         self._between_packets.unpark_all()
         for pending in self._pending.values():
             pending.settle(self.close_reason)
+
+    def holding_program(self) -> AbstractContextManager[None]:
+        """For a block in which the program may wait for us. If we stop, the connection is cut."""
+        return self._watchdog.guarding(self._socket)
 
     async def wait_until_idle(self) -> None:
         """Return when closing would cut no dump: the reader waits between packets, or has ended."""
@@ -277,7 +285,8 @@ class Connection:
         sink = await receiver.open_dump(started.length)
         cut = None
         try:
-            await receive_body(self._socket, self._decoder, sink, self._stall_timeout)
+            with self.holding_program():
+                await receive_body(self._socket, self._decoder, sink, self._stall_timeout)
         except BaseException as error:
             cut = self.close_reason or self._explain(error)
             raise

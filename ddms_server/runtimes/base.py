@@ -7,6 +7,9 @@ from typing import Any, Protocol
 
 import trio
 
+from ddms_server.link.connection import Connection
+from ddms_server.link.watchdog import Watchdog
+from ddms_server.link.watchdog_process import SILENT_SECONDS
 from ddms_server.model.errors import NotSupported
 from ddms_server.model.values import MAX_NAME, UNNAMED, DumpOptions, HeapFigures, RuntimeKind
 from ddms_server.store.intake import Intake, Transfer
@@ -40,6 +43,10 @@ class Host:
     observer: Observer
     counters: Counter[str]
     stall_timeout: float
+    watchdog: Watchdog
+
+    def connection(self, stream: trio.SocketStream, address: str) -> Connection:
+        return Connection(stream, address, stall_timeout=self.stall_timeout, watchdog=self.watchdog)
 
 
 class Runtime(ABC):
@@ -119,9 +126,16 @@ class Runtime(ABC):
     async def begin_dump(self, method: str, announced: int | None, gc: bool | None) -> Transfer:
         """`gc` says whether the program collected first, if that is known."""
         self.identify()
-        waited = trio.current_time() - self.asked[0] if self.asked else 0
+        began = trio.current_time()
+        waited = began - self.asked[0] if self.asked else 0
         origin = replace(self.origin(method), gc=gc)
         transfer = await self.host.intake.begin(origin, announced, waited=waited)
-        transfer.explain_cut = self.explain_cut
+
+        async def explain(cut: str) -> str:
+            if self.host.watchdog.has_let_go_since(began):
+                return f"ddms was stopped for over {SILENT_SECONDS} s, so the program was let go"
+            return await self.explain_cut(cut)
+
+        transfer.explain_cut = explain
         self._transfers = [t for t in self._transfers if not t.has_ended] + [transfer]
         return transfer

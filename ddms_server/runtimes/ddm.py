@@ -130,7 +130,10 @@ class DdmSession:
             await self.collect()
         self._collected_first = gc
         try:
-            transfer = await self._obtain("heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT)
+            with self._connection.holding_program():
+                transfer = await self._obtain(
+                    "heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT
+                )
         finally:
             self._collected_first = None
         task_status.started(transfer)

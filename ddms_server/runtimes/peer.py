@@ -6,7 +6,6 @@ from contextlib import suppress
 
 import trio
 
-from ddms_server.link.connection import Connection
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.race import race
 from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures
@@ -29,7 +28,7 @@ class Peer(Runtime):
 
     def __init__(self, host: Host, stream: trio.SocketStream, address: str, *, ddm: bool) -> None:
         super().__init__(host, address)
-        self._connection = Connection(stream, address, stall_timeout=host.stall_timeout)
+        self._connection = host.connection(stream, address)
         self._kind_known = trio.Event()
         self._jvm: JvmSession | None = None
         if ddm:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 import trio
 
+from ddms_server.link.watchdog import Watchdog
 from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError, Disconnected, NotFound
 from ddms_server.model.targets import ADB, JDWP
 from ddms_server.model.values import HeapFigures, Process, Status, now
@@ -55,8 +56,14 @@ class Service:
         self.requests = Requests(self._reach, self.registry, journal, requests)
         self._started = now()
         self._version = version("ddms-server")
+        self.watchdog = Watchdog()
+        work.start_soon(self.watchdog.run)
         self._host = Host(
-            self.shelf.intake, self.registry, journal.counters, settings.stall_timeout
+            self.shelf.intake,
+            self.registry,
+            journal.counters,
+            settings.stall_timeout,
+            self.watchdog,
         )
         self._attachments = Attachments(self._host, work, self._serve)
         self._androids = Androids(self._host, self.registry, work, settings.adb)

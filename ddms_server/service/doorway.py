@@ -57,7 +57,8 @@ class Doorway:
         """Accept until the service is stopping. Connections live on in `nursery`."""
         handle = partial(self._handle, service)
         accept = partial(trio.serve_listeners, handle, [self._listener], handler_nursery=nursery)
-        await race(accept, service.stopping.wait)
+        with service.watchdog.guarding(self._listener.socket, listening=True):
+            await race(accept, service.stopping.wait)
 
     async def _handle(self, service: Service, stream: trio.SocketStream) -> None:
         try:

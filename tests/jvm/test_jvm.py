@@ -214,8 +214,6 @@ def test_a_rule_fires_for_live_objects_and_not_for_garbage(serve, java):
 
 def test_an_exit_waits_for_a_dump(daemon, java):
     jvm = java(dial=daemon.listen, mebibytes=100).wait_until_running()
-    if " 1.8." in daemon.client.wait_for(jvm.pid).vm:
-        pytest.skip("Java 8's exit cannot be held back")
     dump = daemon.client.dump(
         daemon.client.wait_for(jvm.pid), progress=lambda _: jvm.process.stdin.close()
     )

@@ -7,6 +7,7 @@ import trio.testing
 from ddms_server import Disconnected, NotSupported, TimedOut
 from ddms_server.link import connection as connection_module
 from ddms_server.link.connection import Connection
+from ddms_server.link.watchdog import Watchdog
 from protocol import chunks, jdwp
 from tests.support import wire
 
@@ -25,7 +26,7 @@ async def pair():
         theirs = listener.accept()[0]
     ours, theirs = (trio.SocketStream(trio.socket.from_stdlib_socket(s)) for s in (ours, theirs))
     async with ours, theirs:
-        yield Connection(ours, "test", stall_timeout=30), theirs
+        yield Connection(ours, "test", stall_timeout=30, watchdog=Watchdog()), theirs
 
 
 @pytest.fixture

@@ -99,8 +99,7 @@ class App(Runtime):
             for pause in HANDOVER_PAUSES:
                 await trio.sleep(pause)
                 async with self.device.open(f"jdwp:{self.pid}") as channel:
-                    stall = self.host.stall_timeout
-                    connection = Connection(channel.stream, self.address, stall_timeout=stall)
+                    connection = self.host.connection(channel.stream, self.address)
                     with trio.move_on_after(HANDSHAKE_TIMEOUT) as waiting:
                         try:
                             await connection.handshake()
@@ -128,7 +127,8 @@ class App(Runtime):
             await connection.wait_until_idle()
             return result
 
-        return await race(read, work_and_finish)
+        with connection.holding_program():
+            return await race(read, work_and_finish)
 
     async def _until_gone(self) -> NoReturn:
         """If the app dies, `am` waits for ever."""

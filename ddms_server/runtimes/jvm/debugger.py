@@ -21,7 +21,7 @@ class Collected(RuntimeFailed):
 class Debugger:
     def __init__(self, connection: Connection, nursery: trio.Nursery) -> None:
         self._connection = connection
-        self._nursery = nursery
+        self.nursery = nursery
         self._awaited: dict[int, trio.Event] = {}
         self._held: dict[int, list[int]] = {}
         self.classes: dict[str, int] = {}
@@ -109,7 +109,7 @@ class Debugger:
             elif request in self._held:
                 self._held[request].append(thread)
             else:  # we gave up on it, and it must not stay stopped
-                self._nursery.start_soon(self.tidy, jvm.RESUME_THREAD, thread)
+                self.nursery.start_soon(self.tidy, jvm.RESUME_THREAD, thread)
 
 
 def _body_of(reply: Reply, command: jvm.Command) -> bytes:

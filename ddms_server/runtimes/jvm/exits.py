@@ -17,15 +17,19 @@ from protocol import jvm
 
 CLASS_TAG = 1
 
-# The first comes after the shutdown hooks. Java 8 lacks it.
-_LAST_STEPS = (("Ljdk/internal/misc/VM;", "shutdown()V"), ("Ljava/lang/Runtime;", "halt(I)V"))
+HALT = ("Ljava/lang/Runtime;", "halt(I)V")
+AFTER_HOOKS = ("Ljdk/internal/misc/VM;", "shutdown()V")  # Java 8 lacks it
 
 
 @asynccontextmanager
-async def held_back(debugger: Debugger) -> AsyncIterator[None]:
-    """For calls that may load classes: an exit waits for the end of the block."""
+async def held_back(debugger: Debugger, *steps: tuple[str, str]) -> AsyncIterator[None]:
+    """For calls that may load classes: an exit waits at these steps for the end of the block.
+
+    Only we, or the end of the connection, can let it go on. So keep the block short, and see
+    `exit_delay` for long work.
+    """
     async with AsyncExitStack() as breakpoints:
-        for signature, member in _LAST_STEPS:
+        for signature, member in steps:
             for owner in await debugger.ask(jvm.CLASSES_BY_SIGNATURE, signature):
                 if method := (await debugger.methods_of(owner.id)).get(member):
                     entry = {"type_tag": CLASS_TAG, "type": owner.id, "method": method, "index": 0}

@@ -12,7 +12,8 @@ from protocol import jvm
 
 PREFIX = "ddms-server-"
 ABANDONED_AFTER_MS = 120_000
-SMALLEST_BLOCK, LARGEST_BLOCK = 64 << 10, 4 << 20
+SMALLEST_BLOCK = 64 << 10
+LARGEST_BLOCK = 2 << 20  # it fits in the sockets' buffers: a JVM cannot exit while it waits to send
 SLICE = 512 << 10
 
 FILE = "java/io/File"

@@ -2,7 +2,13 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    suppress,
+)
 from pathlib import PureWindowsPath
 
 import trio
@@ -15,6 +21,7 @@ from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runti
 from ddms_server.runtimes.jvm import exits, files, threads
 from ddms_server.runtimes.jvm.calls import Calls, Ref, Thrown
 from ddms_server.runtimes.jvm.debugger import Debugger
+from ddms_server.runtimes.jvm.exit_delay import exit_delayed
 from ddms_server.runtimes.jvm.files import FILE, STREAM, STRING
 from ddms_server.store.intake import Transfer
 
@@ -36,6 +43,7 @@ class JvmSession:
     def __init__(self, runtime: Runtime, connection: Connection, nursery: trio.Nursery) -> None:
         self.debugger = Debugger(connection, nursery)
         self._runtime = runtime
+        self._connection = connection
         self._quick: int | None = None
         self._slow: int | None = None
         self._canary = 0
@@ -58,11 +66,12 @@ class JvmSession:
         figures = await self._figures_with_room()
         needed = int((figures.allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
         async with self._slow_calls() as java:
-            bean = await _diagnostic_bean(java)
-            release = await files.system_property(java, "java.specification.version")
-            if release.isdecimal() and int(release) >= WRITES_TWICE_FROM:
-                needed *= 2
-            file = await files.new_dump_file(java, self._runtime.identity.pid, needed)
+            async with exits.held_back(self.debugger, exits.HALT):  # which runs no hooks
+                bean = await _diagnostic_bean(java)
+                release = await files.system_property(java, "java.specification.version")
+                if release.isdecimal() and int(release) >= WRITES_TWICE_FROM:
+                    needed *= 2
+                file = await files.new_dump_file(java, self._runtime.identity.pid, needed)
             stream = None
             try:
                 path = await java.on(file, f"{FILE}.getAbsolutePath(){STRING}")
@@ -102,20 +111,30 @@ class JvmSession:
     async def _quick_calls(self) -> AsyncIterator[Calls]:
         async with self._quick_turn:
             if self._quick is None:
-                async with exits.held_back(self.debugger):
-                    self._quick = await threads.first_thread(self.debugger)
-                    await self._settle_in(self._quick)
+                with self._connection.holding_program():
+                    async with self._exit_held_back():
+                        self._quick = await threads.first_thread(self.debugger)
+                        await self._settle_in(self._quick)
             async with self._calls_on(self._quick) as java:
                 yield java
 
     @asynccontextmanager
     async def _slow_calls(self) -> AsyncIterator[Calls]:
-        async with self._slow_turn, exits.held_back(self.debugger):
+        """An exit waits for the end of the block, though not for ever."""
+        async with self._slow_turn, AsyncExitStack() as held:
+            held.enter_context(self._connection.holding_program())
+            breakpoints = await held.enter_async_context(AsyncExitStack())
+            await breakpoints.enter_async_context(self._exit_held_back())
             if self._slow is None:
                 async with self._quick_calls() as java:
                     self._slow = await threads.start_thread(self.debugger, java.thread)
-            async with self._calls_on(self._slow) as java:
-                yield java
+            java = await held.enter_async_context(self._calls_on(self._slow))
+            if await held.enter_async_context(exit_delayed(java)):
+                await breakpoints.aclose()
+            yield java
+
+    def _exit_held_back(self) -> AbstractAsyncContextManager[None]:
+        return exits.held_back(self.debugger, exits.AFTER_HOOKS, exits.HALT)
 
     @asynccontextmanager
     async def _calls_on(self, thread: int) -> AsyncIterator[Calls]:

@@ -1,0 +1,124 @@
+"""An end to our holds on programs that comes even if this process is stopped or hung.
+
+A program that waits for us is let go when its connection ends. A kill ends it, but Ctrl-Z does not.
+So a small process in a session of its own has a copy of each socket on which a program may be
+waiting, and ends the connection if it hears nothing from us for `SILENT_SECONDS`.
+
+Windows can pass no sockets this way, and has no watchdog.
+"""
+
+import itertools
+import logging
+import math
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import trio
+
+from ddms_server.link import watchdog_process
+from ddms_server.link.watchdog_process import (
+    ALIVE,
+    CONNECTION,
+    LISTENER,
+    MESSAGE,
+    RELEASE,
+    SILENT_SECONDS,
+)
+from ddms_server.model.errors import cause_of
+
+SIGN_OF_LIFE_EVERY = 2.0
+RESTART_PAUSE = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class Watchdog:
+    """Its process starts at the first `guarding`. Keep `run` going for as long as it is used."""
+
+    def __init__(self) -> None:
+        self._keys = itertools.count(1)
+        self._wanted: dict[int, tuple[bytes, trio.socket.SocketType]] = {}
+        self._handed_over: set[int] = set()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._channel: socket.socket | None = None
+        self._next_start = math.inf if sys.platform == "win32" else -math.inf
+        self._last_sign = math.inf
+        self._silence_ended = -math.inf
+
+    def has_let_go_since(self, time: float) -> bool:
+        """Whether we have been silent for so long, since then, that it cut what it guarded."""
+        self._note_silence()
+        return self._silence_ended > time
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await trio.sleep(SIGN_OF_LIFE_EVERY)
+                self._update()
+        finally:
+            self._next_start = math.inf
+            self._end_process()
+
+    @contextmanager
+    def guarding(self, sock: trio.socket.SocketType, *, listening: bool = False) -> Iterator[None]:
+        """For a block in which a program may wait for us. It never blocks, and never fails."""
+        self._wanted[key := next(self._keys)] = LISTENER if listening else CONNECTION, sock
+        self._update()
+        try:
+            yield
+        finally:
+            del self._wanted[key]
+            self._update()
+
+    def _update(self) -> None:
+        """Tell the process what has changed. What does not fit now goes with the next update."""
+        try:
+            if self._wanted and not self._channel and trio.current_time() >= self._next_start:
+                self._start_process()
+            if channel := self._channel:
+                self._note_silence()
+                channel.send(MESSAGE.pack(ALIVE, 0))
+                for key in self._handed_over - self._wanted.keys():
+                    channel.send(MESSAGE.pack(RELEASE, key))
+                    self._handed_over.remove(key)
+                for key in self._wanted.keys() - self._handed_over:
+                    kind, sock = self._wanted[key]
+                    if sock.fileno() >= 0:
+                        socket.send_fds(channel, [MESSAGE.pack(kind, key)], [sock.fileno()])
+                        self._handed_over.add(key)
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            log.warning("the watchdog failed, and will be started again: %s", cause_of(error))
+            self._end_process()
+
+    def _note_silence(self) -> None:
+        now = trio.current_time()
+        if now - self._last_sign >= SILENT_SECONDS:
+            self._silence_ended = now
+        self._last_sign = now if self._channel else math.inf
+
+    def _start_process(self) -> None:
+        self._next_start = trio.current_time() + RESTART_PAUSE
+        self._channel, theirs = socket.socketpair()
+        self._channel.setblocking(False)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", watchdog_process.__file__],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def _end_process(self) -> None:
+        if self._channel:
+            self._channel.close()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+        self._channel = self._process = None
+        self._handed_over.clear()

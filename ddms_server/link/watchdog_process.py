@@ -1,0 +1,84 @@
+"""The watchdog's own process: it lets programs go when the daemon has fallen silent.
+
+It is run as a script, with the standard library alone, and ends when the daemon does. Messages
+come on stdin, which is a Unix socket. Any message is a sign of life.
+"""
+
+import select
+import socket
+import struct
+import time
+from contextlib import suppress
+
+MESSAGE = struct.Struct("cQ")  # a kind and a key
+ALIVE, CONNECTION, LISTENER, RELEASE = b"A", b"C", b"L", b"R"
+
+# Counted one by one, so that a pause of the whole machine is not taken for the daemon's.
+SILENT_SECONDS = 20
+DRAIN_SECONDS = 0.2
+
+_HANDSHAKE = b"JDWP-Handshake"
+_EVENT = b"\x40\x64"
+_RESUME = struct.pack(">IIBBB", 11, 1, 0, 1, 9)
+
+
+def main() -> None:
+    daemon = socket.socket(fileno=0)
+    guarded: dict[int, tuple[bytes, socket.socket]] = {}
+    silent_for = 0
+    while True:
+        if select.select([daemon], [], [], 1)[0]:
+            message, fds, _, _ = socket.recv_fds(daemon, MESSAGE.size, 1)
+            if len(message) < MESSAGE.size:
+                return
+            silent_for, (kind, key) = 0, MESSAGE.unpack(message)
+            if fds:
+                guarded[key] = kind, socket.socket(fileno=fds[0])
+            elif kind == RELEASE and key in guarded:
+                guarded.pop(key)[1].close()
+        elif (silent_for := silent_for + 1) >= SILENT_SECONDS:
+            for key, (kind, sock) in list(guarded.items()):
+                if kind == LISTENER:
+                    _turn_away_waiting(sock)
+                else:
+                    _cut(guarded.pop(key)[1])
+
+
+def _cut(sock: socket.socket) -> None:
+    """The daemon still has it open, so closing would do nothing.
+
+    Reading frees a peer that is stuck in a write. Whatever it sends after the last step is reset.
+    """
+    with sock, suppress(OSError):
+        sock.shutdown(socket.SHUT_WR)
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                if not sock.recv(1 << 20):
+                    return
+            except BlockingIOError:
+                time.sleep(0.005)
+        sock.shutdown(socket.SHUT_RD)
+        while sock.recv(1 << 20):
+            pass
+
+
+def _turn_away_waiting(listener: socket.socket) -> None:
+    """A JVM that dials in does not start until it has a handshake, and maybe a resume."""
+    peers = []
+    with suppress(OSError):
+        while True:
+            peers.append(peer := listener.accept()[0])
+            peer.setblocking(False)
+            peer.send(_HANDSHAKE)
+    if peers:
+        time.sleep(1)
+    for peer in peers:
+        with peer, suppress(OSError):
+            if peer.recv(4096).startswith(_EVENT, len(_HANDSHAKE) + 9):
+                peer.send(_RESUME)
+                time.sleep(DRAIN_SECONDS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""A shutdown hook that delays a JVM's exit for as long as we keep asking, and no longer.
+
+The JDK has no class that can do this, so we define one, in a class loader of its own:
+
+    public final class DdmsExitDelay extends Thread {
+        volatile int ticks;      // we set it again each second
+        volatile Thread worker;  // ours, which ends with the connection; null when we are done
+
+        DdmsExitDelay() { super("ddms-exit-delay"); }
+
+        public void run() {
+            Thread w;
+            while (ticks-- > 0 && (w = worker) != null && w.isAlive()) Thread.sleep(100);
+        }
+    }
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import trio
+
+from ddms_server.model.errors import DdmsError
+from ddms_server.runtimes.jvm.calls import Calls, Ref, Thrown
+from ddms_server.runtimes.jvm.debugger import Debugger
+from protocol import jvm
+from protocol.classfile import ClassFile
+
+TICK_MS = 100
+TICKS = 100  # so an exit goes on ten seconds after our last word
+RENEW_EVERY = 1.0
+
+NAME = "DdmsExitDelay"
+_THREAD = "java/lang/Thread"
+_RUNTIME = "java/lang/Runtime"
+
+
+def class_file() -> bytes:
+    file = ClassFile(NAME, _THREAD)
+    ticks, worker = file.add_field("ticks", "I"), file.add_field("worker", f"L{_THREAD};")
+    file.add_method(
+        "<init>",
+        "aload_0",
+        ("ldc_w", file.string("ddms-exit-delay")),
+        ("invokespecial", file.method(_THREAD, "<init>", "(Ljava/lang/String;)V")),
+        "return",
+    )
+    file.add_method(
+        "run",
+        "again:",
+        *("aload_0", "dup", ("getfield", ticks), "dup_x1", "iconst_1", "isub", ("putfield", ticks)),
+        ("ifle", "end:"),
+        *("aload_0", ("getfield", worker), "astore_1", "aload_1"),
+        ("ifnull", "end:"),
+        *("aload_1", ("invokevirtual", file.method(_THREAD, "isAlive", "()Z"))),
+        ("ifeq", "end:"),
+        *(("sipush", TICK_MS), "i2l", ("invokestatic", file.method(_THREAD, "sleep", "(J)V"))),
+        ("goto", "again:"),
+        "end:",
+        "return",
+    )
+    return file.encode()
+
+
+@asynccontextmanager
+async def exit_delayed(java: Calls) -> AsyncIterator[bool]:
+    """An exit waits for the end of the block, or for `TICKS` of our silence.
+
+    Entering loads classes. It gives False if the JVM takes no hook, as when it is exiting already.
+    """
+    debugger = java.debugger
+    try:
+        hook = await _new_hook(java)
+        fields = {f.name: f.id for f in await debugger.ask(jvm.FIELDS, await java.type_id(NAME))}
+        await debugger.ask(jvm.SET_INT, hook.id, None, fields["ticks"], TICKS)
+        await debugger.ask(jvm.SET_REFERENCE, hook.id, None, fields["worker"], java.thread)
+        runtime = await java.static(f"{_RUNTIME}.getRuntime()L{_RUNTIME};")
+        await java.on(runtime, f"{_RUNTIME}.addShutdownHook(L{_THREAD};)V", hook)
+    except Thrown:
+        yield False
+        return
+    renewing = trio.CancelScope()
+    debugger.nursery.start_soon(_keep_renewing, debugger, hook, fields["ticks"], renewing)
+    try:
+        yield True
+    finally:
+        # This call comes while the exit still waits. If one has begun, it throws.
+        with trio.CancelScope(shield=True), suppress(DdmsError):
+            await java.on(runtime, f"{_RUNTIME}.removeShutdownHook(L{_THREAD};)Z", hook)
+        renewing.cancel()
+        await debugger.tidy(jvm.SET_REFERENCE, hook.id, None, fields["worker"], 0)
+
+
+async def _new_hook(java: Calls) -> Ref:
+    code, text = class_file(), "Ljava/lang/String;"
+    array = await java.array("[B", len(code))
+    await java.debugger.ask(jvm.SET_BYTES, array.id, 0, code)
+    loader = await java.static("java/security/SecureClassLoader.<init>()V")
+    define = f"java/lang/ClassLoader.defineClass({text}[BII)Ljava/lang/Class;"
+    await java.on(loader, define, NAME, array, 0, len(code))
+    initialise = f"java/lang/Class.forName({text}ZLjava/lang/ClassLoader;)Ljava/lang/Class;"
+    defined = await java.static(initialise, NAME, True, loader)
+    java.debugger.classes[NAME] = await java.debugger.ask(jvm.REFLECTED_TYPE, defined.id)
+    hook: Ref = await java.static(f"{NAME}.<init>()V")
+    return hook
+
+
+async def _keep_renewing(
+    debugger: Debugger, hook: Ref, ticks: int, scope: trio.CancelScope
+) -> None:
+    with scope:
+        while True:
+            await trio.sleep(RENEW_EVERY)
+            await debugger.tidy(jvm.SET_INT, hook.id, None, ticks, TICKS)

@@ -1,0 +1,132 @@
+"""As much of Java's class file format as it takes to write one small class."""
+
+from construct import Const, GreedyBytes, Int16sb, Int16ub, Int32ub, Prefixed, PrefixedArray, Struct
+
+Instruction = str | tuple[str, int | str]
+"""An operation, with its two-byte operand or a label to jump to if it takes one; or a `label:`."""
+
+_OPERATIONS = {
+    "iconst_1": 0x04,
+    "sipush": 0x11,
+    "ldc_w": 0x13,
+    "aload_0": 0x2A,
+    "aload_1": 0x2B,
+    "astore_1": 0x4C,
+    "dup": 0x59,
+    "dup_x1": 0x5A,
+    "isub": 0x64,
+    "i2l": 0x85,
+    "ifeq": 0x99,
+    "ifle": 0x9E,
+    "goto": 0xA7,
+    "return": 0xB1,
+    "getfield": 0xB4,
+    "putfield": 0xB5,
+    "invokevirtual": 0xB6,
+    "invokespecial": 0xB7,
+    "invokestatic": 0xB8,
+    "ifnull": 0xC6,
+}
+_UTF8, _CLASS, _STRING, _FIELD, _METHOD, _NAME_AND_TYPE = 1, 7, 8, 9, 10, 12
+_PUBLIC, _FINAL, _SUPER, _VOLATILE = 0x01, 0x10, 0x20, 0x40
+
+_NONE = Const(0, Int16ub)
+_CODE = Struct(
+    "most_stack" / Const(4, Int16ub),
+    "most_locals" / Const(2, Int16ub),
+    "code" / Prefixed(Int32ub, GreedyBytes),
+    "handlers" / _NONE,
+    "attributes" / _NONE,
+)
+_MEMBER = Struct(
+    "flags" / Int16ub,
+    "name" / Int16ub,
+    "type" / Int16ub,
+    "attributes"
+    / PrefixedArray(Int16ub, Struct("name" / Int16ub, "body" / Prefixed(Int32ub, _CODE))),
+)
+_HEAD = Struct(
+    Const(b"\xca\xfe\xba\xbe"),
+    "version" / Const(49, Int32ub),  # Java 5's, the last that needs no stack maps
+    "constants_end" / Int16ub,
+)
+_BODY = Struct(
+    "flags" / Const(_PUBLIC | _FINAL | _SUPER, Int16ub),
+    "own" / Int16ub,
+    "parent" / Int16ub,
+    "interfaces" / _NONE,
+    "fields" / PrefixedArray(Int16ub, _MEMBER),
+    "methods" / PrefixedArray(Int16ub, _MEMBER),
+    "attributes" / _NONE,
+)
+
+
+class ClassFile:
+    """Names are ASCII. A number that a method gives is a constant's, for use as an operand."""
+
+    def __init__(self, name: str, parent: str) -> None:
+        self._constants: dict[bytes, int] = {}
+        self._name = name
+        self._own, self._parent = self._class(name), self._class(parent)
+        self._fields: list[dict[str, object]] = []
+        self._methods: list[dict[str, object]] = []
+
+    def add_field(self, name: str, signature: str) -> int:
+        """A volatile one."""
+        self._fields.append(self._member(_VOLATILE, name, signature, []))
+        return self._reference(_FIELD, self._name, name, signature)
+
+    def add_method(self, name: str, *instructions: Instruction) -> None:
+        """A public one, with no arguments and no result."""
+        code = {"name": self._text("Code"), "body": {"code": _assemble(instructions)}}
+        self._methods.append(self._member(_PUBLIC, name, "()V", [code]))
+
+    def method(self, owner: str, name: str, signature: str) -> int:
+        return self._reference(_METHOD, owner, name, signature)
+
+    def string(self, text: str) -> int:
+        return self._constant(_STRING, self._text(text))
+
+    def encode(self) -> bytes:
+        head = _HEAD.build({"constants_end": len(self._constants) + 1})
+        members = {"fields": self._fields, "methods": self._methods}
+        body = _BODY.build({"own": self._own, "parent": self._parent, **members})
+        return head + b"".join(self._constants) + body
+
+    def _member(
+        self, flags: int, name: str, signature: str, attributes: list[object]
+    ) -> dict[str, object]:
+        texts = {"name": self._text(name), "type": self._text(signature)}
+        return {"flags": flags, **texts, "attributes": attributes}
+
+    def _reference(self, kind: int, owner: str, name: str, signature: str) -> int:
+        member = self._constant(_NAME_AND_TYPE, self._text(name), self._text(signature))
+        return self._constant(kind, self._class(owner), member)
+
+    def _class(self, name: str) -> int:
+        return self._constant(_CLASS, self._text(name))
+
+    def _text(self, text: str) -> int:
+        return self._constant(_UTF8, len(text), tail=text.encode("ascii"))
+
+    def _constant(self, kind: int, *numbers: int, tail: bytes = b"") -> int:
+        encoded = bytes([kind]) + b"".join(map(Int16ub.build, numbers)) + tail
+        return self._constants.setdefault(encoded, len(self._constants) + 1)
+
+
+def _assemble(instructions: tuple[Instruction, ...]) -> bytes:
+    """The first pass finds where the labels are, and the second writes the jumps to them."""
+    labels: dict[str, int] = {}
+    for _ in range(2):
+        code = bytearray()
+        for instruction in instructions:
+            if isinstance(instruction, tuple):
+                operation, operand = instruction
+                if isinstance(operand, str):
+                    operand = labels.get(operand, 0) - len(code)
+                code += bytes([_OPERATIONS[operation]]) + Int16sb.build(operand)
+            elif instruction.endswith(":"):
+                labels[instruction] = len(code)
+            else:
+                code.append(_OPERATIONS[instruction])
+    return bytes(code)
