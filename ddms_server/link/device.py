@@ -37,17 +37,20 @@ class Device:
     serial: str
     has_shell_v2: bool
     api_level: int = 0
+    is_debug_build: bool = False  # userdebug or eng: its shell may dump any app
 
     @classmethod
     async def meet(cls, server: AdbServer, serial: str) -> Self:
         async with server.open(f"host-serial:{serial}:features") as channel:
             has_shell_v2 = "shell_v2" in (await channel.read_block()).split(",")
-        level = await cls(server, serial, has_shell_v2).shell("getprop", "ro.build.version.sdk")
+        shell = cls(server, serial, has_shell_v2).shell
+        level = await shell("getprop", "ro.build.version.sdk")
         if not level.strip().isdecimal():
             raise RuntimeFailed(
                 f"{serial} does not say which Android it runs; is it still booting?"
             )
-        return cls(server, serial, has_shell_v2, int(level))
+        is_debug_build = (await shell("getprop", "ro.debuggable")).strip() == "1"
+        return cls(server, serial, has_shell_v2, int(level), is_debug_build)
 
     def open(self, service: str) -> AbstractAsyncContextManager[Channel]:
         return self.server.open(f"host:transport:{self.serial}", service)
@@ -80,6 +83,12 @@ class Device:
     async def debuggable(self) -> set[int]:
         async with self.open("track-jdwp") as channel:
             return await PidTracker(channel).next()
+
+    async def is_running(self, pid: int) -> bool:
+        """For an app that could be dumped."""
+        if pid in await self.debuggable():
+            return True
+        return self.is_debug_build and pid in await self.process_names()
 
     @asynccontextmanager
     async def track_debuggable(self) -> AsyncIterator[PidTracker]:

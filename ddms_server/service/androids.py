@@ -1,7 +1,6 @@
 """The Android apps that the daemon knows: those that it follows, and those in use."""
 
 import logging
-import math
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,10 +8,10 @@ from contextlib import asynccontextmanager
 import trio
 
 from ddms_server.link.adb import AdbServer
-from ddms_server.link.device import Device
+from ddms_server.link.device import Device, PidTracker
 from ddms_server.model.errors import DdmsError, Disconnected, NotFound, NotSupported
 from ddms_server.runtimes.android import lookup, scratch
-from ddms_server.runtimes.android.app import App
+from ddms_server.runtimes.android.app import UNTRACKED_POLL, App
 from ddms_server.runtimes.android.lookup import AdbTarget
 from ddms_server.runtimes.base import Host, Runtime
 from ddms_server.service.registry import Registry
@@ -156,7 +155,7 @@ class Androids:
                 pids = await tracker.next()
                 while True:
                     all_named = await self._update(device, pids)
-                    if await tracker.changes_within(math.inf if all_named else POLL):
+                    if await self._next_change(device, tracker, all_named):
                         pids = await tracker.next()
         except DdmsError as error:
             log.info("device %s is no longer followed: %s", serial, error)
@@ -166,13 +165,25 @@ class Androids:
             self._unfollow(key, "its device has gone")
         watched.remove(serial)
 
-    async def _update(self, device: Device, pids: set[int]) -> bool:
+    async def _next_change(self, device: Device, tracker: PidTracker, all_named: bool) -> bool:
+        """Wait until it is time to look again, and say whether adb has news."""
+        if not all_named:
+            return await tracker.changes_within(POLL)
+        while not await tracker.changes_within(UNTRACKED_POLL):
+            if device.is_debug_build and self._attached:
+                return False
+        return True
+
+    async def _update(self, device: Device, debuggable: set[int]) -> bool:
         """Say whether all have their names, which a new process takes a moment to get."""
-        for key in [
-            key for key in self._followed if key[0] == device.serial and key[1] not in pids
-        ]:
-            self._unfollow(key, "it exited")
-        names = {pid: name for pid, name in (await device.process_names()).items() if pid in pids}
+        names = {
+            pid: name
+            for pid, name in (await device.process_names()).items()
+            if pid in debuggable or (device.is_debug_build and self._names(device.serial, name))
+        }
+        for serial, pid in list(self._followed):
+            if serial == device.serial and pid not in debuggable and pid not in names:
+                self._unfollow((serial, pid), "it exited")
         for pid, name in names.items():
             if name not in _NOT_NAMED_YET and self._is_wanted(device.serial, name):
                 self._followed.add((device.serial, pid))

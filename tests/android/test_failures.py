@@ -119,3 +119,17 @@ def test_over_the_limit_is_not_pulled(plug_in, serve, fails):
     serve("--max-dump", "1000")
     fails("refused", "--max-dump")
     until(lambda: device.files == {})
+
+
+def test_an_empty_dump_with_room_to_spare_is_no_full_disk(plug_in, ddms):
+    plug_in(34).start_app().dump = []
+    said = ddms("dump", APP, status=1).stderr
+    assert "left its dump empty, with 8.0 GiB free" in said and "is full" not in said
+
+
+@pytest.mark.parametrize("api", [28, 34])
+def test_an_app_with_no_debugger_connection_dies_mid_dump(plug_in, fails, api):
+    device = plug_in(api)
+    device.is_userdebug, app = True, device.start_app(debuggable=False)
+    app.midway = lambda: device.kill_app(app)
+    fails("exited or was killed")

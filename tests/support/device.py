@@ -181,6 +181,7 @@ class Device:
         self.api, self.authorized = api, authorized
         self.apps, self.files, self.commands = {}, {}, []
         self.free = 8 << 30
+        self.is_userdebug = False
         self.overstates = 0  # as Android 6 to 8.1 may
         self.longest_delay = 0
         self._chance, self._pids = random.Random(api), itertools.count(4211)
@@ -284,6 +285,8 @@ class Device:
         return (getattr(self, f"_run_{name}")(stream, *arguments) or "").encode()
 
     def _run_getprop(self, _, name=None):
+        if name == "ro.debuggable":
+            return f"{self.is_userdebug:d}\n"
         return f"{self.api}\n" if name else f"[ro.build.version.sdk]: [{self.api}]\n"
 
     def _run_ps(self, _, *options):
@@ -317,6 +320,8 @@ class Device:
             return f"Error: Unknown option: {options[0]}\n"
         if not (app := self.apps.get(int(pid))):
             return f"java.lang.IllegalArgumentException: Unknown process: {pid}\n"
+        if not (app.debuggable or self.is_userdebug):
+            return f"Security exception: Process not debuggable: {app.name}\n"
         app.collections += options == ["-g"]
         file = self.files[path] = []
         if self.api < 29:

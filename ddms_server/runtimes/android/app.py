@@ -24,12 +24,13 @@ LAST_WITH_HPDS = 30
 HANDSHAKE_TIMEOUT = 2.0  # from Android 9, an app that has a debugger leaves the next one waiting
 HANDOVER_PAUSES = (0, 0.1, 0.3)  # our last connection may still be closing
 NEWS_DELAY = 0.3  # for adb to notice that an app or a device has gone
+UNTRACKED_POLL = 1.0  # for an app with no debugger connection, of whose end adb tells nothing
 
 T = TypeVar("T")
 
 
-class DebuggerTaken(Busy):
-    pass
+class NoDebugger(Busy):
+    """Another debugger has the app's connection, or the app offers none."""
 
 
 class App(Runtime):
@@ -48,7 +49,7 @@ class App(Runtime):
     async def heap(self) -> HeapFigures:
         async with self._explained():
             if self.device.api_level <= LAST_WITH_HPDS:
-                with suppress(DebuggerTaken, NotSupported):
+                with suppress(NoDebugger, NotSupported):
                     return await self._with_ddm(lambda ddm: ddm.heap())
             return self.measured(await shell.meminfo(self.device, self.pid))
 
@@ -56,7 +57,7 @@ class App(Runtime):
         async with self._explained():
             try:
                 await self._with_ddm(lambda ddm: ddm.collect())
-            except DebuggerTaken:
+            except NoDebugger:
                 if self.device.api_level < shell.MEMINFO_COLLECTS_FROM:
                     raise
                 await shell.meminfo(self.device, self.pid)
@@ -67,7 +68,7 @@ class App(Runtime):
 
         async with self._explained():
             if self.device.api_level <= LAST_WITH_HPDS:
-                with suppress(DebuggerTaken, NotSupported):
+                with suppress(NoDebugger, NotSupported):
                     return await self._with_ddm(by_hpds)
             return await self._dump_by_am(options, task_status)
 
@@ -91,6 +92,8 @@ class App(Runtime):
                 await transfer.fill_from(pieces, before_publishing=on_device.aclose)
 
     async def _with_ddm(self, work: Callable[[DdmSession], Awaitable[T]]) -> T:
+        if self.device.is_debug_build and self.pid not in await self.device.debuggable():
+            raise NoDebugger(f"{self.identity.name} takes no debugger; install a debug build of it")
         with trio.move_on_after(ANSWER_TIMEOUT) as waiting:
             await self._debugger_turn.acquire()
         if waiting.cancelled_caught:
@@ -108,7 +111,7 @@ class App(Runtime):
                     if waiting.cancelled_caught:
                         break
                     return await self._converse(connection, work)
-            raise DebuggerTaken(f"a debugger holds {self.identity.name}; close it, and try again")
+            raise NoDebugger(f"a debugger holds {self.identity.name}; close it, and try again")
         finally:
             self._debugger_turn.release()
 
@@ -133,16 +136,19 @@ class App(Runtime):
     async def _until_gone(self) -> NoReturn:
         """If the app dies, `am` waits for ever."""
         async with self.device.track_debuggable() as tracker:
-            # An old adbd cuts a long update short, but not a first list.
-            while self.pid in await tracker.next() or self.pid in await self.device.debuggable():
-                await tracker.changes_within(math.inf)
+            # An update can lack a running app: an old adbd cuts long ones short, and an app with
+            # no debugger connection is in none.
+            pids = await tracker.next()
+            while self.pid in pids or await self.device.is_running(self.pid):
+                if await tracker.changes_within(math.inf if self.pid in pids else UNTRACKED_POLL):
+                    pids = await tracker.next()
         raise Disconnected("the app has gone")
 
     @asynccontextmanager
     async def _explained(self) -> AsyncIterator[None]:
         try:
             yield
-        except (Disconnected, RuntimeFailed, DebuggerTaken) as error:
+        except (Disconnected, RuntimeFailed, NoDebugger) as error:
             if departure := await self._departure():
                 raise Disconnected(departure) from error
             raise
@@ -154,7 +160,7 @@ class App(Runtime):
         try:
             if (await self.device.server.devices(start=False)).get(serial) != USABLE:
                 return f"the device {serial} was disconnected"
-            if self.pid not in await self.device.debuggable():
+            if not await self.device.is_running(self.pid):
                 return f"the app {self.identity.name} (pid {self.pid}) exited or was killed"
         except DdmsError as error:
             return f"the device {serial} can no longer be reached: {error}"

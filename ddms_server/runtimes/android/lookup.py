@@ -1,4 +1,4 @@
-"""From `adb:[SERIAL/]NAME_OR_PID` to one debuggable process, or to the reason there is none."""
+"""From `adb:[SERIAL/]NAME_OR_PID` to one app that can be dumped, or to the reason there is none."""
 
 import os
 from typing import NamedTuple, Self
@@ -55,7 +55,7 @@ async def find_process(device: Device, wanted: str) -> tuple[int, str]:
         others = sorted(names[pid] for pid in debuggable & names.keys())[:MOST_NAMED]
         hint = f". Debuggable now: {', '.join(others)}" if others else ""
         raise NotFound(f"{wanted} is not running on {device.serial}; start it{hint}")
-    usable = sorted(running & debuggable)
+    usable = sorted(running if device.is_debug_build else running & debuggable)
     if not usable:
         raise not_debuggable(wanted)
     if len(usable) > 1:  # one for each Android user
@@ -65,6 +65,5 @@ async def find_process(device: Device, wanted: str) -> tuple[int, str]:
 
 def not_debuggable(name: str) -> NotSupported:
     return NotSupported(
-        f"{name} is not debuggable; install a debug build, or use a userdebug device, which from "
-        "Android 14 needs `adb shell setprop persist.debug.dalvik.vm.jdwp.enabled 1` and a reboot"
+        f"{name} is not debuggable; install a debug build of it, or use a userdebug device"
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from typing import NoReturn
 
 import trio
 
@@ -80,7 +81,7 @@ class DumpFile:
                 return await self._wait_for_more()
             self.size = await device.size_of(self._path)
             if not self.size:
-                raise self._disk_full()
+                await self._explain_empty_file()
             return None
         raise TimedOut(
             f"{name} wrote no dump within {FIRST_PASS_TIMEOUT:g} s; its main thread may be stuck"
@@ -114,22 +115,29 @@ class DumpFile:
         while self.size == before or steady < STEADY_POLLS:
             await trio.sleep(POLL)
             size = await self._device.size_of(self._path)
-            if size == self.size == before and self._pid not in await self._device.debuggable():
+            if size == self.size == before and not await self._device.is_running(self._pid):
                 raise Disconnected("the app has gone")
             if size < self.size:  # the app empties the file when a write fails
-                raise self._disk_full()
+                await self._explain_empty_file()
             if not size and trio.current_time() - empty_since > EMPTY_TOO_LONG:
                 await self._check_room(LITTLE_ROOM)
                 empty_since = trio.current_time()
             steady, self.size = steady + 1 if size == self.size else 0, size
 
-    async def _check_room(self, least: int) -> None:
+    async def _check_room(self, least: int) -> int | None:
+        """Gives the free bytes, if the device tells them."""
         free = await scratch.free_bytes(self._device)
         if free is not None and free < least:
-            raise self._disk_full(f", with {format_size(free)} free")
+            raise RuntimeFailed(
+                f"the app could not write its dump: the disk of {self._device.serial} is full, "
+                f"with {format_size(free)} free; make room for the whole dump in {scratch.FOLDER}"
+            )
+        return free
 
-    def _disk_full(self, figure: str = "") -> RuntimeFailed:
-        return RuntimeFailed(
-            f"the app could not write its dump: the disk of {self._device.serial} is full{figure}; "
-            f"make room for the whole dump in {scratch.FOLDER}"
+    async def _explain_empty_file(self) -> NoReturn:
+        free = await self._check_room(LITTLE_ROOM)
+        room = "" if free is None else f", with {format_size(free)} free in {scratch.FOLDER}"
+        raise RuntimeFailed(
+            f"the app left its dump empty{room}; Android gives the reason only in its log: see "
+            f"`adb -s {self._device.serial} logcat -d --pid {self._pid}`"
         )
