@@ -33,10 +33,7 @@ LARGE_READ_SIZE = 1 << 20  # while a reply is due, which may be a piece of a JVM
 PACKETS_PER_SECOND = 2000
 DUMP_COST = 40  # in packets: a dump takes files and syncs, however small it is
 
-_RESET_ADVICE = (
-    "the peer reset the connection. An agent must read what it was sent before closing, "
-    "or its system discards the bytes that it has not sent yet"
-)
+RESET = "the connection was reset: the program exited or was killed, or the link broke"
 
 
 class DumpSink(BodySink, Protocol):
@@ -302,6 +299,6 @@ class Connection:
             case PeerClosed() | ConnectionResetError() | BrokenPipeError():
                 reset = self._was_reset or not isinstance(error, PeerClosed)
                 if reset and self._decoder.mid_packet:
-                    return _RESET_ADVICE
+                    return RESET
                 return "the peer closed the connection"
         return cause_of(error)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import trio
 
+from ddms_server.link.connection import RESET
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.race import race
 from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures
@@ -86,6 +87,12 @@ class Peer(Runtime):
         if self._ddm.wants_outcomes:
             self._nursery.start_soon(self._ddm.tell_outcome, transfer)
         return transfer
+
+    async def explain_cut(self, cut: str) -> str:
+        only_pushes = not (self.asked or self._ddm.has_said_hello or self._ddm.wants_outcomes)
+        if cut == RESET and only_pushes:  # a home-made agent can bring this on itself
+            return f"{cut}. If it closed on purpose, it must read what it was sent before closing"
+        return cut
 
     def _it_speaks_ddm(self) -> None:
         self._connection.speaks_ddm = True

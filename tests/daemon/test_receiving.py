@@ -65,6 +65,16 @@ def test_a_reset_tells_the_agent_to_read_before_closing(daemon):
     assert "must read" in dump.error and "before closing" in dump.error
 
 
+def test_a_killed_program_is_not_told_how_to_write_an_agent(daemon):
+    peer = daemon.peer()
+    peer.send(wire.command(wire.hello()) + wire.dump(wire.hprof())[:200])
+    daemon.wait_for_bytes(181)
+    peer.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\1" + bytes(7))
+    peer.socket.close()
+    [dump] = daemon.ended_dumps()
+    assert "exited or was killed" in dump.error and "must read" not in dump.error
+
+
 @pytest.mark.parametrize("limit", ["1MB", "100"], ids=["stored", "refused"])
 def test_a_short_android_dump_leaves_the_connection_in_step(serve, limit):
     daemon = serve("--max-dump", limit)
