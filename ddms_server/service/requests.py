@@ -8,7 +8,8 @@ from typing import Any
 import outcome
 import trio
 
-from ddms_server.model.errors import Busy, DaemonUnavailable
+from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError
+from ddms_server.model.targets import LONGEST_NAME
 from ddms_server.model.values import DumpOptions, HeapFigures
 from ddms_server.runtimes.base import FIRST_PASS_TIMEOUT, Runtime
 from ddms_server.service.journal import Journal
@@ -84,6 +85,10 @@ class Requests:
                 try:
                     runtime.asked = (trio.current_time(), options)
                     await runtime.dump(options, answer)
+                except DdmsError as error:
+                    who = runtime.identity.name[:LONGEST_NAME]
+                    log.warning("%s could not be dumped: %s", who, error)
+                    raise
                 finally:
                     runtime.asked = None
                     runtime.dump_turn.release()
