@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ddms_server.cli import completion
-from ddms_server.model import discovery
+from ddms_server.model import discovery, files
 from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
 from ddms_server.model.filters import parse_labels
 from ddms_server.model.targets import ADB, JDWP
@@ -44,7 +44,7 @@ def _positive(parse: Callable[[str], float]) -> Callable[[str], float]:
     return parse_positive
 
 
-STDOUT = Path("/dev/stdout")
+STDOUT = files.STDOUT
 CHECK_FAILED = 3
 
 ADDRESS = Parsed("host:port", Address.parse)
@@ -146,8 +146,10 @@ def output_path(context: click.Context, _: click.Parameter, text: str | None) ->
     if text is None:
         return None
     path = STDOUT if text == "-" else Path(os.path.expanduser(text))  # noqa: PTH111  (never raises)
-    if path == STDOUT and context.params.get("as_json"):
-        raise click.BadParameter("with --json, stdout is taken")
+    if path == STDOUT:
+        if context.params.get("as_json"):
+            raise click.BadParameter("with --json, stdout is taken")
+        return path
     folder = path if path.is_dir() or text.endswith(("/", os.sep)) else path.parent
     if not folder.is_dir():
         raise StorageFailed(f"cannot write {text}: there is no folder {folder}")

@@ -14,6 +14,7 @@ from ddms_server.model.errors import Busy, InvalidRequest, StorageFailed, cause_
 if sys.platform != "win32":
     import fcntl
 
+STDOUT = Path("/dev/stdout")  # it stands for stdout on any system
 _DESCRIPTORS = {Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")}
 
 
@@ -27,6 +28,10 @@ def whole_file(path: Path, *, compress: bool = False) -> Iterator[IO[bytes]]:
 @contextmanager
 def _draft(path: Path) -> Iterator[IO[bytes]]:
     try:
+        if path == STDOUT:
+            with open(1, "wb", closefd=False) as stdout:
+                yield stdout
+            return
         if path.parent in _DESCRIPTORS or (path.exists() and not path.is_file()):
             with path.open("ab") as stream:  # a pipe or a device must not be replaced
                 yield stream

@@ -9,6 +9,8 @@ from pathlib import Path
 _FALLOC_FL_KEEP_SIZE = 1
 _SYNC_FILE_RANGE_WRITE = 2
 _CACHED_TAIL = 16 << 20
+# How file systems, such as exFAT or a VM's shared folder, say that they lack an operation.
+_UNSUPPORTED = {errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY, errno.ENOSYS}
 
 if sys.platform == "linux":
     _libc = ctypes.CDLL(None, use_errno=True)
@@ -50,9 +52,13 @@ def sync_file(fd: int) -> None:
     if sys.platform == "darwin":
         import fcntl
 
-        fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
-    else:
-        os.fsync(fd)
+        try:
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:  # any other failure is final: a second try could hide it
+            if error.errno not in _UNSUPPORTED:
+                raise
+    os.fsync(fd)
 
 
 def sync_folder(folder: Path) -> None:
@@ -60,5 +66,8 @@ def sync_folder(folder: Path) -> None:
         fd = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(fd)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
         finally:
             os.close(fd)

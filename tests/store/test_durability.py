@@ -8,8 +8,9 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -164,3 +165,17 @@ def test_a_really_full_disk(small_disk, serve):
     daemon.client.remove(dumps[1])
     daemon.vm()
     assert daemon.client.dump(4211).state == "complete"
+
+
+@pytest.mark.parametrize(("code", "syncs"), [(errno.ENOTSUP, [7]), (errno.EIO, [])])
+def test_a_simulated_macos_volume_that_fails_a_full_sync(monkeypatch, code, syncs):
+    def fail(*_):
+        raise OSError(code, os.strerror(code))
+
+    synced = []
+    monkeypatch.setitem(sys.modules, "fcntl", SimpleNamespace(fcntl=fail, F_FULLFSYNC=51))
+    monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(os, "fsync", synced.append)
+    with nullcontext() if syncs else pytest.raises(OSError, match="Input/output"):
+        disk.sync_file(7)
+    assert synced == syncs
