@@ -1,7 +1,7 @@
 """Compiled loops. Every index is checked, since most come from the dump."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,16 +11,18 @@ from numba.core import event, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from ddms_server.heap.kernel_cache import KernelCache
+
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F, **options: bool) -> F:
-    """numba's cache misses edits to functions in other files: delete `__pycache__` after one."""
-    try:
-        return cast(F, numba.njit(function, cache=True, boundscheck=True, nogil=True, **options))
-    except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return cast(F, numba.njit(function, boundscheck=True, nogil=True, **options))
+    """The cache misses edits to functions in other files: delete `__pycache__` after one."""
+    dispatcher = numba.njit(function, boundscheck=True, nogil=True, **options)
+    with suppress(RuntimeError, OSError):  # neither our folder nor the user's cache is writable
+        dispatcher._cache = KernelCache(function)
+    return cast(F, dispatcher)
 
 
 def lean(function: F) -> F:
