@@ -12,7 +12,10 @@ GZIP = b"\x1f\x8b"
 
 Format = Literal["hprof", "heapsnapshot", "rawheap", "pprof", "unknown"]
 
-_SNAPSHOT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(snapshot|nodes|edges)"\s*:')
+_JSON = rb'(\xef\xbb\xbf)?\s*\{\s*"'
+_SNAPSHOT = re.compile(
+    _JSON + rb'(snapshot|nodes|edges|trace_function_infos|trace_tree)"\s*:(?!\s*\[\s*\{)'
+)
 _SECTIONED = re.compile(rb"\d\.\d+\.\d+\0|\0{8}....\x08\0\0\0", re.DOTALL)
 _PROFILE = re.compile(rb"(\x48[\x80-\xff]{8}[\0-\x7f])?[\x0a\x5a][\x04-\x0c]\x08")
 _COUNTS = struct.Struct("<4Q")

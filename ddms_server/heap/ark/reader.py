@@ -23,7 +23,7 @@ SLAB = 1 << 18
 class RawHeap(Snapshot):
     """Its strings are the metadata's, then the file's, then numerals for weak slots."""
 
-    runtime = "ark"
+    producer = "ark"
 
     def __init__(self, data: Array, metadata: Metadata | None) -> None:
         container = self._container = read_container(data)

@@ -1,12 +1,14 @@
 """A snapshot's objects, sized and sorted into classes as DevTools does it."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ddms_server.heap.jit import Array, kernel, scratch
 from ddms_server.heap.results import ClassRow, Histogram
+from ddms_server.heap.snapshot import julia
 from ddms_server.heap.snapshot.model import HIDDEN, WEAK, Edges, Snapshot, spread
 from ddms_server.heap.snapshot.reader import JsonSnapshot
 from ddms_server.heap.snapshot.shapes import PlainObjects, Shape
@@ -39,7 +41,8 @@ class SnapshotDump:
         ]
         arrays = sum(row.instances for row in rows if row.name in ("Array", "(array)"))
         instances = sum(row.instances for row in rows) - arrays
-        return Histogram.of_rows(self.snapshot.runtime, rows, instances, arrays)
+        histogram = Histogram.of_rows(self.snapshot.runtime, rows, instances, arrays)
+        return replace(histogram, partial=self.snapshot.partial)
 
     @cached_property
     def sizes(self) -> Array:
@@ -69,14 +72,20 @@ class SnapshotDump:
         def kinds_of(names: list[str]) -> Array:
             return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
 
-        kinds = kinds_of([_BY_TYPE.get(t, f"({t})") for t in snapshot.type_names])[snapshot.types]
-        is_named, is_detached = snapshot.is_of_type("object", "native"), self._detached()
-        for prefix, is_meant in (("", is_named), ("Detached ", is_detached)):
+        if snapshot.producer == "julia":
+            by_type = [julia.CLASS_OF_VALUES.get(t, "(synthetic)") for t in snapshot.type_names]
+            is_named = ~snapshot.is_of_type("synthetic", *julia.CLASS_OF_VALUES)
+        else:
+            by_type = [_BY_TYPE.get(t, f"({t})") for t in snapshot.type_names]
+            is_named = snapshot.is_of_type("object", "native")
+        kinds = kinds_of(by_type)[snapshot.types]
+        for prefix, is_meant in (("", is_named), ("Detached ", self._detached())):
             strings = np.flatnonzero(np.bincount(snapshot.names[is_meant]))
             by_string = np.zeros(strings.max(initial=0) + 1, np.int32)
-            by_string[strings] = kinds_of(
-                [class_name(prefix + snapshot.string(s)) for s in strings.tolist()]
-            )
+            names = [prefix + snapshot.string(s) for s in strings.tolist()]
+            if snapshot.producer != "julia":  # whose `<generic memory - malloc>` is no element
+                names = list(map(class_name, names))
+            by_string[strings] = kinds_of(names)
             kinds[is_meant] = by_string[snapshot.names[is_meant]]
         if isinstance(snapshot, JsonSnapshot) and snapshot.runtime == "v8":
             plain = PlainObjects(snapshot, snapshot.named("object", "Object"))

@@ -9,6 +9,7 @@ from ddms_server.heap.snapshot.model import ELEMENT, HIDDEN, SHORTCUT, WEAK, Edg
 
 LONGEST_LABEL = 160
 WHOLE_TEXT = 1024  # V8 writes no more of a string
+UNKNOWN_INDEX = 2**32 - 1  # as Julia 1.12 gives for many elements
 
 
 class SnapshotGraph(Graph):
@@ -62,6 +63,8 @@ class SnapshotGraph(Graph):
         types, names, targets = self._snapshot.edges(node, node + 1)
         edge = ((targets == target) & (types != WEAK) & (types != SHORTCUT)).argmax()
         is_index = types[edge] in (ELEMENT, HIDDEN)
+        if is_index and names[edge] == UNKNOWN_INDEX:
+            return "[?]"
         name = str(names[edge]) if is_index else self._snapshot.string(names[edge])
         if "pair in WeakMap" in name:
             return "<WeakMap value>"

@@ -8,6 +8,13 @@ import numpy as np
 from ddms_server.heap.jit import Array, kernel
 
 LARGEST_FILE = 8 << 30
+PARTIAL_MARK = "ddms_partial"  # a key of the header, in a snapshot made from part of a dump
+
+Producer = Literal["v8", "hermes", "julia", "ark"]
+
+V8_NODE_TYPES = ["hidden", "array", "string", "object", "code", "closure", "regexp", "number"]
+V8_NODE_TYPES += ["native", "synthetic", "concatenated string", "sliced string", "symbol"]
+V8_NODE_TYPES += ["bigint", "object shape", "wasm object"]
 
 EDGE_TYPES = ("context", "element", "property", "internal", "hidden", "shortcut", "weak")
 CONTEXT, ELEMENT, PROPERTY, INTERNAL, HIDDEN, SHORTCUT, WEAK = range(len(EDGE_TYPES))
@@ -28,7 +35,8 @@ class Edges(NamedTuple):
 class Snapshot(ABC):
     """The arrays are by node. `types` index `type_names`, and `names` the strings."""
 
-    runtime: Literal["v8", "ark"]
+    producer: Producer
+    partial = False
     root = 0
     type_names: list[str]
     edge_type_names: list[str]  # beginning with EDGE_TYPES
@@ -38,6 +46,11 @@ class Snapshot(ABC):
     sizes: Array
     native_sizes: Array
     detachedness: Array
+
+    @property
+    def runtime(self) -> Literal["v8", "ark"]:
+        """Hermes and Julia write V8's format, and are reported as V8."""
+        return "ark" if self.producer == "ark" else "v8"
 
     @property
     @abstractmethod
@@ -59,7 +72,7 @@ class Snapshot(ABC):
         return self.edges(0, len(self.ids))
 
     def is_of_type(self, *names: str) -> Array:
-        return np.isin(self.type_names, names)[self.types]
+        return np.array([name in names for name in self.type_names])[self.types]
 
     def named(self, type_name: str, name: str) -> Array:
         nodes = np.flatnonzero(self.is_of_type(type_name))

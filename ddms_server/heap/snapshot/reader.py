@@ -3,27 +3,27 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from ddms_server.heap.jit import Array
-from ddms_server.heap.snapshot import tokens
+from ddms_server.heap.snapshot import julia, tokens
+from ddms_server.heap.snapshot.header import Header, corrupt
 from ddms_server.heap.snapshot.model import (
     EDGE_TYPES,
     ELEMENT,
     HIDDEN,
     INTERNAL,
+    V8_NODE_TYPES,
     Edges,
+    Producer,
     Snapshot,
 )
 from ddms_server.heap.source import release
 from ddms_server.model.errors import BadDump
 
 SLAB = 1 << 16
-LARGEST_HEADER = 1 << 20
-MOST_FIELDS = 32
-MOST_TYPES = 200
+UNLISTED_TYPES = 256  # node types up to this are read even if the header leaves them out
 MOST_KEYS = 100
 
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
@@ -36,12 +36,17 @@ class JsonSnapshot(Snapshot):
     def __init__(self, text: Array) -> None:
         self.text = text
         self._places = _top_level(text)
-        node_fields, edge_fields, node_count, edge_count = self._read_header()
-        self.runtime = "ark" if "native_size" in node_fields else "v8"
+        header = Header.parse(text.data[slice(*self._place_of("snapshot"))])
+        self.root, self.partial = header.root, header.partial
+        node_count, edge_count = self._counts(header)
         self.spans, stop = tokens.string_spans(text, self._list_at("strings"))
         self._expect_end("strings", stop)
-        self._read_nodes(node_fields, node_count, edge_count)
-        self._read_edges(edge_fields, edge_count, len(node_fields))
+        self._read_nodes(header, node_count, edge_count)
+        self.producer = self._producer(header)
+        self._read_edges(header, edge_count)
+        if self.producer == "julia":
+            self.names = julia.first_copies(tokens.hash_spans(text, self.spans))[self.names]
+            julia.restore_types(self)
 
     @property
     def starts(self) -> Array:
@@ -76,65 +81,68 @@ class JsonSnapshot(Snapshot):
         owners = self._starts.searchsorted(pairs, side="right") - 1
         return pairs[self.ids[owners] == tables[names[pairs]]]  # type: ignore[no-any-return]
 
-    def _read_header(self) -> tuple[list[str], list[str], int, int]:
-        start, end = self._place_of("snapshot")
-        try:
-            header = json.loads(self.text[start : min(end, start + LARGEST_HEADER)].tobytes())
-            meta = header["meta"]
-            node_fields, edge_fields = _words(meta["node_fields"]), _words(meta["edge_fields"])
-            self.type_names = _words(meta["node_types"][node_fields.index("type")])
-            self._edge_types = _words(meta["edge_types"][edge_fields.index("type")])
-            node_count, edge_count = int(header["node_count"]), int(header["edge_count"])
-            self.root = int(header.get("root_index", 0)) // len(node_fields)
-        except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
-            raise _corrupt(f"its `snapshot` header cannot be read ({error!r})") from None
-        self.edge_type_names = list(dict.fromkeys([*EDGE_TYPES, *self._edge_types]))
-        needed = {"name", "id", "self_size", "edge_count"} - {*node_fields}
-        if missing := needed | {"name_or_index", "to_node"} - {*edge_fields}:
-            raise _corrupt(f"its header lists no field `{min(missing)}`")
-        if not 0 <= self.root < node_count:
+    def _counts(self, header: Header) -> tuple[int, int]:
+        """Of the nodes and of the edges."""
+        node_width, edge_width = len(header.node_fields), len(header.edge_fields)
+        node_count = header.node_count or self._count_numbers("nodes") // node_width
+        edge_count = header.edge_count or self._count_numbers("edges") // edge_width
+        if not 0 <= header.root < node_count:
             raise BadDump("the heap snapshot holds no objects")
-        numbers = node_count * len(node_fields) + edge_count * len(edge_fields)
+        numbers = node_count * node_width + edge_count * edge_width
         if edge_count < 0 or 2 * numbers > len(self.text):
-            raise _corrupt(f"it is too short for {node_count:,} nodes and {edge_count:,} edges")
-        if max(len(node_fields), len(edge_fields)) > MOST_FIELDS:
-            raise _corrupt(f"its header lists over {MOST_FIELDS} fields")
-        return node_fields, edge_fields, node_count, edge_count
+            raise corrupt(f"it is too short for {node_count:,} nodes and {edge_count:,} edges")
+        return node_count, edge_count
 
-    def _read_nodes(self, fields: list[str], count: int, edge_count: int) -> None:
-        self.types, self.detachedness = np.zeros((2, count), np.uint8)
+    def _count_numbers(self, key: str) -> int:
+        return tokens.count_numbers(self.text, *self._place_of(key))
+
+    def _producer(self, header: Header) -> Producer:
+        if "native_size" in header.node_fields:
+            return "ark"
+        if julia.is_julia(header.node_types):
+            return "julia"
+        return "hermes" if len(self.named("synthetic", "(IdentifierTable)")) else "v8"
+
+    def _read_nodes(self, header: Header, count: int, edge_count: int) -> None:
+        type_count = max(len(header.node_types), UNLISTED_TYPES)
+        self.types = np.zeros(count, np.min_scalar_type(type_count - 1))
+        self.detachedness = np.zeros(count, np.uint8)
         self.ids, self.sizes, self.native_sizes = np.zeros((3, count), np.int64)
         self.names, self._starts = np.empty(count, np.uint32), np.zeros(count + 1, np.uint32)
         columns = {
-            "type": (self.types, len(self.type_names)),
+            "type": (self.types, type_count),
             "name": (self.names, len(self.spans)),
             "id": (self.ids, tokens.LARGEST_NUMBER),
             "self_size": (self.sizes, 1 << 40),
             "edge_count": (self._starts[1:], edge_count + 1),
             "detachedness": (self.detachedness, 256),
-            "native_size": (self.native_sizes, tokens.LARGEST_NUMBER),
+            "native_size": (self.native_sizes, 1 << 53),
         }
-        for rows, found in self._slabs("nodes", fields, count):
+        for rows, found in self._slabs("nodes", header.node_fields, count):
             for field in columns.keys() & found.keys():
                 column, limit = columns[field]
                 column[rows] = _below(limit, found[field], f"a node's `{field}`")
         if (total := int(self._starts.sum())) != edge_count:
-            raise _corrupt(f"its nodes have {total:,} edges, and its header says {edge_count:,}")
+            raise corrupt(f"its nodes have {total:,} edges, and its header says {edge_count:,}")
         self._starts.cumsum(out=self._starts)
+        self.type_names = _with_unlisted(header.node_types, int(self.types.max()) + 1)
 
-    def _read_edges(self, fields: list[str], count: int, node_width: int) -> None:
+    def _read_edges(self, header: Header, count: int) -> None:
         edges = self._edges = Edges.empty(count)
-        standard = np.array([self.edge_type_names.index(name) for name in self._edge_types])
-        for rows, found in self._slabs("edges", fields, count):
+        self.edge_type_names = list(dict.fromkeys([*EDGE_TYPES, *header.edge_types]))
+        standard = np.array([self.edge_type_names.index(name) for name in header.edge_types])
+        if self.producer == "julia":  # whose hidden edges have a name, not an index
+            standard[standard == HIDDEN] = INTERNAL
+        for rows, found in self._slabs("edges", header.edge_fields, count):
             types = standard[_below(len(standard), found["type"], "an edge's `type`")]
             names = found["name_or_index"]
             is_named = (types != ELEMENT) & (types != HIDDEN)
             if self.runtime == "ark":  # whose translator names a weak slot by a bare number
                 names = np.where(is_named & (names >= len(self.spans)), 0, names)
             _below(len(self.spans), names[is_named], "an edge's name")
-            targets, rest = np.divmod(found["to_node"], node_width)
+            targets, rest = np.divmod(found["to_node"], len(header.node_fields))
             if rest.any():
-                raise _corrupt("an edge points into the middle of a node")
+                raise corrupt("an edge points into the middle of a node")
             edges.targets[rows] = _below(len(self.ids), targets, "an edge's `to_node`")
             edges.types[rows], edges.names[rows] = types, names
 
@@ -154,7 +162,7 @@ class JsonSnapshot(Snapshot):
 
     def _place_of(self, key: str) -> tuple[int, int]:
         if key not in self._places:
-            raise _corrupt(f"it has no `{key}`")
+            raise corrupt(f"it has no `{key}`")
         return self._places[key]
 
     def _list_at(self, key: str) -> int:
@@ -169,7 +177,7 @@ class JsonSnapshot(Snapshot):
 
     def _unexpected(self, key: str, at: int, wanted: str) -> BadDump:
         found = self.text[at : at + 12].tobytes()
-        return _corrupt(f"`{key}` should have {wanted}, but has {found!r} at byte {at}")
+        return corrupt(f"`{key}` should have {wanted}, but has {found!r} at byte {at}")
 
 
 def _top_level(text: Array) -> dict[str, tuple[int, int]]:
@@ -187,20 +195,17 @@ def _top_level(text: Array) -> dict[str, tuple[int, int]]:
             return places
     if at < 0 or _PART_OF_KEY.match(text.data, at):
         raise BadDump(f"the heap snapshot is cut off at byte {len(text)}; copy or take it again")
-    raise _corrupt(f"it is not JSON at byte {at}")
+    raise corrupt(f"it is not JSON at byte {at}")
 
 
-def _words(given: Any) -> list[str]:
-    if not isinstance(given, list) or not 0 < len(given) <= MOST_TYPES:
-        raise TypeError("a list of names is expected")
-    return list(map(str, given))
+def _with_unlisted(listed: list[str], count: int) -> list[str]:
+    """Names for `count` node types. V8 had symbols for years before its header listed them."""
+    known = V8_NODE_TYPES if listed == V8_NODE_TYPES[: len(listed)] else listed
+    unlisted = range(len(listed), count)
+    return listed + [known[n] if n < len(known) else f"type {n}" for n in unlisted]
 
 
 def _below(limit: int, numbers: Array, what: str) -> Array:
     if (most := numbers.max(initial=-1)) >= limit:
-        raise _corrupt(f"{what} is out of range: {most}, where the limit is {limit - 1}")
+        raise corrupt(f"{what} is out of range: {most}, where the limit is {limit - 1}")
     return numbers
-
-
-def _corrupt(how: str) -> BadDump:
-    return BadDump(f"the heap snapshot is corrupt: {how}")

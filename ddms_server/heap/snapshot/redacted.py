@@ -20,7 +20,7 @@ class Redacted(Snapshot):
 
     def __init__(self, whole: Snapshot) -> None:
         self._whole, self._blank = whole, whole.string_count
-        self.runtime, self.root = whole.runtime, whole.root
+        self.producer, self.root, self.partial = whole.producer, whole.root, whole.partial
         self.type_names, self.edge_type_names = whole.type_names, whole.edge_type_names
         self.types, self.ids, self.sizes = whole.types, whole.ids, whole.sizes
         self.native_sizes, self.detachedness = whole.native_sizes, whole.detachedness

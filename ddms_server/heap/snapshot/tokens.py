@@ -6,7 +6,7 @@ from ddms_server.heap.jit import Array, inlined, kernel
 
 QUOTE, BACKSLASH, COMMA, SPACE, ZERO, NINE = b'"\\, 09'
 OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP = b"[]{}"
-LARGEST_NUMBER = 1 << 53
+LARGEST_NUMBER = (1 << 63) - 1
 
 
 @inlined
@@ -40,15 +40,31 @@ def value_end(text: Array, at: int) -> int:
 
 
 @kernel
+def count_numbers(text: Array, start: int, end: int) -> int:
+    count, was_digit = 0, False
+    for at in range(start, end):
+        is_digit = ZERO <= text[at] <= NINE
+        count += is_digit and not was_digit
+        was_digit = is_digit
+    return count
+
+
+@kernel
 def read_numbers(text: Array, at: int, numbers: Array) -> tuple[int, int]:
-    """Fill `numbers` from inside a list. Gives how many there were, and where it stopped."""
+    """Fill `numbers` from inside a list. Gives how many there were, and where it stopped.
+
+    One that is too large reads as `LARGEST_NUMBER`.
+    """
     for count in range(len(numbers)):
         while text[at] <= SPACE or text[at] == COMMA:
             at += 1
         number, first = 0, at
-        while ZERO <= text[at] <= NINE and number < LARGEST_NUMBER:
+        while ZERO <= text[at] <= NINE and number < LARGEST_NUMBER // 10:
             number, at = number * 10 + (text[at] - ZERO), at + 1
-        if at == first or number >= LARGEST_NUMBER:
+        if number >= LARGEST_NUMBER // 10:
+            while ZERO <= text[at] <= NINE:
+                number, at = LARGEST_NUMBER, at + 1
+        elif at == first:
             return count, first
         numbers[count] = number
     return len(numbers), at

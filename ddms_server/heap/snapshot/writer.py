@@ -9,7 +9,7 @@ import numpy as np
 
 from ddms_server.heap.jit import Array
 from ddms_server.heap.snapshot import tokens
-from ddms_server.heap.snapshot.model import Snapshot
+from ddms_server.heap.snapshot.model import PARTIAL_MARK, Snapshot
 
 SLAB = 1 << 16
 NODE_FIELDS = ["type", "name", "id", "self_size", "edge_count"]
@@ -27,7 +27,9 @@ def write_tables(
     nodes: Rows,
     edges: Rows,
     strings: Iterable[str],
+    partial: bool = False,
 ) -> None:
+    """`partial` marks the header, so that what is made from part of a dump never looks whole."""
     meta = {
         "node_fields": node_fields,
         "node_types": [node_types, "string", *["number"] * (len(node_fields) - 2)],
@@ -35,6 +37,8 @@ def write_tables(
         "edge_types": [edge_types, "string_or_number", "node"],
     }
     header = {"meta": meta, "node_count": counts[0], "edge_count": counts[1]}
+    if partial:
+        header[PARTIAL_MARK] = True
     out.write(b'{"snapshot":%s' % json.dumps(header | {"trace_function_count": 0}).encode())
     lists = {b"nodes": _numbers(nodes), b"edges": _numbers(edges), b"strings": _strings(strings)}
     for key, pieces in lists.items():
@@ -73,6 +77,7 @@ def write_snapshot(snapshot: Snapshot, out: IO[bytes]) -> None:
         nodes=nodes(),
         edges=edges(),
         strings=map(snapshot.string, range(snapshot.string_count)),
+        partial=snapshot.partial,
     )
 
 
