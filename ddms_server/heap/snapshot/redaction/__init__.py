@@ -1,0 +1,1 @@
+"""Which of a snapshot's names are known to hold none of the program's data."""
