@@ -5,7 +5,7 @@ import numpy as np
 from ddms_server.heap.graph import Graph
 from ddms_server.heap.jit import Array, kernel
 from ddms_server.heap.snapshot.dump import SIZELESS, SnapshotDump
-from ddms_server.heap.snapshot.model import ELEMENT, HIDDEN, SHORTCUT, WEAK, Edges, spread
+from ddms_server.heap.snapshot.model import ELEMENT, HIDDEN, PROPERTY, SHORTCUT, WEAK, Edges, spread
 
 LONGEST_LABEL = 160
 WHOLE_TEXT = 1024  # V8 writes no more of a string
@@ -61,7 +61,9 @@ class SnapshotGraph(Graph):
             owner = self._groups[self._group_ends.searchsorted(edge, side="right")]
             return self._snapshot.root_kind(owner, target)
         types, names, targets = self._snapshot.edges(node, node + 1)
-        edge = ((targets == target) & (types != WEAK) & (types != SHORTCUT)).argmax()
+        own = np.flatnonzero((targets == target) & (types != WEAK) & (types != SHORTCUT))
+        # Hermes gives each property twice, and first by its slot, as in `directProp0`.
+        edge = own[(types[own] == PROPERTY).argmax()] if len(own) else 0
         is_index = types[edge] in (ELEMENT, HIDDEN)
         if is_index and names[edge] == UNKNOWN_INDEX:
             return "[?]"

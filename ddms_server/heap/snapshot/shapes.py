@@ -56,8 +56,10 @@ class PlainObjects:
         rarest = np.array([own[uses[own].argmin()] for own in np.split(keys, bounds[1:-1])])
         by_key = rarest.argsort()
         first_by_key = rarest[by_key].searchsorted(np.arange(len(hashes) + 1))
+        # Old V8 calls every symbol `<symbol>`, so a shape may need a key more than once.
+        needed = np.array([shape.keys.count(key) for shape in shapes for key in shape.keys])
         graph = self._snapshot.starts, self._snapshot.all_edges()
-        return _match(self.nodes, *graph, key_of_string, keys, bounds, by_key, first_by_key)
+        return _match(self.nodes, *graph, key_of_string, keys, needed, bounds, by_key, first_by_key)
 
 
 def _spelt(key: str) -> str:
@@ -94,14 +96,18 @@ def _match(
     edges: Edges,
     key_of_string: Array,
     keys: Array,
+    needed: Array,
     bounds: Array,
     by_key: Array,
     first_by_key: Array,
 ) -> Array:
     found, last_owner = np.full(len(nodes), -1), np.full(len(first_by_key), -1)
+    uses = np.zeros(len(first_by_key), np.int64)  # of each key, by its last owner
     for index, node in enumerate(nodes):
         for edge in range(starts[node], starts[node + 1]):
-            last_owner[_key_at(edges, edge, key_of_string)] = node  # -1 is a spare entry
+            key = _key_at(edges, edge, key_of_string)  # -1 is a spare entry
+            uses[key] = uses[key] + 1 if last_owner[key] == node else 1
+            last_owner[key] = node
         most = 0
         for edge in range(starts[node], starts[node + 1]):
             key = _key_at(edges, edge, key_of_string)
@@ -112,7 +118,7 @@ def _match(
                 size = bounds[shape + 1] - bounds[shape]
                 fits = size > most or (size == most and shape < found[index])
                 for own in range(bounds[shape], bounds[shape + 1]):
-                    fits = fits and last_owner[keys[own]] == node
+                    fits = fits and last_owner[keys[own]] == node and uses[keys[own]] >= needed[own]
                 if fits:
                     found[index], most = shape, size
     return found
