@@ -6,6 +6,8 @@ import zlib
 from contextlib import suppress
 from typing import Literal
 
+from protocol.protobuf import leading_fields
+
 HEAD_SIZE = 512
 TAIL_SIZE = 32
 GZIP = b"\x1f\x8b"
@@ -18,6 +20,12 @@ _SNAPSHOT = re.compile(
 )
 _SECTIONED = re.compile(rb"\d\.\d+\.\d+\0|\0{8}....\x08\0\0\0", re.DOTALL)
 _PROFILE = re.compile(rb"(\x48[\x80-\xff]{8}[\0-\x7f])?[\x0a\x5a][\x04-\x0c]\x08")
+_PROFILE_MESSAGES, _PROFILE_STRING, _PROFILE_COMMENT = (1, 2, 3, 4, 5, 11), 6, 13
+_PROFILE_NUMBERS = (7, 8, 9, 10, 12, 13, 14, 15)
+_V8_PROFILES = {
+    "a V8 sampling heap profile (.heapprofile)": _JSON + rb'head"\s*:\s*\{\s*"callFrame"',
+    "a V8 CPU profile (.cpuprofile)": _JSON + rb'nodes"\s*:\s*\[\s*\{[^{]*"callFrame"',
+}
 _COUNTS = struct.Struct("<4Q")
 
 
@@ -31,7 +39,32 @@ def identify(head: bytes) -> Format:
     if head.startswith(GZIP):  # as profiles usually are
         with suppress(zlib.error):
             head = zlib.decompressobj(wbits=31).decompress(head, HEAD_SIZE)
-    return "pprof" if _PROFILE.match(head) else "unknown"
+    return "pprof" if _PROFILE.match(head) or _has_profile_fields(head) else "unknown"
+
+
+def mistaken_for_a_dump(head: bytes) -> str | None:
+    """What a file of an unknown format is and what to take instead, if it is a likely mistake."""
+    for what, pattern in _V8_PROFILES.items():
+        if re.match(pattern, head):
+            return f"{what}, which holds no objects; take a heap snapshot"
+    return None
+
+
+def _has_profile_fields(head: bytes) -> bool:
+    """pprof has no magic number, and a writer may begin with any field, such as the strings."""
+    fields = list(leading_fields(head))
+    strings = [value for number, value in fields if number == _PROFILE_STRING]
+    for number, value in fields:
+        if isinstance(value, int):
+            is_known = number in _PROFILE_NUMBERS
+        elif number in _PROFILE_MESSAGES:
+            is_known = value[:1] in (b"\x08", b"\x0a", b"\x10", b"\x12")  # its field 1 or 2
+        else:
+            is_known = number in (_PROFILE_STRING, _PROFILE_COMMENT)
+        if not is_known:
+            return False
+    has_lengths = any(isinstance(value, bytes) for _, value in fields)
+    return len(fields) >= 3 and has_lengths and strings[:1] in ([], [b""])
 
 
 def unsectioned_counts(head: bytes) -> tuple[int, int, int] | None:

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from protocol.errors import ProtocolError
-from protocol.protobuf import Message, encode_field, encode_fields, encode_message, encode_packed
+from protocol.protobuf import (
+    Message,
+    encode_field,
+    encode_fields,
+    encode_message,
+    encode_packed,
+    signed,
+)
 
 SAMPLE_TYPES = (
     ("alloc_objects", "count"),
@@ -13,6 +20,8 @@ SAMPLE_TYPES = (
     ("inuse_objects", "count"),
     ("inuse_space", "bytes"),
 )
+# What Node's `pprof` package calls the last two.
+_OTHER_NAMES = {("objects", "count"): "inuse_objects", ("space", "bytes"): "inuse_space"}
 INCOMPLETE = "incomplete: "  # how a comment begins if records were lost
 MOST_FRAMES = 50_000_000
 
@@ -47,7 +56,10 @@ class Frame(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """What one call stack allocated in one heap. The innermost frame is first."""
+    """What one call stack allocated in one heap. The innermost frame is first.
+
+    In the difference of two profiles a figure may be negative.
+    """
 
     frames: tuple[Frame, ...]
     heap: str
@@ -66,7 +78,7 @@ class Profile:
     losses: list[str] = field(default_factory=list)
 
     def held(self) -> list[Sample]:
-        """The stacks that hold memory, largest first. Those that read the same count as one."""
+        """The stacks that hold memory or lost it, by magnitude. Those that read alike are one."""
         merged: dict[object, Sample] = {}
         for sample in self.samples:
             if sample.live_bytes or sample.live_allocations:
@@ -74,7 +86,8 @@ class Profile:
                 before = merged[key][2:] if key in merged else (0,) * len(SAMPLE_TYPES)
                 figures = map(operator.add, before, sample[2:])
                 merged[key] = Sample(sample.frames or (Frame("[unknown]"),), sample.heap, *figures)
-        return sorted(merged.values(), key=lambda sample: -sample.live_bytes)
+        changed = (each for each in merged.values() if each.live_bytes or each.live_allocations)
+        return sorted(changed, key=lambda sample: -abs(sample.live_bytes))
 
     def encode(self) -> bytes:
         text, functions, frames = _Ids[str](), _Ids[tuple[str, str]](), _Ids[Frame]()
@@ -82,7 +95,8 @@ class Profile:
         for sample in self.samples:
             stack = encode_packed(frames[frame] for frame in sample.frames)
             label = encode_fields(text["heap"], text[sample.heap])
-            parts.append(encode_message(_SAMPLE, stack, encode_packed(sample[2:]), label))
+            values = encode_packed(min(value, 2**63 - 1) for value in sample[2:])
+            parts.append(encode_message(_SAMPLE, stack, values, label))
         used = sorted({frame.module for frame in frames if frame.module}, key=_program_first)
         modules = {module: number for number, module in enumerate(used, 1)}
         for frame, number in frames.items():
@@ -109,7 +123,7 @@ class Profile:
 
     @classmethod
     def decode(cls, data: bytes) -> "Profile":
-        """Any profile with `inuse_space`, so Go's too."""
+        """Any profile with `inuse_space`, as Go's has, or with `space`, as Node's has."""
         try:
             return _decode(Message(data))
         except (IndexError, KeyError):
@@ -128,11 +142,23 @@ class _Ids(dict[T, int]):
         return self.setdefault(key, len(self) + 1)
 
 
+def _why_not_of_a_heap(types: list[tuple[str, str]]) -> str:
+    is_of_time = any(unit.endswith("seconds") for _, unit in types)
+    what = "a profile of time, such as a CPU profile, and " if is_of_time else ""
+    return (
+        f"it is {what}not a heap profile: it measures {[name for name, _ in types[:4]]}, "
+        "with no inuse_space or space; take a heap profile"
+    )
+
+
 def _decode(top: Message) -> Profile:
     text = [each.decode(errors="replace") for each in top.blobs[_STRING]]
-    types = [text[each.number(1)] for each in top.messages(_TYPE)]
+    given = [(text[each.number(1)], text[each.number(2)]) for each in top.messages(_TYPE)]
+    types = [name for name, _ in given]
     if "inuse_space" not in types:
-        raise ProtocolError(f"it has no inuse_space, so it is not a heap profile: {types[:4]}")
+        types = [_OTHER_NAMES.get(each, each[0]) for each in given]
+    if "inuse_space" not in types:
+        raise ProtocolError(_why_not_of_a_heap(given))
     columns = [types.index(name) if name in types else None for name, _ in SAMPLE_TYPES]
     modules = {
         each.number(1): Module(text[each.number(5)], *map(each.number, (2, 3, 4)))
@@ -152,7 +178,7 @@ def _decode(top: Message) -> Profile:
         if (room := room - sum(map(len, stack))) < 0:
             raise ProtocolError(f"the profile has over {MOST_FRAMES:,} frames")
         labels = {text[label.number(1)]: text[label.number(2)] for label in each.messages(3)}
-        values = [value if value < 2**63 else 0 for value in each.numbers(2)]
+        values = list(map(signed, each.numbers(2)))
         frames = tuple(frame for location in stack for frame in location)
         figures = (0 if column is None else values[column] for column in columns)
         samples.append(Sample(frames, labels.get("heap", ""), *figures))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 _VARINT, _BYTES = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
@@ -10,12 +11,17 @@ _FIXED_SIZES = {1: 8, 5: 4}
 def encode_packed(numbers: Iterable[int]) -> bytes:
     encoded = bytearray()
     for number in numbers:
-        number = min(number, 2**64 - 1)
+        number = min(number, 2**64 - 1) % 2**64  # a negative one in two's complement
         while number > 127:
             encoded.append(number & 127 | 128)
             number >>= 7
         encoded.append(number)
     return bytes(encoded)
+
+
+def signed(number: int) -> int:
+    """A varint read as an `int64`."""
+    return (number + 2**63) % 2**64 - 2**63
 
 
 def encode_field(number: int, value: int | bytes) -> bytes:
@@ -67,6 +73,25 @@ class Message:
 
     def messages(self, field: int) -> "Iterator[Message]":
         return map(Message, self.blobs[field])
+
+
+def leading_fields(head: bytes) -> Iterator[tuple[int, int | bytes]]:
+    """The number and the value of each whole field at the start of a message.
+
+    A field of a fixed size has the number 0, which none has, and ends the list.
+    """
+    at = 0
+    with suppress(IndexError):
+        while True:
+            key, at = _varint_at(head, at)
+            if key & 7 not in (_VARINT, _BYTES):
+                yield 0, 0
+                return
+            value, at = _varint_at(head, at)
+            if key & 7 == _VARINT:
+                yield key >> 3, value
+            elif (at := at + value) <= len(head):
+                yield key >> 3, head[at - value : at]
 
 
 def _varint_at(data: bytes, at: int) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from ddms_server.heap.results import (
     Step,
 )
 from ddms_server.model.errors import BadDump, NotFound
+from ddms_server.model.text import format_size
 from protocol import ProtocolError
 from protocol.pprof import Frame, Profile, Sample
 
@@ -28,6 +29,8 @@ SMALLEST_BRANCH = 0.002  # of the live bytes
 
 
 class ProfileDump:
+    """The difference of two profiles has negative sizes too, so lists are ordered by magnitude."""
+
     def __init__(self, path: Path, data: Array) -> None:
         try:
             if len(data) > LARGEST:
@@ -36,6 +39,7 @@ class ProfileDump:
         except ProtocolError as error:
             raise BadDump(f"{path}: {error}") from None
         self._held, self._is_partial = profile.held(), bool(profile.losses)
+        self._positive = [sample for sample in self._held if sample.live_bytes >= 0]
 
     def histogram(self) -> Histogram:
         counts, sizes, heaps = Counter[str](), Counter[str](), Counter[str]()
@@ -43,10 +47,13 @@ class ProfileDump:
             counts[sample.frames[0].function] += sample.live_allocations
             sizes[sample.frames[0].function] += sample.live_bytes
             heaps[sample.heap] += sample.live_bytes
-        rows = [ClassRow(name, counts[name], size) for name, size in sizes.most_common()]
+        rows = [ClassRow(name, counts[name], size) for name, size in _by_magnitude(sizes)]
         histogram = Histogram.of_rows("native", rows, counts.total())
         return replace(
-            histogram, partial=self._is_partial, heaps=dict(heaps) if len(heaps) > 1 else {}
+            histogram,
+            partial=self._is_partial,
+            heaps=dict(heaps) if len(heaps) > 1 else {},
+            notes=self._notes(),
         )
 
     def analyze(self, *, tree: bool = False) -> Analysis:
@@ -56,10 +63,10 @@ class ProfileDump:
         own = {row.name: row for row in histogram.classes}
         rows = [
             RetainedRow(**vars(own.get(name, ClassRow(name, 0, 0))), retained_bytes=size)
-            for name, size in below.most_common()
+            for name, size in _by_magnitude(below)
         ]
         stacks = [_as_held(sample) for sample in self._held[:MOST_STACKS]]
-        least = histogram.total_bytes * SMALLEST_BRANCH
+        least = _size(self._positive) * SMALLEST_BRANCH
         return Analysis(
             **vars(replace(histogram, classes=rows)),
             reachable_bytes=histogram.total_bytes,
@@ -69,7 +76,7 @@ class ProfileDump:
             leaks=[],
             duplicates=[],
             bitmaps=[],
-            tree=_branch("all", self._held, 0, least) if tree else None,
+            tree=_branch("all", self._positive, 0, least) if tree else None,
         )
 
     def why(self, what: str | int) -> list[Held]:
@@ -84,6 +91,19 @@ class ProfileDump:
                 f"no stack that holds memory has a function {what}; `ddms analyze` shows them"
             )
         return [_as_held(sample) for sample in found[:MOST_CALLERS]]
+
+    def _notes(self) -> list[str]:
+        gained = _size(self._positive)
+        if not (lost := gained - _size(self._held)):
+            return []
+        return [
+            f"This profile is a difference: some stacks gained {format_size(gained)}, and others "
+            f"lost {format_size(lost)}. Totals are net, and the call tree shows only the gains."
+        ]
+
+
+def _by_magnitude(sizes: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(sizes.items(), key=lambda item: -abs(item[1]))
 
 
 def _is_called(frame: Frame, what: str | int) -> bool:
