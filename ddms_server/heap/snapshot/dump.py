@@ -9,7 +9,7 @@ import numpy as np
 from ddms_server.heap.jit import Array, kernel, scratch
 from ddms_server.heap.results import ClassRow, Histogram
 from ddms_server.heap.snapshot import julia
-from ddms_server.heap.snapshot.model import HIDDEN, WEAK, Edges, Snapshot, spread
+from ddms_server.heap.snapshot.model import HIDDEN, WEAK, Edges, Snapshot, distinct, spread
 from ddms_server.heap.snapshot.reader import JsonSnapshot
 from ddms_server.heap.snapshot.shapes import PlainObjects, Shape
 
@@ -80,7 +80,7 @@ class SnapshotDump:
             is_named = snapshot.is_of_type("object", "native")
         kinds = kinds_of(by_type)[snapshot.types]
         for prefix, is_meant in (("", is_named), ("Detached ", self._detached())):
-            strings = np.flatnonzero(np.bincount(snapshot.names[is_meant]))
+            strings = distinct(snapshot.names[is_meant])
             by_string = np.zeros(strings.max(initial=0) + 1, np.int32)
             names = [prefix + snapshot.string(s) for s in strings.tolist()]
             if snapshot.producer != "julia":  # whose `<generic memory - malloc>` is no element

@@ -25,14 +25,14 @@ def is_julia(node_types: Iterable[str]) -> bool:
 def first_copies(hashes: Array) -> Array:
     """For each string, the first with the same text. Julia 1.12 writes one for every node."""
     _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
-    return firsts[which].astype(np.uint32)  # type: ignore[no-any-return]
+    return firsts[which].astype(np.uint32)
 
 
 def restore_types(snapshot: Snapshot) -> None:
     """Julia 1.12 lists thousands of node types, but writes only the low byte of a node's.
 
-    Nearly every node is named after its type, which gives the whole number. Otherwise one object in 256
-    would pass for a string, and as many for a root.
+    Nearly every node is named after its type, which gives the whole number. Otherwise one object
+    in 256 would pass for a string, and as many for a root.
     """
     numbers = {name: number for number, name in enumerate(snapshot.type_names)}
     if len(numbers) <= _TYPES_IN_A_BYTE or snapshot.types.max() >= _TYPES_IN_A_BYTE:

@@ -72,11 +72,12 @@ class Snapshot(ABC):
         return self.edges(0, len(self.ids))
 
     def is_of_type(self, *names: str) -> Array:
-        return np.array([name in names for name in self.type_names])[self.types]
+        wanted = set(names)
+        return np.array([name in wanted for name in self.type_names])[self.types]
 
     def named(self, type_name: str, name: str) -> Array:
         nodes = np.flatnonzero(self.is_of_type(type_name))
-        strings = np.flatnonzero(np.bincount(self.names[nodes])).tolist()
+        strings = distinct(self.names[nodes]).tolist()
         return nodes[np.isin(self.names[nodes], [s for s in strings if self.string(s) == name])]
 
     def root_kind(self, owner: int, target: int) -> str:
@@ -87,6 +88,11 @@ class Snapshot(ABC):
     def weak_map_edges(self) -> Array:
         """The edges from a WeakMap's table to its values, which live only as their keys do."""
         return np.empty(0, np.int64)
+
+
+def distinct(indexes: Array) -> Array:
+    """In order, each that occurs. For indexes this is many times faster than `np.unique`."""
+    return np.flatnonzero(np.bincount(indexes))
 
 
 @kernel

@@ -62,6 +62,8 @@ class JsonSnapshot(Snapshot):
     def string(self, index: int) -> str:
         start, end = self.spans[index]
         quoted = self.text[start - 1 : end + 1].tobytes().decode(errors="replace")
+        if "\\" not in quoted:
+            return quoted[1:-1]
         try:
             return str(json.loads(quoted, strict=False))
         except ValueError:  # a stray backslash

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from ddms_server.heap.jit import Array
-from ddms_server.heap.snapshot.model import EDGE_TYPES, INTERNAL, WEAK, Edges, Snapshot
+from ddms_server.heap.snapshot.model import EDGE_TYPES, INTERNAL, WEAK, Edges, Snapshot, distinct
 from ddms_server.heap.snapshot.redaction.javascript import JavaScriptRules
 from ddms_server.heap.snapshot.redaction.julia import JuliaRules
 from ddms_server.heap.snapshot.redaction.rules import Rule, Rules, blank
@@ -53,7 +53,7 @@ class Redacted(Snapshot):
         for edge_type, new_names in self._edge_names.items():
             is_meant = edges.types == edge_type
             names[is_meant] = new_names[edges.names[is_meant]]
-        for edge_type in np.unique(edges.types[is_index]):
+        for edge_type in distinct(edges.types[is_index]):
             is_meant = edges.types == edge_type
             names[is_meant] = _places(owners[is_meant])
         names[is_slot] = self._numerals[_places(owners[is_slot])]
@@ -89,7 +89,7 @@ class Redacted(Snapshot):
         for rule, types in types_by_rule.items():
             is_meant = np.isin(whole.types, types)
             old_names = whole.names[is_meant]
-            self.names[is_meant] = self._renamed(np.unique(old_names), rule)[old_names]
+            self.names[is_meant] = self._renamed(distinct(old_names), rule)[old_names]
 
     def _rename_edges(self, rules: Rules) -> None:
         """Make `_edge_names`, from an old name to the new for each type, and `_numerals`."""
@@ -99,7 +99,7 @@ class Redacted(Snapshot):
             is_slot = self._is_slot(owners, edges)
             most_slots = max(most_slots, _places(owners[is_slot]).max(initial=-1) + 1)
             has_name = is_named(edges) & ~is_slot
-            for edge_type in np.unique(edges.types[has_name]).tolist():
+            for edge_type in distinct(edges.types[has_name]).tolist():
                 is_used[edge_type][edges.names[has_name & (edges.types == edge_type)]] = True
         self._edge_names = {
             edge_type: self._renamed(

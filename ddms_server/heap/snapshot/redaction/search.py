@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.jit import Array
-from ddms_server.heap.snapshot.model import ELEMENT, HIDDEN, Edges, Snapshot
+from ddms_server.heap.snapshot.model import ELEMENT, HIDDEN, Edges, Snapshot, distinct
 
 SLAB = 1 << 16
 NUMERAL = re.compile(r"[0-9]{1,9}")
@@ -35,9 +35,9 @@ class Search:
         snapshot, matches = self.snapshot, re.compile(pattern).fullmatch
         is_of_type = snapshot.is_of_type(*types)
         is_meant = np.zeros(snapshot.string_count, bool)
-        for name in np.unique(snapshot.names[is_of_type]).tolist():
+        for name in distinct(snapshot.names[is_of_type]).tolist():
             is_meant[name] = bool(matches(snapshot.string(name)))
-        return is_of_type & is_meant[snapshot.names]  # type: ignore[no-any-return]
+        return is_of_type & is_meant[snapshot.names]
 
     def targets(
         self, of: Array | None = None, types: tuple[int, ...] = (), names: Array | None = None
@@ -69,7 +69,7 @@ class Search:
 
     def texts(self, nodes: Array) -> Iterator[str]:
         """Their names."""
-        return map(self.snapshot.string, np.unique(self.snapshot.names[nodes]).tolist())
+        return map(self.snapshot.string, distinct(self.snapshot.names[nodes]).tolist())
 
     @cached_property
     def _edge_names(self) -> Array:
