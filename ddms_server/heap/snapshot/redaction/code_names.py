@@ -20,6 +20,9 @@ _WORD = r"#?(?:[^\W\d]|\$)[\w$]{0,79}"
 IDENTIFIER = re.compile(_WORD)
 DOTTED_NAME = re.compile(rf"{_WORD}(?:\.{_WORD}){{0,9}}")
 
+# A module, a function and a line, all of which come from the bytecode file.
+ARK_FUNCTION = re.compile(rf"([\w./@&|-]+ )?(?P<name>{_WORD})\(line:\d{{1,7}}\)(\[[\w.]+\])?")
+
 _OF_THE_LANGUAGE = {"Object", "Array", "Function", "__proto__", "prototype", "constructor"}
 _V8_PARTS = ("code", "array", "hidden", "native")  # V8 moves its own objects between these types
 _V8_SCOPES = r"system / ScopeInfo|\((function scope info|context local names)\)"
@@ -36,8 +39,7 @@ def of_v8(search: Search) -> set[str]:
     declared |= search.targets(snapshot.is_of_type("code", "synthetic"), (INTERNAL,), by_name)
     tables = search.targets(types=(INTERNAL,), names=search.edge_names("table"))
     constants = _not_held(search, _v8_constants(search) & is_string, tables)
-    functions = snapshot.is_of_type("closure")  # named as in the source, whatever `name` is set to
-    return _names(search.texts(declared & is_string | constants | functions))
+    return _names(search.texts(declared & is_string | constants)) | _function_names(search)
 
 
 def has_v8_scopes(search: Search) -> bool:
@@ -52,11 +54,7 @@ def of_hermes(search: Search) -> set[str]:
     containers = search.nodes(("object",), "Environment|HashMapEntry")
     declared = _hermes_predefined(search)
     declared |= _not_held(search, in_bytecode, containers)
-    # Hermes calls a function what its `displayName` or `name` was set to.
-    assigned = search.targets(types=(PROPERTY,), names=search.edge_names("name|displayName"))
-    functions = _names(search.texts(snapshot.is_of_type("closure")))
-    functions -= set(search.texts(assigned & snapshot.is_of_type("string")))
-    return _names(search.texts(declared)) | functions | _OF_THE_LANGUAGE
+    return _names(search.texts(declared)) | _function_names(search)
 
 
 def of_ark(search: Search) -> set[str]:
@@ -69,13 +67,17 @@ def of_ark(search: Search) -> set[str]:
     return names | {found["name"] for found in functions if found}
 
 
-# A module, a function and a line, all of which come from the bytecode file.
-ARK_FUNCTION = re.compile(rf"([\w./@&|-]+ )?(?P<name>{_WORD})\(line:\d{{1,7}}\)(\[[\w.]+\])?")
-
-
 def _names(texts: Iterable[str]) -> set[str]:
     bare = (text.removeprefix("get ").removeprefix("set ") for text in texts)
     return set(filter(DOTTED_NAME.fullmatch, bare)) | _OF_THE_LANGUAGE
+
+
+def _function_names(search: Search) -> set[str]:
+    """But for those that were assigned: Hermes shows a function's `displayName` or `name`."""
+    snapshot = search.snapshot
+    assigned = search.targets(types=(PROPERTY,), names=search.edge_names("name|displayName"))
+    functions = set(search.texts(snapshot.is_of_type("closure")))
+    return _names(functions.difference(search.texts(assigned & snapshot.is_of_type("string"))))
 
 
 def _v8_constants(search: Search) -> Array:
@@ -107,7 +109,7 @@ def _not_held(search: Search, constants: Array, containers: Array) -> Array:
     held |= search.targets(containers)
     is_held = np.zeros(snapshot.string_count, bool)
     is_held[snapshot.names[held & snapshot.is_of_type("string")]] = True
-    return constants & ~is_held[snapshot.names]  # type: ignore[no-any-return]
+    return constants & ~is_held[snapshot.names]
 
 
 def _hermes_predefined(search: Search) -> Array:
@@ -119,4 +121,4 @@ def _hermes_predefined(search: Search) -> Array:
     )
     if first.any():
         found[first.argmax() : last.argmax()] = True
-    return found & search.snapshot.is_of_type("symbol")  # type: ignore[no-any-return]
+    return found & search.snapshot.is_of_type("symbol")

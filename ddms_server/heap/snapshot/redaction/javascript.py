@@ -118,10 +118,12 @@ class JavaScriptRules(Rules):
         return prefix + self._bare_key(name)
 
     def _bare_key(self, text: str) -> str:
-        is_safe = text in self._code or text == "<symbol>" or _WELL_KNOWN_SYMBOL.fullmatch(text)
-        if self._producer == "ark" and _ARK_FIELD.fullmatch(text):  # written as properties are
-            is_safe = is_safe or self._is_not_data(text)
-        return text if is_safe else self.stand_in("key", text)
+        if text in self._code or text == "<symbol>" or _WELL_KNOWN_SYMBOL.fullmatch(text):
+            return text
+        # Ark writes the fields of its own objects as it does properties.
+        if self._producer == "ark" and _ARK_FIELD.fullmatch(text) and self._is_not_data(text):
+            return text
+        return self.stand_in("key", text)
 
     def _variable(self, text: str) -> str:
         return text if self._is_vm_word(text) else self.stand_in("name", text)
