@@ -36,10 +36,11 @@ METADATA = {
 }
 
 
-def write(path, count, version=1):
+def write(path, count, version=1, names=(b"peer", b"next", b"Item")):
     """A GLOBAL_ENV holds an array of `count` Items, each with a `peer` and a `next` at random.
 
     Object n has the id 2n + 3. Objects 0 to 10 are fixed, and the Items follow.
+    `names` are those of the two keys and of the class.
     """
 
     def at(number):
@@ -75,13 +76,13 @@ def write(path, count, version=1):
         types = np.array([*(kind for kind, _ in fixed), *[NUMBER["JS_OBJECT"]] * count])
         table = np.stack([sizes << 32 | at(numbers), 2 * numbers + 3, types << 32], axis=1)
         body = b"".join([*(_tokens(words) for _, words in fixed), _tokens(bodies.ravel())])
-    names = {b"peer": [at(5)], b"next": [at(6)], b"Item": items}
+    names = list(zip(names, ([at(5)], [at(6)], items), strict=True))
     strings = b"".join(
         struct.pack("<II", len(name), len(owners))
         + np.array(owners, address).tobytes()
         + name
         + b"\0"
-        for name, owners in names.items()
+        for name, owners in names
     )
     sections = [
         struct.pack("<II", 1, np.dtype(address).itemsize) + np.array([at(9)], address).tobytes(),

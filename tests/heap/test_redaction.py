@@ -1,0 +1,178 @@
+"""Secrets planted in each kind of place in a snapshot, and looked for in the export's bytes."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from ddms_server import heap
+from tests.heap.small_snapshots import V8_EDGES, V8_TYPES, Builder, Hermes, Julia
+from tests.support import devtools, needs, rawheap
+
+PLANTED = Path(__file__).with_name("planted.js")
+SECRET = re.compile(rb"SECRET\w*|secret[\w-]+|98765432\d*")
+IN_NODE = """
+const [script, out] = process.argv.slice(1), source = fs.readFileSync(script, "utf8");
+vm.runInThisContext(source, { filename: "https://app.invalid/a.js?token=SECRETurl" });
+v8.writeHeapSnapshot(out);
+"""
+PAGE = """
+<title>SECRETtitle</title><script src="a.js?token=SECRETurl"></script>
+<div id="SECRETid" data-secretname="SECRETdata">SECRETtext<input value="SECRETinput"></div>
+<secret-tag></secret-tag>
+<script>
+  window.elements = [...document.querySelectorAll("*")];
+  window.loose = Object.assign(document.createElement("p"), { title: "SECRETdetached" });
+  window.byElement = new WeakMap([[loose, {}]]);
+</script>
+"""
+PLACES = "value shape dictionary7 json symbol registered regexp tag function class getter name weak"
+PLACES += " mapKey member error boxed global literal source url"
+CODE = "Basket addLineItem #ownerNote lineItems giftNote countUp capturedTally openBaskets"
+
+
+def redact(path):
+    """The names in the export, once it is shown to have no secret and the same sizes."""
+    heap.export(path, out := path.with_name("redacted"), redact=True)
+    assert SECRET.search(path.read_bytes())
+    assert SECRET.findall(out.read_bytes()) == []
+    before, after = (heap.Heap(each).analyze() for each in (path, out))
+    assert (after.total_bytes, after.reachable_bytes) == (
+        before.total_bytes,
+        before.reachable_bytes,
+    )
+    assert [(each.id, each.retained_bytes) for each in after.biggest] == [
+        (each.id, each.retained_bytes) for each in before.biggest
+    ]
+    return set(json.loads(out.read_bytes())["strings"])
+
+
+def check_planted(path):
+    whole = path.read_bytes()
+    assert [place for place in PLACES.split() if f"SECRET{place}".encode() not in whole] == []
+    assert redact(path) >= set(CODE.split())
+    out = path.with_name("redacted")
+    before, after = devtools.summary(path), devtools.summary(out)
+    for name in ("Basket", "WeakMap", "(string)", "Function"):
+        assert after[name] == before[name]
+    [shape] = (name for name, row in after.items() if row == before["{SECRETshape}"])
+    assert re.fullmatch(r"\{key\d+\}", shape)
+    assert "713" in names_of_edges_to_the_locker(path) - names_of_edges_to_the_locker(out)
+    return after
+
+
+def names_of_edges_to_the_locker(path):
+    nodes = devtools.objects(path)
+    edges = (edge for *_, own in nodes.values() for edge in own)
+    return {name for _, name, target in edges if nodes[target][:2] == ("object", "Locker")}
+
+
+def test_node(tmp_path):
+    subprocess.run([needs.program("node"), "-e", IN_NODE, PLANTED, tmp_path / "heap"], check=True)
+    check_planted(tmp_path / "heap")
+
+
+def test_chromium(tmp_path):
+    def answer(route):  # so that no request leaves the browser
+        if "a.js" in route.request.url:
+            route.fulfill(path=PLANTED)
+        else:
+            route.fulfill(body=PAGE, content_type="text/html")
+
+    with sync_playwright() as playwright, (path := tmp_path / "heap").open("w") as file:
+        page = playwright.chromium.launch(executable_path=needs.program("chromium")).new_page()
+        page.route("**/*", answer)
+        page.goto("http://secrethost.localhost/SECRETpath?token=SECRETquery")
+        session = page.context.new_cdp_session(page)
+        session.on("HeapProfiler.addHeapSnapshotChunk", lambda event: file.write(event["chunk"]))
+        session.send("HeapProfiler.takeHeapSnapshot", {"captureNumericValue": True})
+    assert all(each in path.read_bytes() for each in (b"secrethost", b"SECRETid", b"secret-tag"))
+    assert check_planted(path).keys() >= {"Window", "<input>", "Detached <p>"}
+
+
+def test_hermes(tmp_path):
+    made = Hermes()
+    for kind, name in [("symbol", "SECRETsymbol"), ("number", "987654321"), ("regexp", "SECRETre")]:
+        made.add(kind, name, 4, made.app)
+    made.add("symbol", "SECRETkey", 4)
+    by_key = made.add("object", "Object(current, SECRETkey, 987654322, ...)", 40, made.app)
+    made.add("object", "Object", 40, by_key, ("property", "SECRETkey"))
+    made.add("object", "Object", 40, by_key, ("element", 987654322))
+    function = made.add("closure", "SECRETname", 40, made.app)
+    made.add("string", "SECRETname", 40, function, ("property", "displayName"))
+    made.add("object", "SECRETname", 40, made.app, ("property", "length"))
+    made.add("symbol", "SECRETliteral", 4, made.modules)
+    made.add("string", "SECRETliteral", 40, made.app, ("property", "SECRETliteral"))
+    names = redact(made.write(tmp_path / "hermes"))
+    assert names >= {"Session", "current", "length", "Object(Dictionary)", "(Registers)"}
+    assert "Object(current, key1, key2, ...)" in names
+
+
+def test_julia(tmp_path):
+    types = {
+        "Base.Val{:SECRETsymbol}": "Base.Val{_}",
+        'Base.Val{Symbol("a \\" SECRET")}': "Base.Val{Symbol(_)}",
+        'Base.Val{:var"a SECRET"}': "Base.Val{_}",
+        "Base.Val{(987654321, 9.87654321, 'x')}": "Base.Val{(_, _, _)}",
+        "Base.Val{(SECRET=1,)}": "Base.Val{(_,)}",
+        "@NamedTuple{SECRETcolumn::Int64}": "@NamedTuple{_}",
+        'Main.var"#f##0"{Array{T, 1} where T<:Real}': 'Main.var"#f##0"{Array{T, 1} where T<:Real}',
+        "NamedTuple{(:SECRETcolumn,), Tuple{String}}": "NamedTuple{(_,), Tuple{String}}",
+    }
+    made = Julia(*types, "Main.Session")
+    for name in types:
+        made.add("jl_datatype_t", name, 64, made.main)
+        row = made.add(name, name, 16, made.main)
+    made.add("String", "SECRETtext", 30, row, ("property", "SECRETcolumn"))
+    session = made.add("Main.Session", "Main.Session", 24, made.main, ("element", 987654321))
+    made.add("jl_sym_t", "SECRETsymbol", 30, session, ("property", "tag"))
+    assert redact(made.write(tmp_path / "julia")) >= {*types.values(), "Main.Session", "tag"}
+
+
+def test_symbols_stay_blank_when_julia_cuts_their_type(tmp_path):
+    made = Julia(*(f"T{number}" for number in range(8, 300)))
+    made.node_types[6], made.node_types[280] = "T6", "jl_sym_t"
+    made.add("jl_sym_t", "SECRETsymbol", 30, made.main)
+    redact(made.write(tmp_path / "julia"))
+
+
+def test_what_no_known_producer_writes(tmp_path):
+    made = Builder([*V8_TYPES, "SECRETtype"], [*V8_EDGES, "SECRETkind"])
+    order = made.add("object", "Order", 10, made.root)
+    made.add("SECRETtype", "SECRETnode", 10, order, ("SECRETkind", "SECRETedge"))
+    made.add(99, "SECRETunlisted", 10, order, ("hidden", 987654321))
+    for kind in V8_TYPES:
+        for edge_type in ("context", "property", "internal", "shortcut", "weak"):
+            made.add(kind, "a SECRET phrase", 10, order, (edge_type, "a SECRET phrase"))
+            made.add(kind, "SECRETword", 10, order, (edge_type, "SECRETword"))
+    made.add("string", "SECRETword", 10, order, ("property", "displayName"))
+    made.strings.append("SECRETunused")
+    assert "Order" in redact(made.write(tmp_path / "made", title="SECRETheader"))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("item", "kept"), [(b"Item", True), (b"SECRETkey", False), (b"a SECRET", False)]
+)
+def test_a_raw_heap(tmp_path, version, item, kept):
+    names = (b"SECRETkey", b"SECRET_GLOBAL", item)
+    found = redact(rawheap.write(tmp_path / "raw", 10, version, names))
+    assert found >= {"hclass", "Properties", "tagged_array"}
+    assert (item.decode() in found) == kept
+
+
+def test_arks_functions_and_constants_are_code(tmp_path):
+    made = Builder(extra_fields=["native_size"])
+    pool = made.add("array", "ArkInternalConstantPool", 40, made.root)
+    page = made.add("object", "Page", 40, made.root)
+    made.add("closure", "entry/src/main/ets/Index onTap(line:7)", 40, page, ("property", "onTap"))
+    made.add("string", "rows", 20, pool)
+    made.add("object", "JSArray", 40, page, ("weak", "rows"))
+    literal = made.add("string", "SECRETliteral", 20, pool)
+    made.link(page, ("weak", "SECRETliteral"), literal)
+    made.link(page, ("property", "rows"), literal)
+    names = redact(made.write(tmp_path / "ark"))
+    assert names >= {"Page", "entry/src/main/ets/Index onTap(line:7)", "onTap", "rows"}
