@@ -75,7 +75,7 @@ class _Entries:
 
     def _path(self, key: Any) -> Path:
         name = hashlib.sha256(repr(key[:2]).encode()).hexdigest()[:16]  # the types and the CPU
-        return self._folder / f"{self._prefix}.{name}.kernel"
+        return self._folder / f"{self._prefix}.{name}.nbc"
 
     def _checksum(self, key: Any, pickled: bytes) -> bytes:
         return hashlib.sha256(f"{self._versions}{key!r}".encode() + pickled).digest()
