@@ -23,7 +23,9 @@ DOTTED_NAME = re.compile(rf"{_WORD}(?:\.{_WORD}){{0,9}}")
 # A module, a function and a line, all of which come from the bytecode file.
 ARK_FUNCTION = re.compile(rf"([\w./@&|-]+ )?(?P<name>{_WORD})\(line:\d{{1,7}}\)(\[[\w.]+\])?")
 
-_OF_THE_LANGUAGE = {"Object", "Array", "Function", "__proto__", "prototype", "constructor"}
+_OF_THE_LANGUAGE = {"__proto__", "prototype", "constructor", "Object", "Array", "Function", "Error"}
+_OF_THE_LANGUAGE |= {"Map", "Set", "WeakMap", "WeakSet", "WeakRef", "Promise", "Date", "RegExp"}
+_OF_THE_LANGUAGE |= {"ArrayBuffer", "DataView", "Generator", "Math", "JSON", "Reflect", "Intl"}
 _V8_PARTS = ("code", "array", "hidden", "native")  # V8 moves its own objects between these types
 _V8_SCOPES = r"system / ScopeInfo|\((function scope info|context local names)\)"
 _DEEPEST_LITERAL = 8
