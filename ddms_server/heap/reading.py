@@ -33,6 +33,8 @@ def open_dump(file: File, mapping: File | None, metadata: File | None, which: in
         return HprofDump(data, Mapping(mapping), which)
     if b"JAVA PROFILE ".startswith(head):
         raise BadDump(f"{path} is incomplete: it ends inside the HPROF header; copy it again")
+    if kind == "unknown" and (what := formats.mistaken_for_a_dump(head)):
+        raise BadDump(f"{path} is {what}")
     if kind == "unknown":
         raise BadDump(
             f"{path} is not an HPROF dump, a heap snapshot, a raw heap or a pprof profile: "
