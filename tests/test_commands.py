@@ -5,6 +5,8 @@ import hashlib
 import lzma
 import os
 import pty
+import resource
+import struct
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +15,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support import needs, wire
+from tests.support.art import Art
 from tests.support.daemon import DDMS, environment
 
 DUMP = wire.hprof()
@@ -183,3 +186,31 @@ def test_a_copy_is_compressed_if_its_name_says_so(ddms, daemon, tmp_path):
 
 def test_listing_makes_no_store(ddms, data_dir):
     assert ddms.json("dumps") == [] and not data_dir.exists()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "ascii"])
+def test_a_name_that_the_terminal_cannot_encode(daemon, ddms, encoding):
+    daemon.vm(name="\u65e5\u672c caf\xe9")
+    daemon.client.dump(4211)
+    for command in ("ps", "dumps"):
+        shown = ddms(command, env={"PYTHONIOENCODING": encoding}, text=False).stdout
+        assert b" caf" in shown and (encoding == "ascii" or b"\\u65e5\\u672c caf\xe9" in shown)
+
+
+@pytest.mark.parametrize(("limit", "mebibytes"), [("AS", 200), ("DATA", 60), ("DATA", 250)])
+def test_memory_running_out(ddms, tmp_path, limit, mebibytes):
+    def lower():
+        resource.setrlimit(getattr(resource, f"RLIMIT_{limit}"), (mebibytes << 20,) * 2)
+
+    art = Art()
+    art.root(art.array(art.bytes(b"x")))
+    small = art.save(tmp_path / "small.hprof")
+    ddms("analyze", small)  # so that it is compiled
+    count = 100_000_000  # of references, each of which takes four bytes to analyse
+    with small.open("r+b") as file:
+        file.seek(-len(wire.END), os.SEEK_END)
+        file.write(struct.pack(">BIIB4I", 0x1C, 0, 17 + 4 * count, 0x22, 8, 0, count, 0))
+        file.seek(4 * count, os.SEEK_CUR)
+        file.write(wire.END)
+    said = ddms("analyze", small, status=1, preexec_fn=lower).stderr
+    assert "out of memory, and `ulimit -" in said and f"allows {mebibytes}.0 MiB" in said

@@ -16,6 +16,7 @@ from ddms_server.cli import (
     run,
     send,
     serve,
+    shortage,
     watching,
 )
 from ddms_server.model.errors import DdmsError, InvalidRequest
@@ -39,6 +40,10 @@ SECTIONS: dict[str, list[click.Command]] = {
 
 
 class _Ddms(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        output.spell_out_what_cannot_be_encoded()
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where expected errors become a message and an exit status."""
         try:
@@ -48,8 +53,14 @@ class _Ddms(click.Group):
             ctx.exit(2 if isinstance(error, InvalidRequest) else 1)
         except BrokenPipeError:
             raise  # click ends quietly
-        except OSError as error:
-            output.say(f"ddms: {error}")
+        except Exception as error:
+            if shortage.is_out_of_memory(error):
+                error.__traceback__ = None  # its frames hold the memory
+                output.say(f"ddms: {shortage.advice()}")
+            elif isinstance(error, OSError):
+                output.say(f"ddms: {error}")
+            else:
+                raise
             ctx.exit(1)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

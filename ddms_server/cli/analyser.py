@@ -12,7 +12,7 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path
 
-from ddms_server.cli import output
+from ddms_server.cli import output, shortage
 from ddms_server.cli.options import Where
 from ddms_server.model.errors import NotFound
 from ddms_server.model.files import in_use
@@ -39,6 +39,7 @@ def working(where: Where, *dumps: str) -> Iterator[tuple[list[Source], Callable[
         held.callback(gc.enable)
         held.callback(gc.freeze)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would only spin
+        shortage.check_room_for_analyser()
         from ddms_server.heap.jit import on_compile
 
         say_once = cache(

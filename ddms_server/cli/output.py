@@ -1,5 +1,6 @@
 """Results to stdout, messages and progress to stderr. Text from peers is escaped here."""
 
+import io
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +13,13 @@ from ddms_server.model.text import format_size, printable
 from ddms_server.model.values import Dump, Value
 
 WIDEST_CELL = 100
+
+
+def spell_out_what_cannot_be_encoded() -> None:
+    """A peer's name may hold any character, and a terminal may know only Latin-1."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def say(message: str) -> None:

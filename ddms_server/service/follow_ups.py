@@ -82,7 +82,8 @@ class FollowUps:
             facts = _facts(rule, dump, path)
             command = [PLACEHOLDER.sub(lambda m: facts.get(m[1], m[0]), w) for w in rule.command]
             environment = {f"DDMS_{name.upper()}": value for name, value in facts.items()}
-            environment["DDMS_PROCESS"] = printable(dump.process)
+            name = printable(dump.process).encode(sys.getfilesystemencoding(), "backslashreplace")
+            environment["DDMS_PROCESS"] = os.fsdecode(name)
             inherited = {name: value for name, value in os.environ.items() if name != "DDMS_TOKEN"}
             await _run(command, inherited | environment, rule.command_timeout)
 
