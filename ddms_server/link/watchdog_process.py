@@ -16,8 +16,10 @@ ALIVE, CONNECTION, LISTENER, RELEASE = b"A", b"C", b"L", b"R"
 # Counted one by one, so that a pause of the whole machine is not taken for the daemon's.
 SILENT_SECONDS = 20
 DRAIN_SECONDS = 0.2
+LINGER_SECONDS = 3.0
 
 _HANDSHAKE = b"JDWP-Handshake"
+_FIRST_PACKET_END = len(_HANDSHAKE) + 11  # of its header, which ends in its command
 _EVENT = b"\x40\x64"
 _RESUME = struct.pack(">IIBBB", 11, 1, 0, 1, 9)
 
@@ -37,11 +39,10 @@ def main() -> None:
             elif kind == RELEASE and key in guarded:
                 guarded.pop(key)[1].close()
         elif (silent_for := silent_for + 1) >= SILENT_SECONDS:
-            for key, (kind, sock) in list(guarded.items()):
-                if kind == LISTENER:
-                    _turn_away_waiting(sock)
-                else:
-                    _cut(guarded.pop(key)[1])
+            for key in [key for key, (kind, _) in guarded.items() if kind == CONNECTION]:
+                _cut(guarded.pop(key)[1])
+            for _, listener in guarded.values():
+                _turn_away_waiting(listener)
 
 
 def _cut(sock: socket.socket) -> None:
@@ -65,19 +66,26 @@ def _cut(sock: socket.socket) -> None:
 
 def _turn_away_waiting(listener: socket.socket) -> None:
     """A JVM that dials in does not start until it has a handshake, and maybe a resume."""
-    peers = []
+    heard: dict[socket.socket, bytes] = {}
     with suppress(OSError):
         while True:
-            peers.append(peer := listener.accept()[0])
+            heard[peer := listener.accept()[0]] = b""
             peer.setblocking(False)
             peer.send(_HANDSHAKE)
-    if peers:
-        time.sleep(1)
-    for peer in peers:
+    # Java 8 and 11 lose their stdin if they are dropped before they have started.
+    deadline = time.monotonic() + LINGER_SECONDS
+    while heard and time.monotonic() < deadline:
+        time.sleep(0.05)
+        for peer, said in heard.items():
+            with suppress(OSError):
+                if len(said) < _FIRST_PACKET_END:
+                    heard[peer] = said + peer.recv(_FIRST_PACKET_END - len(said))
+                    if heard[peer][_FIRST_PACKET_END - len(_EVENT) :] == _EVENT:
+                        peer.send(_RESUME)
+                        deadline = time.monotonic() + LINGER_SECONDS
+    for peer in heard:
         with peer, suppress(OSError):
-            if peer.recv(4096).startswith(_EVENT, len(_HANDSHAKE) + 9):
-                peer.send(_RESUME)
-                time.sleep(DRAIN_SECONDS)
+            peer.recv(4096)  # or the close would be a reset
 
 
 if __name__ == "__main__":
