@@ -13,6 +13,7 @@ class Art:
     def __init__(self):
         self._ids = itertools.count(0x1000, 0x100)
         self._top, self._objects, self._classes, self._known = [], [], [], {}
+        self._segments = []
         self.define(
             "java.lang.Object", parent=None, **{"shadow$_klass_": "L", "shadow$_monitor_": "I"}
         )
@@ -24,14 +25,14 @@ class Art:
         own = next(self._ids)
         parent_id, inherited = self._known.get(parent, (0, []))
         self._known[name] = own, [*fields.items(), *inherited]
-        self._top.append(wire.record(2, struct.pack(">4I", own, own, 0, self._name(name))))
+        self._top.append(wire.record(2, struct.pack(">4I", own, own, 0, self.string(name))))
         size = struct.calcsize(">" + "".join(FORMATS[kind] for _, kind in self._known[name][1]))
         record = struct.pack(">BIII20xIHH", 0x20, own, 0, parent_id, size, 0, len(statics or {}))
         for key, value in (statics or {}).items():
             kind, value = value if isinstance(value, tuple) else ("L", value)
-            record += struct.pack(">IB" + FORMATS[kind], self._name(key), CODES[kind], value)
+            record += struct.pack(">IB" + FORMATS[kind], self.string(key), CODES[kind], value)
         record += struct.pack(">H", len(fields))
-        record += b"".join(struct.pack(">IB", self._name(k), CODES[v]) for k, v in fields.items())
+        record += b"".join(struct.pack(">IB", self.string(k), CODES[v]) for k, v in fields.items())
         self._classes.append(record + struct.pack(">BI", 0x05, own))
 
     def new(self, name, **values):
@@ -58,10 +59,24 @@ class Art:
         return own
 
     def heap(self, name):
-        self._objects.append(struct.pack(">BII", 0xFE, ord(name[0].upper()), self._name(name)))
+        self._objects.append(struct.pack(">BII", 0xFE, ord(name[0].upper()), self.string(name)))
+
+    def end_segment(self):
+        self._segments.append(b"".join(self._objects))
+        self._objects.clear()
+
+    def record(self, tag, body):
+        """Add a top-level record before the heap."""
+        self._top.append(wire.record(tag, body))
+
+    def string(self, text):
+        raw = text if isinstance(text, bytes) else text.encode()
+        self.record(1, wire.u4(own := next(self._ids)) + raw)
+        return own
 
     def save(self, path):
-        segments = [wire.record(0x1C, b"".join(part)) for part in (self._objects, self._classes)]
+        bodies = [*self._segments, b"".join(self._objects), b"".join(self._classes)]
+        segments = [wire.record(0x1C, body) for body in bodies]
         path.write_bytes(b"".join([wire.hprof_header(), *self._top, *segments, wire.END]))
         return path
 
@@ -69,6 +84,11 @@ class Art:
         self._objects.append(struct.pack(">BII", tag, own := next(self._ids), 0) + rest)
         return own
 
-    def _name(self, text):
-        self._top.append(wire.record(1, wire.u4(own := next(self._ids)) + text.encode()))
-        return own
+
+def top_level(data):
+    """The offset, tag and body of each record of any HPROF file."""
+    at = 31
+    while at < len(data):
+        tag, length = struct.unpack_from(">B4xI", data, at)
+        yield at, tag, data[at + 9 : at + 9 + length]
+        at += 9 + length

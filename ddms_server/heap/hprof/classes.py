@@ -3,11 +3,11 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 from ddms_server.heap.hprof import scan
-from ddms_server.heap.hprof.records import Records
+from ddms_server.heap.hprof.class_records import ClassRecord, read_class_records, value_formats
+from ddms_server.heap.hprof.records import Records, decode_name
 from ddms_server.heap.mapping import Mapping
 from ddms_server.model.errors import BadDump
 
@@ -17,7 +17,6 @@ PRIMITIVES = dict(
     enumerate(("boolean", "char", "float", "double", "byte", "short", "int", "long"), 4)
 )
 _DESCRIPTORS = dict(zip("ZCFDBSIJ", PRIMITIVES.values(), strict=True))
-_FORMATS = dict(enumerate("?Hfdbhiq", 4))
 
 
 @dataclass(eq=False)
@@ -52,22 +51,31 @@ class Class:
 
 
 class Classes(list[Class]):
-    """By kind."""
+    """By kind. `raw_names` has the text of each string that a class, a field or a static uses."""
 
     def __init__(self, records: Records, mapping: Mapping) -> None:
         special = {scan.UNKNOWN_KIND: "<unknown class>", scan.CLASS_KIND: "<class objects>"}
         names = special | {code: f"{name}[]" for code, name in PRIMITIVES.items()}
         super().__init__(Class(names.get(kind, "")) for kind in range(scan.FIRST_CLASS))
-        self.formats = _FORMATS | {scan.REFERENCE: "q" if records.width == 8 else "I"}
-        self._layouts = {code: struct.Struct(f">{letter}") for code, letter in self.formats.items()}
-        self._string = cache(records.string)
+        self.formats = value_formats(records.width)
+        self._sizes = {code: struct.calcsize(f">{f}") for code, f in self.formats.items()}
+        self.records = read_class_records(records)
+
+        name_ids = set(records.class_name_ids.values())
+        name_ids.update(static.name_id for each in self.records for static in each.statics)
+        name_ids.update(name_id for each in self.records for name_id, _ in each.fields)
+        self.raw_names = records.strings(name_ids)
+        self._names = {own: decode_name(raw) for own, raw in self.raw_names.items()}
+        self._lost_names = name_ids - self._names.keys() - {0}
+
         self.extend(
-            Class(source_form(records.string(name)), own)
-            for own, name in records.class_names.items()
+            Class(source_form(self._name(name_id)), own)
+            for own, name_id in records.class_name_ids.items()
         )
         self.by_id = {each.id: each for each in self[scan.FIRST_CLASS :]}
-        for at in records.class_offsets.tolist():
-            self._read(records.data.data, at + 1)
+        for record in self.records:
+            if record.id in self.by_id:
+                self._describe(self.by_id[record.id], record)
         if mapping:
             for each in self[scan.FIRST_CLASS :]:
                 fields = mapping.fields_of(each.name)
@@ -78,8 +86,18 @@ class Classes(list[Class]):
                 each.name = mapping.class_name(each.name)
         self.by_name = {each.name: each for each in self if each.is_dumped}
 
+    def damage(self) -> Iterator[str]:
+        """A sentence for each sign that a string, a load-class or an end record was lost."""
+        if self._lost_names:
+            yield f"Names of classes or fields that have no record: {len(self._lost_names):,}."
+        if unloaded := sum(record.id not in self.by_id for record in self.records):
+            yield f"Classes that have no load-class record, and so no name: {unloaded:,}."
+        top = self.by_name.get("java.lang.Object")
+        if top and sum(record.id == top.id for record in self.records) > 1:
+            yield "Several dumps are counted as one, since the end record between them is lost."
+
     def value_size(self, code: int) -> int:
-        return self._layouts[code].size
+        return self._sizes[code]
 
     def layout(self, each: Class) -> Iterator[tuple[Class, str, int, int]]:
         """The declarer, name, type and offset of each field in an instance's record."""
@@ -89,26 +107,16 @@ class Classes(list[Class]):
                 yield level, name, code, offset
                 offset += self.value_size(code)
 
-    def _read(self, data: memoryview, at: int) -> None:
-        """`scan.tally` has checked that the record is whole, and its types known."""
+    def _name(self, name_id: int) -> str:
+        return self._names.get(name_id, f"<unnamed {name_id:#x}>")
 
-        def take(code: int) -> Any:
-            nonlocal at
-            at += layouts[code].size
-            return layouts[code].unpack_from(data, at - layouts[code].size)[0]
-
-        layouts, identifier, byte, short, integer = self._layouts, scan.REFERENCE, 8, 5, 10
-        own, _, parent, loader = take(identifier), take(integer), take(identifier), take(identifier)
-        at += 4 * layouts[identifier].size
-        found = self.by_id.get(own) or Class("")
-        found.is_dumped, found.superclass, found.loader = True, self.by_id.get(parent), loader
-        found.stated_size = max(take(integer), 0)
-        for _ in range(take(short)):
-            take(short), take(take(byte))
-        for _ in range(take(short)):
-            name, code = self._string(take(identifier)), take(byte)
-            found.statics[name + "'" * (name in found.statics)] = code, take(code)
-        found.fields = [(self._string(take(identifier)), take(byte)) for _ in range(take(short))]
+    def _describe(self, each: Class, record: ClassRecord) -> None:
+        each.is_dumped, each.superclass = True, self.by_id.get(record.superclass)
+        each.loader, each.stated_size = record.loader, record.stated_size
+        each.fields = [(self._name(name_id), code) for name_id, code in record.fields]
+        for static in record.statics:
+            name = self._name(static.name_id)
+            each.statics[name + "'" * (name in each.statics)] = static.code, static.value
 
 
 def source_form(name: str) -> str:

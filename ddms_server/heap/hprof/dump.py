@@ -1,6 +1,7 @@
 """An HPROF dump after its counting pass."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,6 +20,8 @@ class HprofDump:
         self.classes = Classes(self.records, mapping)
         self.layout = layout_of(self.records, self.classes)
         self.sizing = self.layout.sizing(self.classes)
+        self._damage = [*self.records.damage, *self.classes.damage()]
+        self.is_partial = bool(self._damage) or not self.records.has_end
 
     def histogram(self) -> Histogram:
         records = self.records
@@ -37,7 +40,7 @@ class HprofDump:
         by_heap = dict(zip(scan.HEAPS, sizes.sum(axis=1).tolist(), strict=True))
         return Histogram(
             runtime=self.layout.runtime,
-            partial=records.is_partial,
+            partial=self.is_partial,
             dumps_in_file=records.dumps_in_file,
             counts={
                 "classes": tags[scan.CLASS],
@@ -48,4 +51,11 @@ class HprofDump:
             total_bytes=shallow.total(),
             heaps=by_heap if self.layout.runtime == "android" else {},
             classes=[ClassRow(name, counts[name], size) for name, size in shallow.most_common()],
+            notes=list(self._notes()),
         )
+
+    def _notes(self) -> Iterator[str]:
+        yield from self._damage
+        yield from self.records.notes
+        if unknown := self.records.counts[:, scan.UNKNOWN_KIND].sum():
+            yield f"Objects of an unknown class, whose fields are not followed: {unknown:,}."

@@ -73,7 +73,7 @@ class Links:
             given[:, 0].copy(), given[:, 1].copy(), starts, targets, labels,
         )  # fmt: skip
         end = int(starts[-1])
-        if records.is_partial:  # what nothing refers to may be held by the part that is missing
+        if self._dump.is_partial:  # what nothing refers to may be held by the part that is missing
             is_orphan = np.ones(nodes, bool)
             is_orphan[targets[:end]] = False
             orphans = np.flatnonzero(is_orphan | (self._kinds[:-1] == scan.CLASS_KIND))

@@ -1,8 +1,10 @@
 """An HPROF file's outer records, and the one pass that counts what is in its heap."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from ddms_server.heap.hprof import scan
+from ddms_server.heap.hprof import outer, scan
 from ddms_server.heap.jit import Array
 from ddms_server.model.errors import BadDump, InvalidRequest
 from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE, Framing
@@ -17,83 +19,124 @@ _FAULTS = {
 
 
 class Records:
-    """`which` counts the dumps in the file from 1. Raises `BadDump`."""
+    """One dump of a file; `which` counts from 1. Raises `BadDump`.
+
+    `segments` has the start and end of each run of heap records, and leaves out empty ones.
+    `damage` has a sentence for each sign that records were lost, and `notes` for lesser doubts.
+    """
 
     def __init__(self, data: Array, which: int) -> None:
         self.data = data
-        head, framing = bytes(data[: FILE_HEADER.sizeof()]), Framing()
-        framing.feed(head)
-        if not framing.is_hprof or len(head) < FILE_HEADER.sizeof():
-            raise BadDump(f"this is not an HPROF heap dump: it begins with {head[:20]!r}")
-        header = FILE_HEADER.parse(head)
-        self.width: int = header.id_size
-        self.is_android = b"1.0.3" in header.magic
-        if self.width not in (4, 8):
-            raise BadDump(f"the id size at byte 19 is {self.width}, not 4 or 8")
+        self._read_header()
+        heap_records, loads, self.dumps_in_file, self.has_end, conditions = outer.survey(
+            data, self.width, which
+        )
+        self.damage = self._skipped("Damaged records", *conditions[outer.DAMAGED])
+        self.notes = self._skipped(
+            "Records of an unknown kind, left unread", *conditions[outer.UNKNOWN]
+        )
+        if not self.dumps_in_file:
+            if self.damage:
+                raise BadDump(f"the dump is corrupt: it has no heap record. {self.damage[0]}")
+            raise BadDump(
+                f"the dump is incomplete: it ends at byte {len(data)}, before any heap record"
+            )
+        if not 1 <= which <= self.dumps_in_file:
+            raise InvalidRequest(f"there is no dump {which}: the file holds {self.dumps_in_file}")
 
-        starts, end = scan.top_level(data, len(head))
-        tags, bodies = data[starts], starts + RECORD_HEADER_SIZE
-        ends = np.minimum(bodies + self.numbers(starts + 5, 4), len(data))
-        self._read_names(tags, bodies, ends)
-        self._choose_dump(tags, bodies, ends, which, cut=end != len(data))
+        class_ids = self.numbers(loads + RECORD_HEADER_SIZE + 4, self.width)
+        name_ids = self.numbers(loads + RECORD_HEADER_SIZE + 8 + self.width, self.width)
+        self.class_name_ids = dict(zip(class_ids.tolist(), name_ids.tolist(), strict=True))
+        self.kind_table = scan.id_table(np.array(list(self.class_name_ids), np.int64))
+        self.segments = self._bodies(heap_records)
         self._count()
+        for other in (which - 1, which + 1):
+            if 1 <= other <= self.dumps_in_file:
+                self._check_is_separate(other)
 
     def numbers(self, offsets: Array, size: int) -> Array:
         """The big-endian number at each offset, with ids of 8 bytes read as signed."""
         raw = self.data[offsets[:, None] + np.arange(size)]
         return raw.view(">i8" if size == 8 else ">u4").ravel().astype(np.int64)
 
-    def string(self, string_id: int) -> str:
-        index = int(self._string_ids.searchsorted(string_id))
-        if index == len(self._string_ids) or self._string_ids[index] != string_id:
-            return f"<unnamed {string_id:#x}>"
-        start, end = self._string_spans[index]
-        return bytes(self.data[start : min(end, start + MAX_NAME_BYTES)]).decode(errors="replace")
+    def strings(self, string_ids: Iterable[int]) -> dict[int, bytes]:
+        """The text of those ids that have a string record. It costs a pass over the top level."""
+        wanted = list(set(string_ids))
+        spans = np.zeros((len(wanted), 2), np.int64)
+        outer.find_strings(self.data, self.width, scan.id_table(np.array(wanted, np.int64)), spans)
+        view = self.data.data
+        return {
+            string_id: bytes(view[start : min(end, start + MAX_NAME_BYTES)])
+            for string_id, (start, end) in zip(wanted, spans.tolist(), strict=True)
+            if start
+        }
 
-    def _read_names(self, tags: Array, bodies: Array, ends: Array) -> None:
-        width = self.width
-        strings = (tags == scan.STRING) & (ends - bodies >= width)
-        ids = self.numbers(bodies[strings], width)
-        order = ids.argsort(kind="stable")
-        self._string_ids = ids[order]
-        self._string_spans = np.stack([bodies[strings] + width, ends[strings]], axis=1)[order]
-        loads = bodies[(tags == scan.LOAD_CLASS) & (ends - bodies >= 8 + 2 * width)]
-        class_ids, name_ids = self.numbers(loads + 4, width), self.numbers(loads + 8 + width, width)
-        self.class_names = dict(zip(class_ids.tolist(), name_ids.tolist(), strict=True))
-        self.kind_table = scan.kind_table(np.array(list(self.class_names), np.int64))
+    def _read_header(self) -> None:
+        head, framing = bytes(self.data[: outer.FIRST_RECORD]), Framing()
+        framing.feed(head)
+        if not framing.is_hprof:
+            raise BadDump(f"this is not an HPROF heap dump: it begins with {head[:20]!r}")
+        if len(head) < outer.FIRST_RECORD:
+            raise BadDump(
+                f"the dump is incomplete: it ends at byte {len(head)}, inside the HPROF header"
+            )
+        header = FILE_HEADER.parse(head)
+        self.width: int = header.id_size
+        self.is_android = b"1.0.3" in header.magic
+        if self.width not in (4, 8):
+            raise BadDump(f"the id size at byte 19 is {self.width}, not 4 or 8")
 
-    def _choose_dump(self, tags: Array, bodies: Array, ends: Array, which: int, cut: bool) -> None:
-        closes = (tags == scan.WHOLE_HEAP) | (tags == scan.HEAP_END)
-        is_heap = (tags == scan.WHOLE_HEAP) | (tags == scan.SEGMENT)
-        closed_before = np.cumsum(closes) - closes
-        dumps = np.unique(closed_before[is_heap])
-        if not len(dumps):
-            raise BadDump(f"the file ends at byte {len(self.data)}, before any heap record")
-        if not 1 <= which <= len(dumps):
-            raise InvalidRequest(f"there is no dump {which}: the file holds {len(dumps)}")
-        chosen = is_heap & (closed_before == dumps[which - 1])
-        self.dumps_in_file = len(dumps)
-        self.segments = np.stack([bodies[chosen], ends[chosen]], axis=1)
-        self._is_cut_inside = cut and self.segments[-1, 1] == len(self.data)
-        self.is_partial = bool(self._is_cut_inside or dumps[which - 1] == closes.sum())
+    def _skipped(self, what: str, count: int, first: int) -> list[str]:
+        if not count:
+            return []
+        return [f"{what}: {count:,}, the first with tag {self.data[first]:#04x} at byte {first}."]
+
+    def _bodies(self, heap_records: Array) -> Array:
+        starts = heap_records + RECORD_HEADER_SIZE
+        ends = starts + self.numbers(heap_records + outer.LENGTH_AT, 4)
+        return np.stack([starts, ends], axis=1)
+
+    def _new_totals(self) -> tuple[Array, Array, Array]:
+        kinds = scan.FIRST_CLASS + len(self.class_name_ids)
+        return (
+            np.zeros((len(scan.HEAPS), kinds, 8), np.int64),
+            np.zeros((len(scan.HEAPS), kinds), np.int64),
+            np.zeros(256, np.int64),
+        )
 
     def _count(self) -> None:
-        kinds = scan.FIRST_CLASS + len(self.class_names)
-        self.counts = np.zeros((len(scan.HEAPS), kinds, 8), np.int64)
-        self.lengths = np.zeros((len(scan.HEAPS), kinds), np.int64)
-        self.tags = np.zeros(256, np.int64)
+        is_cut_inside = len(self.segments) and self.segments[-1, 1] > len(self.data)
+        self.segments = self.segments.clip(max=len(self.data))
+        self.counts, self.lengths, self.tags = totals = self._new_totals()
         self.class_offsets, self.root_offsets, self.looks_narrow, fault, at, previous = scan.tally(
-            self.data,
-            self.segments,
-            self.width,
-            self.kind_table,
-            self.counts,
-            self.lengths,
-            self.tags,
+            self.data, self.segments, self.width, self.kind_table, *totals
         )
-        if fault == scan.TOO_LONG and self._is_cut_inside and at >= self.segments[-1, 0]:
+        if fault == scan.TOO_LONG and is_cut_inside and at >= self.segments[-1, 0]:
             self.segments[-1, 1] = at
         elif fault:
             what = _FAULTS[fault].format(tag=self.data[at])
             after = f", after tag {self.data[previous]:#04x} at byte {previous}" * (previous >= 0)
             raise BadDump(f"the dump is corrupt: {what} at byte {at}{after}")
+
+    def _check_is_separate(self, other: int) -> None:
+        """A tag that has turned into an end splits a dump, but only real dumps share classes."""
+        heap_records, _, _, has_end, _ = outer.survey(self.data, self.width, other)
+        if not (has_end and self.has_end and len(heap_records)):
+            return
+        segments = self._bodies(heap_records)
+        class_offsets = scan.tally(
+            self.data, segments, self.width, self.kind_table, *self._new_totals()
+        )[0]
+        ours, theirs = (
+            set(self.numbers(offsets + 1, self.width).tolist())
+            for offsets in (self.class_offsets, class_offsets)
+        )
+        if (ours or theirs) and ours.isdisjoint(theirs):
+            self.damage.append(
+                f"Dump {other} of the file, at byte {heap_records[0]}, seems to be a part of this "
+                "one that a damaged record has split off."
+            )
+
+
+def decode_name(raw: bytes) -> str:
+    return raw.decode(errors="replace")

@@ -1,10 +1,9 @@
-"""The compiled passes over an HPROF file's bytes. `width` is the size of an id."""
+"""The compiled passes over the heap records of an HPROF file. `width` is the size of an id."""
 
 import numpy as np
 
 from ddms_server.heap.jit import Array, inlined, kernel, lean, u2, u4, u8
 
-STRING, LOAD_CLASS, WHOLE_HEAP, SEGMENT, HEAP_END = 0x01, 0x02, 0x0C, 0x1C, 0x2C
 CLASS, INSTANCE, OBJECT_ARRAY, PRIMITIVE_ARRAY = 0x20, 0x21, 0x22, 0x23
 EMPTY_ARRAY, HEAP_INFO, UNREACHABLE = 0xC3, 0xFE, 0x90
 REFERENCE = 2
@@ -45,18 +44,6 @@ BAD_TAG, BAD_TYPE, TOO_LONG = -1, -2, -3
 @inlined
 def id_at(data: Array, at: int, width: int) -> int:
     return u8(data, at) if width == 8 else u4(data, at)  # type: ignore[no-any-return]
-
-
-@kernel
-def top_level(data: Array, start: int) -> tuple[Array, int]:
-    """The offsets of the records that matter, and where the last record should end."""
-    found = []
-    while start + 9 <= len(data):
-        tag = data[start]
-        if tag in (STRING, LOAD_CLASS, WHOLE_HEAP, SEGMENT, HEAP_END):
-            found.append(start)
-        start += 9 + u4(data, start + 5)
-    return np.array(found, np.int64), start
 
 
 @lean
@@ -104,24 +91,30 @@ def record_end(data: Array, at: int, end: int, width: int) -> int:
 
 
 @inlined
-def _slot(table: Array, class_id: int) -> int:
-    slot = ((class_id * 0x2545F4914F6CDD1D) >> 32) & (len(table) - 1)
-    while table[slot, 1] and table[slot, 0] != class_id:
+def _slot(table: Array, own: int) -> int:
+    slot = ((own * 0x2545F4914F6CDD1D) >> 32) & (len(table) - 1)
+    while table[slot, 1] and table[slot, 0] != own:
         slot = (slot + 1) & (len(table) - 1)
     return slot
 
 
 @kernel
-def kind_table(class_ids: Array) -> Array:
-    """An open-addressed table from a class's id to its kind."""
+def id_table(ids: Array) -> Array:
+    """An open-addressed table from an id to `FIRST_CLASS` plus its index: for classes, the kind."""
     size = 16
-    while size < 4 * len(class_ids):
+    while size < 4 * len(ids):
         size *= 2
     table = np.zeros((size, 2), np.int64)
-    for index, class_id in enumerate(class_ids):
-        slot = _slot(table, class_id)
-        table[slot, 0], table[slot, 1] = class_id, FIRST_CLASS + index
+    for index, own in enumerate(ids):
+        slot = _slot(table, own)
+        table[slot, 0], table[slot, 1] = own, FIRST_CLASS + index
     return table
+
+
+@inlined
+def index_in(table: Array, own: int) -> int:
+    """The index of an id among those of an `id_table`; negative if it is not one of them."""
+    return table[_slot(table, own), 1] - FIRST_CLASS  # type: ignore[no-any-return]
 
 
 @inlined

@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from ddms_server.heap.hprof import scan
+from ddms_server.heap.hprof import outer, scan
 from ddms_server.heap.hprof.dump import HprofDump
 from ddms_server.heap.hprof.scan import REFERENCE, VALUE_SIZES, id_at, record_end
 from ddms_server.heap.jit import Array, kernel, u2, u4
@@ -86,15 +86,15 @@ def _convert(
                 at = following
             for byte in range(4):
                 out[body - 1 - byte] = ((to - body) >> (8 * byte)) & 0xFF
-            segment, is_open = segment + 1, tag == scan.SEGMENT
-        elif tag == scan.HEAP_END and is_open:
+            segment, is_open = segment + 1, tag == outer.SEGMENT
+        elif tag == outer.HEAP_END and is_open:
             to, is_open = _copy(data, at, at + 9, out, to), False
-        elif tag not in (scan.WHOLE_HEAP, scan.SEGMENT, scan.HEAP_END) and after <= len(data):
+        elif tag not in (outer.WHOLE_HEAP, outer.SEGMENT, outer.HEAP_END) and after <= len(data):
             to = to if standard and tag >= FIRST_VENDOR_TAG else _copy(data, at, after, out, to)
         at = after
     if is_open:  # a partial dump, which other tools open only if it has an end
         out[to : to + 9] = 0
-        out[to], to = scan.HEAP_END, to + 9
+        out[to], to = outer.HEAP_END, to + 9
     return to
 
 
