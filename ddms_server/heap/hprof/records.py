@@ -1,5 +1,6 @@
 """An HPROF file's outer records, and the one pass that counts what is in its heap."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,6 +17,7 @@ _FAULTS = {
     scan.BAD_TYPE: "unknown value type in a record of tag {tag:#04x}",
     scan.TOO_LONG: "a record of tag {tag:#04x} that overruns its segment",
 }
+_SURROGATE_PAIR = re.compile(rb"\xed[\xa0-\xaf][\x80-\xbf]\xed[\xb0-\xbf][\x80-\xbf]")
 
 
 class Records:
@@ -139,4 +141,16 @@ class Records:
 
 
 def decode_name(raw: bytes) -> str:
+    """Read Java's modified UTF-8, and standard UTF-8 too. It never fails.
+
+    The two cannot be confused: the forms that Java gives NUL and characters beyond U+FFFF are not
+    valid in the standard.
+    """
+    if not raw.isascii():
+        raw = _SURROGATE_PAIR.sub(_as_one_character, raw.replace(b"\xc0\x80", b"\0"))
     return raw.decode(errors="replace")
+
+
+def _as_one_character(pair: re.Match[bytes]) -> bytes:
+    halves = pair[0].decode(errors="surrogatepass")
+    return halves.encode("utf-16", "surrogatepass").decode("utf-16").encode()
