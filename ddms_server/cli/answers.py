@@ -214,12 +214,24 @@ def export(
       ddms export app.hprof -o app.heapsnapshot
     """
     with working(where, dump) as ([source], _):
-        from ddms_server import heap
+        from ddms_server.heap.exporting import export_dump
 
-        kind = heap.export(source.file, to, format=kind, redact=redact, **reading)
-    if redact and kind == "heapsnapshot":
+        exported = export_dump(source.file, to, format=kind, redact=redact, **reading)
+    if redact and exported.format == "heapsnapshot":
         output.say("ddms: note that names stay, and so do object keys that look like identifiers")
+    if exported.partial:
+        output.say(
+            f"ddms: warning: {dump} is partial, and so is its export; "
+            "ddms will say so, but other tools will show it as whole"
+        )
     if as_json:
-        output.print_json({"path": str(to.absolute()), "format": kind, "redacted": redact})
+        output.print_json(
+            {
+                "path": str(to.absolute()),
+                "format": exported.format,
+                "redacted": redact,
+                "partial": exported.partial,
+            }
+        )
     else:
         output.say(f"wrote {to}")

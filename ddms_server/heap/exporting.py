@@ -1,5 +1,6 @@
 """Writing a dump out for other tools."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,12 @@ from ddms_server.model.files import refuse_to_replace, whole_file
 Format = Literal["hprof", "android", "heapsnapshot"]
 
 
+@dataclass(frozen=True)
+class Exported:
+    format: Format
+    partial: bool
+
+
 def export(
     file: File,
     to: File,
@@ -30,7 +37,24 @@ def export(
     """`to` appears only when it is whole, and is compressed if it ends in `.gz`.
 
     Returns the format. Unless given, it is the one in the name of `to`, or else the dump's own.
+    The export of a partial dump is marked, and reads as partial too.
     """
+    return export_dump(
+        file, to, format=format, redact=redact, mapping=mapping, metadata=metadata, which=which
+    ).format
+
+
+def export_dump(
+    file: File,
+    to: File,
+    *,
+    format: Format | None,
+    redact: bool,
+    mapping: File | None,
+    metadata: File | None,
+    which: int,
+) -> Exported:
+    """As `export`, and it also tells whether the dump is partial."""
     target = Path(to)
     refuse_to_replace(Path(file), target, "the dump itself")
     suffix = Path(target.name.removesuffix(".gz")).suffix
@@ -55,4 +79,4 @@ def export(
             write_hprof(dump, out, standard=format == "hprof", redact=redact)
         else:
             write_for_devtools(HprofGraph(dump), out)
-    return format
+    return Exported(format, dump.histogram().partial)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ddms_server.heap.hprof.reader import HprofGraph
 
-_WATCHERS = ("leakcanary.KeyedWeakReference", "com.squareup.leakcanary.KeyedWeakReference")
+WATCHERS = ("leakcanary.KeyedWeakReference", "com.squareup.leakcanary.KeyedWeakReference")
 _OLD_FRAGMENTS = ("android.app.Fragment", "android.support.v4.app.Fragment")
 
 
@@ -25,7 +25,7 @@ def finished_objects(graph: HprofGraph) -> Iterator[tuple[int, str]]:
         for node in graph.instances_of("android.app.Service"):
             if node not in running:
                 yield node, "a destroyed Service"
-    for name in _WATCHERS:
+    for name in WATCHERS:
         for fields in map(graph.fields, graph.instances_of(name)):
             if fields.get("referent") is not None and fields.get("retainedUptimeMillis") != -1:
                 yield fields["referent"], "watched by LeakCanary"

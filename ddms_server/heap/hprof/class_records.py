@@ -7,7 +7,7 @@ from ddms_server.heap.hprof import scan
 from ddms_server.heap.hprof.records import Records
 
 _PRIMITIVE_FORMATS = dict(enumerate("?Hfdbhiq", 4))
-_BYTE, _UNSIGNED_SHORT, _INT = 8, 5, 10
+_UNSIGNED_SHORT = scan.CHAR
 
 
 class Static(NamedTuple):
@@ -47,15 +47,20 @@ def _read(data: memoryview, at: int, layouts: dict[int, struct.Struct]) -> Class
         return layouts[code].unpack_from(data, at - layouts[code].size)[0]
 
     identifier = scan.REFERENCE
-    own, _, superclass, loader = take(identifier), take(_INT), take(identifier), take(identifier)
+    own, _, superclass, loader = (
+        take(identifier),
+        take(scan.INT),
+        take(identifier),
+        take(identifier),
+    )
     at += 4 * layouts[identifier].size
-    stated_size = max(take(_INT), 0)
+    stated_size = max(take(scan.INT), 0)
     for _ in range(take(_UNSIGNED_SHORT)):
-        take(_UNSIGNED_SHORT), take(take(_BYTE))
+        take(_UNSIGNED_SHORT), take(take(scan.BYTE))
     statics = []
     for _ in range(take(_UNSIGNED_SHORT)):
-        name_id, code = take(identifier), take(_BYTE)
+        name_id, code = take(identifier), take(scan.BYTE)
         value_at = at
         statics.append(Static(name_id, code, take(code), value_at))
-    fields = [(take(identifier), take(_BYTE)) for _ in range(take(_UNSIGNED_SHORT))]
+    fields = [(take(identifier), take(scan.BYTE)) for _ in range(take(_UNSIGNED_SHORT))]
     return ClassRecord(own, superclass, loader, stated_size, statics, fields)

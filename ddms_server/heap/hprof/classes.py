@@ -69,7 +69,7 @@ class Classes(list[Class]):
         self._lost_names = name_ids - self._names.keys() - {0}
 
         self.extend(
-            Class(source_form(self._name(name_id)), own)
+            Class(source_form(self.name(name_id)), own)
             for own, name_id in records.class_name_ids.items()
         )
         self.by_id = {each.id: each for each in self[scan.FIRST_CLASS :]}
@@ -107,15 +107,16 @@ class Classes(list[Class]):
                 yield level, name, code, offset
                 offset += self.value_size(code)
 
-    def _name(self, name_id: int) -> str:
+    def name(self, name_id: int) -> str:
+        """As it is in the dump, before any mapping."""
         return self._names.get(name_id, f"<unnamed {name_id:#x}>")
 
     def _describe(self, each: Class, record: ClassRecord) -> None:
         each.is_dumped, each.superclass = True, self.by_id.get(record.superclass)
         each.loader, each.stated_size = record.loader, record.stated_size
-        each.fields = [(self._name(name_id), code) for name_id, code in record.fields]
+        each.fields = [(self.name(name_id), code) for name_id, code in record.fields]
         for static in record.statics:
-            name = self._name(static.name_id)
+            name = self.name(static.name_id)
             each.statics[name + "'" * (name in each.statics)] = static.code, static.value
 
 

@@ -12,13 +12,13 @@ from ddms_server.heap.hprof import android, scan
 from ddms_server.heap.hprof.classes import Class
 from ddms_server.heap.hprof.dump import HprofDump
 from ddms_server.heap.hprof.links import Links
+from ddms_server.heap.hprof.scan import BYTE, CHAR
 from ddms_server.heap.jit import Array
 from ddms_server.model.errors import BadDump
 from ddms_server.model.targets import classes_meant
 
 TEXT_BYTES = 160
 KEY_LENGTH = 40
-CHAR, BYTE = 5, 8
 
 _STRINGS = ("java.lang.String", "builtins.str")
 

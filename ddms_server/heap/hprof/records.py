@@ -8,7 +8,7 @@ import numpy as np
 from ddms_server.heap.hprof import outer, scan
 from ddms_server.heap.jit import Array
 from ddms_server.model.errors import BadDump, InvalidRequest
-from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE, Framing
+from protocol.hprof import FILE_HEADER, RECORD_HEADER, RECORD_HEADER_SIZE, Framing
 
 MAX_NAME_BYTES = 1 << 16
 
@@ -24,6 +24,7 @@ class Records:
     """One dump of a file; `which` counts from 1. Raises `BadDump`.
 
     `segments` has the start and end of each run of heap records, and leaves out empty ones.
+    `start` is the offset of the first record, after our marker of a partial dump if there is one.
     `damage` has a sentence for each sign that records were lost, and `notes` for lesser doubts.
     """
 
@@ -45,6 +46,11 @@ class Records:
             )
         if not 1 <= which <= self.dumps_in_file:
             raise InvalidRequest(f"there is no dump {which}: the file holds {self.dumps_in_file}")
+
+        marker, self.start = partial_marker(self.width), outer.FIRST_RECORD
+        if data[self.start : self.start + len(marker)].tobytes() == marker:
+            self.start += len(marker)
+            self.damage.append("This file was exported from a partial dump.")
 
         class_ids = self.numbers(loads + RECORD_HEADER_SIZE + 4, self.width)
         name_ids = self.numbers(loads + RECORD_HEADER_SIZE + 8 + self.width, self.width)
@@ -107,13 +113,13 @@ class Records:
         )
 
     def _count(self) -> None:
-        is_cut_inside = len(self.segments) and self.segments[-1, 1] > len(self.data)
+        self.is_cut_inside = bool((self.segments[-1:, 1] > len(self.data)).any())
         self.segments = self.segments.clip(max=len(self.data))
         self.counts, self.lengths, self.tags = totals = self._new_totals()
         self.class_offsets, self.root_offsets, self.looks_narrow, fault, at, previous = scan.tally(
             self.data, self.segments, self.width, self.kind_table, *totals
         )
-        if fault == scan.TOO_LONG and is_cut_inside and at >= self.segments[-1, 0]:
+        if fault == scan.TOO_LONG and self.is_cut_inside and at >= self.segments[-1, 0]:
             self.segments[-1, 1] = at
         elif fault:
             what = _FAULTS[fault].format(tag=self.data[at])
@@ -138,6 +144,19 @@ class Records:
                 f"Dump {other} of the file, at byte {heap_records[0]}, seems to be a part of this "
                 "one that a damaged record has split off."
             )
+
+
+def top_level_record(tag: int, body: bytes) -> bytes:
+    header: bytes = RECORD_HEADER.build({"tag": tag, "time": 0, "length": len(body)})
+    return header + body
+
+
+def partial_marker(width: int) -> bytes:
+    """The first record of an export of a partial dump: a string, which other tools pass over.
+
+    Its id is odd and large, so it is neither an address nor a serial number of another string.
+    """
+    return top_level_record(outer.STRING, b"DDMS" * (width // 4) + b"ddms: this dump is partial")
 
 
 def decode_name(raw: bytes) -> str:

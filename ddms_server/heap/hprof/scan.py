@@ -6,7 +6,7 @@ from ddms_server.heap.jit import Array, inlined, kernel, lean, u2, u4, u8
 
 CLASS, INSTANCE, OBJECT_ARRAY, PRIMITIVE_ARRAY = 0x20, 0x21, 0x22, 0x23
 EMPTY_ARRAY, HEAP_INFO, UNREACHABLE = 0xC3, 0xFE, 0x90
-REFERENCE = 2
+REFERENCE, BOOLEAN, CHAR, BYTE, INT, LONG = 2, 4, 5, 8, 10, 11
 
 # Tag: what it is called, and how many ids and further bytes follow.
 ROOTS = {
