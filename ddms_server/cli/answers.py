@@ -13,7 +13,7 @@ from ddms_server.model.files import refuse_to_replace, whole_file
 
 DUMPS = (
     "DUMP is an id from `ddms dumps`, or a file: HPROF, .heapsnapshot, .rawheap or pprof; "
-    "plain, gzip or xz."
+    "plain, gzip, xz, bzip2 or zstd, or in a zip or tar archive."
 )
 
 
@@ -192,7 +192,7 @@ def diff(
     type=click.Choice(["hprof", "android", "heapsnapshot"]),
     help="android keeps its extensions. [default: by FILE's name, else the dump's own]",
 )
-@click.option("--redact", is_flag=True, help="Blank numbers, text and bytes; names stay.")
+@click.option("--redact", is_flag=True, help="Keep only the shape, and names from code.")
 @_mapping
 @_metadata
 @_which
@@ -217,8 +217,6 @@ def export(
         from ddms_server.heap.exporting import export_dump
 
         exported = export_dump(source.file, to, format=kind, redact=redact, **reading)
-    if redact and exported.format == "heapsnapshot":
-        output.say("ddms: note that names stay, and so do object keys that look like identifiers")
     if exported.partial:
         output.say(
             f"ddms: warning: {dump} is partial, and so is its export; "

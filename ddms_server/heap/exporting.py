@@ -7,6 +7,7 @@ from typing import Literal
 from ddms_server.heap.hprof.devtools import write_for_devtools
 from ddms_server.heap.hprof.dump import HprofDump
 from ddms_server.heap.hprof.reader import HprofGraph
+from ddms_server.heap.hprof.safe_names import stand_ins
 from ddms_server.heap.hprof.writer import write_hprof
 from ddms_server.heap.profile import ProfileDump
 from ddms_server.heap.reading import File, open_dump
@@ -78,5 +79,7 @@ def export_dump(
         elif format != "heapsnapshot":
             write_hprof(dump, out, standard=format == "hprof", redact=redact)
         else:
+            if redact:  # this format has no contents, so only names could give data away
+                dump.rename(stand_ins(dump))
             write_for_devtools(HprofGraph(dump), out)
     return Exported(format, dump.histogram().partial)

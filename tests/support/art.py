@@ -7,6 +7,7 @@ from tests.support import wire
 
 CODES = {"L": 2, "Z": 4, "B": 8, "I": 10, "J": 11}
 FORMATS = {"L": "I", "Z": "?", "B": "b", "I": "i", "J": "q"}
+SIZES = {4: 1, 5: 2, 6: 4, 7: 8, 8: 1, 9: 2, 10: 4, 11: 8}
 
 
 class Art:
@@ -35,6 +36,9 @@ class Art:
         record += b"".join(struct.pack(">IB", self.string(k), CODES[v]) for k, v in fields.items())
         self._classes.append(record + struct.pack(">BI", 0x05, own))
 
+    def id_of(self, name):
+        return self._known[name][0]
+
     def new(self, name, **values):
         kind, fields = self._known[name]
         values["shadow$_klass_"] = kind
@@ -45,8 +49,12 @@ class Art:
         count = len(elements)
         return self._add(0x22, struct.pack(f">II{count}I", count, self._known[name][0], *elements))
 
-    def bytes(self, data):
-        return self._add(0x23, struct.pack(">IB", len(data), 8) + data)
+    def bytes(self, data, code=8):
+        """A primitive array of any type, given its bytes."""
+        return self._add(0x23, struct.pack(">IB", len(data) // SIZES[code], code) + data)
+
+    def sub_record(self, raw):
+        self._objects.append(raw)
 
     def class_overhead(self, size):
         """ART makes one up for each class, at the class's id plus one."""

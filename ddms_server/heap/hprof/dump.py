@@ -16,12 +16,17 @@ from ddms_server.heap.results import ClassRow, Histogram
 
 class HprofDump:
     def __init__(self, data: Array, mapping: Mapping, which: int) -> None:
-        self.records = Records(data, which)
-        self.classes = Classes(self.records, mapping)
+        self.records, self._mapping = Records(data, which), mapping
+        self.classes = Classes(self.records, mapping, {})
         self.layout = layout_of(self.records, self.classes)
         self.sizing = self.layout.sizing(self.classes)
         self._damage = [*self.records.damage, *self.classes.damage()]
         self.is_partial = bool(self._damage) or not self.records.has_end
+
+    def rename(self, stand_ins: dict[int, str]) -> None:
+        """From now on use these names, by their string's id, in place of the dump's own."""
+        if stand_ins:
+            self.classes = Classes(self.records, self._mapping, stand_ins)
 
     def histogram(self) -> Histogram:
         records = self.records

@@ -143,3 +143,15 @@ def find_strings(data: Array, width: int, wanted: Array, spans: Array) -> None:
             if index >= 0 and not spans[index, 0]:
                 spans[index, 0], spans[index, 1] = text, end
         at = end
+
+
+@kernel
+def ids_in_frames(data: Array, width: int, place: int) -> set[int]:
+    """The ids that the file's stack frames have in one place, counting from 0."""
+    found, at = set(), FIRST_RECORD
+    while at + RECORD_HEADER_SIZE <= len(data):
+        end = end_of(data, at)
+        if data[at] == STACK_FRAME and end <= len(data) and condition_of(data, at, width) == SOUND:
+            found.add(id_at(data, at + RECORD_HEADER_SIZE + place * width, width))
+        at = end
+    return found

@@ -8,7 +8,7 @@ import numpy as np
 from ddms_server.heap.hprof import outer, scan
 from ddms_server.heap.jit import Array
 from ddms_server.model.errors import BadDump, InvalidRequest
-from protocol.hprof import FILE_HEADER, RECORD_HEADER, RECORD_HEADER_SIZE, Framing
+from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE, Framing
 
 MAX_NAME_BYTES = 1 << 16
 
@@ -147,8 +147,7 @@ class Records:
 
 
 def top_level_record(tag: int, body: bytes) -> bytes:
-    header: bytes = RECORD_HEADER.build({"tag": tag, "time": 0, "length": len(body)})
-    return header + body
+    return bytes([tag]) + bytes(4) + len(body).to_bytes(4) + body
 
 
 def partial_marker(width: int) -> bytes:

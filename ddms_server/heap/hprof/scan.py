@@ -130,7 +130,7 @@ def kind_and_length(data: Array, at: int, width: int, table: Array) -> tuple[int
 
 
 @inlined
-def _is_object(tag: int) -> bool:
+def is_object(tag: int) -> bool:
     return CLASS <= tag <= PRIMITIVE_ARRAY or tag == EMPTY_ARRAY
 
 
@@ -165,7 +165,7 @@ def tally(
                 fault = after
                 break
             tags[tag] += 1
-            if _is_object(tag):
+            if is_object(tag):
                 kind, length = kind_and_length(data, at, width, table)
                 counts[heap, kind, length & 7] += 1
                 lengths[heap, kind] += length
@@ -193,7 +193,7 @@ def index_objects(
     for segment in range(len(segments)):
         at, end = segments[segment, 0], segments[segment, 1]
         while at < end:
-            if _is_object(data[at]):
+            if is_object(data[at]):
                 ids[node], offsets[node], heaps[node] = id_at(data, at + 1, width), at, heap
                 node += 1
             elif data[at] == HEAP_INFO:

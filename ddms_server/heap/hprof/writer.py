@@ -13,6 +13,7 @@ from ddms_server.heap.hprof import outer, scan
 from ddms_server.heap.hprof.blanking import Blanking, blank_class, blank_instance, blanking_for
 from ddms_server.heap.hprof.dump import HprofDump
 from ddms_server.heap.hprof.records import partial_marker, top_level_record
+from ddms_server.heap.hprof.safe_names import safe_strings
 from ddms_server.heap.hprof.scan import record_end
 from ddms_server.heap.jit import Array, inlined, lean
 from protocol.hprof import RECORD_HEADER_SIZE
@@ -41,6 +42,10 @@ def write_hprof(dump: HprofDump, out: IO[bytes], *, standard: bool, redact: bool
     out.write(header.replace(b"1.0.3", b"1.0.2", 1) if standard else header)
     if dump.is_partial:
         out.write(partial_marker(records.width))
+    if redact:
+        for own, text in sorted(safe_strings(dump, with_heap_names=not standard).items()):
+            string_id = own.to_bytes(records.width, signed=records.width == 8)
+            out.write(top_level_record(outer.STRING, string_id + text))
 
     converter = _Converter(dump, out, standard=standard, redact=redact)
     heap_end = int(records.segments[-1, 1]) if len(records.segments) else len(records.data)
@@ -51,6 +56,15 @@ def write_hprof(dump: HprofDump, out: IO[bytes], *, standard: bool, redact: bool
         out.write(top_level_record(outer.HEAP_END, b""))
     if not records.is_cut_inside:
         converter.convert(heap_end, len(records.data))
+
+
+def _kept_tags(*, standard: bool, redact: bool) -> Array:
+    """By tag, whether a top-level record outside the heap is copied."""
+    if redact:  # these hold only ids, serial numbers and lines
+        return np.isin(np.arange(256), [outer.LOAD_CLASS, outer.STACK_FRAME, outer.STACK_TRACE])
+    is_kept = np.arange(256) < (FIRST_VENDOR_TAG if standard else 256)
+    is_kept[[outer.WHOLE_HEAP, outer.SEGMENT, outer.HEAP_END]] = False
+    return is_kept
 
 
 class _Converter:
@@ -66,10 +80,7 @@ class _Converter:
         )
         self.heap_tag = outer.WHOLE_HEAP if is_one_record else outer.SEGMENT
 
-        self._is_kept = np.ones(256, bool)
-        self._is_kept[[outer.WHOLE_HEAP, outer.SEGMENT, outer.HEAP_END]] = False
-        if standard:
-            self._is_kept[FIRST_VENDOR_TAG:] = False
+        self._is_kept = _kept_tags(standard=standard, redact=redact)
         self._blanking = blanking_for(dump) if redact else Blanking.unused()
         longest_head = LONGEST_CLASS_RECORD + int(np.diff(self._blanking.starts).max(initial=0))
         self._buffer = np.empty(2 * PIECE + longest_head, np.uint8)
