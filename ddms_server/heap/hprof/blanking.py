@@ -7,6 +7,7 @@ import numpy as np
 from ddms_server.heap.hprof import android
 from ddms_server.heap.hprof.classes import Class, Classes
 from ddms_server.heap.hprof.dump import HprofDump
+from ddms_server.heap.hprof.layout import STACK_CHUNK
 from ddms_server.heap.hprof.scan import BOOLEAN, INT, LONG, REFERENCE, VALUE_SIZES
 from ddms_server.heap.jit import Array, inlined, lean, u2, u8
 
@@ -27,7 +28,7 @@ _SPARED_STATICS = {
 
 # By declaring class, name and type: lengths in all but name, and the sign that a leak is no leak.
 _SPARED_FIELDS = {
-    ("jdk.internal.vm.StackChunk", "size", INT): bytes([KEEP] * 4),
+    (STACK_CHUNK, "size", INT): bytes([KEEP] * 4),
     ("libcore.util.NativeAllocationRegistry", "size", LONG): bytes([KEEP] * 8),
     **{
         (watcher, "retainedUptimeMillis", LONG): bytes([ZERO] * 7 + [MINUS_ONE])

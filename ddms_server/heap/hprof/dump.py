@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from ddms_server.heap.hprof import scan
+from ddms_server.heap.hprof import scan, search
 from ddms_server.heap.hprof.classes import Classes
-from ddms_server.heap.hprof.layout import layout_of
+from ddms_server.heap.hprof.layout import STACK_CHUNK, USUAL_ALIGNMENT, layout_of
 from ddms_server.heap.hprof.records import Records
 from ddms_server.heap.jit import Array
 from ddms_server.heap.mapping import Mapping
@@ -30,12 +31,7 @@ class HprofDump:
 
     def histogram(self) -> Histogram:
         records = self.records
-        fixed, element, alignment = self.sizing.T
-        padding = -(fixed[:, None] + element[:, None] * np.arange(8)) % alignment[:, None]
-        instances = records.counts.sum(axis=2)
-        sizes = (
-            instances * fixed + records.lengths * element + (records.counts * padding).sum(axis=2)
-        )
+        instances, sizes = records.counts.sum(axis=2), self._sizes()
         counts, shallow = Counter[str](), Counter[str]()
         for kind in np.flatnonzero(instances.sum(axis=0)).tolist():
             if kind != scan.CLASS_KIND:
@@ -58,6 +54,37 @@ class HprofDump:
             classes=[ClassRow(name, counts[name], size) for name, size in shallow.most_common()],
             notes=list(self._notes()),
         )
+
+    @cached_property
+    def stack_chunks(self) -> tuple[Array, Array]:
+        """The offset and the size of each object that holds a virtual thread's stack."""
+        records, chunk = self.records, self.classes.by_name.get(STACK_CHUNK)
+        if chunk and records.counts[:, self.classes.index(chunk)].any():
+            for _, name, code, offset in self.classes.layout(chunk):
+                if name == "size" and code == scan.INT:
+                    offsets = search.instances_of(records, [chunk.id])
+                    words = search.field_values(records, offsets, offset, 4)
+                    return offsets, self.layout.stack_chunk_sizes(chunk, words)
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+
+    def _sizes(self) -> Array:
+        """The bytes of the objects of each heap and kind."""
+        records, sizes = self.records, np.zeros_like(self.records.lengths)
+        if self.layout.alignment == USUAL_ALIGNMENT:
+            fixed, element, alignment = self.sizing.T
+            padding = -(fixed[:, None] + element[:, None] * np.arange(8)) % alignment[:, None]
+            sizes += records.counts.sum(axis=2) * fixed + records.lengths * element
+            sizes += (records.counts * padding).sum(axis=2)
+        else:  # only on HotSpot, which has one heap
+            table = records.kind_table
+            scan.measure_kinds(
+                records.data, records.segments, records.width, table, self.sizing, sizes[0]
+            )
+        if len(chunk_sizes := self.stack_chunks[1]):
+            kind = self.classes.index(self.classes.by_name[STACK_CHUNK])
+            sizes[:, kind] = 0
+            sizes[0, kind] = chunk_sizes.sum()
+        return sizes
 
     def _notes(self) -> Iterator[str]:
         yield from self._damage

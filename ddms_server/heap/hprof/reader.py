@@ -40,6 +40,9 @@ class HprofGraph(Graph):
         scan.measure_objects(
             self._data, self._offsets, self._width, table, dump.sizing, self.kinds, self.sizes
         )
+        chunks, chunk_sizes = dump.stack_chunks
+        chunk_nodes = ids.searchsorted(dump.records.numbers(chunks + 1, self._width))
+        self.sizes[chunk_nodes] = chunk_sizes.clip(max=scan.LARGEST_SIZE)
         links = Links(dump, self._offsets, self.kinds, ids)
         for node, each in links.class_objects.items():
             self.sizes[node] = dump.layout.statics_size(each)

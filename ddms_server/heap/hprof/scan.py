@@ -38,6 +38,8 @@ VALUE_SIZES[4:12] = [1, 2, 4, 8, 1, 2, 4, 8]
 UNKNOWN_KIND, CLASS_KIND, FIRST_CLASS = 0, 1, 12
 HEAPS = ("app", "zygote", "image")
 
+LARGEST_SIZE = 2**32 - 1  # of one object in a graph
+
 BAD_TAG, BAD_TYPE, TOO_LONG = -1, -2, -3
 
 
@@ -150,7 +152,7 @@ def tally(
     lengths: Array,
     tags: Array,
 ) -> tuple[Array, Array, bool, int, int, int]:
-    """Count objects by heap, kind and length modulo 8, which gives their sizes under any layout.
+    """Count objects by heap, kind and length modulo 8, which gives their sizes if aligned to 8.
 
     Returns the offsets of classes and of roots; whether two objects lie too close for 8-byte
     references; and the reason, offset and predecessor of a sub-record that cannot be read.
@@ -202,15 +204,34 @@ def index_objects(
             assert at > 0
 
 
+@inlined
+def _size_of(kind: int, length: int, sizing: Array) -> int:
+    """`sizing` has each kind's fixed size, element size and alignment."""
+    size = sizing[kind, 0] + sizing[kind, 1] * length
+    return size + (-size & (sizing[kind, 2] - 1))  # type: ignore[no-any-return]
+
+
 @lean
 def measure_objects(
     data: Array, offsets: Array, width: int, table: Array, sizing: Array, kinds: Array, sizes: Array
 ) -> None:
-    """`sizing` has each kind's fixed size, element size and alignment."""
     for node in range(len(offsets)):
         kind, length = kind_and_length(data, np.int64(offsets[node]), width, table)  # type: ignore[arg-type]
-        size = sizing[kind, 0] + sizing[kind, 1] * length
-        kinds[node], sizes[node] = kind, min(size + (-size & (sizing[kind, 2] - 1)), 0xFFFFFFFF)
+        kinds[node], sizes[node] = kind, min(_size_of(kind, length, sizing), LARGEST_SIZE)
+
+
+@lean
+def measure_kinds(
+    data: Array, segments: Array, width: int, table: Array, sizing: Array, totals: Array
+) -> None:
+    """Add up the sizes of each kind's objects, where the alignment is too large for `tally`."""
+    for segment in range(len(segments)):
+        at, end = segments[segment, 0], segments[segment, 1]
+        while at < end:
+            if is_object(data[at]):
+                kind, length = kind_and_length(data, at, width, table)
+                totals[kind] += _size_of(kind, length, sizing)
+            at = record_end(data, at, end, width)
 
 
 @kernel
