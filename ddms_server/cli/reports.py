@@ -69,7 +69,7 @@ def analysis(result: Analysis) -> None:
         held(finding, result.reachable_bytes, steps)
     if len(findings) > MOST_FINDINGS:
         line(f"{len(findings) - MOST_FINDINGS} more are in --json.")
-    garbage = result.total_bytes - result.reachable_bytes  # statics can make it negative
+    garbage = result.total_bytes - result.reachable_bytes
     _summary(result, f"; {size(garbage)} of it is garbage" if garbage > 0 else "")
     if result.native_bytes or result.bitmaps:
         bitmaps = ", ".join(f"{b.width}x{b.height}" for b in result.bitmaps[:MOST_FINDINGS])

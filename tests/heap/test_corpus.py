@@ -24,7 +24,7 @@ def test_the_agreed_figures(name):
     assert result.counts == {key: agreed[key] for key in result.counts}
     counts = {row.name: row.instances for row in result.classes}
     assert {key: counts[key] for key in agreed["top_classes"]} == agreed["top_classes"]
-    assert not result.partial
+    assert not result.partial and not result.notes
 
 
 @pytest.mark.parametrize("name", [n for n in needs.HPROF_FILES if n.startswith(("andr", "jdk1"))])

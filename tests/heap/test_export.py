@@ -117,7 +117,8 @@ def test_devtools_finds_the_same_counts_and_sizes(ddms, tmp_path, name):
     source, out = needs.corpus(f"hprof/{name}"), tmp_path / "a.heapsnapshot"
     ddms("export", source, "-o", out)
     theirs = devtools.summary(out)
-    ours = heap.Heap(source).analyze().classes
+    # Our row for `Class` has the statics too, where DevTools has a row for each class object.
+    ours = [row for row in heap.Heap(source).analyze().classes if row.name != "java.lang.Class"]
     assert all(theirs[row.name][:2] == [row.instances, row.shallow_bytes] for row in ours)
     name = "java.util.HashMap"
     assert theirs[name][2] == pytest.approx(

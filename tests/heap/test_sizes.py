@@ -8,6 +8,7 @@ import pytest
 
 from ddms_server import heap
 from tests.support import needs
+from tests.support.art import Art
 
 CHUNK = "jdk.internal.vm.StackChunk"
 COMPARED = {
@@ -53,3 +54,17 @@ def test_sizes_equal_the_jvms_own(compiled, tmp_path, jdk, flags):
         assert {name: (rows[name].instances, rows[name].shallow_bytes) for name in theirs} == theirs
         assert rows["Sizes$Empty[]"].retained_bytes == theirs["Sizes$Empty[]"][1]
         assert CHUNK not in theirs or rows[CHUNK].retained_bytes >= theirs[CHUNK][1]
+
+
+@pytest.mark.parametrize(("minor", "total"), [(b"3", 1016 + 8), (b"2", 1016 + 16 + 4 * 1002)])
+def test_statics_are_in_both_totals_or_in_neither(tmp_path, minor, total):
+    art = Art()
+    art.define("java.lang.Class")
+    held = {"bytes": art.bytes(bytes(1000)), "type": art.new("java.lang.Class")}
+    art.define("Holder", statics=held | {f"null{number}": 0 for number in range(1000)})
+    path = art.save(tmp_path / "a")
+    path.write_bytes(path.read_bytes().replace(b"1.0.3", b"1.0." + minor))  # Android's, or a JVM's
+    result = heap.Heap(path).analyze()
+    assert result.reachable_bytes == result.total_bytes == heap.histogram(path).total_bytes == total
+    assert sum(row.shallow_bytes for row in result.classes) == total
+    assert 0 < result.suspects[0].retained_bytes <= total

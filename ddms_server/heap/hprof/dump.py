@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.hprof import scan, search
-from ddms_server.heap.hprof.classes import Classes
+from ddms_server.heap.hprof.classes import Class, Classes
 from ddms_server.heap.hprof.layout import STACK_CHUNK, USUAL_ALIGNMENT, layout_of
 from ddms_server.heap.hprof.records import Records
 from ddms_server.heap.jit import Array
 from ddms_server.heap.mapping import Mapping
 from ddms_server.heap.results import ClassRow, Histogram
+
+CLASS_OF_CLASSES = "java.lang.Class"
 
 
 class HprofDump:
@@ -21,6 +23,10 @@ class HprofDump:
         self.classes = Classes(self.records, mapping, {})
         self.layout = layout_of(self.records, self.classes)
         self.sizing = self.layout.sizing(self.classes)
+        # HotSpot keeps a class's statics in its `Class` object, and dumps a few of those as
+        # instances. Python's statics only name what a dict holds, and that is counted already.
+        mirror = self.classes.by_name.get(CLASS_OF_CLASSES)
+        self._counts_statics = self.layout.runtime == "jvm" and self._has_instances(mirror)
         self._damage = [*self.records.damage, *self.classes.damage()]
         self.is_partial = bool(self._damage) or not self.records.has_end
 
@@ -37,6 +43,8 @@ class HprofDump:
             if kind != scan.CLASS_KIND:
                 counts[self.classes[kind].name] += int(instances[:, kind].sum())
                 shallow[self.classes[kind].name] += int(sizes[:, kind].sum())
+        if self._counts_statics:
+            shallow[CLASS_OF_CLASSES] += sum(map(self.class_object_size, self.classes))
         tags = records.tags.tolist()
         by_heap = dict(zip(scan.HEAPS, sizes.sum(axis=1).tolist(), strict=True))
         return Histogram(
@@ -59,13 +67,20 @@ class HprofDump:
     def stack_chunks(self) -> tuple[Array, Array]:
         """The offset and the size of each object that holds a virtual thread's stack."""
         records, chunk = self.records, self.classes.by_name.get(STACK_CHUNK)
-        if chunk and records.counts[:, self.classes.index(chunk)].any():
+        if chunk and self._has_instances(chunk):
             for _, name, code, offset in self.classes.layout(chunk):
                 if name == "size" and code == scan.INT:
                     offsets = search.instances_of(records, [chunk.id])
                     words = search.field_values(records, offsets, offset, 4)
                     return offsets, self.layout.stack_chunk_sizes(chunk, words)
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
+
+    def class_object_size(self, each: Class) -> int:
+        """It is 0 unless the histogram has a row to count it in, so that both add up alike."""
+        return self.layout.statics_size(each) if self._counts_statics else 0
+
+    def _has_instances(self, each: Class | None) -> bool:
+        return each is not None and bool(self.records.counts[:, self.classes.index(each)].any())
 
     def _sizes(self) -> Array:
         """The bytes of the objects of each heap and kind."""

@@ -45,7 +45,7 @@ class HprofGraph(Graph):
         self.sizes[chunk_nodes] = chunk_sizes.clip(max=scan.LARGEST_SIZE)
         links = Links(dump, self._offsets, self.kinds, ids)
         for node, each in links.class_objects.items():
-            self.sizes[node] = dump.layout.statics_size(each)
+            self.sizes[node] = dump.class_object_size(each)
         self._root_kinds = links.root_kinds
         self.starts, self.targets, _ = links.edges(labelled=False)
 
