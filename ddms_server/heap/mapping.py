@@ -4,11 +4,19 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from ddms_server.model.errors import InvalidRequest, cause_of
 
 _CLASS = re.compile(r"(\S+)\s*->\s*(\S+?)\s*:")
-_FIELD = re.compile(r"\S+\s+([^\s(]+)\s*->\s*(\S+)")
+_FIELD = re.compile(r"(\S+)\s+([^\s(]+)\s*->\s*(\S+)")
+
+
+class MappedField(NamedTuple):
+    """As in the source."""
+
+    type: str
+    name: str
 
 
 class Mapping:
@@ -16,7 +24,7 @@ class Mapping:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self._classes: dict[str, str] = {}
-        self._fields: dict[str, dict[str, str]] = {}
+        self._fields: dict[str, dict[str, list[MappedField]]] = {}
         if path is not None:
             try:
                 with Path(path).open(encoding="utf-8-sig") as file:
@@ -31,11 +39,12 @@ class Mapping:
         element = name.rstrip("[]")
         return self._classes.get(element, element) + name[len(element) :]
 
-    def fields_of(self, name: str) -> dict[str, str]:
+    def fields_of(self, name: str) -> dict[str, list[MappedField]]:
+        """By their name in the dump, which fields of different types may share."""
         return self._fields.get(name, {})
 
     def _read(self, lines: Iterable[str], path: object) -> None:
-        fields = None
+        fields: dict[str, list[MappedField]] | None = None
         for number, line in enumerate(map(str.strip, lines), 1):
             if not line or line.startswith("#") or (fields is not None and "(" in line):
                 continue
@@ -43,7 +52,8 @@ class Mapping:
                 self._classes[found[2]] = found[1]
                 fields = self._fields[found[2]] = {}
             elif fields is not None and (found := _FIELD.fullmatch(line)):
-                fields[found[2]] = found[1].rpartition(".")[2]  # R8 qualifies a field that it moved
+                name = found[2].rpartition(".")[2]  # R8 qualifies a field that it moved
+                fields.setdefault(found[3], []).append(MappedField(found[1], name))
             else:
                 raise InvalidRequest(
                     f"line {number} of {path} is not R8 or ProGuard output: {line[:60]!r}; "

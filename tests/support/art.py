@@ -22,7 +22,10 @@ class Art:
         self.define("java.lang.Object[]")
 
     def define(self, name, parent="java.lang.Object", statics=None, **fields):
-        """A static is an id, or a type's letter and a value."""
+        """A static is an id, or a type's letter and a value.
+
+        A name is written without any trailing `#`, so that several can be the same.
+        """
         own = next(self._ids)
         parent_id, inherited = self._known.get(parent, (0, []))
         self._known[name] = own, [*fields.items(), *inherited]
@@ -31,9 +34,11 @@ class Art:
         record = struct.pack(">BIII20xIHH", 0x20, own, 0, parent_id, size, 0, len(statics or {}))
         for key, value in (statics or {}).items():
             kind, value = value if isinstance(value, tuple) else ("L", value)
-            record += struct.pack(">IB" + FORMATS[kind], self.string(key), CODES[kind], value)
+            record += struct.pack(">IB" + FORMATS[kind], self._member_name(key), CODES[kind], value)
         record += struct.pack(">H", len(fields))
-        record += b"".join(struct.pack(">IB", self.string(k), CODES[v]) for k, v in fields.items())
+        record += b"".join(
+            struct.pack(">IB", self._member_name(k), CODES[v]) for k, v in fields.items()
+        )
         self._classes.append(record + struct.pack(">BI", 0x05, own))
 
     def id_of(self, name):
@@ -87,6 +92,9 @@ class Art:
         segments = [wire.record(0x1C, body) for body in bodies]
         path.write_bytes(b"".join([wire.hprof_header(), *self._top, *segments, wire.END]))
         return path
+
+    def _member_name(self, name):
+        return self.string(name.rstrip("#") if isinstance(name, str) else name)
 
     def _add(self, tag, rest):
         self._objects.append(struct.pack(">BII", tag, own := next(self._ids), 0) + rest)

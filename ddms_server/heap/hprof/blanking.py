@@ -54,8 +54,8 @@ class Blanking(NamedTuple):
 
 
 def blanking_for(dump: HprofDump) -> Blanking:
-    classes, has_instances = dump.classes, dump.records.counts.any(axis=(0, 2))
-    rules = [_rules(classes, each) if has_instances[k] else b"" for k, each in enumerate(classes)]
+    classes, counts = dump.classes, dump.records.objects_by_kind
+    rules = [_rules(classes, each) if counts[k] else b"" for k, each in enumerate(classes)]
     spared = [
         static.value_at
         for record in classes.records

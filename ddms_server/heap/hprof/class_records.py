@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from ddms_server.heap.hprof import scan
 from ddms_server.heap.hprof.records import Records
 
+PRIMITIVES = dict(
+    enumerate(("boolean", "char", "float", "double", "byte", "short", "int", "long"), 4)
+)
 _PRIMITIVE_FORMATS = dict(enumerate("?Hfdbhiq", 4))
 _UNSIGNED_SHORT = scan.CHAR
 

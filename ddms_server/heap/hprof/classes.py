@@ -1,21 +1,26 @@
 """The classes of an HPROF dump: their names, fields and statics."""
 
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ddms_server.heap.hprof import scan
-from ddms_server.heap.hprof.class_records import ClassRecord, read_class_records, value_formats
+from ddms_server.heap.hprof.class_records import (
+    PRIMITIVES,
+    ClassRecord,
+    Static,
+    read_class_records,
+    value_formats,
+)
+from ddms_server.heap.hprof.overloads import real_field_names
 from ddms_server.heap.hprof.records import Records, decode_name
 from ddms_server.heap.mapping import Mapping
 from ddms_server.model.errors import BadDump
 
 MAX_INHERITANCE = 1000
 
-PRIMITIVES = dict(
-    enumerate(("boolean", "char", "float", "double", "byte", "short", "int", "long"), 4)
-)
 _DESCRIPTORS = dict(zip("ZCFDBSIJ", PRIMITIVES.values(), strict=True))
 
 
@@ -76,17 +81,13 @@ class Classes(list[Class]):
             for own, name_id in records.class_name_ids.items()
         )
         self.by_id = {each.id: each for each in self[scan.FIRST_CLASS :]}
+        statics = {}
         for record in self.records:
-            if record.id in self.by_id:
-                self._describe(self.by_id[record.id], record)
+            if each := self.by_id.get(record.id):
+                self._describe(each, record)
+                statics[each] = record.statics
         if mapping:
-            for each in self[scan.FIRST_CLASS :]:
-                fields = mapping.fields_of(each.name)
-                each.fields = [(fields.get(name, name), code) for name, code in each.fields]
-                each.statics = {
-                    fields.get(name, name): value for name, value in each.statics.items()
-                }
-                each.name = mapping.class_name(each.name)
+            self._apply(mapping, records, statics)
         self.by_name = {each.name: each for each in self if each.is_dumped}
 
     def damage(self) -> Iterator[str]:
@@ -118,9 +119,33 @@ class Classes(list[Class]):
         each.is_dumped, each.superclass = True, self.by_id.get(record.superclass)
         each.loader, each.stated_size = record.loader, record.stated_size
         each.fields = [(self.name(name_id), code) for name_id, code in record.fields]
-        for static in record.statics:
-            name = self.name(static.name_id)
-            each.statics[name + "'" * (name in each.statics)] = static.code, static.value
+        names = [self.name(static.name_id) for static in record.statics]
+        each.statics = _by_unique_name(names, record.statics)
+
+    def _apply(
+        self, mapping: Mapping, records: Records, statics: dict[Class, list[Static]]
+    ) -> None:
+        mapped = {each: own for each, own in statics.items() if mapping.fields_of(each.name)}
+        for each, names in real_field_names(records, self, mapping, mapped).items():
+            count = len(mapped[each])
+            each.statics = _by_unique_name(names[:count], mapped[each])
+            codes = [code for _, code in each.fields]
+            each.fields = list(zip(names[count:], codes, strict=True))
+        for each in self.by_id.values():
+            each.name = mapping.class_name(each.name)
+
+
+def _by_unique_name(names: list[str], statics: list[Static]) -> dict[str, tuple[int, Any]]:
+    """Statics that share a name are `a`, `a'`, `a'2`, `a'3` and so on."""
+    found: dict[str, tuple[int, Any]] = {}
+    repeats = Counter[str]()
+    for name, static in zip(names, statics, strict=True):
+        unique = name
+        while unique in found:
+            repeats[name] += 1
+            unique = f"{name}'{repeats[name] if repeats[name] > 1 else ''}"
+        found[unique] = static.code, static.value
+    return found
 
 
 def source_form(name: str) -> str:

@@ -80,7 +80,7 @@ class HprofDump:
         return self.layout.statics_size(each) if self._counts_statics else 0
 
     def _has_instances(self, each: Class | None) -> bool:
-        return each is not None and bool(self.records.counts[:, self.classes.index(each)].any())
+        return each is not None and bool(self.records.objects_by_kind[self.classes.index(each)])
 
     def _sizes(self) -> Array:
         """The bytes of the objects of each heap and kind."""
@@ -104,5 +104,5 @@ class HprofDump:
     def _notes(self) -> Iterator[str]:
         yield from self._damage
         yield from self.records.notes
-        if unknown := self.records.counts[:, scan.UNKNOWN_KIND].sum():
+        if unknown := self.records.objects_by_kind[scan.UNKNOWN_KIND]:
             yield f"Objects of an unknown class, whose fields are not followed: {unknown:,}."

@@ -3,7 +3,7 @@
 import operator
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +20,6 @@ STACK_CHUNK = "jdk.internal.vm.StackChunk"
 # Even the smallest program makes HotSpot load these, and several hundred more.
 _BOOT_CLASSES = {"java.lang.Class", "java.lang.ClassLoader", "java.lang.System", "java.lang.Thread"}
 _FEWEST_BOOT_CLASSES = 200
-
-Size = TypeVar("Size", int, Array)
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class Layout:
         hidden_fields = self.reference + 14  # the continuation, the pc, a size, and two flags
         fields = _padded(self._instance_size(chunk) + hidden_fields, self.alignment)
         bitmap = _padded(words * WORD // self.reference, 64) // 8
-        return _padded(fields + words * WORD + bitmap, self.alignment)
+        return np.asarray(_padded(fields + words * WORD + bitmap, self.alignment))
 
     def _instance_size(self, each: Class) -> int:
         size = self.header
@@ -107,5 +105,6 @@ def _alignment(classes: Classes) -> int:
     return lowest_bit if USUAL_ALIGNMENT <= lowest_bit <= LARGEST_ALIGNMENT else USUAL_ALIGNMENT
 
 
-def _padded(size: Size, alignment: int) -> Size:
+def _padded(size: Any, alignment: int) -> Any:
+    """For a number, or an array of them."""
     return size + -size % alignment

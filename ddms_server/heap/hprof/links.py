@@ -31,7 +31,7 @@ class Links:
         # An instance keeps its class alive, which matters only if the class is no root itself.
         self._class_nodes[np.isin(self._class_nodes, list(self.root_kinds))] = -1
 
-        self._counts = records.counts.sum(axis=(0, 2))
+        self._counts = records.objects_by_kind
         used = zip(classes, self._counts, strict=True)
         self._fields = [self._strong_fields(each) if count else [] for each, count in used]
         held = [

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -61,6 +62,10 @@ class Records:
         for other in (which - 1, which + 1):
             if 1 <= other <= self.dumps_in_file:
                 self._check_is_separate(other)
+
+    @cached_property
+    def objects_by_kind(self) -> Array:
+        return np.asarray(self.counts.sum(axis=(0, 2)))
 
     def numbers(self, offsets: Array, size: int) -> Array:
         """The big-endian number at each offset, with ids of 8 bytes read as signed."""
