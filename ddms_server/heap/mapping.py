@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,15 @@ from ddms_server.model.errors import InvalidRequest, cause_of
 
 _CLASS = re.compile(r"(\S+)\s*->\s*(\S+?)\s*:")
 _FIELD = re.compile(r"(\S+)\s+([^\s(]+)\s*->\s*(\S+)")
+# Such as `a.b`, `com.example.c0` or `q1.A`; but one or two capitals in a real package are a choice.
+_MINIFIED = re.compile(r"(.*\.)?[a-z][a-z0-9]?|[A-Za-z][a-z0-9]?\.[A-Za-z][A-Za-z0-9]?")
+MANY_MINIFIED = 20
+
+
+def look_minified(class_names: Collection[str]) -> bool:
+    """Whether many of a dump's classes, or a tenth of a few, are named as R8 and ProGuard do it."""
+    count = sum(bool(_MINIFIED.fullmatch(name.partition("$")[0])) for name in class_names)
+    return count >= MANY_MINIFIED or count > len(class_names) / 10
 
 
 class MappedField(NamedTuple):

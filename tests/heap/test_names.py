@@ -81,3 +81,9 @@ def test_statics_that_share_a_name_all_hold_their_objects(tmp_path, overloaded):
     dump = heap.Heap(tmp_path / "a")
     held = [dump.why(overloaded[name])[0] for name in ("ok", "last", "heading")]
     assert [each.path[-1].via for each in held] == ["a", "a'", "a'2"]
+
+
+def test_minified_names_get_a_hint_until_a_mapping_is_given(tmp_path, overloaded):
+    [note] = heap.histogram(tmp_path / "a").notes
+    assert "--mapping" in note
+    assert not heap.histogram(tmp_path / "a", mapping=tmp_path / "mapping.txt").notes

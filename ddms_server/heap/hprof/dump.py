@@ -11,7 +11,7 @@ from ddms_server.heap.hprof.classes import Class, Classes
 from ddms_server.heap.hprof.layout import STACK_CHUNK, USUAL_ALIGNMENT, layout_of
 from ddms_server.heap.hprof.records import Records
 from ddms_server.heap.jit import Array
-from ddms_server.heap.mapping import Mapping
+from ddms_server.heap.mapping import Mapping, look_minified
 from ddms_server.heap.results import ClassRow, Histogram
 
 CLASS_OF_CLASSES = "java.lang.Class"
@@ -106,3 +106,9 @@ class HprofDump:
         yield from self.records.notes
         if unknown := self.records.objects_by_kind[scan.UNKNOWN_KIND]:
             yield f"Objects of an unknown class, whose fields are not followed: {unknown:,}."
+        may_be_minified = self.layout.runtime != "python" and not self._mapping
+        if may_be_minified and look_minified(self.classes.by_name):
+            yield (
+                "Class names look minified. Give the build's mapping.txt with --mapping: without "
+                "it, leaks of renamed classes such as Fragment cannot be found."
+            )
