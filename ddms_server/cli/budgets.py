@@ -29,10 +29,8 @@ COUNT = Parsed("class=n", _parse_count)
 
 def check_analysis(result: Analysis, no_leaks: bool, max_bytes: int | None, counts: Counts) -> None:
     offences = [f"{leak.class_} {leak.id} has leaked" for leak in result.leaks if no_leaks]
-    if max_bytes is not None and result.reachable_bytes > max_bytes:
-        most = f", most by {result.suspects[0].class_}" if result.suspects else ""
-        held = output.size(result.reachable_bytes)
-        offences.append(f"{held} is held{most}, over --max-bytes {output.size(max_bytes)}")
+    if max_bytes is not None:
+        offences += _over_bytes(result, max_bytes)
     found = {row.name: row.instances for row in result.classes}
     offences += _over(counts, found, "instances", "the dump has no object of a class")
     if no_leaks or max_bytes is not None or counts:
@@ -40,12 +38,7 @@ def check_analysis(result: Analysis, no_leaks: bool, max_bytes: int | None, coun
 
 
 def check_diff(result: Diff, max_growth: int | None, counts: Counts) -> None:
-    offences = []
-    if max_growth is not None and result.bytes_delta > max_growth:
-        growth, most = output.size(result.bytes_delta), result.classes[0].name
-        offences.append(
-            f"the heap grew {growth}, most in {most}, over --max-growth {output.size(max_growth)}"
-        )
+    offences = [] if max_growth is None else list(_over_growth(result, max_growth))
     if len({"jvm" if each == "android" else each for each in result.runtimes}) > 1:
         unlike = "the dumps are of different runtimes: {} and {}".format(*result.runtimes)
         output.say(f"ddms: note that {unlike}")
@@ -54,6 +47,32 @@ def check_diff(result: Diff, max_growth: int | None, counts: Counts) -> None:
     offences += _over(counts, gains, "more instances", "nothing changed in a class")
     if max_growth is not None or counts:
         _judge(offences, result.partial)
+
+
+def _over_bytes(result: Analysis, max_bytes: int) -> Iterator[str]:
+    held, budget = result.reachable_bytes, f"--max-bytes {output.size(max_bytes)}"
+    if held > max_bytes:
+        most = f", most by {result.suspects[0].class_}" if result.suspects else ""
+        yield f"{output.size(held)} is held{most}, over {budget}"
+    elif held + result.suspicious_bytes > max_bytes:
+        yield (
+            f"{output.size(held)} is held, and the process has "
+            f"{output.size(result.suspicious_bytes)} more that the dump does not explain; "
+            f"together they are over {budget}. `ddms native` shows who allocated it"
+        )
+
+
+def _over_growth(result: Diff, max_growth: int) -> Iterator[str]:
+    budget, unexplained = f"--max-growth {output.size(max_growth)}", result.unexplained_growth_bytes
+    if result.bytes_delta > max_growth:
+        growth, most = output.size(result.bytes_delta), result.classes[0].name
+        yield f"the heap grew {growth}, most in {most}, over {budget}"
+    elif unexplained and result.bytes_delta + unexplained > max_growth:
+        yield (
+            f"the heap changed by {output.signed_size(result.bytes_delta)}, and the process gained "
+            f"{output.size(unexplained)} that the dumps do not explain; "
+            f"together they are over {budget}. `ddms native` shows who allocated it"
+        )
 
 
 def _over(budgets: Counts, found: dict[str, int], noun: str, if_absent: str) -> Iterator[str]:

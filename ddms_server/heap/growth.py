@@ -6,8 +6,9 @@ import numpy as np
 
 from ddms_server.heap.graph import Graph
 from ddms_server.heap.reading import File, graph_of, open_dump
-from ddms_server.heap.results import ClassRow, Diff, Growth
+from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram, is_much_unexplained
 from ddms_server.heap.snapshot.dump import SnapshotDump
+from ddms_server.model.text import format_size
 
 LASTING_IDS = ("python", "v8", "ark")  # elsewhere an id is an address that the collector changes
 
@@ -37,7 +38,28 @@ def diff(
     change, runtimes = new.total_bytes - old.total_bytes, [old.runtime, new.runtime]
     notes = [f"The first dump: {note}" for note in old.notes]
     notes += [f"The second dump: {note}" for note in new.notes]
-    return Diff(old.partial or new.partial, new.total_bytes, change, runtimes, rows, notes=notes)
+    unexplained = _unexplained_growth(old, new)
+    if unexplained:
+        notes.append(f"The process also gained {format_size(unexplained)} that is in no object.")
+    return Diff(
+        old.partial or new.partial,
+        new.total_bytes,
+        change,
+        runtimes,
+        rows,
+        notes=notes,
+        unexplained_growth_bytes=unexplained,
+    )
+
+
+def _unexplained_growth(old: Histogram, new: Histogram) -> int | None:
+    if new.process_bytes is None or new.unexplained_bytes is None:
+        return None
+    if old.process_bytes is None or old.unexplained_bytes is None:
+        return new.suspicious_bytes  # for all we know, it is all new
+    growth = max(new.unexplained_bytes - old.unexplained_bytes, 0)
+    is_much = is_much_unexplained(growth, new.process_bytes - old.process_bytes)
+    return growth if is_much or new.suspicious_bytes else 0
 
 
 def _new_objects(old: Graph, new: Graph) -> Counter[str]:

@@ -6,6 +6,14 @@ from typing import Any, Literal
 
 DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "ark"]
 
+# Even in a healthy program, the interpreter, its allocator's slack and the libraries' own data
+# leave up to this much unexplained.
+USUAL_UNEXPLAINED_BYTES = 48 << 20
+
+
+def is_much_unexplained(unexplained_bytes: int, process_bytes: int) -> bool:
+    return unexplained_bytes >= max(USUAL_UNEXPLAINED_BYTES, process_bytes / 3)
+
 
 @dataclass
 class Result:
@@ -27,7 +35,11 @@ class RetainedRow(ClassRow):
 
 @dataclass
 class Histogram(Result):
-    """`notes` are sentences for the reader, on what the figures leave out or may get wrong."""
+    """`notes` are sentences for the reader, on what the figures leave out or may get wrong.
+
+    `process_bytes` is the process's own figure for its private memory, and `unexplained_bytes` the
+    part of that which is in no object of the dump. Both are None if the dump lacks the figure.
+    """
 
     runtime: DumpedRuntime
     partial: bool
@@ -37,6 +49,14 @@ class Histogram(Result):
     heaps: dict[str, int]
     classes: Sequence[ClassRow]
     notes: list[str] = field(default_factory=list, kw_only=True)
+    process_bytes: int | None = field(default=None, kw_only=True)
+    unexplained_bytes: int | None = field(default=None, kw_only=True)
+
+    @property
+    def suspicious_bytes(self) -> int:
+        """`unexplained_bytes` if that is more than a healthy program has, and else 0."""
+        unexplained = self.unexplained_bytes or 0
+        return unexplained if is_much_unexplained(unexplained, self.process_bytes or 0) else 0
 
     @staticmethod
     def of_rows(
@@ -124,9 +144,16 @@ class Growth:
 
 @dataclass
 class Diff(Result):
+    """`unexplained_growth_bytes` is what the process gained outside the dumps' objects.
+
+    It is 0 unless that is much, or the later dump leaves much unexplained; and None if the later
+    dump lacks the process's own figure.
+    """
+
     partial: bool
     total_bytes: int
     bytes_delta: int
     runtimes: list[DumpedRuntime]
     classes: list[Growth]
     notes: list[str] = field(default_factory=list, kw_only=True)
+    unexplained_growth_bytes: int | None = field(default=None, kw_only=True)

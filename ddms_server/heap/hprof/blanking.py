@@ -7,7 +7,7 @@ import numpy as np
 from ddms_server.heap.hprof import android
 from ddms_server.heap.hprof.classes import Class, Classes
 from ddms_server.heap.hprof.dump import HprofDump
-from ddms_server.heap.hprof.layout import STACK_CHUNK
+from ddms_server.heap.hprof.layout import PYTHON_HEAP, STACK_CHUNK
 from ddms_server.heap.hprof.scan import BOOLEAN, INT, LONG, REFERENCE, VALUE_SIZES
 from ddms_server.heap.jit import Array, inlined, lean, u2, u8
 
@@ -23,7 +23,7 @@ _SPARED_STATICS = {
     "sun.misc.Unsafe": _UNSAFE_CONSTANTS,
     "java.lang.Class$Atomic": ("annotationDataOffset", "annotationTypeOffset"),
     "java.util.concurrent.FutureTask": ("runnerOffset", "waitersOffset"),
-    "ddms.PythonHeap": ("format", "process_bytes"),
+    PYTHON_HEAP: ("format", "process_bytes"),
 }
 
 # By declaring class, name and type: lengths in all but name, and the sign that a leak is no leak.

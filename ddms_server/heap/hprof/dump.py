@@ -8,11 +8,12 @@ import numpy as np
 
 from ddms_server.heap.hprof import scan, search
 from ddms_server.heap.hprof.classes import Class, Classes
-from ddms_server.heap.hprof.layout import STACK_CHUNK, USUAL_ALIGNMENT, layout_of
+from ddms_server.heap.hprof.layout import PYTHON_HEAP, STACK_CHUNK, USUAL_ALIGNMENT, layout_of
 from ddms_server.heap.hprof.records import Records
 from ddms_server.heap.jit import Array
 from ddms_server.heap.mapping import Mapping, look_minified
 from ddms_server.heap.results import ClassRow, Histogram
+from ddms_server.model.text import format_size
 
 CLASS_OF_CLASSES = "java.lang.Class"
 
@@ -47,7 +48,8 @@ class HprofDump:
             shallow[CLASS_OF_CLASSES] += sum(map(self.class_object_size, self.classes))
         tags = records.tags.tolist()
         by_heap = dict(zip(scan.HEAPS, sizes.sum(axis=1).tolist(), strict=True))
-        return Histogram(
+        process_bytes = self._process_bytes()
+        result = Histogram(
             runtime=self.layout.runtime,
             partial=self.is_partial,
             dumps_in_file=records.dumps_in_file,
@@ -61,7 +63,16 @@ class HprofDump:
             heaps=by_heap if self.layout.runtime == "android" else {},
             classes=[ClassRow(name, counts[name], size) for name, size in shallow.most_common()],
             notes=list(self._notes()),
+            process_bytes=process_bytes,
+            unexplained_bytes=process_bytes and max(process_bytes - shallow.total(), 0),
         )
+        if result.suspicious_bytes and not self.is_partial:
+            result.notes.append(
+                f"{format_size(result.suspicious_bytes)} of the process's "
+                f"{format_size(process_bytes or 0)} is in no Python object. A C library may hold "
+                "it, or the allocator may have kept it; `ddms native` shows who allocated it."
+            )
+        return result
 
     @cached_property
     def stack_chunks(self) -> tuple[Array, Array]:
@@ -81,6 +92,11 @@ class HprofDump:
 
     def _has_instances(self, each: Class | None) -> bool:
         return each is not None and bool(self.records.objects_by_kind[self.classes.index(each)])
+
+    def _process_bytes(self) -> int | None:
+        facts = self.classes.by_name.get(PYTHON_HEAP)
+        code, value = facts.statics.get("process_bytes", (0, 0)) if facts else (0, 0)
+        return value if code == scan.LONG and value > 0 else None
 
     def _sizes(self) -> Array:
         """The bytes of the objects of each heap and kind."""

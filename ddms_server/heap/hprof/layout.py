@@ -15,6 +15,7 @@ from ddms_server.heap.results import DumpedRuntime
 
 USUAL_ALIGNMENT, LARGEST_ALIGNMENT = 8, 256
 WORD = 8
+PYTHON_HEAP = "ddms.PythonHeap"  # the class by which our agent marks its dumps
 STACK_CHUNK = "jdk.internal.vm.StackChunk"
 
 # Even the smallest program makes HotSpot load these, and several hundred more.
@@ -72,7 +73,7 @@ class Layout:
 
 
 def layout_of(records: Records, classes: Classes) -> Layout:
-    if "ddms.PythonHeap" in classes.by_name:
+    if PYTHON_HEAP in classes.by_name:
         return Layout("python", header=16, array_header=24, reference=8)
     if records.is_android or "dalvik.system.VMRuntime" in classes.by_name:
         return Layout("android", header=8, array_header=12, reference=4)
