@@ -51,8 +51,11 @@ def check_diff(result: Diff, max_growth: int | None, counts: Counts) -> None:
 
 def _over_bytes(result: Analysis, max_bytes: int) -> Iterator[str]:
     held, budget = result.reachable_bytes, f"--max-bytes {output.size(max_bytes)}"
+    if result.runtime == "native":  # in a difference, what one function freed excuses no other
+        held = sum(max(row.shallow_bytes, 0) for row in result.classes)
     if held > max_bytes:
-        most = f", most by {result.suspects[0].class_}" if result.suspects else ""
+        holders = (each.class_ for each in result.suspects if each.retained_bytes > 0)
+        most = f", most by {largest}" if (largest := next(holders, None)) else ""
         yield f"{output.size(held)} is held{most}, over {budget}"
     elif held + result.suspicious_bytes > max_bytes:
         yield (

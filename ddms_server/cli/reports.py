@@ -21,14 +21,19 @@ _PARTIAL = "A dump is partial: these figures cover only what it holds."
 
 def histogram(result: Histogram, top: int) -> None:
     _summary(result)
-    rows = [(size(r.shallow_bytes), f"{r.instances:,}", r.name) for r in result.classes[:top]]
+    signed = _is_difference(result)
+    rows = [(*_figures(r.shallow_bytes, r.instances, signed), r.name) for r in result.classes[:top]]
     table((">SIZE", ">OBJECTS", "CLASS"), rows)
 
 
-def stacks(found: list[Held], total: int, most_frames: int | None = SHOWN_FRAMES) -> None:
+def stacks(
+    found: list[Held], total: int, most_frames: int | None = SHOWN_FRAMES, *, signed: bool = False
+) -> None:
+    signed = signed or any(each.retained_bytes < 0 for each in found)
     for each in found:
         frames = [(step.class_, step.via) for step in reversed(each.path)]
-        for text in stack_lines(each.retained_bytes, each.instances, total, frames, most_frames):
+        held, count = each.retained_bytes, each.instances
+        for text in stack_lines(held, count, total, frames, most_frames, signed=signed):
             line(text)
 
 
@@ -38,11 +43,18 @@ def stack_lines(
     total: int,
     frames: list[tuple[str, str]],
     most: int | None = SHOWN_FRAMES,
+    *,
+    signed: bool = False,
 ) -> Iterator[str]:
-    """A call stack, innermost frame first. Each frame is a function and its place."""
+    """A call stack, innermost frame first. Each frame is a function and its place.
+
+    `signed` is for the difference of two profiles, where a share of the net total means nothing.
+    """
     names = [function for function, _ in frames]
     frames = frames[: names.index("main") + 1] if "main" in names else frames
-    figures = f"{size(held):>10} {f'{held / total:.0%}' if total else '':>4} {f'{count:,}x':>11}"
+    amount, times = _figures(held, count, signed)
+    share = f"{held / total:.0%}" if total and not signed and 0 <= held <= total else ""
+    figures = f"{amount:>10} {share:>4} {times:>10}x"
     own = next((n for n, name in enumerate(names) if not _LIBRARY.match(name)), 0)
     if most and own > 2:  # else a container's insides would hide who uses it
         frames = [frames[0], (f"... {own - 2} more", ""), *frames[own - 1 :]]
@@ -58,7 +70,7 @@ def stack_lines(
 def analysis(result: Analysis) -> None:
     if result.runtime == "native":
         _summary(result)
-        stacks(result.suspects[:MOST_CLASSES], result.total_bytes)
+        stacks(result.suspects[:MOST_CLASSES], result.total_bytes, signed=_is_difference(result))
         return
     findings = result.leaks or result.suspects
     if result.leaks:
@@ -125,10 +137,20 @@ def diff(result: Diff, top: int) -> None:
         table((">SIZE", ">OBJECTS", ">NEW", "CLASS"), rows)
 
 
+def _is_difference(result: Histogram) -> bool:
+    """Whether it is of one profile less another, as `pprof -base` makes it."""
+    return any(row.shallow_bytes < 0 or row.instances < 0 for row in result.classes)
+
+
+def _figures(amount: int, count: int, signed: bool) -> tuple[str, str]:
+    return (signed_size(amount), f"{count:+,}") if signed else (size(amount), f"{count:,}")
+
+
 def _summary(result: Histogram, more: str = "") -> None:
     objects = sum(result.counts.values()) - result.counts["classes"]
     noun = "allocations" if result.runtime == "native" else "objects"
-    line(f"{size(result.total_bytes)} in {objects:,} {noun}{more}")
+    total, count = _figures(result.total_bytes, objects, _is_difference(result))
+    line(f"{total} in {count} {noun}{more}")
     if result.heaps:
         line("By heap: " + ", ".join(f"{name} {size(n)}" for name, n in result.heaps.items()))
     if result.partial:
