@@ -126,6 +126,8 @@ def why(where: Where, dump: str, what: str, as_json: bool, **reading: Any) -> No
         subject = int(what.lstrip("@"), 0) if is_id else what
         opened = heap.Heap(source.file, progress=progress, **reading)
         found = opened.why(subject)
+    if opened.partial:
+        output.say(f"ddms: note that {dump} is partial; a holder may be in the part that is lost")
     if as_json:
         output.print_json([each.to_json() for each in found])
         return

@@ -23,7 +23,7 @@ class Heap:
         progress("counting objects")
         dump = open_dump(file, mapping, metadata, which)
         histogram = dump.histogram()
-        self.runtime = histogram.runtime
+        self.runtime, self.partial = histogram.runtime, histogram.partial
         progress("linking objects")
         self._answers = (
             dump if isinstance(dump, ProfileDump) else Holders(graph_of(dump), histogram, progress)

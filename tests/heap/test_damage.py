@@ -79,6 +79,7 @@ def test_a_gate_fails_and_the_report_gives_the_offset(tmp_path, whole, ddms):
     verdict(tmp_path / "a", whole, at, 0x1D)
     said = ddms("analyze", tmp_path / "a", "--fail-on-leak", status=3)
     assert f"tag 0x1d at byte {at}" in said.stdout and "partial" in said.stderr
+    assert "is partial" in ddms("why", tmp_path / "a", "byte[]").stderr
 
 
 @pytest.mark.parametrize(
