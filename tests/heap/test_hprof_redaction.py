@@ -46,7 +46,8 @@ def sizes(path):
 def test_a_real_jvm(tmp_path):
     source = tmp_path / "a.hprof"
     program = Path(__file__).with_name("Secrets.java")
-    subprocess.run([needs.program("java"), program, source], check=True)
+    subprocess.run([needs.program("javac"), "-d", tmp_path, program], check=True)
+    subprocess.run([needs.program("java"), "-cp", tmp_path, "Secrets", source], check=True)
     assert_no_marker_survives(source)
     out = tmp_path / "redacted-hprof"
     assert sizes(out) == sizes(source)
@@ -85,7 +86,7 @@ def test_a_real_python_program(daemon, launch, tmp_path):
     source.write_bytes(daemon.client.dump(daemon.client.wait_for("app")).path.read_bytes())
     assert_no_marker_survives(source)
     out = tmp_path / "redacted-hprof"
-    assert sizes(out) == sizes(source)
+    assert sizes(out) == sizes(source) and not heap.histogram(out).partial
     strings = {body[8:] for _, tag, body in top_level(out.read_bytes()) if tag == 1}
     assert {b"spelt_in_code", b"never_spelt", b"ROWS", b"__main__.Row", b"<items>"} <= strings
     assert {b"tool.py", b"job.py", "größe".encode()} <= strings

@@ -10,7 +10,7 @@ PRIMITIVES = dict(
     enumerate(("boolean", "char", "float", "double", "byte", "short", "int", "long"), 4)
 )
 _PRIMITIVE_FORMATS = dict(enumerate("?Hfdbhiq", 4))
-_UNSIGNED_SHORT = scan.CHAR
+_COUNT = struct.Struct(">H")
 
 
 class Static(NamedTuple):
@@ -37,33 +37,29 @@ def value_formats(width: int) -> dict[int, str]:
 
 
 def read_class_records(records: Records) -> list[ClassRecord]:
-    layouts = {code: struct.Struct(f">{f}") for code, f in value_formats(records.width).items()}
-    return [_read(records.data.data, at + 1, layouts) for at in records.class_offsets.tolist()]
+    """`scan.tally` has checked that the records are whole, and their types known."""
+    data, width, formats = records.data.data, records.width, value_formats(records.width)
+    own = formats[scan.REFERENCE]
+    # The tag, the id, a trace, the superclass, the loader, four ids of no use, and the size.
+    head = struct.Struct(f">x{own}4x{own}{own}{4 * width}xi")
+    field = struct.Struct(f">{own}B")
+    static = {code: struct.Struct(f">{own}B{letter}") for code, letter in formats.items()}
+    value_sizes = {code: layout.size - field.size for code, layout in static.items()}
 
+    def read(at: int) -> ClassRecord:
+        class_id, superclass, loader, stated_size = head.unpack_from(data, at)
+        at += head.size
+        [count], at = _COUNT.unpack_from(data, at), at + _COUNT.size
+        for _ in range(count):  # constants: an index of two bytes, a type and a value
+            at += 3 + value_sizes[data[at + 2]]
+        [count], at = _COUNT.unpack_from(data, at), at + _COUNT.size
+        statics = []
+        for _ in range(count):
+            name_id, code, value = static[data[at + width]].unpack_from(data, at)
+            statics.append(Static(name_id, code, value, at + field.size))
+            at += static[code].size
+        [count], at = _COUNT.unpack_from(data, at), at + _COUNT.size
+        fields = list(field.iter_unpack(data[at : at + count * field.size]))
+        return ClassRecord(class_id, superclass, loader, max(stated_size, 0), statics, fields)
 
-def _read(data: memoryview, at: int, layouts: dict[int, struct.Struct]) -> ClassRecord:
-    """`scan.tally` has checked that the record is whole, and its types known."""
-
-    def take(code: int) -> Any:
-        nonlocal at
-        at += layouts[code].size
-        return layouts[code].unpack_from(data, at - layouts[code].size)[0]
-
-    identifier = scan.REFERENCE
-    own, _, superclass, loader = (
-        take(identifier),
-        take(scan.INT),
-        take(identifier),
-        take(identifier),
-    )
-    at += 4 * layouts[identifier].size
-    stated_size = max(take(scan.INT), 0)
-    for _ in range(take(_UNSIGNED_SHORT)):
-        take(_UNSIGNED_SHORT), take(take(scan.BYTE))
-    statics = []
-    for _ in range(take(_UNSIGNED_SHORT)):
-        name_id, code = take(identifier), take(scan.BYTE)
-        value_at = at
-        statics.append(Static(name_id, code, take(code), value_at))
-    fields = [(take(identifier), take(scan.BYTE)) for _ in range(take(_UNSIGNED_SHORT))]
-    return ClassRecord(own, superclass, loader, stated_size, statics, fields)
+    return [read(at) for at in records.class_offsets.tolist()]

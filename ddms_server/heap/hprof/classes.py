@@ -113,7 +113,8 @@ class Classes(list[Class]):
 
     def name(self, name_id: int) -> str:
         """As it is in the dump, before any mapping."""
-        return self._names.get(name_id, f"<unnamed {name_id:#x}>")
+        name = self._names.get(name_id)
+        return f"<unnamed {name_id:#x}>" if name is None else name
 
     def _describe(self, each: Class, record: ClassRecord) -> None:
         each.is_dumped, each.superclass = True, self.by_id.get(record.superclass)

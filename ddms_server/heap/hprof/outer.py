@@ -92,15 +92,17 @@ def _resembles_string(data: Array, at: int, neighbour: int, width: int) -> bool:
 
 
 @kernel
-def survey(data: Array, width: int, which: int) -> tuple[Array, Array, int, bool, Array]:
-    """Find one of the file's dumps, counting from 1.
+def survey(
+    data: Array, start: int, width: int, which: int
+) -> tuple[Array, Array, int, bool, Array]:
+    """Find one of the dumps in the records from `start` on, counting from 1.
 
     Returns the offsets of its heap records that are not empty, and of the load-class records; the
     number of dumps; whether that one ends; and for each condition, the number of records in it and
     the offset of the first.
     """
     heap_records, loads, conditions = [], [], np.zeros((3, 2), np.int64)
-    at, previous, dumps, is_open, has_end = FIRST_RECORD, -1, 0, False, False
+    at, previous, dumps, is_open, has_end = start, start, 0, False, False
     while at + RECORD_HEADER_SIZE <= len(data):
         tag, end, condition = data[at], end_of(data, at), SOUND
         if tag in (SEGMENT, WHOLE_HEAP):
