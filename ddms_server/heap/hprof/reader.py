@@ -27,6 +27,7 @@ class HprofGraph(Graph):
     def __init__(self, dump: HprofDump) -> None:
         self._dump, self._classes = dump, dump.classes
         self._data, self._width = dump.records.data, dump.records.width
+        self.is_partial = dump.is_partial
         self.kind_names = [each.name for each in dump.classes]
         self.root = int(dump.records.counts.sum())
         if not self.root:
