@@ -1,5 +1,6 @@
 """Markers are planted in every kind of place, and sought in the bytes of each kind of export."""
 
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -68,7 +69,8 @@ slotted = Slotted()
 setattr(slotted, "never_" + "spelt", word + "\\u4e16")
 ROWS = [Row({word + "_name": [1], word + "@example.com": [2], f"<{word}>": [3]})]
 ROWS += [types.SimpleNamespace(**{word + "_key": [4]}), {word + "_entry": word.encode()}]
-ROWS += [int.from_bytes(word.encode() + b"!!", "big"), bytearray(word.encode()), slotted]
+ROWS += [int.from_bytes((word.encode() + b"!!") * n, "big") for n in (1, 9)]
+ROWS += [bytearray(word.encode()), slotted]
 ROWS += [type(word + "@class", (), {word + " static": [5]})()]
 globals()[word + "-global"] = [6]
 started = threading.Event()
@@ -90,7 +92,13 @@ def test_a_real_python_program(daemon, launch, tmp_path):
     strings = {body[8:] for _, tag, body in top_level(out.read_bytes()) if tag == 1}
     assert {b"spelt_in_code", b"never_spelt", b"ROWS", b"__main__.Row", b"<items>"} <= strings
     assert {b"tool.py", b"job.py", "größe".encode()} <= strings
-    assert b'"spelt_in_code"' in (tmp_path / "redacted-heapsnapshot").read_bytes()
+    heap.export(source, tmp_path / "plain.heapsnapshot")
+    plain, snapshot = (
+        (tmp_path / name).read_text() for name in ("plain.heapsnapshot", "redacted-heapsnapshot")
+    )
+    agents_own = set(re.findall(r'"<[a-z]+>"', plain))
+    assert '"<items>"' in agents_own
+    assert [name for name in (*agents_own, '"spelt_in_code"') if name not in snapshot] == []
     assert visualvm(out)["class", "__main__.Row"] == visualvm(source)["class", "__main__.Row"]
 
 

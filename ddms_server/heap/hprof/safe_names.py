@@ -20,7 +20,7 @@ NO_SOURCE_FILE = "Unknown Source"  # as Java's stack traces put it
 _METHOD, _SIGNATURE, _SOURCE_FILE = 1, 2, 3  # their places among the ids of a stack frame
 _FILE_NAME = re.compile(r"[\w$-]+(\.[\w$-]+)*\.[A-Za-z]{1,10}")
 _QUALIFIED_NAME = re.compile(r"([\w.<>\[\]$?-]|, )*")
-_AGENTS_OWN_FIELD = re.compile(r"value|referent|__dict__|<items>|<padding( \d{1,3})?>")
+_AGENTS_OWN_FIELD = re.compile(r"value|referent|__dict__|<items>|<digits>|<padding( \d{1,3})?>")
 
 
 def safe_strings(dump: HprofDump, *, with_heap_names: bool) -> dict[int, bytes]:
