@@ -59,7 +59,7 @@ def export_dump(
     target = Path(to)
     refuse_to_replace(Path(file), target, "the dump itself")
     suffix = Path(target.name.removesuffix(".gz")).suffix
-    if suffix in (".xz", ".zip", ".rawheap"):
+    if suffix in (".xz", ".zip", ".zst", ".bz2", ".tar", ".tgz", ".rawheap"):
         raise InvalidRequest(
             f"no {suffix} is written; use .hprof or .heapsnapshot, and .gz at will"
         )
@@ -82,4 +82,5 @@ def export_dump(
             if redact:  # this format has no contents, so only names could give data away
                 dump.rename(stand_ins(dump))
             write_for_devtools(HprofGraph(dump), out)
-    return Exported(format, dump.histogram().partial)
+    is_partial = dump.is_partial if isinstance(dump, HprofDump) else dump.snapshot.partial
+    return Exported(format, is_partial)

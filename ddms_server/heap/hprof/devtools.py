@@ -46,4 +46,5 @@ def write_for_devtools(graph: HprofGraph, out: IO[bytes]) -> None:
         nodes=nodes(),
         edges=edges(),
         strings=strings,
+        partial=graph.is_partial,
     )
