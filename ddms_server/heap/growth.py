@@ -10,7 +10,8 @@ from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram, is_much_
 from ddms_server.heap.snapshot.dump import SnapshotDump
 from ddms_server.model.text import format_size
 
-LASTING_IDS = ("python", "v8", "ark")  # elsewhere an id is an address that the collector changes
+# Elsewhere an id is an address that the collector changes, or a place in the file.
+LASTING_IDS = ("python", "v8", "hermes", "ark")
 
 
 def diff(

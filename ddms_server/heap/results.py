@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "ark"]
+DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "hermes", "julia", "ark"]
 
 # Even in a healthy program, the interpreter, its allocator's slack and the libraries' own data
 # leave up to this much unexplained.

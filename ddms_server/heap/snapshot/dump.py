@@ -41,7 +41,7 @@ class SnapshotDump:
         ]
         arrays = sum(row.instances for row in rows if row.name in ("Array", "(array)"))
         instances = sum(row.instances for row in rows) - arrays
-        histogram = Histogram.of_rows(self.snapshot.runtime, rows, instances, arrays)
+        histogram = Histogram.of_rows(self.snapshot.producer, rows, instances, arrays)
         return replace(histogram, partial=self.snapshot.partial)
 
     @cached_property
