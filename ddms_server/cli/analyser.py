@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from ddms_server.model.files import in_use
 class Source:
     file: Path
     title: str
-    time: datetime | None = None
+    sequence: int | None = None  # of a stored dump
 
 
 @contextmanager
@@ -60,4 +59,4 @@ def _source(where: Where, dump: str, held: ExitStack) -> Source:
             file = client.download(stored, held.enter_context(tempfile.TemporaryDirectory()))
         else:
             file = held.enter_context(in_use(lambda: client.get_dump(dump).path or Path()))
-    return Source(file, f"{stored.process}, {output.local_time(stored.time)}", stored.time)
+    return Source(file, f"{stored.process}, {output.local_time(stored.time)}", stored.sequence)

@@ -172,7 +172,7 @@ def diff(
 
         result = heap.diff(old.file, new.file, **reading)
     output.print_json(result.to_json()) if as_json else reports.diff(result, top)
-    if old.time and new.time and old.time > new.time:
+    if old.sequence and new.sequence and old.sequence > new.sequence:
         output.say(f"ddms: note that {before} is the later dump; the earlier one goes first")
     budgets.check_diff(result, max_growth, max_instances)
 
