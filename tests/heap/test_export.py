@@ -63,6 +63,8 @@ def test_the_export_of_a_cut_dump_passes_no_gate(ddms, tmp_path, segmented, opti
     assert heap.export(once, twice, redact=True) == "hprof"
     assert twice.read_bytes().count(b"partial") == 1
     assert "partial" in ddms("analyze", twice, "--fail-on-leak", status=3).stderr
+    heap.export(once, snapshot := tmp_path / "3.heapsnapshot")
+    assert heap.histogram(snapshot).partial
 
 
 def test_a_dump_cut_anywhere_or_damaged_exports_as_partial(tmp_path, segmented):
