@@ -20,6 +20,7 @@ BUSY_TIMEOUT = 3.0
 RESERVE_BYTES = 256 << 10
 PAGE = 100
 
+_SELECT = f"SELECT {', '.join(schema.COLUMNS)} FROM dumps"
 _VALUES = f"({', '.join(schema.COLUMNS)}) VALUES ({', '.join(f':{c}' for c in schema.COLUMNS)})"
 _NOTE_AS_GONE = "UPDATE dumps SET problem = :problem, found_bytes = NULL WHERE id = :id"
 
@@ -51,7 +52,6 @@ class _Connection:
     def __init__(self, path: Path, timeout: float) -> None:
         self._path = path
         self._db = catalog_file.connect(path, timeout)
-        self._db.row_factory = sqlite3.Row
         self._mutex = threading.Lock()
 
     @contextmanager
@@ -97,7 +97,7 @@ class Catalog:
         return False
 
     def get(self, dump_id: str) -> Record | None:
-        rows = self._reader.rows("SELECT * FROM dumps WHERE id = ?", dump_id)
+        rows = self._reader.rows(f"{_SELECT} WHERE id = ?", dump_id)
         return self._record(rows[0]) if rows else None
 
     def last_sequence(self) -> int:
@@ -108,8 +108,12 @@ class Catalog:
         return Usage(*self._reader.rows(f"SELECT {totals} FROM dumps WHERE found_bytes >= 0")[0])
 
     def expected_files(self) -> Iterator[tuple[str, str | None, int | None]]:
-        """Each dump's id, with the name and size of its file if nothing about it is in doubt."""
-        query = """SELECT id, path,
+        """Each dump's id, its file's name, and that file's size if the dump is in no doubt.
+
+        The name is None for a dump that has ended and is known to have no file.
+        """
+        query = """SELECT id,
+            CASE WHEN found_bytes IS NOT NULL OR state = 'receiving' THEN path END,
             CASE WHEN problem IS NULL AND NOT is_guess AND state = 'complete' THEN found_bytes END
             FROM dumps"""
         with self._reader.use() as db:
@@ -175,15 +179,16 @@ class Catalog:
         order = ", ".join(f"{column} {'DESC' if descending else 'ASC'}" for column in columns)
         onward, last = "", list[object]()
         while True:
-            query = f"SELECT * FROM dumps WHERE {onward}{condition} ORDER BY {order} LIMIT {PAGE}"
+            query = f"{_SELECT} WHERE {onward}{condition} ORDER BY {order} LIMIT {PAGE}"
             rows = self._reader.rows(query, *last, *values)
             yield from map(self._record, rows)
             if len(rows) < PAGE:
                 return
             onward = f"({key}) {'<' if descending else '>'} ({', '.join('?' * len(columns))}) AND "
-            last = [rows[-1][column] for column in columns]
+            last = [rows[-1][schema.COLUMNS.index(column)] for column in columns]
 
-    def _record(self, row: Mapping[str, Any]) -> Record:
+    def _record(self, values: tuple[Any, ...]) -> Record:
+        row = dict(zip(schema.COLUMNS, values, strict=True))
         try:
             return schema.record_of(row, self._dumps_folder)
         except (ValueError, TypeError):

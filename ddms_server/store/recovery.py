@@ -44,13 +44,17 @@ def changes_at_start(folder: Folder, catalog: Catalog) -> dict[str, Record]:
     for dump_id, name, size in catalog.expected_files():
         if name in files.get(dump_id, ()) and size == _size_of(f"{folder.path}/{name}"):
             del files[dump_id]
-        else:
+        elif name:
             doubtful.append(dump_id)
     changes = {}
     for dump_id in {*doubtful, *files}:
         record = catalog.get(dump_id)
         paths = [folder.path / name for name in files.get(dump_id, ())]
-        if (current := looked_at(folder, record, paths)) and current != record:
+        if record and record.found and not paths:
+            current: Record | None = _without_file(record)
+        else:
+            current = looked_at(folder, record, paths)
+        if current and current != record:
             changes[dump_id] = current
             if len(changes) <= MOST_LOGGED:
                 dump = current.shown

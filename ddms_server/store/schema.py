@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -113,10 +114,11 @@ def row_of(record: Record) -> dict[str, Any]:
 
 def record_of(row: Mapping[str, Any], dumps_folder: Path) -> Record:
     values = {column: row[column] for column in _DUMP_COLUMNS}
+    values["time"] = datetime.fromisoformat(row["time"])
     values["path"] = row["path"] and dumps_folder / row["path"]
     values["gc"] = None if row["gc"] is None else bool(row["gc"])
     values["labels"] = json.loads(row["labels"]) if row["labels"] else {}
-    dump, found = Dump.from_json(values), None
+    dump, found = Dump(**values), None
     if dump.path and row["found_bytes"] is not None:
         path = dumps_folder / row["found_path"] if row["found_path"] else dump.path
         found = FileState(path, row["found_bytes"], row["found_modified_ns"] or 0)
