@@ -8,12 +8,21 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks import analysis, daemon, native, python, runtimes, snapshots, unattended
+from tests.benchmarks import (
+    analysis,
+    daemon,
+    native,
+    python,
+    runtimes,
+    snapshots,
+    store,
+    unattended,
+)
 from tests.benchmarks.figures import Figure
 
 BENCHMARKS = {
     each.__name__: each
-    for module in (daemon, python, runtimes, analysis, snapshots, unattended, native)
+    for module in (daemon, python, runtimes, analysis, snapshots, store, unattended, native)
     for each in module.BENCHMARKS
 }
 
