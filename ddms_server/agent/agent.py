@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import gc
+import io
 import os
 import signal
 import sys
@@ -162,6 +163,20 @@ def _parse(address: str) -> tuple[str, int]:
 
 
 def _announced_in(folder: str) -> tuple[str, int]:
-    """Read at each try, since the port may change. `json` would double the agent's import time."""
-    with open(os.path.join(folder, "daemon.json"), "rb") as file:
-        return _parse(file.read().split(b'"listen"')[1].split(b'"')[1].decode())
+    """The address of the folder's daemon. It is read at each try, since the port may change.
+
+    Raises `OSError` if there is none. A copy of a live folder has none, though it holds the
+    original's announcement.
+    """
+    with io.FileIO(os.path.join(folder, "daemon.json")) as file:
+        announcement = file.read()
+    status = os.stat(folder)
+    if _json_text(announcement, "folder_id") not in (None, f"{status.st_dev}:{status.st_ino}"):
+        raise FileNotFoundError(f"the daemon.json in {folder} belongs to another folder")
+    return _parse(_json_text(announcement, "listen") or "")
+
+
+def _json_text(document: bytes, key: str) -> str | None:
+    """A key's value, if it is a string with no escapes. `json` would double our import time."""
+    value = document.partition(f'"{key}"'.encode())[2].lstrip(b": \t\r\n")
+    return value.split(b'"')[1].decode() if value.startswith(b'"') else None
