@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 
 from . import memory
-from .session import AgentError, Session
+from .session import AgentError, Session, describe
 
 try:
     from .heap import PythonHeap
@@ -100,7 +100,7 @@ def _dump_in_child(session: Session, timeout: float) -> None:
 def _await_child(pid: int, reports: socket.socket, timeout: float) -> bytes:
     deadline, report = time.monotonic() + timeout, b""
     try:
-        while not report.endswith(_DONE):
+        while report != _STREAMING + _DONE:
             reports.settimeout(max(deadline - time.monotonic(), 0.001))
             if not (piece := reports.recv(4096)):
                 break
@@ -128,8 +128,7 @@ def _be_the_child(
         session.send_dump(heap, on_start=lambda: _report(reports, _STREAMING))
         _report(reports, _DONE)
     except BaseException as error:
-        why = str(error) if isinstance(error, AgentError) else f"the walk failed: {error!r}"
-        _report(reports, _FAILED + why.encode(errors="replace"))
+        _report(reports, _FAILED + describe(error).encode(errors="replace"))
         os._exit(1)  # while the error still holds the objects: freeing them would run finalizers
     finally:
         os._exit(0)

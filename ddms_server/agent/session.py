@@ -31,6 +31,17 @@ class DumpTooLong(AgentError):
         super().__init__("the dump is over 4 GiB, the most that a JDWP packet can carry")
 
 
+def describe(error: BaseException) -> str:
+    """A message for the user. For an unexpected error, it has the type and the place."""
+    if isinstance(error, AgentError):
+        return str(error)
+    place, trace = "", error.__traceback__
+    while trace is not None:
+        place = f" at {os.path.basename(trace.tb_frame.f_code.co_filename)}:{trace.tb_lineno}"
+        trace = trace.tb_next
+    return f"the agent failed{place} with {type(error).__name__}: {error}"
+
+
 class DumpSource:
     """Something that can be written out twice with the same length."""
 
@@ -52,7 +63,8 @@ class Session:
     """Raises `OSError` when the connection fails, after which it can only be closed.
 
     `handlers` maps a request's tag to a function from its data to the reply's chunk, which may be
-    empty. An `AgentError` from one is sent as FAIL.
+    empty. An exception from one is sent as FAIL, unless it is a `ConnectionError` or left a packet
+    half sent.
     """
 
     def __init__(
@@ -127,8 +139,7 @@ class Session:
                     raise AgentError("the dump shrank while it was being sent")
                 self.socket.sendall(last_byte)
             except BaseException:
-                with suppress(OSError):
-                    self.socket.shutdown(socket.SHUT_WR)
+                self._stop_sending()
                 raise
         return size
 
@@ -162,6 +173,10 @@ class Session:
             answer = self.handlers[tag](data) if tag in self.handlers else b""
         except AgentError as error:
             answer = wire.failure(str(error))
+        except ConnectionError:
+            raise
+        except Exception as error:
+            answer = wire.failure(describe(error))
         self._send(wire.reply(packet_id, answer))
         return None
 
@@ -192,7 +207,16 @@ class Session:
     def _send(self, packet: bytes) -> None:
         with self._socket_lock:
             self._set_timeout(IO_TIMEOUT)
-            self.socket.sendall(packet)
+            try:
+                self.socket.sendall(packet)
+            except OSError:
+                self._stop_sending()
+                raise
+
+    def _stop_sending(self) -> None:
+        """After part of a packet, anything more would be read as the rest of it."""
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_WR)
 
     def _read(self, count: int) -> bytes:
         data = bytearray()

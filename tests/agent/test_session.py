@@ -76,6 +76,27 @@ def test_answers(ends):
     assert ask(chunks.FeaturesRequest()) == chunks.Features(("hprof-heap-dump-streaming",))
 
 
+@pytest.mark.parametrize("error", [KeyError("lost"), MemoryError(), OSError(24, "Too many files")])
+def test_an_unexpected_failure_is_sent_with_its_reason(ends, error):
+    session, debugger = ends
+
+    def fail(_):
+        raise error
+
+    session.handlers[b"HPDS"] = fail
+    failure = debugger.ask(session, jdwp.DDM, chunks.DumpRequest().encode()).chunk
+    assert failure.message.startswith("the agent failed at test_session.py:")
+    assert failure.message.endswith(f"{type(error).__name__}: {error}")
+
+
+def test_no_failure_is_sent_into_a_dump_that_was_cut(ends):
+    session, debugger = ends
+    session.handlers[b"HPDS"] = lambda _: session.send_dump(Source(500, b"abc"))
+    with pytest.raises(BrokenPipeError):
+        debugger.ask(session, jdwp.DDM, chunks.DumpRequest().encode())
+    assert b"".join(event.data for event in list(iter(debugger.next, None))[1:]) == b"abc"
+
+
 def test_a_dump_and_its_outcome(ends):
     session, debugger = ends
     session.send_dump(Source(5, b"ab", b"", b"cde", b""))
