@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import gc
 import io
 import os
@@ -11,7 +10,7 @@ import sys
 import time
 from contextlib import suppress
 
-from . import dumping, memory, wire
+from . import dumping, memory, unpatched, wire
 from .session import AgentError, Session
 
 DEFAULT_ADDRESS = "127.0.0.1:8750"
@@ -55,18 +54,18 @@ class Agent:
     def _start_thread(self, delay: float) -> None:
         """A bare thread: `threading` does not list it, so nothing waits for it or joins it."""
         if not hasattr(signal, "pthread_sigmask"):
-            _thread.start_new_thread(self._run, (delay,))
+            unpatched.start_new_thread(self._run, (delay,))
             return
         # It inherits the mask, so every signal goes to a thread of the program's own.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
-            _thread.start_new_thread(self._run, (delay,))
+            unpatched.start_new_thread(self._run, (delay,))
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _after_fork(self) -> None:
         """A forked worker drops its parent's connection, and makes its own."""
-        if self._session is not None and _thread.get_ident() == self._thread_id:
+        if self._session is not None and unpatched.get_ident() == self._thread_id:
             return  # this is the child that writes a dump
         self._thread_id = None  # a new thread may be given the old one's id
         self._hang_up()
@@ -76,9 +75,9 @@ class Agent:
             self._start_thread(WORKER_DELAY)
 
     def _run(self, delay: float) -> None:
-        self._thread_id = _thread.get_ident()
+        self._thread_id = unpatched.get_ident()
         pause = FIRST_PAUSE
-        time.sleep(delay)
+        unpatched.sleep(delay)
         while True:
             began = time.monotonic()
             with suppress(Exception):  # nothing that goes wrong here is the program's concern
@@ -86,7 +85,7 @@ class Agent:
             self._hang_up()
             if time.monotonic() - began > LONGEST_PAUSE:
                 pause = FIRST_PAUSE
-            time.sleep(pause)
+            unpatched.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
 
     def _hang_up(self) -> None:

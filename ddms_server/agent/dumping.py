@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import _socket
 import gc
 import os
 import signal
-import socket
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from . import memory
+from . import memory, unpatched
 from .session import AgentError, Session, describe
 
 try:
@@ -77,9 +77,9 @@ def _check_headroom(forking: bool) -> None:
 
 def _dump_in_child(session: Session, timeout: float) -> None:
     # The child reports on a socket, because the program may reap it and take its exit status.
-    ours, childs = socket.socketpair()
-    with ours:
-        with childs:
+    ours, childs = _socket.socketpair()
+    with closing(ours):
+        with closing(childs):
             snapshot = Snapshot()
             try:
                 pid = snapshot.fork()
@@ -97,7 +97,7 @@ def _dump_in_child(session: Session, timeout: float) -> None:
     raise AgentError(why or "the child that writes the dump was killed, perhaps for lack of memory")
 
 
-def _await_child(pid: int, reports: socket.socket, timeout: float) -> bytes:
+def _await_child(pid: int, reports: _socket.socket, timeout: float) -> bytes:
     deadline, report = time.monotonic() + timeout, b""
     try:
         while report != _STREAMING + _DONE:
@@ -110,18 +110,18 @@ def _await_child(pid: int, reports: socket.socket, timeout: float) -> bytes:
             os.kill(pid, signal.SIGKILL)
         report += _FAILED + f"the dump was ended after {timeout:g} s (`dump_timeout`)".encode()
     with suppress(ChildProcessError):
-        os.waitpid(pid, 0)
+        unpatched.waitpid(pid, 0)
     return report
 
 
 def _be_the_child(
-    session: Session, snapshot: Snapshot, reports: socket.socket, timeout: float
+    session: Session, snapshot: Snapshot, reports: _socket.socket, timeout: float
 ) -> None:
     """It never returns, and runs no exit handler."""
     try:
         _close_all_but(session.socket.fileno(), reports.fileno())
         memory.volunteer_for_oom_kill()
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)  # the deadline holds if the program exits
+        unpatched.signal(signal.SIGALRM, signal.SIG_DFL)  # the deadline holds if the program exits
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
         signal.alarm(int(timeout) + 2)
         heap = PythonHeap(snapshot)
@@ -134,7 +134,7 @@ def _be_the_child(
         os._exit(0)
 
 
-def _report(reports: socket.socket, message: bytes) -> None:
+def _report(reports: _socket.socket, message: bytes) -> None:
     with suppress(OSError):  # the program has exited, and the dump is still worth finishing
         reports.sendall(message)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from contextlib import suppress
@@ -47,7 +48,7 @@ def headroom() -> int | None:
 
 
 def volunteer_for_oom_kill() -> None:
-    with suppress(OSError), open(f"{PROC}/self/oom_score_adj", "wb", buffering=0) as file:
+    with suppress(OSError), io.FileIO(f"{PROC}/self/oom_score_adj", "w") as file:
         file.write(b"1000")
 
 
@@ -77,7 +78,7 @@ def _limited_cgroups() -> list[tuple[int, str, tuple[str, str, str]]]:
 
 def _lines(path: str) -> list[str]:
     try:
-        with open(path, "rb", buffering=0) as file:
+        with io.FileIO(path) as file:
             return os.fsdecode(file.read()).splitlines()
     except OSError:
         return []

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import _thread
+import _socket
 import itertools
 import os
-import socket
 from contextlib import suppress
 
-from . import wire
+from . import unpatched, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Callable
 
     Write = Callable[[bytes], None]
     Progress = Callable[[int, int], None]
@@ -76,15 +75,13 @@ class Session:
             b"FEAT": lambda _: self._features(),
             b"MPRQ": lambda _: wire.chunk(b"MPRQ", b"\0"),
         }
-        self._socket_lock = _thread.allocate_lock()
+        self._socket_lock = unpatched.allocate_lock()
         self._packet_ids = itertools.count(0x10000000)
-        # As bytes, an ASCII host is resolved without importing the IDNA codec.
-        host: Any = address[0].encode() if address[0].isascii() else address[0]
-        self.socket = socket.create_connection((host, address[1]), CONNECT_TIMEOUT)
+        self.socket = _connect(*address)
         self._inode = self._current_inode()
         try:
-            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            self.socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+            self.socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_KEEPALIVE, 1)
             if self._read(len(wire.HANDSHAKE)) != wire.HANDSHAKE:
                 raise ConnectionError("what listens there does not speak JDWP")
             self._send(wire.HANDSHAKE)
@@ -147,8 +144,8 @@ class Session:
         """Wait until `serve_one` has something to read."""
         self._set_timeout(timeout)
         try:
-            self.socket.recv(1, socket.MSG_PEEK)
-        except socket.timeout:
+            self.socket.recv(1, _socket.MSG_PEEK)
+        except _socket.timeout:
             return False
         finally:
             self._disown_if_taken()
@@ -216,7 +213,7 @@ class Session:
     def _stop_sending(self) -> None:
         """After part of a packet, anything more would be read as the rest of it."""
         with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_WR)
+            self.socket.shutdown(_socket.SHUT_WR)
 
     def _read(self, count: int) -> bytes:
         data = bytearray()
@@ -226,3 +223,23 @@ class Session:
                 raise ConnectionError("the other side closed the connection")
             data += piece
         return bytes(data)
+
+
+def _connect(host: str, port: int) -> _socket.socket:
+    """Like `socket.create_connection`, which gevent and eventlet replace."""
+    # As bytes, an ASCII host is resolved without importing the IDNA codec.
+    name = host.encode() if host.isascii() else host
+    choices = _socket.getaddrinfo(name, port, 0, _socket.SOCK_STREAM)
+    while True:
+        family, kind, protocol, _, address = choices.pop(0)
+        connection = None
+        try:
+            connection = _socket.socket(family, kind, protocol)
+            connection.settimeout(CONNECT_TIMEOUT)
+            connection.connect(address)
+            return connection
+        except OSError:
+            if connection is not None:
+                connection.close()
+            if not choices:
+                raise

@@ -13,7 +13,6 @@ so the interpreter cannot switch threads. That matters twice:
 
 from __future__ import annotations
 
-import _thread
 import ctypes
 import gc
 import os
@@ -21,6 +20,8 @@ import sys
 from functools import partial
 from itertools import chain, compress, repeat, tee
 from operator import attrgetter, is_not, methodcaller
+
+from . import unpatched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _CO_OPTIMIZED = 1  # a function's frame; the locals of any other are a namespace with an owner
 _call = methodcaller("__call__")
 _flatten = chain.from_iterable
-_is_thread_local = partial(type.__subclasscheck__, _thread._local)
+_is_thread_local = partial(type.__subclasscheck__, unpatched.thread_local)
 
 
 class Snapshot:
@@ -39,7 +40,7 @@ class Snapshot:
     def __init__(self) -> None:
         threads = vars(sys.modules["threading"])["_active"] if "threading" in sys.modules else {}
         tops = sys._current_frames()
-        del tops[_thread.get_ident()]
+        del tops[unpatched.get_ident()]
         self.stacks = [(threads.get(ident), _stack(top)) for ident, top in tops.items()]
         self.function_frames = [
             frame

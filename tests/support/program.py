@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.support.daemon import DDMS, environment
 
 PROGRAMS = Path(__file__).parents[1] / "agent" / "programs"
+PYTHON = os.environ.get("DDMS_TEST_PYTHON", sys.executable)
 
 
 class Program:
@@ -19,7 +20,7 @@ class Program:
         options = [*options, "--python", python] if python else options
         command = [*before, DDMS, "run", "--name", "app", *map(str, options), PROGRAMS / script]
         if not agent:
-            command = [python or sys.executable, PROGRAMS / script]
+            command = [*before, PYTHON, PROGRAMS / script]
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(
             command,
