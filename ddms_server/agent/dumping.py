@@ -36,9 +36,10 @@ def dump(session: Session, in_process: bool, timeout: float) -> None:
     if _missing:
         raise AgentError(f"dumps need the module {_missing}, which this Python lacks")
     forking = not in_process and can_fork()
-    _check_headroom(forking)
+    used = memory.usage()[1] or 0
+    _check_headroom(forking, used)
     if forking:
-        _dump_in_child(session, timeout)
+        _dump_in_child(session, used, timeout)
         return
     global _collector_is_paused
     _collector_is_paused = gc.isenabled()
@@ -46,7 +47,7 @@ def dump(session: Session, in_process: bool, timeout: float) -> None:
     try:
         snapshot = Snapshot()
         snapshot.take()
-        session.send_dump(PythonHeap(snapshot))
+        session.send_dump(PythonHeap(snapshot, used))
     finally:
         resume_collector()
 
@@ -59,8 +60,8 @@ def resume_collector() -> None:
         gc.enable()
 
 
-def _check_headroom(forking: bool) -> None:
-    room, used = memory.headroom(), memory.usage()[1] or 0
+def _check_headroom(forking: bool, used: int) -> None:
+    room = memory.headroom()
     blocks = sys.getallocatedblocks() or used // 64
     for_walk = BASE_BYTES + blocks * WALK_BYTES
     # Counting a reference writes to the object, so the child copies each page that has one.
@@ -75,7 +76,7 @@ def _check_headroom(forking: bool) -> None:
         )
 
 
-def _dump_in_child(session: Session, timeout: float) -> None:
+def _dump_in_child(session: Session, used: int, timeout: float) -> None:
     # The child reports on a socket, because the program may reap it and take its exit status.
     ours, childs = _socket.socketpair()
     with closing(ours):
@@ -86,7 +87,7 @@ def _dump_in_child(session: Session, timeout: float) -> None:
             except OSError as error:
                 raise AgentError(f"cannot fork: {error}; try `ddms dump --in-process`") from None
             if pid == 0:
-                _be_the_child(session, snapshot, childs, timeout)
+                _be_the_child(session, snapshot, childs, used, timeout)
             del snapshot  # it holds the program's frames
         report = _await_child(pid, ours, timeout)
     if report == _STREAMING + _DONE:
@@ -115,7 +116,7 @@ def _await_child(pid: int, reports: _socket.socket, timeout: float) -> bytes:
 
 
 def _be_the_child(
-    session: Session, snapshot: Snapshot, reports: _socket.socket, timeout: float
+    session: Session, snapshot: Snapshot, reports: _socket.socket, used: int, timeout: float
 ) -> None:
     """It never returns, and runs no exit handler."""
     try:
@@ -124,7 +125,7 @@ def _be_the_child(
         unpatched.signal(signal.SIGALRM, signal.SIG_DFL)  # the deadline holds if the program exits
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
         signal.alarm(int(timeout) + 2)
-        heap = PythonHeap(snapshot)
+        heap = PythonHeap(snapshot, used)
         session.send_dump(heap, on_start=lambda: _report(reports, _STREAMING))
         _report(reports, _DONE)
     except BaseException as error:

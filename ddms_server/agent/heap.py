@@ -22,14 +22,15 @@ WRITE_SIZE = 256 << 10
 
 
 class PythonHeap(DumpSource):
-    """Making one walks the heap."""
+    """Making one walks the heap. `process_bytes` is the program's private memory, or 0."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, process_bytes: int) -> None:
         self._walk = Walk(snapshot)
         self._time_ms = int(time.time() * 1000)
         self._string_ids: dict[str, int] = {}
         self._classes = [*self._walk.frames, *self._walk.namespaces]
         self._heap_size = 0
+        self._facts = {**hprof.STUB_CONSTANTS[hprof.HEAP_FACTS], "process_bytes": process_bytes}
 
     def measure(self) -> int:
         # The classes go first, since they give the names their ids.
@@ -82,8 +83,9 @@ class PythonHeap(DumpSource):
 
     def _classes_and_roots(self) -> Iterator[bytes]:
         walk = self._walk
+        stub_constants = {**hprof.STUB_CONSTANTS, hprof.HEAP_FACTS: self._facts}
         for name, class_id in hprof.STUBS.items():
-            constants = hprof.STUB_CONSTANTS.get(name, {}).items()
+            constants = stub_constants.get(name, {}).items()
             statics = [(self._name(each), hprof.LONG, value) for each, value in constants]
             fields = [(self._name(each), hprof.OBJECT) for each in hprof.STUB_FIELDS.get(name, [])]
             yield hprof.class_dump(class_id, statics, fields) + hprof.class_root(class_id)

@@ -18,11 +18,14 @@ OBJECT_ARRAY = struct.Struct(">BQIIQ")
 PRIMITIVE_ARRAY = struct.Struct(">BQIIB")
 INSTANCE_TAG, OBJECT_ARRAY_TAG, PRIMITIVE_ARRAY_TAG = 0x21, 0x22, 0x23
 
+# The class that tells a reader whose heap this is, and has figures about it as statics.
+HEAP_FACTS = "ddms.PythonHeap"
+
 # Java's tools do not open a dump without these. No Python object has so low an address.
 STUB_NAMES = (
     "java.lang.Object",
     "java.lang.Object[]",
-    "ddms.PythonHeap",  # tells a reader whose heap this is
+    HEAP_FACTS,
     "byte[]",
     "char[]",
     "java.lang.Class",
@@ -38,7 +41,7 @@ STUB_NAMES = (
 STUBS = {name: 16 * number for number, name in enumerate(STUB_NAMES, 1)}
 STUB_FIELDS = {"java.lang.ref.Reference": ["referent"]}
 STUB_CONSTANTS = {
-    "ddms.PythonHeap": {"format": 1},
+    HEAP_FACTS: {"format": 1},
     # VisualVM takes the size of a reference from the distance between these two.
     "java.lang.Class$Atomic": {"annotationDataOffset": 16, "annotationTypeOffset": 24},
 }

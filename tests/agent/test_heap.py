@@ -98,6 +98,15 @@ def test_the_agents_own_data_stays_out(daemon, app, in_process):
     ] == []
 
 
+def test_it_carries_the_processs_own_figure(daemon, app, in_process):
+    app.do("import ctypes; libc = ctypes.CDLL(None); libc.malloc.restype = ctypes.c_void_p")
+    app.do("ctypes.memset(libc.malloc(50 << 20), 1, 50 << 20)")  # which no object explains
+    allocated = daemon.client.heap("app").allocated_bytes
+    facts = Heap(daemon.client.dump("app", in_process=in_process).path).statics("ddms.PythonHeap")
+    assert facts["format"] == 1
+    assert 50 << 20 < facts["process_bytes"] == pytest.approx(allocated, abs=1 << 20)
+
+
 def test_ids_are_stable(daemon, app):
     app.do("class Kept: pass\nKEPT = [Kept() for _ in range(10)]")
     first, second = (Heap(daemon.client.dump("app").path) for _ in range(2))

@@ -51,6 +51,8 @@ class Heap:
     def dangling(self):
         targets = set().union(*self.roots.values())
         for own, value in self.values.items():
+            if self.names.get(own) == "ddms.PythonHeap":
+                continue  # its statics are numbers
             if self.kinds.get(own) not in ("builtins.int", "builtins.float"):
                 if isinstance(value, dict | list):
                     targets.update(value.values() if isinstance(value, dict) else value)
