@@ -18,6 +18,8 @@ from types import (
     MethodDescriptorType,
 )
 
+from . import gil
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
@@ -36,8 +38,8 @@ _PLAIN_GETTERS: dict[type, tuple[str, ...]] = {
 }
 _CODE_PARTS = ("co_consts", "co_names", "co_name", "co_filename")
 
-_generic_dict = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)(
-    ("PyObject_GenericGetDict", ctypes.pythonapi)
+_generic_dict = gil.python_api(
+    "PyObject_GenericGetDict", ctypes.py_object, ctypes.py_object, ctypes.c_void_p
 )
 
 

@@ -12,7 +12,7 @@ from collections import Counter
 from contextvars import Context
 from types import ModuleType
 
-from . import reflect
+from . import frames, reflect
 from .shapes import Shape, shape_of
 
 TYPE_CHECKING = False
@@ -71,12 +71,11 @@ class Walk:
 
     def _from_frames_and_modules(self) -> None:
         snapshot = self.snapshot
-        variables = dict(zip(map(id, snapshot.function_frames), snapshot.locals))
-        for _, frames in snapshot.stacks:
-            for frame in frames:
+        for _, stack in snapshot.stacks:
+            for frame in stack:
                 code, _ = snapshot.places[id(frame)]
                 name = f"<frame>.{getattr(code, 'co_qualname', code.co_name)}"
-                named = reflect.named_items(variables.get(id(frame), {}))
+                named = reflect.named_items(frames.variables(frame))
                 self.frames.append(Namespace(frame, name, named, [frame.f_globals]))
                 self.present.add(id(frame))
         self.modules = [m for m in list(sys.modules.values()) if id(m) not in self.present]

@@ -1,0 +1,109 @@
+"""Finding the frames of other threads, and reading their variables without changing them."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from contextlib import suppress
+from ctypes import c_ulong, c_void_p, py_object
+from functools import partial
+from itertools import accumulate, chain, repeat, takewhile
+from operator import add, attrgetter, ne
+from types import CellType, FrameType
+
+from . import gil, pointers, unpatched
+from .pointers import WORD
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterable, Iterator
+
+_CO_OPTIMIZED = 1  # a function's frame; the locals of any other are a namespace with an owner
+
+
+def stacks_below(tops: Iterable[FrameType]) -> Iterator[list[FrameType]]:
+    """For each frame, a list of it and its callers. It is lazy, and runs no bytecode."""
+    top_then_names = map(chain, zip(tops), repeat(repeat("f_back")))
+    top_then_callers = map(accumulate, top_then_names, repeat(getattr))
+    return map(list, map(partial(takewhile, bool), top_then_callers))
+
+
+def top_frames_step(tops: dict[int, FrameType]) -> gil.Step:
+    """A step that fills `tops` with each thread's running frame, by the thread's id."""
+    return partial(list, map(tops.update, gil.results_of([sys._current_frames])))
+
+
+if sys.version_info < (3, 9):  # noqa: UP036
+    top_frames_after_fork_step = top_frames_step
+else:
+    _own_state = gil.python_api("PyThreadState_Get", c_void_p)
+    _interpreter = gil.python_api("PyInterpreterState_Get", c_void_p)
+    _first_state = gil.python_api("PyInterpreterState_ThreadHead", c_void_p, c_void_p)
+    _next_state = gil.python_api("PyThreadState_Next", c_void_p, c_void_p)
+    _has_frame = gil.python_api("PyThreadState_GetFrame", c_void_p, c_void_p)
+    _frame_of = gil.python_api("PyThreadState_GetFrame", py_object, c_void_p)
+
+    def top_frames_after_fork_step(tops: dict[int, FrameType]) -> gil.Step:
+        """Like `top_frames_step`, for a child that has not yet called `PyOS_AfterFork_Child`.
+
+        There `sys._current_frames` would wait for ever for a lock, which from 3.13 is always held
+        across a fork. This step takes no lock. It leaks a reference to each frame, and so
+        passes over the calling thread.
+        """
+        states: list[int] = []
+        running: list[int] = []
+        first = map(_first_state, [_interpreter()])
+        rest = takewhile(bool, map(_next_state, states))  # it reads `states` while that grows
+        of_others = filter(partial(ne, _own_state()), states)
+        id_fields = map(c_ulong.from_address, map(add, running, repeat(_thread_id_offset())))
+        ids = map(attrgetter("value"), id_fields)
+        steps: list[gil.Step] = [
+            partial(states.extend, chain(first, rest)),
+            partial(running.extend, filter(_has_frame, of_others)),
+            partial(tops.update, zip(ids, map(_frame_of, running))),
+        ]
+        return partial(list, gil.results_of(steps))
+
+    def _thread_id_offset() -> int:
+        """Where a `PyThreadState` has its `thread_id`. No function gives it, and it has moved."""
+        state, ident = _own_state(), unpatched.get_ident()
+        offsets = range(0, 32 * WORD, ctypes.sizeof(c_ulong))
+        return next(at for at in offsets if c_ulong.from_address(state + at).value == ident)
+
+
+def variables(frame: FrameType) -> dict[Any, Any]:
+    """The variables of a function's frame; none for a module's or a class's.
+
+    Before 3.13, reading `f_locals` would leave a copy of them on the frame. That keeps old values
+    alive, and changes a dict that the program may have from `locals()`. So the frame's own array
+    is read instead.
+    """
+    code = frame.f_code
+    if not code.co_flags & _CO_OPTIMIZED:
+        return {}
+    if sys.version_info >= (3, 13):
+        return dict(frame.f_locals)
+    cells = code.co_cellvars
+    if sys.version_info >= (3, 11):  # an argument that is a cell has one slot, not two
+        cells = tuple(name for name in cells if name not in code.co_varnames)
+    in_cells = {*code.co_cellvars, *code.co_freevars}
+    slots, first = _variable_slots(frame)
+    found = {}
+    for index, name in enumerate(code.co_varnames + cells + code.co_freevars, first):
+        with suppress(ValueError):  # the slot or the cell is empty
+            value = slots[index]
+            is_cell = name in in_cells and type(value) is CellType
+            found[name] = value.cell_contents if is_cell else value
+    return found
+
+
+def _variable_slots(frame: FrameType) -> tuple[Any, int]:
+    """A pointer, and the index from it of the frame's `localsplus` array. For 3.8 to 3.12."""
+    if sys.version_info < (3, 11):
+        # The array's first slot is the last member of `PyFrameObject`.
+        return pointers.objects_at(id(frame)), FrameType.__basicsize__ // WORD - 1
+    # `PyFrameObject` is the header, `f_back`, `f_frame`, `f_trace` and 8 bytes of flags. Then
+    # comes room for a `_PyInterpreterFrame` up to its array. `f_frame` points to the one in use.
+    own_members = pointers.HEADER + 3 * WORD + 8
+    first = (FrameType.__basicsize__ - own_members) // WORD
+    return pointers.objects_behind(frame, member=1), first
