@@ -24,8 +24,8 @@ def start(
 
     The agent dials `to` ("HOST:PORT"), or else the daemon of `data_dir` or DDMS_DATA_DIR, or else
     127.0.0.1:8750, and dials again for as long as the program runs. Dumps are written by a forked
-    child, which is ended after `dump_timeout` seconds; with `in_process`, by the agent's thread.
-    A second call does nothing.
+    child, which is ended after `dump_timeout` seconds; with `in_process`, by the agent's thread,
+    which pauses the program for no longer than that. A second call does nothing.
     """
     try:
         # On `sys`, because `ddms run` loads this package under another name.

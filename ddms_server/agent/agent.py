@@ -69,7 +69,7 @@ class Agent:
             return  # this is the child that writes a dump
         self._thread_id = None  # a new thread may be given the old one's id
         self._hang_up()
-        dumping.resume_collector()
+        dumping.after_fork()
         self._name = f"{self._program}:worker"
         with suppress(RuntimeError):  # no more threads
             self._start_thread(WORKER_DELAY)

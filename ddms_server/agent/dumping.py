@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 
 from . import memory
 from .session import AgentError, Session
 
 try:
-    from . import dump_in_child, fork
-    from .heap import PythonHeap
-    from .snapshot import Snapshot
+    from . import dump_in_child, dump_in_process, fork, pause
 except ImportError as error:  # a Python built without ctypes still gives its figures
     _missing: str | None = error.name
 else:
@@ -21,8 +18,6 @@ else:
 WALK_BYTES = 150
 COPIED_BYTES = 256
 BASE_BYTES = 16 << 20
-
-_collector_is_paused = False
 
 
 def dump(session: Session, in_process: bool, timeout: float) -> None:
@@ -34,24 +29,14 @@ def dump(session: Session, in_process: bool, timeout: float) -> None:
     _check_headroom(forking, used)
     if forking:
         dump_in_child.dump(session, used, timeout)
-        return
-    global _collector_is_paused
-    _collector_is_paused = gc.isenabled()
-    gc.disable()  # our own allocations would run the program's finalizers on this thread
-    try:
-        snapshot = Snapshot()
-        snapshot.take()
-        session.send_dump(PythonHeap(snapshot, used))
-    finally:
-        resume_collector()
+    else:
+        dump_in_process.dump(session, used, timeout)
 
 
-def resume_collector() -> None:
-    """After an in-process dump, and in a worker that was forked during one."""
-    global _collector_is_paused
-    if _collector_is_paused:
-        _collector_is_paused = False
-        gc.enable()
+def after_fork() -> None:
+    """In a worker that the program forked: undo what a dump in its parent had changed."""
+    if not _missing:
+        pause.restore_settings()
 
 
 def _check_headroom(forking: bool, used: int) -> None:

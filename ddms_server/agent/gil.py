@@ -34,6 +34,7 @@ else:
 _send = libc.send
 _send.argtypes = [_Descriptor, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_int]
 _POLLFD = struct.Struct(f"{_Descriptor._type_}hh0{_Descriptor._type_}")
+_PollBuffer = type(ctypes.create_string_buffer(_POLLFD.size))
 
 
 def exists() -> bool:
@@ -60,7 +61,7 @@ def sleep_step(seconds: float) -> Step:
 
 def wait_step(fd: int, event: int, seconds: float) -> Step:
     """A step that waits until a socket is READABLE or WRITABLE. It returns 0 if time ran out."""
-    request = ctypes.create_string_buffer(_POLLFD.pack(fd, event, 0))
+    request = _PollBuffer(*_POLLFD.pack(fd, event, 0))
     return partial(_poll, request, ctypes.c_ulong(1), max(0, round(seconds * 1000)))
 
 

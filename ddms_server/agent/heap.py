@@ -12,7 +12,7 @@ from .walk import Walk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Iterable, Iterator
+    from typing import Callable, Iterable, Iterator
 
     from .session import Write
     from .snapshot import Snapshot
@@ -22,13 +22,20 @@ WRITE_SIZE = 256 << 10
 
 
 class PythonHeap(DumpSource):
-    """Making one walks the heap. `process_bytes` is the program's private memory, or 0."""
+    """Making one walks the heap.
 
-    def __init__(self, snapshot: Snapshot, process_bytes: int) -> None:
-        self._walk = Walk(snapshot)
+    `process_bytes` is the program's private memory, or 0. `check` is called often during the walk,
+    and may raise to end it.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, process_bytes: int, check: Callable[[], None] = lambda: None
+    ) -> None:
+        self._walk = Walk(snapshot, check)
         self._time_ms = int(time.time() * 1000)
         self._string_ids: dict[str, int] = {}
         self._classes = [*self._walk.frames, *self._walk.namespaces]
+        snapshot.released_with.append(self._classes)
         self._heap_size = 0
         self._facts = {**hprof.STUB_CONSTANTS[hprof.HEAP_FACTS], "process_bytes": process_bytes}
 

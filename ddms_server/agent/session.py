@@ -110,6 +110,32 @@ class Session:
         connection is shut, so that the dump cannot be taken for complete.
         """
         size = source.measure()
+        has_begun = False
+
+        def send(data: bytes) -> None:
+            nonlocal has_begun
+            if on_start and not has_begun:
+                on_start()
+            has_begun = True
+            self.socket.sendall(data)
+
+        with self._socket_lock:
+            self._set_timeout(IO_TIMEOUT)
+            try:
+                self.stream_dump(source, size, send, progress)
+            except BaseException:
+                if has_begun:
+                    self._stop_sending()
+                raise
+        return size
+
+    def stream_dump(
+        self, source: DumpSource, size: int, send: Write, progress: Progress | None = None
+    ) -> None:
+        """Hand the packet of a measured dump to `send`, making no system call itself.
+
+        The caller must be the socket's only writer, and must hang up if this fails after a `send`.
+        """
         if size > wire.MAX_DUMP:
             raise DumpTooLong
         sent, last_byte = 0, b""
@@ -121,24 +147,15 @@ class Session:
                 raise AgentError("the dump grew while it was being sent")
             if sent == size and piece:
                 piece, last_byte = piece[:-1], piece[-1:]
-            self.socket.sendall(piece)
+            send(piece)
             if progress:
                 progress(sent, size)
 
-        with self._socket_lock:
-            try:
-                self._set_timeout(IO_TIMEOUT)
-                if on_start:
-                    on_start()
-                self.socket.sendall(wire.dump_start(self._new_id(), size))
-                source.write_to(write)
-                if sent < size:
-                    raise AgentError("the dump shrank while it was being sent")
-                self.socket.sendall(last_byte)
-            except BaseException:
-                self._stop_sending()
-                raise
-        return size
+        send(wire.dump_start(self._new_id(), size))
+        source.write_to(write)
+        if sent < size:
+            raise AgentError("the dump shrank while it was being sent")
+        send(last_byte)
 
     def has_request(self, timeout: float | None) -> bool:
         """Wait until `serve_one` has something to read."""

@@ -38,6 +38,7 @@ class Snapshot:
         self.thread_data: list[object] = []  # includes each thread's part of a `threading.local`
         self.stacks: list[tuple[object, list[FrameType]]] = []  # with the `Thread`, or None
         self.places: dict[int, tuple[CodeType, int]] = {}  # code and line, by the frame's id
+        self.released_with: list[Any] = []  # lists and dicts that others fill with its objects
         self._threads: dict[int, object] = {}
         self._top_frames: dict[int, FrameType] = {}
         self._thread_stacks: list[list[FrameType]] = []  # one for each of `_top_frames`
@@ -74,6 +75,6 @@ class Snapshot:
             self.places.update((id(frame), (frame.f_code, frame.f_lineno or 0)) for frame in stack)
 
     def release(self) -> None:
-        """Let go of everything now. A snapshot is among its own objects, so it is in a cycle."""
-        for held in vars(self).values():
+        """Let go of everything now. We hold all objects, our own too, so there are cycles."""
+        for held in [*self.released_with, *vars(self).values()]:
             held.clear()

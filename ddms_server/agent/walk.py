@@ -17,10 +17,11 @@ from .shapes import Shape, shape_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterable
+    from typing import Any, Callable, Iterable
 
     from .snapshot import Snapshot
 
+OBJECTS_PER_CHECK = 1024
 MOST_STATICS = 60_000  # HPROF counts them in 16 bits; the rest are reached through `__dict__`
 
 
@@ -38,7 +39,7 @@ class Namespace:
 class Walk:
     """It holds every object that it meets, so that none dies and no address is used twice."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, check: Callable[[], None]) -> None:
         self.snapshot = snapshot
         self.present: set[int] = set()
         self.shapes: dict[int, Shape] = {}
@@ -46,7 +47,10 @@ class Walk:
         self.frames: list[Namespace] = []
         self.modules: list[Any] = []
         self.held_from_c: list[Any] = []
+        self._check = check
         self._unreached: dict[int, Any] = {}
+        snapshot.released_with += [self.shapes, self.namespaces, self.frames, self.modules]
+        snapshot.released_with += [self.held_from_c, self._unreached]
 
         agent, off_limits = self._own_data()
         self.present.update(map(id, agent), off_limits)
@@ -78,7 +82,7 @@ class Walk:
                 named = reflect.named_items(frames.variables(frame))
                 self.frames.append(Namespace(frame, name, named, [frame.f_globals]))
                 self.present.add(id(frame))
-        self.modules = [m for m in list(sys.modules.values()) if id(m) not in self.present]
+        self.modules += [m for m in list(sys.modules.values()) if id(m) not in self.present]
         self._reach(self.modules)
         self._reach(thread for thread, _ in snapshot.stacks if thread is not None)
         for namespace in self.frames:
@@ -104,7 +108,7 @@ class Walk:
         # A forked child has dropped the other threads' contexts and thread-local dicts.
         roots = [each for each in self.snapshot.thread_data if type(each) is dict]
         roots += [e for n, e in unreached.items() if excess[n] > excess[0] or type(e) is Context]
-        self.held_from_c = [each for each in roots if id(each) not in self.present]
+        self.held_from_c += [each for each in roots if id(each) not in self.present]
         self._reach(self.held_from_c)
 
     def _gather_unreached(self) -> tuple[dict[int, Any], Counter[int]]:
@@ -114,6 +118,8 @@ class Walk:
         self.snapshot.objects.clear()
         explained: Counter[int] = Counter()
         while pending:
+            if not len(pending) % OBJECTS_PER_CHECK:
+                self._check()
             for each in gc.get_referents(pending.pop()):
                 if id(each) not in present and gc.is_tracked(each):
                     explained[id(each)] += 1
@@ -130,6 +136,8 @@ class Walk:
                 if id(each) in present:
                     continue
                 present.add(id(each))
+                if not len(present) % OBJECTS_PER_CHECK:
+                    self._check()
                 kind = type(each)
                 if id(kind) in shapes:
                     found = shapes[id(kind)].add(each)

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import venv
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -165,11 +164,3 @@ def test_a_program_that_closes_every_descriptor(daemon, app, tmp_path):
     assert daemon.client.heap(daemon.client.wait_for("app")).objects
     app.do("for log in LOGS: log.write('mine'); log.close()")
     assert {path.read_text() for path in tmp_path.glob("log?")} == {"mine"}
-
-
-def test_a_worker_forked_during_a_dump_in_process_collects(daemon, app):
-    app.do("import gc, os; HEAP = [[n] for n in range(500_000)]")
-    with ThreadPoolExecutor() as pool:
-        pool.submit(daemon.client.dump, "app", in_process=True)
-        until(lambda: not app.ask("gc.isenabled()"))
-        assert app.ask("os.waitpid(os.fork() or os._exit(not gc.isenabled()), 0)[1]") == 0

@@ -1,0 +1,97 @@
+"""A dump written by the agent's thread, while the program is paused.
+
+The walk holds every object that it meets. If the program ran meanwhile, it would see them outlive
+their last use. So nothing here may release the GIL while a snapshot is filled: no file, no call
+through `socket`, no sleep.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from . import gil, pause
+from .heap import PythonHeap
+from .session import AgentError, Session, describe
+from .snapshot import Snapshot
+
+# The longest pause, in seconds. It is about ten times what a dump takes on an idle machine.
+BASE_ALLOWANCE = 20.0
+ALLOWANCE_PER_BLOCK = 25e-6
+ALLOWANCE_PER_BYTE = 25e-9
+MOST_ALLOWANCE = 2000.0  # the interval is counted in microseconds, in 32 bits on Windows
+
+# The shares of the allowance by which the walk, and then the sending, must be over. The rest is
+# for dropping the references.
+WALK_SHARE = 0.45
+SENDING_SHARE = 0.9
+
+STALL_TIMEOUT = 10.0
+
+_allowance_factor = 1  # doubled each time that a dump runs out of time
+
+
+def dump(session: Session, process_bytes: int, timeout: float) -> None:
+    """Raises `AgentError` if nothing was sent, and `ConnectionError` if the dump was cut."""
+    estimate = BASE_ALLOWANCE + process_bytes * ALLOWANCE_PER_BYTE
+    estimate += sys.getallocatedblocks() * ALLOWANCE_PER_BLOCK
+    allowance = min(estimate * _allowance_factor, timeout, MOST_ALLOWANCE)
+    attempt = _Attempt(session, allowance, is_longest=allowance in (timeout, MOST_ALLOWANCE))
+    snapshot, failure = Snapshot(), None
+    try:
+        pause.begin(allowance)
+        attempt.run(snapshot, process_bytes)
+    except Exception as error:
+        failure = describe(error)  # only the text may outlast the pause: a traceback holds the heap
+    finally:
+        snapshot.release()
+        pause.end()
+    if failure is not None:
+        raise ConnectionError(failure) if attempt.has_sent else AgentError(failure)
+
+
+class _Attempt:
+    """One dump, which gives up in time to end its pause in good order."""
+
+    def __init__(self, session: Session, allowance: float, is_longest: bool) -> None:
+        self.has_sent = False
+        self._session = session
+        self._allowance = allowance
+        self._is_longest = is_longest
+        self._began = time.monotonic()
+
+    def run(self, snapshot: Snapshot, process_bytes: int) -> None:
+        snapshot.take()
+        heap = PythonHeap(snapshot, process_bytes, self._check_walk)
+        size = heap.measure()
+        self._check_walk()
+        self._session.stream_dump(heap, size, self._send)
+
+    def _check_walk(self) -> None:
+        self._seconds_left(WALK_SHARE)
+
+    def _send(self, data: bytes) -> None:
+        self.has_sent = True
+        fd = self._session.socket.fileno()
+        while data:
+            patience = min(STALL_TIMEOUT, self._seconds_left(SENDING_SHARE))
+            if gil.wait_step(fd, gil.WRITABLE, patience)():
+                data = data[gil.send_some(fd, data) :]
+            elif patience == STALL_TIMEOUT:
+                raise AgentError(f"the daemon read nothing for {STALL_TIMEOUT:g} s")
+
+    def _seconds_left(self, share: float) -> float:
+        """Raises `AgentError` if this share of the allowance is used up."""
+        global _allowance_factor
+        left = self._began + share * self._allowance - time.monotonic()
+        if left > 0:
+            return left
+        if self._is_longest:
+            advice = "`dump_timeout` sets that limit"
+        else:
+            _allowance_factor *= 2
+            advice = "the next one is allowed twice as long"
+        raise AgentError(
+            f"the dump was given up, since it would have paused the program for over "
+            f"{self._allowance:.3g} s; {advice}"
+        )
