@@ -1,4 +1,4 @@
-"""Finding the frames of other threads, and reading their variables without changing them."""
+"""Finding the frames of other threads and of greenlets, and reading their variables."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import sys
 from contextlib import suppress
 from ctypes import c_ulong, c_void_p, py_object
 from functools import partial
-from itertools import accumulate, chain, repeat, takewhile
+from itertools import accumulate, chain, compress, repeat, takewhile
 from operator import add, attrgetter, ne
 from types import CellType, FrameType
 
-from . import gil, pointers, unpatched
+from . import gil, pointers, reflect, unpatched
 from .pointers import WORD
 
 TYPE_CHECKING = False
@@ -69,6 +69,17 @@ else:
         state, ident = _own_state(), unpatched.get_ident()
         offsets = range(0, 32 * WORD, ctypes.sizeof(c_ulong))
         return next(at for at in offsets if c_ulong.from_address(state + at).value == ident)
+
+
+def suspended_greenlets(objects: list[Any]) -> list[tuple[object, list[FrameType]]]:
+    """Those among the objects, each with its stack. No thread leads to their frames."""
+    greenlet = reflect.module_attribute("greenlet", "greenlet")
+    if type(greenlet) is not type or not reflect.is_written_in_c(greenlet):
+        return []
+    is_greenlet = partial(type.__subclasscheck__, greenlet)
+    top_of = reflect.class_dict(greenlet)["gr_frame"].__get__  # None unless it is suspended
+    suspended = list(filter(top_of, compress(objects, map(is_greenlet, map(type, objects)))))
+    return list(zip(suspended, stacks_below(map(top_of, suspended))))
 
 
 def variables(frame: FrameType) -> dict[Any, Any]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import sys
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -16,6 +17,8 @@ from types import (
     FunctionType,
     MemberDescriptorType,
     MethodDescriptorType,
+    ModuleType,
+    WrapperDescriptorType,
 )
 
 from . import gil
@@ -75,6 +78,22 @@ def module_of(kind: type) -> str:
 
 def name_of(kind: type) -> str:
     return ".".join([module_of(kind), _of_type(kind, "__qualname__")])
+
+
+def module_attribute(module_name: str, name: str) -> Any:
+    """None if the program has not imported the module, or it has no such attribute."""
+    module = sys.modules.get(module_name)
+    return instance_dict(module).get(name) if issubclass(type(module), ModuleType) else None
+
+
+def is_written_in_c(kind: type) -> bool:
+    """A Python class can take the name of such a type, but has no methods of these kinds."""
+    return any(
+        (type(each) is WrapperDescriptorType and each.__objclass__ is kind)
+        or (type(each) is MethodDescriptorType and each.__objclass__ is kind)
+        or (type(each) is BuiltinFunctionType and name == "__new__" and each.__self__ is kind)
+        for name, each in named_items(class_dict(kind)).items()
+    )
 
 
 def has_dict(kind: type) -> bool:

@@ -242,7 +242,9 @@ class Instance(Shape):
             if id(value) in held:
                 named[name] = value
         unnamed = held.difference(map(id, named.values()), (id(self.kind),))
-        if (unnamed and self._has_dict) or id(instance) in self._unseen_dicts:
+        # The collector shows nothing of a type without its support, or of a started greenlet.
+        may_have_attributes = self._has_dict and (unnamed or not gc.is_tracked(instance))
+        if may_have_attributes or id(instance) in self._unseen_dicts:
             # Only now is the dict asked for, so most instances never get one.
             table = reflect.instance_dict(instance)
             if dict.__len__(table) or id(table) in held:

@@ -36,7 +36,7 @@ class Snapshot:
     def __init__(self) -> None:
         self.objects: list[object] = []  # all that the collector tracks, but for tuples
         self.thread_data: list[object] = []  # includes each thread's part of a `threading.local`
-        self.stacks: list[tuple[object, list[FrameType]]] = []  # with the `Thread`, or None
+        self.stacks: list[tuple[object, list[FrameType]]] = []  # with a thread, greenlet or None
         self.places: dict[int, tuple[CodeType, int]] = {}  # code and line, by the frame's id
         self.released_with: list[Any] = []  # lists and dicts that others fill with its objects
         self._threads: dict[int, object] = {}
@@ -71,6 +71,7 @@ class Snapshot:
 
     def complete(self) -> None:
         self.stacks += zip(map(self._threads.get, self._top_frames), self._thread_stacks)
+        self.stacks += frames.suspended_greenlets(self.objects)
         for _, stack in self.stacks:
             self.places.update((id(frame), (frame.f_code, frame.f_lineno or 0)) for frame in stack)
 

@@ -34,6 +34,13 @@ def test_it_can_be_dumped(daemon, green):
     for in_process in (False, True):
         heap = Heap(daemon.client.dump(process, in_process=in_process).path)
         assert heap.dangling() == set()
+        frames = [own for own, name in heap.names.items() if name == "<frame>.suspended"]
+        assert sorted(heap.plain(heap.values[own]["only_here"]) for own in frames) == [
+            f"held by greenlet {number}" for number in range(3)
+        ]
+        assert set(frames) <= heap.roots["frame"]
+        first = heap.values[green.ask("id(GREENLETS[0])")]
+        assert heap.plain(first["label"]) == f"label {green.pid}"
     assert psutil.Process(green.pid).children() == []
 
     green.do("import time\nworker = os.fork()\nif not worker: time.sleep(60); os._exit(0)")
