@@ -9,6 +9,7 @@ import time
 from contextlib import closing, suppress
 
 from . import fork, memory, unpatched
+from .buffers import Buffers
 from .heap import PythonHeap
 from .session import AgentError, Session, describe
 from .snapshot import Snapshot
@@ -72,7 +73,7 @@ def _be_the_child(
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
         signal.alarm(int(timeout) + 2)
         snapshot.complete()
-        heap = PythonHeap(snapshot, process_bytes)
+        heap = PythonHeap(snapshot, process_bytes, Buffers(memory.file_mappings()))
         session.send_dump(heap, on_start=lambda: _report(reports, _STREAMING))
         _report(reports, _DONE)
     except BaseException as error:

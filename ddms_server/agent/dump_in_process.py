@@ -10,7 +10,8 @@ from __future__ import annotations
 import sys
 import time
 
-from . import gil, pause
+from . import gil, memory, pause
+from .buffers import Buffers
 from .heap import PythonHeap
 from .session import AgentError, Session, describe
 from .snapshot import Snapshot
@@ -36,11 +37,12 @@ def dump(session: Session, process_bytes: int, timeout: float) -> None:
     estimate = BASE_ALLOWANCE + process_bytes * ALLOWANCE_PER_BYTE
     estimate += sys.getallocatedblocks() * ALLOWANCE_PER_BLOCK
     allowance = min(estimate * _allowance_factor, timeout, MOST_ALLOWANCE)
+    buffers = Buffers(memory.file_mappings())
     attempt = _Attempt(session, allowance, is_longest=allowance in (timeout, MOST_ALLOWANCE))
     snapshot, failure = Snapshot(), None
     try:
         pause.begin(allowance)
-        attempt.run(snapshot, process_bytes)
+        attempt.run(snapshot, process_bytes, buffers)
     except Exception as error:
         failure = describe(error)  # only the text may outlast the pause: a traceback holds the heap
     finally:
@@ -60,9 +62,9 @@ class _Attempt:
         self._is_longest = is_longest
         self._began = time.monotonic()
 
-    def run(self, snapshot: Snapshot, process_bytes: int) -> None:
+    def run(self, snapshot: Snapshot, process_bytes: int, buffers: Buffers) -> None:
         snapshot.take()
-        heap = PythonHeap(snapshot, process_bytes, self._check_walk)
+        heap = PythonHeap(snapshot, process_bytes, buffers, self._check_walk)
         size = heap.measure()
         self._check_walk()
         self._session.stream_dump(heap, size, self._send)

@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable, Iterable, Iterator
 
+    from .buffers import Buffers
     from .session import Write
     from .snapshot import Snapshot
     from .walk import Namespace
@@ -29,9 +30,13 @@ class PythonHeap(DumpSource):
     """
 
     def __init__(
-        self, snapshot: Snapshot, process_bytes: int, check: Callable[[], None] = lambda: None
+        self,
+        snapshot: Snapshot,
+        process_bytes: int,
+        buffers: Buffers,
+        check: Callable[[], None] = lambda: None,
     ) -> None:
-        self._walk = Walk(snapshot, check)
+        self._walk = Walk(snapshot, buffers, check)
         self._time_ms = int(time.time() * 1000)
         self._string_ids: dict[str, int] = {}
         self._classes = [*self._walk.frames, *self._walk.namespaces]

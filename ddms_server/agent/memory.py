@@ -47,6 +47,18 @@ def headroom() -> int | None:
     return min(rooms, default=None)
 
 
+def file_mappings() -> list[tuple[int, int]] | None:
+    """The address ranges at which files are mapped, in order. None without /proc."""
+    rows = [line.split(None, 5) for line in _lines(f"{PROC}/self/maps")]
+    ranges = [
+        row[0].split("-")
+        for row in rows
+        # Shared anonymous memory is listed as /dev/zero.
+        if len(row) == 6 and row[5].startswith("/") and not row[5].startswith("/dev/zero")
+    ]
+    return [(int(start, 16), int(end, 16)) for start, end in ranges] if rows else None
+
+
 def volunteer_for_oom_kill() -> None:
     with suppress(OSError), io.FileIO(f"{PROC}/self/oom_score_adj", "w") as file:
         file.write(b"1000")

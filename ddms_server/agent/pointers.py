@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,3 +26,26 @@ def objects_at(address: int) -> Any:
 def objects_behind(instance: object, member: int) -> Any:
     """The `PyObject *` array that a member points to. Each use reads the member anew."""
     return _ObjectPointer.from_address(id(instance) + HEADER + member * WORD)
+
+
+def word(instance: object, member: int) -> int:
+    """A pointer or size of the object's structure. Members are counted in words from the header."""
+    return ctypes.c_size_t.from_address(id(instance) + HEADER + member * WORD).value
+
+
+def members(instance: object, *numbers: int) -> list[Any]:
+    """The objects in these members of its structure, but for NULL."""
+    start = id(instance) + HEADER
+    return [each for n in numbers for each in objects_spaced(start + n * WORD, 1, WORD)]
+
+
+def objects_spaced(start: int, count: int, stride: int) -> list[Any]:
+    """The objects whose pointers lie `stride` bytes apart, but for NULL."""
+    if stride == WORD and count > 1:
+        with suppress(ValueError):  # not by a slice, which does not check for NULL
+            return list(map(objects_at(start).__getitem__, range(count)))
+    found = []
+    for address in range(start, start + count * stride, stride):
+        with suppress(ValueError):
+            found.append(ctypes.py_object.from_address(address).value)
+    return found

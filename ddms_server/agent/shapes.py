@@ -16,7 +16,8 @@ from array import array
 from collections import deque
 from itertools import chain
 
-from . import hprof, reflect
+from . import hprof, owned, reflect
+from .buffers import Buffers, NativeBuffer
 from .hprof import ARRAY_OVERHEAD, INSTANCE, INSTANCE_OVERHEAD, INSTANCE_TAG, NO_TRACE
 
 TYPE_CHECKING = False
@@ -27,6 +28,9 @@ COMPANION = 8
 ITEMS = "<items>"
 PIECE = 1 << 15  # elements read at a time from a large object
 
+PLAIN_INT_BYTES = 32
+LONGEST_PLAIN_INT = 180  # in bits; a longer one is nearer to its size with an array for its digits
+
 # Attributes past these limits are reached through `__dict__`. The limit falls as instances grow
 # many, since each would carry every field that any of them has.
 MOST_FIELDS = 256
@@ -35,8 +39,9 @@ FIELD_BUDGET = 10_000
 
 
 class Shape:
-    def __init__(self, kind: type) -> None:
+    def __init__(self, kind: type, buffers: Buffers) -> None:
         self.kind = kind
+        self._buffers = buffers
         self.name = reflect.name_of(kind)
         self.objects: list[Any] = []
         self.lengths = array("Q")
@@ -47,8 +52,11 @@ class Shape:
         """Take an object in, and return those that it refers to."""
         raise NotImplementedError
 
+    def finish(self) -> None:
+        """Called once, after the last `add` to any shape."""
+
     def fields(self) -> list[tuple[str, int]]:
-        """Names and HPROF types. Like `size` and `records`, it is for after the last `add`."""
+        """Names and HPROF types. Like `size` and `records`, it is for after `finish`."""
         return []
 
     def size(self) -> int:
@@ -62,8 +70,8 @@ class Shape:
 class Collection(Shape):
     """A built-in container, as an array. A dict's keys and values take turns."""
 
-    def __init__(self, kind: type) -> None:
-        super().__init__(kind)
+    def __init__(self, kind: type, buffers: Buffers) -> None:
+        super().__init__(kind, buffers)
         self.name += "[]"
 
     def add(self, instance: Any) -> Sequence[Any]:
@@ -93,27 +101,66 @@ class Collection(Shape):
         return items
 
 
-class Number(Shape):
-    """A float, or an int. One too large for 64 bits has the value 0."""
+class SharedBuffer(Shape):
+    """A `NativeBuffer`, as an array of nulls. Its size depends on all the others."""
+
+    def __init__(self, kind: type, buffers: Buffers) -> None:
+        super().__init__(kind, buffers)
+        self.name += "[]"
 
     def add(self, instance: Any) -> Sequence[Any]:
         self.objects.append(instance)
         return ()
 
+    def finish(self) -> None:
+        for size in self._buffers.sizes(self.objects):
+            self.lengths.append(max(0, size - ARRAY_OVERHEAD) // 8)
+
+    def size(self) -> int:
+        return len(self.objects) * hprof.OBJECT_ARRAY.size + 8 * sum(self.lengths)
+
+    def records(self, present: Container[int]) -> Iterator[bytes]:
+        for instance, length in zip(self.objects, self.lengths):
+            yield from object_array(id(instance), id(self.kind), [], length, present)
+
+
+class Number(Shape):
+    """A float, or an int. One too large for 64 bits has the value 0, and nulls for its digits."""
+
+    def __init__(self, kind: type, buffers: Buffers) -> None:
+        super().__init__(kind, buffers)
+        self._digit_words: dict[int, int] = {}  # by the id of each large int
+
+    def add(self, instance: Any) -> Sequence[Any]:
+        self.objects.append(instance)
+        if self.kind is int and instance.bit_length() > LONGEST_PLAIN_INT:
+            beyond = self._sizeof(instance) - PLAIN_INT_BYTES - ARRAY_OVERHEAD
+            self._digit_words[id(instance)] = max(0, beyond // 8)
+        return ()
+
     def fields(self) -> list[tuple[str, int]]:
         if self.kind is float:
             return [("value", hprof.DOUBLE)]
-        return [("value", hprof.LONG), ("<padding>", hprof.LONG)]
+        return [("value", hprof.LONG), ("<digits>", hprof.OBJECT)]
 
     def size(self) -> int:
-        return len(self.objects) * (INSTANCE.size + 8 * len(self.fields()))
+        digits = sum(hprof.OBJECT_ARRAY.size + 8 * words for words in self._digit_words.values())
+        return len(self.objects) * (INSTANCE.size + 8 * len(self.fields())) + digits
 
     def records(self, present: Container[int]) -> Iterator[bytes]:
-        layout = struct.Struct(INSTANCE.format + ("d" if self.kind is float else "q8x"))
+        layout = struct.Struct(INSTANCE.format + ("d" if self.kind is float else "qQ"))
         kind, size = id(self.kind), layout.size - INSTANCE.size
         for number in self.objects:
-            value = number if self.kind is float or number.bit_length() < 64 else 0
-            yield layout.pack(INSTANCE_TAG, id(number), NO_TRACE, kind, size, value)
+            own = id(number)
+            if self.kind is float:
+                yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, number)
+            elif own in self._digit_words:
+                digits, words = own + COMPANION, self._digit_words[own]
+                yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, 0, digits)
+                yield from object_array(digits, hprof.PLAIN_ARRAY_CLASS, [], words, present)
+            else:
+                value = number if number.bit_length() < 64 else 0
+                yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, value, 0)
 
 
 class Contents(Shape):
@@ -165,9 +212,11 @@ class Contents(Shape):
 class Instance(Shape):
     """Any other object: its slots and attributes are fields, and the rest is in `<items>`."""
 
-    def __init__(self, kind: type) -> None:
-        super().__init__(kind)
-        self._slots = list(reflect.slot_getters(kind).items())
+    def __init__(self, kind: type, buffers: Buffers) -> None:
+        super().__init__(kind, buffers)
+        self._owner = owned.owner_for(kind, buffers)
+        hidden_fields = self._owner.getters if self._owner else {}
+        self._slots = list({**reflect.slot_getters(kind), **hidden_fields}.items())
         self._has_dict = reflect.has_dict(kind)
         self._is_inline = reflect.keeps_attributes_inline(kind)
         self._basic_size = reflect.basic_size(kind)
@@ -178,8 +227,10 @@ class Instance(Shape):
 
     def add(self, instance: Any) -> Sequence[Any]:
         named, items = self._read(instance, learn=True)
-        beyond_basic = (self._sizeof(instance) - self._basic_size - ARRAY_OVERHEAD) // 8
-        length = max(len(items), beyond_basic)
+        extra = self._owner.extra_bytes(instance) if self._owner else None
+        if extra is None:
+            extra = self._sizeof(instance) - self._basic_size
+        length = max(len(items), (extra - ARRAY_OVERHEAD) // 8)
         if length:
             self._structure[ITEMS] = None
         self.objects.append(instance)
@@ -223,6 +274,8 @@ class Instance(Shape):
     def _read(self, instance: Any, learn: bool) -> tuple[dict[str, Any], list[Any]]:
         """What the object refers to: by name where there is one, and the rest."""
         found = reflect.referents(instance)
+        if self._owner:
+            found = self._owner.items(instance) + found
         held = set(map(id, found))
         named = {}
         for name, get in self._slots:
@@ -230,7 +283,7 @@ class Instance(Shape):
                 value = get(instance)
             except (AttributeError, ValueError, TypeError):  # it is empty
                 continue
-            if id(value) in held:  # else it is a number that was made for the occasion
+            if id(value) in held or _is_stored(value, get(instance)):
                 named[name] = value
                 if learn:
                     self._structure[name] = None
@@ -275,11 +328,22 @@ _BUILT_IN: dict[int, type[Shape]] = {
     **dict.fromkeys(map(id, (list, tuple, dict, set, frozenset, deque)), Collection),
     **dict.fromkeys(map(id, (int, float)), Number),
     **dict.fromkeys(map(id, (str, bytes, bytearray)), Contents),
+    id(NativeBuffer): SharedBuffer,
 }
 
 
-def shape_of(kind: type) -> Shape:
-    return _BUILT_IN.get(id(kind), Instance)(kind)
+def shape_of(kind: type, buffers: Buffers) -> Shape:
+    return _BUILT_IN.get(id(kind), Instance)(kind, buffers)
+
+
+def _is_stored(value: Any, read_again: Any) -> bool:
+    """Whether a member that the collector does not show holds an object.
+
+    The getter of a C number or string makes a new one each time, or returns a shared constant.
+    """
+    if value is not read_again or value is None or type(value) is bool:
+        return False
+    return type(value) is not int or value.bit_length() > 9
 
 
 def object_array(

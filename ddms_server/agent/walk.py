@@ -13,6 +13,7 @@ from contextvars import Context
 from types import ModuleType
 
 from . import frames, reflect
+from .buffers import Buffers, NativeBuffer
 from .shapes import Shape, shape_of
 
 TYPE_CHECKING = False
@@ -39,7 +40,7 @@ class Namespace:
 class Walk:
     """It holds every object that it meets, so that none dies and no address is used twice."""
 
-    def __init__(self, snapshot: Snapshot, check: Callable[[], None]) -> None:
+    def __init__(self, snapshot: Snapshot, buffers: Buffers, check: Callable[[], None]) -> None:
         self.snapshot = snapshot
         self.present: set[int] = set()
         self.shapes: dict[int, Shape] = {}
@@ -47,6 +48,7 @@ class Walk:
         self.frames: list[Namespace] = []
         self.modules: list[Any] = []
         self.held_from_c: list[Any] = []
+        self._buffers = buffers
         self._check = check
         self._unreached: dict[int, Any] = {}
         snapshot.released_with += [self.shapes, self.namespaces, self.frames, self.modules]
@@ -58,6 +60,14 @@ class Walk:
         own = self._mark_all_behind(agent) | off_limits
         self._from_c()
         self.present -= own
+        self._finish_shapes()
+
+    def _finish_shapes(self) -> None:
+        if id(NativeBuffer) in self.shapes and id(bytes) in self.shapes:  # one may wrap the other
+            for each in self.shapes[id(bytes)].objects:
+                self._buffers.note_owner(id(each), bytes.__sizeof__(each))
+        for shape in self.shapes.values():
+            shape.finish()
 
     def _own_data(self) -> tuple[list[Any], set[int]]:
         """The agent's objects; and the ids of those, such as the snapshot, that lead everywhere."""
@@ -144,7 +154,7 @@ class Walk:
                 elif issubclass(kind, (type, ModuleType)):
                     found = self._add_namespace(each)
                 else:
-                    shapes[id(kind)] = shape_of(kind)
+                    shapes[id(kind)] = shape_of(kind, self._buffers)
                     found = [kind, *shapes[id(kind)].add(each)]
                 if found:
                     pending.append(found)

@@ -48,15 +48,37 @@ class Heap:
         is_ascii_text = self.kinds[own] == "builtins.str" and isinstance(contents, bytes)
         return contents.decode() if is_ascii_text else contents
 
+    def references(self, own):
+        value, kind = self.values[own], self.kinds[own]
+        if self.names.get(own) in ("ddms.PythonHeap", "java.lang.Class$Atomic"):
+            return []  # their statics are numbers
+        if kind == "builtins.float":
+            return []
+        if kind == "builtins.int":
+            return [value["<digits>"]]
+        if isinstance(value, dict):
+            return value.values()
+        return value if isinstance(value, list) else []
+
     def dangling(self):
-        targets = set().union(*self.roots.values())
-        for own, value in self.values.items():
-            if self.names.get(own) == "ddms.PythonHeap":
-                continue  # its statics are numbers
-            if self.kinds.get(own) not in ("builtins.int", "builtins.float"):
-                if isinstance(value, dict | list):
-                    targets.update(value.values() if isinstance(value, dict) else value)
+        targets = set().union(*self.roots.values(), *map(self.references, self.values))
         return {own for own in targets - self.values.keys() if own > 4096}
+
+    def retained_by_each(self, holders):
+        """For ids by name: the bytes that each reaches, and no root does without passing one."""
+        elsewhere = self._reach(set().union(*self.roots.values()), set(holders.values()))
+        return {
+            name: sum(self.sizes[each] for each in self._reach({own}, elsewhere))
+            for name, own in holders.items()
+        }
+
+    def _reach(self, starts, avoided):
+        reached, pending = set(starts), list(starts)
+        while pending:
+            new = set(self.references(pending.pop())) - reached - avoided - {0}
+            reached |= new
+            pending += new
+        return reached
 
     def _take(self, layout):
         values = struct.unpack_from(layout, self._data, self._at)

@@ -1,0 +1,35 @@
+"""The data of arrays, streams and buffers counts once, under the object that holds it."""
+
+import pytest
+
+from ddms_server.agent.buffers import Buffers
+from tests.support.heap import Heap
+
+
+def test_what_each_kind_of_owner_retains(daemon, launch, in_process):
+    program = launch("owners.py")
+    modules = program.ask("sorted(sys.modules)")
+    heap = Heap(daemon.client.dump(daemon.client.wait_for("app"), in_process=in_process).path)
+    assert heap.dangling() == set()
+    held, empty = (
+        program.ask(f"{{kind: id(each) for kind, each in {name}.items()}}")
+        for name in ("HELD", "EMPTY")
+    )
+    retained = heap.retained_by_each({**held, **empty})
+    expected = dict.fromkeys(held, program.ask("SIZE")) | dict.fromkeys(empty, 0)
+    # A StringIO allocates up to a quarter more than it has gathered.
+    assert retained.pop("appended StringIO") / expected.pop("appended StringIO") == pytest.approx(
+        1.12, abs=0.15
+    )
+    assert retained == pytest.approx(expected, abs=50_000)
+    assert program.ask("CALLS") == []
+    assert program.ask("sorted(sys.modules)") == modules
+    program.finish()
+
+
+def test_overlapping_buffers_count_each_byte_once():
+    buffers = Buffers(file_mappings=[(1000, 2000)])
+    buffers.note_owner(3000, 100)
+    ranges = [(120, 10), (100, 50), (140, 30), (1500, 9), (2000, 7), (3050, 9)]
+    assert buffers.sizes([buffers.at(*each) for each in ranges]) == [0, 50, 20, 0, 7, 0]
+    assert buffers.at(100, 50) is buffers.at(100, 50)
