@@ -33,7 +33,7 @@ def top_frames_step(tops: dict[int, FrameType]) -> gil.Step:
     return partial(list, map(tops.update, gil.results_of([sys._current_frames])))
 
 
-if sys.version_info < (3, 9):  # noqa: UP036
+if sys.version_info < (3, 9):
     top_frames_after_fork_step = top_frames_step
 else:
     _own_state = gil.python_api("PyThreadState_Get", c_void_p)

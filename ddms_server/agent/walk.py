@@ -14,7 +14,8 @@ from types import ModuleType
 
 from . import frames, reflect
 from .buffers import Buffers, NativeBuffer
-from .shapes import Shape, shape_of
+from .instances import Instance
+from .shapes import BUILT_IN_SHAPES, Shape
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -154,7 +155,7 @@ class Walk:
                 elif issubclass(kind, (type, ModuleType)):
                     found = self._add_namespace(each)
                 else:
-                    shapes[id(kind)] = shape_of(kind, self._buffers)
+                    shapes[id(kind)] = BUILT_IN_SHAPES.get(id(kind), Instance)(kind, self._buffers)
                     found = [kind, *shapes[id(kind)].add(each)]
                 if found:
                     pending.append(found)

@@ -5,7 +5,6 @@ import datetime
 import io
 import mmap
 import os
-import sys
 
 import numpy as np
 import pandas as pd
