@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from types import ModuleType
 
-from . import hprof
+from . import hprof, wire
 from .session import DumpSource
 from .shapes import COMPANION, ITEMS, object_array
 from .walk import Walk
@@ -42,14 +42,31 @@ class PythonHeap(DumpSource):
         self._classes = [*self._walk.frames, *self._walk.namespaces]
         snapshot.released_with.append(self._classes)
         self._heap_size = 0
-        self._facts = {**hprof.STUB_CONSTANTS[hprof.HEAP_FACTS], "process_bytes": process_bytes}
+        self._facts = dict(hprof.STUB_CONSTANTS[hprof.HEAP_FACTS])
+        self._facts.update(process_bytes=process_bytes, omitted_bytes=0)
 
     def measure(self) -> int:
         # The classes go first, since they give the names their ids.
         self._heap_size = sum(map(len, self._classes_and_roots()))
         self._heap_size += sum(shape.size() for shape in self._walk.shapes.values())
         tables = sum(map(len, self._tables()))
-        return tables + sum(map(len, self._strings())) + self._heap_size + 2 * hprof.RECORD.size
+        size = tables + sum(map(len, self._strings())) + self._heap_size + 2 * hprof.RECORD.size
+        return size - self._omit_padding(size - wire.MAX_DUMP)
+
+    def _omit_padding(self, excess: int) -> int:
+        """Fit a dump that is too long only for the nulls that stand for native memory.
+
+        All large arrays shrink by the same share, so they keep their order of size. Returns the
+        bytes left out, which the dump states too.
+        """
+        shapes = self._walk.shapes.values()
+        padding = 8 * sum(sum(shape.long_paddings.values()) for shape in shapes)
+        if not 0 < excess <= padding:
+            return 0
+        omitted = sum(shape.cut_paddings(excess / padding) for shape in shapes)
+        self._heap_size -= omitted
+        self._facts["omitted_bytes"] = omitted
+        return omitted
 
     def write_to(self, write: Write) -> None:
         batch = bytearray()

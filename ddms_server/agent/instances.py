@@ -7,7 +7,7 @@ import struct
 
 from . import hprof, owned, reflect
 from .hprof import ARRAY_OVERHEAD, INSTANCE, INSTANCE_OVERHEAD, INSTANCE_TAG, NO_TRACE
-from .shapes import COMPANION, ITEMS, Shape, object_array
+from .shapes import COMPANION, ITEMS, LONG_PADDING, Shape, object_array
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,6 +46,8 @@ class Instance(Shape):
         length = max(len(items), (extra - ARRAY_OVERHEAD) // 8)
         if length:
             self._structure[ITEMS] = None
+            if length - len(items) > LONG_PADDING:
+                self.long_paddings[len(self.lengths)] = length - max(len(items), 1)
         self.objects.append(instance)
         self.lengths.append(length)
         return [*named.values(), *items]

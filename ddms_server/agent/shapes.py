@@ -28,6 +28,7 @@ COMPANION = 8
 ITEMS = "<items>"
 PIECE = 1 << 15  # elements read at a time from a large object
 
+LONG_PADDING = 128  # in words
 PLAIN_INT_BYTES = 32
 LONGEST_PLAIN_INT = 180  # in bits; a longer one is nearer to its size with an array for its digits
 
@@ -39,6 +40,7 @@ class Shape:
         self.name = reflect.name_of(kind)
         self.objects: list[Any] = []
         self.lengths = array("Q")
+        self.long_paddings: dict[int, int] = {}  # how many of `lengths` are nulls, by index
         self._sizeof = reflect.sizer(kind)
         self._header = reflect.hidden_header_size(kind)
 
@@ -48,6 +50,13 @@ class Shape:
 
     def finish(self) -> None:
         """Called once, after the last `add` to any shape."""
+
+    def cut_paddings(self, share: float) -> int:
+        """Leave out at least this share of each long padding. Returns the bytes left out."""
+        cuts = {at: min(nulls, int(nulls * share) + 1) for at, nulls in self.long_paddings.items()}
+        for at, cut in cuts.items():
+            self.lengths[at] -= cut
+        return 8 * sum(cuts.values())
 
     def fields(self) -> list[tuple[str, int]]:
         """Names and HPROF types. Like `size` and `records`, it is for after `finish`."""
@@ -108,7 +117,10 @@ class SharedBuffer(Shape):
 
     def finish(self) -> None:
         for size in self._buffers.sizes(self.objects):
-            self.lengths.append(max(0, size - ARRAY_OVERHEAD) // 8)
+            length = max(0, size - ARRAY_OVERHEAD) // 8
+            if length > LONG_PADDING:
+                self.long_paddings[len(self.lengths)] = length
+            self.lengths.append(length)
 
     def size(self) -> int:
         return len(self.objects) * hprof.OBJECT_ARRAY.size + 8 * sum(self.lengths)

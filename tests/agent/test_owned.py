@@ -2,6 +2,7 @@
 
 import pytest
 
+from ddms_server import RuntimeFailed
 from ddms_server.agent.buffers import Buffers
 from tests.support.heap import Heap
 
@@ -25,6 +26,24 @@ def test_what_each_kind_of_owner_retains(daemon, launch, in_process):
     assert program.ask("CALLS") == []
     assert program.ask("sorted(sys.modules)") == modules
     program.finish()
+
+
+def test_native_memory_is_scaled_down_to_fit_the_longest_dump(daemon, app):
+    app.do("import ctypes; DATA = [ctypes.create_string_buffer(n << 20) for n in (20, 40)]")
+    whole = daemon.client.dump("app")
+    assert Heap(whole.path).statics("ddms.PythonHeap")["omitted_bytes"] == 0
+    longest = whole.received_bytes - (30 << 20)
+    app.do(f"sys.modules['_ddms_agent.wire'].MAX_DUMP = {longest}")
+    dump = daemon.client.dump("app")
+    heap = Heap(dump.path)
+    assert longest - 1000 < dump.received_bytes <= longest
+    assert heap.statics("ddms.PythonHeap")["omitted_bytes"] == pytest.approx(30 << 20, rel=0.02)
+    sizes = [heap.sizes[heap.values[own]["<items>"]] for own in app.ask("list(map(id, DATA))")]
+    assert sizes == pytest.approx([10 << 20, 20 << 20], rel=0.02)
+
+    app.do("sys.modules['_ddms_agent.wire'].MAX_DUMP = 1000")
+    with pytest.raises(RuntimeFailed, match="over 4 GiB"):
+        daemon.client.dump("app")
 
 
 def test_overlapping_buffers_count_each_byte_once():
