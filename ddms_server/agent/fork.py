@@ -45,7 +45,7 @@ def fork(snapshot: Snapshot, connection: int, parents_end: int, childs_end: int)
     """
     kept = (connection, childs_end)
     end = _descriptors_end(unknown=1024) + SPARE_DESCRIPTORS
-    in_child = [
+    in_child: list[gil.Step] = [
         partial(list, map(gil.libc.close, [fd for fd in range(end) if fd not in kept])),
         partial(gil.libc.write, childs_end, FILES_CLOSED, ctypes.c_size_t(1)),
         # A hook may enable the collector, and 3.12 runs a collection that was due though it is off.
@@ -55,14 +55,14 @@ def fork(snapshot: Snapshot, connection: int, parents_end: int, childs_end: int)
         _after_fork_in_child,
     ]
     was_collecting: list[bool] = []
-    resume = [
+    resume: list[gil.Step] = [
         partial(list, gil.results_of(compress([gc.enable], was_collecting))),
         _after_fork_in_parent,
     ]
     in_parent = [gil.wait_step(parents_end, gil.READABLE, CLOSING_TIMEOUT), *resume]
 
     # The collector is off across the fork, so that the child's first allocation cannot start it.
-    prepare = [
+    prepare: list[gil.Step] = [
         _before_fork,
         partial(was_collecting.extend, gil.results_of([gc.isenabled])),
         gc.disable,

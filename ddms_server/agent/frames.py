@@ -24,8 +24,9 @@ _CO_OPTIMIZED = 1  # a function's frame; the locals of any other are a namespace
 def stacks_below(tops: Iterable[FrameType]) -> Iterator[list[FrameType]]:
     """For each frame, a list of it and its callers. It is lazy, and runs no bytecode."""
     top_then_names = map(chain, zip(tops), repeat(repeat("f_back")))
-    top_then_callers = map(accumulate, top_then_names, repeat(getattr))
-    return map(list, map(partial(takewhile, bool), top_then_callers))
+    top_then_callers: Iterator[Any] = map(accumulate, top_then_names, repeat(getattr))
+    until_none: Iterator[Any] = map(partial(takewhile, bool), top_then_callers)
+    return map(list, until_none)
 
 
 def top_frames_step(tops: dict[int, FrameType]) -> gil.Step:

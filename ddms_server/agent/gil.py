@@ -61,7 +61,7 @@ def sleep_step(seconds: float) -> Step:
 
 def wait_step(fd: int, event: int, seconds: float) -> Step:
     """A step that waits until a socket is READABLE or WRITABLE. It returns 0 if time ran out."""
-    request = _PollBuffer(*_POLLFD.pack(fd, event, 0))
+    request = _PollBuffer.from_buffer_copy(_POLLFD.pack(fd, event, 0))
     return partial(_poll, request, ctypes.c_ulong(1), max(0, round(seconds * 1000)))
 
 

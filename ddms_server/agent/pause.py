@@ -46,7 +46,8 @@ def begin(allowance: float) -> None:
         return
     lengthen = partial(sys.setswitchinterval, allowance)
     settle = gil.sleep_step(min(usual, LONGEST_SETTLE) + SETTLE_MARGIN)
-    draw_out_requests = [lengthen, settle, partial(sys.setswitchinterval, usual), time.perf_counter]
+    shorten = partial(sys.setswitchinterval, usual)
+    draw_out_requests: list[gil.Step] = [lengthen, settle, shorten, time.perf_counter]
     for _ in range(MOST_TRIES):
         *_, settled_at = gil.results_of(draw_out_requests)
         _let_a_waiting_thread_in()

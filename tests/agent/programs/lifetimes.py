@@ -78,7 +78,7 @@ def weakref_callback():
 
 
 def file_lock():
-    file = open("locked", "w")
+    file = open("locked", "w")  # noqa: SIM115 (it is closed by its last reference)
     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     hold(file)
 
