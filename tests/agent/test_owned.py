@@ -9,6 +9,7 @@ from tests.support.heap import Heap
 
 def test_what_each_kind_of_owner_retains(daemon, launch, in_process):
     program = launch("owners.py")
+    program.do("import sys")
     modules = program.ask("sorted(sys.modules)")
     heap = Heap(daemon.client.dump(daemon.client.wait_for("app"), in_process=in_process).path)
     assert heap.dangling() == set()
