@@ -16,9 +16,9 @@ from .heap import PythonHeap
 from .session import AgentError, Session, describe
 from .snapshot import Snapshot
 
-# The longest pause, in seconds. It is about ten times what a dump takes on an idle machine.
+# The longest pause, in seconds. It is several times what a dump takes on a busy machine.
 BASE_ALLOWANCE = 20.0
-ALLOWANCE_PER_BLOCK = 25e-6
+ALLOWANCE_PER_BLOCK = 40e-6
 ALLOWANCE_PER_BYTE = 25e-9
 MOST_ALLOWANCE = 2000.0  # the interval is counted in microseconds, in 32 bits on Windows
 

@@ -26,14 +26,16 @@ UNREACHABLE_THRESHOLD = 2**31 - 1
 SPARE_DESCRIPTORS = 64  # the program may open more between our count and the fork
 
 
-def is_possible() -> bool:
-    return gil.exists() and hasattr(os, "fork") and hasattr(ctypes.pythonapi, "PyOS_BeforeFork")
-
-
-if is_possible():
+_HAS_FORK = hasattr(os, "fork") and hasattr(ctypes.pythonapi, "PyOS_BeforeFork")
+if _HAS_FORK:
     _before_fork = gil.python_api("PyOS_BeforeFork", None)
     _after_fork_in_parent = gil.python_api("PyOS_AfterFork_Parent", None)
     _after_fork_in_child = gil.python_api("PyOS_AfterFork_Child", None)
+
+
+def is_possible() -> bool:
+    """It can change: a free-threaded build turns the GIL on when an extension needs it."""
+    return _HAS_FORK and gil.exists()
 
 
 def fork(snapshot: Snapshot, connection: int, parents_end: int, childs_end: int) -> int:
