@@ -148,7 +148,9 @@ def _figures(amount: int, count: int, signed: bool) -> tuple[str, str]:
 
 def _summary(result: Histogram, more: str = "") -> None:
     objects = sum(result.counts.values()) - result.counts["classes"]
-    noun = "allocations" if result.runtime == "native" else "objects"
+    noun = "allocation" if result.runtime == "native" else "object"
+    if objects != 1:
+        noun += "s"
     total, count = _figures(result.total_bytes, objects, _is_difference(result))
     line(f"{total} in {count} {noun}{more}")
     if result.heaps:
