@@ -23,7 +23,7 @@ class Faulty(Runtime):
 
         if not options.gc:
             raise ZeroDivisionError
-        transfer = await self.begin_dump("test", 100)
+        transfer = await self.begin_dump("test", 100, gc=True)
         task_status.started(transfer)
         await transfer.fill_from(pieces())
 

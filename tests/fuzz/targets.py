@@ -309,4 +309,4 @@ def notes(data, folder):
     stem = folder / "dumps/20300131T080000Z-app-0a0a0a0a"
     saved(stem.with_suffix(".bin"), b"data"), saved(stem.with_suffix(".json"), data)
     with closing(Store(folder)) as store:
-        assert sum(dump.file_bytes for dump in store.dumps()) == 8
+        assert [dump.path.read_bytes() for dump in store.dumps()] == [b"data"] * 2

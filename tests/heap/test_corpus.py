@@ -108,7 +108,8 @@ def test_a_partial_dump_is_analysed_as_far_as_it_goes(tmp_path, name):
     ("data", "words"),
     [
         (b"", "is empty"),
-        (b"PK\3\4" + bytes(99), "not an HPROF"),
+        (b"GIF89a" + bytes(99), "not an HPROF"),
+        (b"PK\3\4" + bytes(99), "zip archive whose list of files cannot be read"),
         (wire.hprof_header(), "before any heap record"),
         (
             wire.hprof_header() + wire.record(0x1C, b"\5\0\0\0\1\x7f") + wire.END,

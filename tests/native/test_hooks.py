@@ -124,6 +124,7 @@ def test_operator_new_with_names_demangled(profile, build, heap, tmp_path):
 
 
 def test_python_itself(profile):
+    needs.program("gcc")
     keep = (
         "import ctypes; ctypes.pythonapi.Py_IncRef(ctypes.py_object([bytes(10**6) for _ in 'abc']))"
     )
@@ -131,6 +132,7 @@ def test_python_itself(profile):
 
 
 def test_streams_and_status_pass_through(ddms):
+    needs.program("gcc")
     done = ddms("native", "--", "sh", "-c", "cat; echo oops >&2; exit 42", input="hi", status=42)
     assert done.stdout == "hi" and done.stderr.startswith("oops\nddms: ")
     state = ("grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status")
