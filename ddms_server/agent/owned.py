@@ -121,8 +121,19 @@ class _PandasHashTable(Owner):
         return int(self._get(instance, "sizeof")())
 
 
+def _wraps_nothing(instance: Any) -> bool:
+    """Whether a pyarrow object has only been through `__new__`. Its every method then crashes.
+
+    All members but Cython's table of methods are still NULL or None.
+    """
+    count = (reflect.basic_size(type(instance)) - pointers.HEADER) // pointers.WORD
+    return sum(pointers.word(instance, each) not in (0, id(None)) for each in range(count)) <= 1
+
+
 class _ArrowBuffer(Owner):
     def _items(self, instance: Any) -> list[Any]:
+        if _wraps_nothing(instance):
+            return []
         return [self._buffers.at(self._get(instance, "address"), self._get(instance, "size"))]
 
 
@@ -142,9 +153,7 @@ class _ArrowData(Owner):
         )
 
     def _items(self, instance: Any) -> list[Any]:
-        if not self._may_look_inside:
-            return []
-        if "_is_initialized" in self._c_attributes and not self._get(instance, "_is_initialized")():
+        if not self._may_look_inside or _wraps_nothing(instance):
             return []
         if "_column" in self._c_attributes:
             count, column = self._get(instance, "num_columns"), self._get(instance, "_column")
@@ -158,7 +167,9 @@ class _ArrowData(Owner):
         return [self._buffers.at(each.address, each.size) for each in buffers]
 
     def _extra_bytes(self, instance: Any) -> int:
-        return 0 if self._may_look_inside else int(self._get(instance, "get_total_buffer_size")())
+        if self._may_look_inside or _wraps_nothing(instance):
+            return 0
+        return int(self._get(instance, "get_total_buffer_size")())
 
     @staticmethod
     def _chunks(column: Any) -> list[Any]:

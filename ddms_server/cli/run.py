@@ -31,7 +31,9 @@ def agent_environment(**settings: object) -> dict[str, str]:
 @click.option(
     "--python", metavar="PATH", help="[default: the active virtual environment's, or ours]"
 )
-@click.option("--in-process", is_flag=True, help="Dump without forking.")
+@click.option(
+    "--in-process", is_flag=True, help="Pause the program for a dump, in place of a fork."
+)
 @click.option("-m", "as_module", is_flag=True, help="Run a module, as `python -m` does.")
 @options.data_dir
 @click.argument(

@@ -141,5 +141,7 @@ else:
     HELD["arrow over NumPy"] = [[each, pa.array(each)] for each in [doubles()]]
     HELD["arrow over bytes"] = [[each, pa.py_buffer(each)] for each in [data()]]
     HELD["arrow strings"] = [pd.Series(texts(), dtype="string[pyarrow]")]
+    kinds = (pa.Table, pa.RecordBatch, pa.ChunkedArray, pa.Int64Array, pa.Buffer)
+    EMPTY["arrow, never set up"] = [kind.__new__(kind) for kind in kinds]
 
 serve(globals())
