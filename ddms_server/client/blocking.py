@@ -129,7 +129,7 @@ class Client:
 
         `progress` gets the dump's record about ten times a second, and at the end. A dump that
         has been asked of the runtime goes on if the caller gives up. With `gc`, Android and the
-        JVM collect first; `in_process` asks a Python program to pause, not fork. `labels` are recorded
+        JVM collect first; `in_process` pauses a Python program, with no fork. `labels` are recorded
         with the dump.
         """
         begun = self._call(

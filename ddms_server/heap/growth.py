@@ -55,7 +55,7 @@ def diff(
 
 def _unexplained_growth(old: Histogram, new: Histogram) -> int | None:
     if new.process_bytes is None or new.unexplained_bytes is None:
-        return None
+        return max(new.omitted_bytes - old.omitted_bytes, 0) or None
     if old.process_bytes is None or old.unexplained_bytes is None:
         return new.suspicious_bytes  # for all we know, it is all new
     growth = max(new.unexplained_bytes - old.unexplained_bytes, 0)

@@ -39,6 +39,7 @@ class Histogram(Result):
 
     `process_bytes` is the process's own figure for its private memory, and `unexplained_bytes` the
     part of that which is in no object of the dump. Both are None if the dump lacks the figure.
+    `omitted_bytes` is raw data that the agent found, but left out to keep the dump within 4 GiB.
     """
 
     runtime: DumpedRuntime
@@ -51,12 +52,14 @@ class Histogram(Result):
     notes: list[str] = field(default_factory=list, kw_only=True)
     process_bytes: int | None = field(default=None, kw_only=True)
     unexplained_bytes: int | None = field(default=None, kw_only=True)
+    omitted_bytes: int = field(default=0, kw_only=True)
 
     @property
     def suspicious_bytes(self) -> int:
-        """`unexplained_bytes` if that is more than a healthy program has, and else 0."""
+        """`unexplained_bytes` if a healthy program has less, and at least `omitted_bytes`."""
         unexplained = self.unexplained_bytes or 0
-        return unexplained if is_much_unexplained(unexplained, self.process_bytes or 0) else 0
+        is_much = is_much_unexplained(unexplained, self.process_bytes or 0)
+        return max(unexplained if is_much else 0, self.omitted_bytes)
 
     @staticmethod
     def of_rows(

@@ -11,11 +11,12 @@ HELD = 24 + 1000
 
 @pytest.fixture
 def dump_of(tmp_path):
-    def make(process_bytes):
-        art, figure = Art(), {"process_bytes": ("J", process_bytes)}
-        art.define("ddms.PythonHeap", statics={} if process_bytes is None else figure)
+    def make(process_bytes, omitted_bytes=None):
+        art, figures = Art(), {"process_bytes": process_bytes, "omitted_bytes": omitted_bytes}
+        statics = {name: ("J", value) for name, value in figures.items() if value is not None}
+        art.define("ddms.PythonHeap", statics=statics)
         art.root(art.bytes(bytes(1000)))
-        return art.save(tmp_path / f"{process_bytes}.hprof")
+        return art.save(tmp_path / f"{process_bytes}-{omitted_bytes}.hprof")
 
     return make
 
@@ -69,3 +70,14 @@ def test_no_gate_passes_because_memory_is_unexplained(dump_of, ddms):
     ddms("diff", small, large, "--max-growth", "301MiB")
     said = ddms("diff", small, large, "--max-growth", "100MiB", status=3).stderr
     assert "gained 300.0 MiB that the dumps do not explain" in said
+
+
+@pytest.mark.parametrize("process", [None, 30 * MIB])
+def test_data_that_did_not_fit_in_the_dump_counts_however_little(dump_of, ddms, tmp_path, process):
+    before, after = dump_of(process and 10 * MIB, 0), tmp_path / "redacted"
+    heap.export(dump_of(process, 20 * MIB), after, redact=True)
+    assert "20.0 MiB of raw data was left out" in heap.histogram(after).notes[0]
+    ddms("analyze", after, "--max-bytes", "21MiB")
+    ddms("analyze", after, "--max-bytes", "19MiB", status=3)
+    ddms("diff", before, after, "--max-growth", "21MiB")
+    ddms("diff", before, after, "--max-growth", "19MiB", status=3)

@@ -23,7 +23,7 @@ _SPARED_STATICS = {
     "sun.misc.Unsafe": _UNSAFE_CONSTANTS,
     "java.lang.Class$Atomic": ("annotationDataOffset", "annotationTypeOffset"),
     "java.util.concurrent.FutureTask": ("runnerOffset", "waitersOffset"),
-    PYTHON_HEAP: ("format", "process_bytes"),
+    PYTHON_HEAP: ("format", "process_bytes", "omitted_bytes"),
 }
 
 # By declaring class, name and type: lengths in all but name, and the sign that a leak is no leak.

@@ -48,7 +48,7 @@ class HprofDump:
             shallow[CLASS_OF_CLASSES] += sum(map(self.class_object_size, self.classes))
         tags = records.tags.tolist()
         by_heap = dict(zip(scan.HEAPS, sizes.sum(axis=1).tolist(), strict=True))
-        process_bytes = self._process_bytes()
+        process_bytes = self._python_figure("process_bytes")
         result = Histogram(
             runtime=self.layout.runtime,
             partial=self.is_partial,
@@ -65,8 +65,14 @@ class HprofDump:
             notes=list(self._notes()),
             process_bytes=process_bytes,
             unexplained_bytes=process_bytes and max(process_bytes - shallow.total(), 0),
+            omitted_bytes=self._python_figure("omitted_bytes") or 0,
         )
-        if result.suspicious_bytes and not self.is_partial:
+        if result.omitted_bytes:
+            result.notes.append(
+                f"To fit the dump in 4 GiB, {format_size(result.omitted_bytes)} of raw data was "
+                "left out. All large buffers and arrays read smaller than they are, by one factor."
+            )
+        elif result.suspicious_bytes and not self.is_partial:
             result.notes.append(
                 f"{format_size(result.suspicious_bytes)} of the process's "
                 f"{format_size(process_bytes or 0)} is in no Python object. A C library may hold "
@@ -93,9 +99,9 @@ class HprofDump:
     def _has_instances(self, each: Class | None) -> bool:
         return each is not None and bool(self.records.objects_by_kind[self.classes.index(each)])
 
-    def _process_bytes(self) -> int | None:
+    def _python_figure(self, name: str) -> int | None:
         facts = self.classes.by_name.get(PYTHON_HEAP)
-        code, value = facts.statics.get("process_bytes", (0, 0)) if facts else (0, 0)
+        code, value = facts.statics.get(name, (0, 0)) if facts else (0, 0)
         return value if code == scan.LONG and value > 0 else None
 
     def _sizes(self) -> Array:
