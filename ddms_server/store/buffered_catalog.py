@@ -23,6 +23,8 @@ class BufferedCatalog:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+        self.expected_files = catalog.expected_files  # these two leave out writes still to do
+        self.first_and_newest = catalog.first_and_newest
         self._pending: dict[str, Record | None] = {}
         self._changed = threading.Condition()
         self._behind_since = 0.0

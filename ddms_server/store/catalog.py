@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ddms_server.model.errors import StorageFailed
 from ddms_server.model.filters import DumpFilter
-from ddms_server.model.values import iso_time
+from ddms_server.model.values import Dump, iso_time
 from ddms_server.store import catalog_file, schema
 from ddms_server.store.folder import Folder
 from ddms_server.store.record import Record
@@ -140,6 +140,19 @@ class Catalog:
     def expendable_before(self, time: datetime) -> Iterator[Record]:
         """The dumps from before `time` that retention may delete, with a file or not."""
         return self._paged(f"time < ? AND {_EXPENDABLE}", [_time_text(time)], key="time, id")
+
+    def first_and_newest(self, dump: Dump) -> Iterator[Record]:
+        """The dumps that retention keeps of the same process, with repeats."""
+        same = "found_bytes IS NOT NULL AND process = ? AND device IS ?"
+        complete = f"{same} AND state = 'complete' AND problem IS NULL"
+
+        def end(condition: str, order: str) -> list[Any]:
+            query = f"{_SELECT} INDEXED BY by_process WHERE {condition} ORDER BY {order} LIMIT 1"
+            return self._reader.rows(query, dump.process, dump.device)
+
+        oldest, newest = "sequence, time", "sequence DESC, time DESC"
+        first = end(complete, oldest) or end(same, oldest)
+        return map(self._record, [*first, *end(complete, newest), *end(same, newest)])
 
     def apply(self, changes: Mapping[str, Record | None]) -> None:
         """Store records by their ids, in one transaction. None deletes."""

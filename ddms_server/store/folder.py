@@ -71,13 +71,16 @@ class Folder:
         suffix = finished if dump.state == "complete" else dump.state
         return self.path / f"{dump.time:{_TIME}}-{process}-{dump.id}.{suffix}"
 
+    def names(self) -> set[str]:
+        return set(os.listdir(self.path))  # noqa: PTH208  (a Path for each of many files is slow)
+
     def scan(self) -> tuple[dict[str, list[str]], dict[str, str]]:
         """By id, the names of the dumps' files; and those of compressions that have not ended.
 
         Other files are nobody's business.
         """
         files, drafts = defaultdict[str, list[str]](list), dict[str, str]()
-        for name in filter(None, map(_NAME.fullmatch, os.listdir(self.path))):  # noqa: PTH208
+        for name in filter(None, map(_NAME.fullmatch, self.names())):
             if name["draft"]:
                 drafts[name["id"]] = name[0]
             else:

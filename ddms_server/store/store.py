@@ -124,6 +124,22 @@ class Store:
         """What retention may delete, oldest first: all that have files, or all `before` a time."""
         return (record.shown for record in self._catalog.expendable(before))
 
+    def notice_missing_files(self) -> None:
+        """Record which files others have deleted. It reads the whole folder's list."""
+        present = self._folder.names()
+        expected = self._catalog.expected_files()
+        for dump_id in [dump_id for dump_id, name, _ in expected if name and name not in present]:
+            if record := self._catalog.get(dump_id):
+                self._current(record)
+        self._catalog.wait_briefly()
+
+    def is_still_expendable(self, dump: Dump) -> bool:
+        """Whether its process's first and newest dumps are as recorded, and it is none of them."""
+        if dump.path is None:
+            return True
+        kept = self._catalog.first_and_newest(dump)
+        return all(each.dump.id != dump.id and self._current(each) == each.shown for each in kept)
+
     def file_of(self, dump_id: str) -> Path:
         """The file of a dump that has ended."""
         dump = self._ended(dump_id)

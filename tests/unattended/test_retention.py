@@ -53,6 +53,27 @@ def test_what_is_let_go(survivors, listing, limits, left):
     assert survivors(listing, **limits) == left
 
 
+def test_files_deleted_by_hand_make_room(reopen):
+    store = reopen()
+    dumps = [put(store) for _ in range(6)]
+    for dump in dumps[2:5]:
+        dump.path.unlink()
+    assert list(Sweeper(store, Retention(max_count=3), ()).sweep(NOW)) == []
+    assert store.usage().files == 3
+
+
+@pytest.mark.parametrize("limit", [{"max_count": 1}, {"max_age": 1}])
+def test_a_process_keeps_its_last_file_when_the_others_went_by_hand(reopen, monkeypatch, limit):
+    monkeypatch.setattr("ddms_server.store.sweep.ALWAYS_RECOUNT_UP_TO", 0)
+    monkeypatch.setattr("ddms_server.store.sweep.RECOUNT_PAUSE_PER_DUMP", 1000)
+    store = reopen()
+    first, middle, newest = (put(store) for _ in range(3))
+    first.path.unlink(), newest.path.unlink()
+    for _ in range(3):
+        list(Sweeper(store, Retention(**limit), ()).sweep(NOW))
+    assert middle.path.exists()
+
+
 def test_a_dump_in_use_and_a_strange_file_are_left_alone(configured, data_dir):
     daemon = configured("[retention]\nmax_count = 2")
     client, vm = daemon.client, daemon.vm()
