@@ -106,7 +106,7 @@ def _matched(folder: Folder, record: Record | None, paths: Iterable[Path]) -> Re
     stored = record if record and _is_about(record, best.path) else _from_note(best.path)
     if stored and stored.dump.state == "partial" and state_by_name(best.path) == "complete":
         # Either its writer could not take the final name back, or a whole copy has come since.
-        is_copy = partial_path(best.path).exists()
+        is_copy = stored.dump.error == INTERRUPTED or partial_path(best.path).exists()
         return _guessed(record, best) if is_copy else _interrupted(folder, stored, best)
     if not stored:
         return _guessed(record, best)
@@ -196,6 +196,8 @@ def _interrupted(folder: Folder, known: Record | None, file: FileState) -> Recor
     record = _with_contents(Record(dump), file, read_contents(file.path))
     if not folder.is_writable:
         return record
+    if FileState.of(file.path) != file:  # someone is still copying it in
+        return replace(record, is_guess=True)
     with file.path.open("r+b") as opened:
         opened.truncate(file.size)  # gives back the reservation
         disk.sync_file(opened.fileno())

@@ -109,6 +109,18 @@ def test_a_second_backup_finishes_what_the_first_caught_in_flight(reopen, tmp_pa
     ]
 
 
+def test_a_mirror_replaces_what_it_first_caught_in_flight(reopen, tmp_path):
+    store, mirror = reopen(), tmp_path / "mirror"
+    dump = put(store)
+    (mirror / "dumps").mkdir(parents=True)
+    (mirror / "dumps" / dump.path.with_suffix(".receiving").name).write_bytes(DUMP[:99])
+    reopen(mirror).dumps()[0].path.unlink()
+    write_in_halves(mirror / "dumps" / dump.path.name, DUMP, lambda: reopen(mirror))
+    shutil.copy(dump.path.with_suffix(".json"), mirror / "dumps")
+    [mirrored] = reopen(mirror).dumps()
+    assert (mirrored.state, mirrored.checksum) == ("complete", dump.checksum)
+
+
 @pytest.mark.parametrize("left_by", ["a stop", "a kill"])
 def test_a_read_only_folder(serve, ddms, small_disk, left_by, tmp_path):
     folder = small_disk / "data"
