@@ -126,8 +126,9 @@ class Catalog:
                 conditions.append(f"({column} = ? OR {column} GLOB ?)")
                 values += [pattern, pattern.replace("[!", "[^")]
         for key, value in wanted.labels.items():
-            conditions.append("labels IS NOT NULL AND json_extract(labels, ?) = ?")
-            values += [f'$."{key}"', value]
+            label = "SELECT 1 FROM json_each(labels) WHERE key = ? AND value = ?"
+            conditions.append(f"labels IS NOT NULL AND EXISTS ({label})")
+            values += [key, value]
         if wanted.since:
             conditions.append("time >= ?")
             values.append(_time_text(wanted.since))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from ddms_server.model.filters import DumpFilter
 from ddms_server.store import catalog_file
 from ddms_server.store.store import Store
 from tests.support import released, wire
@@ -97,6 +98,12 @@ def test_damage_in_a_row_or_the_schema_is_mended(reopen, data_dir, sound, damage
     catalog = data_dir / "catalog.sqlite3"
     catalog.write_bytes(catalog.read_bytes().replace(sound, damaged))
     assert reopen().dumps() == [dump] and (data_dir / "catalog.damaged").exists()
+
+
+def test_a_label_is_found_in_any_script(reopen):
+    store, labels = reopen(), {"größe": "大", "a.b": "1"}
+    dump, _ = put(store, labels=labels), put(store, labels={"größe": "小"})
+    assert list(reopen().newest_first(DumpFilter(labels=labels))) == [dump]
 
 
 def test_a_locked_catalog_holds_up_no_program(daemon, data_dir):
