@@ -3,14 +3,16 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ddms_server.model.errors import DaemonUnavailable, StorageFailed, cause_of
+from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed, cause_of
+from ddms_server.model.files import exclusively
 from ddms_server.model.values import Value
 
 FILE_NAME = "daemon.json"
+LOCK_FILE = "daemon.lock"
 TIMELINE_FILE = "timeline.ring"
 FOLDER_HEADER = "Ddms-Folder"  # in a request: the `folder_id` of the daemon that it is meant for
 
@@ -52,6 +54,10 @@ class Contact(Value):
     folder_id: str | None = None  # release 0.1.0 wrote none
 
 
+class _Copied(DaemonUnavailable):
+    pass
+
+
 def read_contact(folder: Path) -> Contact:
     """The file may be left from a daemon that was killed: only a request shows that it runs."""
     path = folder / FILE_NAME
@@ -60,10 +66,12 @@ def read_contact(folder: Path) -> Contact:
         if not all(isinstance(each, str) for each in (contact.listen, contact.api, contact.token)):
             raise TypeError("it is damaged")
         if contact.folder_id not in (None, folder_id(folder)):
-            raise DaemonUnavailable(
+            raise _Copied(
                 f"no daemon runs on {folder}, whose {FILE_NAME} was copied from another folder; "
                 "start one with `ddms serve --detach`"
             )
+        if contact.folder_id is None and _is_lock_free(folder / LOCK_FILE):
+            raise FileNotFoundError  # its daemon has gone, or serves the original of this folder
         return contact
     except FileNotFoundError:
         raise DaemonUnavailable(
@@ -73,3 +81,17 @@ def read_contact(folder: Path) -> Contact:
         raise DaemonUnavailable(
             f"cannot read {path}: {cause_of(error)}; restart the daemon as this user"
         ) from None
+
+
+def is_copy_of_served_folder(folder: Path) -> bool:
+    try:
+        read_contact(folder)
+    except DaemonUnavailable as error:
+        return isinstance(error, _Copied)
+    return False
+
+
+def _is_lock_free(path: Path) -> bool:
+    with suppress(Busy), exclusively(path):
+        return path.exists()
+    return False

@@ -179,7 +179,7 @@ def _dialable(address: Address) -> Address:
 
 @contextmanager
 def _only_daemon(data_dir: Path) -> Iterator[None]:
-    lock = FileLock(data_dir / "daemon.lock", mode=0o600)
+    lock = FileLock(data_dir / discovery.LOCK_FILE, mode=0o600)
     with discovery.setting_up(data_dir):
         try:
             lock.acquire(timeout=LOCK_TIMEOUT)

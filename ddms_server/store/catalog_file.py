@@ -1,6 +1,7 @@
 """Getting the catalog's file ready for use: made, checked, migrated, mended or copied."""
 
 import logging
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -8,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
+from ddms_server.model import discovery
 from ddms_server.model.errors import StorageFailed
 from ddms_server.store import schema
 
@@ -31,14 +33,15 @@ def prepared(data_dir: Path, *, writable: bool) -> Iterator[Path]:
     """A sound catalog of the current version. Raises `StorageFailed` or `OSError`.
 
     Where the folder's own cannot be written, as on a read-only or full disk, it is a temporary
-    copy. Nothing is lost with that, since the next start reads the truth from the files.
+    copy; so too where it is another folder's, by a hard link. Nothing is lost with that, since the
+    next start reads the truth from the files.
     """
     own = data_dir / NAME
-    if writable:
+    if writable and _may_write(own):
         try:
             with FileLock(data_dir / "catalog.lock", mode=0o600, timeout=OPEN_TIMEOUT):
                 _prepare(own)
-        except (sqlite3.Error, Timeout) as error:
+        except (sqlite3.Error, OSError) as error:
             log.warning("cannot write %s (%s); working on a copy of it", own, error)
         else:
             yield own
@@ -62,6 +65,13 @@ def connect(path: Path, timeout: float) -> sqlite3.Connection:
 
 def is_damage(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+
+
+def _may_write(path: Path) -> bool:
+    if not path.exists():
+        return True
+    is_anothers = path.stat().st_nlink > 1 and discovery.is_copy_of_served_folder(path.parent)
+    return os.access(path, os.W_OK) and not is_anothers
 
 
 def _prepare(path: Path, shown_as: Path | None = None) -> None:
