@@ -18,7 +18,7 @@ from ddms_server import (
     TimedOut,
     Unauthorized,
 )
-from tests.support import wire
+from tests.support import released, wire
 from tests.support.daemon import environment
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -53,6 +53,17 @@ def test_progress(daemon):
         (d.state, d.received_bytes, d.announced_bytes) for d in seen
     }
     assert seen[-1] == dump
+
+
+def test_a_daemon_that_knows_no_filters_or_labels(monkeypatch):
+    client = Client(url="127.0.0.1:0")
+    monkeypatch.setattr(client, "_call", lambda *_, **__: released.DUMPS)
+    assert client.dumps(process="nothing*") == client.dumps(labels={"a": "b"}) == []
+    assert [dump.id for dump in client.dumps(limit=1)] == [released.DUMPS[-1]["id"]]
+    stored = next(dump for dump in released.DUMPS if dump["state"] == "complete")
+    monkeypatch.setattr(client, "_call", lambda *_, **__: stored)
+    with pytest.raises(ddms_server.NotSupported, match="without its labels"):
+        client.import_dump([], "app", labels={"a": "b"})
 
 
 def test_wait_for(serve, data_dir):

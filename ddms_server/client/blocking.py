@@ -18,11 +18,12 @@ from ddms_server.model.errors import (
     DaemonUnavailable,
     DumpFailed,
     NotFound,
+    NotSupported,
     StorageFailed,
     TimedOut,
 )
 from ddms_server.model.files import whole_file
-from ddms_server.model.filters import label_texts
+from ddms_server.model.filters import DumpFilter, label_texts, parse_labels
 from ddms_server.model.targets import choose, describe
 from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification
 
@@ -147,7 +148,7 @@ class Client:
             if progress:
                 progress(dump)
             if dump.state != "receiving":
-                return _complete(dump)
+                return _complete(dump, labels)
             dump = Dump.from_json(self._call("GET", _route(dump), wait=PROGRESS_PAUSE))
 
     def dumps(
@@ -163,16 +164,21 @@ class Client:
 
         `process` and `host` are names, and take wildcards.
         """
+        texts = label_texts(labels)
         found = self._call(
             "GET",
             "dumps",
             process=process,
             host=host,
-            label=label_texts(labels),
+            label=texts,
             since=_moment(since),
             limit=limit,
         )
-        return [Dump.from_json(each) for each in found]
+        # A daemon of release 0.1.0 ignores the conditions.
+        start = since and since.astimezone()
+        wanted = DumpFilter(process=process, host=host, labels=parse_labels(texts), since=start)
+        dumps = list(filter(wanted.admits, map(Dump.from_json, found)))
+        return dumps[-limit:] if limit else dumps
 
     def get_dump(self, dump: Dump | str) -> Dump:
         return Dump.from_json(self._call("GET", _route(dump)))
@@ -225,7 +231,7 @@ class Client:
         stored = self._call(
             "POST", "dumps", name=name, label=label_texts(labels), upload=pieces, timeout=PATIENT
         )
-        return _complete(Dump.from_json(stored))
+        return _complete(Dump.from_json(stored), labels)
 
     def analyze(self, dump: Dump | str) -> dict[str, Any]:
         """What `ddms analyze --json` prints. The daemon makes it once, and keeps it."""
@@ -288,7 +294,9 @@ def _route(dump: Dump | str) -> str:
     return f"dumps/{dump_id}"
 
 
-def _complete(dump: Dump) -> Dump:
+def _complete(dump: Dump, labels: Mapping[str, str] | None) -> Dump:
     if dump.state != "complete":
         raise DumpFailed(dump)
+    if labels and not dump.host:  # which daemons record since they record labels
+        raise NotSupported(f"dump {dump.id} is stored without its labels; upgrade the daemon")
     return dump
