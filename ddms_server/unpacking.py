@@ -26,10 +26,17 @@ MOST_MEMBERS = 10_000
 MOST_SKIPPED_BYTES = 256 << 20  # of a tar's other files, which must be unpacked to be passed
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-_TAR_MAGIC_AT = 257
 _DEFLATE64 = 9  # what Windows Explorer uses for a file over 2 GiB
 _DEFLATE64_PIECE = 2048  # small, since it may unpack to 30,000 times as much
-_UNREAD_ARCHIVES = {b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR", b"\x04\x22\x4d\x18": "LZ4"}
+_UNREAD_ARCHIVES = {
+    b"7z\xbc\xaf": "7-Zip",
+    b"Rar!": "RAR",
+    b"\x04\x22\x4d\x18": "LZ4",
+    b"\x5d\0\0": "LZMA",
+    b"LZIP": "lzip",
+    b"\x1f\x9d": "compress",
+    b"PK\x07\x08": "zip in several parts",
+}
 
 
 class _NoDump(Exception):
@@ -95,7 +102,10 @@ def _peek(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 
 def _is_tar(head: bytes) -> bool:
-    return head.startswith(b"ustar", _TAR_MAGIC_AT) and not head.startswith(b"JAVA PROFILE ")
+    """By its header's checksum, since the oldest kind has no magic number."""
+    with suppress(tarfile.HeaderError):
+        return bool(tarfile.TarInfo.frombuf(head, "utf-8", "replace"))
+    return False
 
 
 def _is_packed(head: bytes) -> bool:
@@ -114,8 +124,9 @@ def _dump_in(pieces: Iterator[bytes], layers_left: int) -> Iterator[bytes]:
         return _peek(_dump_in_tar(pieces, layers_left - 1))[1]
     if head.startswith(_ZIP):
         raise _NoDump("is a zip in a pipe or in another archive; give the zip as a file")
-    if kind := _UNREAD_ARCHIVES.get(head[:4]):
-        raise _NoDump(f"is packed with {kind}, which is not read; unpack it first")
+    for magic, kind in _UNREAD_ARCHIVES.items():
+        if head.startswith(magic):
+            raise _NoDump(f"is packed with {kind}, which is not read; unpack it first")
     if formats.identify(head) == "unknown":
         raise _NoDump(f"holds no heap dump or profile: unpacked, it begins with {head[:20]!r}")
     return pieces

@@ -73,6 +73,8 @@ def test_it_is_told_from_the_content(tmp_path, packing):
     "command",
     [
         "zstd -q --long=31 a -o out.zip",
+        "pzstd -q a -o out.zip",
+        "tar --format=v7 -cf out.zip a",
         "zip -q out.zip a",
         "zip -q -fz out.zip a",
         "7zz a -bso0 -mm=Deflate64 out.zip a",
@@ -108,6 +110,8 @@ def test_damage_never_passes(tmp_path, packing):
         (tarred({"one": DUMP, "two": DUMP}), r"several dumps \(one, two\)"),
         (gzip.compress(zipped({"a": DUMP})), "give the zip as a file"),
         (b"7z\xbc\xaf\x27\x1c", "packed with 7-Zip"),
+        (lzma.compress(b"a", lzma.FORMAT_ALONE), "packed with LZMA"),
+        (b"PK\7\x08" + zipped({"a": b"a"}), "zip in several parts"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else value[:24],
 )

@@ -1,10 +1,13 @@
 """Undoing gzip, bzip2, xz and zstd, on streams of pieces. The kind is told from the content."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, cast
 
 READ_SIZE = 1 << 20
+
+_ZSTD_SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # pzstd begins with one
 
 
 class Damaged(Exception):
@@ -44,7 +47,7 @@ def pieces_of(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def is_compressed(head: bytes) -> bool:
-    file = io.BytesIO(head)
+    file = io.BufferedReader(PiecesFile([head]))
     with _opened(file) as opened:
         return opened is not file
 
@@ -61,7 +64,8 @@ def decompressed(pieces: Iterable[bytes]) -> Iterator[bytes]:
         raise (CutOff if isinstance(error, EOFError) else Damaged)(error) from None
 
 
-def _opened(file: IO[bytes]) -> IO[bytes]:
+def _opened(file: io.BufferedReader) -> IO[bytes]:
     from xopen import xopen  # most commands never need it
 
-    return xopen(file, "rb", threads=0)
+    is_zstd = _ZSTD_SKIPPABLE_FRAME.match(file.peek(4))  # which xopen does not recognise
+    return xopen(file, "rb", threads=0, format="zst" if is_zstd else None)
