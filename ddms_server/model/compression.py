@@ -64,7 +64,7 @@ def decompressed(pieces: Iterable[bytes]) -> Iterator[bytes]:
         raise (CutOff if isinstance(error, EOFError) else Damaged)(error) from None
 
 
-def _opened(file: io.BufferedReader) -> IO[bytes]:
+def _opened(file: "io.BufferedReader[Any]") -> IO[bytes]:
     from xopen import xopen  # most commands never need it
 
     is_zstd = _ZSTD_SKIPPABLE_FRAME.match(file.peek(4))  # which xopen does not recognise
