@@ -75,9 +75,11 @@ async def test_packets_are_atomic_and_replies_find_their_requests(link):
 
 
 async def test_a_cancelled_write_closes_the_connection(link):
-    connection, _ = link
-    with trio.move_on_after(0.1):
-        await connection.request((1, 7), LARGE * 4, timeout=30)
+    connection, vm = link
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(lambda: connection.request((1, 7), LARGE * 4, timeout=30))
+        await read(vm, 1)
+        nursery.cancel_scope.cancel()
     with pytest.raises(Disconnected, match="a write was interrupted"):
         await connection.request(jdwp.VERSION, timeout=30)
 
