@@ -216,7 +216,7 @@ def export(
       ddms export app.hprof -o app.heapsnapshot
     """
     with working(where, dump) as ([source], _):
-        from ddms_server.heap.exporting import export_dump
+        from ddms_server.heap.exports.files import export_dump
 
         exported = export_dump(source.file, to, format=kind, redact=redact, **reading)
     if exported.partial:

@@ -1,9 +1,9 @@
 """Answers from a dump file, with no daemon. Importing this package loads NumPy and numba."""
 
-from ddms_server.heap.analysis import Heap
-from ddms_server.heap.exporting import export
-from ddms_server.heap.growth import diff
-from ddms_server.heap.reading import histogram
+from ddms_server.heap.answers.diff import diff
+from ddms_server.heap.exports.files import export
+from ddms_server.heap.formats.opening import histogram
+from ddms_server.heap.heap import Heap
 from ddms_server.heap.results import Analysis, Diff, Histogram
 from ddms_server.model.errors import BadDump
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ddms_server import DdmsError, heap
 from ddms_server.agent import wire as agent_wire
-from ddms_server.heap.mapping import Mapping
+from ddms_server.heap.formats.mapping import Mapping
 from ddms_server.model import discovery, text
 from ddms_server.native.ledger import Heap as Ledger
 from ddms_server.runtimes.jvm.session import program_name

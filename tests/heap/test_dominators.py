@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from ddms_server.heap.dominators import DominatorTree
+from ddms_server.heap.index.dominators import DominatorTree
 
 
 def tree_of(edges):

@@ -1,0 +1,1 @@
+"""Writing a dump out for other tools, whole or redacted."""

@@ -1,0 +1,86 @@
+"""Writing a dump out for other tools."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ddms_server.heap.answers.profile import ProfileDump
+from ddms_server.heap.exports.hprof.safe_names import stand_ins
+from ddms_server.heap.exports.hprof.writer import write_hprof
+from ddms_server.heap.exports.v8.from_hprof import write_for_devtools
+from ddms_server.heap.exports.v8.redacted import Redacted
+from ddms_server.heap.exports.v8.writer import write_snapshot
+from ddms_server.heap.formats.hprof.dump import HprofDump
+from ddms_server.heap.formats.opening import File, open_dump
+from ddms_server.heap.index.hprof import HprofGraph
+from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.files import refuse_to_replace, whole_file
+
+Format = Literal["hprof", "android", "heapsnapshot"]
+
+
+@dataclass(frozen=True)
+class Exported:
+    format: Format
+    partial: bool
+
+
+def export(
+    file: File,
+    to: File,
+    *,
+    format: Format | None = None,
+    redact: bool = False,
+    mapping: File | None = None,
+    metadata: File | None = None,
+    which: int = 1,
+) -> Format:
+    """`to` appears only when it is whole, and is compressed if it ends in `.gz`.
+
+    Returns the format. Unless given, it is the one in the name of `to`, or else the dump's own.
+    The export of a partial dump is marked, and reads as partial too.
+    """
+    return export_dump(
+        file, to, format=format, redact=redact, mapping=mapping, metadata=metadata, which=which
+    ).format
+
+
+def export_dump(
+    file: File,
+    to: File,
+    *,
+    format: Format | None,
+    redact: bool,
+    mapping: File | None,
+    metadata: File | None,
+    which: int,
+) -> Exported:
+    """As `export`, and it also tells whether the dump is partial."""
+    target = Path(to)
+    refuse_to_replace(Path(file), target, "the dump itself")
+    suffix = Path(target.name.removesuffix(".gz")).suffix
+    if suffix in (".xz", ".zip", ".zst", ".bz2", ".tar", ".tgz", ".rawheap"):
+        raise InvalidRequest(
+            f"no {suffix} is written; use .hprof or .heapsnapshot, and .gz at will"
+        )
+    dump = open_dump(file, mapping, metadata, which)
+    if isinstance(dump, ProfileDump):
+        raise InvalidRequest("a native profile is a pprof file as it is, and needs no export")
+    named: dict[str, Format] = {".hprof": "hprof", ".heapsnapshot": "heapsnapshot"}
+    format = format or named.get(suffix)
+    format = format or ("hprof" if isinstance(dump, HprofDump) else "heapsnapshot")
+    if format != "heapsnapshot" and not isinstance(dump, HprofDump):
+        raise InvalidRequest("a JavaScript heap cannot be HPROF; export it as a heapsnapshot")
+    if format != "heapsnapshot" and mapping:
+        raise InvalidRequest("a mapping is applied only to the heapsnapshot format")
+    with whole_file(target, compress=target.suffix == ".gz") as out:
+        if not isinstance(dump, HprofDump):
+            write_snapshot(Redacted(dump.snapshot) if redact else dump.snapshot, out)
+        elif format != "heapsnapshot":
+            write_hprof(dump, out, standard=format == "hprof", redact=redact)
+        else:
+            if redact:  # this format has no contents, so only names could give data away
+                dump.rename(stand_ins(dump))
+            write_for_devtools(HprofGraph(dump), out)
+    is_partial = dump.is_partial if isinstance(dump, HprofDump) else dump.snapshot.partial
+    return Exported(format, is_partial)

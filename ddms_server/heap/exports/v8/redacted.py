@@ -1,0 +1,125 @@
+"""A snapshot without the data that its program held."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ddms_server.heap.exports.v8.redaction.javascript import JavaScriptRules
+from ddms_server.heap.exports.v8.redaction.julia import JuliaRules
+from ddms_server.heap.exports.v8.redaction.rules import Rule, Rules, blank
+from ddms_server.heap.exports.v8.redaction.search import Search, is_named
+from ddms_server.heap.formats.v8.model import EDGE_TYPES, INTERNAL, WEAK, Edges, Snapshot, distinct
+from ddms_server.heap.jit import Array
+
+_KNOWN_EDGE_TYPES = (*EDGE_TYPES, "native", "native_string", "xref", "binding")
+
+
+class Redacted(Snapshot):
+    """The same graph, ids and sizes, with a new table of strings.
+
+    No string is copied: each name goes through the rule for its type of node or edge, and the table
+    holds only what the rules gave. An index may be a key, such as an account's number, so indexes
+    are replaced by the order of the edges.
+    """
+
+    def __init__(self, whole: Snapshot) -> None:
+        self._whole, self._search = whole, Search(whole)
+        self.producer, self.root, self.partial = whole.producer, whole.root, whole.partial
+        self.types, self.ids, self.sizes = whole.types, whole.ids, whole.sizes
+        self.native_sizes, self.detachedness = whole.native_sizes, whole.detachedness
+        rules = (JuliaRules if whole.producer == "julia" else JavaScriptRules)(self._search)
+        self.type_names = [
+            rules.node_type(name) or f"type {number}"
+            for number, name in enumerate(whole.type_names)
+        ]
+        self.edge_type_names = [
+            name if name in _KNOWN_EDGE_TYPES else f"type {number}"
+            for number, name in enumerate(whole.edge_type_names)
+        ]
+        self._indexes = {"": 0}  # of the new strings
+        self._is_element_store = self._element_stores()
+        self._rename_nodes(rules)
+        self._rename_edges(rules)
+        self._strings = list(self._indexes)
+
+    @property
+    def starts(self) -> Array:
+        return self._whole.starts
+
+    def edges(self, first: int, end: int) -> Edges:
+        owners, edges = self._search.owned_edges(first, end)
+        names = np.zeros(len(owners), np.uint32)
+        is_index, is_slot = ~is_named(edges), self._is_slot(owners, edges)
+        for edge_type, new_names in self._edge_names.items():
+            is_meant = edges.types == edge_type
+            names[is_meant] = new_names[edges.names[is_meant]]
+        for edge_type in distinct(edges.types[is_index]):
+            is_meant = edges.types == edge_type
+            names[is_meant] = _places(owners[is_meant])
+        names[is_slot] = self._numerals[_places(owners[is_slot])]
+        return edges._replace(names=names)
+
+    @property
+    def string_count(self) -> int:
+        return len(self._strings)
+
+    def string(self, index: int) -> str:
+        return self._strings[index]
+
+    def _element_stores(self) -> Array:
+        """The nodes whose slots are named after the indexes of an array or an object."""
+        if self.producer == "ark":
+            return self._whole.is_of_type("array")
+        return self._search.targets(types=(INTERNAL,), names=self._search.edge_names("elements"))
+
+    def _is_slot(self, owners: Array, edges: Edges) -> Array:
+        """Whether each edge has an index for its name, written as a string."""
+        if self.producer == "ark":
+            is_numeral = edges.types == WEAK
+        else:
+            is_numeral = is_named(edges) & self._search.numerals.take(edges.names, mode="clip")
+        return is_numeral & self._is_element_store[owners]  # type: ignore[no-any-return]
+
+    def _rename_nodes(self, rules: Rules) -> None:
+        whole, types_by_rule = self._whole, defaultdict[Rule, list[int]](list)
+        for number, name in enumerate(whole.type_names):
+            types_by_rule[rules.for_nodes(name)].append(number)
+        types_by_rule.pop(blank, None)
+        self.names = np.zeros(len(whole.ids), np.uint32)
+        for rule, types in types_by_rule.items():
+            is_meant = np.isin(whole.types, types)
+            old_names = whole.names[is_meant]
+            self.names[is_meant] = self._renamed(distinct(old_names), rule)[old_names]
+
+    def _rename_edges(self, rules: Rules) -> None:
+        """Make `_edge_names`, from an old name to the new for each type, and `_numerals`."""
+        is_used = defaultdict[int, Array](lambda: np.zeros(self._whole.string_count, bool))
+        most_slots = 0
+        for owners, edges in self._search.slabs():
+            is_slot = self._is_slot(owners, edges)
+            most_slots = max(most_slots, _places(owners[is_slot]).max(initial=-1) + 1)
+            has_name = is_named(edges) & ~is_slot
+            for edge_type in distinct(edges.types[has_name]).tolist():
+                is_used[edge_type][edges.names[has_name & (edges.types == edge_type)]] = True
+        self._edge_names = {
+            edge_type: self._renamed(
+                np.flatnonzero(used), rules.for_edges(self._whole.edge_type_names[edge_type])
+            )
+            for edge_type, used in is_used.items()
+        }
+        self._numerals = np.array([self._index_of(str(n)) for n in range(most_slots)], np.uint32)
+
+    def _renamed(self, old_names: Array, rule: Rule) -> Array:
+        """By old string, the new one. Those not in `old_names` become blank."""
+        found = np.zeros(self._whole.string_count, np.uint32)
+        texts = map(self._whole.string, old_names.tolist())
+        found[old_names] = [self._index_of(rule(text)) for text in texts]
+        return found
+
+    def _index_of(self, text: str) -> int:
+        return self._indexes.setdefault(text, len(self._indexes))
+
+
+def _places(owners: Array) -> Array:
+    """For each edge, how many before it have the same owner. `owners` is sorted."""
+    return np.arange(len(owners)) - owners.searchsorted(owners)

@@ -1,0 +1,163 @@
+"""The names that stay in a snapshot from V8, Hermes or Ark."""
+
+import re
+from functools import cached_property
+
+from ddms_server.heap.exports.v8.redaction import code_names
+from ddms_server.heap.exports.v8.redaction.code_names import ARK_FUNCTION, DOTTED_NAME, IDENTIFIER
+from ddms_server.heap.exports.v8.redaction.rules import Rule, Rules, blank
+from ddms_server.heap.exports.v8.redaction.search import NUMERAL, Search
+from ddms_server.heap.exports.v8.redaction.tags import STANDARD_TAGS
+from ddms_server.heap.formats.v8.model import V8_NODE_TYPES
+
+_ARK_NODE_TYPES = ("slicedstring", "framework", "handle", "class")
+_INNER_PARTS = ("hidden", "array", "synthetic", "object shape")
+_NAMED_AFTER_CODE = ("object", "native", "closure", "code", "class", *_INNER_PARTS)
+
+_SYSTEM = re.compile(r"system / \w+")
+_PART = re.compile(r"\([A-Za-z][A-Za-z .-]*\)|C\+\+ [A-Za-z -]+|GC roots|system|private symbol")
+_EMBEDDERS = re.compile(r"(Node / |(blink|v8|v8_inspector|cppgc|gin|std)::)[\w:<>,*&()\[\] -]+")
+_DOM_GROUP = re.compile(r"(Document DOM tree|DOM tree|Pending activities)(?= / \d+ entries$|$)")
+_ELEMENT = re.compile(r"<([^ >]+)[ >]")
+_BUILT_IN = re.compile(
+    r"system / Context( / scope @\d+)?|(Array|Map|Set|String|RegExp String) Iterator"
+    r"|(Shared )?(Big)?(Ui|I)nt\d\d? (Clamped )?Array|(Shared )?Float\d\d Array|Bound Function"
+    r"|(Aggregate|Eval|OutOfMemory|Range|Reference|Syntax|Type|Uri) Error"
+)
+# As in `Window (prototype) / https://example.com`.
+_DECORATED = re.compile(
+    r"(?P<name>.*?)(?P<role> \((prototype|internal cache|global\*?)\)| \[JSGlobal(Object|Proxy)\])?"
+    r"( / .*)?",
+    re.DOTALL,
+)
+_WITH_KEYS = re.compile(r"(\w+)\((.*)\)", re.DOTALL)  # Hermes's `Object(id, payload)`
+_WELL_KNOWN_SYMBOL = re.compile(
+    r"Symbol\.(asyncIterator|hasInstance|isConcatSpreadable|iterator|match|matchAll|replace"
+    r"|search|species|split|toPrimitive|toStringTag|unscopables)"
+)
+_WEAK_MAP_PAIR = re.compile(
+    r"((?:\d+ / )?part of key \().*( @\d+\) -> value \().*"
+    r"( @\d+\) pair in WeakMap \(table @\d+\))",
+    re.DOTALL,
+)
+_SHORTCUT = re.compile(r"bound_(argument_\d+|this)|global_object|native_context|-subroot-")
+_ARK_FIELD = re.compile(r"hclass|[A-Z][A-Za-z0-9]*")
+
+
+class JavaScriptRules(Rules):
+    def __init__(self, search: Search) -> None:
+        super().__init__()
+        self._search, self._producer = search, search.snapshot.producer
+        of_producer = {"hermes": code_names.of_hermes, "ark": code_names.of_ark}
+        self._code = of_producer.get(self._producer, code_names.of_v8)(search)
+        self._is_real_v8 = self._producer == "v8" and code_names.has_v8_scopes(search)
+
+    def node_type(self, name: str) -> str | None:
+        return name if name in V8_NODE_TYPES or name in _ARK_NODE_TYPES else None
+
+    def for_nodes(self, node_type: str) -> Rule:
+        rules = {"object": self._class, "class": self._class, "native": self._native}
+        rules |= {"closure": self._function, "code": self._compiled_code}
+        return self._inner_part if node_type in _INNER_PARTS else rules.get(node_type, blank)
+
+    def for_edges(self, edge_type: str) -> Rule:
+        if edge_type == "shortcut":
+            return self._shortcut
+        if self._producer == "ark":  # whose properties may be weak
+            return self._key
+        rules = {"context": self._variable, "internal": self._slot, "weak": self._slot}
+        return rules.get(edge_type, self._key)
+
+    def _class(self, text: str) -> str:
+        """It may come from `Symbol.toStringTag` or a function's `name`, which can be anything."""
+        if _BUILT_IN.fullmatch(text):
+            return text
+        if self._producer != "v8" and (found := _WITH_KEYS.fullmatch(text)):
+            keys = found[2].split(", ")
+            keys = [key if key in ("Dictionary", "...") else self._key(key) for key in keys]
+            return f"{self._class(found[1])}({', '.join(keys)})"
+        parts = _DECORATED.fullmatch(text)
+        assert parts  # it matches any text
+        name = parts["name"]
+        # V8 does not show the text of a concatenated string, so there it takes positive proof.
+        is_safe = self._is_code(name) or (not self._is_real_v8 and self._is_not_data(name))
+        return (name if is_safe else self.stand_in("name", name)) + (parts["role"] or "")
+
+    def _native(self, text: str) -> str:
+        prefix = "Detached " if text.startswith("Detached ") else ""
+        text = text.removeprefix(prefix)
+        if found := _SYSTEM.match(text) or _EMBEDDERS.fullmatch(text) or _DOM_GROUP.match(text):
+            return prefix + found[0]
+        if found := _ELEMENT.match(text):
+            tag = found[1] if found[1] in STANDARD_TAGS else self.stand_in("name", found[1])
+            return f"{prefix}<{tag}>"
+        return prefix + (text if self._is_vm_word(text) else self._class(text))
+
+    def _function(self, text: str) -> str:
+        if self._producer == "ark" and ARK_FUNCTION.fullmatch(text):
+            return text
+        prefix, name = _split_accessor(text)
+        is_safe = self._is_code(name) or (self._producer == "ark" and self._is_not_data(name))
+        return prefix + (name if is_safe else self.stand_in("name", name))
+
+    def _compiled_code(self, text: str) -> str:
+        """A script is named by its path or URL."""
+        if found := _SYSTEM.match(text):
+            return found[0]
+        return text if text in self._code else ""
+
+    def _inner_part(self, text: str) -> str:
+        if found := _SYSTEM.match(text) or _PART.fullmatch(text) or _EMBEDDERS.fullmatch(text):
+            return found[0]
+        return text if self._is_vm_word(text) else ""
+
+    def _key(self, text: str) -> str:
+        prefix, name = _split_accessor(text)
+        if name.startswith("<symbol ") and name.endswith(">"):
+            return f"{prefix}<symbol {self._bare_key(name.removeprefix('<symbol ')[:-1])}>"
+        return prefix + self._bare_key(name)
+
+    def _bare_key(self, text: str) -> str:
+        if text in self._code or text == "<symbol>" or _WELL_KNOWN_SYMBOL.fullmatch(text):
+            return text
+        # Ark writes the fields of its own objects as it does properties.
+        if self._producer == "ark" and _ARK_FIELD.fullmatch(text) and self._is_not_data(text):
+            return text
+        return self.stand_in("key", text)
+
+    def _variable(self, text: str) -> str:
+        return text if self._is_vm_word(text) else self.stand_in("name", text)
+
+    def _slot(self, text: str) -> str:
+        """The VM's name for a field of its own, a slot's number, or `NUMBER / what is in it`."""
+        if found := _WEAK_MAP_PAIR.fullmatch(text):  # its ids decide what retains the value
+            return "".join(found.groups())
+        if NUMERAL.fullmatch(number := text.partition(" / ")[0]):
+            return number
+        return text if self._is_vm_word(text) else ""
+
+    def _shortcut(self, text: str) -> str:
+        return text if _SHORTCUT.fullmatch(text) else self._slot(text)
+
+    def _is_code(self, name: str) -> bool:
+        return name in self._code or self._code.issuperset(name.split("."))
+
+    def _is_vm_word(self, text: str) -> bool:
+        """For a place in which V8 puts only its own words, or those of the source."""
+        if not IDENTIFIER.fullmatch(text):
+            return False
+        return self._is_real_v8 or text in self._code or self._is_not_data(text)
+
+    def _is_not_data(self, name: str) -> bool:
+        """A name made while the program ran is a string of its heap, and this one is not."""
+        return bool(DOTTED_NAME.fullmatch(name)) and name not in self._data
+
+    @cached_property
+    def _data(self) -> set[str]:
+        values = ~self._search.snapshot.is_of_type(*_NAMED_AFTER_CODE)
+        return set(filter(DOTTED_NAME.fullmatch, self._search.texts(values)))
+
+
+def _split_accessor(text: str) -> tuple[str, str]:
+    prefix = text[:4] if text.startswith(("get ", "set ")) else ""
+    return prefix, text.removeprefix(prefix)

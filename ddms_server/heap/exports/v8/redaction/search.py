@@ -1,0 +1,84 @@
+"""Finding nodes by their names and their edges, with only a slab of the edges in memory."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ddms_server.heap.formats.v8.model import ELEMENT, HIDDEN, Edges, Snapshot, distinct
+from ddms_server.heap.jit import Array
+
+SLAB = 1 << 16
+NUMERAL = re.compile(r"[0-9]{1,9}")
+
+
+class Search:
+    """Sets of nodes are given and returned as masks."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+    def slabs(self) -> Iterator[tuple[Array, Edges]]:
+        """All the edges, with the node that owns each."""
+        count = len(self.snapshot.ids)
+        for first in range(0, count, SLAB):
+            yield self.owned_edges(first, min(first + SLAB, count))
+
+    def owned_edges(self, first: int, end: int) -> tuple[Array, Edges]:
+        counts = np.diff(self.snapshot.starts[first : end + 1])
+        owners = np.repeat(np.arange(first, end, dtype=np.int32), counts)
+        return owners, self.snapshot.edges(first, end)
+
+    def nodes(self, types: tuple[str, ...], pattern: str) -> Array:
+        """Those of these types whose whole name matches."""
+        snapshot, matches = self.snapshot, re.compile(pattern).fullmatch
+        is_of_type = snapshot.is_of_type(*types)
+        is_meant = np.zeros(snapshot.string_count, bool)
+        for name in distinct(snapshot.names[is_of_type]).tolist():
+            is_meant[name] = bool(matches(snapshot.string(name)))
+        return is_of_type & is_meant[snapshot.names]
+
+    def targets(
+        self, of: Array | None = None, types: tuple[int, ...] = (), names: Array | None = None
+    ) -> Array:
+        """Where the edges lead that meet each condition given. `names` is a mask of strings."""
+        found = np.zeros(len(self.snapshot.ids), bool)
+        for owners, edges in self.slabs():
+            is_meant = np.ones(len(owners), bool) if of is None else of[owners]
+            if types:
+                is_meant &= np.isin(edges.types, types)
+            if names is not None:
+                is_meant &= is_named(edges) & names.take(edges.names, mode="clip")
+            found[edges.targets[is_meant]] = True
+        return found
+
+    def edge_names(self, pattern: str) -> Array:
+        """A mask of the strings that name an edge and match. Numerals are `numerals` instead."""
+        found, matches = np.zeros(self.snapshot.string_count, bool), re.compile(pattern).fullmatch
+        words = np.flatnonzero(self._edge_names & ~self.numerals)
+        found[words] = [bool(matches(self.snapshot.string(name))) for name in words.tolist()]
+        return found
+
+    @cached_property
+    def numerals(self) -> Array:
+        """A mask of the strings that name an edge by its slot."""
+        found, names = self._edge_names.copy(), np.flatnonzero(self._edge_names)
+        found[names] = [bool(NUMERAL.fullmatch(self.snapshot.string(n))) for n in names.tolist()]
+        return found
+
+    def texts(self, nodes: Array) -> Iterator[str]:
+        """Their names."""
+        return map(self.snapshot.string, distinct(self.snapshot.names[nodes]).tolist())
+
+    @cached_property
+    def _edge_names(self) -> Array:
+        found = np.zeros(self.snapshot.string_count, bool)
+        for _, edges in self.slabs():
+            found[edges.names[is_named(edges)]] = True
+        return found
+
+
+def is_named(edges: Edges) -> Array:
+    """Whether each one's name is a string, and not an index."""
+    return (edges.types != ELEMENT) & (edges.types != HIDDEN)  # type: ignore[no-any-return]

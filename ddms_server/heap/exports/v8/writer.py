@@ -1,0 +1,92 @@
+"""Writing a `.heapsnapshot`. DevTools hunts for its keys in the text, so their order matters."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import IO
+
+import numpy as np
+
+from ddms_server.heap.formats.v8 import tokens
+from ddms_server.heap.formats.v8.model import PARTIAL_MARK, Snapshot
+from ddms_server.heap.jit import Array
+
+SLAB = 1 << 16
+NODE_FIELDS = ["type", "name", "id", "self_size", "edge_count"]
+
+Rows = Iterable[Sequence[Array]]  # in slabs, each a list of columns
+
+
+def write_tables(
+    out: IO[bytes],
+    *,
+    node_fields: list[str],
+    node_types: Sequence[str],
+    edge_types: Sequence[str],
+    counts: tuple[int, int],
+    nodes: Rows,
+    edges: Rows,
+    strings: Iterable[str],
+    partial: bool = False,
+) -> None:
+    """`partial` marks the header, so that what is made from part of a dump never looks whole."""
+    meta = {
+        "node_fields": node_fields,
+        "node_types": [node_types, "string", *["number"] * (len(node_fields) - 2)],
+        "edge_fields": ["type", "name_or_index", "to_node"],
+        "edge_types": [edge_types, "string_or_number", "node"],
+    }
+    header = {"meta": meta, "node_count": counts[0], "edge_count": counts[1]}
+    if partial:
+        header[PARTIAL_MARK] = True
+    out.write(b'{"snapshot":%s' % json.dumps(header | {"trace_function_count": 0}).encode())
+    lists = {b"nodes": _numbers(nodes), b"edges": _numbers(edges), b"strings": _strings(strings)}
+    for key, pieces in lists.items():
+        out.write(b',\n"%s":[%s' % (key, next(pieces, b"")[1:]))
+        out.writelines(pieces)
+        out.write(b"]")
+    out.write(b"}\n")
+
+
+def write_snapshot(snapshot: Snapshot, out: IO[bytes]) -> None:
+    """With its ids, its weak edges and its own sizes."""
+    starts, count = snapshot.starts, len(snapshot.ids)
+    slabs = [(first, min(first + SLAB, count)) for first in range(0, count, SLAB)]
+    fields = [*NODE_FIELDS, "trace_node_id", "detachedness"]
+    fields += ["native_size"] * (snapshot.runtime == "ark")
+
+    def nodes() -> Rows:
+        for first, end in slabs:
+            edge_counts = np.diff(starts[first : end + 1])
+            own = (snapshot.types, snapshot.names, snapshot.ids, snapshot.sizes)
+            columns = [*(each[first:end] for each in own), edge_counts, edge_counts * 0]
+            columns += [snapshot.detachedness[first:end], snapshot.native_sizes[first:end]]
+            yield columns[: len(fields)]
+
+    def edges() -> Rows:
+        for types, labels, targets in (snapshot.edges(*slab) for slab in slabs):
+            for part in (slice(at, at + SLAB) for at in range(0, len(types), SLAB)):
+                yield types[part], labels[part], targets[part].astype(np.int64) * len(fields)
+
+    write_tables(
+        out,
+        node_fields=fields,
+        node_types=snapshot.type_names,
+        edge_types=snapshot.edge_type_names,
+        counts=(count, int(starts[-1])),
+        nodes=nodes(),
+        edges=edges(),
+        strings=map(snapshot.string, range(snapshot.string_count)),
+        partial=snapshot.partial,
+    )
+
+
+def _numbers(slabs: Rows) -> Iterator[bytes]:
+    for columns in slabs:
+        yield tokens.decimals(np.stack(columns, axis=1, dtype=np.int64).ravel()).tobytes()
+
+
+def _strings(strings: Iterable[str]) -> Iterator[bytes]:
+    rest = iter(strings)
+    while batch := list(islice(rest, SLAB)):
+        yield b"," + json.dumps(batch, separators=(",\n", ":"))[1:-1].encode()

@@ -1,0 +1,1 @@
+"""Bytes to records: a package for each format, and opening a file."""

@@ -1,0 +1,159 @@
+"""The compiled passes over an HPROF file's top-level records. `width` is the size of an id.
+
+HPROF has no checksums, and a reader skips a record by its length whatever its tag. So a damaged tag
+shows only in that the body, or the record's place, does not suit it. No pass keeps anything for a
+record that it skips.
+"""
+
+import numpy as np
+
+from ddms_server.heap.formats.hprof.scan import id_at, index_in, record_end
+from ddms_server.heap.jit import Array, inlined, kernel, lean, u4
+from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE
+
+FIRST_RECORD: int = FILE_HEADER.sizeof()
+LENGTH_AT = 5  # in a record's header
+
+STRING, LOAD_CLASS, UNLOAD_CLASS, STACK_FRAME, STACK_TRACE = 0x01, 0x02, 0x03, 0x04, 0x05
+ALLOCATION_SITES, SUMMARY, THREAD_START, THREAD_END = 0x06, 0x07, 0x0A, 0x0B
+CPU_SAMPLES, SETTINGS, ART_CLOCK = 0x0D, 0x0E, 0xA0
+WHOLE_HEAP, SEGMENT, HEAP_END = 0x0C, 0x1C, 0x2C
+
+SOUND, UNKNOWN, DAMAGED = 0, 1, 2
+
+
+@inlined
+def end_of(data: Array, at: int) -> int:
+    """Where the record at `at` says that it ends, which may be beyond the file."""
+    return at + RECORD_HEADER_SIZE + u4(data, at + LENGTH_AT)  # type: ignore[no-any-return]
+
+
+@inlined
+def _byte_at(data: Array, at: int) -> int:
+    return int(data[at]) if 0 <= at < len(data) else -1
+
+
+@lean
+def _is_lost_segment(data: Array, at: int, width: int) -> bool:
+    """Whether a record that is not tagged as heap is made of heap records."""
+    body, end = at + RECORD_HEADER_SIZE, end_of(data, at)
+    position = body
+    while body <= position < end:
+        position = record_end(data, position, end, width)
+    if position != end or body == end:
+        return False
+    if data[at] != STRING or _byte_at(data, end) in (SEGMENT, HEAP_END):
+        return True
+    # An id and a few letters can read as a root by chance, but Java's text never has a zero byte.
+    position = body + width
+    while position < end and data[position]:
+        position += 1
+    return position < end
+
+
+@lean
+def condition_of(data: Array, at: int, width: int) -> int:
+    """Whether the body suits the tag, for a record that is wholly in the file and is no heap."""
+    tag, body, length = data[at], at + RECORD_HEADER_SIZE, u4(data, at + LENGTH_AT)
+    if _is_lost_segment(data, at, width):
+        return DAMAGED
+    if tag == STRING:
+        fits = length >= width
+    elif tag == LOAD_CLASS:
+        fits = length == 8 + 2 * width
+    elif tag == STACK_FRAME:
+        fits = length == 8 + 4 * width
+    elif tag == STACK_TRACE:
+        fits = length >= 12 and length == 12 + width * u4(data, body + 8)
+    elif tag == HEAP_END:
+        fits = length == 0
+    else:
+        is_known = (
+            tag == ART_CLOCK
+            or (tag in (UNLOAD_CLASS, THREAD_END) and length == 4)
+            or (tag == THREAD_START and length == 8 + 4 * width)
+            or (tag == SUMMARY and length == 24)
+            or (tag == SETTINGS and length == 6)
+            or (tag == CPU_SAMPLES and length >= 8 and length == 8 + 8 * u4(data, body + 4))
+            or (tag == ALLOCATION_SITES and length >= 34 and (length - 34) % 25 == 0)
+        )
+        return SOUND if is_known else UNKNOWN
+    return SOUND if fits else DAMAGED
+
+
+@inlined
+def _resembles_string(data: Array, at: int, neighbour: int, width: int) -> bool:
+    """Whether the neighbour is a string, and the record at `at` begins with an id like its own."""
+    return (
+        _byte_at(data, neighbour) == STRING
+        and u4(data, at + LENGTH_AT) >= width
+        and data[at + RECORD_HEADER_SIZE] == _byte_at(data, neighbour + RECORD_HEADER_SIZE)
+    )
+
+
+@kernel
+def survey(
+    data: Array, start: int, width: int, which: int
+) -> tuple[Array, Array, int, bool, Array]:
+    """Find one of the dumps in the records from `start` on, counting from 1.
+
+    Returns the offsets of its heap records that are not empty, and of the load-class records; the
+    number of dumps; whether that one ends; and for each condition, the number of records in it and
+    the offset of the first.
+    """
+    heap_records, loads, conditions = [], [], np.zeros((3, 2), np.int64)
+    at, previous, dumps, is_open, has_end = start, start, 0, False, False
+    while at + RECORD_HEADER_SIZE <= len(data):
+        tag, end, condition = data[at], end_of(data, at), SOUND
+        if tag in (SEGMENT, WHOLE_HEAP):
+            if not is_open:
+                dumps += 1
+            if tag == WHOLE_HEAP and (is_open or _byte_at(data, end) == SEGMENT):
+                condition = DAMAGED  # it is read as the segment that it was
+            is_open = tag == SEGMENT or condition == DAMAGED
+            if dumps == which:
+                has_end = not is_open and end <= len(data)
+                if end > at + RECORD_HEADER_SIZE:
+                    heap_records.append(at)
+        elif end <= len(data):
+            condition = condition_of(data, at, width)
+            if condition == UNKNOWN and (
+                is_open
+                or _resembles_string(data, at, previous, width)
+                or _resembles_string(data, at, end, width)
+            ):
+                condition = DAMAGED
+            elif condition == SOUND and tag == LOAD_CLASS:
+                loads.append(at)
+            elif condition == SOUND and tag == HEAP_END and is_open:
+                is_open, has_end = False, has_end or dumps == which
+        if not conditions[condition, 0]:
+            conditions[condition, 1] = at
+        conditions[condition, 0] += 1
+        previous, at = at, end
+    return np.array(heap_records, np.int64), np.array(loads, np.int64), dumps, has_end, conditions
+
+
+@lean
+def find_strings(data: Array, width: int, wanted: Array, spans: Array) -> None:
+    """Fill in where the text of each id in the `id_table` begins and ends. The first one counts."""
+    at = FIRST_RECORD
+    while at + RECORD_HEADER_SIZE <= len(data):
+        text, end = at + RECORD_HEADER_SIZE + width, end_of(data, at)
+        if data[at] == STRING and text <= end <= len(data):
+            index = index_in(wanted, id_at(data, text - width, width))
+            if index >= 0 and not spans[index, 0]:
+                spans[index, 0], spans[index, 1] = text, end
+        at = end
+
+
+@kernel
+def ids_in_frames(data: Array, width: int, place: int) -> set[int]:
+    """The ids that the file's stack frames have in one place, counting from 0."""
+    found, at = set(), FIRST_RECORD
+    while at + RECORD_HEADER_SIZE <= len(data):
+        end = end_of(data, at)
+        if data[at] == STACK_FRAME and end <= len(data) and condition_of(data, at, width) == SOUND:
+            found.add(id_at(data, at + RECORD_HEADER_SIZE + place * width, width))
+        at = end
+    return found

@@ -1,0 +1,181 @@
+"""An HPROF file's outer records, and the one pass that counts what is in its heap."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from ddms_server.heap.formats.hprof import outer, scan
+from ddms_server.heap.jit import Array
+from ddms_server.model.errors import BadDump, InvalidRequest
+from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE, Framing
+
+MAX_NAME_BYTES = 1 << 16
+
+_FAULTS = {
+    scan.BAD_TAG: "unknown heap tag {tag:#04x}",
+    scan.BAD_TYPE: "unknown value type in a record of tag {tag:#04x}",
+    scan.TOO_LONG: "a record of tag {tag:#04x} that overruns its segment",
+}
+_SURROGATE_PAIR = re.compile(rb"\xed[\xa0-\xaf][\x80-\xbf]\xed[\xb0-\xbf][\x80-\xbf]")
+
+
+class Records:
+    """One dump of a file; `which` counts from 1. Raises `BadDump`.
+
+    `segments` has the start and end of each run of heap records, and leaves out empty ones.
+    `start` is the offset of the first record, after our marker of a partial dump if there is one.
+    `damage` has a sentence for each sign that records were lost, and `notes` for lesser doubts.
+    """
+
+    def __init__(self, data: Array, which: int) -> None:
+        self.data = data
+        self._read_header()
+        heap_records, loads, self.dumps_in_file, self.has_end, conditions = outer.survey(
+            data, outer.FIRST_RECORD, self.width, which
+        )
+        self.damage = self._skipped("Damaged records", *conditions[outer.DAMAGED])
+        self.notes = self._skipped(
+            "Records of an unknown kind, left unread", *conditions[outer.UNKNOWN]
+        )
+        if not self.dumps_in_file:
+            if self.damage:
+                raise BadDump(f"the dump is corrupt: it has no heap record. {self.damage[0]}")
+            raise BadDump(
+                f"the dump is incomplete: it ends at byte {len(data)}, before any heap record"
+            )
+        if not 1 <= which <= self.dumps_in_file:
+            raise InvalidRequest(f"there is no dump {which}: the file holds {self.dumps_in_file}")
+
+        marker, self.start = partial_marker(self.width), outer.FIRST_RECORD
+        if data[self.start : self.start + len(marker)].tobytes() == marker:
+            self.start += len(marker)
+            self.damage.append("This file was exported from a partial dump.")
+
+        class_ids = self.numbers(loads + RECORD_HEADER_SIZE + 4, self.width)
+        name_ids = self.numbers(loads + RECORD_HEADER_SIZE + 8 + self.width, self.width)
+        self.class_name_ids = dict(zip(class_ids.tolist(), name_ids.tolist(), strict=True))
+        self.kind_table = scan.id_table(np.array(list(self.class_name_ids), np.int64))
+        self.segments = self._bodies(heap_records)
+        self._count()
+        for other in (which - 1, which + 1):
+            if 1 <= other <= self.dumps_in_file:
+                self._check_is_separate(other)
+
+    @cached_property
+    def objects_by_kind(self) -> Array:
+        return np.asarray(self.counts.sum(axis=(0, 2)))
+
+    def numbers(self, offsets: Array, size: int) -> Array:
+        """The big-endian number at each offset, with ids of 8 bytes read as signed."""
+        raw = self.data[offsets[:, None] + np.arange(size)]
+        return raw.view(">i8" if size == 8 else ">u4").ravel().astype(np.int64)
+
+    def strings(self, string_ids: Iterable[int]) -> dict[int, bytes]:
+        """The text of those ids that have a string record. It costs a pass over the top level."""
+        wanted = list(set(string_ids))
+        spans = np.zeros((len(wanted), 2), np.int64)
+        outer.find_strings(self.data, self.width, scan.id_table(np.array(wanted, np.int64)), spans)
+        view = self.data.data
+        return {
+            string_id: bytes(view[start : min(end, start + MAX_NAME_BYTES)])
+            for string_id, (start, end) in zip(wanted, spans.tolist(), strict=True)
+            if start
+        }
+
+    def _read_header(self) -> None:
+        head, framing = bytes(self.data[: outer.FIRST_RECORD]), Framing()
+        framing.feed(head)
+        if not framing.is_hprof:
+            raise BadDump(f"this is not an HPROF heap dump: it begins with {head[:20]!r}")
+        if len(head) < outer.FIRST_RECORD:
+            raise BadDump(
+                f"the dump is incomplete: it ends at byte {len(head)}, inside the HPROF header"
+            )
+        header = FILE_HEADER.parse(head)
+        self.width: int = header.id_size
+        self.is_android = b"1.0.3" in header.magic
+        if self.width not in (4, 8):
+            raise BadDump(f"the id size at byte 19 is {self.width}, not 4 or 8")
+
+    def _skipped(self, what: str, count: int, first: int) -> list[str]:
+        if not count:
+            return []
+        return [f"{what}: {count:,}, the first with tag {self.data[first]:#04x} at byte {first}."]
+
+    def _bodies(self, heap_records: Array) -> Array:
+        starts = heap_records + RECORD_HEADER_SIZE
+        ends = starts + self.numbers(heap_records + outer.LENGTH_AT, 4)
+        return np.stack([starts, ends], axis=1)
+
+    def _new_totals(self) -> tuple[Array, Array, Array]:
+        kinds = scan.FIRST_CLASS + len(self.class_name_ids)
+        return (
+            np.zeros((len(scan.HEAPS), kinds, 8), np.int64),
+            np.zeros((len(scan.HEAPS), kinds), np.int64),
+            np.zeros(256, np.int64),
+        )
+
+    def _count(self) -> None:
+        self.is_cut_inside = bool((self.segments[-1:, 1] > len(self.data)).any())
+        self.segments = self.segments.clip(max=len(self.data))
+        self.counts, self.lengths, self.tags = totals = self._new_totals()
+        self.class_offsets, self.root_offsets, self.looks_narrow, fault, at, previous = scan.tally(
+            self.data, self.segments, self.width, self.kind_table, *totals
+        )
+        if fault == scan.TOO_LONG and self.is_cut_inside and at >= self.segments[-1, 0]:
+            self.segments[-1, 1] = at
+        elif fault:
+            what = _FAULTS[fault].format(tag=self.data[at])
+            after = f", after tag {self.data[previous]:#04x} at byte {previous}" * (previous >= 0)
+            raise BadDump(f"the dump is corrupt: {what} at byte {at}{after}")
+
+    def _check_is_separate(self, other: int) -> None:
+        """A tag that has turned into an end splits a dump, but only real dumps share classes."""
+        heap_records, _, _, has_end, _ = outer.survey(
+            self.data, outer.FIRST_RECORD, self.width, other
+        )
+        if not (has_end and self.has_end and len(heap_records)):
+            return
+        segments = self._bodies(heap_records)
+        class_offsets = scan.tally(
+            self.data, segments, self.width, self.kind_table, *self._new_totals()
+        )[0]
+        ours, theirs = (
+            set(self.numbers(offsets + 1, self.width).tolist())
+            for offsets in (self.class_offsets, class_offsets)
+        )
+        if (ours or theirs) and ours.isdisjoint(theirs):
+            self.damage.append(
+                f"Dump {other} of the file, at byte {heap_records[0]}, seems to be a part of this "
+                "one that a damaged record has split off."
+            )
+
+
+def top_level_record(tag: int, body: bytes) -> bytes:
+    return bytes([tag]) + bytes(4) + len(body).to_bytes(4) + body
+
+
+def partial_marker(width: int) -> bytes:
+    """The first record of an export of a partial dump: a string, which other tools pass over.
+
+    Its id is odd and large, so it is neither an address nor a serial number of another string.
+    """
+    return top_level_record(outer.STRING, b"DDMS" * (width // 4) + b"ddms: this dump is partial")
+
+
+def decode_name(raw: bytes) -> str:
+    """Read Java's modified UTF-8, and standard UTF-8 too. It never fails.
+
+    The two cannot be confused: the forms that Java gives NUL and characters beyond U+FFFF are not
+    valid in the standard.
+    """
+    if not raw.isascii():
+        raw = _SURROGATE_PAIR.sub(_as_one_character, raw.replace(b"\xc0\x80", b"\0"))
+    return raw.decode(errors="replace")
+
+
+def _as_one_character(pair: re.Match[bytes]) -> bytes:
+    halves = pair[0].decode(errors="surrogatepass")
+    return halves.encode("utf-16", "surrogatepass").decode("utf-16").encode()

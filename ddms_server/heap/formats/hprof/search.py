@@ -1,0 +1,76 @@
+"""Finding a few objects of an HPROF dump without building its graph.
+
+Each search is one pass over the heap, and takes memory only for what it finds.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ddms_server.heap.formats.hprof import scan
+from ddms_server.heap.formats.hprof.records import Records
+from ddms_server.heap.formats.hprof.scan import id_at, index_in, record_end
+from ddms_server.heap.jit import Array, kernel
+
+
+def objects_with_ids(records: Records, ids: Iterable[int]) -> Array:
+    """The offsets of their records, in the file's order. An id that names nothing is left out."""
+    return _search(records, ids, by_class=False)
+
+
+def instances_of(records: Records, class_ids: Iterable[int]) -> Array:
+    """The offsets of the instances of exactly these classes."""
+    return _search(records, class_ids, by_class=True)
+
+
+def classes_of(records: Records, instances: Array) -> Array:
+    """The class id of each instance."""
+    return records.numbers(instances + records.width + 5, records.width)
+
+
+def field_values(records: Records, instances: Array, offset: int, size: int) -> Array:
+    """A field of 4 or 8 bytes in each instance; 0 where the record is too short to have it."""
+    bodies = instances + 2 * records.width + 9
+    is_there = records.numbers(bodies - 4, 4) >= offset + size
+    values = np.zeros(len(instances), np.int64)
+    values[is_there] = records.numbers(bodies[is_there] + offset, size)
+    return values
+
+
+def heap_name_ids(records: Records) -> list[int]:
+    """The strings that name Android's heaps."""
+    if not records.tags[scan.HEAP_INFO]:
+        return []
+    return list(_heap_name_ids(records.data, records.segments, records.width))
+
+
+def _search(records: Records, ids: Iterable[int], *, by_class: bool) -> Array:
+    wanted = np.array(list(set(ids) - {0}), np.int64)
+    if not len(wanted):
+        return wanted
+    return _find(records.data, records.segments, records.width, scan.id_table(wanted), by_class)
+
+
+@kernel
+def _find(data: Array, segments: Array, width: int, wanted: Array, by_class: bool) -> Array:
+    found, id_offset = [], width + 5 if by_class else 1
+    for segment in range(len(segments)):
+        at, end = segments[segment, 0], segments[segment, 1]
+        while at < end:
+            has_id = data[at] == scan.INSTANCE if by_class else scan.is_object(data[at])
+            if has_id and index_in(wanted, id_at(data, at + id_offset, width)) >= 0:
+                found.append(at)
+            at = record_end(data, at, end, width)
+    return np.array(found, np.int64)
+
+
+@kernel
+def _heap_name_ids(data: Array, segments: Array, width: int) -> set[int]:
+    found = set()
+    for segment in range(len(segments)):
+        at, end = segments[segment, 0], segments[segment, 1]
+        while at < end:
+            if data[at] == scan.HEAP_INFO:
+                found.add(id_at(data, at + 5, width))
+            at = record_end(data, at, end, width)
+    return found

@@ -1,0 +1,73 @@
+"""Opening a dump of any format, and the answer that needs only one pass over it."""
+
+import os
+from pathlib import Path
+
+from ddms_server.heap.answers import profile
+from ddms_server.heap.answers.profile import ProfileDump
+from ddms_server.heap.formats.hprof.dump import HprofDump
+from ddms_server.heap.formats.mapping import Mapping
+from ddms_server.heap.formats.source import map_dump
+from ddms_server.heap.formats.v8.dump import SnapshotDump
+from ddms_server.heap.formats.v8.model import LARGEST_FILE
+from ddms_server.heap.formats.v8.reader import JsonSnapshot
+from ddms_server.heap.index.graph import Graph
+from ddms_server.heap.index.hprof import HprofGraph
+from ddms_server.heap.index.v8 import SnapshotGraph
+from ddms_server.heap.jit import Array
+from ddms_server.heap.results import Histogram
+from ddms_server.model.errors import BadDump, InvalidRequest
+from protocol import formats
+
+File = str | os.PathLike[str]
+OpenDump = HprofDump | SnapshotDump | ProfileDump
+
+_LARGEST = {"heapsnapshot": LARGEST_FILE, "rawheap": LARGEST_FILE, "pprof": profile.LARGEST}
+
+
+def open_dump(file: File, mapping: File | None, metadata: File | None, which: int = 1) -> OpenDump:
+    path = Path(file)
+    data = map_dump(path, _LARGEST)
+    head = data[: formats.HEAD_SIZE].tobytes()
+    if (kind := formats.identify(head)) == "hprof":
+        return HprofDump(data, Mapping(mapping), which)
+    if b"JAVA PROFILE ".startswith(head):
+        raise BadDump(f"{path} is incomplete: it ends inside the HPROF header; copy it again")
+    if kind == "unknown" and (what := formats.mistaken_for_a_dump(head)):
+        raise BadDump(f"{path} is {what}")
+    if kind == "unknown":
+        raise BadDump(
+            f"{path} is not an HPROF dump, a heap snapshot, a raw heap or a pprof profile: "
+            f"it begins with {head[:20]!r}"
+        )
+    if mapping:
+        raise InvalidRequest(f"a mapping applies only to HPROF, and {path} is a {kind} file")
+    if which != 1:
+        raise InvalidRequest(f"there is no dump {which}: the file holds 1")
+    return ProfileDump(path, data) if kind == "pprof" else _open_snapshot(kind, data, metadata)
+
+
+def _open_snapshot(kind: str, data: Array, metadata: File | None) -> SnapshotDump:
+    if kind == "heapsnapshot":
+        return SnapshotDump(JsonSnapshot(data))
+    from ddms_server.heap.formats.ark.metadata import Metadata
+    from ddms_server.heap.formats.ark.reader import RawHeap
+
+    return SnapshotDump(RawHeap(data, Metadata.load(Path(metadata)) if metadata else None))
+
+
+def graph_of(dump: OpenDump) -> Graph:
+    if isinstance(dump, ProfileDump):
+        raise InvalidRequest("a native profile has no objects; it is a pprof file as it is")
+    return HprofGraph(dump) if isinstance(dump, HprofDump) else SnapshotGraph(dump)
+
+
+def histogram(
+    file: File, *, mapping: File | None = None, metadata: File | None = None, which: int = 1
+) -> Histogram:
+    """Objects and bytes by class, reachable or not.
+
+    `mapping` undoes R8's names, `metadata` is for a raw heap that has none, and `which` picks one
+    of a file's dumps.
+    """
+    return open_dump(file, mapping, metadata, which).histogram()

@@ -1,0 +1,129 @@
+"""A snapshot's objects, sized and sorted into classes as DevTools does it."""
+
+import re
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ddms_server.heap.formats.v8 import julia
+from ddms_server.heap.formats.v8.model import HIDDEN, WEAK, Edges, Snapshot, distinct, spread
+from ddms_server.heap.formats.v8.reader import JsonSnapshot
+from ddms_server.heap.formats.v8.shapes import PlainObjects, Shape
+from ddms_server.heap.jit import Array, kernel, scratch
+from ddms_server.heap.results import ClassRow, Histogram
+
+SIZELESS = 0  # the kind of the nodes that are counted in no class
+ATTACHED, DETACHED = 1, 2
+
+_BY_TYPE = {"hidden": "(system)", "code": "(compiled code)", "closure": "Function"}
+_BY_TYPE |= {"regexp": "RegExp", "slicedstring": "(sliced string)"}
+_UNOWNED, _SHARED = -1, -2
+
+
+class SnapshotDump:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._shapes: list[Shape] | None = None
+
+    def name_like(self, other: "SnapshotDump") -> None:
+        """Know plain objects by the other's shapes, so that the two can be compared."""
+        _ = other.classes
+        self._shapes = other._shapes
+
+    def histogram(self) -> Histogram:
+        kinds, names = self.classes
+        counts, sizes = (np.bincount(kinds, each, len(names)) for each in (None, self.sizes))
+        rows = [
+            ClassRow(names[kind], int(counts[kind]), int(sizes[kind]))
+            for kind in (-sizes).argsort(kind="stable")
+            if sizes[kind]
+        ]
+        arrays = sum(row.instances for row in rows if row.name in ("Array", "(array)"))
+        instances = sum(row.instances for row in rows) - arrays
+        histogram = Histogram.of_rows(self.snapshot.producer, rows, instances, arrays)
+        return replace(histogram, partial=self.snapshot.partial)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """V8's inner parts, such as the table of a Map, count with their owner if they have one."""
+        snapshot = self.snapshot
+        sizes = snapshot.sizes.astype(np.int64)
+        if snapshot.runtime == "ark":
+            sizes[snapshot.ids == 0] = 0  # the translator's own notes
+            return sizes
+        is_synthetic = snapshot.is_of_type("synthetic")
+        if not is_synthetic[snapshot.edges(snapshot.root, snapshot.root + 1).targets].all():
+            is_part = snapshot.is_of_type("hidden", "array")
+            is_part[snapshot.named("native", "system / ExternalStringData")] = True
+            owners = np.where(is_part, _UNOWNED, np.arange(len(sizes), dtype=np.int32))
+            _find_owners(snapshot.starts, snapshot.all_edges(), owners, *scratch(1, 2 * len(sizes)))
+            parts = np.flatnonzero(is_part & (owners >= 0))
+            parts = parts[~is_synthetic[owners[parts]]]
+            np.add.at(sizes, owners[parts], sizes[parts])
+            sizes[parts] = 0
+        return sizes
+
+    @cached_property
+    def classes(self) -> tuple[Array, list[str]]:
+        """The kind of each node, and the name of each kind."""
+        snapshot, numbers = self.snapshot, {"(internal)": SIZELESS}
+
+        def kinds_of(names: list[str]) -> Array:
+            return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
+
+        if snapshot.producer == "julia":
+            by_type = [julia.CLASS_OF_VALUES.get(t, "(synthetic)") for t in snapshot.type_names]
+            is_named = ~snapshot.is_of_type("synthetic", *julia.CLASS_OF_VALUES)
+        else:
+            by_type = [_BY_TYPE.get(t, f"({t})") for t in snapshot.type_names]
+            is_named = snapshot.is_of_type("object", "native")
+        kinds = kinds_of(by_type)[snapshot.types]
+        for prefix, is_meant in (("", is_named), ("Detached ", self._detached())):
+            strings = distinct(snapshot.names[is_meant])
+            by_string = np.zeros(strings.max(initial=0) + 1, np.int32)
+            names = [prefix + snapshot.string(s) for s in strings.tolist()]
+            if snapshot.producer != "julia":  # whose `<generic memory - malloc>` is no element
+                names = list(map(class_name, names))
+            by_string[strings] = kinds_of(names)
+            kinds[is_meant] = by_string[snapshot.names[is_meant]]
+        if isinstance(snapshot, JsonSnapshot) and snapshot.runtime == "v8":
+            plain = PlainObjects(snapshot, snapshot.named("object", "Object"))
+            self._shapes = plain.common_shapes() if self._shapes is None else self._shapes
+            names = [*(shape.name for shape in self._shapes), "Object"]
+            kinds[plain.nodes] = kinds_of(names)[plain.match(self._shapes)]
+        kinds[self.sizes == 0] = SIZELESS
+        return kinds, list(numbers)
+
+    def _detached(self) -> Array:
+        """A page marks only some of its elements; the others are as those that hold them."""
+        snapshot = self.snapshot
+        if not snapshot.detachedness.any():
+            return np.zeros(len(snapshot.ids), bool)
+        edges = snapshot.all_edges()
+        is_open = (edges.types != HIDDEN) & (edges.types != WEAK)
+        states = np.where(snapshot.is_of_type("native"), snapshot.detachedness.view(np.int8), -1)
+        for state in (ATTACHED, DETACHED):
+            spread(snapshot.starts, edges.targets, is_open, states, state)
+        return states == DETACHED  # type: ignore[no-any-return]
+
+
+def class_name(name: str) -> str:
+    """An element's name without its attributes."""
+    return re.sub(r"^((?:Detached )?<[^ ]*) .*", r"\1>", name, flags=re.DOTALL)
+
+
+@kernel
+def _find_owners(starts: Array, edges: Edges, owners: Array, stack: Array) -> None:
+    """A part changes its owner at most twice: to the first that reaches it, then to `_SHARED`."""
+    for whole in range(len(owners)):
+        stack[0], height = whole, int(owners[whole] == whole)
+        while height:
+            node, height = stack[height - 1], height - 1
+            for edge in range(starts[node], starts[node + 1]):
+                part = edges.targets[edge]
+                had = owners[part]
+                is_settled = (had == part) | (had == owners[node]) | (had == _SHARED)
+                if edges.types[edge] != WEAK and not is_settled:
+                    owners[part] = owners[node] if had == _UNOWNED else _SHARED
+                    stack[height], height = part, height + 1
