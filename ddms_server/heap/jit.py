@@ -9,11 +9,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import event, types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.kernel_cache import KernelCache
 
-Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -48,6 +48,16 @@ def _draft(path: Path) -> Iterator[IO[bytes]]:
         raise StorageFailed(f"cannot write {path}: {cause_of(error)}") from None
 
 
+def reserve(file: IO[bytes], size: int) -> None:
+    """Make an empty file this long, with its space taken from the disk. Raises `OSError`."""
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.fileno(), 0, size)
+        return
+    for written in range(0, size, len(zeros := bytes(1 << 20))):
+        file.write(zeros[: size - written])
+    file.flush()
+
+
 def refuse_to_replace(source: Path, output: Path, what: str) -> None:
     if output.resolve() == source.resolve():
         raise InvalidRequest(f"{output} is {what}; choose another name")

@@ -1,14 +1,18 @@
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from ddms_server.heap.index.dominators import DominatorTree
+from ddms_server.heap.index.build import class_totals
+from ddms_server.heap.index.build.dominators import dominator_tree
+from ddms_server.heap.index.workspace import Workspace
 
 
-def tree_of(edges):
+def tree_of(edges, weights):
     starts = np.cumsum([0, *map(len, edges)]).astype(np.uint32)
-    return DominatorTree(starts, np.array([t for each in edges for t in each], np.int32), 0)
+    targets = np.array([target for each in edges for target in each], np.int32)
+    return dominator_tree(starts, targets, 0, weights, Workspace())
 
 
 def reachable(edges, without=None):
@@ -21,7 +25,9 @@ def reachable(edges, without=None):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_against_the_definition(seed):
+def test_against_the_definition(seed, monkeypatch):
+    monkeypatch.setattr(class_totals, "LEAST_STEP", 4)
+    monkeypatch.setattr(class_totals, "STEP_PER_KIND", 1)
     chance = random.Random(seed)
     for _ in range(40):
         count, reach = chance.randint(1, 60), chance.choice([3, 8, 60])
@@ -32,19 +38,23 @@ def test_against_the_definition(seed):
             ]
             for node in range(count)
         ]
-        tree, alive = tree_of(edges), reachable(edges)
         weights = np.array([chance.randint(0, 99) for _ in edges], np.uint32)
-        retained = tree.retained(weights)
+        tree, alive = tree_of(edges, weights), reachable(edges)
+        kinds = np.arange(count, dtype=np.uint16) % 3
+        graph = SimpleNamespace(kinds=kinds, sizes=weights, kind_names=["a", "b", "c"])
+        totals = class_totals.class_totals(graph, tree)
         assert set(tree.nodes) == alive
         freed = {node: alive - reachable(edges, without=node) for node in alive - {0}}
         for node, dominated in freed.items():
             place = tree.places[node]
             assert set(tree.nodes[place : tree.ends[place]]) == dominated
-            assert retained[place] == weights[list(dominated)].sum()
-        by_group = tree.retained_by_group(np.arange(count, dtype=np.int32) % 3, retained, 3)
+            assert tree.retained[place] == weights[list(dominated)].sum()
+            counts, sizes = totals.between(graph, tree, place, tree.ends[place])
+            own = [each for each in dominated if kinds[each] == 1]
+            assert (counts[1], sizes[1]) == (len(own), weights[own].sum())
         for group in range(3):
             members = set().union(*(each for node, each in freed.items() if node % 3 == group))
-            assert by_group[group] == weights[list(members)].sum()
+            assert totals.retained[group] == weights[list(members)].sum()
 
 
 def test_a_long_list_whose_leaves_the_root_holds_too():
@@ -52,6 +62,7 @@ def test_a_long_list_whose_leaves_the_root_holds_too():
     links = 500_000
     leaves = list(range(links + 1, 2 * links + 1))
     chain = [[node + 1] for node in range(1, links)]
-    tree = tree_of([[1, *leaves], *chain, leaves, *[[]] * links])
+    edges = [[1, *leaves], *chain, leaves, *[[]] * links]
+    tree = tree_of(edges, np.ones(len(edges), np.uint32))
     assert tree.ends[tree.places[1]] - tree.places[1] == links
     assert (tree.parents[tree.places[leaves]] == 0).all()

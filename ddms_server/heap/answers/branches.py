@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ddms_server.heap.index.dominators import DominatorTree
-from ddms_server.heap.index.graph import Graph
-from ddms_server.heap.index.paths import Paths
-from ddms_server.heap.jit import Array, kernel
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.jit import kernel
+from ddms_server.heap.objects.base import Objects
 from ddms_server.heap.results import Branch
 
 MOST_BRANCHES = 1500
@@ -19,14 +18,16 @@ ALONE_FROM = 0.05  # of its parent; smaller objects are grouped by class
 SMALLEST = 0.0002  # of the heap
 
 
-def branches(graph: Graph, tree: DominatorTree, retained: Array, paths: Paths) -> Branch:
+def branches(objects: Objects) -> Branch:
     """The largest are opened first. What a branch's children leave over is its own, or small."""
+    graph, tree, paths = objects.graph, objects.index.tree, objects.index.paths
+    retained = tree.retained
 
     def branch(places: Array, size: int) -> Branch:
         node = int(tree.nodes[places[retained[places].argmax()]])
-        via = graph.edge_name(int(paths.holders[node]), node)
-        name = graph.label(node) if len(places) == 1 else graph.kind_names[graph.kinds[node]]
-        return Branch(hex(graph.id_of(node)), name, size, via, len(places), [])
+        via = objects.edge_name(int(paths.holders[node]), node)
+        name = objects.label(node) if len(places) == 1 else graph.kind_names[graph.kinds[node]]
+        return Branch(hex(objects.id_of(node)), name, size, via, len(places), [])
 
     def parts(places: Array, total: int) -> Iterator[tuple[Array, int]]:
         children = _children(places, tree.ends)

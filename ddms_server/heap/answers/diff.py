@@ -4,9 +4,11 @@ from collections import Counter
 
 import numpy as np
 
-from ddms_server.heap.formats.opening import File, graph_of, open_dump
+from ddms_server.heap.formats.opening import File, open_dump
 from ddms_server.heap.formats.v8.dump import SnapshotDump
+from ddms_server.heap.index.build.graphs import graph_of
 from ddms_server.heap.index.graph import Graph
+from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram, is_much_unexplained
 from ddms_server.model.text import format_size
 
@@ -24,7 +26,7 @@ def diff(
     old, new = (dump.histogram() for dump in dumps)
     fresh = None
     if old.runtime == new.runtime and new.runtime in LASTING_IDS:
-        fresh = _new_objects(*map(graph_of, dumps))
+        fresh = _new_objects(*(graph_of(dump, Workspace())[0] for dump in dumps))
     was, now = ({row.name: row for row in each.classes} for each in (old, new))
     rows, absent = [], ClassRow("", 0, 0)
     for name in was | now:
@@ -69,7 +71,7 @@ def _new_objects(old: Graph, new: Graph) -> Counter[str]:
     old_names, new_names = (
         np.array([numbers[n] for n in g.kind_names])[g.kinds[:-1]] for g in (old, new)
     )
-    old_ids, new_ids = (graph.ids_of(np.arange(graph.root)) for graph in (old, new))
+    old_ids, new_ids = old.ids, new.ids
     order = old_ids.argsort(kind="stable")
     twins = order[old_ids[order].searchsorted(new_ids).clip(max=old.root - 1)]
     is_new = (old_ids[twins] != new_ids) | (old_names[twins] != new_names)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ddms_server.heap.answers.profile import ProfileDump
 from ddms_server.heap.exports.hprof.safe_names import stand_ins
 from ddms_server.heap.exports.hprof.writer import write_hprof
 from ddms_server.heap.exports.v8.from_hprof import write_for_devtools
@@ -12,7 +11,7 @@ from ddms_server.heap.exports.v8.redacted import Redacted
 from ddms_server.heap.exports.v8.writer import write_snapshot
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.opening import File, open_dump
-from ddms_server.heap.index.hprof import HprofGraph
+from ddms_server.heap.formats.pprof import ProfileDump
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.files import refuse_to_replace, whole_file
 
@@ -81,6 +80,6 @@ def export_dump(
         else:
             if redact:  # this format has no contents, so only names could give data away
                 dump.rename(stand_ins(dump))
-            write_for_devtools(HprofGraph(dump), out)
+            write_for_devtools(dump, out)
     is_partial = dump.is_partial if isinstance(dump, HprofDump) else dump.snapshot.partial
     return Exported(format, is_partial)

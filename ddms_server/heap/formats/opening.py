@@ -1,28 +1,24 @@
-"""Opening a dump of any format, and the answer that needs only one pass over it."""
+"""Opening a dump of any format."""
 
 import os
 from pathlib import Path
 
-from ddms_server.heap.answers import profile
-from ddms_server.heap.answers.profile import ProfileDump
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats import pprof
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.mapping import Mapping
+from ddms_server.heap.formats.pprof import ProfileDump
 from ddms_server.heap.formats.source import map_dump
 from ddms_server.heap.formats.v8.dump import SnapshotDump
 from ddms_server.heap.formats.v8.model import LARGEST_FILE
 from ddms_server.heap.formats.v8.reader import JsonSnapshot
-from ddms_server.heap.index.graph import Graph
-from ddms_server.heap.index.hprof import HprofGraph
-from ddms_server.heap.index.v8 import SnapshotGraph
-from ddms_server.heap.jit import Array
-from ddms_server.heap.results import Histogram
 from ddms_server.model.errors import BadDump, InvalidRequest
 from protocol import formats
 
 File = str | os.PathLike[str]
 OpenDump = HprofDump | SnapshotDump | ProfileDump
 
-_LARGEST = {"heapsnapshot": LARGEST_FILE, "rawheap": LARGEST_FILE, "pprof": profile.LARGEST}
+_LARGEST = {"heapsnapshot": LARGEST_FILE, "rawheap": LARGEST_FILE, "pprof": pprof.LARGEST}
 
 
 def open_dump(file: File, mapping: File | None, metadata: File | None, which: int = 1) -> OpenDump:
@@ -54,20 +50,3 @@ def _open_snapshot(kind: str, data: Array, metadata: File | None) -> SnapshotDum
     from ddms_server.heap.formats.ark.reader import RawHeap
 
     return SnapshotDump(RawHeap(data, Metadata.load(Path(metadata)) if metadata else None))
-
-
-def graph_of(dump: OpenDump) -> Graph:
-    if isinstance(dump, ProfileDump):
-        raise InvalidRequest("a native profile has no objects; it is a pprof file as it is")
-    return HprofGraph(dump) if isinstance(dump, HprofDump) else SnapshotGraph(dump)
-
-
-def histogram(
-    file: File, *, mapping: File | None = None, metadata: File | None = None, which: int = 1
-) -> Histogram:
-    """Objects and bytes by class, reachable or not.
-
-    `mapping` undoes R8's names, `metadata` is for a raw heap that has none, and `which` picks one
-    of a file's dumps.
-    """
-    return open_dump(file, mapping, metadata, which).histogram()

@@ -10,7 +10,7 @@ from typing import IO
 
 import numpy as np
 
-from ddms_server.heap.jit import Array
+from ddms_server.heap.arrays import Array
 from ddms_server.model.compression import CutOff
 from ddms_server.model.errors import BadDump, StorageFailed, cause_of
 from ddms_server.model.text import format_size

@@ -1,66 +1,121 @@
-"""The object graph that every format is read into."""
+"""The arrays of the index that are the same for every format.
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+A *node* is an object's number, from 0. One more node, `root`, stands for all that the runtime holds
+by itself. A *kind* is a class's number; classes of one name from several loaders have one each. A
+*place* is a reachable node's position in the dominator tree.
+"""
 
-from ddms_server.heap.jit import Array
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array, where
 
 
-class Graph(ABC):
-    """Nodes are numbered from 0, and one more, `root`, holds the roots.
+def kind_type(count: int) -> type[np.integer]:
+    """The type for `kinds`. A narrow one is quicker to scan."""
+    return np.uint16 if count < 2**16 else np.int32
 
-    Node n's strong references are `targets[starts[n]:starts[n + 1]]`. The arrays serve passes over
-    the whole heap; the methods read the file, and are for a few objects at a time.
+
+@dataclass(frozen=True)
+class Graph:
+    """Node n's strong references are `targets[starts[n]:starts[n + 1]]`.
+
+    References that keep nothing alive, such as weak ones, are the pairs of `loose_sources` and
+    `loose_targets`. `ids` is the only column with no entry for `root`.
     """
 
-    root: int
-    starts: Array
-    targets: Array
+    kind_names: list[str]
+    ids: Array
     kinds: Array
     sizes: Array
     is_shared: Array  # with other processes, as Android's zygote and image are
-    kind_names: list[str]
+    starts: Array
+    targets: Array
+    loose_sources: Array
+    loose_targets: Array
 
-    @abstractmethod
-    def id_of(self, node: int) -> int: ...
-
-    @abstractmethod
-    def ids_of(self, nodes: Array) -> Array: ...
-
-    @abstractmethod
-    def node_of(self, object_id: int) -> int | None: ...
-
-    @abstractmethod
-    def label(self, node: int) -> str:
-        """Its class's name, or for a class object `class NAME`."""
-
-    @abstractmethod
-    def edge_name(self, node: int, target: int) -> str:
-        """A field, an index in brackets, or for `root` the kind of root."""
-
-    @abstractmethod
-    def named(self, name: str) -> Array:
-        """The nodes that have a name of their own, as classes and functions do."""
-
-    @abstractmethod
-    def native_sizes(self) -> tuple[Array, Array]:
-        """The nodes that own memory outside the heap, and how much."""
-
-    @abstractmethod
-    def content_hashes(self, wanted: Array) -> tuple[Array, Array]:
-        """Of the nodes that the mask names, those that are plain data, and a hash of each."""
-
-    @abstractmethod
-    def text(self, node: int, holder: int) -> str | None:
-        """The start of a plain data node's contents, if `holder` is a string."""
+    @property
+    def root(self) -> int:
+        return len(self.ids)
 
     def successors(self, node: int) -> Array:
         return self.targets[self.starts[node] : self.starts[node + 1]]
 
-    def finished_objects(self) -> Iterator[tuple[int, str]]:
-        """Objects whose life is over, with the sign of it. Any that is strongly held has leaked."""
-        yield from ()
+    def nodes_of(self, kinds: list[int]) -> Array:
+        """In order. It scans one column."""
+        if not kinds:
+            return np.zeros(0, np.int64)
+        if len(kinds) == 1:
+            return where(self.kinds[:-1], lambda kind: kind == kinds[0])
+        is_meant = np.zeros(len(self.kind_names), bool)
+        is_meant[kinds] = True
+        return where(self.kinds[:-1], is_meant.take)
 
-    def bitmaps(self) -> Iterator[tuple[int, int, int]]:
-        """Each node with its width and height."""
-        yield from ()
+
+@dataclass(frozen=True)
+class DominatorTree:
+    """The reachable nodes in preorder, so that what the one at place p dominates is a range.
+
+    A node dominates those that every path from the root reaches through it. `nodes[p]` is the node,
+    `parents[p]` the place of its dominator, `ends[p]` the place after its range, and `retained[p]`
+    the bytes of the range. The root is at place 0. `places[node]` is -1 for an unreachable node.
+    """
+
+    nodes: Array
+    parents: Array
+    ends: Array
+    places: Array
+    retained: Array
+
+    def children(self, place: int) -> Array:
+        first = place + 1
+        return where(self.parents[first : self.ends[place]], lambda up: up == place) + first
+
+    def retained_of(self, nodes: Array) -> Array:
+        """0 for an unreachable node."""
+        places = self.places.take(nodes)
+        return np.where(places > 0, self.retained.take(places), 0)
+
+
+@dataclass(frozen=True)
+class ClassTotals:
+    """Sums over the dominator tree, by class.
+
+    `retained[kind]` leaves out what another object of the same class name dominates. `running[i]`
+    has the count and the bytes of each kind before place `i * step`.
+    """
+
+    retained: Array
+    running: Array
+    step: int
+
+    def between(self, graph: Graph, tree: DominatorTree, first: int, end: int) -> Array:
+        """The counts and the bytes of each kind in a range of places, whatever its length."""
+
+        def counted(first: int, end: int) -> Array:
+            nodes, width = tree.nodes[first:end], len(graph.kind_names)
+            kinds = graph.kinds[nodes]
+            sums = [np.bincount(kinds, weights, width) for weights in (None, graph.sizes[nodes])]
+            return np.array(sums, np.int64)
+
+        low, high = -(-first // self.step), end // self.step
+        if low >= high:
+            return counted(first, end)
+        edges = counted(first, low * self.step) + counted(high * self.step, end)
+        return np.asarray(self.running[high] - self.running[low] + edges)
+
+
+@dataclass(frozen=True)
+class Paths:
+    """`holders[node]` is the node before it on a path from the root; -1 if there is none."""
+
+    holders: Array
+
+
+@dataclass(frozen=True)
+class Copies:
+    """The most wasteful sets of equal plain data: one node of each, and how many there are."""
+
+    samples: Array
+    counts: Array

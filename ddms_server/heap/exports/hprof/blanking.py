@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof.classes import Class, Classes
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.layout import PYTHON_HEAP, STACK_CHUNK
-from ddms_server.heap.formats.hprof.scan import BOOLEAN, INT, LONG, REFERENCE, VALUE_SIZES
-from ddms_server.heap.jit import Array, inlined, lean, u2, u8
-from ddms_server.heap.objects import android
+from ddms_server.heap.formats.hprof.tags import BOOLEAN, INT, LONG, REFERENCE, VALUE_SIZES
+from ddms_server.heap.jit import inlined, lean, u2, u8
+from ddms_server.heap.objects.java import android
 
 # What becomes of one byte of an instance. `MINUS_ONE` marks the last byte of a long that stays only
 # if it is -1.

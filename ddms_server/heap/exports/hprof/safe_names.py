@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ddms_server.heap.formats.hprof import outer, scan, search
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.hprof import outer, search, tags
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.records import MAX_NAME_BYTES, decode_name
-from ddms_server.heap.jit import Array
 
 NO_SOURCE_FILE = "Unknown Source"  # as Java's stack traces put it
 
@@ -81,13 +81,13 @@ def _names_in_code(dump: HprofDump) -> Iterator[str]:
     code_classes = [each.id for each in dump.classes if each.name == "builtins.code"]
     tuple_ids = _references(dump, search.instances_of(records, code_classes), "co_names")
     text_ids: set[int] = set()
-    for at, length in _arrays(dump, tuple_ids, scan.OBJECT_ARRAY):
+    for at, length in _arrays(dump, tuple_ids, tags.OBJECT_ARRAY):
         elements = at + 2 * width + 9 + width * np.arange(length)
         text_ids.update(records.numbers(elements, width).tolist())
     texts = search.objects_with_ids(records, text_ids)
-    array_ids = _references(dump, texts[records.data[texts] == scan.INSTANCE], "value")
-    for at, length in _arrays(dump, array_ids, scan.PRIMITIVE_ARRAY):
-        start, is_wide = at + width + 10, records.data[at + width + 9] == scan.CHAR
+    array_ids = _references(dump, texts[records.data[texts] == tags.INSTANCE], "value")
+    for at, length in _arrays(dump, array_ids, tags.PRIMITIVE_ARRAY):
+        start, is_wide = at + width + 10, records.data[at + width + 9] == tags.CHAR
         size = min(2 * length if is_wide else length, MAX_NAME_BYTES)
         raw = records.data[start : start + size].tobytes()
         yield raw.decode("utf-16-be" if is_wide else "ascii", errors="replace")
@@ -98,7 +98,7 @@ def _references(dump: HprofDump, instances: Array, field: str) -> Iterator[int]:
     class_ids = search.classes_of(records, instances)
     for class_id in classes.by_id.keys() & class_ids.tolist():
         for _, name, code, offset in classes.layout(classes.by_id[class_id]):
-            if name == field and code == scan.REFERENCE:
+            if name == field and code == tags.REFERENCE:
                 meant = instances[class_ids == class_id]
                 yield from search.field_values(records, meant, offset, records.width).tolist()
 

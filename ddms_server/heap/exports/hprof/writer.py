@@ -9,6 +9,7 @@ from typing import IO
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.exports.hprof.blanking import (
     Blanking,
     blank_class,
@@ -16,11 +17,11 @@ from ddms_server.heap.exports.hprof.blanking import (
     blanking_for,
 )
 from ddms_server.heap.exports.hprof.safe_names import safe_strings
-from ddms_server.heap.formats.hprof import outer, scan
+from ddms_server.heap.formats.hprof import outer, scan, tags
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.records import partial_marker, top_level_record
 from ddms_server.heap.formats.hprof.scan import record_end
-from ddms_server.heap.jit import Array, inlined, lean
+from ddms_server.heap.jit import inlined, lean
 from protocol.hprof import RECORD_HEADER_SIZE
 
 PIECE = 1 << 20
@@ -28,10 +29,10 @@ LONGEST_CLASS_RECORD = 3 << 20  # 65,535 each of constants, statics and fields
 FIRST_VENDOR_TAG = 0x80  # such as ART's clock record, which crashes VisualVM
 UNKNOWN_ROOT, FIRST_ANDROID_ROOT, LAST_ANDROID_ROOT = 0xFF, 0x89, 0x8E
 
-_LEFT_OUT_OF_STANDARD = (scan.HEAP_INFO, scan.UNREACHABLE)
+_LEFT_OUT_OF_STANDARD = (tags.HEAP_INFO, tags.UNREACHABLE)
 _ANDROID_TAGS = [
     *_LEFT_OUT_OF_STANDARD,
-    scan.EMPTY_ARRAY,
+    tags.EMPTY_ARRAY,
     *range(FIRST_ANDROID_ROOT, LAST_ANDROID_ROOT + 1),
 ]
 
@@ -138,14 +139,14 @@ def _fill(
                 to = _copy(data, start, rest, out, to)
             if standardise and to > head:
                 _retag(out, head, width)
-            if redact and tag == scan.CLASS:
+            if redact and tag == tags.CLASS:
                 blank_class(out, head, width, start, spared)
-            elif redact and tag == scan.INSTANCE:
+            elif redact and tag == tags.INSTANCE:
                 kind = scan.kind_and_length(data, start, width, kind_table)[0]
                 size = min(at - rest, rule_starts[kind + 1] - rule_starts[kind])
                 blank_instance(data, rest, size, rules, rule_starts[kind], out, to)
                 rest, to = rest + size, to + size
-            is_blank = redact and tag != scan.OBJECT_ARRAY
+            is_blank = redact and tag != tags.OBJECT_ARRAY
         elif segment < len(segments) and segments[segment, 0] == at + RECORD_HEADER_SIZE:
             body, segment_end, segment = segments[segment, 0], segments[segment, 1], segment + 1
             size = segment_end - body
@@ -194,9 +195,9 @@ def _write_header(data: Array, at: int, tag: int, length: int, out: Array, to: i
 @inlined
 def _head_end(data: Array, at: int, end: int, width: int) -> int:
     """Where an instance's values or an array's elements begin. Other records are all head."""
-    if data[at] in (scan.INSTANCE, scan.OBJECT_ARRAY):
+    if data[at] in (tags.INSTANCE, tags.OBJECT_ARRAY):
         return at + 2 * width + 9
-    return at + width + 10 if data[at] == scan.PRIMITIVE_ARRAY else end
+    return at + width + 10 if data[at] == tags.PRIMITIVE_ARRAY else end
 
 
 @inlined
@@ -219,6 +220,6 @@ def _standard_segment_size(data: Array, at: int, end: int, width: int) -> int:
 def _retag(out: Array, at: int, width: int) -> None:
     if FIRST_ANDROID_ROOT <= out[at] <= LAST_ANDROID_ROOT:
         out[at] = UNKNOWN_ROOT
-    elif out[at] == scan.EMPTY_ARRAY:
-        out[at] = scan.PRIMITIVE_ARRAY
+    elif out[at] == tags.EMPTY_ARRAY:
+        out[at] = tags.PRIMITIVE_ARRAY
         _zero(4, out, at + width + 5)  # its length

@@ -5,20 +5,27 @@ from typing import IO
 import numpy as np
 
 from ddms_server.heap.exports.v8.writer import NODE_FIELDS, SLAB, Rows, write_tables
-from ddms_server.heap.formats.v8.model import EDGE_TYPES, ELEMENT, PROPERTY
-from ddms_server.heap.index.hprof import HprofGraph
+from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.formats.hprof.dump import HprofDump
+from ddms_server.heap.formats.v8.edges import EDGE_TYPES, ELEMENT, PROPERTY
+from ddms_server.heap.index.build.hprof import edge_labels, hprof_graph
+from ddms_server.heap.index.workspace import Workspace
+from ddms_server.heap.objects.hprof import class_label
 
 NODE_TYPES = ["hidden", "array", "string", "object", "code", "closure", "regexp", "number"]
 NODE_TYPES += ["native", "synthetic"]
 OBJECT, SYNTHETIC = NODE_TYPES.index("object"), NODE_TYPES.index("synthetic")
 
 
-def write_for_devtools(graph: HprofGraph, out: IO[bytes]) -> None:
+def write_for_devtools(dump: HprofDump, out: IO[bytes]) -> None:
     """DevTools' root comes first, and holds ours, which comes last."""
-    labels, edge_names = graph.edge_labels()
-    class_nodes = graph.class_objects()
-    strings = [*edge_names, *graph.kind_names, *map(graph.label, class_nodes), "", "(GC roots)"]
-    names = graph.kinds + len(edge_names)
+    graph, tables = hprof_graph(dump, room := Workspace())
+    labels, edge_names = edge_labels(dump, graph, tables, room)
+    class_nodes, unknown = graph.nodes_of([tags.CLASS_KIND]), dump.classes[tags.UNKNOWN_KIND]
+    classes = (dump.classes.by_id.get(own, unknown) for own in graph.ids[class_nodes].tolist())
+    class_labels = (class_label(each.name) for each in classes)
+    strings = [*edge_names, *graph.kind_names, *class_labels, "", "(GC roots)"]
+    names = graph.kinds.astype(np.int32) + len(edge_names)
     names[class_nodes] = len(edge_names) + len(graph.kind_names) + np.arange(len(class_nodes))
     names[graph.root] = len(strings) - 1
 
@@ -46,5 +53,5 @@ def write_for_devtools(graph: HprofGraph, out: IO[bytes]) -> None:
         nodes=nodes(),
         edges=edges(),
         strings=strings,
-        partial=graph.is_partial,
+        partial=dump.is_partial,
     )

@@ -4,12 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.exports.v8.redaction.javascript import JavaScriptRules
 from ddms_server.heap.exports.v8.redaction.julia import JuliaRules
 from ddms_server.heap.exports.v8.redaction.rules import Rule, Rules, blank
 from ddms_server.heap.exports.v8.redaction.search import Search, is_named
-from ddms_server.heap.formats.v8.model import EDGE_TYPES, INTERNAL, WEAK, Edges, Snapshot, distinct
-from ddms_server.heap.jit import Array
+from ddms_server.heap.formats.v8.edges import EDGE_TYPES, INTERNAL, WEAK, Edges
+from ddms_server.heap.formats.v8.model import Snapshot, distinct
 
 _KNOWN_EDGE_TYPES = (*EDGE_TYPES, "native", "native_string", "xref", "binding")
 

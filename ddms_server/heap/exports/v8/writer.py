@@ -7,9 +7,9 @@ from typing import IO
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.v8 import tokens
 from ddms_server.heap.formats.v8.model import PARTIAL_MARK, Snapshot
-from ddms_server.heap.jit import Array
 
 SLAB = 1 << 16
 NODE_FIELDS = ["type", "name", "id", "self_size", "edge_count"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddms_server.heap.jit import Array
+from ddms_server.heap.arrays import Array
 from ddms_server.model.errors import BadDump, cause_of
 
 LARGEST = 4 << 20

@@ -1,5 +1,6 @@
 """A raw heap as a snapshot. Edges are read from the file when they are asked for, and not kept."""
 
+import itertools
 import re
 import secrets
 from collections.abc import Iterator
@@ -8,13 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.ark import metadata as names
 from ddms_server.heap.formats.ark import scan
 from ddms_server.heap.formats.ark.container import Table, outside, read_container
 from ddms_server.heap.formats.ark.metadata import NODE_TYPES, STRING, WHERE_TO_GET, WORD, Metadata
 from ddms_server.heap.formats.source import release
-from ddms_server.heap.formats.v8.model import EDGE_TYPES, SHORTCUT, Edges, Snapshot
-from ddms_server.heap.jit import Array
+from ddms_server.heap.formats.v8.edges import EDGE_TYPES, SHORTCUT, Edges
+from ddms_server.heap.formats.v8.model import Snapshot
 from ddms_server.model.errors import BadDump
 
 SLAB = 1 << 18
@@ -71,9 +73,11 @@ class RawHeap(Snapshot):
         start, end = self._spans[index - len(fixed)]
         return self._data[start:end].tobytes().decode(errors="replace")
 
-    def root_kind(self, owner: int, target: int) -> str:
-        kinds = (name for name, nodes in self._groups.items() if target in nodes)
-        return next(kinds, super().root_kind(owner, target))
+    def root_kinds(self, owner: int, targets: Array) -> list[tuple[int, str]]:
+        kinds = np.full(len(targets), "GC root", object)
+        for name, nodes in reversed(self._groups.items()):
+            kinds[np.isin(targets, nodes)] = name
+        return [(len(list(run)), kind) for kind, run in itertools.groupby(kinds)]
 
     def _slabs(self) -> Iterator[tuple[Table, Array, slice]]:
         """Items with their nodes. The file's pages leave our memory after each."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.ark.metadata import (
     ARRAY,
     CLASS_EDGE,
@@ -15,8 +16,8 @@ from ddms_server.heap.formats.ark.metadata import (
     WORD,
     Layouts,
 )
-from ddms_server.heap.formats.v8.model import ELEMENT, PROPERTY, WEAK, Edges
-from ddms_server.heap.jit import Array, inlined, kernel, lean, little_u4, little_u8
+from ddms_server.heap.formats.v8.edges import ELEMENT, PROPERTY, WEAK, Edges
+from ddms_server.heap.jit import inlined, kernel, lean, little_u4, little_u8
 
 NOT_A_REFERENCE = -1 << 48 | 6
 NO_VALUE, INTEGER = 2, 4  # bits of a token's first byte

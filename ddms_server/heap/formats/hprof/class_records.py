@@ -3,13 +3,10 @@
 import struct
 from typing import Any, NamedTuple
 
-from ddms_server.heap.formats.hprof import scan
+from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.formats.hprof.records import Records
+from ddms_server.heap.formats.hprof.tags import value_formats
 
-PRIMITIVES = dict(
-    enumerate(("boolean", "char", "float", "double", "byte", "short", "int", "long"), 4)
-)
-_PRIMITIVE_FORMATS = dict(enumerate("?Hfdbhiq", 4))
 _COUNT = struct.Struct(">H")
 
 
@@ -31,15 +28,10 @@ class ClassRecord(NamedTuple):
     fields: list[tuple[int, int]]
 
 
-def value_formats(width: int) -> dict[int, str]:
-    """The letter that `struct` has for each type of value."""
-    return _PRIMITIVE_FORMATS | {scan.REFERENCE: "q" if width == 8 else "I"}
-
-
 def read_class_records(records: Records) -> list[ClassRecord]:
     """`scan.tally` has checked that the records are whole, and their types known."""
     data, width, formats = records.data.data, records.width, value_formats(records.width)
-    own = formats[scan.REFERENCE]
+    own = formats[tags.REFERENCE]
     # The tag, the id, a trace, the superclass, the loader, four ids of no use, and the size.
     head = struct.Struct(f">x{own}4x{own}{own}{4 * width}xi")
     field = struct.Struct(f">{own}B")

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ddms_server.heap.formats.hprof import scan
+from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.formats.hprof.class_records import (
-    PRIMITIVES,
     ClassRecord,
     Static,
     read_class_records,
-    value_formats,
 )
 from ddms_server.heap.formats.hprof.overloads import real_field_names
 from ddms_server.heap.formats.hprof.records import Records, decode_name
+from ddms_server.heap.formats.hprof.tags import PRIMITIVES, value_formats
 from ddms_server.heap.formats.mapping import Mapping
 from ddms_server.model.errors import BadDump
 
@@ -40,7 +39,7 @@ class Class:
     def references(self) -> Iterator[tuple[str, int]]:
         """The ids that the class object holds, by name."""
         for name, (code, value) in self.statics.items():
-            if code == scan.REFERENCE:
+            if code == tags.REFERENCE:
                 yield name, value
         yield "<superclass>", self.superclass.id if self.superclass else 0
         yield "<loader>", self.loader
@@ -62,9 +61,9 @@ class Classes(list[Class]):
     """
 
     def __init__(self, records: Records, mapping: Mapping, stand_ins: dict[int, str]) -> None:
-        special = {scan.UNKNOWN_KIND: "<unknown class>", scan.CLASS_KIND: "<class objects>"}
+        special = {tags.UNKNOWN_KIND: "<unknown class>", tags.CLASS_KIND: "<class objects>"}
         names = special | {code: f"{name}[]" for code, name in PRIMITIVES.items()}
-        super().__init__(Class(names.get(kind, "")) for kind in range(scan.FIRST_CLASS))
+        super().__init__(Class(names.get(kind, "")) for kind in range(tags.FIRST_CLASS))
         self.formats = value_formats(records.width)
         self._sizes = {code: struct.calcsize(f">{f}") for code, f in self.formats.items()}
         self.records = read_class_records(records)
@@ -80,7 +79,7 @@ class Classes(list[Class]):
             Class(source_form(self.name(name_id)), own)
             for own, name_id in records.class_name_ids.items()
         )
-        self.by_id = {each.id: each for each in self[scan.FIRST_CLASS :]}
+        self.by_id = {each.id: each for each in self[tags.FIRST_CLASS :]}
         statics = {}
         for record in self.records:
             if each := self.by_id.get(record.id):

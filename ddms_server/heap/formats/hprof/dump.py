@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ddms_server.heap.formats.hprof import scan, search
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.hprof import scan, search, tags
 from ddms_server.heap.formats.hprof.classes import Class, Classes
 from ddms_server.heap.formats.hprof.layout import (
     PYTHON_HEAP,
@@ -16,7 +17,6 @@ from ddms_server.heap.formats.hprof.layout import (
 )
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.mapping import Mapping, look_minified
-from ddms_server.heap.jit import Array
 from ddms_server.heap.results import ClassRow, Histogram
 from ddms_server.model.text import format_size
 
@@ -46,12 +46,12 @@ class HprofDump:
         instances, sizes = records.counts.sum(axis=2), self._sizes()
         counts, shallow = Counter[str](), Counter[str]()
         for kind in np.flatnonzero(instances.sum(axis=0)).tolist():
-            if kind != scan.CLASS_KIND:
+            if kind != tags.CLASS_KIND:
                 counts[self.classes[kind].name] += int(instances[:, kind].sum())
                 shallow[self.classes[kind].name] += int(sizes[:, kind].sum())
         if self._counts_statics:
             shallow[CLASS_OF_CLASSES] += sum(map(self.class_object_size, self.classes))
-        tags = records.tags.tolist()
+        by_tag = records.tags.tolist()
         by_heap = dict(zip(scan.HEAPS, sizes.sum(axis=1).tolist(), strict=True))
         process_bytes = self._python_figure("process_bytes")
         result = Histogram(
@@ -59,10 +59,10 @@ class HprofDump:
             partial=self.is_partial,
             dumps_in_file=records.dumps_in_file,
             counts={
-                "classes": tags[scan.CLASS],
-                "instances": tags[scan.INSTANCE],
-                "object_arrays": tags[scan.OBJECT_ARRAY],
-                "primitive_arrays": tags[scan.PRIMITIVE_ARRAY] + tags[scan.EMPTY_ARRAY],
+                "classes": by_tag[tags.CLASS],
+                "instances": by_tag[tags.INSTANCE],
+                "object_arrays": by_tag[tags.OBJECT_ARRAY],
+                "primitive_arrays": by_tag[tags.PRIMITIVE_ARRAY] + by_tag[tags.EMPTY_ARRAY],
             },
             total_bytes=shallow.total(),
             heaps=by_heap if self.layout.runtime == "android" else {},
@@ -91,7 +91,7 @@ class HprofDump:
         records, chunk = self.records, self.classes.by_name.get(STACK_CHUNK)
         if chunk and self._has_instances(chunk):
             for _, name, code, offset in self.classes.layout(chunk):
-                if name == "size" and code == scan.INT:
+                if name == "size" and code == tags.INT:
                     offsets = search.instances_of(records, [chunk.id])
                     words = search.field_values(records, offsets, offset, 4)
                     return offsets, self.layout.stack_chunk_sizes(chunk, words)
@@ -107,7 +107,7 @@ class HprofDump:
     def _python_figure(self, name: str) -> int | None:
         facts = self.classes.by_name.get(PYTHON_HEAP)
         code, value = facts.statics.get(name, (0, 0)) if facts else (0, 0)
-        return value if code == scan.LONG and value > 0 else None
+        return value if code == tags.LONG and value > 0 else None
 
     def _sizes(self) -> Array:
         """The bytes of the objects of each heap and kind."""
@@ -131,7 +131,7 @@ class HprofDump:
     def _notes(self) -> Iterator[str]:
         yield from self._damage
         yield from self.records.notes
-        if unknown := self.records.objects_by_kind[scan.UNKNOWN_KIND]:
+        if unknown := self.records.objects_by_kind[tags.UNKNOWN_KIND]:
             yield f"Objects of an unknown class, whose fields are not followed: {unknown:,}."
         may_be_minified = self.layout.runtime != "python" and not self._mapping
         if may_be_minified and look_minified(self.classes.by_name):

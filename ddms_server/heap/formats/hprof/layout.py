@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ddms_server.heap.formats.hprof import scan
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.formats.hprof.classes import Class, Classes
 from ddms_server.heap.formats.hprof.records import Records
-from ddms_server.heap.jit import Array
 from ddms_server.heap.results import DumpedRuntime
 
 USUAL_ALIGNMENT, LARGEST_ALIGNMENT = 8, 256
@@ -36,10 +36,10 @@ class Layout:
         """For each kind: its fixed size, the size of an element, and its alignment."""
         rows = []
         for kind, each in enumerate(classes):
-            if kind == scan.CLASS_KIND:
+            if kind == tags.CLASS_KIND:
                 rows.append((0, 0, 1))  # each has its own size
             elif each.name.endswith("[]"):
-                element = scan.VALUE_SIZES[kind] if kind < scan.FIRST_CLASS else self.reference
+                element = tags.VALUE_SIZES[kind] if kind < tags.FIRST_CLASS else self.reference
                 rows.append((self.array_header, element, self.alignment))
             elif self.runtime == "android":
                 rows.append((each.stated_size, 0, 1))
@@ -69,7 +69,7 @@ class Layout:
         return size
 
     def _size(self, code: int) -> int:
-        return self.reference if code == scan.REFERENCE else int(scan.VALUE_SIZES[code])
+        return self.reference if code == tags.REFERENCE else int(tags.VALUE_SIZES[code])
 
 
 def layout_of(records: Records, classes: Classes) -> Layout:

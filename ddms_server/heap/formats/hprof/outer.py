@@ -7,8 +7,9 @@ record that it skips.
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof.scan import id_at, index_in, record_end
-from ddms_server.heap.jit import Array, inlined, kernel, lean, u4
+from ddms_server.heap.jit import inlined, kernel, lean, u4
 from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE
 
 FIRST_RECORD: int = FILE_HEADER.sizeof()

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddms_server.heap.formats.hprof import scan, search
-from ddms_server.heap.formats.hprof.class_records import PRIMITIVES, Static
+from ddms_server.heap.formats.hprof import scan, search, tags
+from ddms_server.heap.formats.hprof.class_records import Static
 from ddms_server.heap.formats.hprof.records import Records
+from ddms_server.heap.formats.hprof.tags import PRIMITIVES
 from ddms_server.heap.formats.mapping import MappedField, Mapping
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class _Member:
 
     @property
     def is_in_doubt(self) -> bool:
-        return self.code == scan.REFERENCE and len(self.candidates) > 1
+        return self.code == tags.REFERENCE and len(self.candidates) > 1
 
     @property
     def real_name(self) -> str:
@@ -90,7 +91,7 @@ def _members(
     def member(name: str, code: int, index: int | None) -> _Member:
         named = mapped.get(name, [])
         # R8 may change a field's type, so a name with no candidate of its type keeps them all.
-        of_type = [c for c in named if _CODES.get(c.type, scan.REFERENCE) == code]
+        of_type = [c for c in named if _CODES.get(c.type, tags.REFERENCE) == code]
         return _Member(name, code, index, of_type or named)
 
     found = [member(classes.name(static.name_id), static.code, None) for static in statics]
@@ -132,7 +133,7 @@ def _classes_by_id(records: Records, classes: Classes, ids: set[int]) -> dict[in
         records.data, offsets, records.width, records.kind_table, no_sizing, kinds, unused_sizes
     )
     found = zip(records.numbers(offsets + 1, records.width).tolist(), kinds.tolist(), strict=True)
-    return {own: classes[kind] for own, kind in found if kind > scan.CLASS_KIND}
+    return {own: classes[kind] for own, kind in found if kind > tags.CLASS_KIND}
 
 
 class _Types:

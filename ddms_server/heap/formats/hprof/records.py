@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ddms_server.heap.formats.hprof import outer, scan
-from ddms_server.heap.jit import Array
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.hprof import outer, scan, tags
 from ddms_server.model.errors import BadDump, InvalidRequest
 from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE, Framing
 
@@ -110,7 +110,7 @@ class Records:
         return np.stack([starts, ends], axis=1)
 
     def _new_totals(self) -> tuple[Array, Array, Array]:
-        kinds = scan.FIRST_CLASS + len(self.class_name_ids)
+        kinds = tags.FIRST_CLASS + len(self.class_name_ids)
         return (
             np.zeros((len(scan.HEAPS), kinds, 8), np.int64),
             np.zeros((len(scan.HEAPS), kinds), np.int64),

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ddms_server.heap.formats.hprof import scan
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.hprof import scan, tags
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.hprof.scan import id_at, index_in, record_end
-from ddms_server.heap.jit import Array, kernel
+from ddms_server.heap.jit import kernel
 
 
 def objects_with_ids(records: Records, ids: Iterable[int]) -> Array:
@@ -39,7 +40,7 @@ def field_values(records: Records, instances: Array, offset: int, size: int) -> 
 
 def heap_name_ids(records: Records) -> list[int]:
     """The strings that name Android's heaps."""
-    if not records.tags[scan.HEAP_INFO]:
+    if not records.tags[tags.HEAP_INFO]:
         return []
     return list(_heap_name_ids(records.data, records.segments, records.width))
 
@@ -57,7 +58,7 @@ def _find(data: Array, segments: Array, width: int, wanted: Array, by_class: boo
     for segment in range(len(segments)):
         at, end = segments[segment, 0], segments[segment, 1]
         while at < end:
-            has_id = data[at] == scan.INSTANCE if by_class else scan.is_object(data[at])
+            has_id = data[at] == tags.INSTANCE if by_class else scan.is_object(data[at])
             if has_id and index_in(wanted, id_at(data, at + id_offset, width)) >= 0:
                 found.append(at)
             at = record_end(data, at, end, width)
@@ -70,7 +71,7 @@ def _heap_name_ids(data: Array, segments: Array, width: int) -> set[int]:
     for segment in range(len(segments)):
         at, end = segments[segment, 0], segments[segment, 1]
         while at < end:
-            if data[at] == scan.HEAP_INFO:
+            if data[at] == tags.HEAP_INFO:
                 found.add(id_at(data, at + 5, width))
             at = record_end(data, at, end, width)
     return found

@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.v8 import julia
-from ddms_server.heap.formats.v8.model import HIDDEN, WEAK, Edges, Snapshot, distinct, spread
+from ddms_server.heap.formats.v8.edges import HIDDEN, WEAK, Edges
+from ddms_server.heap.formats.v8.model import Snapshot, distinct, spread
 from ddms_server.heap.formats.v8.reader import JsonSnapshot
 from ddms_server.heap.formats.v8.shapes import PlainObjects, Shape
-from ddms_server.heap.jit import Array, kernel, scratch
+from ddms_server.heap.jit import kernel, scratch
 from ddms_server.heap.results import ClassRow, Histogram
 
 SIZELESS = 0  # the kind of the nodes that are counted in no class

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.v8.model import Snapshot
-from ddms_server.heap.jit import Array
 
 # The nodes that are named by their value, and their class. The others are named by their class.
 CLASS_OF_VALUES = {

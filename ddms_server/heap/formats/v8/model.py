@@ -1,11 +1,14 @@
 """Nodes and edges as DevTools knows them, in columns."""
 
+import json
 from abc import ABC, abstractmethod
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from ddms_server.heap.jit import Array, kernel
+from ddms_server.heap.arrays import Array, joined
+from ddms_server.heap.formats.v8.edges import Edges
+from ddms_server.heap.jit import kernel
 
 LARGEST_FILE = 8 << 30
 PARTIAL_MARK = "ddms_partial"  # a key of the header, in a snapshot made from part of a dump
@@ -15,21 +18,6 @@ Producer = Literal["v8", "hermes", "julia", "ark"]
 V8_NODE_TYPES = ["hidden", "array", "string", "object", "code", "closure", "regexp", "number"]
 V8_NODE_TYPES += ["native", "synthetic", "concatenated string", "sliced string", "symbol"]
 V8_NODE_TYPES += ["bigint", "object shape", "wasm object"]
-
-EDGE_TYPES = ("context", "element", "property", "internal", "hidden", "shortcut", "weak")
-CONTEXT, ELEMENT, PROPERTY, INTERNAL, HIDDEN, SHORTCUT, WEAK = range(len(EDGE_TYPES))
-
-
-class Edges(NamedTuple):
-    """A name is an index into the strings, except on `ELEMENT` and `HIDDEN` edges."""
-
-    types: Array
-    names: Array
-    targets: Array
-
-    @classmethod
-    def empty(cls, count: int) -> "Edges":
-        return cls(np.empty(count, np.uint8), np.empty(count, np.uint32), np.empty(count, np.int32))
 
 
 class Snapshot(ABC):
@@ -80,10 +68,19 @@ class Snapshot(ABC):
         strings = distinct(self.names[nodes]).tolist()
         return nodes[np.isin(self.names[nodes], [s for s in strings if self.string(s) == name])]
 
-    def root_kind(self, owner: int, target: int) -> str:
-        """Why `target` is a root. `owner` is the root of the snapshot, or a group below it."""
-        name = self.string(self.names[owner]).strip("()")
-        return name if owner != self.root else {"v8": "global", "ark": "GC root"}[self.runtime]
+    def quoted_strings(self) -> tuple[Array, Array]:
+        """Text, and the span in it of each string, as JSON has it between its quotes."""
+        return joined(json.dumps(self.string(n))[1:-1].encode() for n in range(self.string_count))
+
+    def root_kinds(self, owner: int, targets: Array) -> list[tuple[int, str]]:
+        """Why the targets are roots, as the length and the kind of each run of them.
+
+        `owner` is the root of the snapshot, or a group below it.
+        """
+        kind = self.string(self.names[owner]).strip("()")
+        if owner == self.root:
+            kind = {"v8": "global", "ark": "GC root"}[self.runtime]
+        return [(len(targets), kind)] if len(targets) else []
 
     def weak_map_edges(self) -> Array:
         """The edges from a WeakMap's table to its values, which live only as their keys do."""

@@ -1,25 +1,23 @@
 """A `.heapsnapshot` file. Keys may come in any order, and fields are found by name."""
 
-import json
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.source import release
 from ddms_server.heap.formats.v8 import julia, tokens
-from ddms_server.heap.formats.v8.header import Header, corrupt
-from ddms_server.heap.formats.v8.model import (
+from ddms_server.heap.formats.v8.edges import (
     EDGE_TYPES,
     ELEMENT,
     HIDDEN,
     INTERNAL,
-    V8_NODE_TYPES,
     Edges,
-    Producer,
-    Snapshot,
+    unescaped,
 )
-from ddms_server.heap.jit import Array
+from ddms_server.heap.formats.v8.header import Header, corrupt
+from ddms_server.heap.formats.v8.model import V8_NODE_TYPES, Producer, Snapshot
 from ddms_server.model.errors import BadDump
 
 SLAB = 1 << 16
@@ -61,13 +59,11 @@ class JsonSnapshot(Snapshot):
 
     def string(self, index: int) -> str:
         start, end = self.spans[index]
-        quoted = self.text[start - 1 : end + 1].tobytes().decode(errors="replace")
-        if "\\" not in quoted:
-            return quoted[1:-1]
-        try:
-            return str(json.loads(quoted, strict=False))
-        except ValueError:  # a stray backslash
-            return quoted[1:-1]
+        return unescaped(self.text[start:end].tobytes())
+
+    def quoted_strings(self) -> tuple[Array, Array]:
+        start, end = self._places["strings"]
+        return self.text[start:end], self.spans - start
 
     def weak_map_edges(self) -> Array:
         found = [

@@ -12,9 +12,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.exports.v8.redaction.search import Search
-from ddms_server.heap.formats.v8.model import CONTEXT, ELEMENT, HIDDEN, INTERNAL, PROPERTY
-from ddms_server.heap.jit import Array
+from ddms_server.heap.formats.v8.edges import CONTEXT, ELEMENT, HIDDEN, INTERNAL, PROPERTY
 
 _WORD = r"#?(?:[^\W\d]|\$)[\w$]{0,79}"
 IDENTIFIER = re.compile(_WORD)

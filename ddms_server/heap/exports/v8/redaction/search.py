@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ddms_server.heap.formats.v8.model import ELEMENT, HIDDEN, Edges, Snapshot, distinct
-from ddms_server.heap.jit import Array
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.v8.edges import ELEMENT, HIDDEN, Edges
+from ddms_server.heap.formats.v8.model import Snapshot, distinct
 
 SLAB = 1 << 16
 NUMERAL = re.compile(r"[0-9]{1,9}")

@@ -1,0 +1,43 @@
+"""NumPy on columns that may be far larger than the memory to spare."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+SLAB = 1 << 18
+
+
+def slabs(length: int) -> Iterator[slice]:
+    """At least one, so that their results can always be joined."""
+    return (slice(start, start + SLAB) for start in range(0, max(length, 1), SLAB))
+
+
+def where(column: Array, test: Callable[[Array], Array]) -> Array:
+    """The indexes at which the test holds. It needs memory only for those."""
+    found = [np.flatnonzero(test(column[slab])) + slab.start for slab in slabs(len(column))]
+    return np.concatenate(found)
+
+
+def largest_first(values: Array, most: int | None = None) -> Array:
+    """The indexes of the `most` largest values. Of equal ones, the earlier comes first."""
+    if most is None or most >= len(values):
+        return (-values).argsort(kind="stable")
+    if not most:
+        return np.zeros(0, np.int64)
+    least = np.sort(values)[-most]  # a partition would be slow where most values are equal
+    above = np.flatnonzero(values > least)
+    tied = np.flatnonzero(values == least)[: most - len(above)]
+    return np.concatenate([above[largest_first(values[above])], tied])
+
+
+def joined(texts: Iterable[bytes]) -> tuple[Array, Array]:
+    """All the texts in one array, and the start and the end of each."""
+    whole, ends = bytearray(), [0]
+    for text in texts:
+        whole += text
+        ends.append(len(whole))
+    return np.frombuffer(whole, np.uint8), np.stack([ends[:-1], ends[1:]], axis=1).astype(np.int64)

@@ -1,0 +1,64 @@
+"""A pprof heap profile, whose histogram has functions for classes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.results import (
+    ClassRow,
+    Histogram,
+)
+from ddms_server.model.errors import BadDump
+from ddms_server.model.text import format_size
+from protocol import ProtocolError
+from protocol.pprof import Profile, Sample
+
+LARGEST = 1 << 30
+
+
+class ProfileDump:
+    """The difference of two profiles has negative sizes too, so lists are ordered by magnitude."""
+
+    def __init__(self, path: Path, data: Array) -> None:
+        try:
+            if len(data) > LARGEST:
+                raise ProtocolError("a profile may be 1 GiB at most")
+            profile = Profile.decode(data.tobytes())
+        except ProtocolError as error:
+            raise BadDump(f"{path}: {error}") from None
+        self.held, self._is_partial = profile.held(), bool(profile.losses)
+        self.positive = [sample for sample in self.held if sample.live_bytes >= 0]
+
+    def histogram(self) -> Histogram:
+        counts, sizes, heaps = Counter[str](), Counter[str](), Counter[str]()
+        for sample in self.held:
+            counts[sample.frames[0].function] += sample.live_allocations
+            sizes[sample.frames[0].function] += sample.live_bytes
+            heaps[sample.heap] += sample.live_bytes
+        rows = [ClassRow(name, counts[name], size) for name, size in by_magnitude(sizes)]
+        histogram = Histogram.of_rows("native", rows, counts.total())
+        return replace(
+            histogram,
+            partial=self._is_partial,
+            heaps=dict(heaps) if len(heaps) > 1 else {},
+            notes=self._notes(),
+        )
+
+    def _notes(self) -> list[str]:
+        gained = live_bytes(self.positive)
+        if not (lost := gained - live_bytes(self.held)):
+            return []
+        return [
+            f"This profile is a difference: some stacks gained {format_size(gained)}, and others "
+            f"lost {format_size(lost)}. Totals are net, and the call tree shows only the gains."
+        ]
+
+
+def by_magnitude(sizes: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(sizes.items(), key=lambda item: -abs(item[1]))
+
+
+def live_bytes(samples: Iterable[Sample]) -> int:
+    return sum(sample.live_bytes for sample in samples)

@@ -1,0 +1,131 @@
+"""Dominators by the Semi-NCA algorithm, with no recursion. This knows nothing of heaps.
+
+A depth-first search numbers the nodes, and every array but `numbers` is by that number. A node's
+*semidominator* is the lowest number from which a path of higher numbers leads to it. Its dominator
+is then the nearest ancestor in the dominator tree so far that is no higher than that. The time is
+nearly linear, and the memory six numbers for each node and two for each edge that points back.
+"""
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.index.graph import DominatorTree
+from ddms_server.heap.index.workspace import Workspace
+from ddms_server.heap.jit import lean
+
+
+def dominator_tree(
+    starts: Array, targets: Array, root: int, weights: Array, room: Workspace
+) -> DominatorTree:
+    total = len(starts) - 1
+    numbers, visited, parents = room.full(total, -1), room.zeros(total), room.zeros(total)
+    semi, last_links, spare = (room.zeros(total) for _ in range(3))
+    links = room.zeros(2 * len(targets) + 2).reshape(-1, 2)
+    count = _search(starts, targets, root, numbers, visited, parents, semi, last_links, links, spare)
+    visited, parents = visited[:count], parents[:count]
+    _find_dominators(parents, semi, last_links, links, numbers, room.zeros(count), spare)
+    del links
+    # The arrays that have done their work are used again, since fresh memory is slow.
+    places, nodes, parents_by_place, ends = numbers, semi[:count], last_links[:count], spare[:count]
+    places.fill(-1)
+    _preorder(visited, parents, room.full(count, 1), nodes, parents_by_place, ends, places)
+    del visited, parents
+    retained = room.zeros(count, np.int64)
+    _accumulate(nodes, parents_by_place, weights, retained)
+    return DominatorTree(nodes, parents_by_place, ends, places, retained)
+
+
+@lean
+def _search(
+    starts: Array, targets: Array, root: int, numbers: Array, visited: Array, parents: Array,
+    semi: Array, last_links: Array, links: Array, resume: Array,
+) -> int:  # fmt: skip
+    """Number the nodes that the root reaches, and return how many there are.
+
+    A predecessor with a lower number is folded into `semi` at once. The others are chained from
+    `last_links`: a link is a predecessor and the link before, or 0. `resume` is by depth.
+    """
+    numbers[root], visited[0] = 0, root
+    count, used_links, current, depth = 1, 0, 0, 0
+    edge, end = np.int64(starts[root]), np.int64(starts[root + 1])
+    while True:
+        if edge < end:
+            target = targets[edge]
+            edge += 1
+            number = numbers[target]
+            if number < 0:
+                numbers[target], visited[count] = count, target
+                parents[count] = semi[count] = current
+                if starts[target] < starts[target + 1]:
+                    resume[depth], current, depth = edge, count, depth + 1
+                    edge, end = np.int64(starts[target]), np.int64(starts[target + 1])
+                count += 1
+            elif current <= number:
+                semi[number] = min(semi[number], current)
+            else:
+                used_links += 1
+                links[used_links, 0], links[used_links, 1] = current, last_links[number]
+                last_links[number] = used_links
+        elif depth:
+            current, depth = parents[current], depth - 1
+            edge, end = np.int64(resume[depth]), np.int64(starts[visited[current] + 1])
+        else:
+            return count
+
+
+@lean
+def _find_dominators(
+    parents: Array, semi: Array, last_links: Array, links: Array,
+    ancestors: Array, best: Array, path: Array,
+) -> None:  # fmt: skip
+    """Turns `parents` into immediate dominators."""
+    for node in range(len(parents) - 1, 0, -1):
+        link = last_links[node]
+        while link:
+            predecessor, link = links[link, 0], links[link, 1]
+            climber, length = predecessor, 0
+            while ancestors[climber] > node:
+                path[length], length, climber = climber, length + 1, ancestors[climber]
+            for step in range(length - 1, -1, -1):
+                below = path[step]
+                best[below] = min(best[below], best[ancestors[below]])
+                ancestors[below] = ancestors[ancestors[below]]
+            semi[node] = min(semi[node], best[predecessor])
+        best[node], ancestors[node] = semi[node], parents[node]
+    # Plain climbing is quadratic on a long list that an array also indexes, so it takes jumps.
+    jumps, depths = ancestors, best
+    jumps[0], depths[0] = 0, 0
+    for node in range(1, len(parents)):
+        up = parents[node]
+        while up > semi[node]:
+            up = jumps[up] if jumps[up] > semi[node] else parents[up]
+        parents[node], depths[node], far = up, depths[up] + 1, jumps[up]
+        jumps[node] = (
+            jumps[far] if depths[up] - depths[far] == depths[far] - depths[jumps[far]] else up
+        )
+
+
+@lean
+def _preorder(
+    visited: Array, dominators: Array, spans: Array,
+    nodes: Array, parents: Array, ends: Array, places: Array,
+) -> None:  # fmt: skip
+    for number in range(len(visited) - 1, 0, -1):
+        spans[dominators[number]] += spans[number]
+    nodes[0], parents[0], ends[0], places[visited[0]] = visited[0], 0, spans[0], 0
+    # From here a finished entry of `visited` is its place, and of `spans` its next free place.
+    visited[0], spans[0] = 0, 1
+    for number in range(1, len(visited)):
+        up, node = dominators[number], visited[number]
+        place = spans[up]
+        nodes[place], parents[place], ends[place] = node, visited[up], place + spans[number]
+        spans[up] += spans[number]
+        places[node], visited[number], spans[number] = place, place, place + 1
+
+
+@lean
+def _accumulate(nodes: Array, parents: Array, weights: Array, retained: Array) -> None:
+    for place in range(len(nodes) - 1, -1, -1):
+        retained[place] += weights[nodes[place]]
+        if place:
+            retained[parents[place]] += retained[place]

@@ -1,0 +1,171 @@
+"""The references of an HPROF dump."""
+
+from typing import Any
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array, where
+from ddms_server.heap.formats.hprof import scan, search, tags
+from ddms_server.heap.formats.hprof.classes import Class
+from ddms_server.heap.formats.hprof.dump import HprofDump
+from ddms_server.heap.index.build.id_search import IdSearch, node_of
+from ddms_server.heap.index.workspace import Workspace
+from ddms_server.heap.jit import lean, u4
+from ddms_server.model.errors import BadDump
+
+MAX_EDGES = 2**31 - 1
+
+
+class Links:
+    """`offsets` and `kinds` are by node."""
+
+    def __init__(self, dump: HprofDump, offsets: Array, kinds: Array, ids: IdSearch) -> None:
+        self._dump, self._offsets, self._kinds, self._search = dump, offsets, kinds, ids
+        records, classes = dump.records, dump.classes
+        self._class_nodes = self.nodes_of([each.id * each.is_dumped for each in classes])
+        pairs = zip(self._class_nodes.tolist(), classes, strict=True)
+        self.class_objects = {n: c for n, c in pairs if n >= 0 and kinds[n] == tags.CLASS_KIND}
+        self.root_tags = self._roots()
+        # An instance keeps its class alive, which matters only if the class is no root itself.
+        self._class_nodes[np.isin(self._class_nodes, list(self.root_tags))] = -1
+
+        self._counts = records.objects_by_kind
+        used = zip(classes, self._counts, strict=True)
+        self._fields = [self._references(each, weak=False) if count else [] for each, count in used]
+        held = [
+            (node, name, target)
+            for node in sorted(self.class_objects)
+            for name, target in self.class_objects[node].references()
+        ]
+        found = zip(held, self.nodes_of([target for *_, target in held]).tolist(), strict=True)
+        self._given = [(node, name, target) for (node, name, _), target in found if target >= 0]
+        root = len(offsets)
+        self._given += [(root, tags.ROOTS[tag][0], node) for node, tag in self.root_tags.items()]
+
+    @property
+    def names(self) -> list[str]:
+        fields = [name for each in self._fields for name, _ in each]
+        return [*fields, "<class>", *(name for _, name, _ in self._given)]
+
+    def edges(self, room: Workspace, *, labelled: bool) -> tuple[Array, Array, Array]:
+        """The graph's `starts` and `targets`, and if asked for its labels."""
+        records, nodes = self._dump.records, len(self._offsets)
+        field_counts = np.array(list(map(len, self._fields)), np.int64)
+        # An upper bound, whose unused pages are never touched. The file's size caps a false one.
+        slots = self._counts @ field_counts + records.lengths[:, tags.FIRST_CLASS :].sum()
+        slots += records.lengths[:, tags.UNKNOWN_KIND].sum()
+        most = min(slots, len(records.data) // records.width) + len(self._given)
+        most += self._counts[self._class_nodes >= 0].sum() + nodes * self._dump.is_partial
+        if most > MAX_EDGES:
+            raise BadDump(f"the dump has too many references to analyse: over {MAX_EDGES:,}")
+        starts, targets = room.zeros(nodes + 2, np.uint32), room.zeros(most)
+        labels = room.zeros(most * labelled)
+        given_nodes, given_targets = (
+            np.array([each[place] for each in self._given], np.int64) for place in (0, 2)
+        )
+        field_offsets = np.array([offset for each in self._fields for _, offset in each], np.int64)
+        _link_objects(
+            records.data, self._offsets, self._kinds, records.width, self._search,
+            np.concatenate([[0], field_counts.cumsum()]), field_offsets, self._class_nodes,
+            given_nodes, given_targets, starts, targets, labels,
+        )  # fmt: skip
+        end = int(starts[-1])
+        if self._dump.is_partial:  # what nothing refers to may be held by the part that is missing
+            is_orphan = room.full(nodes, True, bool)
+            is_orphan[targets[:end]] = False
+            orphans = np.flatnonzero(is_orphan | (self._kinds[:-1] == tags.CLASS_KIND))
+            targets[end : end + len(orphans)] = orphans
+            starts[-1] = end = end + len(orphans)
+        labels = labels[:end]
+        of_root = labels[starts[-2] :]
+        of_root[:] = ~np.arange(len(of_root))
+        return starts, targets[:end], labels
+
+    def weak_references(self) -> tuple[Array, Array]:
+        """Their sources and their targets."""
+        records, classes = self._dump.records, self._dump.classes
+        fields = {
+            kind: found
+            for kind in np.flatnonzero(self._counts).tolist()
+            if (found := self._references(classes[kind], weak=True))
+        }
+        has_any = np.isin(np.arange(len(classes)), list(fields))
+        nodes = where(self._kinds[:-1], has_any.take)
+        nodes = nodes[records.data[self._offsets[nodes]] == tags.INSTANCE]
+        kinds, pairs = self._kinds[nodes], [np.zeros((2, 0), np.int64)]
+        for kind, own in fields.items():
+            sources = nodes[kinds == kind]
+            offsets = self._offsets[sources].astype(np.int64)
+            for _, offset in own:
+                ids = search.field_values(records, offsets, offset, records.width)
+                pairs.append(np.stack([sources, self.nodes_of(ids)]))
+        sources, targets = np.concatenate(pairs, axis=1).astype(np.int32)
+        return sources[targets >= 0], targets[targets >= 0]
+
+    def nodes_of(self, wanted: Any) -> Array:
+        """-1 for an id that is null or names nothing."""
+        ids, wanted = self._search.ids, np.array(wanted, np.int64)
+        found = ids.searchsorted(wanted).clip(max=len(ids) - 1)
+        return np.where((ids[found] == wanted) & (wanted != 0), found, -1)
+
+    def _roots(self) -> dict[int, int]:
+        """Classes first, so that of two equally short paths the more telling is found."""
+        records = self._dump.records
+        nodes = self.nodes_of(records.numbers(records.root_offsets + 1, records.width))
+        their_tags = records.data[records.root_offsets]
+        found: dict[int, int] = {}
+        for tag in tags.ROOTS:
+            for node in nodes[(their_tags == tag) & (nodes >= 0)].tolist():
+                found.setdefault(node, tag)
+        return found
+
+    def _references(self, each: Class, *, weak: bool) -> list[tuple[str, int]]:
+        """The name and the offset of each such field."""
+        return [
+            (name, offset)
+            for level, name, code, offset in self._dump.classes.layout(each)
+            if code == tags.REFERENCE and ((level.name, name) in tags.WEAK_FIELDS) == weak
+        ]
+
+
+@lean
+def _link_objects(
+    data: Array, offsets: Array, kinds: Array, width: int, ids: IdSearch,
+    field_starts: Array, field_offsets: Array, class_nodes: Array,
+    given_nodes: Array, given_targets: Array, starts: Array, targets: Array, labels: Array,
+) -> None:  # fmt: skip
+    """Fill in the strong references. Those of classes and of the root are `given`, in order.
+
+    If `labels` has room, each edge gets one: the complement of an element's index, or else its
+    number among the fields, then the one link to a class, then the given edges.
+    """
+    edge, given = 0, 0
+    for node in range(len(offsets) + 1):
+        starts[node] = edge
+        while given < len(given_nodes) and given_nodes[given] == node:
+            if len(labels):
+                labels[edge] = len(field_offsets) + 1 + given
+            targets[edge], edge, given = given_targets[given], edge + 1, given + 1
+        if node == len(offsets):
+            break
+        at, kind = np.int64(offsets[node]), kinds[node]
+        body, first, count, size = at + 2 * width + 9, -1, 0, 0
+        if data[at] == tags.INSTANCE:
+            first, size = field_starts[kind], u4(data, body - 4)
+            count = field_starts[kind + 1] - first
+        elif data[at] == tags.OBJECT_ARRAY:
+            count = u4(data, at + width + 5)
+            size = count * width
+        for index in range(count):
+            offset = index * width if first < 0 else field_offsets[first + index]
+            if offset + width <= size:
+                target = node_of(ids, scan.id_at(data, body + offset, width))  # type: ignore[arg-type]
+                if target >= 0:
+                    if len(labels):
+                        labels[edge] = ~index if first < 0 else first + index
+                    targets[edge], edge = target, edge + 1
+        if class_nodes[kind] >= 0:
+            if len(labels):
+                labels[edge] = len(field_offsets)
+            targets[edge], edge = class_nodes[kind], edge + 1
+    starts[len(offsets) + 1] = edge

@@ -1,0 +1,50 @@
+"""Where a build's large arrays live: in memory up to an allowance, and beyond it in files."""
+
+import math
+import mmap
+import tempfile
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ddms_server.heap.arrays import Array
+from ddms_server.model.files import reserve
+
+ALWAYS_IN_MEMORY = 1 << 20  # bytes
+
+
+class Workspace:
+    """An array in a file is slower, but the system can page it out. Any thread may ask for one.
+
+    The files have no names, and go with their arrays. They lie in `folder`, or else in the
+    temporary folder. If neither has room, memory is used all the same.
+    """
+
+    def __init__(self, allowance: float = math.inf, folder: Path | None = None) -> None:
+        self._left = allowance
+        self._folders = dict.fromkeys([folder, None])
+        self._counting = threading.RLock()  # an array may be freed while it is held
+
+    def zeros(self, length: int, dtype: DTypeLike = np.int32) -> Array:
+        size = int(length) * np.dtype(dtype).itemsize
+        if size > max(self._left, ALWAYS_IN_MEMORY):
+            for folder in self._folders:
+                with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
+                    reserve(file, size)  # else a full disk would be a crash, at some later write
+                    return np.frombuffer(mmap.mmap(file.fileno(), size), dtype)
+        array = np.zeros(length, dtype)  # outside kernels, since only NumPy asks for huge pages
+        self._count(-size)
+        weakref.finalize(array, self._count, size)
+        return array
+
+    def full(self, length: int, value: int, dtype: DTypeLike = np.int32) -> Array:
+        (array := self.zeros(length, dtype)).fill(value)
+        return array
+
+    def _count(self, change: int) -> None:
+        with self._counting:
+            self._left += change

@@ -1,0 +1,172 @@
+"""The objects of an HPROF dump, as its records have them."""
+
+import struct
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array, where
+from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.index.index import Index
+from ddms_server.heap.index.tables import HprofTables
+from ddms_server.heap.objects.base import Field, Objects, Ref, Value
+from ddms_server.heap.objects.classes import Classes, Slot
+from ddms_server.model.targets import classes_meant
+
+_COUNT = struct.Struct(">I")
+
+
+class HprofObjects(Objects):
+    def __init__(self, index: Index, tables: HprofTables) -> None:
+        super().__init__(index)
+        self.tables, self.classes = tables, Classes(self.graph.kind_names, tables)
+        self._data, self._offsets, self._ids = (
+            index.data.data,
+            tables.offsets.data,
+            self.graph.ids.data,
+        )
+        # From the start of a record: to an array's length, and to the contents of each kind.
+        self._length_at = tables.width + 5
+        self._body_at = 2 * tables.width + 9
+        self._primitives_at = tables.width + 10
+        self._array_types = {code: np.dtype(f">{f}") for code, f in self.classes.formats.items()}
+
+    def node_of(self, object_id: int) -> Ref | None:
+        wanted = object_id - 2**64 if object_id >= 2**63 else object_id
+        if not wanted:
+            return None
+        node = bisect_left(self._ids, wanted)
+        return Ref(node) if node < len(self._ids) and self._ids[node] == wanted else None
+
+    def label(self, node: int) -> str:
+        if not self.is_class(node):
+            return self.class_name(node)
+        return class_label(self.classes.names[self.class_at(node)])
+
+    def edge_name(self, node: int, target: int) -> str:
+        if node == self.graph.root:
+            roots, at = self.tables.root_nodes, self.tables.root_nodes.searchsorted(target)
+            is_listed = at < len(roots) and roots[at] == target
+            return tags.ROOTS[self.tables.root_tags[at]][0] if is_listed else "unknown"
+        if self.is_object_array(node):
+            wanted = self._ids[target]
+            found = where(self.elements(node), lambda ids: ids == wanted)
+            return self._element_name(node, int(found[0])) if len(found) else "<class>"
+        own = [f for f in self._stored_fields(node) if type(f.value) is Ref and f.value == target]
+        return min(own, key=lambda field: field.is_weak).name if own else "<class>"
+
+    def named(self, name: str) -> Array:
+        names = self.classes.names
+        meant = classes_meant(name.removeprefix("class "), names)
+        nodes = (self.class_object(kind) for each in meant for kind in self.classes.named(each))
+        return np.array(sorted({node for node in nodes if node is not None}), np.int64)
+
+    def is_class(self, node: int) -> bool:
+        return self._kinds[node] == tags.CLASS_KIND
+
+    def is_object_array(self, node: int) -> bool:
+        return self._data[self._offsets[node]] == tags.OBJECT_ARRAY
+
+    def class_at(self, node: int) -> int:
+        """The kind that a class object stands for."""
+        return self.classes.with_id(self._ids[node])
+
+    def class_object(self, kind: int) -> Ref | None:
+        return self.node_of(self.classes.id_of(kind))
+
+    def instances_of(self, class_name: str) -> Iterator[Ref]:
+        """Those of its subclasses too. It scans a column, if there is such a class."""
+        kinds = self.classes.with_subclasses(self.classes.named(class_name))
+        return map(Ref, self.graph.nodes_of(kinds).tolist())
+
+    def has_field(self, node: int, name: str) -> bool:
+        return name in self.classes.slots_by_name(self._kinds[node])
+
+    def field(self, holder: Value, *names: str) -> Value:
+        """Follow fields from an object. None if one is null or missing. Weak ones count too."""
+        for name in names:
+            if type(holder) is not Ref:
+                return None
+            slot = self.classes.slots_by_name(self._kinds[holder]).get(name)
+            holder = self._read(holder, slot) if slot else None
+        return holder
+
+    def number(self, holder: Value, *names: str) -> int:
+        """As `field`, but 0 for whatever is not a whole number."""
+        value = self.field(holder, *names)
+        return value if type(value) is int else 0
+
+    def static(self, class_name: str, name: str) -> Value:
+        for kind in reversed(self.classes.named(class_name)):
+            if static := self.classes.declared(kind).statics.get(name):
+                return self._value(*static)
+        return None
+
+    def elements(self, array: int) -> Array:
+        """An array's numbers, or the ids in it, with no copy. Of anything else there are none."""
+        at = self._offsets[array]
+        if self._data[at] == tags.OBJECT_ARRAY:
+            code, start = tags.REFERENCE, at + self._body_at
+        elif self._data[at] == tags.PRIMITIVE_ARRAY:
+            code, start = self._kinds[array], at + self._primitives_at
+        else:
+            return np.zeros(0, np.int8)
+        [length] = _COUNT.unpack_from(self._data, at + self._length_at)
+        return np.frombuffer(self._data, self._array_types[code], length, start)
+
+    def characters(self, array: Value, start: int, count: int, encoding: str = "latin-1") -> str:
+        """Part of a `char[]`, or of a `byte[]` that has text in this encoding."""
+        if type(array) is not Ref or self._kinds[array] not in (tags.CHAR, tags.BYTE):
+            return ""
+        if self._kinds[array] == tags.CHAR:
+            encoding = "utf-16-be"
+        elif encoding.startswith("utf-16"):
+            start, count = 2 * start, 2 * count
+        part = self.elements(array)[max(start, 0) :][: max(count, 0)]
+        return part.tobytes().decode(encoding, errors="replace")
+
+    def _element_name(self, array: int, index: int) -> str:
+        return f"[{index}]"
+
+    def _stored_fields(self, node: int) -> list[Field]:
+        """An instance's fields, or what a class object holds."""
+        kind = self._kinds[node]
+        if kind != tags.CLASS_KIND:
+            return [
+                Field(slot.name, self._read(node, slot), slot[:2] in tags.WEAK_FIELDS)
+                for slot in self.classes.slots(kind)
+            ]
+        lineage = self.classes.lineage(self.class_at(node))
+        declared = self.classes.declared(lineage[0])
+        return [
+            *(Field(name, self._value(*static)) for name, static in declared.statics.items()),
+            Field("<superclass>", self.class_object(lineage[1]) if lineage[1:] else None),
+            Field("<loader>", self.node_of(declared.loader)),
+        ]
+
+    def _read(self, node: int, slot: Slot) -> Value:
+        """None also if a damaged record is too short to have the field."""
+        at = self._offsets[node]
+        body = at + self._body_at
+        if self._data[at] != tags.INSTANCE:
+            return None
+        if slot.offset + slot.form.size > _COUNT.unpack_from(self._data, body - _COUNT.size)[0]:
+            return None
+        return self._value(slot.code, slot.form.unpack_from(self._data, body + slot.offset)[0])
+
+    def _value(self, code: int, stored: Any) -> Value:
+        if code == tags.REFERENCE:
+            return self.node_of(stored)
+        return character(stored) if code == tags.CHAR else stored
+
+
+def class_label(name: str) -> str:
+    """Python's modules and frames, which have a word in angle brackets, are no classes."""
+    return name if "<" in name else f"class {name}"
+
+
+def character(unit: int) -> str:
+    """Half of a surrogate pair is no text by itself."""
+    return "\N{REPLACEMENT CHARACTER}" if 0xD800 <= unit <= 0xDFFF else chr(unit)

@@ -1,0 +1,1 @@
+"""What the classes of the JDK and of Android mean."""

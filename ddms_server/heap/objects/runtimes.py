@@ -1,0 +1,16 @@
+"""Choosing how a dump's objects are read."""
+
+from ddms_server.heap.index.index import Index
+from ddms_server.heap.index.tables import SnapshotTables
+from ddms_server.heap.objects.base import Objects
+from ddms_server.heap.objects.java.objects import JavaObjects
+from ddms_server.heap.objects.python import PythonObjects
+from ddms_server.heap.objects.v8.objects import SnapshotObjects
+
+
+def objects_in(index: Index) -> Objects:
+    if isinstance(index.tables, SnapshotTables):
+        return SnapshotObjects(index, index.tables)
+    if index.histogram.runtime == "python":
+        return PythonObjects(index, index.tables)
+    return JavaObjects(index, index.tables)

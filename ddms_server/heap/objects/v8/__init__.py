@@ -1,0 +1,1 @@
+"""What the nodes of a heap snapshot or a raw heap mean."""
