@@ -129,7 +129,7 @@ def test_each_kind_of_damage_has_its_message_and_leaves_no_output(ddms, tmp_path
     with (tmp_path / "bad").open("r+b") as file:
         file.truncate((8 << 30) + 1)
     refused = ddms("export", tmp_path / "bad", "-o", tmp_path / "out", status=1)
-    assert "over the limit of 8.0 GiB" in refused.stderr
+    assert "the limit for a rawheap file is 8.0 GiB" in refused.stderr
     assert [each.name for each in tmp_path.iterdir()] == ["bad"]
 
 
