@@ -1,3 +1,5 @@
+import os
+import shutil
 import signal
 import subprocess
 from contextlib import ExitStack, closing
@@ -13,6 +15,19 @@ from tests.support.vm import ListeningVm
 
 # A shell starts background jobs with SIGINT ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def cache_of_wider_fixtures(tmp_path_factory):
+    os.environ["DDMS_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(tmp_path_factory, monkeypatch):
+    """Each test has its own cache of indexes, and so have the commands that it starts."""
+    monkeypatch.setenv("DDMS_CACHE_DIR", str(folder := tmp_path_factory.mktemp("cache")))
+    yield folder
+    shutil.rmtree(folder)
 
 
 @pytest.fixture

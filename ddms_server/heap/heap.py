@@ -1,21 +1,30 @@
 """One dump, opened for questions."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING, Self
 
-from ddms_server.heap.answers import profile
 from ddms_server.heap.answers.analysis import analysis
-from ddms_server.heap.answers.branches import branches
 from ddms_server.heap.answers.why import why
-from ddms_server.heap.formats.opening import File, open_dump
-from ddms_server.heap.formats.pprof import ProfileDump
-from ddms_server.heap.index.index import Index
+from ddms_server.heap.index.indexed_dump import File, IndexedDump
+from ddms_server.heap.index.opening import open_index
+from ddms_server.heap.objects.base import Objects
 from ddms_server.heap.objects.runtimes import objects_in
 from ddms_server.heap.results import Analysis, Held
+from ddms_server.model.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from ddms_server.heap.formats.pprof import ProfileDump
 
 
 class Heap:
-    """A dump, read and with its dominators worked out. `progress` is told of each stage."""
+    """A dump with its index, which is built on the first opening and then kept.
+
+    `progress` is told of each stage of a build. Raises `BadDump`. Closing it, or leaving a `with`
+    block, gives up the files that it has mapped. One thread at a time may use it.
+    """
 
     def __init__(
         self,
@@ -26,20 +35,59 @@ class Heap:
         which: int = 1,
         progress: Callable[[str], object] = lambda stage: None,
     ) -> None:
-        progress("counting objects")
-        dump = open_dump(file, mapping, metadata, which)
-        histogram = dump.histogram()
-        self.runtime, self.partial = histogram.runtime, histogram.partial
-        self._subject = dump if isinstance(dump, ProfileDump) else objects_in(Index(dump, progress))
+        dump = IndexedDump(file, mapping, metadata, which, progress)
+        self.runtime, self.partial = dump.histogram.runtime, dump.histogram.partial
+        self._path = dump.path
+        self._opened: IndexedDump | None = dump
+        self._objects = None if self.runtime == "native" else objects_in(open_index(dump))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Heap of {self._path.name!r}: {self.runtime if self._opened else 'closed'}>"
+
+    def close(self) -> None:
+        self._opened = self._objects = None
 
     def analyze(self, *, tree: bool = False) -> Analysis:
         """`tree` adds the top of the dominator tree, or for a profile of the call tree."""
-        if isinstance(self._subject, ProfileDump):
-            return profile.analysis(self._subject, tree=tree)
-        return replace(analysis(self._subject), tree=branches(self._subject) if tree else None)
+        name = "analysis-with-tree" if tree else "analysis"
+        return Analysis.from_json(self._dump().kept(name, lambda: self._analysis(tree).to_json()))
 
     def why(self, what: str | int) -> list[Held]:
         """Why an object lives, given its id; or, given a class, its instances, by their holders."""
-        if isinstance(self._subject, ProfileDump):
-            return profile.why(self._subject, what)
-        return why(self._subject, what)
+        if self.runtime == "native":
+            from ddms_server.heap.answers import profile
+
+            return profile.why(self._profile(), what)
+        return why(self._heap(), what)
+
+    def _analysis(self, with_tree: bool) -> Analysis:
+        if self.runtime == "native":
+            from ddms_server.heap.answers import profile
+
+            return profile.analysis(self._profile(), tree=with_tree)
+        if not with_tree:
+            return analysis(self._heap())
+        from ddms_server.heap.answers.branches import branches
+
+        return replace(self.analyze(), tree=branches(self._heap()))
+
+    def _dump(self) -> IndexedDump:
+        if not self._opened:
+            raise InvalidRequest(f"the Heap of {self._path} is closed; open it again")
+        self._opened.check_is_unchanged()
+        return self._opened
+
+    def _heap(self) -> Objects:
+        self._dump()
+        if not self._objects:
+            raise InvalidRequest("a native profile has stacks and no objects; see `ddms analyze`")
+        return self._objects
+
+    def _profile(self) -> ProfileDump:
+        return self._dump().records  # type: ignore[return-value]

@@ -1,7 +1,7 @@
 """Compiled loops. Every index is checked, since most come from the dump."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.core import event, types
 from numba.extending import intrinsic
 
+from ddms_server.heap import compile_notice
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.kernel_cache import KernelCache
 
@@ -38,17 +39,15 @@ def scratch(count: int, length: int) -> list[Array]:
     return [np.empty(length, np.int32) for _ in range(count)]
 
 
-@contextmanager
-def on_compile(notify: Callable[[], None]) -> Iterator[None]:
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: Any) -> None:
-            notify()
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: Any) -> None:
+        compile_notice.give()
 
-        def on_end(self, _: Any) -> None:
-            pass
+    def on_end(self, _: Any) -> None:
+        pass
 
-    with event.install_listener("numba:compile", Listener()):
-        yield
+
+event.register("numba:compile", _CompileListener())
 
 
 def _load(bits: int, *, little: bool) -> Any:

@@ -1,8 +1,10 @@
 """The answers. `to_json` gives what the commands print, where `class_` is `class`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, cast
+
+from ddms_server.model import serial
 
 DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "hermes", "julia", "ark"]
 
@@ -18,7 +20,11 @@ def is_much_unexplained(unexplained_bytes: int, process_bytes: int) -> bool:
 @dataclass
 class Result:
     def to_json(self) -> dict[str, Any]:
-        return asdict(self, dict_factory=lambda items: {key.rstrip("_"): v for key, v in items})
+        return dict(serial.to_json(self))
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cast(Self, serial.from_json(cls, data))
 
 
 @dataclass

@@ -26,7 +26,11 @@ def until(condition, timeout=20):
 
 
 def environment(data_dir, **extra):
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("DDMS_")}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name == "DDMS_CACHE_DIR" or not name.startswith("DDMS_")
+    }
     return kept | {"DDMS_DATA_DIR": str(data_dir)} | extra
 
 

@@ -18,13 +18,13 @@ def analysis(objects: Objects) -> Analysis:
     retained = dict(zip(index.graph.kind_names, index.totals.retained.tolist(), strict=True))
     rows = [
         RetainedRow(**vars(row), retained_bytes=retained[row.name])
-        for row in index.histogram.classes
+        for row in index.dump.histogram.classes
     ]
     rows.sort(key=lambda row: -row.retained_bytes)
     top_level = index.tree.children(0)
     biggest = top_level[largest_first(index.tree.retained[top_level], MOST_BIGGEST)]
     return Analysis(
-        **vars(replace(index.histogram, classes=rows)),
+        **vars(replace(index.dump.histogram, classes=rows)),
         reachable_bytes=int(index.tree.retained[0]),
         native_bytes=holdings.native_bytes(0),
         biggest=[holdings.sized(place) for place in biggest],

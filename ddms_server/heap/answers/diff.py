@@ -4,11 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from ddms_server.heap.formats.opening import File, open_dump
-from ddms_server.heap.formats.v8.dump import SnapshotDump
-from ddms_server.heap.index.build.graphs import graph_of
 from ddms_server.heap.index.graph import Graph
-from ddms_server.heap.index.workspace import Workspace
+from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram, is_much_unexplained
 from ddms_server.model.text import format_size
 
@@ -20,13 +17,19 @@ def diff(
     before: File, after: File, *, mapping: File | None = None, metadata: File | None = None
 ) -> Diff:
     """By class, largest growth first. Where objects keep their ids, also those that are new."""
-    first, second = dumps = [open_dump(file, mapping, metadata) for file in (before, after)]
-    if isinstance(first, SnapshotDump) and isinstance(second, SnapshotDump):
-        first.name_like(second)
-    old, new = (dump.histogram() for dump in dumps)
+    dumps = [IndexedDump(file, mapping, metadata) for file in (before, after)]
+    old, new = (dump.histogram for dump in dumps)
     fresh = None
     if old.runtime == new.runtime and new.runtime in LASTING_IDS:
-        fresh = _new_objects(*(graph_of(dump, Workspace())[0] for dump in dumps))
+        from ddms_server.heap.formats.v8.dump import SnapshotDump
+        from ddms_server.heap.index.build.graphs import graph_of
+
+        dumps[0].drop_records()  # which may have named their plain objects already
+        first, second = (dump.records for dump in dumps)
+        if isinstance(first, SnapshotDump) and isinstance(second, SnapshotDump):
+            first.name_like(second)
+            old = first.histogram()
+        fresh = _new_objects(*(graph_of(dump.records, dump.workspace())[0] for dump in dumps))
     was, now = ({row.name: row for row in each.classes} for each in (old, new))
     rows, absent = [], ClassRow("", 0, 0)
     for name in was | now:

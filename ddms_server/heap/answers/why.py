@@ -19,7 +19,7 @@ def why(objects: Objects, what: str | int) -> list[Held]:
         if (node := objects.node_of(what)) is None:
             raise NotFound(f"no object {what:#x} (@{what}) in this dump")
         return [holdings.of_one(places[node])] if places[node] > 0 else []
-    meant = classes_meant(what, [row.name for row in index.histogram.classes])
+    meant = classes_meant(what, [row.name for row in index.dump.histogram.classes])
     kinds = [kind for kind, name in enumerate(graph.kind_names) if name in meant]
     nodes = graph.nodes_of(kinds) if meant else objects.named(what)
     if not len(nodes):

@@ -1,1 +1,29 @@
 """Writing a dump out for other tools, whole or redacted."""
+
+from typing import Literal
+
+from ddms_server.heap.index.indexed_dump import File
+
+Format = Literal["hprof", "android", "heapsnapshot"]
+
+
+def export(
+    file: File,
+    to: File,
+    *,
+    format: Format | None = None,
+    redact: bool = False,
+    mapping: File | None = None,
+    metadata: File | None = None,
+    which: int = 1,
+) -> Format:
+    """`to` appears only when it is whole, and is compressed if it ends in `.gz`.
+
+    Returns the format. Unless given, it is the one in the name of `to`, or else the dump's own.
+    The export of a partial dump is marked, and reads as partial too.
+    """
+    from ddms_server.heap.exports.files import export_dump  # which loads numba
+
+    return export_dump(
+        file, to, format=format, redact=redact, mapping=mapping, metadata=metadata, which=which
+    ).format

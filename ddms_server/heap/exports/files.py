@@ -2,46 +2,24 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
+from ddms_server.heap.exports import Format
 from ddms_server.heap.exports.hprof.safe_names import stand_ins
 from ddms_server.heap.exports.hprof.writer import write_hprof
 from ddms_server.heap.exports.v8.from_hprof import write_for_devtools
 from ddms_server.heap.exports.v8.redacted import Redacted
 from ddms_server.heap.exports.v8.writer import write_snapshot
 from ddms_server.heap.formats.hprof.dump import HprofDump
-from ddms_server.heap.formats.opening import File, open_dump
+from ddms_server.heap.formats.opening import File, dump_bytes, read_dump
 from ddms_server.heap.formats.pprof import ProfileDump
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.files import refuse_to_replace, whole_file
-
-Format = Literal["hprof", "android", "heapsnapshot"]
 
 
 @dataclass(frozen=True)
 class Exported:
     format: Format
     partial: bool
-
-
-def export(
-    file: File,
-    to: File,
-    *,
-    format: Format | None = None,
-    redact: bool = False,
-    mapping: File | None = None,
-    metadata: File | None = None,
-    which: int = 1,
-) -> Format:
-    """`to` appears only when it is whole, and is compressed if it ends in `.gz`.
-
-    Returns the format. Unless given, it is the one in the name of `to`, or else the dump's own.
-    The export of a partial dump is marked, and reads as partial too.
-    """
-    return export_dump(
-        file, to, format=format, redact=redact, mapping=mapping, metadata=metadata, which=which
-    ).format
 
 
 def export_dump(
@@ -62,7 +40,7 @@ def export_dump(
         raise InvalidRequest(
             f"no {suffix} is written; use .hprof or .heapsnapshot, and .gz at will"
         )
-    dump = open_dump(file, mapping, metadata, which)
+    dump = read_dump(Path(file), dump_bytes(Path(file)), mapping, metadata, which)
     if isinstance(dump, ProfileDump):
         raise InvalidRequest("a native profile is a pprof file as it is, and needs no export")
     named: dict[str, Format] = {".hprof": "hprof", ".heapsnapshot": "heapsnapshot"}

@@ -8,7 +8,7 @@ from ddms_server.heap.formats import pprof
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.mapping import Mapping
 from ddms_server.heap.formats.pprof import ProfileDump
-from ddms_server.heap.formats.source import map_dump
+from ddms_server.heap.formats.source import Keeper, map_dump
 from ddms_server.heap.formats.v8.dump import SnapshotDump
 from ddms_server.heap.formats.v8.model import LARGEST_FILE
 from ddms_server.heap.formats.v8.reader import JsonSnapshot
@@ -21,9 +21,14 @@ OpenDump = HprofDump | SnapshotDump | ProfileDump
 _LARGEST = {"heapsnapshot": LARGEST_FILE, "rawheap": LARGEST_FILE, "pprof": pprof.LARGEST}
 
 
-def open_dump(file: File, mapping: File | None, metadata: File | None, which: int = 1) -> OpenDump:
-    path = Path(file)
-    data = map_dump(path, _LARGEST)
+def dump_bytes(path: Path, keep: Keeper = lambda pieces: None) -> Array:
+    """See `map_dump`."""
+    return map_dump(path, _LARGEST, keep)
+
+
+def read_dump(
+    path: Path, data: Array, mapping: File | None, metadata: File | None, which: int
+) -> OpenDump:
     head = data[: formats.HEAD_SIZE].tobytes()
     if (kind := formats.identify(head)) == "hprof":
         return HprofDump(data, Mapping(mapping), which)

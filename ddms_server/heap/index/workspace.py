@@ -7,6 +7,7 @@ import threading
 import weakref
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,6 +16,8 @@ from ddms_server.heap.arrays import Array
 from ddms_server.model.files import reserve
 
 ALWAYS_IN_MEMORY = 1 << 20  # bytes
+USUAL_ALLOWANCE, SHARE_OF_DUMP = 1536 << 20, 0.4  # the larger holds
+LEFT_FOR_THE_REST, SHARE_OF_FREE = 160 << 20, 0.75
 
 
 class Workspace:
@@ -28,6 +31,13 @@ class Workspace:
         self._left = allowance
         self._folders = dict.fromkeys([folder, None])
         self._counting = threading.RLock()  # an array may be freed while it is held
+
+    @classmethod
+    def for_dump(cls, size: int, folder: Path | None) -> Self:
+        from ddms_server import memory
+
+        spare = (memory.free_for_this_process() - LEFT_FOR_THE_REST) * SHARE_OF_FREE
+        return cls(min(max(USUAL_ALLOWANCE, size * SHARE_OF_DUMP), spare), folder)
 
     def zeros(self, length: int, dtype: DTypeLike = np.int32) -> Array:
         size = int(length) * np.dtype(dtype).itemsize

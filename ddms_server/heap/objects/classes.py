@@ -2,8 +2,7 @@
 
 import json
 import struct
-from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,9 +37,9 @@ class Classes:
         self.formats = tags.value_formats(tables.width)
         self._forms = {code: struct.Struct(f">{each}") for code, each in self.formats.items()}
         self._superclasses: list[int] = tables.superclasses.tolist()
-        self.declared: Callable[[int], Declared] = cache(self._declared)
-        self.slots: Callable[[int], list[Slot]] = cache(self._slots)
-        self.slots_by_name: Callable[[int], dict[str, Slot]] = cache(self._slots_by_name)
+        self._declared: dict[int, Declared] = {}
+        self._slots: dict[int, list[Slot]] = {}
+        self._slots_by_name: dict[int, dict[str, Slot]] = {}
 
     def id_of(self, kind: int) -> int:
         return int(self._tables.class_ids[kind])
@@ -66,6 +65,32 @@ class Classes:
             is_meant[:-1] |= is_new
         return np.flatnonzero(is_meant).tolist()
 
+    def declared(self, kind: int) -> Declared:
+        if kind not in self._declared:
+            text = self._tables.class_text[slice(*self._tables.class_spans[kind])]
+            self._declared[kind] = Declared(*json.loads(text.tobytes()))
+        return self._declared[kind]
+
+    def slots(self, kind: int) -> list[Slot]:
+        """The class's own fields come first."""
+        if kind not in self._slots:
+            found, offset = self._slots.setdefault(kind, []), 0
+            for level in self.lineage(kind):
+                for name, code in self.declared(level).fields:
+                    found.append(Slot(self.names[level], name, code, offset, self._forms[code]))
+                    offset += self._forms[code].size
+        return self._slots[kind]
+
+    def slots_by_name(self, kind: int) -> dict[str, Slot]:
+        """A name that several classes declare gives the subclass's. `CLASS#name` gives CLASS's."""
+        if kind not in self._slots_by_name:
+            self._slots_by_name[kind] = {
+                name: slot
+                for slot in reversed(self.slots(kind))
+                for name in (slot.name, f"{slot.declarer}#{slot.name}")
+            }
+        return self._slots_by_name[kind]
+
     @cached_property
     def _by_id(self) -> dict[int, int]:
         return {own: kind for kind, own in enumerate(self._tables.class_ids.tolist()) if own}
@@ -76,26 +101,3 @@ class Classes:
         for kind, name in enumerate(self.names):
             found.setdefault(name, []).append(kind)
         return found
-
-    def _declared(self, kind: int) -> Declared:
-        start, end = self._tables.class_spans[kind]
-        return Declared(*json.loads(self._tables.class_text[start:end].tobytes()))
-
-    def _slots(self, kind: int) -> list[Slot]:
-        """The class's own fields come first."""
-        found, offset = [], 0
-        for level in self.lineage(kind):
-            for name, code in self.declared(level).fields:
-                found.append(Slot(self.names[level], name, code, offset, self._forms[code]))
-                offset += self._forms[code].size
-        return found
-
-    def _slots_by_name(self, kind: int) -> dict[str, Slot]:
-        """A bare name gives a subclass's field before another. `CLASS#name` is as CLASS sees it."""
-        found: dict[str, Slot] = {}
-        seen: dict[str, Slot] = {}
-        for level in reversed(self.lineage(kind)):
-            own = self.names[level]
-            seen |= {slot.name: slot for slot in reversed(self.slots(kind)) if slot.declarer == own}
-            found |= {f"{own}#{name}": slot for name, slot in seen.items()}
-        return found | seen

@@ -23,7 +23,7 @@ class HprofObjects(Objects):
         super().__init__(index)
         self.tables, self.classes = tables, Classes(self.graph.kind_names, tables)
         self._data, self._offsets, self._ids = (
-            index.data.data,
+            index.dump.data.data,
             tables.offsets.data,
             self.graph.ids.data,
         )

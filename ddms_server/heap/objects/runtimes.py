@@ -11,6 +11,6 @@ from ddms_server.heap.objects.v8.objects import SnapshotObjects
 def objects_in(index: Index) -> Objects:
     if isinstance(index.tables, SnapshotTables):
         return SnapshotObjects(index, index.tables)
-    if index.histogram.runtime == "python":
+    if index.dump.histogram.runtime == "python":
         return PythonObjects(index, index.tables)
     return JavaObjects(index, index.tables)

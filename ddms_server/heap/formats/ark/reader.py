@@ -14,7 +14,7 @@ from ddms_server.heap.formats.ark import metadata as names
 from ddms_server.heap.formats.ark import scan
 from ddms_server.heap.formats.ark.container import Table, outside, read_container
 from ddms_server.heap.formats.ark.metadata import NODE_TYPES, STRING, WHERE_TO_GET, WORD, Metadata
-from ddms_server.heap.formats.source import release
+from ddms_server.heap.formats.mapped import release
 from ddms_server.heap.formats.v8.edges import EDGE_TYPES, SHORTCUT, Edges
 from ddms_server.heap.formats.v8.model import Snapshot
 from ddms_server.model.errors import BadDump

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.source import release
+from ddms_server.heap.formats.mapped import release
 from ddms_server.heap.formats.v8 import julia, tokens
 from ddms_server.heap.formats.v8.edges import (
     EDGE_TYPES,

@@ -3,7 +3,7 @@
 A depth-first search numbers the nodes, and every array but `numbers` is by that number. A node's
 *semidominator* is the lowest number from which a path of higher numbers leads to it. Its dominator
 is then the nearest ancestor in the dominator tree so far that is no higher than that. The time is
-nearly linear, and the memory six numbers for each node and two for each edge that points back.
+nearly linear, and the memory seven numbers for each node and three for each edge that points back.
 """
 
 import numpy as np
@@ -19,14 +19,17 @@ def dominator_tree(
 ) -> DominatorTree:
     total = len(starts) - 1
     numbers, visited, parents = room.full(total, -1), room.zeros(total), room.zeros(total)
-    semi, last_links, spare = (room.zeros(total) for _ in range(3))
-    links = room.zeros(2 * len(targets) + 2).reshape(-1, 2)
-    count = _search(starts, targets, root, numbers, visited, parents, semi, last_links, links, spare)
+    semi, spare = room.zeros(total), room.zeros(total)
+    back_edges = room.zeros(2 * len(targets)).reshape(-1, 2)
+    count, used = _search(starts, targets, root, numbers, visited, parents, semi, back_edges, spare)
     visited, parents = visited[:count], parents[:count]
-    _find_dominators(parents, semi, last_links, links, numbers, room.zeros(count), spare)
-    del links
+    bounds, later = room.zeros(count + 1), room.zeros(used)
+    _group_by_target(back_edges[:used], bounds, later)
+    del back_edges
+    _find_dominators(parents, semi, bounds, later, numbers, room.zeros(count), spare)
+    del later
     # The arrays that have done their work are used again, since fresh memory is slow.
-    places, nodes, parents_by_place, ends = numbers, semi[:count], last_links[:count], spare[:count]
+    places, nodes, parents_by_place, ends = numbers, semi[:count], bounds[:count], spare[:count]
     places.fill(-1)
     _preorder(visited, parents, room.full(count, 1), nodes, parents_by_place, ends, places)
     del visited, parents
@@ -38,15 +41,15 @@ def dominator_tree(
 @lean
 def _search(
     starts: Array, targets: Array, root: int, numbers: Array, visited: Array, parents: Array,
-    semi: Array, last_links: Array, links: Array, resume: Array,
-) -> int:  # fmt: skip
-    """Number the nodes that the root reaches, and return how many there are.
+    semi: Array, back_edges: Array, resume: Array,
+) -> tuple[int, int]:  # fmt: skip
+    """Number the nodes that the root reaches. Returns how many there are, and of `back_edges`.
 
-    A predecessor with a lower number is folded into `semi` at once. The others are chained from
-    `last_links`: a link is a predecessor and the link before, or 0. `resume` is by depth.
+    A predecessor with a lower number is folded into `semi` at once, and the others are listed as
+    (source, target). `resume` has the next edge at each depth.
     """
     numbers[root], visited[0] = 0, root
-    count, used_links, current, depth = 1, 0, 0, 0
+    count, used, current, depth = 1, 0, 0, 0
     edge, end = np.int64(starts[root]), np.int64(starts[root + 1])
     while True:
         if edge < end:
@@ -63,26 +66,36 @@ def _search(
             elif current <= number:
                 semi[number] = min(semi[number], current)
             else:
-                used_links += 1
-                links[used_links, 0], links[used_links, 1] = current, last_links[number]
-                last_links[number] = used_links
+                back_edges[used, 0], back_edges[used, 1] = current, number
+                used += 1
         elif depth:
             current, depth = parents[current], depth - 1
             edge, end = np.int64(resume[depth]), np.int64(starts[visited[current] + 1])
         else:
-            return count
+            return count, used
+
+
+@lean
+def _group_by_target(edges: Array, bounds: Array, sources: Array) -> None:
+    """Those of target t become `sources[bounds[t]:bounds[t + 1]]`."""
+    for edge in range(len(edges)):
+        bounds[edges[edge, 1]] += 1
+    for target in range(1, len(bounds)):
+        bounds[target] += bounds[target - 1]
+    for edge in range(len(edges)):
+        bounds[edges[edge, 1]] -= 1
+        sources[bounds[edges[edge, 1]]] = edges[edge, 0]
 
 
 @lean
 def _find_dominators(
-    parents: Array, semi: Array, last_links: Array, links: Array,
+    parents: Array, semi: Array, bounds: Array, later: Array,
     ancestors: Array, best: Array, path: Array,
 ) -> None:  # fmt: skip
     """Turns `parents` into immediate dominators."""
     for node in range(len(parents) - 1, 0, -1):
-        link = last_links[node]
-        while link:
-            predecessor, link = links[link, 0], links[link, 1]
+        for edge in range(bounds[node], bounds[node + 1]):
+            predecessor = later[edge]
             climber, length = predecessor, 0
             while ancestors[climber] > node:
                 path[length], length, climber = climber, length + 1, ancestors[climber]

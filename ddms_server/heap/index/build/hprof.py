@@ -24,7 +24,7 @@ def hprof_graph(dump: HprofDump, room: Workspace) -> tuple[Graph, HprofTables]:
         raise BadDump("the dump holds no objects")
     ids = room.zeros(count, np.int64)
     _gather_ids(data, records.segments, width, ids)
-    ids.sort()
+    ids.sort(kind="stable")  # which is quick for ids that are nearly in order
     search = id_search(ids, room)
     offsets = room.zeros(count, np.uint32 if len(data) < 2**32 else np.int64)
     kinds, sizes = room.zeros(count + 1, kind_type(len(classes))), room.zeros(count + 1, np.uint32)

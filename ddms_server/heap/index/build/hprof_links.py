@@ -1,5 +1,6 @@
 """The references of an HPROF dump."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -64,12 +65,25 @@ class Links:
             np.array([each[place] for each in self._given], np.int64) for place in (0, 2)
         )
         field_offsets = np.array([offset for each in self._fields for _, offset in each], np.int64)
-        _link_objects(
-            records.data, self._offsets, self._kinds, records.width, self._search,
-            np.concatenate([[0], field_counts.cumsum()]), field_offsets, self._class_nodes,
-            given_nodes, given_targets, starts, targets, labels,
-        )  # fmt: skip
+        field_starts = np.concatenate([[0], field_counts.cumsum()])
+
+        def link(first: int, end: int, targets: Array) -> int:
+            return _link_objects(
+                records.data, self._offsets, self._kinds, records.width, self._search,
+                field_starts, field_offsets, self._class_nodes, given_nodes, given_targets,
+                first, end, int(given_nodes.searchsorted(first)), starts, targets, labels,
+            )  # fmt: skip
+
+        half = 0 if labelled else nodes // 2
+        with ThreadPoolExecutor(1) as second_core:
+            lower = second_core.submit(link, 0, half, targets)
+            upper = room.zeros(most)
+            count = link(half, nodes + 1, upper)
+        starts[-1] = count
+        starts[half:] += lower.result()
         end = int(starts[-1])
+        targets[end - count : end] = upper[:count]
+        del upper
         if self._dump.is_partial:  # what nothing refers to may be held by the part that is missing
             is_orphan = room.full(nodes, True, bool)
             is_orphan[targets[:end]] = False
@@ -132,15 +146,17 @@ class Links:
 def _link_objects(
     data: Array, offsets: Array, kinds: Array, width: int, ids: IdSearch,
     field_starts: Array, field_offsets: Array, class_nodes: Array,
-    given_nodes: Array, given_targets: Array, starts: Array, targets: Array, labels: Array,
-) -> None:  # fmt: skip
-    """Fill in the strong references. Those of classes and of the root are `given`, in order.
+    given_nodes: Array, given_targets: Array, first_node: int, end_node: int, given: int,
+    starts: Array, targets: Array, labels: Array,
+) -> int:  # fmt: skip
+    """Fill in the strong references of a range of nodes, counting from 0, and return how many.
 
+    Those of classes and of the root are given, in order, and `given` is the first in the range.
     If `labels` has room, each edge gets one: the complement of an element's index, or else its
     number among the fields, then the one link to a class, then the given edges.
     """
-    edge, given = 0, 0
-    for node in range(len(offsets) + 1):
+    edge = 0
+    for node in range(first_node, end_node):
         starts[node] = edge
         while given < len(given_nodes) and given_nodes[given] == node:
             if len(labels):
@@ -168,4 +184,4 @@ def _link_objects(
             if len(labels):
                 labels[edge] = len(field_offsets)
             targets[edge], edge = class_nodes[kind], edge + 1
-    starts[len(offsets) + 1] = edge
+    return edge

@@ -1,0 +1,124 @@
+"""A dump's file, the options that it is read with, and what is kept of it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xxhash import xxh3_64
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.mapped import map_file
+from ddms_server.heap.index import location
+from ddms_server.heap.index.part_file import as_if_read
+from ddms_server.heap.index.parts import Parts
+from ddms_server.heap.index.workspace import Workspace
+from ddms_server.heap.results import Histogram
+from ddms_server.model.errors import BadDump
+
+if TYPE_CHECKING:
+    from ddms_server.heap.formats.opening import OpenDump
+
+File = str | os.PathLike[str]
+Progress = Callable[[str], object]
+
+_UNPACKED = "unpacked"
+
+
+class IndexedDump:
+    """Nothing is read until it is needed. Its properties raise `BadDump`."""
+
+    def __init__(
+        self,
+        file: File,
+        mapping: File | None = None,
+        metadata: File | None = None,
+        which: int = 1,
+        progress: Progress = lambda stage: None,
+    ) -> None:
+        self.path, self.progress = Path(file), progress
+        self._options = mapping, metadata, which
+        self._size_and_time = self._looks_now()
+        others = [location.fingerprint(Path(each)) if each else "" for each in (mapping, metadata)]
+        self._prefix = xxh3_64(repr([*others, which]).encode()).hexdigest()
+        folder = None if None in others else location.index_folder(self.path)
+        self._parts = Parts(folder, lambda: progress("waiting for another build of the index"))
+        self.building = self._parts.building
+        self._is_packed: bool | None = None
+
+    def kept(self, name: str, build: Callable[[], object]) -> Any:
+        """A part of the index, as `part_file.read_part` gives it. It is built if need be."""
+        if (found := self.load(name)) is not None:
+            return found
+        with self.building():
+            found = self.load(name)  # perhaps made while we waited
+            return self.keep(name, build()) if found is None else found
+
+    def load(self, name: str) -> Any:
+        """None if the part is missing or damaged."""
+        return self._parts.load(f"{name}-{self._prefix}")
+
+    def keep(self, name: str, value: object) -> Any:
+        """Returns it as `load` would, even if there is no room. Call it while `building`."""
+        saved = self._parts.save(f"{name}-{self._prefix}", value)
+        return as_if_read(value) if saved is None else saved
+
+    @cached_property
+    def histogram(self) -> Histogram:
+        def counted() -> dict[str, Any]:
+            return {"histogram": self.records.histogram().to_json(), "is_packed": self._is_packed}
+
+        summary = self.kept("summary", counted)
+        self._is_packed = summary["is_packed"]
+        return Histogram.from_json(summary["histogram"])
+
+    @cached_property
+    def data(self) -> Array:
+        """The dump's bytes, unpacked."""
+        if (unpacked := self._parts.load(_UNPACKED)) is None:
+            if self._is_packed is False:  # which spares loading the decompressors
+                return map_file(self.path)
+            with self.building():
+                if (unpacked := self._parts.load(_UNPACKED)) is None:
+                    from ddms_server.heap.formats.opening import dump_bytes
+
+                    self._is_packed = False
+                    return dump_bytes(self.path, self._keep_unpacked)
+        self._is_packed = True
+        return unpacked  # type: ignore[no-any-return]
+
+    @cached_property
+    def records(self) -> OpenDump:
+        """The dump after a pass over all of it. This loads numba."""
+        from ddms_server.heap.formats.opening import read_dump
+
+        data = self.data
+        self.progress("counting objects")
+        return read_dump(self.path, data, *self._options)
+
+    def drop_records(self) -> None:
+        vars(self).pop("records", None)
+
+    def workspace(self) -> Workspace:
+        return Workspace.for_dump(len(self.data), self._parts.folder)
+
+    def check_is_unchanged(self) -> None:
+        """A file that was deleted or replaced is still mapped as it was, but not one rewritten."""
+        then, now = self._size_and_time, self._looks_now()
+        if then and now and then[0] == now[0] and then != now:
+            raise BadDump(f"{self.path} has changed since it was opened; open it again")
+
+    def _looks_now(self) -> tuple[int, int, int] | None:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _keep_unpacked(self, pieces: Iterator[bytes]) -> Array | None:
+        self._is_packed = True
+        self.progress("unpacking")
+        return self._parts.save(_UNPACKED, self._parts.within_room(pieces))  # type: ignore[no-any-return]

@@ -1,0 +1,20 @@
+"""Getting a dump's index: from its kept parts, which loads no numba, or else by a build."""
+
+from ddms_server.heap.index.index import PARTS, Index
+from ddms_server.heap.index.indexed_dump import IndexedDump
+
+
+def open_index(dump: IndexedDump) -> Index:
+    if index := _kept_index(dump):
+        return index
+    with dump.building():
+        if index := _kept_index(dump):  # made while we waited
+            return index
+        from ddms_server.heap.index.build.whole import build_index
+
+        return build_index(dump)
+
+
+def _kept_index(dump: IndexedDump) -> Index | None:
+    parts = {name: dump.load(name) for name in PARTS}
+    return Index.of_parts(dump, parts) if all(parts.values()) else None

@@ -1,0 +1,38 @@
+"""Nested dataclasses as JSON values, and back. A field such as `class_` has the key `class`."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+_PLAIN = (str, int, float, bool, NoneType)
+
+
+def to_json(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    return {name.rstrip("_"): to_json(item) for name, item in vars(value).items()}
+
+
+def from_json(kind: Any, data: Any) -> Any:
+    """`kind` is a type. Keys that it does not know are left out, and nothing else is checked."""
+    return None if data is None else _reader(kind)(data)
+
+
+@cache
+def _reader(kind: Any) -> Callable[[Any], Any]:
+    if get_origin(kind) in (list, Sequence):
+        return lambda items: [from_json(get_args(kind)[0], item) for item in items]
+    if get_origin(kind) is UnionType:
+        return _reader(get_args(kind)[0])  # it is `X | None`, or has only plain types
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+        return lambda data: data
+    fields = [(name, name.rstrip("_"), hint) for name, hint in get_type_hints(kind).items()]
+    return lambda data: kind(
+        **{name: from_json(hint, data[key]) for name, key, hint in fields if key in data}
+    )
