@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ddms_server.model import indexes
 from ddms_server.model.values import Dump, DumpState
 from ddms_server.store import disk
 from ddms_server.store.record import sequence_at
@@ -47,6 +48,7 @@ class Folder:
     def __init__(self, data_dir: Path) -> None:
         self.data_dir = data_dir
         self.path = data_dir / "dumps"
+        self.indexes = data_dir / indexes.STORE_ROOT
         self._locks = data_dir / "locks"
         self.is_writable = not self.path.is_dir() or all(
             os.access(folder, os.W_OK) for folder in (data_dir, self.path)
@@ -63,6 +65,17 @@ class Folder:
         """Only for a dump that is gone: deleting a lock's file lets two hold it."""
         with suppress(OSError):
             (self._locks / dump_id).unlink()
+
+    def drop_index(self, dump_id: str) -> None:
+        indexes.remove(self.indexes / dump_id)
+
+    def drop_oldest_index(self) -> bool:
+        """To make room for a dump. False if there is none that can go."""
+        for entry in indexes.entries(self.indexes):
+            indexes.remove(entry)
+            if not entry.exists():
+                return True
+        return False
 
     def path_for(self, dump: Dump) -> Path:
         """Only letters, digits, dots and underscores of the peer's name reach the file system."""

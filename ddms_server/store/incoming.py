@@ -1,5 +1,6 @@
 """One dump on its way to disk."""
 
+import errno
 import io
 import logging
 import shutil
@@ -67,14 +68,16 @@ class Incoming:
         if self._file is None or self._failure:
             return
         rest = memoryview(data)
-        try:
-            while rest:  # at a size limit a write is short, and only the next one fails
+        while rest and not self._failure:  # at a limit a write is short, and only the next fails
+            try:
                 count = self._file.write(rest)
+            except OSError as error:
+                if error.errno != errno.ENOSPC or not self._folder.drop_oldest_index():
+                    self._failure = f"writing failed: {cause_of(error)}"
+            else:
                 self._checksum.update(rest[:count])
                 self._written += count
                 rest = rest[count:]
-        except OSError as error:
-            self._failure = f"writing failed: {cause_of(error)}"
         start, end = self._handed_to_disk, self._written
         if end - start >= WRITEBACK_BYTES and all(job.done() for job in self._writeback):
             self._writeback = [
@@ -122,12 +125,12 @@ class Incoming:
                 "raise it with `ddms serve --max-dump`"
             )
         try:
-            free = shutil.disk_usage(self._folder.path).free
-            if size + SPARE_BYTES > free:
-                return (
-                    f"no room for {format_size(size)}: {self._folder.path} has "
-                    f"{format_size(free)} free; make room, for example with `ddms rm`"
-                )
+            while size + SPARE_BYTES > (free := shutil.disk_usage(self._folder.path).free):
+                if not self._folder.drop_oldest_index():
+                    return (
+                        f"no room for {format_size(size)}: {self._folder.path} has "
+                        f"{format_size(free)} free; make room, for example with `ddms rm`"
+                    )
             self._claim.acquire()
             self._file = io.FileIO(self._path, "x", opener=disk.owner_only)
             disk.reserve(self._file.fileno(), size)

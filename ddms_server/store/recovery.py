@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ddms_server.model import indexes
 from ddms_server.model.errors import StorageFailed, cause_of
 from ddms_server.store import disk
 from ddms_server.store.catalog import Catalog
@@ -40,6 +41,9 @@ log = logging.getLogger(__name__)
 def changes_at_start(folder: Folder, catalog: Catalog) -> dict[str, Record]:
     """The records that the catalog lacks or has wrong. It reads the folder's list once."""
     files, drafts = folder.scan()
+    for entry in indexes.entries(folder.indexes) if folder.is_writable else ():
+        if entry.name not in files:  # it holds the secrets of a dump that has gone
+            indexes.remove(entry)
     doubtful = []
     for dump_id, name, size in catalog.expected_files():
         if name in files.get(dump_id, ()) and size == _size_of(f"{folder.path}/{name}"):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
+from ddms_server.model import indexes
 from ddms_server.model.discovery import setting_up
 from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
 from ddms_server.model.files import exclusively, in_use
@@ -124,6 +125,10 @@ class Store:
         """What retention may delete, oldest first: all that have files, or all `before` a time."""
         return (record.shown for record in self._catalog.expendable(before))
 
+    def trim_indexes(self, limit: int) -> None:
+        """Delete the dumps' indexes, those used longest ago first, until the rest fit."""
+        indexes.trim(self._folder.indexes, limit)
+
     def notice_missing_files(self) -> None:
         """Record which files others have deleted. It reads the whole folder's list."""
         present = self._folder.names()
@@ -156,6 +161,7 @@ class Store:
                 self._record(record := pack(dump, plain, carry_on))
             except OSError as error:
                 raise StorageFailed(f"cannot compress {plain}: {cause_of(error)}") from None
+            self._folder.drop_index(dump_id)  # which was of the plain file
             return record.dump
 
     def remove_if_unused(self, dump_id: str) -> None:
@@ -175,6 +181,7 @@ class Store:
             self._catalog.change({dump_id: None})
         self._catalog.wait_briefly()
         self._folder.drop_claim(dump_id)
+        self._folder.drop_index(dump_id)
         return dump
 
     def verify(self, dump_id: str) -> Verification:

@@ -38,6 +38,8 @@ class Sweeper:
             self._store.notice_missing_files()  # someone may have made room by hand
             self._recounted_at = time.monotonic()
             count, size = self._store.usage()
+        if limits.max_bytes is not None:  # an index can be built again, and so goes first
+            self._store.trim_indexes(max(limits.max_bytes - size, 0))
         candidates = filter(self._remove, self._store.expendable())
         while limits.is_exceeded_by(count, size) and (dump := next(candidates, None)):
             count, size = count - 1, size - dump.file_bytes
