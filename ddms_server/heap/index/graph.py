@@ -17,6 +17,12 @@ def kind_type(count: int) -> type[np.integer]:
     return np.uint16 if count < 2**16 else np.int32
 
 
+def nodes_with_ids(sorted_ids: Array, wanted: Array) -> Array:
+    """For HPROF, whose nodes are in the order of their ids. -1 for null, or an unknown id."""
+    found = sorted_ids.searchsorted(wanted).clip(max=len(sorted_ids) - 1)
+    return np.where((sorted_ids[found] == wanted) & (wanted != 0), found, -1)
+
+
 @dataclass(frozen=True)
 class Graph:
     """Node n's strong references are `targets[starts[n]:starts[n + 1]]`.
@@ -54,6 +60,18 @@ class Graph:
 
 
 @dataclass(frozen=True)
+class Referrers:
+    """Those that refer to node n strongly are `sources[starts[n]:starts[n + 1]]`, in order."""
+
+    starts: Array
+    sources: Array
+
+    def of(self, node: int) -> Array:
+        """One that refers to it twice is there twice."""
+        return self.sources[self.starts[node] : self.starts[node + 1]]
+
+
+@dataclass(frozen=True)
 class DominatorTree:
     """The reachable nodes in preorder, so that what the one at place p dominates is a range.
 
@@ -72,7 +90,7 @@ class DominatorTree:
         first = place + 1
         return where(self.parents[first : self.ends[place]], lambda up: up == place) + first
 
-    def retained_of(self, nodes: Array) -> Array:
+    def retained_of(self, nodes: Array | int) -> Array:
         """0 for an unreachable node."""
         places = self.places.take(nodes)
         return np.where(places > 0, self.retained.take(places), 0)

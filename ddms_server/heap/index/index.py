@@ -3,22 +3,28 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ddms_server.heap.index.graph import ClassTotals, Copies, DominatorTree, Graph, Paths
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.index.graph import ClassTotals, Copies, DominatorTree, Graph, Paths, Referrers
 from ddms_server.heap.index.indexed_dump import IndexedDump
-from ddms_server.heap.index.tables import HprofTables, SnapshotTables
+from ddms_server.heap.index.tables import HprofTables, SnapshotTables, Stacks
 
-PARTS = ("graph", "dominators", "totals", "paths", "copies")
+PARTS = ("graph", "dominators", "totals", "paths", "referrers", "copies", "threads")
 
 
 @dataclass(frozen=True)
 class Index:
+    """Only HPROF has `stacks` and `thread_bytes`."""
+
     dump: IndexedDump
     graph: Graph
     tables: HprofTables | SnapshotTables
     tree: DominatorTree
     totals: ClassTotals
     paths: Paths
+    referrers: Referrers
     copies: Copies
+    stacks: Stacks | None
+    thread_bytes: Array | None
 
     @classmethod
     def of_parts(cls, dump: IndexedDump, parts: dict[str, Any]) -> Self:
@@ -29,7 +35,10 @@ class Index:
             DominatorTree(**parts["dominators"]),
             ClassTotals(**parts["totals"]),
             Paths(**parts["paths"]),
+            Referrers(**parts["referrers"]),
             Copies(**parts["copies"]),
+            parts["threads"]["stacks"] and Stacks(**parts["threads"]["stacks"]),
+            parts["threads"]["bytes"],
         )
 
 

@@ -10,7 +10,7 @@ def open_index(dump: IndexedDump) -> Index:
     with dump.building():
         if index := _kept_index(dump):  # made while we waited
             return index
-        from ddms_server.heap.index.build.whole import build_index
+        from ddms_server.heap.index.building.whole import build_index
 
         return build_index(dump)
 

@@ -46,3 +46,28 @@ class SnapshotTables:
     native_sizes: Array
     root_run_ends: Array
     root_run_kinds: list[str]
+
+
+@dataclass(frozen=True)
+class Stacks:
+    """The threads of an HPROF dump, in the order of their `serials`.
+
+    A thread has a node, or -1, and the offset of its stack trace's body, or 0. Frames, strings and
+    classes are each found by a sorted column of ids or serials. A local has its thread's number,
+    in order, and its frame's depth, or -1. `other_roots` are those that belong to no thread.
+    """
+
+    serials: Array
+    thread_nodes: Array
+    trace_offsets: Array
+    frame_ids: Array
+    frame_offsets: Array
+    string_ids: Array
+    string_text: Array
+    string_spans: Array
+    class_serials: Array
+    class_ids: Array
+    local_threads: Array
+    local_depths: Array
+    local_nodes: Array
+    other_roots: Array

@@ -14,6 +14,7 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import outer, search, tags
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.records import MAX_NAME_BYTES, decode_name
+from protocol.hprof import RECORD_HEADER_SIZE
 
 NO_SOURCE_FILE = "Unknown Source"  # as Java's stack traces put it
 
@@ -26,8 +27,10 @@ _AGENTS_OWN_FIELD = re.compile(r"value|referent|__dict__|<items>|<digits>|<paddi
 def safe_strings(dump: HprofDump, *, with_heap_names: bool) -> dict[int, bytes]:
     """Every string record of the redacted dump, by id."""
     records = dump.records
+    width = records.width
+    frames = outer.records_with_tag(records.data, width, outer.STACK_FRAME) + RECORD_HEADER_SIZE
     methods, signatures, files = (
-        records.strings(outer.ids_in_frames(records.data, records.width, place))
+        records.strings(records.numbers(frames + place * width, width).tolist())
         for place in (_METHOD, _SIGNATURE, _SOURCE_FILE)
     )
     if dump.layout.runtime == "python":

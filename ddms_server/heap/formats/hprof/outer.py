@@ -149,12 +149,12 @@ def find_strings(data: Array, width: int, wanted: Array, spans: Array) -> None:
 
 
 @kernel
-def ids_in_frames(data: Array, width: int, place: int) -> set[int]:
-    """The ids that the file's stack frames have in one place, counting from 0."""
-    found, at = set(), FIRST_RECORD
+def records_with_tag(data: Array, width: int, tag: int) -> Array:
+    """The offsets of those that are whole and sound."""
+    found, at = [], FIRST_RECORD
     while at + RECORD_HEADER_SIZE <= len(data):
         end = end_of(data, at)
-        if data[at] == STACK_FRAME and end <= len(data) and condition_of(data, at, width) == SOUND:
-            found.add(id_at(data, at + RECORD_HEADER_SIZE + place * width, width))
+        if data[at] == tag and end <= len(data) and condition_of(data, at, width) == SOUND:
+            found.append(at)
         at = end
-    return found
+    return np.array(found, np.int64)

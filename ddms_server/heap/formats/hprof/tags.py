@@ -4,7 +4,7 @@ import numpy as np
 
 CLASS, INSTANCE, OBJECT_ARRAY, PRIMITIVE_ARRAY = 0x20, 0x21, 0x22, 0x23
 EMPTY_ARRAY, HEAP_INFO, UNREACHABLE = 0xC3, 0xFE, 0x90
-REFERENCE, BOOLEAN, CHAR, BYTE, INT, LONG = 2, 4, 5, 8, 10, 11
+REFERENCE, BOOLEAN, CHAR, FLOAT, BYTE, INT, LONG = 2, 4, 5, 6, 8, 10, 11
 
 # Tag: what it is called, and how many ids and further bytes follow.
 ROOTS = {
@@ -25,6 +25,9 @@ ROOTS = {
     0xFF: ("unknown", 1, 0),
     UNREACHABLE: ("unreachable", 1, 0),
 }
+THREAD_ROOT = 0x08
+FRAME_ROOTS = (0x03, 0x02, 0x8E)  # a thread's serial and a frame's depth follow the id
+STACK_ROOTS = (0x04, 0x06)  # a thread's serial follows
 
 PRIMITIVES = dict(
     enumerate(("boolean", "char", "float", "double", "byte", "short", "int", "long"), BOOLEAN)

@@ -8,8 +8,8 @@ from ddms_server.heap.arrays import Array, joined
 from ddms_server.heap.formats.hprof import scan, tags
 from ddms_server.heap.formats.hprof.classes import Class
 from ddms_server.heap.formats.hprof.dump import HprofDump
-from ddms_server.heap.index.build.hprof_links import Links
-from ddms_server.heap.index.build.id_search import IdSearch, id_search, first_at_least
+from ddms_server.heap.index.building.hprof_links import Links
+from ddms_server.heap.index.building.id_search import IdSearch, first_at_least, id_search
 from ddms_server.heap.index.graph import Graph, kind_type
 from ddms_server.heap.index.tables import HprofTables
 from ddms_server.heap.index.workspace import Workspace

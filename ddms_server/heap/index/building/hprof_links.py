@@ -9,7 +9,8 @@ from ddms_server.heap.arrays import Array, where
 from ddms_server.heap.formats.hprof import scan, search, tags
 from ddms_server.heap.formats.hprof.classes import Class
 from ddms_server.heap.formats.hprof.dump import HprofDump
-from ddms_server.heap.index.build.id_search import IdSearch, node_of
+from ddms_server.heap.index.building.id_search import IdSearch, node_of
+from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.jit import lean, u4
 from ddms_server.model.errors import BadDump
@@ -118,9 +119,7 @@ class Links:
 
     def nodes_of(self, wanted: Any) -> Array:
         """-1 for an id that is null or names nothing."""
-        ids, wanted = self._search.ids, np.array(wanted, np.int64)
-        found = ids.searchsorted(wanted).clip(max=len(ids) - 1)
-        return np.where((ids[found] == wanted) & (wanted != 0), found, -1)
+        return nodes_with_ids(self._search.ids, np.array(wanted, np.int64))
 
     def _roots(self) -> dict[int, int]:
         """Classes first, so that of two equally short paths the more telling is found."""

@@ -1,0 +1,25 @@
+"""The graph's strong references, turned round."""
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.index.graph import Graph, Referrers
+from ddms_server.heap.index.workspace import Workspace
+from ddms_server.heap.jit import lean
+
+
+def referrers(graph: Graph, room: Workspace) -> Referrers:
+    edge_count = int(graph.starts[graph.root])  # the root is no referrer
+    found = Referrers(room.zeros(graph.root + 1), room.zeros(edge_count))
+    _turn_round(graph.starts[:-1], graph.targets[:edge_count], found.starts, found.sources)
+    return found
+
+
+@lean
+def _turn_round(starts: Array, targets: Array, bounds: Array, sources: Array) -> None:
+    for target in targets:
+        bounds[target] += 1
+    for node in range(1, len(bounds)):
+        bounds[node] += bounds[node - 1]
+    for source in range(len(starts) - 2, -1, -1):
+        for edge in range(starts[source], starts[source + 1]):
+            bounds[targets[edge]] -= 1
+            sources[bounds[targets[edge]]] = source

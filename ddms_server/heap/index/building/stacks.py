@@ -1,0 +1,115 @@
+"""The threads of an HPROF dump: where their stacks are, and what each alone keeps alive."""
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array, joined
+from ddms_server.heap.formats.hprof import outer, tags
+from ddms_server.heap.formats.hprof.dump import HprofDump
+from ddms_server.heap.formats.hprof.records import decode_name
+from ddms_server.heap.index.graph import Graph, nodes_with_ids
+from ddms_server.heap.index.tables import Stacks
+from ddms_server.heap.index.workspace import Workspace
+from ddms_server.heap.jit import inlined, lean
+from protocol.hprof import RECORD_HEADER_SIZE
+
+_SHARED = -1
+
+
+def read_stacks(dump: HprofDump, graph: Graph) -> Stacks:
+    records = dump.records
+    data, width, roots = records.data, records.width, records.root_offsets
+    root_tags, root_nodes = (
+        data[roots],
+        nodes_with_ids(graph.ids, records.numbers(roots + 1, width)),
+    )
+    is_thread, has_depth = root_tags == tags.THREAD_ROOT, np.isin(root_tags, tags.FRAME_ROOTS)
+    has_thread = is_thread | has_depth | np.isin(root_tags, tags.STACK_ROOTS)
+    serials, own = np.unique(records.numbers(roots[has_thread] + 1 + width, 4), return_inverse=True)
+    owners, depths = np.full((2, len(roots)), -1, np.int32)
+    owners[has_thread] = own
+    depths[has_depth] = records.numbers(roots[has_depth] + 5 + width, 4).astype(np.int32)
+
+    thread_nodes, trace_offsets = np.full(len(serials), -1, np.int32), np.zeros(len(serials), int)
+    thread_nodes[owners[is_thread]] = root_nodes[is_thread]
+    traces, frames, loads = (
+        outer.records_with_tag(data, width, tag) + RECORD_HEADER_SIZE
+        for tag in (outer.STACK_TRACE, outer.STACK_FRAME, outer.LOAD_CLASS)
+    )
+    by_serial = dict(zip(records.numbers(traces, 4).tolist(), traces.tolist(), strict=True))
+    trace_serials = records.numbers(roots[is_thread] + 5 + width, 4).tolist()
+    trace_offsets[owners[is_thread]] = [by_serial.get(serial, 0) for serial in trace_serials]
+
+    frame_ids, firsts = np.unique(records.numbers(frames, width), return_index=True)
+    names = [records.numbers(frames + place * width, width) for place in (1, 3)]  # method and file
+    strings = dict(sorted(records.strings(np.unique(names).tolist()).items()))
+    class_serials, first_loads = np.unique(records.numbers(loads, 4), return_index=True)
+    locals_ = np.flatnonzero(has_thread & ~is_thread & (root_nodes >= 0))
+    locals_ = locals_[owners[locals_].argsort(kind="stable")]
+    return Stacks(
+        serials,
+        thread_nodes,
+        trace_offsets,
+        frame_ids,
+        frames[firsts],
+        np.array(list(strings), np.int64),
+        *joined(decode_name(text).encode() for text in strings.values()),
+        class_serials=class_serials,
+        class_ids=records.numbers(loads[first_loads] + 4, width),
+        local_threads=owners[locals_],
+        local_depths=depths[locals_],
+        local_nodes=root_nodes[locals_].astype(np.int32),
+        other_roots=root_nodes[~has_thread & (root_nodes >= 0)].astype(np.int32),
+    )
+
+
+def bytes_by_thread(graph: Graph, stacks: Stacks, room: Workspace) -> Array:
+    """What only that thread's object and locals reach, and so would be freed if it ended.
+
+    Each root spreads its owner, and a node that two owners reach becomes shared. So a node changes
+    at most twice. A thread's object is its own, whatever else refers to it.
+    """
+    threads = np.flatnonzero(stacks.thread_nodes >= 0)
+    is_thread = room.zeros(graph.root, bool)
+    is_thread[stacks.thread_nodes[threads]] = True
+    is_plain = ~is_thread[stacks.local_nodes]
+    shared = stacks.other_roots[~is_thread[stacks.other_roots]]
+    roots = np.concatenate([shared, stacks.thread_nodes[threads], stacks.local_nodes[is_plain]])
+    owners = [np.full(len(shared), _SHARED), threads + 1, stacks.local_threads[is_plain] + 1]
+    totals = np.zeros(len(stacks.serials), np.int64)
+    _spread_owners(
+        graph.starts, graph.targets, graph.sizes, is_thread, roots, np.concatenate(owners),
+        room.zeros(graph.root), room.zeros(2 * graph.root), totals,
+    )  # fmt: skip
+    return totals
+
+
+@inlined
+def _claim(owners: Array, node: int, owner: int) -> bool:
+    """Whether that changes the node's owner."""
+    had = owners[node]
+    is_change = had != owner and had != _SHARED
+    if is_change:
+        owners[node] = _SHARED if had else owner
+    return is_change  # type: ignore[no-any-return]
+
+
+@lean
+def _spread_owners(
+    starts: Array, targets: Array, sizes: Array, is_thread: Array, roots: Array, root_owners: Array,
+    owners: Array, queue: Array, totals: Array,
+) -> None:  # fmt: skip
+    """An owner is a thread's number plus one, or `_SHARED`, or 0 for none yet."""
+    for index in range(len(roots)):
+        queue[0], head, tail = (
+            roots[index],
+            0,
+            int(_claim(owners, roots[index], root_owners[index])),
+        )
+        while head < tail:
+            node, head = queue[head], head + 1
+            for edge in range(starts[node], starts[node + 1]):
+                if not is_thread[targets[edge]] and _claim(owners, targets[edge], owners[node]):
+                    queue[tail], tail = targets[edge], tail + 1
+    for node in range(len(owners)):
+        if owners[node] > 0:
+            totals[owners[node] - 1] += sizes[node]
