@@ -21,9 +21,14 @@ MOST_FIELDS = 256
 MOST_FIELDS_OF_MANY = 32
 FIELD_BUDGET = 10_000
 
+_END_OF_ENTRIES = object()  # it is never in the dump, and so is written as null
+
 
 class Instance(Shape):
-    """Its slots and attributes are fields, and the rest is in `<items>`."""
+    """Its slots and attributes are fields, and the rest is in `<items>`.
+
+    If its class derives from a built-in container, that begins with its entries and a null.
+    """
 
     def __init__(self, kind: type, buffers: Buffers) -> None:
         super().__init__(kind, buffers)
@@ -33,6 +38,7 @@ class Instance(Shape):
         self._has_dict = reflect.has_dict(kind)
         self._is_inline = reflect.keeps_attributes_inline(kind)
         self._basic_size = reflect.basic_size(kind)
+        self._entries_of = reflect.entries_reader(kind)
         self._structure: dict[str, None] = {}  # the slots, `__dict__` and `<items>` that were met
         self._attributes: dict[str, None] = {}
         self._inline_names: list[str] = []
@@ -50,7 +56,7 @@ class Instance(Shape):
                 self.long_paddings[len(self.lengths)] = length - max(len(items), 1)
         self.objects.append(instance)
         self.lengths.append(length)
-        return [*named.values(), *items]
+        return [*named.values(), *(each for each in items if each is not _END_OF_ENTRIES)]
 
     def fields(self) -> list[tuple[str, int]]:
         names = self._names()
@@ -123,7 +129,13 @@ class Instance(Shape):
                     self._learn(attributes)
                     if id(table) not in held:
                         self._unseen_dicts.add(id(instance))
-        return named, [each for each in found if id(each) in unnamed] if unnamed else []
+        entries = []
+        if self._entries_of:
+            entries = [*self._entries_of(instance), _END_OF_ENTRIES]
+            unnamed.difference_update(map(id, entries))
+        return named, entries + [
+            each for each in found if id(each) in unnamed
+        ] if unnamed else entries
 
     def _learn(self, attributes: dict[str, Any]) -> None:
         self._structure["__dict__"] = None

@@ -10,6 +10,8 @@ from __future__ import annotations
 import ctypes
 import gc
 import sys
+from collections import deque
+from itertools import chain
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -25,7 +27,7 @@ from . import gil
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any, Callable, Iterable
 
 _MANAGED_DICT = 1 << 4
 _HAVE_GC = 1 << 14
@@ -144,6 +146,19 @@ def is_plain_attribute(kind: type, name: str) -> bool:
             value = class_dict(base)[name]
             return not any("__get__" in class_dict(each) for each in bases(type(value)))
     return True
+
+
+def entries_reader(kind: type) -> Callable[[Any], Iterable[Any]] | None:
+    """For a subclass of a built-in container. A dict's keys and values take turns."""
+    inherited = set(map(id, bases(kind)))
+    if id(dict) in inherited:
+        return lambda instance: chain.from_iterable(list(dict.items(instance)))
+    if id(tuple) in inherited and is_written_in_c(kind):  # C may not have filled every slot yet
+        return lambda instance: [each for each in gc.get_referents(instance) if each is not kind][
+            : tuple.__len__(instance)
+        ]
+    containers: list[Any] = [list, tuple, set, frozenset, deque]
+    return next((base.__iter__ for base in containers if id(base) in inherited), None)
 
 
 def referents(instance: Any) -> list[Any]:
