@@ -1,6 +1,7 @@
 """What every runtime's objects can be asked."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ddms_server.heap.arrays import Array
@@ -17,6 +18,7 @@ class Ref(int):
 
 
 Value = Ref | bool | int | float | str | None
+Entry = tuple[Value, Value]  # a key and its value; in a list or a set the key is None
 
 
 class Field(NamedTuple):
@@ -25,8 +27,37 @@ class Field(NamedTuple):
     is_weak: bool = False
 
 
+class Contents(NamedTuple):
+    """A collection. `entries` takes how many to skip. `length` is None if they must be counted."""
+
+    length: int | None
+    entries: Callable[[int], Iterator[Entry]]
+    has_keys: bool = False
+
+
+class StackFrame(NamedTuple):
+    """Only Python's locals have names."""
+
+    function: str
+    file: str | None
+    line: int | None
+    locals: list[tuple[str | None, Ref]]
+
+
+class LiveThread(NamedTuple):
+    """`frames` reads the stack, innermost frame first."""
+
+    node: Ref | None
+    name: str
+    retained_bytes: int
+    threw_out_of_memory: bool
+    frames: Callable[[], list[StackFrame]]
+
+
 class Objects(ABC):
     """The methods read the dump, and are for a few objects at a time unless they say otherwise."""
+
+    caveat: str | None = None  # what the format does not tell of fields and entries
 
     def __init__(self, index: Index) -> None:
         self.index, self.graph = index, index.graph
@@ -51,13 +82,40 @@ class Objects(ABC):
         """A field, an index in brackets, or for the graph's root the kind of root."""
 
     @abstractmethod
+    def fields(self, node: int) -> list[Field]:
+        """Those of a class object are its statics."""
+
+    @abstractmethod
+    def text(self, node: int, most: int) -> str | None:
+        """What a programmer would print for it, if that is known. It may be cut after `most`."""
+
+    @abstractmethod
+    def text_in(self, data: int, holder: int, most: int) -> str | None:
+        """The first characters of a node of plain data, if it or its holder is a string."""
+
+    @abstractmethod
+    def contents(self, node: int) -> Contents | None:
+        """None unless it is an array, or a collection of a known class."""
+
+    @abstractmethod
+    def is_weak(self, source: int, target: int) -> bool:
+        """For one of the graph's loose references."""
+
+    @abstractmethod
     def named(self, name: str) -> Array:
         """The nodes that have this name of their own, as classes and functions do."""
+
+    @abstractmethod
+    def with_subclasses(self, kinds: list[int], name: str) -> list[int]:
+        """`name` is what the kinds were asked for by, since a base class may have none."""
+
+    @abstractmethod
+    def roots(self) -> tuple[Array, list[str]]:
+        """All of them, and the kind of each."""
 
     @abstractmethod
     def native_sizes(self) -> tuple[Array, Array]:
         """All the nodes that own memory outside the heap, and how much."""
 
     @abstractmethod
-    def text_in(self, data: int, holder: int, most: int) -> str | None:
-        """The first characters of a node of plain data, if it or its holder is a string."""
+    def threads(self) -> list[LiveThread]: ...

@@ -81,6 +81,16 @@ class Classes:
                     offset += self._forms[code].size
         return self._slots[kind]
 
+    def unique_names(self, kind: int) -> list[str]:
+        """For each of `slots`. A field that a subclass hides is `CLASS.name`."""
+        names: dict[str, None] = {}
+        for slot in self.slots(kind):
+            name = f"{slot.declarer}.{slot.name}" if slot.name in names else slot.name
+            while name in names:  # minified fields of one class may share a name
+                name += "'"
+            names[name] = None
+        return list(names)
+
     def slots_by_name(self, kind: int) -> dict[str, Slot]:
         """A name that several classes declare gives the subclass's. `CLASS#name` gives CLASS's."""
         if kind not in self._slots_by_name:

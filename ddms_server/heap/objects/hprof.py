@@ -1,8 +1,11 @@
 """The objects of an HPROF dump, as its records have them."""
 
 import struct
+from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,11 +14,24 @@ from ddms_server.heap.arrays import Array, where
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.index.tables import HprofTables
-from ddms_server.heap.objects.base import Field, Objects, Ref, Value
+from ddms_server.heap.objects.base import (
+    Contents,
+    Entry,
+    Field,
+    LiveThread,
+    Objects,
+    Ref,
+    StackFrame,
+    Value,
+)
 from ddms_server.heap.objects.classes import Classes, Slot
+from ddms_server.heap.objects.stacks import StackReader
 from ddms_server.model.targets import classes_meant
 
 _COUNT = struct.Struct(">I")
+_VALUES_AT_ONCE = 1024
+# HotSpot puts this frame on top of the thread whose failure caused the dump.
+_OUT_OF_MEMORY_FRAME = "java.lang.OutOfMemoryError.<init>"
 
 
 class HprofObjects(Objects):
@@ -62,6 +78,43 @@ class HprofObjects(Objects):
         meant = classes_meant(name.removeprefix("class "), names)
         nodes = (self.class_object(kind) for each in meant for kind in self.classes.named(each))
         return np.array(sorted({node for node in nodes if node is not None}), np.int64)
+
+    def fields(self, node: int) -> list[Field]:
+        return self._stored_fields(node)
+
+    def contents(self, node: int) -> Contents | None:
+        is_array = self._data[self._offsets[node]] in (tags.OBJECT_ARRAY, tags.PRIMITIVE_ARRAY)
+        return self.listed(node, self.elements(node)) if is_array else None
+
+    def is_weak(self, source: int, target: int) -> bool:
+        return True
+
+    def with_subclasses(self, kinds: list[int], name: str) -> list[int]:
+        return self.classes.with_subclasses(kinds)
+
+    def roots(self) -> tuple[Array, list[str]]:
+        return self.tables.root_nodes, [
+            tags.ROOTS[tag][0] for tag in self.tables.root_tags.tolist()
+        ]
+
+    def threads(self) -> list[LiveThread]:
+        stacks, sizes = self.index.stacks, self.index.thread_bytes
+        assert stacks and sizes is not None
+        reader = StackReader(self._data, stacks, self.classes, self.classes.formats[tags.REFERENCE])
+        found = []
+        for thread, number in enumerate(stacks.thread_nodes.tolist()):
+            node = Ref(number) if number >= 0 else None
+            name = self._thread_name(node) if node else None
+            found.append(
+                LiveThread(
+                    node,
+                    f"thread {stacks.serials[thread]}" if name is None else name,
+                    int(sizes[thread]),
+                    reader.top_function(thread) == _OUT_OF_MEMORY_FRAME,
+                    partial(self._frames, reader, thread),
+                )
+            )
+        return found
 
     def is_class(self, node: int) -> bool:
         return self._kinds[node] == tags.CLASS_KIND
@@ -116,6 +169,28 @@ class HprofObjects(Objects):
         [length] = _COUNT.unpack_from(self._data, at + self._length_at)
         return np.frombuffer(self._data, self._array_types[code], length, start)
 
+    def values(self, array: int, stored: Array) -> Iterator[Value]:
+        """The values of some of an array's `elements`."""
+        code = tags.REFERENCE if self.is_object_array(array) else self._kinds[array]
+        for start in range(0, len(stored), _VALUES_AT_ONCE):
+            for each in stored[start : start + _VALUES_AT_ONCE].tolist():
+                yield self._value(code, each)
+
+    def listed(self, array: int, stored: Array) -> Contents:
+        """Some of an array's `elements`, as a list."""
+        return Contents(
+            len(stored), lambda skip: zip(repeat(None), self.values(array, stored[skip:]))
+        )
+
+    def paired(self, key_array: int, keys: Array, value_array: int, values: Array) -> Contents:
+        """Some of the `elements` of two arrays, or of one, as a map."""
+
+        def entries(skip: int) -> Iterator[Entry]:
+            both = self.values(key_array, keys[skip:]), self.values(value_array, values[skip:])
+            return zip(*both, strict=False)
+
+        return Contents(min(len(keys), len(values)), entries, has_keys=True)
+
     def characters(self, array: Value, start: int, count: int, encoding: str = "latin-1") -> str:
         """Part of a `char[]`, or of a `byte[]` that has text in this encoding."""
         if type(array) is not Ref or self._kinds[array] not in (tags.CHAR, tags.BYTE):
@@ -126,6 +201,16 @@ class HprofObjects(Objects):
             start, count = 2 * start, 2 * count
         part = self.elements(array)[max(start, 0) :][: max(count, 0)]
         return part.tobytes().decode(encoding, errors="replace")
+
+    @abstractmethod
+    def is_collection(self, kind: int) -> bool:
+        """Whether its objects have `contents` that are objects."""
+
+    @abstractmethod
+    def _thread_name(self, thread: Ref) -> str | None: ...
+
+    def _frames(self, reader: StackReader, thread: int) -> list[StackFrame]:
+        return reader.frames(thread)
 
     def _element_name(self, array: int, index: int) -> str:
         return f"[{index}]"
@@ -159,6 +244,8 @@ class HprofObjects(Objects):
     def _value(self, code: int, stored: Any) -> Value:
         if code == tags.REFERENCE:
             return self.node_of(stored)
+        if code == tags.FLOAT:  # with the digits that it has, not those of a double
+            return float(str(np.float32(stored)))
         return character(stored) if code == tags.CHAR else stored
 
 

@@ -1,21 +1,172 @@
-"""The objects of a Python program, as our agent writes them in HPROF."""
+"""The objects of a Python program, as our agent writes them in HPROF. See docs/python.md."""
+
+from functools import cached_property
 
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.objects.base import Ref
+from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.objects.base import Contents, Field, Ref, StackFrame, Value
 from ddms_server.heap.objects.hprof import HprofObjects
+from ddms_server.heap.objects.stacks import StackReader
 
 KEY_LENGTH = 40
+ITEMS = "<items>"
+FRAME_PREFIX, MODULE_SUFFIX = "<frame>.", ".<module>"
+INT_SIZE = 32  # and so the distance between the interpreter's small ints
+
+_DICT = "builtins.dict"
+_SEQUENCES = {f"builtins.{name}" for name in ("list", "tuple", "set", "frozenset")}
+_SEQUENCES.add("collections.deque")
+# By base class: the attribute that says what an object is.
+_TELLING_FIELDS = {
+    "builtins.function": "__qualname__",
+    "builtins.code": "co_name",
+    "builtins.method": "__func__",
+    "enum.Enum": "_name_",
+    "threading.Thread": "_name",
+    "logging.Logger": "name",
+    "re.Pattern": "pattern",
+}
 
 
 class PythonObjects(HprofObjects):
-    def native_sizes(self) -> tuple[Array, Array]:
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    def fields(self, node: int) -> list[Field]:
+        """What the agent adds for sizes is left out, and so is an attribute that is not set."""
+        if self.class_name(node) in ("builtins.int", "builtins.float"):
+            return super().fields(node)[:1]
+        stored = super().fields(node)
+        return [f for f in stored if type(f.value) is Ref and f.name != "<superclass>"]
+
+    def text(self, node: int, most: int, depth: int = 0) -> str | None:
+        if self.is_class(node):
+            name = self.classes.names[self.class_at(node)]
+            return name.removeprefix(FRAME_PREFIX).removesuffix(MODULE_SUFFIX)
+        if self._kinds[node] < tags.FIRST_CLASS or depth > 2:
+            return None
+        value = self.field(Ref(node), "value")
+        match self.class_name(node):
+            case "builtins.str":
+                return self.characters(value, 0, most)
+            case "builtins.bytes" | "builtins.bytearray":
+                return repr(self.characters(value, 0, most).encode("latin-1", "replace"))
+            case "builtins.int" if value == 0 and not self._is_zero(node):
+                return None  # it is beyond 64 bits, or was redacted
+            case "builtins.int" | "builtins.float":
+                return str(value)
+            case "builtins.bool" | "builtins.NoneType":
+                return self._constants.get(node)
+        bases = self._base_names(self._kinds[node])
+        if "builtins.BaseException" in bases:
+            told = [each for _, each in self._arguments(Ref(node))]
+        else:
+            told = [
+                self.field(Ref(node), _TELLING_FIELDS[b]) for b in bases if b in _TELLING_FIELDS
+            ]
+        parts = (self.text(each, most, depth + 1) for each in told[:10] if type(each) is Ref)
+        return ", ".join(filter(None, parts)) or None
 
     def text_in(self, data: int, holder: int, most: int) -> str | None:
         is_text = self.class_name(holder) == "builtins.str"
         return self.characters(Ref(data), 0, most) if is_text else None
+
+    def contents(self, node: int) -> Contents | None:
+        """Arrays are padded with nulls. A subclass has its entries in `<items>`, before a null."""
+        array: Value = Ref(node)
+        names = {self.class_name(node).removesuffix("[]")}
+        if not self.is_object_array(node):
+            if not self.is_collection(self._kinds[node]):
+                return super().contents(node)
+            array, names = self.field(array, ITEMS), set(self._base_names(self._kinds[node]))
+        if type(array) is not Ref:
+            return None
+        ids = self.elements(array)
+        if array != node:
+            ids = ids[: (ids == 0).argmax()]
+        if _DICT not in names:
+            return self.listed(array, ids[ids != 0])
+        pairs = ids[: len(ids) // 2 * 2].reshape(-1, 2)
+        pairs = pairs[pairs[:, 0] != 0]
+        return self.paired(array, pairs[:, 0], array, pairs[:, 1])
+
+    def is_collection(self, kind: int) -> bool:
+        if self.classes.names[kind].endswith("[]"):
+            return kind >= tags.FIRST_CLASS
+        return self._format >= 2 and not {_DICT, *_SEQUENCES}.isdisjoint(self._base_names(kind))
+
+    def named(self, name: str) -> Array:
+        found = super().named(name)
+        return found if len(found) else super().named(name + MODULE_SUFFIX)
+
+    def with_subclasses(self, kinds: list[int], name: str) -> list[int]:
+        meant = set(kinds)
+        every = range(len(self.classes.names))
+        return [kind for kind in every if not meant.isdisjoint(self._bases(kind))]
+
+    def native_sizes(self) -> tuple[Array, Array]:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+
+    @cached_property
+    def _format(self) -> int:
+        number = self.static("ddms.PythonHeap", "format")
+        return number if type(number) is int else 1
+
+    @cached_property
+    def _constants(self) -> dict[Value, str]:
+        names = ("True", "False", "None")
+        return {self.static(f"builtins{MODULE_SUFFIX}", name): name for name in names}
+
+    @cached_property
+    def _known_bases(self) -> dict[int, list[int]]:
+        return {}
+
+    def _bases(self, kind: int) -> list[int]:
+        """Itself, then the rest of its `__mro__`, which is among the type's unnamed items."""
+        if kind not in self._known_bases:
+            self._known_bases[kind] = [kind]
+            items = self._value(*self.classes.declared(kind).statics.get(ITEMS, (0, None)))
+            for each in self._tuples_in(items):
+                ids = self.elements(each)
+                if len(ids) and ids[0] == self.classes.id_of(kind):
+                    self._known_bases[kind] = list(
+                        map(self.classes.with_id, ids[ids != 0].tolist())
+                    )
+        return self._known_bases[kind]
+
+    def _base_names(self, kind: int) -> list[str]:
+        return [self.classes.names[base].removesuffix("[]") for base in self._bases(kind)]
+
+    def _tuples_in(self, items: Value) -> list[int]:
+        nodes = self.graph.successors(items).tolist() if type(items) is Ref else []
+        return [node for node in nodes if self.class_name(node) == "builtins.tuple[]"]
+
+    def _arguments(self, error: Ref) -> list[tuple[Value, Value]]:
+        """The `args` of an exception, which have no name in the dump."""
+        tuples = self._tuples_in(self.field(error, ITEMS))
+        contents = self.contents(tuples[0]) if tuples else None
+        return list(contents.entries(0)) if contents else []
+
+    def _is_zero(self, node: int) -> bool:
+        """An int that is too large reads as 0 too. The true one lies just before 1."""
+        one = self.node_of(self.id_of(node) + INT_SIZE)
+        return self.field(one, "value") == 1
+
+    def _thread_name(self, thread: Ref) -> str | None:
+        return None if self.is_class(thread) else self.text(thread, 1000) or self.label(thread)
+
+    def _frames(self, reader: StackReader, thread: int) -> list[StackFrame]:
+        """Each frame has one local, a class whose statics are the frame's variables."""
+        frames = []
+        for frame in reader.frames(thread):
+            variables = [field for _, own in frame.locals for field in self.fields(own)]
+            named: list[tuple[str | None, Ref]] = [
+                (name, value)
+                for name, value, _ in variables
+                if type(value) is Ref and name != ITEMS
+            ]
+            function = self.text(frame.locals[0][1], 1000) if frame.locals else None
+            frames.append(frame._replace(function=function or frame.function, locals=named))
+        return frames
 
     def _element_name(self, array: int, index: int) -> str:
         is_value = index % 2 and self.class_name(array) == "builtins.dict[]"

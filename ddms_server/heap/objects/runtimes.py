@@ -3,6 +3,10 @@
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.index.tables import SnapshotTables
 from ddms_server.heap.objects.base import Objects
+from ddms_server.heap.objects.columns.base import Columns
+from ddms_server.heap.objects.columns.hprof import HprofColumns
+from ddms_server.heap.objects.columns.v8 import SnapshotColumns
+from ddms_server.heap.objects.hprof import HprofObjects
 from ddms_server.heap.objects.java.objects import JavaObjects
 from ddms_server.heap.objects.python import PythonObjects
 from ddms_server.heap.objects.v8.objects import SnapshotObjects
@@ -14,3 +18,10 @@ def objects_in(index: Index) -> Objects:
     if index.dump.histogram.runtime == "python":
         return PythonObjects(index, index.tables)
     return JavaObjects(index, index.tables)
+
+
+def columns_of(objects: Objects) -> Columns:
+    if isinstance(objects, SnapshotObjects):
+        return SnapshotColumns(objects)
+    assert isinstance(objects, HprofObjects)
+    return HprofColumns(objects)

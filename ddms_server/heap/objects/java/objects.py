@@ -3,18 +3,109 @@
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.objects.base import Ref
+from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.index.index import Index
+from ddms_server.heap.index.tables import HprofTables
+from ddms_server.heap.objects.base import Contents, Field, Ref, Value
 from ddms_server.heap.objects.hprof import HprofObjects
-from ddms_server.heap.objects.java import android
+from ddms_server.heap.objects.java import android, texts
+from ddms_server.heap.objects.java.collections import SHAPES
+from ddms_server.heap.objects.java.shapes import Collection, Shape
+
+DEEPEST = 8  # of texts made from texts, and of collections in wrappers
+
+# A shape, and the full name of each field that the class that has the shape can see.
+_Layout = tuple[Shape, dict[str, str]]
 
 
 class JavaObjects(HprofObjects):
-    def native_sizes(self) -> tuple[Array, Array]:
-        sizes = android.native_sizes(self)
-        return np.array(list(sizes), np.int64), np.array(list(sizes.values()), np.int64)
+    def __init__(self, index: Index, tables: HprofTables) -> None:
+        super().__init__(index, tables)
+        self._layouts: dict[int, _Layout | None] = {}
+        self._readers: dict[int, texts.Reader | None] = {}
+        self._text_depth = 0
+
+    def fields(self, node: int) -> list[Field]:
+        """Without ART's header. One that a subclass hides is named with its class."""
+        if self.is_class(node):
+            return super().fields(node)
+        slots = self.classes.slots(self._kinds[node])
+        named = zip(self.classes.unique_names(self._kinds[node]), super().fields(node), strict=True)
+        return [
+            field._replace(name=name)
+            for slot, (name, field) in zip(slots, named, strict=True)
+            if not slot.name.startswith("shadow$_")
+        ]
+
+    def text(self, node: int, most: int) -> str | None:
+        kind = self._kinds[node]
+        if kind == tags.CLASS_KIND:
+            return self.classes.names[self.class_at(node)]
+        if kind in (tags.CHAR, tags.BYTE):
+            return self._array_text(Ref(node), most)
+        if kind not in self._readers:
+            names = (self.classes.names[level] for level in self.classes.lineage(kind))
+            self._readers[kind] = next(filter(None, map(texts.READERS.get, names)), None)
+        if not (read := self._readers[kind]) or self._text_depth > DEEPEST:
+            return None
+        self._text_depth += 1
+        try:
+            return read(self, Ref(node), most)
+        finally:
+            self._text_depth -= 1
 
     def text_in(self, data: int, holder: int, most: int) -> str | None:
         if self.class_name(holder) != "java.lang.String":
             return None
         encoding = "utf-16-le" if self.field(Ref(holder), "coder") else "latin-1"
         return self.characters(Ref(data), 0, most, encoding)
+
+    def contents(self, node: int, depth: int = 0) -> Contents | None:
+        if not (layout := self.layout_of(self._kinds[node])):
+            return super().contents(node)
+        shape, full_names = layout
+
+        def field(name: str) -> Value:
+            return self.field(Ref(node), full_names[name]) if name in full_names else None
+
+        def inner(other: Value) -> Contents | None:
+            return (
+                self.contents(other, depth + 1) if type(other) is Ref and depth < DEEPEST else None
+            )
+
+        return shape.read(Collection(self, field, inner))
+
+    def is_collection(self, kind: int) -> bool:
+        is_array = kind >= tags.FIRST_CLASS and self.classes.names[kind].endswith("[]")
+        return is_array or self.layout_of(kind) is not None
+
+    def layout_of(self, kind: int) -> _Layout | None:
+        if kind not in self._layouts:
+            self._layouts[kind] = self._find_layout(kind)
+        return self._layouts[kind]
+
+    def native_sizes(self) -> tuple[Array, Array]:
+        sizes = android.native_sizes(self)
+        return np.array(list(sizes), np.int64), np.array(list(sizes.values()), np.int64)
+
+    def _thread_name(self, thread: Ref) -> str | None:
+        name = self.text(thread, 1000)
+        is_virtual = self.class_name(thread) == "java.lang.VirtualThread"
+        return f"virtual thread {self.number(thread, 'tid')}" if is_virtual and not name else name
+
+    def _find_layout(self, kind: int) -> _Layout | None:
+        for level in self.classes.lineage(kind):
+            if shapes := SHAPES.get(self.classes.names[level]):
+                slots = reversed(self.classes.slots(level))
+                full_names = {slot.name: f"{slot.declarer}#{slot.name}" for slot in slots}
+                fitting = (s for s in shapes if full_names.keys() >= set(filter(None, s.needs)))
+                return next(((shape, full_names) for shape in fitting), None)
+        return None
+
+    def _array_text(self, array: Ref, most: int) -> str | None:
+        """Up to the zeros at its end; and for bytes, only if they look like text."""
+        text = self.characters(array, 0, most).rstrip("\0")
+        is_text = self._kinds[array] == tags.CHAR or (
+            text.isascii() and "".join(text.split()).isprintable()
+        )
+        return text if text and is_text else None

@@ -1,0 +1,140 @@
+"""The objects of an HPROF dump as columns."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array, slabs
+from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.index.graph import nodes_with_ids
+from ddms_server.heap.objects.base import Ref
+from ddms_server.heap.objects.classes import Slot
+from ddms_server.heap.objects.columns.base import (
+    LONGEST_STRING,
+    Column,
+    Columns,
+    References,
+    text_column,
+)
+from ddms_server.heap.objects.hprof import HprofObjects, character
+
+_HIDDEN = ("shadow$_", "<padding", "<digits>")
+
+# Where a field is in the objects of each kind: their rows, and the slot.
+_Places = list[tuple[Array | slice, Slot]]
+
+
+class HprofColumns(Columns):
+    def __init__(self, objects: HprofObjects) -> None:
+        super().__init__(objects)
+        self._hprof, self._data, self._width = (
+            objects,
+            objects.index.dump.data,
+            objects.tables.width,
+        )
+
+    def fields(self, nodes: Array, kinds: list[int]) -> dict[str, Callable[[], Column]]:
+        classes, offsets = self._hprof.classes, self._hprof.tables.offsets[nodes].astype(np.int64)
+        if kinds and classes.names[kinds[0]].endswith("[]"):
+            return {"length": lambda: Column(self._array_lengths(offsets))}
+        places = defaultdict[str, _Places](list)
+        for kind in kinds:
+            rows = np.flatnonzero(self._graph.kinds[nodes] == kind) if kinds[1:] else slice(None)
+            for name, slot in zip(classes.unique_names(kind), classes.slots(kind), strict=True):
+                if not name.startswith(_HIDDEN):
+                    places[name].append((rows, slot))
+        return {name: partial(self._field, offsets, own) for name, own in places.items()}
+
+    def references(self) -> References:
+        from ddms_server.heap.formats.hprof.dump import HprofDump
+        from ddms_server.heap.index.building.hprof import edge_labels
+
+        dump, graph, objects = self._hprof.index.dump, self._graph, self._hprof
+        assert isinstance(dump.records, HprofDump)
+        labels, names = edge_labels(dump.records, graph, objects.tables, dump.workspace())
+        dump.drop_records()
+        counts = np.diff(graph.starts[: graph.root + 1])
+        strong = int(graph.starts[graph.root])
+        pairs = zip(graph.loose_sources.tolist(), graph.loose_targets.tolist(), strict=True)
+        is_zombie = [objects.field(Ref(s), "referent") != target for s, target in pairs]
+        return References(
+            np.concatenate(
+                [np.repeat(np.arange(graph.root, dtype=np.int32), counts), graph.loose_sources]
+            ),
+            np.concatenate([graph.targets[:strong], graph.loose_targets]),
+            np.concatenate([labels[:strong], np.array(is_zombie, np.int32) + len(names)]),
+            np.repeat([False, True], [strong, len(is_zombie)]),
+            [*names, "referent", "zombie"],
+        )
+
+    def string_nodes(self) -> Array:
+        return self._graph.nodes_of(self._string_kinds())
+
+    def collection_nodes(self) -> Array:
+        kinds = range(len(self._graph.kind_names))
+        return self._graph.nodes_of(list(filter(self._hprof.is_collection, kinds)))
+
+    def strings(self, nodes: Array) -> Column:
+        """As `text` would give them, but several times as fast."""
+        return text_column(text for slab in slabs(len(nodes)) for text in self._texts(nodes[slab]))
+
+    def _string_kinds(self) -> list[int]:
+        is_python = self._hprof.index.dump.histogram.runtime == "python"
+        return self._hprof.classes.named("builtins.str" if is_python else "java.lang.String")
+
+    def _texts(self, nodes: Array) -> Iterator[str | None]:
+        fields, data = self.fields(nodes, self._string_kinds()), self._data.data
+
+        def numbers(name: str, otherwise: int) -> Array:
+            return (
+                fields[name]().values.astype(np.int64)
+                if name in fields
+                else np.full(len(nodes), otherwise)
+            )
+
+        arrays = nodes_with_ids(self._graph.ids, numbers("value", 0))
+        at, kinds = self._hprof.tables.offsets[arrays].astype(np.int64), self._graph.kinds[arrays]
+        is_text = (arrays >= 0) & (self._data[at] == tags.PRIMITIVE_ARRAY)
+        is_text &= (kinds == tags.CHAR) | (kinds == tags.BYTE)
+        # 0 is Latin-1, 1 is UTF-16 in bytes, and 2 is UTF-16 in a char[].
+        encodings = np.where(kinds == tags.CHAR, 2, numbers("coder", 0) != 0)
+        unit, first = np.where(encodings, 2, 1), at + self._width + 10
+        last = first + self._array_lengths(at) * tags.VALUE_SIZES[kinds * is_text]
+        starts = first + numbers("offset", 0).clip(0) * unit
+        ends = np.minimum(starts + numbers("count", LONGEST_STRING).clip(0) * unit, last)
+        names = ("latin-1", "utf-16-le", "utf-16-be")
+        for known, start, end, encoding in zip(
+            *(c.tolist() for c in (is_text, starts, ends, encodings)), strict=True
+        ):
+            yield str(data[start:end], names[encoding], "replace") if known else None
+
+    def _field(self, offsets: Array, places: _Places) -> Column:
+        """A name that has another type in the class of another loader is unknown there."""
+        code = places[0][1].code
+        stored = np.dtype(places[0][1].form.format)
+        values, is_known = (
+            np.zeros(len(offsets), stored.newbyteorder("=")),
+            np.zeros(len(offsets), bool),
+        )
+        for rows, slot in places:
+            if slot.code == code:
+                bodies = offsets[rows] + 2 * self._width + 9
+                is_there = self._data[offsets[rows]] == tags.INSTANCE
+                is_there &= self._read(bodies - 4, np.dtype(">u4")) >= slot.offset + stored.itemsize
+                values[rows], is_known[rows] = self._read(bodies + slot.offset, stored), is_there
+        if code == tags.REFERENCE:
+            return Column(values.astype(np.uint64), is_known & (values != 0))
+        if code == tags.CHAR:
+            return text_column(map(character, values.tolist()))._replace(is_known=is_known)
+        return Column(values, is_known)
+
+    def _array_lengths(self, offsets: Array) -> Array:
+        return self._read(offsets + self._width + 5, np.dtype(">u4")).astype(np.int64)
+
+    def _read(self, offsets: Array, stored: np.dtype[np.generic]) -> Array:
+        """The value at each offset. One beyond the file is nonsense, and no error."""
+        count = len(self._data) - stored.itemsize + 1
+        at_every_byte = np.ndarray((count,), stored, self._data.data, strides=(1,))
+        return np.asarray(at_every_byte[offsets.clip(max=count - 1)])
