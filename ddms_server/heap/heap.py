@@ -6,14 +6,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
+from ddms_server.heap.answers import lookup
 from ddms_server.heap.answers.analysis import analysis
+from ddms_server.heap.answers.listing import listing
+from ddms_server.heap.answers.show import show
+from ddms_server.heap.answers.threads import threads
 from ddms_server.heap.answers.why import why
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.index.opening import open_index
 from ddms_server.heap.objects.base import Objects
 from ddms_server.heap.objects.runtimes import objects_in
-from ddms_server.heap.results import Analysis, Held
+from ddms_server.heap.results import Analysis, Held, Item, Page, Rows, Shown, Thread
 from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT
 
 if TYPE_CHECKING:
     from ddms_server.heap.formats.pprof import ProfileDump
@@ -63,8 +68,49 @@ class Heap:
         if self.runtime == "native":
             from ddms_server.heap.answers import profile
 
-            return profile.why(self._profile(), what)
+            is_address = (
+                isinstance(what, str) and what.startswith(("0x", "@")) and lookup.is_id(what)
+            )
+            return profile.why(self._profile(), lookup.parse_id(str(what)) if is_address else what)
         return why(self._heap(), what)
+
+    def objects(
+        self, class_name: str, *, subclasses: bool = False, skip: int = 0, top: int | None = None
+    ) -> Page[Item]:
+        """A class's objects, largest first. The name may lack its package, and may have `*`."""
+        return listing(self._heap(), class_name, subclasses=subclasses, skip=skip, top=top)
+
+    def show(
+        self, what: str | int | Item, *, skip: int = 0, top: int | None = SHOWN_AT_ONCE
+    ) -> Shown:
+        """One object: by its id, as an item of another answer, or by a name such as `Shop.CACHE`.
+
+        Each of its lists is cut to `top` items, from `skip` on.
+        """
+        objects = self._heap()
+        node = lookup.one_object(objects, str(what.id) if isinstance(what, Item) else what)
+        return show(objects, node, skip=skip, top=top)
+
+    def threads(self, *, skip: int = 0, top: int | None = None) -> Page[Thread]:
+        """With their stacks and locals: one that ran out of memory first, and then the largest."""
+        return threads(self._heap(), skip=skip, top=top)
+
+    def sql(
+        self,
+        query: str,
+        *,
+        skip: int = 0,
+        top: int | None = None,
+        timeout: float = SQL_TIMEOUT,
+        memory: int | None = None,
+    ) -> Rows:
+        """A dict for each row of one SELECT, in DuckDB's dialect. `memory` is in bytes.
+
+        Raises `InvalidRequest` for a query that is wrong, and `TimedOut` for one that is slow.
+        """
+        from ddms_server.heap.answers.sql.running import run
+
+        return run(self._heap(), query, skip=skip, top=top, timeout=timeout, memory_limit=memory)
 
     def _analysis(self, with_tree: bool) -> Analysis:
         if self.runtime == "native":

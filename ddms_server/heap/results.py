@@ -1,10 +1,12 @@
 """The answers. `to_json` gives what the commands print, where `class_` is `class`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self, TypeVar, cast
 
 from ddms_server.model import serial
+
+T = TypeVar("T")
 
 DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "hermes", "julia", "ark"]
 
@@ -140,6 +142,107 @@ class Analysis(Histogram):
     duplicates: list[Duplicate]
     bitmaps: list[Bitmap]
     tree: Branch | None = None
+
+
+@dataclass
+class Item(Result):
+    """An object. `length` is that of a collection, if it need not be counted.
+
+    A number in a collection has no `id`. What is not `reachable` is garbage, and retains nothing.
+    """
+
+    id: str | None
+    class_: str
+    shallow_bytes: int
+    retained_bytes: int
+    text: str | None
+    length: int | None
+    reachable: bool
+
+
+@dataclass
+class NamedItem(Item):
+    """An object and the name of a reference to or from it, which may be `weak`."""
+
+    name: str | None
+    weak: bool = False
+
+
+@dataclass
+class PlainField:
+    """A field that holds no object. What JSON has no number for, such as NaN, is text."""
+
+    name: str
+    value: bool | int | float | str | None
+
+
+@dataclass
+class Pair:
+    """In a list or a set there is no `key`."""
+
+    index: int
+    key: Item | None
+    value: Item | None
+
+
+@dataclass
+class Shown(Item):
+    """Each list is one page, from `skip` on. `length` and the counts are of the whole lists.
+
+    `dominator` is the nearest object through which every path to this one leads; None if only the
+    roots are. `dominates` has the objects for which that is this one, largest first, and `holds`
+    the largest classes among all that it retains.
+    """
+
+    skip: int
+    fields: list[PlainField | NamedItem]
+    field_count: int
+    entries: list[Pair] | None
+    has_keys: bool
+    referrers: list[NamedItem]
+    referrer_count: int
+    path: list[Step]
+    dominator: Item | None
+    dominates: list[Item]
+    dominated_count: int
+    holds: list[ClassRow]
+    native_bytes: int
+    notes: list[str]
+
+
+@dataclass
+class Frame:
+    function: str
+    file: str | None
+    line: int | None
+    locals: list[NamedItem]
+
+
+@dataclass
+class Thread(Result):
+    """`retained_bytes` is what only its object and its locals reach. Frames begin innermost."""
+
+    id: str | None
+    name: str
+    retained_bytes: int
+    out_of_memory: bool
+    frames: list[Frame]
+
+
+class Page(list[T]):
+    """A list that may be part of a longer one, of `total` items."""
+
+    def __init__(self, items: Iterable[T], total: int) -> None:
+        super().__init__(items)
+        self.total = total
+
+
+class Rows(Page[dict[str, Any]]):
+    """The result of a query. `pandas.DataFrame(rows)` takes it."""
+
+    def __init__(self, rows: Iterable[dict[str, Any]], total: int, columns: list[str]) -> None:
+        super().__init__(rows, total)
+        self.columns = columns
 
 
 @dataclass

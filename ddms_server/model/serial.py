@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -29,10 +29,22 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
     if get_origin(kind) in (list, Sequence):
         return lambda items: [from_json(get_args(kind)[0], item) for item in items]
     if get_origin(kind) is UnionType:
-        return _reader(get_args(kind)[0])  # it is `X | None`, or has only plain types
+        return partial(_read_one_of, list(filter(_is_compound, get_args(kind))))
     if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
         return lambda data: data
     fields = [(name, name.rstrip("_"), hint) for name, hint in get_type_hints(kind).items()]
     return lambda data: kind(
         **{name: from_json(hint, data[key]) for name, key, hint in fields if key in data}
     )
+
+
+def _is_compound(kind: Any) -> bool:
+    return kind not in _PLAIN
+
+
+def _read_one_of(kinds: list[Any], data: Any) -> Any:
+    """Of several dataclasses, it is the first whose fields the data has."""
+    for kind in kinds[:-1]:
+        if all(field.name.rstrip("_") in data for field in dataclasses.fields(kind)):
+            return from_json(kind, data)
+    return from_json(kinds[-1], data) if kinds else data

@@ -22,7 +22,7 @@ def diff(
     fresh = None
     if old.runtime == new.runtime and new.runtime in LASTING_IDS:
         from ddms_server.heap.formats.v8.dump import SnapshotDump
-        from ddms_server.heap.index.build.graphs import graph_of
+        from ddms_server.heap.index.building.graphs import graph_of
 
         dumps[0].drop_records()  # which may have named their plain objects already
         first, second = (dump.records for dump in dumps)

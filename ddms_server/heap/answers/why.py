@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from ddms_server.heap.answers import lookup
 from ddms_server.heap.answers.holdings import Holdings
 from ddms_server.heap.objects.base import Objects
 from ddms_server.heap.results import Held
-from ddms_server.model.errors import NotFound
-from ddms_server.model.targets import classes_meant
 
 MOST_GROUPS = 5
 OWN_GROUP_SHARE = 0.05
@@ -15,15 +14,10 @@ OWN_GROUP_SHARE = 0.05
 def why(objects: Objects, what: str | int) -> list[Held]:
     graph, index, holdings = objects.graph, objects.index, Holdings(objects)
     places = index.tree.places
-    if isinstance(what, int):
-        if (node := objects.node_of(what)) is None:
-            raise NotFound(f"no object {what:#x} (@{what}) in this dump")
+    if isinstance(what, int) or lookup.is_id(what):
+        node = lookup.one_object(objects, what)
         return [holdings.of_one(places[node])] if places[node] > 0 else []
-    meant = classes_meant(what, [row.name for row in index.dump.histogram.classes])
-    kinds = [kind for kind, name in enumerate(graph.kind_names) if name in meant]
-    nodes = graph.nodes_of(kinds) if meant else objects.named(what)
-    if not len(nodes):
-        raise NotFound(f"no objects of a class {what}; `ddms histogram` lists the classes")
+    nodes = lookup.objects_or_namesakes(objects, what)
     nodes = nodes[places[nodes] > 0]
     # A holder of many is a group by itself; the others are grouped by their class.
     holders = index.paths.holders[nodes]

@@ -1,0 +1,50 @@
+"""One object or value, described in a line."""
+
+import math
+
+from ddms_server.heap.objects.base import Field, Objects, Ref, Value
+from ddms_server.heap.objects.java.texts import spelt
+from ddms_server.heap.results import Item, NamedItem, PlainField
+
+LONGEST_TEXT = 1000
+CUT_MARK = "\N{HORIZONTAL ELLIPSIS}"
+
+_CLASS_OF_VALUES = {bool: "boolean", int: "number", float: "number", str: "char"}
+
+
+def item(objects: Objects, node: int, longest_text: int = LONGEST_TEXT) -> Item:
+    tree, contents = objects.index.tree, objects.contents(node)
+    place = int(tree.places[node])
+    text = objects.text(node, longest_text + 1)
+    if text and len(text) > longest_text:
+        text = text[:longest_text] + CUT_MARK
+    label = objects.label(node)
+    return Item(
+        id=hex(objects.id_of(node)),
+        class_="Function" if label.startswith("Function ") else label,
+        shallow_bytes=int(objects.graph.sizes[node]),
+        retained_bytes=int(tree.retained[place]) if place > 0 else 0,
+        text=text,
+        length=contents.length if contents else None,
+        reachable=place > 0,
+    )
+
+
+def named_item(objects: Objects, node: int, name: str | None, *, weak: bool = False) -> NamedItem:
+    return NamedItem(**vars(item(objects, node)), name=name, weak=weak)
+
+
+def item_or_number(objects: Objects, value: Value) -> Item | None:
+    if value is None:
+        return None
+    if type(value) is Ref:
+        return item(objects, value)
+    return Item(None, _CLASS_OF_VALUES[type(value)], 0, 0, spelt(value), None, True)
+
+
+def field_item(objects: Objects, field: Field) -> PlainField | NamedItem:
+    name, value, is_weak = field
+    if type(value) is Ref:
+        return named_item(objects, value, name, weak=is_weak)
+    is_json = type(value) is not float or math.isfinite(value)
+    return PlainField(name, value if is_json else spelt(value))

@@ -1,0 +1,18 @@
+"""The objects of some classes, largest first."""
+
+from ddms_server.heap.answers import lookup
+from ddms_server.heap.answers.items import item
+from ddms_server.heap.answers.paging import page_end
+from ddms_server.heap.arrays import largest_first
+from ddms_server.heap.objects.base import Objects
+from ddms_server.heap.results import Item, Page
+
+
+def listing(
+    objects: Objects, pattern: str, *, subclasses: bool, skip: int, top: int | None
+) -> Page[Item]:
+    if not (kinds := lookup.kinds_meant(objects, pattern, subclasses=subclasses)):
+        raise lookup.no_class(objects, pattern)
+    nodes = objects.graph.nodes_of(kinds)
+    order = largest_first(objects.index.tree.retained_of(nodes), page_end(len(nodes), skip, top))
+    return Page((item(objects, node) for node in nodes[order[skip:]].tolist()), len(nodes))

@@ -1,0 +1,83 @@
+"""Finding what the user has named: an object, a static, or the objects of some classes."""
+
+import re
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.objects.base import Objects, Ref
+from ddms_server.model.errors import InvalidRequest, NotFound
+from ddms_server.model.targets import classes_meant, near_names
+
+MOST_NAMED = 5
+
+# `@` is as in DevTools, and a bare number as in SQL.
+_ID = re.compile(r"0[xX][0-9a-fA-F]{1,16}|@?[0-9]{1,20}")
+_STATIC = re.compile(r"(?P<owner>.+)\.(?P<name>[^.]+)")
+
+
+def is_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text.strip()))
+
+
+def parse_id(text: str) -> int:
+    """For a text that `is_id`."""
+    return int(text.strip().lstrip("@"), 16 if "x" in text.lower() else 10)
+
+
+def one_object(objects: Objects, what: str | int) -> Ref:
+    """By its id; or by the name of a class, a module or a function, perhaps with a static's."""
+    if isinstance(what, str):
+        if not is_id(what):
+            return _named(objects, what.strip())
+        what = parse_id(what)
+    if not 0 <= what < 2**64 or (node := objects.node_of(int(what))) is None:
+        raise NotFound(f"no object {what:#x} (@{what}) in this dump; `ddms objects` lists them")
+    return node
+
+
+def kinds_meant(objects: Objects, pattern: str, *, subclasses: bool = False) -> list[int]:
+    names = objects.graph.kind_names
+    meant = set(classes_meant(pattern.strip(), names))
+    kinds = [kind for kind, name in enumerate(names) if name in meant]
+    return objects.with_subclasses(kinds, pattern.strip()) if subclasses else kinds
+
+
+def objects_or_namesakes(objects: Objects, name: str) -> Array:
+    """The objects of a class; or else the class object, or the functions, of that name."""
+    nodes = objects.graph.nodes_of(kinds_meant(objects, name))
+    if len(nodes) or len(nodes := objects.named(name)):
+        return nodes
+    raise no_class(objects, name)
+
+
+def no_class(objects: Objects, name: str) -> NotFound:
+    near = near_names(name, objects.graph.kind_names) or "; `ddms histogram` lists the classes"
+    return NotFound(f"no objects of a class {name}{near}")
+
+
+def _named(objects: Objects, name: str) -> Ref:
+    found = [Ref(node) for node in objects.named(name)]
+    if not found and (static := _STATIC.fullmatch(name)):
+        fields = [
+            field for node in objects.named(static["owner"]) for field in objects.fields(node)
+        ]
+        values = [field.value for field in fields if field.name == static["name"]]
+        found = list(dict.fromkeys(value for value in values if type(value) is Ref))
+        if values and not found:
+            raise NotFound(
+                f"{name} holds no object; `ddms show DUMP {static['owner']}` has its value"
+            )
+        if fields and not found:
+            near = near_names(static["name"], [field.name for field in fields])
+            raise NotFound(f"{static['owner']} has no field {static['name']}{near}")
+    if not found:
+        near = near_names(name, objects.graph.kind_names)
+        raise NotFound(f"{name!r} is no id such as 0x7f3a or @4211, and no class or static{near}")
+    if len(found) > 1:
+        tree = objects.index.tree
+        found.sort(key=lambda node: -tree.retained_of(node))
+        choices = [f"{objects.id_of(node):#x} ({objects.label(node)})" for node in found]
+        raise InvalidRequest(
+            f"there are {len(found):,} of {name}; give the id of one. "
+            f"The largest are {', '.join(choices[:MOST_NAMED])}"
+        )
+    return found[0]

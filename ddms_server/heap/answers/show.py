@@ -1,0 +1,78 @@
+"""All that is known of one object."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from ddms_server.heap.answers import items
+from ddms_server.heap.answers.holdings import Holdings
+from ddms_server.heap.answers.paging import page_end
+from ddms_server.heap.answers.paths import path_to
+from ddms_server.heap.arrays import Array, largest_first, where
+from ddms_server.heap.objects.base import Contents, Objects
+from ddms_server.heap.results import NamedItem, Pair, Shown
+
+LONGEST_TEXT = 1 << 20
+MOST_HELD_CLASSES = 5
+
+
+def show(objects: Objects, node: int, *, skip: int, top: int | None) -> Shown:
+    tree, holdings = objects.index.tree, Holdings(objects)
+    place, own = int(tree.places[node]), items.item(objects, node, LONGEST_TEXT)
+
+    def page(total: int) -> slice:
+        return slice(skip, page_end(total, skip, top))
+
+    fields, contents = objects.fields(node), objects.contents(node)
+    if contents and contents.length is None:
+        own = replace(own, length=sum(1 for _ in contents.entries(0)))
+    referrers, strong_count = _referrers(objects, node)
+    children = tree.children(place) if own.reachable else np.zeros(0, int)
+    largest = children[largest_first(tree.retained[children], page(len(children)).stop)[skip:]]
+    has_dominator = own.reachable and tree.parents[place]
+    return Shown(
+        **vars(own),
+        skip=skip,
+        fields=[items.field_item(objects, field) for field in fields[page(len(fields))]],
+        field_count=len(fields),
+        entries=_entries(objects, contents, page(own.length or 0)) if contents else None,
+        has_keys=bool(contents and contents.has_keys),
+        referrers=[
+            _referrer(objects, source, node, is_loose=number >= strong_count)
+            for number, source in enumerate(referrers[page(len(referrers))].tolist(), skip)
+        ],
+        referrer_count=len(referrers),
+        path=path_to(objects, node) if own.reachable else [],
+        dominator=items.item(objects, tree.nodes[tree.parents[place]]) if has_dominator else None,
+        dominates=[items.item(objects, each) for each in tree.nodes[largest].tolist()],
+        dominated_count=len(children),
+        holds=holdings.contents(place, MOST_HELD_CLASSES) if own.reachable else [],
+        native_bytes=holdings.native_bytes(place) if own.reachable else 0,
+        notes=[objects.caveat] if objects.caveat and (fields or contents) else [],
+    )
+
+
+def _entries(objects: Objects, contents: Contents, page: slice) -> list[Pair]:
+    entries = islice(contents.entries(page.start), max(page.stop - page.start, 0))
+    return [
+        Pair(index, items.item_or_number(objects, key), items.item_or_number(objects, value))
+        for index, (key, value) in enumerate(entries, page.start)
+    ]
+
+
+def _referrers(objects: Objects, node: int) -> tuple[Array, int]:
+    """The one on its path, the other strong ones, then the loose ones; and how many are strong."""
+    graph, holder = objects.graph, objects.index.paths.holders[node]
+    sources = objects.index.referrers.of(node)
+    strong = sources[(np.diff(sources, prepend=-1) != 0) & (sources != holder)]
+    if 0 <= holder < graph.root:
+        strong = np.concatenate([[holder], strong])
+    loose = graph.loose_sources[where(graph.loose_targets, lambda target: target == node)]
+    loose = np.unique(loose[~np.isin(loose, strong)]) if len(loose) else loose
+    return np.concatenate([strong, loose]), len(strong)
+
+
+def _referrer(objects: Objects, source: int, node: int, *, is_loose: bool) -> NamedItem:
+    weak = is_loose and objects.is_weak(source, node)
+    return items.named_item(objects, source, objects.edge_name(source, node), weak=weak)

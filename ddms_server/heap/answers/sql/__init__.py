@@ -1,0 +1,1 @@
+"""Questions in SQL, answered by DuckDB from the index's columns."""

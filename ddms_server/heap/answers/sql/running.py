@@ -1,0 +1,138 @@
+"""Running a query in a database of its own, which can reach nothing but the dump's tables."""
+
+import math
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from decimal import Decimal
+from typing import Any
+
+import duckdb
+
+from ddms_server import memory
+from ddms_server.heap.answers.paging import MOST_ITEMS, page_end
+from ddms_server.heap.answers.sql.query import mentions_in
+from ddms_server.heap.answers.sql.tables import FIXED, Tables
+from ddms_server.heap.objects.base import Objects
+from ddms_server.heap.objects.java.texts import spelt
+from ddms_server.heap.results import Rows
+from ddms_server.model.errors import DdmsError, InvalidRequest, TimedOut
+from ddms_server.model.questions import SQL_MEMORY, SQL_RUNS
+from ddms_server.model.targets import near_names
+from ddms_server.model.text import format_size
+
+LEAST_MEMORY = 64 << 20
+LARGEST_ANSWER = 1 << 30  # characters, roughly
+ROWS_AT_ONCE = 2048
+
+_SETTINGS: dict[str, Any] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",  # so that it spills nothing to disk
+}
+_NO_COLUMN = re.compile(r'(?:Referenced column|column named|Column) "(.*?)"')
+
+
+def run(
+    objects: Objects,
+    query: str,
+    *,
+    skip: int,
+    top: int | None,
+    timeout: float,
+    memory_limit: int | None,
+) -> Rows:
+    """`timeout` begins when the tables are ready."""
+    page_end(0, skip, top)
+    limit = memory_limit or max(min(SQL_MEMORY, memory.free_for_this_process() // 2), LEAST_MEMORY)
+    query = query.encode(errors="replace").decode().removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
+    with closing(duckdb.connect(config=_SETTINGS | {"memory_limit": f"{limit}B"})) as database:
+        tables = Tables(objects, database)
+        try:
+            mentions = mentions_in(query, database)
+            if mentions.lists_tables:
+                names = [*FIXED, *(row.name for row in objects.index.dump.histogram.classes)]
+                rows = [{"name": name} for name in names]
+                return Rows(rows[skip : page_end(len(rows), skip, top)], len(rows), ["name"])
+            for name in sorted(mentions.tables):
+                if name.lower() not in mentions.own_tables or tables.has(name):
+                    tables.add(name, mentions)
+            database.execute("set lock_configuration = true").fetchall()
+            objects.index.dump.progress(SQL_RUNS)
+            with _interrupted_after(timeout, database):
+                return _fetched(database.execute(query), skip, top)
+        except duckdb.InterruptException:
+            raise TimedOut(f"the query ran for over {timeout:g} s; raise --timeout") from None
+        except duckdb.OutOfMemoryException:
+            raise DdmsError(
+                f"the query needs over {format_size(limit)} of memory; narrow it, or raise --memory"
+            ) from None
+        except duckdb.Error as error:
+            raise InvalidRequest(_explained(error, tables)) from None
+
+
+@contextmanager
+def _interrupted_after(seconds: float, database: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), database.interrupt)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+def _fetched(result: duckdb.DuckDBPyConnection, skip: int, top: int | None) -> Rows:
+    """Rows beyond the page are only counted."""
+    columns = list(_unique([each[0] for each in result.description]))
+    rows, total, size = [], 0, 0
+    while batch := result.fetchmany(ROWS_AT_ONCE):
+        first, total = total, total + len(batch)
+        wanted = batch[max(skip - first, 0) : max(page_end(total, skip, top) - first, 0)]
+        size += len(repr(wanted))
+        if size > LARGEST_ANSWER or total > 10 * MOST_ITEMS:
+            raise InvalidRequest("the answer is too large; add a LIMIT, or select less")
+        rows += [dict(zip(columns, map(_plain, row), strict=True)) for row in wanted]
+    return Rows(rows, total, columns)
+
+
+def _unique(names: list[str]) -> Iterator[str]:
+    """A row is an object, so the second `id` is `id_2`."""
+    taken = set[str]()
+    for name in names:
+        own, count = name, 1
+        while own in taken or (count > 1 and own in names):
+            own, count = f"{name}_{count + 1}", count + 1
+        taken.add(own)
+        yield own
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, Decimal):
+        value = float(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else spelt(value)
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def _explained(error: duckdb.Error, tables: Tables) -> str:
+    message = str(error).split("\n\n")[0]
+    wrong = _NO_COLUMN.search(message)
+    if not (isinstance(error, duckdb.BinderException) and wrong and " not " in message):
+        return " ".join(message.split())
+    known = [name for names in tables.column_names.values() for name in names]
+    if wrong[1].lower() in map(str.lower, known):  # it is another table's
+        return " ".join(message.split())
+    listed = "; ".join(
+        f"{name} has {', '.join(own[:40])}" for name, own in tables.column_names.items()
+    )
+    near = near_names(wrong[1], known) or "."
+    return f"there is no column {wrong[1]}{near} {listed}".strip()

@@ -1,0 +1,182 @@
+"""The tables of a dump. Each is made only for a query that names it, and slow ones are kept."""
+
+from collections.abc import Callable
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from ddms_server.heap.answers.sql.arrow import arrow_table
+from ddms_server.heap.answers.sql.query import Mentions
+from ddms_server.heap.arrays import Array, slabs
+from ddms_server.heap.objects.base import Objects
+from ddms_server.heap.objects.columns.base import Column, text_column
+from ddms_server.heap.objects.runtimes import columns_of
+from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.targets import classes_meant, near_names
+
+FIXED = ("objects", "refs", "strings", "entries", "roots", "classes")
+
+
+class Tables:
+    """`column_names` has those of each table that has been added, also the ones not made."""
+
+    def __init__(self, objects: Objects, database: duckdb.DuckDBPyConnection) -> None:
+        self.column_names: dict[str, list[str]] = {}
+        self._objects, self._database, self._columns = objects, database, columns_of(objects)
+        self._index, self._graph = objects.index, objects.graph
+
+    def add(self, name: str, mentions: Mentions) -> None:
+        if twin := next((own for own in self.column_names if own.lower() == name.lower()), None):
+            if name.lower() in FIXED or self._class_named(name) == self._class_named(twin):
+                return
+            raise InvalidRequest(f"SQL cannot tell {name} from {twin}; ask about one at a time")
+        if name.lower() in FIXED and (name.islower() or name not in self._graph.kind_names):
+            self.column_names[name] = getattr(self, f"_add_{name.lower()}")(name)
+        else:
+            self.column_names[name] = self._add_class(name, mentions)
+
+    def has(self, name: str) -> bool:
+        return name.lower() in FIXED or name in self._graph.kind_names
+
+    def _add_objects(self, name: str) -> list[str]:
+        graph, kept = self._graph, self._kept("objects", self._retained_and_dominators)
+        numbered = {
+            "id": Column(graph.ids.view(np.uint64)),
+            "kind": Column(graph.kinds[:-1]),
+            "shallow_bytes": Column(graph.sizes[:-1]),
+            "retained_bytes": Column(kept["retained"]),
+            "dominator": Column(kept["dominators"], kept["has_dominator"]),
+            "reachable": Column(kept["is_reachable"]),
+        }
+        return self._view(
+            name,
+            "id, text as class, shallow_bytes::bigint as shallow_bytes, retained_bytes, "
+            "dominator, reachable",
+            numbered,
+            lookup=("kind", graph.kind_names),
+        )
+
+    def _add_refs(self, name: str) -> list[str]:
+        kept = self._kept("refs", self._references)
+        numbered = {key: Column(kept[key]) for key in ("source", "target", "label", "weak")}
+        return self._view(
+            name,
+            "source, target, coalesce(text, '[' || (-1 - label) || ']') as name, weak",
+            numbered,
+            lookup=("label", kept["names"]),
+        )
+
+    def _add_strings(self, name: str) -> list[str]:
+        def build() -> dict[str, Any]:
+            nodes = self._columns.string_nodes()
+            return {"ids": self._ids(nodes).values, **self._columns.strings(nodes)._asdict()}
+
+        kept = self._kept("strings", build)
+        text = Column(kept["values"], kept["is_known"], kept["text"])
+        return self._register(name, {"id": Column(kept["ids"]), "text": text})
+
+    def _add_entries(self, name: str) -> list[str]:
+        rows = self._kept("entries", self._columns.entries)
+        names = ("id", "key", "value")
+        return self._register(name, dict(zip(names, map(self._ids, rows.T), strict=True)))
+
+    def _add_roots(self, name: str) -> list[str]:
+        nodes, kinds = self._objects.roots()
+        return self._register(name, {"id": self._ids(nodes), "kind": text_column(kinds)})
+
+    def _add_classes(self, name: str) -> list[str]:
+        rows, names = self._index.dump.histogram.classes, self._graph.kind_names
+        retained = dict(zip(names, self._index.totals.retained.tolist(), strict=True))
+        figures = {
+            "instances": [row.instances for row in rows],
+            "shallow_bytes": [row.shallow_bytes for row in rows],
+            "retained_bytes": [retained[row.name] for row in rows],
+        }
+        columns = {key: Column(np.array(own, np.int64)) for key, own in figures.items()}
+        return self._register(name, {"name": text_column(row.name for row in rows), **columns})
+
+    def _add_class(self, name: str, mentions: Mentions) -> list[str]:
+        """SQL ignores case, so a field whose name is taken, as `id` is, gets a `_` after it."""
+        meant = self._class_named(name)
+        kinds = [kind for kind, own in enumerate(self._graph.kind_names) if own == meant]
+        nodes = self._graph.nodes_of(kinds)
+        columns, names, taken = {"id": self._ids(nodes)}, ["id"], {"id"}
+        for field, make in self._columns.fields(nodes, kinds).items():
+            field = field.encode(errors="replace").decode().replace("\0", "")
+            while not field or field.lower() in taken:
+                field += "_"
+            names.append(field)
+            taken.add(field.lower())
+            if mentions.needs(field):
+                columns[field] = make()
+        self._register(name, columns)
+        return names
+
+    def _class_named(self, name: str) -> str:
+        names = dict.fromkeys(self._graph.kind_names)
+        meant = [] if "*" in name and name not in names else classes_meant(name, names)
+        if len(meant) > 1:
+            quoted = ", ".join(f'"{each}"' for each in meant[:5])
+            raise InvalidRequest(f"{name} may be any of {quoted}; give the whole name")
+        if not meant:
+            near = near_names(name, [*FIXED, *names])
+            advice = near or f"; there are {', '.join(FIXED)}, and one for each class"
+            raise InvalidRequest(f"there is no table {name}{advice}")
+        return meant[0]
+
+    def _retained_and_dominators(self) -> dict[str, Array]:
+        graph, tree, room = self._graph, self._index.tree, self._index.dump.workspace()
+        types = {
+            "retained": np.int64,
+            "dominators": np.uint64,
+            "has_dominator": bool,
+            "is_reachable": bool,
+        }
+        found = {name: room.zeros(graph.root, own) for name, own in types.items()}
+        for slab in slabs(graph.root):
+            places = tree.places[:-1][slab]
+            above = np.where(places > 0, tree.parents[places], 0)
+            found["retained"][slab] = np.where(places > 0, tree.retained[places], 0)
+            found["dominators"][slab] = graph.ids.take(tree.nodes[above], mode="clip")
+            found["has_dominator"][slab], found["is_reachable"][slab] = above > 0, places > 0
+        return found
+
+    def _references(self) -> dict[str, Any]:
+        found = self._columns.references()
+        ids = self._graph.ids.view(np.uint64)
+        return {
+            "source": ids[found.sources],
+            "target": ids[found.targets],
+            "label": found.labels,
+            "weak": found.is_weak,
+            "names": found.names,
+        }
+
+    def _kept(self, name: str, build: Callable[[], object]) -> Any:
+        def announced() -> object:
+            self._index.dump.progress(f"making the table {name}")
+            return build()
+
+        return self._index.dump.kept(f"table-{name}", announced)
+
+    def _ids(self, nodes: Array) -> Column:
+        return Column(self._graph.ids[nodes].view(np.uint64), nodes >= 0)
+
+    def _register(self, name: str, columns: dict[str, Column]) -> list[str]:
+        self._database.register(name, arrow_table(columns))
+        return list(columns)
+
+    def _view(
+        self, name: str, selected: str, columns: dict[str, Column], lookup: tuple[str, list[str]]
+    ) -> list[str]:
+        """`lookup` is a column of numbers and the texts that they stand for, known as `text`."""
+        key, texts = lookup
+        rows, words = (f"ddms {name.lower()} {part}" for part in ("rows", "words"))
+        self._register(rows, columns)
+        self._register(words, {"number": Column(np.arange(len(texts))), "text": text_column(texts)})
+        self._database.execute(
+            f"create temporary view {name.lower()} as select {selected} "
+            f'from "{rows}" left join "{words}" on number = {key}'
+        ).fetchall()
+        return list(self._database.table(name).columns)

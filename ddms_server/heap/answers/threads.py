@@ -1,0 +1,24 @@
+"""The threads, with their stacks and locals."""
+
+from ddms_server.heap.answers.items import named_item
+from ddms_server.heap.answers.paging import page_end
+from ddms_server.heap.objects.base import LiveThread, Objects
+from ddms_server.heap.results import Frame, Page, Thread
+
+
+def threads(objects: Objects, *, skip: int, top: int | None) -> Page[Thread]:
+    """One that ran out of memory comes first, and then the largest."""
+    found = objects.threads()
+    found.sort(key=lambda each: (not each.threw_out_of_memory, -each.retained_bytes))
+    wanted = found[skip : page_end(len(found), skip, top)]
+    return Page((_described(objects, each) for each in wanted), len(found))
+
+
+def _described(objects: Objects, thread: LiveThread) -> Thread:
+    frames = []
+    for function, file, line, variables in thread.frames():
+        held = [named_item(objects, node, name) for name, node in variables]
+        held.sort(key=lambda each: -each.retained_bytes)
+        frames.append(Frame(function, file, line, held))
+    own_id = None if thread.node is None else hex(objects.id_of(thread.node))
+    return Thread(own_id, thread.name, thread.retained_bytes, thread.threw_out_of_memory, frames)
