@@ -20,3 +20,8 @@ def free_for_this_process() -> int:
     limit, _ = process.rlimit(psutil.RLIMIT_DATA)
     left = sys.maxsize if limit == psutil.RLIM_INFINITY else limit - process.memory_info().data
     return min(free_on_machine(), left)
+
+
+def be_first_to_go() -> None:
+    """If the machine runs out, let the system end this process and not its parent."""
+    memory.volunteer_for_oom_kill()

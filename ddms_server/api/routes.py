@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import NoReturn
 from urllib.parse import urljoin
@@ -14,13 +14,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ddms_server.api import pages, query
+from ddms_server.api import pages, query, questions
 from ddms_server.api.responses import DumpFile, Held, Json, Stream, error_response, event_stream
-from ddms_server.model.errors import DdmsError, Disconnected, NotFound
+from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
+from ddms_server.model.filters import LATEST
+from ddms_server.model.questions import Diff, Question
 from ddms_server.model.race import race
 from ddms_server.model.text import Address, parse_pace
 from ddms_server.model.values import DumpOptions, Value
 from ddms_server.service.core import Service
+from ddms_server.service.jobs import RunningJob
 from ddms_server.timeline.charts import Charts
 from ddms_server.timeline.layout import Filter, microseconds
 from ddms_server.timeline.trace import trace_pieces
@@ -130,6 +133,8 @@ async def import_dump(service: Service, request: Request) -> Result:
 
 @_route("GET", "dumps/{id}")
 async def get_dump(service: Service, request: Request) -> Result:
+    if request.path_params["id"] == LATEST:
+        return await service.shelf.find(request.query_params.get("process") or LATEST)
     return await service.shelf.get(request.path_params["id"], query.seconds(request, "wait", 0))
 
 
@@ -155,7 +160,44 @@ async def analyze(service: Service, request: Request) -> Result:
 
 @_route("POST", "dumps/{id}/diff")
 async def diff(service: Service, request: Request) -> Result:
-    return Json(await service.shelf.diff(query.text(request, "before"), request.path_params["id"]))
+    dumps = query.text(request, "before"), request.path_params["id"]
+    return await _answer(service, request, Diff(), *dumps)
+
+
+async def question(name: str, service: Service, request: Request) -> Result:
+    asked = questions.from_query(request, name)
+    return await _answer(service, request, asked, request.path_params["id"])
+
+
+ROUTES += [
+    (method, f"/v1/dumps/{{id}}/{name}", partial(question, name))
+    for name in ("histogram", "why", "objects", "show", "threads", "sql")
+    for method in ("GET", "POST")
+]
+
+
+@_route("POST", "jobs")
+async def start_job(service: Service, request: Request) -> Result:
+    asked, dumps = await questions.from_body(_body(request)), request.query_params.getlist("dump")
+    if len(dumps) != (2 if isinstance(asked, Diff) else 1):
+        raise InvalidRequest("the query needs `dump`: once, or for a diff twice")
+
+    @asynccontextmanager
+    async def started() -> AsyncIterator[RunningJob]:
+        with await service.shelf.start_job(asked, *dumps) as job:
+            yield job
+
+    return Held(started(), questions.streamed_answer)
+
+
+@_route("GET", "jobs")
+async def jobs(service: Service, request: Request) -> Result:
+    return service.shelf.jobs.statuses()
+
+
+@_route("DELETE", "jobs/{id}")
+async def cancel_job(service: Service, request: Request) -> Result:
+    return service.shelf.jobs.cancel(request.path_params["id"])
 
 
 @_route("GET", "timeline")
@@ -242,6 +284,11 @@ async def _no_route(request: Request, error: Exception) -> Response:
 
 async def _fault(request: Request, error: Exception) -> Response:
     return error_response(DdmsError(f"internal error: {error!r}; see the daemon's log"))
+
+
+async def _answer(service: Service, request: Request, asked: Question, *dumps: str) -> Response:
+    with await service.shelf.start_job(asked, *dumps) as job:
+        return questions.plain_answer(await race(job.reply, lambda: _client_leaves(request)))
 
 
 async def _client_leaves(request: Request) -> NoReturn:

@@ -11,14 +11,15 @@ from ddms_server.cli import (
     demo,
     dumps,
     native,
+    objects,
     output,
     processes,
     run,
     send,
     serve,
-    shortage,
     watching,
 )
+from ddms_server.model import shortage
 from ddms_server.model.errors import DdmsError, InvalidRequest
 
 SECTIONS: dict[str, list[click.Command]] = {
@@ -34,7 +35,17 @@ SECTIONS: dict[str, list[click.Command]] = {
         processes.dump,
     ],
     "Stored dumps": [dumps.dumps, dumps.get, dumps.rm, dumps.verify, dumps.import_, send.send],
-    "Answers": [answers.analyze, answers.why, answers.diff, answers.histogram, answers.export],
+    "Answers": [
+        answers.analyze,
+        answers.why,
+        objects.objects,
+        objects.show,
+        objects.threads,
+        objects.sql,
+        answers.diff,
+        answers.histogram,
+        answers.export,
+    ],
     "Your shell": [completion.completion],
 }
 

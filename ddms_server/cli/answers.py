@@ -1,51 +1,38 @@
 """The commands that answer questions about a dump."""
 
-import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import click
 
-from ddms_server.cli import budgets, options, output, reports
-from ddms_server.cli.analyser import working
-from ddms_server.cli.options import BUDGET, Where
+from ddms_server.cli import asking, budgets, options, output, reports
+from ddms_server.cli.asking import DUMPS, Asker
+from ddms_server.cli.options import BUDGET
+from ddms_server.model import questions
 from ddms_server.model.files import refuse_to_replace, whole_file
 
-DUMPS = (
-    "DUMP is an id from `ddms dumps`, or a file: HPROF, .heapsnapshot, .rawheap or pprof; "
-    "plain, gzip, xz, bzip2 or zstd, or in a zip or tar archive."
-)
-
-
-_mapping = click.option("--mapping", metavar="FILE", help="An R8 or ProGuard mapping, to undo.")
-_metadata = click.option(
-    "--metadata", metavar="FILE", help="Ark's metadata.json, for a raw heap that holds none."
-)
-_which = click.option(
-    "--which", type=click.IntRange(1), default=1, help="Of several dumps in one file."
-)
 _top = click.option("--top", type=click.IntRange(1), default=20, help="Rows to show. [default: 20]")
 
 
 @click.command(epilog=DUMPS)
 @options.dump_or_file("dump")
 @_top
-@_mapping
-@_metadata
-@_which
-@options.where
+@asking.which
+@asking.asker
 @options.as_json
-def histogram(where: Where, dump: str, top: int, as_json: bool, **reading: Any) -> None:
+def histogram(asker: Asker, dump: str, top: int, as_json: bool) -> None:
     """Count a dump's objects and bytes by class.
 
     \b
       ddms histogram app.hprof --top 50
     """
-    with working(where, dump) as ([source], _):
-        from ddms_server import heap
+    answer = asker.ask(questions.Histogram(), asker.find(dump))
+    if as_json:
+        output.print_json(answer.value)
+    else:
+        from ddms_server.heap.results import Histogram
 
-        result = heap.histogram(source.file, **reading)
-    output.print_json(result.to_json()) if as_json else reports.histogram(result, top)
+        reports.histogram(Histogram.from_json(answer.value), top)
 
 
 @click.command(epilog=DUMPS)
@@ -62,13 +49,11 @@ def histogram(where: Where, dump: str, top: int, as_json: bool, **reading: Any) 
     help="Also write the report as one page.",
 )
 @click.option("--tree", is_flag=True, help="Add the top of the dominator tree to --json.")
-@_mapping
-@_metadata
-@_which
-@options.where
+@asking.which
+@asking.asker
 @options.as_json
 def analyze(
-    where: Where,
+    asker: Asker,
     dump: str,
     html: Path | None,
     tree: bool,
@@ -76,7 +61,6 @@ def analyze(
     max_bytes: int | None,
     max_instances: tuple[tuple[str, int], ...],
     as_json: bool,
-    **reading: Any,
 ) -> None:
     """Say what holds the memory, and what has leaked.
 
@@ -85,53 +69,47 @@ def analyze(
       ddms analyze 3fa9c1d2 --html report.html
       ddms analyze crash.rawheap
     """
-    with working(where, dump) as ([source], progress):
-        from ddms_server import heap
+    source = asker.find(dump)
+    if html and source.file:
+        refuse_to_replace(source.file, html, "the dump itself")
+    answer = asker.ask(questions.Analyze(tree=tree or bool(html)), source)
+    from ddms_server.heap.results import Analysis
 
-        if html:
-            refuse_to_replace(source.file, html, "the dump itself")
-        result = heap.Heap(source.file, progress=progress, **reading).analyze(
-            tree=tree or bool(html)
-        )
+    result = Analysis.from_json(answer.value)
     if html:
         from ddms_server.api.pages import report_page
 
         with whole_file(html) as page:
-            page.write(report_page(source.title, result.to_json()).encode())
+            page.write(report_page(source.title, answer.value).encode())
         output.say(f"wrote {html}")
     if html != options.STDOUT:
-        output.print_json(result.to_json()) if as_json else reports.analysis(result)
+        output.print_json(answer.value) if as_json else reports.analysis(result)
     budgets.check_analysis(result, fail_on_leak, max_bytes, max_instances)
 
 
 @click.command(epilog=DUMPS)
 @options.dump_or_file("dump")
 @click.argument("what", metavar="CLASS_OR_ID")
-@_mapping
-@_metadata
-@_which
-@options.where
+@asking.which
+@asking.asker
 @options.as_json
-def why(where: Where, dump: str, what: str, as_json: bool, **reading: Any) -> None:
+def why(asker: Asker, dump: str, what: str, as_json: bool) -> None:
     """Show what keeps an object, or a class's objects, alive.
 
     \b
       ddms why app.hprof MainActivity
       ddms why app.hprof 0x7ffe72ea8
     """
-    with working(where, dump) as ([source], progress):
-        from ddms_server import heap
-
-        is_id = re.fullmatch(r"0x[0-9a-fA-F]{1,16}|@(0|[1-9][0-9]{0,18})", what)  # @ as in DevTools
-        subject = int(what.lstrip("@"), 0) if is_id else what
-        opened = heap.Heap(source.file, progress=progress, **reading)
-        found = opened.why(subject)
-    if opened.partial:
+    answer = asker.ask(questions.Why(what), asker.find(dump))
+    if answer.partial:
         output.say(f"ddms: note that {dump} is partial; a holder may be in the part that is lost")
     if as_json:
-        output.print_json([each.to_json() for each in found])
+        output.print_json(answer.value)
         return
-    if opened.runtime == "native":
+    from ddms_server.heap.results import Held
+
+    found = [Held.from_json(each) for each in answer.value]
+    if answer.runtime == "native":
         reports.stacks(found, 0, None)
         return
     for each in found:
@@ -148,31 +126,29 @@ def why(where: Where, dump: str, what: str, as_json: bool, **reading: Any) -> No
     "--max-instances", type=budgets.COUNT, multiple=True, help="Exit 3 if the class gained more."
 )
 @_top
-@_mapping
-@_metadata
-@options.where
+@asking.asker
 @options.as_json
 def diff(
-    where: Where,
+    asker: Asker,
     before: str,
     after: str,
     max_growth: int | None,
     max_instances: tuple[tuple[str, int], ...],
     top: int,
     as_json: bool,
-    **reading: Any,
 ) -> None:
     """Show what grew from one dump to a later one.
 
     \b
       ddms diff before.hprof after.hprof --max-growth 5MB
     """
-    with working(where, before, after) as ([old, new], _):
-        from ddms_server import heap
+    old, new = asker.find(before), asker.find(after)
+    answer = asker.ask(questions.Diff(), old, new)
+    from ddms_server.heap.results import Diff
 
-        result = heap.diff(old.file, new.file, **reading)
-    output.print_json(result.to_json()) if as_json else reports.diff(result, top)
-    if old.sequence and new.sequence and old.sequence > new.sequence:
+    result = Diff.from_json(answer.value)
+    output.print_json(answer.value) if as_json else reports.diff(result, top)
+    if old.stored and new.stored and old.stored.sequence > new.stored.sequence:
         output.say(f"ddms: note that {before} is the later dump; the earlier one goes first")
     budgets.check_diff(result, max_growth, max_instances)
 
@@ -195,19 +171,16 @@ def diff(
     help="android keeps its extensions. [default: by FILE's name, else the dump's own]",
 )
 @click.option("--redact", is_flag=True, help="Keep only the shape, and names from code.")
-@_mapping
-@_metadata
-@_which
-@options.where
+@asking.which
+@asking.asker
 @options.as_json
 def export(
-    where: Where,
+    asker: Asker,
     dump: str,
     to: Path,
     kind: Literal["hprof", "android", "heapsnapshot"] | None,
     redact: bool,
     as_json: bool,
-    **reading: Any,
 ) -> None:
     """Write a dump for desktop tools or Chrome DevTools, or to share.
 
@@ -215,10 +188,19 @@ def export(
       ddms export 3fa9c1d2 --redact -o app.hprof.gz
       ddms export app.hprof -o app.heapsnapshot
     """
-    with working(where, dump) as ([source], _):
+    file = asker.find(dump).local_file(asker.where, asker.held)
+    with asking.working():
         from ddms_server.heap.exports.files import export_dump
 
-        exported = export_dump(source.file, to, format=kind, redact=redact, **reading)
+        exported = export_dump(
+            file,
+            to,
+            format=kind,
+            redact=redact,
+            mapping=asker.mapping,
+            metadata=asker.metadata,
+            which=asker.which,
+        )
     if exported.partial:
         output.say(
             f"ddms: warning: {dump} is partial, and so is its export; "

@@ -1,39 +1,99 @@
-"""Getting ready to read dumps: their files, the compiled code, and a sign of life."""
+"""Having a question answered: in this process, or by a remote daemon."""
 
+import functools
 import gc
 import os
-import re
+import shlex
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from typing import Any
 
-from ddms_server.cli import output, shortage
+import click
+
+from ddms_server.cli import options, output, sources
 from ddms_server.cli.options import Where
-from ddms_server.model.errors import NotFound
-from ddms_server.model.files import in_use
+from ddms_server.cli.sources import Source
+from ddms_server.model import shortage
+from ddms_server.model.errors import NotSupported
+from ddms_server.model.questions import Answer, Job, Question
+
+DUMPS = (
+    "DUMP is an id from `ddms dumps`; `latest`; a process's name, for its newest dump; an address "
+    "such as jdwp:HOST:PORT, to take one; or a file: HPROF, .heapsnapshot, .rawheap or pprof, "
+    "plain, compressed or in an archive."
+)
+
+_mapping = click.option("--mapping", metavar="FILE", help="An R8 or ProGuard mapping, to undo.")
+_metadata = click.option(
+    "--metadata", metavar="FILE", help="Ark's metadata.json, for a raw heap that holds none."
+)
+which = click.option(
+    "--which", type=click.IntRange(1), default=1, help="Of several dumps in one file."
+)
 
 
 @dataclass
-class Source:
-    file: Path
-    title: str
-    sequence: int | None = None  # of a stored dump
+class Asker:
+    """Where dumps are, and how to read them. Those that it has found are `held`."""
+
+    where: Where
+    mapping: str | None
+    metadata: str | None
+    which: int
+    held: ExitStack
+
+    def find(self, dump: str) -> Source:
+        return sources.find(self.where, dump, self.held)
+
+    def ask(self, question: Question, *dumps: Source) -> Answer:
+        is_remote = not any(dump.file for dump in dumps)
+        # The daemon cannot read our other files, and one of release 0.1.0 takes no questions.
+        if is_remote and not (self.mapping or self.metadata or self.which != 1):
+            with suppress(NotSupported), _stages() as show:
+                return self.where.daemon()._ask(question, *(d.name for d in dumps), progress=show)
+        files = [str(dump.local_file(self.where, self.held)) for dump in dumps]
+        with working() as show:
+            from ddms_server.heap.jobs import Answerer
+
+            return Answerer(show).answer(
+                Job(question, files, self.mapping, self.metadata, self.which)
+            )
+
+    def command(self, name: str, dump: Source, *arguments: str) -> str:
+        """What to type to ask the same dump something else."""
+        words = ["ddms", name, f"./{dump.name}" if dump.name.startswith("-") else dump.name]
+        words += arguments
+        given: dict[str, object] = {"--mapping": self.mapping, "--metadata": self.metadata}
+        given["--which"] = self.which != 1 and self.which
+        if dump.stored:
+            given |= {"--data-dir": self.where.data_dir, "--url": self.where.url}
+        words += [str(word) for pair in given.items() if pair[1] for word in pair]
+        return shlex.join(words)
+
+
+def asker(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say where and how to read, and pass an `Asker` as the first argument."""
+
+    @_mapping
+    @_metadata
+    @options.where
+    @functools.wraps(command)
+    def with_asker(
+        where: Where, mapping: str | None, metadata: str | None, which: int = 1, **others: Any
+    ) -> None:
+        with ExitStack() as held:
+            command(Asker(where, mapping, metadata, which, held), **others)
+
+    return with_asker
 
 
 @contextmanager
-def working(where: Where, *dumps: str) -> Iterator[tuple[list[Source], Callable[[str], object]]]:
-    """The dumps, and a function that shows the stage of the work on a terminal."""
+def working() -> Iterator[Callable[[str], object]]:
+    """For reading a dump in this process. Gives a function that shows the stage of the work."""
     with ExitStack() as held:
-        sources = [_source(where, dump, held) for dump in dumps]
-        show: Callable[[str], object] = lambda stage: None  # noqa: E731
-        if sys.stderr.isatty():
-            from rich.console import Console
-
-            show = held.enter_context(Console(stderr=True).status("reading")).update
+        show = held.enter_context(_stages())
         gc.disable()  # collections while numba loads cost a tenth of a histogram, and free nothing
         held.callback(gc.enable)
         held.callback(gc.freeze)
@@ -41,22 +101,22 @@ def working(where: Where, *dumps: str) -> Iterator[tuple[list[Source], Callable[
         shortage.check_room_for_analyser()
         from ddms_server.heap.compile_notice import on_compile
 
-        say_once = cache(
+        say_once = functools.cache(
             lambda: output.say("ddms: compiling the analyser, which is done once for each format")
         )
         held.enter_context(on_compile(say_once))
-        yield sources, show
+        yield show
 
 
-def _source(where: Where, dump: str, held: ExitStack) -> Source:
-    if Path(dump).exists() or not re.fullmatch(r"[0-9a-f]{8}", dump):
-        return Source(Path(dump), Path(dump).name)
-    with where.any_daemon(create=False) as client:
-        stored = client.get_dump(dump)
-        if stored.state == "receiving" or not stored.path:
-            raise NotFound(f"dump {dump} has no file to read: it is {stored.state}")
-        if where.url:
-            file = client.download(stored, held.enter_context(tempfile.TemporaryDirectory()))
-        else:
-            file = held.enter_context(in_use(lambda: client.get_dump(dump).path or Path()))
-    return Source(file, f"{stored.process}, {output.local_time(stored.time)}", stored.sequence)
+@contextmanager
+def _stages() -> Iterator[Callable[[str], object]]:
+    """On a terminal, and only from the first stage on: a quick answer has none."""
+    with ExitStack() as held:
+
+        @functools.cache
+        def spinner() -> Any:
+            from rich.console import Console
+
+            return held.enter_context(Console(stderr=True).status("reading"))
+
+        yield lambda stage: sys.stderr.isatty() and spinner().update(stage)

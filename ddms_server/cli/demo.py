@@ -11,8 +11,7 @@ from pathlib import Path
 import click
 
 from ddms_server.cli import options, output, reports
-from ddms_server.cli.analyser import working
-from ddms_server.cli.options import Where
+from ddms_server.cli.asking import working
 from ddms_server.cli.run import agent_environment
 from ddms_server.cli.watching import show_dashboard
 from ddms_server.model import discovery
@@ -79,8 +78,8 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
         return
     from ddms_server import heap
 
-    with working(Where(data_dir, None), str(dump.path)) as ([source], stage):
-        result = heap.Heap(source.file, progress=stage).analyze()
+    with working() as stage:
+        result = heap.Heap(str(dump.path), progress=stage).analyze()
     reports.held(result.suspects[0], result.reachable_bytes)
     tell(f"That list is the leak. See more with `ddms analyze {dump.id}`; `ddms rm` deletes it.")
     tell("For your own program: `ddms serve --detach`, `ddms run app.py`, `ddms dump app.py`.")

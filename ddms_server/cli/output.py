@@ -13,6 +13,7 @@ from ddms_server.model.text import format_size, printable
 from ddms_server.model.values import Dump, Value
 
 WIDEST_CELL = 100
+LONGEST_INDENTED = 1000  # items
 
 
 def spell_out_what_cannot_be_encoded() -> None:
@@ -31,7 +32,11 @@ def line(text: object) -> None:
 
 
 def print_json(result: object) -> None:
-    click.echo(json.dumps(result, default=Value.to_json, indent=2))
+    if isinstance(result, list) and len(result) > LONGEST_INDENTED:  # indenting is ten times slower
+        lines = map(json.JSONEncoder(default=Value.to_json).encode, result)
+        click.echo("[\n  " + ",\n  ".join(lines) + "\n]")
+    else:
+        click.echo(json.dumps(result, default=Value.to_json, indent=2))
 
 
 def size(count: int | None) -> str:
@@ -51,11 +56,14 @@ def pairs(rows: Iterable[tuple[str, object]]) -> None:
         line(f"{label:<11}{'-' if value is None else value}")
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], widest: int = WIDEST_CELL
+) -> None:
     """One line a row, so that grep and awk work. A heading that starts with > is set right."""
     from rich.cells import cell_len
 
-    cells = [[heading.lstrip(">") for heading in headings], *([*map(_cell, row)] for row in rows)]
+    titles = [heading.removeprefix(">") for heading in headings]
+    cells = [[_cell(value, widest) for value in row] for row in (titles, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         padded = []
@@ -65,9 +73,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         click.secho("  ".join(padded).rstrip(), bold=number == 0 or None)
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, widest: int = WIDEST_CELL) -> str:
     text = "-" if value is None else printable(str(value))
-    return text if len(text) <= WIDEST_CELL else text[: WIDEST_CELL - 3] + "..."
+    return text if len(text) <= widest else text[: widest - 3] + "..."
 
 
 def stored(dump: Dump, as_json: bool) -> None:

@@ -108,17 +108,23 @@ def held(finding: Held, total: int = 0, most_steps: int | None = None) -> None:
     line(f"{who} {size(finding.retained_bytes)}{share}{native}{reason}")
     if finding.holds:
         line("  in " + ", ".join(f"{row.instances:,} {row.name}" for row in finding.holds))
-    first, *rest = finding.path
-    steps = [f"root ({first.via}): {first.class_}"]
-    for step in rest:
-        via = step.via if step.via.startswith("[") else f".{step.via}"
-        steps.append(f"  {via} -> {step.class_}{f' ({step.count:,} in a row)' * (step.count > 1)}")
+    steps = path_lines([(step.via, step.class_, step.count) for step in finding.path])
     if most_steps and len(steps) > most_steps:
         half = most_steps // 2
         steps[half : 1 - half] = [f"  ... see `ddms why DUMP {finding.id}`"]
     for text in steps:
         line(f"  {text}")
     line("")
+
+
+def path_lines(steps: list[tuple[str, str, int]]) -> list[str]:
+    """Each step is how it is held, its class, and how many in a row it stands for."""
+    (root_kind, first, _), *rest = steps
+    lines = [f"root ({root_kind}): {first}"]
+    for via, name, count in rest:
+        held_by = via if via.startswith("[") else f".{via}"
+        lines.append(f"  {held_by} -> {name}{f' ({count:,} in a row)' * (count > 1)}")
+    return lines
 
 
 def diff(result: Diff, top: int) -> None:

@@ -13,6 +13,8 @@ import anyio.from_thread
 import anyio.to_thread
 
 from ddms_server.client.blocking import POLL, Client, Progress, Target
+from ddms_server.model import questions
+from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT
 from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification
 
 P = ParamSpec("P")
@@ -138,6 +140,42 @@ class AsyncClient:
     async def analyze(self, dump: Dump | str) -> dict[str, Any]:
         return await _in_thread(self._client.analyze, dump)
 
+    async def why(self, dump: Dump | str, what: str | int) -> list[dict[str, Any]]:
+        return list(await self._ask(questions.Why(str(what)), dump))
+
+    async def objects(
+        self,
+        dump: Dump | str,
+        class_name: str,
+        *,
+        subclasses: bool = False,
+        skip: int = 0,
+        top: int | None = None,
+    ) -> list[dict[str, Any]]:
+        return list(await self._ask(questions.Objects(class_name, subclasses, skip, top), dump))
+
+    async def show(
+        self, dump: Dump | str, what: str | int, *, skip: int = 0, top: int | None = SHOWN_AT_ONCE
+    ) -> dict[str, Any]:
+        return dict(await self._ask(questions.Show(str(what), skip, top), dump))
+
+    async def threads(
+        self, dump: Dump | str, *, skip: int = 0, top: int | None = None
+    ) -> list[dict[str, Any]]:
+        return list(await self._ask(questions.Threads(skip, top), dump))
+
+    async def sql(
+        self,
+        dump: Dump | str,
+        query: str,
+        *,
+        skip: int = 0,
+        top: int | None = None,
+        timeout: float = SQL_TIMEOUT,
+        memory: int | None = None,
+    ) -> list[dict[str, Any]]:
+        return list(await self._ask(questions.Sql(query, skip, top, timeout, memory), dump))
+
     async def verify(self, dump: Dump | str) -> Verification:
         return await _in_thread(self._client.verify, dump)
 
@@ -158,6 +196,16 @@ class AsyncClient:
 
     async def clear_timeline(self) -> None:
         await _in_thread(self._client.clear_timeline)
+
+    async def _ask(self, question: questions.Question, dump: Dump | str) -> Any:
+        """A cancelled question's job ends at its next sign of life, within ten seconds."""
+        answer = await _in_thread(
+            self._client._ask,
+            question,
+            dump,
+            progress=lambda _: anyio.from_thread.check_cancelled(),
+        )
+        return answer.value
 
 
 async def _in_thread(call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

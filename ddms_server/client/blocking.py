@@ -8,9 +8,10 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from ddms_server.client.transport import PATIENT, Transport
+from ddms_server.model import questions, serial
 from ddms_server.model.checksum import Checksum
 from ddms_server.model.compression import Damaged, decompressed
 from ddms_server.model.errors import (
@@ -21,9 +22,11 @@ from ddms_server.model.errors import (
     NotSupported,
     StorageFailed,
     TimedOut,
+    error_for,
 )
 from ddms_server.model.files import whole_file
-from ddms_server.model.filters import DumpFilter, label_texts, parse_labels
+from ddms_server.model.filters import LATEST, DumpFilter, is_dump_id, label_texts, parse_labels
+from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT, Answer
 from ddms_server.model.targets import choose, describe
 from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification
 
@@ -181,7 +184,10 @@ class Client:
         return dumps[-limit:] if limit else dumps
 
     def get_dump(self, dump: Dump | str) -> Dump:
-        return Dump.from_json(self._call("GET", _route(dump)))
+        """Here and in the questions, `latest` or a process's name stands for the newest dump."""
+        if isinstance(dump, Dump) or is_dump_id(dump):
+            return Dump.from_json(self._call("GET", _route(dump)))
+        return Dump.from_json(self._call("GET", _route(LATEST), process=dump))
 
     def download(
         self, dump: Dump | str, to: str | os.PathLike[str], *, progress: Progress | None = None
@@ -207,7 +213,7 @@ class Client:
                     size = record.file_bytes
                     progress(replace(record, announced_bytes=size, received_bytes=copied))
 
-        stored = self._transport.stream("GET", f"{_route(dump)}/file")
+        stored = self._transport.stream("GET", f"{_route(record)}/file")
         was_packed = bool(record.compressed_bytes)
         unpacks = was_packed and path.suffix != ".gz"
         packs = path.suffix == ".gz" and not was_packed and record.format != "pprof"
@@ -216,7 +222,7 @@ class Client:
                 file.writelines(decompressed(checked(stored)) if unpacks else checked(stored))
             except Damaged as error:
                 raise StorageFailed(f"dump {record.id} cannot be unpacked: {error}") from None
-            if (record := self.get_dump(dump)).compressed_bytes and not was_packed:
+            if (record := self.get_dump(record)).compressed_bytes and not was_packed:
                 raise Busy(f"dump {record.id} was compressed meanwhile; try again")
             if str(checksum) != record.checksum:
                 raise StorageFailed(
@@ -235,7 +241,44 @@ class Client:
 
     def analyze(self, dump: Dump | str) -> dict[str, Any]:
         """What `ddms analyze --json` prints. The daemon makes it once, and keeps it."""
-        return dict(self._call("POST", f"{_route(dump)}/analyze", timeout=PATIENT))
+        return dict(self._call("POST", f"{_route(self.get_dump(dump))}/analyze", timeout=PATIENT))
+
+    def why(self, dump: Dump | str, what: str | int) -> list[dict[str, Any]]:
+        """This and the next four give what their commands print with `--json`."""
+        return list(self._ask(questions.Why(str(what)), dump).value)
+
+    def objects(
+        self,
+        dump: Dump | str,
+        class_name: str,
+        *,
+        subclasses: bool = False,
+        skip: int = 0,
+        top: int | None = None,
+    ) -> list[dict[str, Any]]:
+        return list(self._ask(questions.Objects(class_name, subclasses, skip, top), dump).value)
+
+    def show(
+        self, dump: Dump | str, what: str | int, *, skip: int = 0, top: int | None = SHOWN_AT_ONCE
+    ) -> dict[str, Any]:
+        return dict(self._ask(questions.Show(str(what), skip, top), dump).value)
+
+    def threads(
+        self, dump: Dump | str, *, skip: int = 0, top: int | None = None
+    ) -> list[dict[str, Any]]:
+        return list(self._ask(questions.Threads(skip, top), dump).value)
+
+    def sql(
+        self,
+        dump: Dump | str,
+        query: str,
+        *,
+        skip: int = 0,
+        top: int | None = None,
+        timeout: float = SQL_TIMEOUT,
+        memory: int | None = None,
+    ) -> list[dict[str, Any]]:
+        return list(self._ask(questions.Sql(query, skip, top, timeout, memory), dump).value)
 
     def verify(self, dump: Dump | str) -> Verification:
         """Read the stored file again, and compare it with its checksum."""
@@ -263,6 +306,42 @@ class Client:
 
     def clear_timeline(self) -> None:
         self._call("DELETE", "timeline")
+
+    def _ask(
+        self,
+        question: questions.Question,
+        *dumps: Dump | str,
+        progress: Callable[[str], object] = lambda stage: None,
+    ) -> Answer:
+        """The job is cancelled if the caller gives up."""
+        lines = self._transport.stream(
+            "POST",
+            "jobs",
+            dump=[dump.id if isinstance(dump, Dump) else dump for dump in dumps],
+            upload=[json.dumps(questions.to_json(question)).encode()],
+            by_line=True,
+        )
+        line = b""
+        with closing(lines):
+            try:
+                for line in lines:
+                    if not line.startswith(b'{"job"'):
+                        break
+                    progress(json.loads(line)["job"]["stage"])
+            except NotFound as error:
+                if str(error).startswith("no route"):
+                    raise NotSupported("this daemon takes no such question; upgrade it") from None
+                raise
+            last = b"".join([line, *lines])
+        try:
+            message = json.loads(last)
+        except ValueError:
+            message = {}
+        if "error" in message:
+            raise error_for(message["code"], message["error"])
+        if "value" not in message:
+            raise DaemonUnavailable("the daemon went away before it had answered")
+        return cast(Answer, serial.from_json(Answer, message))
 
     def _look_for(self, target: str | int, *, last_try: bool) -> Process | None:
         try:

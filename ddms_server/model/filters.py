@@ -9,10 +9,15 @@ from fnmatch import fnmatchcase
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.values import Dump
 
+LATEST = "latest"
 MOST_LABELS = 32
 LONGEST_LABEL_VALUE = 256
 
 _LABEL_KEY = re.compile(r"\w[\w./-]{0,63}")
+
+
+def is_dump_id(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{8}", text))
 
 
 def parse_labels(texts: Iterable[str]) -> dict[str, str]:

@@ -139,3 +139,14 @@ class Status(Value):
     receiving: int
     attached: list[str]
     counters: dict[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobStatus(Value):
+    """A question that the daemon works on. `stage` is `waiting`, or says what is being done."""
+
+    id: str
+    question: str
+    dumps: list[str]
+    stage: str
+    time: datetime

@@ -235,6 +235,7 @@ _TOP: dict[str, Reader] = {
     "max_dump": _SIZE,
     "max_connections": _count,
     "max_frozen": _count,
+    "analysis_memory": _SIZE,
     "stall_timeout": _SECONDS,
     "stop_timeout": _SECONDS,
     "sample_every": _typed(parse_pace, zero=True),

@@ -50,6 +50,7 @@ class Settings:
     max_dump: int = 64 << 30
     max_connections: int = 4096
     max_frozen: int = 2
+    analysis_memory: int | None = None  # None is half of what is free
     stall_timeout: float = 60.0
     stop_timeout: float = 30.0
     sample_every: float | None = None  # None is each runtime's own pace, and 0 is never

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 
 import trio
 
+from ddms_server.model import questions
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.files import in_use
 from ddms_server.model.filters import DumpFilter
 from ddms_server.model.text import printable
 from ddms_server.model.values import Dump, Verification, now
-from ddms_server.service.analyses import Analyses
+from ddms_server.service import reports
+from ddms_server.service.jobs import Jobs, RunningJob
 from ddms_server.service.journal import Journal
 from ddms_server.service.pacing import Pacer
 from ddms_server.service.settings import Settings
@@ -47,7 +49,7 @@ class Shelf:
         self.pacer = Pacer(lambda: bool(self.intake.in_flight))
         self._store = store
         self._journal = journal
-        self._analyses = Analyses()
+        self.jobs = Jobs(self.using, journal.events, nursery, settings.analysis_memory)
         self._tidy_pause = trio.CancelScope()
         nursery.start_soon(self._report_progress)
         if settings.retention:
@@ -93,13 +95,23 @@ class Shelf:
                 lambda: held.enter_context(in_use(lambda: self._store.file_of(dump_id)))
             )
 
-    async def analyze(self, dump_id: str) -> dict[str, Any]:
-        async with self.using(dump_id) as path:
-            return await self._analyses.report(path)
+    async def find(self, name: str) -> Dump:
+        """See `Store.find`."""
+        return await trio.to_thread.run_sync(self._store.find, name)
 
-    async def diff(self, before_id: str, after_id: str) -> dict[str, Any]:
-        async with self.using(before_id) as before, self.using(after_id) as after:
-            return await self._analyses.diff(before, after)
+    async def start_job(self, question: questions.Question, *names: str) -> RunningJob:
+        """The dumps are named as for `find`."""
+        return self.jobs.start(question, [await self.find(name) for name in names])
+
+    async def analyze(self, name: str) -> dict[str, Any]:
+        """The kept report, which is made if need be. Cancelling ends the job."""
+        dump = await self.find(name)
+        async with self.using(dump.id) as path:
+            if kept := await trio.to_thread.run_sync(reports.kept_report, path):
+                return kept
+            with self.jobs.start(questions.Analyze(tree=True), [dump]) as job:
+                analysis = (await job.reply()).value
+            return await trio.to_thread.run_sync(reports.keep_report, path, analysis)
 
     async def verify(self, dump_id: str) -> Verification:
         return await trio.to_thread.run_sync(self._store.verify, dump_id)
@@ -107,10 +119,12 @@ class Shelf:
     async def compress(self, dump_id: str) -> None:
         carry_on = trio.from_thread.check_cancelled
         dump = await trio.to_thread.run_sync(self._store.compress, dump_id, carry_on)
+        self.jobs.forget(dump_id)
         self._journal.events.publish("dump.changed", dump.to_json())
 
     async def remove(self, dump_id: str) -> Dump:
         dump = await trio.to_thread.run_sync(self._store.remove, dump_id)
+        self.jobs.forget(dump_id)
         self._journal.dump_removed(dump, "request")
         return dump
 
@@ -148,4 +162,5 @@ class Shelf:
     async def _tidy(self, sweeper: Sweeper) -> None:
         removals = sweeper.sweep(now())
         while dump := await trio.to_thread.run_sync(lambda: next(removals, None)):
+            self.jobs.forget(dump.id)
             self._journal.dump_removed(dump, "retention")

@@ -12,7 +12,7 @@ from ddms_server.model import indexes
 from ddms_server.model.discovery import setting_up
 from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
 from ddms_server.model.files import exclusively, in_use
-from ddms_server.model.filters import DumpFilter
+from ddms_server.model.filters import LATEST, DumpFilter, is_dump_id
 from ddms_server.model.values import MAX_NAME, Dump, RuntimeKind, Verification, now
 from ddms_server.store import recovery
 from ddms_server.store.buffered_catalog import BufferedCatalog
@@ -116,6 +116,17 @@ class Store:
         if dump := record and self._current(record):
             return dump
         raise NotFound(f"no dump {dump_id!r}; `ddms dumps` lists them")
+
+    def find(self, name: str) -> Dump:
+        """By its id; or the newest that can be read, of a process or, for `latest`, of any."""
+        if is_dump_id(name) and self._catalog.get(name):
+            return self.get(name)
+        process = None if name == LATEST else name
+        for dump in self.newest_first(DumpFilter(process=process)):
+            if dump.path and dump.state != "receiving":
+                return dump
+        what = "yet" if name == LATEST else repr(name)
+        raise NotFound(f"no dump {what}; `ddms dumps` lists them")
 
     def usage(self) -> Usage:
         """The files of the dumps that have ended."""

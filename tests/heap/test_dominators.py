@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ddms_server.heap.index.build import class_totals
-from ddms_server.heap.index.build.dominators import dominator_tree
+from ddms_server.heap.index.building import class_totals
+from ddms_server.heap.index.building.dominators import dominator_tree
 from ddms_server.heap.index.workspace import Workspace
 
 

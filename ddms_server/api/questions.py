@@ -1,0 +1,71 @@
+"""Questions as they arrive over HTTP, and their answers as they leave."""
+
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+import trio
+from starlette.requests import Request
+from starlette.responses import Response
+
+from ddms_server.api import query
+from ddms_server.api.responses import HEARTBEAT, Stream
+from ddms_server.model import questions
+from ddms_server.model.errors import DdmsError, InvalidRequest
+from ddms_server.model.text import parse_duration, parse_size
+from ddms_server.service.jobs import RunningJob
+from ddms_server.service.workers import Reply
+
+LARGEST_BODY = 1 << 20
+TOTAL_HEADER = "Ddms-Total"
+
+
+def from_query(request: Request, name: str) -> questions.Question:
+    given: dict[str, Any] = dict(request.query_params)
+    given.pop("ticket", None)
+    for key, value in given.items():
+        if key in ("skip", "top"):
+            given[key] = query.count(request, key)
+        elif key == "subclasses":
+            given[key] = query.flag(request, key)
+        elif key in ("timeout", "memory"):
+            given[key] = (parse_duration if key == "timeout" else parse_size)(value)
+    return questions.from_json(given | {"question": name})
+
+
+async def from_body(pieces: AsyncGenerator[bytes]) -> questions.Question:
+    body = b""
+    async with aclosing(pieces):
+        async for piece in pieces:
+            if len(body := body + piece) > LARGEST_BODY:
+                raise InvalidRequest("a question may be 1 MiB at most")
+    try:
+        return questions.from_json(json.loads(body))
+    except (ValueError, RecursionError):
+        raise InvalidRequest("the request's body must be a question in JSON") from None
+
+
+def plain_answer(reply: Reply) -> Response:
+    total = reply.keys["total"]
+    headers = {"Cache-Control": "no-store"} | ({} if total is None else {TOTAL_HEADER: str(total)})
+    return Response(reply.value, headers=headers, media_type="application/json")
+
+
+def streamed_answer(job: RunningJob) -> Response:
+    """Lines of JSON: the job's status at each change, and last an error or an answer."""
+
+    async def lines() -> AsyncGenerator[bytes]:
+        while job.outcome is None:
+            changed = job.changed
+            yield json.dumps({"job": job.status.to_json()}).encode() + b"\n"
+            with trio.move_on_after(HEARTBEAT):
+                await changed.wait()
+        if isinstance(outcome := job.outcome, DdmsError):
+            yield json.dumps({"error": str(outcome), "code": outcome.code}).encode() + b"\n"
+        else:
+            yield json.dumps(outcome.keys).encode().removesuffix(b"}") + b', "value": '
+            yield outcome.value
+            yield b"}\n"
+
+    return Stream(lines(), "application/x-ndjson")

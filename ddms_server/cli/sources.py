@@ -1,0 +1,79 @@
+"""What DUMP stands for: a file, a stored dump, or a new dump of a running program."""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from ddms_server.cli import output
+from ddms_server.cli.options import Where
+from ddms_server.model import discovery
+from ddms_server.model.errors import BadDump, NotFound
+from ddms_server.model.files import in_use
+from ddms_server.model.filters import LATEST, is_dump_id
+from ddms_server.model.targets import ADB, JDWP
+from ddms_server.model.values import Dump
+
+
+@dataclass
+class Source:
+    """`name` is what to type for the same dump again. A remote daemon's dump has no `file` yet."""
+
+    name: str
+    title: str
+    file: Path | None
+    stored: Dump | None = None
+
+    def local_file(self, where: Where, held: ExitStack) -> Path:
+        if not self.file:
+            folder = held.enter_context(tempfile.TemporaryDirectory())
+            with output.dump_progress("copying") as progress:
+                self.file = where.daemon().download(self.name, folder, progress=progress)
+        return self.file
+
+
+def find(where: Where, dump: str, held: ExitStack) -> Source:
+    """A stored dump's file stays as it is while `held`. A file comes before any other meaning."""
+    if Path(dump).is_file() or (Path(dump).exists() and not _may_be_a_name(dump)):
+        return Source(dump, Path(dump).name, Path(dump))
+    if dump.startswith((ADB, JDWP)):
+        with where.daemon_for(dump) as client, output.dump_progress(f"dumping {dump}") as progress:
+            dump = client.dump(dump, progress=progress).id
+        output.say(f"took dump {dump}; ask further questions by that id")
+    try:
+        return _stored(where, dump, held)
+    except NotFound:
+        if is_dump_id(dump) or dump == LATEST:
+            raise
+        cause = "It is a folder" if Path(dump).is_dir() else "No such file or directory"
+        nor = "; nor is it a process in `ddms dumps`" * _may_be_a_name(dump)
+        raise BadDump(f"cannot read {dump}: {cause}{nor}") from None
+
+
+def _may_be_a_name(dump: str) -> bool:
+    return not any(separator in dump for separator in "/\\")
+
+
+def _stored(where: Where, name: str, held: ExitStack) -> Source:
+    look_up: Callable[[str], Dump]
+    if client := where.running_daemon():
+        look_up = client.get_dump
+    else:
+        from ddms_server.store.store import Store
+
+        if not (folder := discovery.data_folder(where.data_dir)).exists():
+            raise NotFound(f"there are no dumps in {folder}; is that the right --data-dir?")
+        logging.basicConfig(format="ddms: %(message)s", level=logging.WARNING)
+        look_up = held.enter_context(closing(Store(folder))).find
+    stored = look_up(name)
+    if stored.state == "receiving" or not stored.path:
+        raise NotFound(f"dump {stored.id} has no file to read: it is {stored.state}")
+    title = f"{stored.process}, {output.local_time(stored.time)}"
+    if name != stored.id:
+        output.say(f"dump {stored.id}: {title}")
+    if where.url:
+        return Source(stored.id, title, None, stored)
+    file = held.enter_context(in_use(lambda: look_up(stored.id).path or Path()))
+    return Source(stored.id, title, file, stored)

@@ -1,0 +1,55 @@
+"""Answering a job. A command and the daemon's workers both do it here."""
+
+from typing import Any
+
+from ddms_server.heap.answers.diff import diff
+from ddms_server.heap.heap import Heap
+from ddms_server.heap.index.indexed_dump import IndexedDump, Progress
+from ddms_server.model import questions, serial
+from ddms_server.model.questions import Answer, Job
+
+
+class Answerer:
+    """It keeps the last dump open, for the next question about it."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._opened: tuple[object, Heap] | None = None
+
+    def answer(self, job: Job) -> Answer:
+        """Raises `DdmsError`."""
+        question, files = job.question, job.files
+        if isinstance(question, questions.Diff):
+            change = diff(*files, mapping=job.mapping, metadata=job.metadata)
+            return Answer(change.to_json(), change.runtimes[-1], change.partial)
+        if isinstance(question, questions.Histogram):
+            dump = IndexedDump(files[0], job.mapping, job.metadata, job.which, self._progress)
+            return Answer(dump.histogram.to_json(), dump.histogram.runtime, dump.histogram.partial)
+        heap, options = self._heap_for(job), vars(question).copy()
+        found: Any
+        match question:
+            case questions.Analyze():
+                found = heap.analyze(**options)
+            case questions.Why():
+                found = heap.why(**options)
+            case questions.Objects():
+                found = heap.objects(options.pop("class_"), **options)
+            case questions.Show():
+                found = heap.show(options.pop("object"), **options)
+            case questions.Threads():
+                found = heap.threads(**options)
+            case questions.Sql():
+                found = heap.sql(**options)
+        total, columns = getattr(found, "total", None), getattr(found, "columns", None)
+        return Answer(serial.to_json(found), heap.runtime, heap.partial, total, columns)
+
+    def _heap_for(self, job: Job) -> Heap:
+        [file], mapping, metadata, which = job.files, job.mapping, job.metadata, job.which
+        key = file, mapping, metadata, which
+        if not self._opened or self._opened[0] != key:
+            self._opened = None  # so that its files go before the next are mapped
+            heap = Heap(
+                file, mapping=mapping, metadata=metadata, which=which, progress=self._progress
+            )
+            self._opened = key, heap
+        return self._opened[1]

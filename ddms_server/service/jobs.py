@@ -1,0 +1,156 @@
+"""Questions about stored dumps, which worker processes answer."""
+
+import logging
+import secrets
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import trio
+
+from ddms_server.model import questions
+from ddms_server.model.errors import (
+    Busy,
+    DaemonUnavailable,
+    DdmsError,
+    NotFound,
+    TimedOut,
+    cause_of,
+)
+from ddms_server.model.questions import Job, Question
+from ddms_server.model.values import Dump, JobStatus, now
+from ddms_server.service.events import Events
+from ddms_server.service.worker_pool import Need, WorkerPool
+from ddms_server.service.workers import Reply, WorkerDied
+
+MOST_JOBS = 1000
+SQL_GRACE = 5.0  # some of DuckDB's functions cannot be interrupted
+
+# What a worker needs: by itself, and to index a dump. See `Workspace` for HPROF.
+WORKER_BYTES = 200 << 20
+HPROF_USUAL_MOST, HPROF_LEAST_SHARE = 1536 << 20, 0.4
+OTHER_FORMATS_SHARE = 3
+
+Lender = Callable[[str], AbstractAsyncContextManager[Path]]
+
+log = logging.getLogger(__name__)
+
+
+class RunningJob:
+    """`changed` is set at its next stage, or at its end. Leaving a `with` block cancels it."""
+
+    def __init__(self, question: Question, dumps: list[Dump]) -> None:
+        self.question, self.dumps = question, dumps
+        ids = [dump.id for dump in dumps]
+        self.status = JobStatus(
+            id=secrets.token_hex(4), question=question.name, dumps=ids, stage="waiting", time=now()
+        )
+        self.changed, self.scope = trio.Event(), trio.CancelScope()
+        self.outcome: Reply | DdmsError | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.scope.cancel()
+
+    async def reply(self) -> Reply:
+        """Raises the job's error. Cancelling this does not cancel the job."""
+        while self.outcome is None:
+            await self.changed.wait()
+        if isinstance(self.outcome, DdmsError):
+            raise self.outcome
+        return self.outcome
+
+
+class Jobs:
+    """`lend` holds a dump's file for a block. A worker's death costs only the job that it had."""
+
+    def __init__(
+        self, lend: Lender, events: Events, nursery: trio.Nursery, memory: int | None
+    ) -> None:
+        self._lend, self._events, self._nursery = lend, events, nursery
+        self._pool = WorkerPool(nursery, memory)
+        self._running: dict[str, RunningJob] = {}
+        self.forget = self._pool.forget
+
+    def start(self, question: Question, dumps: list[Dump]) -> RunningJob:
+        if len(self._running) >= MOST_JOBS:
+            raise Busy(f"{MOST_JOBS:,} questions wait already; ask again later")
+        job = RunningJob(question, dumps)
+        self._running[job.status.id] = job
+        self._nursery.start_soon(self._run, job)
+        return job
+
+    def statuses(self) -> list[JobStatus]:
+        return [job.status for job in self._running.values()]
+
+    def cancel(self, job_id: str) -> JobStatus:
+        if not (job := self._running.get(job_id)):
+            raise NotFound(f"no job {job_id!r} waits or runs; GET /v1/jobs lists them")
+        job.scope.cancel()
+        return job.status
+
+    async def _run(self, job: RunningJob) -> None:
+        outcome: Reply | DdmsError = DaemonUnavailable("the daemon is stopping")
+        what = f"the {job.question.name} job on dump {job.dumps[-1].id}"
+        try:
+            self._events.publish("job.changed", job.status.to_json())
+            with job.scope:
+                outcome = await self._answer(job)
+            if job.scope.cancelled_caught:
+                is_late = trio.current_time() >= job.scope.deadline
+                late = TimedOut(f"{what} ran out of time; raise --timeout")
+                outcome = late if is_late else DdmsError(f"{what} was cancelled")
+        except WorkerDied as death:
+            outcome = DdmsError(f"the worker for {what} {death}")
+            log.error("%s", outcome)
+        except DdmsError as error:
+            outcome = error
+        except OSError as error:
+            outcome = DdmsError(f"cannot start a worker for {what}: {cause_of(error)}")
+        finally:
+            del self._running[job.status.id]
+            job.outcome = outcome
+            self._set_stage(job, "done" if isinstance(outcome, Reply) else "failed")
+
+    async def _answer(self, job: RunningJob) -> Reply | DdmsError:
+        """The question's own error is returned, since the worker is still of use after it."""
+        async with AsyncExitStack() as held:
+            files = [str(await held.enter_async_context(self._lend(d.id))) for d in job.dumps]
+            worker = await held.enter_async_context(self._pool.worker_for(_need_of(job)))
+            self._set_stage(job, "reading")
+            try:
+                return await worker.ask(Job(job.question, files), lambda s: self._set_stage(job, s))
+            except WorkerDied:
+                raise
+            except DdmsError as error:
+                return error
+
+    def _set_stage(self, job: RunningJob, stage: str) -> None:
+        if isinstance(job.question, questions.Sql) and stage == questions.SQL_RUNS:
+            job.scope.deadline = trio.current_time() + job.question.timeout + SQL_GRACE
+        if stage != job.status.stage:
+            job.status = replace(job.status, stage=stage)
+            self._events.publish("job.changed", job.status.to_json())
+            job.changed.set()
+            job.changed = trio.Event()
+
+
+def _need_of(job: RunningJob) -> Need:
+    question, when_open = job.question, WORKER_BYTES
+    to_build = sum(map(_bytes_to_index, job.dumps))
+    if isinstance(question, questions.Sql):
+        when_open += question.memory or min(questions.SQL_MEMORY, 2 * to_build)
+    if isinstance(question, questions.Diff):
+        return Need(job.dumps[-1].id, when_open + to_build, when_open + to_build)
+    return Need(job.dumps[-1].id, when_open + to_build, when_open)
+
+
+def _bytes_to_index(dump: Dump) -> int:
+    size = dump.received_bytes
+    if dump.format != "hprof":
+        return size * OTHER_FORMATS_SHARE
+    return int(min(size, max(HPROF_USUAL_MOST, size * HPROF_LEAST_SHARE)))
