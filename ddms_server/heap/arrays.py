@@ -10,6 +10,8 @@ Array = NDArray[Any]
 
 SLAB = 1 << 18
 
+_SAMPLED_PER_WANTED = 256
+
 
 def slabs(length: int) -> Iterator[slice]:
     """At least one, so that their results can always be joined."""
@@ -28,7 +30,10 @@ def largest_first(values: Array, most: int | None = None) -> Array:
         return (-values).argsort(kind="stable")
     if not most:
         return np.zeros(0, np.int64)
-    least = np.sort(values)[-most]  # a partition would be slow where most values are equal
+    # No more than the least that is wanted, and it leaves few to sort.
+    bound = np.sort(values[:: max(len(values) // (most * _SAMPLED_PER_WANTED), 1)])[-most]
+    higher = values[values > bound]
+    least = np.sort(higher)[-most] if len(higher) >= most else bound
     above = np.flatnonzero(values > least)
     tied = np.flatnonzero(values == least)[: most - len(above)]
     return np.concatenate([above[largest_first(values[above])], tied])

@@ -87,9 +87,8 @@ class Heap:
 
         Each of its lists is cut to `top` items, from `skip` on.
         """
-        objects = self._heap()
-        node = lookup.one_object(objects, str(what.id) if isinstance(what, Item) else what)
-        return show(objects, node, skip=skip, top=top)
+        subject = str(what.id) if isinstance(what, Item) else what
+        return show(self._heap(), subject, skip=skip, top=top)
 
     def threads(self, *, skip: int = 0, top: int | None = None) -> Page[Thread]:
         """With their stacks and locals: one that ran out of memory first, and then the largest."""

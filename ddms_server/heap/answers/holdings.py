@@ -35,11 +35,12 @@ class Holdings:
 
     def of_group(self, places: Array) -> Held:
         """Objects of one class, with the path of the largest."""
-        tree, places = self.tree, np.sort(places)
-        covered = np.maximum.accumulate(tree.ends[places])
-        outermost = places[np.concatenate([[True], places[1:] >= covered[:-1]])]
-        total = int(tree.retained[outermost].sum())
-        largest = self.of_one(places[tree.retained[places].argmax()])
+        tree, is_member = self.tree, np.zeros(places.max() + 1, bool)
+        is_member[places] = True
+        places = np.flatnonzero(is_member)  # in order, and for millions far sooner than by a sort
+        covered, sizes = np.maximum.accumulate(tree.ends.take(places)), tree.retained.take(places)
+        total = int(sizes.sum(where=np.concatenate([[True], places[1:] >= covered[:-1]])))
+        largest = self.of_one(places[sizes.argmax()])
         if len(places) > 1:  # the name of one function or class is not that of the others
             largest.class_ = self.objects.class_name(tree.nodes[places[0]])
         return replace(largest, instances=len(places), retained_bytes=total, holds=[])

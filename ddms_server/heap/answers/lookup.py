@@ -1,13 +1,14 @@
 """Finding what the user has named: an object, a static, or the objects of some classes."""
 
 import re
+from contextlib import suppress
+
+import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.objects.base import Objects, Ref
-from ddms_server.model.errors import InvalidRequest, NotFound
+from ddms_server.model.errors import NotFound
 from ddms_server.model.targets import classes_meant, near_names
-
-MOST_NAMED = 5
 
 # `@` is as in DevTools, and a bare number as in SQL.
 _ID = re.compile(r"0[xX][0-9a-fA-F]{1,16}|@?[0-9]{1,20}")
@@ -23,15 +24,18 @@ def parse_id(text: str) -> int:
     return int(text.strip().lstrip("@"), 16 if "x" in text.lower() else 10)
 
 
-def one_object(objects: Objects, what: str | int) -> Ref:
-    """By its id; or by the name of a class, a module or a function, perhaps with a static's."""
+def objects_meant(objects: Objects, what: str | int) -> list[Ref]:
+    """By an id; or by the name of a class, a module or a function, perhaps with a static's.
+
+    There is at least one. Of several, as from several loaders, the largest comes first.
+    """
     if isinstance(what, str):
         if not is_id(what):
             return _named(objects, what.strip())
         what = parse_id(what)
     if not 0 <= what < 2**64 or (node := objects.node_of(int(what))) is None:
         raise NotFound(f"no object {what:#x} (@{what}) in this dump; `ddms objects` lists them")
-    return node
+    return [node]
 
 
 def kinds_meant(objects: Objects, pattern: str, *, subclasses: bool = False) -> list[int]:
@@ -42,10 +46,12 @@ def kinds_meant(objects: Objects, pattern: str, *, subclasses: bool = False) -> 
 
 
 def objects_or_namesakes(objects: Objects, name: str) -> Array:
-    """The objects of a class; or else the class object, or the functions, of that name."""
+    """The objects of a class; or else the class object, functions or static of that name."""
     nodes = objects.graph.nodes_of(kinds_meant(objects, name))
     if len(nodes) or len(nodes := objects.named(name)):
         return nodes
+    with suppress(NotFound):
+        return np.array(_named(objects, name))
     raise no_class(objects, name)
 
 
@@ -54,30 +60,19 @@ def no_class(objects: Objects, name: str) -> NotFound:
     return NotFound(f"no objects of a class {name}{near}")
 
 
-def _named(objects: Objects, name: str) -> Ref:
+def _named(objects: Objects, name: str) -> list[Ref]:
     found = [Ref(node) for node in objects.named(name)]
     if not found and (static := _STATIC.fullmatch(name)):
-        fields = [
-            field for node in objects.named(static["owner"]) for field in objects.fields(node)
-        ]
-        values = [field.value for field in fields if field.name == static["name"]]
+        owner, wanted = static["owner"], static["name"]
+        fields = [field for node in objects.named(owner) for field in objects.fields(node)]
+        values = [field.value for field in fields if field.name == wanted]
         found = list(dict.fromkeys(value for value in values if type(value) is Ref))
         if values and not found:
-            raise NotFound(
-                f"{name} holds no object; `ddms show DUMP {static['owner']}` has its value"
-            )
+            raise NotFound(f"{name} holds no object; `ddms show DUMP {owner}` has its value")
         if fields and not found:
-            near = near_names(static["name"], [field.name for field in fields])
-            raise NotFound(f"{static['owner']} has no field {static['name']}{near}")
+            near = near_names(wanted, [field.name for field in fields])
+            raise NotFound(f"{owner} has no field {wanted}{near}")
     if not found:
         near = near_names(name, objects.graph.kind_names)
         raise NotFound(f"{name!r} is no id such as 0x7f3a or @4211, and no class or static{near}")
-    if len(found) > 1:
-        tree = objects.index.tree
-        found.sort(key=lambda node: -tree.retained_of(node))
-        choices = [f"{objects.id_of(node):#x} ({objects.label(node)})" for node in found]
-        raise InvalidRequest(
-            f"there are {len(found):,} of {name}; give the id of one. "
-            f"The largest are {', '.join(choices[:MOST_NAMED])}"
-        )
-    return found[0]
+    return sorted(found, key=lambda node: -objects.index.tree.retained_of(node))

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from ddms_server.heap.answers import items
+from ddms_server.heap.answers import items, lookup
 from ddms_server.heap.answers.holdings import Holdings
 from ddms_server.heap.answers.paging import page_end
 from ddms_server.heap.answers.paths import path_to
@@ -15,9 +15,11 @@ from ddms_server.heap.results import NamedItem, Pair, Shown
 
 LONGEST_TEXT = 1 << 20
 MOST_HELD_CLASSES = 5
+MOST_NAMESAKES = 5
 
 
-def show(objects: Objects, node: int, *, skip: int, top: int | None) -> Shown:
+def show(objects: Objects, what: str | int, *, skip: int, top: int | None) -> Shown:
+    node, *namesakes = lookup.objects_meant(objects, what)
     tree, holdings = objects.index.tree, Holdings(objects)
     place, own = int(tree.places[node]), items.item(objects, node, LONGEST_TEXT)
 
@@ -31,6 +33,12 @@ def show(objects: Objects, node: int, *, skip: int, top: int | None) -> Shown:
     children = tree.children(place) if own.reachable else np.zeros(0, int)
     largest = children[largest_first(tree.retained[children], page(len(children)).stop)[skip:]]
     has_dominator = own.reachable and tree.parents[place]
+    notes = [objects.caveat] if objects.caveat and (fields or contents) else []
+    if namesakes:
+        others = ", ".join(hex(objects.id_of(other)) for other in namesakes[:MOST_NAMESAKES])
+        notes.append(
+            f"This is the largest of {len(namesakes) + 1:,} named {what}; then come {others}."
+        )
     return Shown(
         **vars(own),
         skip=skip,
@@ -49,7 +57,7 @@ def show(objects: Objects, node: int, *, skip: int, top: int | None) -> Shown:
         dominated_count=len(children),
         holds=holdings.contents(place, MOST_HELD_CLASSES) if own.reachable else [],
         native_bytes=holdings.native_bytes(place) if own.reachable else 0,
-        notes=[objects.caveat] if objects.caveat and (fields or contents) else [],
+        notes=notes,
     )
 
 

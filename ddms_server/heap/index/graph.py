@@ -87,8 +87,8 @@ class DominatorTree:
     retained: Array
 
     def children(self, place: int) -> Array:
-        first = place + 1
-        return where(self.parents[first : self.ends[place]], lambda up: up == place) + first
+        first, parent = place + 1, np.int32(place)  # a wider number would widen the whole column
+        return where(self.parents[first : self.ends[place]], lambda up: up == parent) + first
 
     def retained_of(self, nodes: Array | int) -> Array:
         """0 for an unreachable node."""

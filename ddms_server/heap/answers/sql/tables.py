@@ -51,10 +51,10 @@ class Tables:
         }
         return self._view(
             name,
-            "id, text as class, shallow_bytes::bigint as shallow_bytes, retained_bytes, "
-            "dominator, reachable",
+            "id, {texts}[kind::int + 1] as class, shallow_bytes::bigint as shallow_bytes, "
+            "retained_bytes, dominator, reachable",
             numbered,
-            lookup=("kind", graph.kind_names),
+            graph.kind_names,
         )
 
     def _add_refs(self, name: str) -> list[str]:
@@ -62,9 +62,10 @@ class Tables:
         numbered = {key: Column(kept[key]) for key in ("source", "target", "label", "weak")}
         return self._view(
             name,
-            "source, target, coalesce(text, '[' || (-1 - label) || ']') as name, weak",
+            "source, target, case when label < 0 then '[' || (-1 - label) || ']' "
+            "else {texts}[label::bigint + 1] end as name, weak",
             numbered,
-            lookup=("label", kept["names"]),
+            kept["names"],
         )
 
     def _add_strings(self, name: str) -> list[str]:
@@ -168,15 +169,13 @@ class Tables:
         return list(columns)
 
     def _view(
-        self, name: str, selected: str, columns: dict[str, Column], lookup: tuple[str, list[str]]
+        self, name: str, selected: str, columns: dict[str, Column], texts: list[str]
     ) -> list[str]:
-        """`lookup` is a column of numbers and the texts that they stand for, known as `text`."""
-        key, texts = lookup
+        """`selected` may have `{texts}`, a list, whose index in SQL begins at 1."""
         rows, words = (f"ddms {name.lower()} {part}" for part in ("rows", "words"))
         self._register(rows, columns)
         self._register(words, {"number": Column(np.arange(len(texts))), "text": text_column(texts)})
-        self._database.execute(
-            f"create temporary view {name.lower()} as select {selected} "
-            f'from "{rows}" left join "{words}" on number = {key}'
-        ).fetchall()
+        selected = selected.format(texts=f'(select list(text order by number) from "{words}")')
+        view = f'create temporary view {name.lower()} as select {selected} from "{rows}"'
+        self._database.execute(view).fetchall()
         return list(self._database.table(name).columns)

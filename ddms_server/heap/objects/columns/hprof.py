@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ddms_server.heap.objects.columns.base import (
 )
 from ddms_server.heap.objects.hprof import HprofObjects, character
 
+_ROWS_IN_CACHE = 4096
 _HIDDEN = ("shadow$_", "<padding", "<digits>")
 
 # Where a field is in the objects of each kind: their rows, and the slot.
@@ -45,7 +46,8 @@ class HprofColumns(Columns):
             for name, slot in zip(classes.unique_names(kind), classes.slots(kind), strict=True):
                 if not name.startswith(_HIDDEN):
                     places[name].append((rows, slot))
-        return {name: partial(self._field, offsets, own) for name, own in places.items()}
+        lengths = cache(partial(self._record_lengths, offsets))
+        return {name: partial(self._field, offsets, lengths, own) for name, own in places.items()}
 
     def references(self) -> References:
         from ddms_server.heap.formats.hprof.dump import HprofDump
@@ -110,31 +112,34 @@ class HprofColumns(Columns):
         ):
             yield str(data[start:end], names[encoding], "replace") if known else None
 
-    def _field(self, offsets: Array, places: _Places) -> Column:
+    def _field(self, offsets: Array, lengths: Callable[[], Array], places: _Places) -> Column:
         """A name that has another type in the class of another loader is unknown there."""
-        code = places[0][1].code
-        stored = np.dtype(places[0][1].form.format)
-        values, is_known = (
-            np.zeros(len(offsets), stored.newbyteorder("=")),
-            np.zeros(len(offsets), bool),
-        )
+        code, stored = places[0][1].code, np.dtype(places[0][1].form.format.removeprefix(">"))
+        values, is_known = np.zeros(len(offsets), stored), np.zeros(len(offsets), bool)
         for rows, slot in places:
             if slot.code == code:
-                bodies = offsets[rows] + 2 * self._width + 9
-                is_there = self._data[offsets[rows]] == tags.INSTANCE
-                is_there &= self._read(bodies - 4, np.dtype(">u4")) >= slot.offset + stored.itemsize
-                values[rows], is_known[rows] = self._read(bodies + slot.offset, stored), is_there
+                values[rows] = self._read(offsets[rows], 2 * self._width + 9 + slot.offset, stored)
+                is_known[rows] = lengths()[rows] >= slot.offset + stored.itemsize
         if code == tags.REFERENCE:
             return Column(values.astype(np.uint64), is_known & (values != 0))
         if code == tags.CHAR:
             return text_column(map(character, values.tolist()))._replace(is_known=is_known)
         return Column(values, is_known)
 
-    def _array_lengths(self, offsets: Array) -> Array:
-        return self._read(offsets + self._width + 5, np.dtype(">u4")).astype(np.int64)
+    def _record_lengths(self, offsets: Array) -> Array:
+        """The bytes of each instance's fields, which damage may have made too few."""
+        lengths = self._read(offsets, 2 * self._width + 5, np.dtype(np.uint32))
+        return np.asarray(lengths * (self._data.take(offsets) == tags.INSTANCE))
 
-    def _read(self, offsets: Array, stored: np.dtype[np.generic]) -> Array:
-        """The value at each offset. One beyond the file is nonsense, and no error."""
-        count = len(self._data) - stored.itemsize + 1
-        at_every_byte = np.ndarray((count,), stored, self._data.data, strides=(1,))
-        return np.asarray(at_every_byte[offsets.clip(max=count - 1)])
+    def _array_lengths(self, offsets: Array) -> Array:
+        return self._read(offsets, self._width + 5, np.dtype(np.uint32)).astype(np.int64)
+
+    def _read(self, offsets: Array, further: int, wanted: np.dtype[np.generic]) -> Array:
+        """The big-endian value after each offset. One beyond the file is nonsense, and no error."""
+        found = np.empty((len(offsets), wanted.itemsize), np.uint8)
+        # A byte at a time, since NumPy is slow to gather what is not aligned.
+        for start in range(0, len(offsets), _ROWS_IN_CACHE):
+            rows = slice(start, start + _ROWS_IN_CACHE)
+            for byte in range(wanted.itemsize):
+                found[rows, byte] = self._data.take(offsets[rows] + (further + byte), mode="clip")
+        return found.view(wanted.newbyteorder(">")).ravel().astype(wanted)

@@ -5,6 +5,8 @@ class that is not listed takes those of its nearest superclass.
 """
 
 from ddms_server.heap.objects.java.shapes import (
+    KEYS,
+    VALUES,
     Buckets,
     Chain,
     Columns,
@@ -51,8 +53,12 @@ _UTIL: dict[str, list[Shape]] = {
     "IdentityHashMap": [Pairs("table"), Pairs("elementData")],
     "EnumMap": [Columns("keyUniverse", "vals"), Columns("keys", "values")],
     "TreeMap": [Tree("root", "size")],
-    "HashSet": [Wrapper("map", keys_only=True), Wrapper("backingMap", keys_only=True)],
-    "TreeSet": [Wrapper("m", keys_only=True), Wrapper("backingMap", keys_only=True)],
+    "HashSet": [Wrapper("map", KEYS), Wrapper("backingMap", KEYS)],
+    "TreeSet": [Wrapper("m", KEYS), Wrapper("backingMap", KEYS)],
+    "HashMap$KeySet Hashtable$KeySet LinkedHashMap$LinkedKeySet": [Wrapper("this$0", KEYS)],
+    "WeakHashMap$KeySet IdentityHashMap$KeySet": [Wrapper("this$0", KEYS)],
+    "HashMap$Values LinkedHashMap$LinkedValues TreeMap$Values": [Wrapper("this$0", VALUES)],
+    "TreeMap$KeySet": [Wrapper("m", KEYS)],
     "TaskQueue": [Slots("queue")],
     "Timer": [Wrapper("queue")],
 }
@@ -61,7 +67,7 @@ _VIEWS: dict[str, list[Shape]] = {
     "UnmodifiableMap SynchronizedMap CheckedMap": [Wrapper("m")],
     "CheckedQueue": [Wrapper("queue")],
     "AsLIFOQueue": [Wrapper("q")],
-    "SetFromMap": [Wrapper("m", keys_only=True)],
+    "SetFromMap": [Wrapper("m", KEYS)],
     "SingletonList SingletonSet": [Inline(("element",))],
     "SingletonMap": [Inline(("v",), "k")],
     "EmptyList EmptySet EmptyMap": [Inline(())],
@@ -79,12 +85,12 @@ _CONCURRENT: dict[str, list[Shape]] = {
         Segments("segments"),
     ],
     "ConcurrentHashMap$Segment": [Buckets("table", "count")],
-    "ConcurrentHashMap$KeySetView": [Wrapper("map", keys_only=True)],
+    "ConcurrentHashMap$KeySetView": [Wrapper("map", KEYS)],
     "ConcurrentSkipListMap": [
         Chain(("head", "node"), size, value=value, key="key", may_hold_null=False)
         for size, value in (("adder", "val"), (None, "value"))
     ],
-    "ConcurrentSkipListSet": [Wrapper("m", keys_only=True)],
+    "ConcurrentSkipListSet": [Wrapper("m", KEYS)],
     "CopyOnWriteArrayList": [Slots(name, may_hold_null=True) for name in ("array", "elements")],
     "CopyOnWriteArraySet": [Wrapper("al")],
     "ArrayBlockingQueue": [Slots("items", "count", head="takeIndex")],

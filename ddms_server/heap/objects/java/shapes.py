@@ -17,6 +17,8 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.objects.base import Contents, Entry, Ref, Value
 from ddms_server.heap.objects.hprof import HprofObjects
 
+KEYS, VALUES = 0, 1  # of an entry
+
 
 @dataclass(frozen=True)
 class Collection:
@@ -245,10 +247,10 @@ class Segments:
 
 @dataclass(frozen=True)
 class Wrapper:
-    """Another collection, or the keys of one."""
+    """Another collection; or `only` the keys or the values of a map."""
 
     inner: str
-    keys_only: bool = False
+    only: int | None = None
 
     @property
     def needs(self) -> tuple[str | None, ...]:
@@ -256,9 +258,9 @@ class Wrapper:
 
     def read(self, own: Collection) -> Contents | None:
         inner = own.inner(own.field(self.inner))
-        if not (inner and self.keys_only):
+        if not inner or (half := self.only) is None:
             return inner
-        return Contents(inner.length, lambda skip: ((None, key) for key, _ in inner.entries(skip)))
+        return Contents(inner.length, lambda skip: ((None, e[half]) for e in inner.entries(skip)))
 
 
 @dataclass(frozen=True)
