@@ -168,6 +168,8 @@ class Walk:
             module = dict.get(table, "__name__")
             name = f"{module if type(module) is str else '?'}.<module>"
         variables = {**reflect.named_items(table), "__dict__": table}
+        if issubclass(type(owner), type):
+            variables["__mro__"] = reflect.bases(owner)
         namespace = Namespace(owner, name, variables, gc.get_referents(owner))
         self.namespaces.append(namespace)
         return [*namespace.variables.values(), *namespace.items]

@@ -17,13 +17,15 @@ from ddms_server.cli.options import Where
 from ddms_server.cli.sources import Source
 from ddms_server.model import shortage
 from ddms_server.model.errors import NotSupported
-from ddms_server.model.questions import Answer, Job, Question
+from ddms_server.model.questions import IS_OPEN, Answer, Job, Question
 
 DUMPS = (
     "DUMP is an id from `ddms dumps`; `latest`; a process's name, for its newest dump; an address "
     "such as jdwp:HOST:PORT, to take one; or a file: HPROF, .heapsnapshot, .rawheap or pprof, "
     "plain, compressed or in an archive."
 )
+
+_BRIEF = (IS_OPEN, "reading")  # stages that every question has
 
 _mapping = click.option("--mapping", metavar="FILE", help="An R8 or ProGuard mapping, to undo.")
 _metadata = click.option(
@@ -119,4 +121,4 @@ def _stages() -> Iterator[Callable[[str], object]]:
 
             return held.enter_context(Console(stderr=True).status("reading"))
 
-        yield lambda stage: sys.stderr.isatty() and spinner().update(stage)
+        yield lambda stage: stage not in _BRIEF and sys.stderr.isatty() and spinner().update(stage)

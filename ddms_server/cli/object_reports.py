@@ -94,7 +94,7 @@ def threads(found: list[Json], with_stacks: int) -> None:
 
 def largest_local(thread: Json) -> str | None:
     held = [each for frame in thread["frames"] for each in frame["locals"]]
-    largest = max(held, key=lambda each: each["retained_bytes"], default=thread)
+    largest = max(held, key=lambda each: each["held_bytes"], default=thread)
     return largest["id"]  # type: ignore[no-any-return]
 
 
@@ -115,12 +115,16 @@ def _top_function(thread: Json) -> str | None:
 
 
 def _stack(thread: Json) -> None:
-    """A local is shown in the innermost frame that has it."""
-    least, seen, hidden = max(thread["retained_bytes"] * TELLING_SHARE, 1), set[str](), 0
+    """An unnamed local is shown once, in the frame where it holds most."""
+    least, hidden = max(thread["retained_bytes"] * TELLING_SHARE, 1), 0
+    by_size = sorted(
+        (each for frame in thread["frames"] for each in frame["locals"]),
+        key=lambda each: -each["held_bytes"],
+    )
+    chosen = {each["id"]: each for each in reversed(by_size)}
     for depth, frame in enumerate(thread["frames"]):
-        new = [each for each in frame["locals"] if each["name"] or each["id"] not in seen]
-        seen.update(each["id"] for each in new)
-        if depth >= FIRST_FRAMES and all(each["retained_bytes"] < least for each in new):
+        new = [each for each in frame["locals"] if each["name"] or chosen[each["id"]] is each]
+        if depth >= FIRST_FRAMES and all(each["held_bytes"] < least for each in new):
             hidden += 1
             continue
         if hidden:
@@ -129,7 +133,7 @@ def _stack(thread: Json) -> None:
         line(f"  at {frame['function']}{f' ({place})' * bool(place)}")
         for each in new[:LOCALS_PER_FRAME]:
             name = f"{each['name']} = " if each["name"] else ""
-            line(f"    {_retained(each):>10}  {name}{_mentioned(each)}")
+            line(f"    {size(each['held_bytes']):>10}  {name}{_mentioned(each)}")
         if new[LOCALS_PER_FRAME:]:
             line(f"    ... and {len(new) - LOCALS_PER_FRAME:,} smaller locals")
     if hidden:

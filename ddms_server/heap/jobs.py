@@ -26,6 +26,7 @@ class Answerer:
             dump = IndexedDump(files[0], job.mapping, job.metadata, job.which, self._progress)
             return Answer(dump.histogram.to_json(), dump.histogram.runtime, dump.histogram.partial)
         heap, options = self._heap_for(job), vars(question).copy()
+        self._progress(questions.IS_OPEN)
         found: Any
         match question:
             case questions.Analyze():

@@ -211,11 +211,19 @@ class Shown(Item):
 
 
 @dataclass
+class Local(Item):
+    """`held_bytes` is at least `retained_bytes`: it adds what only its thread's locals share."""
+
+    name: str | None
+    held_bytes: int
+
+
+@dataclass
 class Frame:
     function: str
     file: str | None
     line: int | None
-    locals: list[NamedItem]
+    locals: list[Local]
 
 
 @dataclass

@@ -7,6 +7,7 @@ from ddms_server.model.errors import InvalidRequest
 
 SQL_TIMEOUT = 60.0
 SQL_MEMORY = 2 << 30
+IS_OPEN = "answering"  # the stage that follows the opening of a dump
 SQL_RUNS = "running the query"  # the stage from which its time counts
 SHOWN_AT_ONCE = 1000
 

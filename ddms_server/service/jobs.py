@@ -130,6 +130,8 @@ class Jobs:
                 return error
 
     def _set_stage(self, job: RunningJob, stage: str) -> None:
+        if isinstance(job.question, questions.Sql) and stage == questions.IS_OPEN:
+            self._pool.let_others_pass(job.dumps[-1].id)
         if isinstance(job.question, questions.Sql) and stage == questions.SQL_RUNS:
             job.scope.deadline = trio.current_time() + job.question.timeout + SQL_GRACE
         if stage != job.status.stage:

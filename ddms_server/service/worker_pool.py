@@ -1,8 +1,8 @@
 """Which job may have a worker now, and which worker.
 
 Jobs start in order, while the memory that they will need fits in a budget; one by itself always
-starts. While a dump is being opened, other jobs on it wait, so that they share that work. A worker
-keeps its dump open for a while, for the next question.
+starts. Jobs on one dump take turns, and so share its build and its worker, which keeps the dump open
+for a while. A job that may run long can let the others pass.
 """
 
 from collections.abc import AsyncIterator
@@ -31,7 +31,7 @@ class Need:
 class _Lease:
     dump: str
     bytes: int
-    is_opening: bool
+    keeps_turn: bool = True
 
 
 @dataclass(eq=False)
@@ -67,6 +67,11 @@ class WorkerPool:
             self._busy.remove(lease)
             self._announce()
 
+    def let_others_pass(self, dump: str) -> None:
+        for lease in self._busy:
+            lease.keeps_turn &= lease.dump != dump
+        self._announce()
+
     def forget(self, dump: str) -> None:
         """End the idle workers that have it open, since they keep its space on the disk."""
         for idle in self._idle:
@@ -85,11 +90,11 @@ class WorkerPool:
         return lease
 
     def _lease_if_next(self, need: Need) -> _Lease | None:
-        opening = {lease.dump for lease in self._busy if lease.is_opening}
-        if need is not next((each for each in self._waiting if each.dump not in opening), None):
+        taken = {lease.dump for lease in self._busy if lease.keeps_turn}
+        if need is not next((each for each in self._waiting if each.dump not in taken), None):
             return None
         is_open = need.dump in {each.dump for each in self._busy} | {i.dump for i in self._idle}
-        lease = _Lease(need.dump, need.when_open if is_open else need.to_open, not is_open)
+        lease = _Lease(need.dump, need.when_open if is_open else need.to_open)
         if not self._busy:
             from ddms_server import memory  # most daemons are never asked a question
 

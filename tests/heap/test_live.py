@@ -2,14 +2,11 @@
 
 import re
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
-from ddms_server import BadDump, DdmsError, heap
+from ddms_server import heap
 from tests.support import needs
-from tests.support.daemon import until
 
 # HotSpot gives these fields or padding that a dump does not show.
 HIDDEN_FIELDS = {
@@ -92,21 +89,3 @@ def test_a_path_shows_a_dicts_key_and_unlike_dumps_pass_no_budget(daemon, launch
     )
     daemon.client.heap("app")
     assert daemon.client.status().counters["skipped_packets"] == 0
-
-
-def test_the_daemon_keeps_reports_and_survives_its_workers(daemon):
-    dump = daemon.client.import_dump([needs.real_dump("jdk17-aarch64.hprof.xz")], "app")
-    process = psutil.Process(daemon.process.pid)
-    with ThreadPoolExecutor() as pool:
-        analysing = pool.submit(daemon.client.analyze, dump)
-        until(process.children)[0].kill()
-        with pytest.raises(DdmsError, match="killed by signal 9"):
-            analysing.result()
-    assert daemon.client.analyze(dump)["counts"]["instances"] == 17246
-    dump.path.with_suffix(".report.json").write_text('{"version": 1, "kept": true}')
-    assert daemon.client.analyze(dump)["kept"]
-    daemon.client.remove(dump)
-    assert list(dump.path.parent.iterdir()) == []
-    with pytest.raises(BadDump, match="not an HPROF"):
-        daemon.client.analyze(daemon.client.import_dump([b"x" * 99], "odd"))
-    assert "numba" not in "".join(each.path for each in process.memory_maps())

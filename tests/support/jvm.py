@@ -29,11 +29,15 @@ def compile_workload(folder):
 
 def visualvm(path, *classes):
     """What VisualVM's library finds, by (kind of finding, name)."""
+    rows = visualvm_rows("HeapReader.java", path, *classes)
+    return {(what, name): value for what, name, value in rows}
+
+
+def visualvm_rows(program, *arguments):
     if not VISUALVM.exists():
         needs.missing("Debian's visualvm is not installed")
-    command = [needs.program("java"), "-cp", VISUALVM, HERE / "HeapReader.java", path, *classes]
-    rows = [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
-    return {(what, name): value for what, name, value in rows}
+    command = [needs.program("java"), "-cp", VISUALVM, HERE / program, *arguments]
+    return [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
 
 
 def _java():

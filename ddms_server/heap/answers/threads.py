@@ -1,9 +1,9 @@
 """The threads, with their stacks and locals."""
 
-from ddms_server.heap.answers.items import named_item
+from ddms_server.heap.answers.items import item
 from ddms_server.heap.answers.paging import page_end
-from ddms_server.heap.objects.base import LiveThread, Objects
-from ddms_server.heap.results import Frame, Page, Thread
+from ddms_server.heap.objects.base import LiveThread, Objects, Variable
+from ddms_server.heap.results import Frame, Local, Page, Thread
 
 
 def threads(objects: Objects, *, skip: int, top: int | None) -> Page[Thread]:
@@ -17,8 +17,15 @@ def threads(objects: Objects, *, skip: int, top: int | None) -> Page[Thread]:
 def _described(objects: Objects, thread: LiveThread) -> Thread:
     frames = []
     for function, file, line, variables in thread.frames():
-        held = [named_item(objects, node, name) for name, node in variables]
-        held.sort(key=lambda each: -each.retained_bytes)
+        held = [_local(objects, variable) for variable in variables]
+        held.sort(key=lambda each: -each.held_bytes)
         frames.append(Frame(function, file, line, held))
     own_id = None if thread.node is None else hex(objects.id_of(thread.node))
     return Thread(own_id, thread.name, thread.retained_bytes, thread.threw_out_of_memory, frames)
+
+
+def _local(objects: Objects, variable: Variable) -> Local:
+    own = item(objects, variable.node)
+    return Local(
+        **vars(own), name=variable.name, held_bytes=max(own.retained_bytes, variable.share)
+    )

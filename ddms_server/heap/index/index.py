@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import ClassTotals, Copies, DominatorTree, Graph, Paths, Referrers
 from ddms_server.heap.index.indexed_dump import IndexedDump
-from ddms_server.heap.index.tables import HprofTables, SnapshotTables, Stacks
+from ddms_server.heap.index.tables import HprofTables, SnapshotTables, Stacks, ThreadShares
 
 PARTS = ("graph", "dominators", "totals", "paths", "referrers", "copies", "threads")
 
 
 @dataclass(frozen=True)
 class Index:
-    """Only HPROF has `stacks` and `thread_bytes`."""
+    """Only HPROF has `stacks` and `thread_shares`."""
 
     dump: IndexedDump
     graph: Graph
@@ -24,7 +23,7 @@ class Index:
     referrers: Referrers
     copies: Copies
     stacks: Stacks | None
-    thread_bytes: Array | None
+    thread_shares: ThreadShares | None
 
     @classmethod
     def of_parts(cls, dump: IndexedDump, parts: dict[str, Any]) -> Self:
@@ -38,7 +37,7 @@ class Index:
             Referrers(**parts["referrers"]),
             Copies(**parts["copies"]),
             parts["threads"]["stacks"] and Stacks(**parts["threads"]["stacks"]),
-            parts["threads"]["bytes"],
+            parts["threads"]["shares"] and ThreadShares(**parts["threads"]["shares"]),
         )
 
 

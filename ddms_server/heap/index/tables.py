@@ -71,3 +71,11 @@ class Stacks:
     local_depths: Array
     local_nodes: Array
     other_roots: Array
+
+
+@dataclass(frozen=True)
+class ThreadShares:
+    """The bytes that only each thread of `Stacks` reaches, and each local's part of those."""
+
+    by_thread: Array
+    by_local: Array

@@ -35,13 +35,19 @@ class Contents(NamedTuple):
     has_keys: bool = False
 
 
-class StackFrame(NamedTuple):
-    """Only Python's locals have names."""
+class Variable(NamedTuple):
+    """Only Python's have names. `share` is its part of what its thread retains, if known."""
 
+    name: str | None
+    node: Ref
+    share: int = 0
+
+
+class StackFrame(NamedTuple):
     function: str
     file: str | None
     line: int | None
-    locals: list[tuple[str | None, Ref]]
+    locals: list[Variable]
 
 
 class LiveThread(NamedTuple):

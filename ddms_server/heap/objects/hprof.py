@@ -98,9 +98,9 @@ class HprofObjects(Objects):
         ]
 
     def threads(self) -> list[LiveThread]:
-        stacks, sizes = self.index.stacks, self.index.thread_bytes
-        assert stacks and sizes is not None
-        reader = StackReader(self._data, stacks, self.classes, self.classes.formats[tags.REFERENCE])
+        stacks, shares = self.index.stacks, self.index.thread_shares
+        assert stacks and shares
+        reader = StackReader(self._data, stacks, shares.by_local, self.classes)
         found = []
         for thread, number in enumerate(stacks.thread_nodes.tolist()):
             node = Ref(number) if number >= 0 else None
@@ -109,7 +109,7 @@ class HprofObjects(Objects):
                 LiveThread(
                     node,
                     f"thread {stacks.serials[thread]}" if name is None else name,
-                    int(sizes[thread]),
+                    int(shares.by_thread[thread]),
                     reader.top_function(thread) == _OUT_OF_MEMORY_FRAME,
                     partial(self._frames, reader, thread),
                 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import tags
-from ddms_server.heap.objects.base import Contents, Field, Ref, StackFrame, Value
+from ddms_server.heap.objects.base import Contents, Field, Ref, StackFrame, Value, Variable
 from ddms_server.heap.objects.hprof import HprofObjects
 from ddms_server.heap.objects.stacks import StackReader
 
@@ -57,7 +57,7 @@ class PythonObjects(HprofObjects):
             case "builtins.bool" | "builtins.NoneType":
                 return self._constants.get(node)
         bases = self._base_names(self._kinds[node])
-        if "builtins.BaseException" in bases:
+        if any(base.endswith(("Exception", "Error")) for base in bases):
             told = [each for _, each in self._arguments(Ref(node))]
         else:
             told = [
@@ -121,11 +121,12 @@ class PythonObjects(HprofObjects):
         return {}
 
     def _bases(self, kind: int) -> list[int]:
-        """Itself, then the rest of its `__mro__`, which is among the type's unnamed items."""
+        """Itself, then the rest of its `__mro__`, which format 1 has only as an unnamed item."""
         if kind not in self._known_bases:
             self._known_bases[kind] = [kind]
-            items = self._value(*self.classes.declared(kind).statics.get(ITEMS, (0, None)))
-            for each in self._tuples_in(items):
+            statics = self.classes.declared(kind).statics
+            mro, items = (self._value(*statics.get(name, (0, None))) for name in ("__mro__", ITEMS))
+            for each in [mro] if type(mro) is Ref else self._tuples_in(items):
                 ids = self.elements(each)
                 if len(ids) and ids[0] == self.classes.id_of(kind):
                     self._known_bases[kind] = list(
@@ -158,13 +159,11 @@ class PythonObjects(HprofObjects):
         """Each frame has one local, a class whose statics are the frame's variables."""
         frames = []
         for frame in reader.frames(thread):
-            variables = [field for _, own in frame.locals for field in self.fields(own)]
-            named: list[tuple[str | None, Ref]] = [
-                (name, value)
-                for name, value, _ in variables
-                if type(value) is Ref and name != ITEMS
+            statics = [field for own in frame.locals for field in self.fields(own.node)]
+            named = [
+                Variable(n, value) for n, value, _ in statics if type(value) is Ref and n != ITEMS
             ]
-            function = self.text(frame.locals[0][1], 1000) if frame.locals else None
+            function = self.text(frame.locals[0].node, 1000) if frame.locals else None
             frames.append(frame._replace(function=function or frame.function, locals=named))
         return frames
 

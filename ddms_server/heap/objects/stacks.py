@@ -2,23 +2,25 @@
 
 import struct
 from bisect import bisect_left
+from collections import Counter
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.index.tables import Stacks
-from ddms_server.heap.objects.base import Ref, StackFrame
+from ddms_server.heap.objects.base import Ref, StackFrame, Variable
 from ddms_server.heap.objects.classes import Classes
 
 _TRACE_HEAD = struct.Struct(">8xI")  # two serials, and the number of frames
 
 
 class StackReader:
-    """A thread is known by its number in `Stacks`."""
+    """A thread is known by its number in `Stacks`. `shares` are by local."""
 
-    def __init__(self, data: memoryview, stacks: Stacks, classes: Classes, id_format: str) -> None:
+    def __init__(self, data: memoryview, stacks: Stacks, shares: Array, classes: Classes) -> None:
         self._data, self._stacks, self._classes = data, stacks, classes
-        self._id = id_format
+        self._shares, self._id = shares, classes.formats[tags.REFERENCE]
         # The frame's id, its method, its signature, its file, its class's serial, and its line.
-        self._frame = struct.Struct(f">4{id_format}Ii")
+        self._frame = struct.Struct(f">4{self._id}Ii")
 
     def top_function(self, thread: int) -> str | None:
         frame_ids = self._frame_ids(thread)
@@ -29,12 +31,12 @@ class StackReader:
         stacks = self._stacks
         frames = [*map(self._read_frame, self._frame_ids(thread)), _unknown_frame()]
         own = slice(*(bisect_left(stacks.local_threads.data, t) for t in (thread, thread + 1)))
-        found = zip(
-            stacks.local_depths[own].tolist(), stacks.local_nodes[own].tolist(), strict=True
-        )
-        placed = ((depth if 0 <= depth < len(frames) - 1 else -1, node) for depth, node in found)
-        for depth, node in dict.fromkeys(placed):
-            frames[depth].locals.append((None, Ref(node)))
+        columns = stacks.local_depths[own], stacks.local_nodes[own], self._shares[own]
+        shares = Counter[tuple[int, int]]()  # a root may be repeated
+        for depth, node, share in zip(*(column.tolist() for column in columns), strict=True):
+            shares[depth if 0 <= depth < len(frames) - 1 else -1, node] += share
+        for (depth, node), share in shares.items():
+            frames[depth].locals.append(Variable(None, Ref(node), share))
         return frames if frames[-1].locals else frames[:-1]
 
     def _frame_ids(self, thread: int) -> tuple[int, ...]:

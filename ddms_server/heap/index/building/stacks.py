@@ -7,7 +7,7 @@ from ddms_server.heap.formats.hprof import outer, tags
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.records import decode_name
 from ddms_server.heap.index.graph import Graph, nodes_with_ids
-from ddms_server.heap.index.tables import Stacks
+from ddms_server.heap.index.tables import Stacks, ThreadShares
 from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.jit import inlined, lean
 from protocol.hprof import RECORD_HEADER_SIZE
@@ -62,54 +62,59 @@ def read_stacks(dump: HprofDump, graph: Graph) -> Stacks:
     )
 
 
-def bytes_by_thread(graph: Graph, stacks: Stacks, room: Workspace) -> Array:
-    """What only that thread's object and locals reach, and so would be freed if it ended.
+def thread_shares(graph: Graph, stacks: Stacks, room: Workspace) -> ThreadShares:
+    """What only one thread's object and locals reach, and so would be freed if it ended.
 
-    Each root spreads its owner, and a node that two owners reach becomes shared. So a node changes
-    at most twice. A thread's object is its own, whatever else refers to it.
+    Each root claims what it reaches, and a node that two threads claim becomes shared. So a node
+    changes at most twice. Within a thread the outer frames claim first, since a collection's owner
+    is outside the code that works on its nodes. A thread's object is its own, whoever refers to it.
     """
     threads = np.flatnonzero(stacks.thread_nodes >= 0)
     is_thread = room.zeros(graph.root, bool)
     is_thread[stacks.thread_nodes[threads]] = True
-    is_plain = ~is_thread[stacks.local_nodes]
     shared = stacks.other_roots[~is_thread[stacks.other_roots]]
-    roots = np.concatenate([shared, stacks.thread_nodes[threads], stacks.local_nodes[is_plain]])
-    owners = [np.full(len(shared), _SHARED), threads + 1, stacks.local_threads[is_plain] + 1]
-    totals = np.zeros(len(stacks.serials), np.int64)
-    _spread_owners(
-        graph.starts, graph.targets, graph.sizes, is_thread, roots, np.concatenate(owners),
-        room.zeros(graph.root), room.zeros(2 * graph.root), totals,
+    plain = np.flatnonzero(~is_thread[stacks.local_nodes])
+    plain = plain[(-stacks.local_depths[plain]).argsort(kind="stable")]
+    roots = np.concatenate([shared, stacks.local_nodes[plain], stacks.thread_nodes[threads]])
+    owners = np.concatenate([np.full(len(shared), _SHARED), stacks.local_threads[plain], threads])
+    claimed = np.zeros(len(roots), np.int64)
+    _spread_claims(
+        graph.starts, graph.targets, graph.sizes, is_thread, roots, owners,
+        room.zeros(graph.root), room.zeros(2 * graph.root), claimed,
     )  # fmt: skip
-    return totals
+    shares = ThreadShares(
+        *(np.zeros(len(each), np.int64) for each in (stacks.serials, stacks.local_nodes))
+    )
+    np.add.at(shares.by_thread, owners[len(shared) :], claimed[len(shared) :])
+    shares.by_local[plain] = claimed[len(shared) :][: len(plain)]
+    return shares
 
 
 @inlined
-def _claim(owners: Array, node: int, owner: int) -> bool:
-    """Whether that changes the node's owner."""
-    had = owners[node]
-    is_change = had != owner and had != _SHARED
+def _claim(claims: Array, node: int, claim: int, owners: Array) -> bool:
+    """Whether that changes the node's claim: a root's index plus one, `_SHARED`, or 0 for none."""
+    had = claims[node]
+    is_change = not had or (had > 0 and (claim < 0 or owners[had - 1] != owners[claim - 1]))
     if is_change:
-        owners[node] = _SHARED if had else owner
-    return is_change  # type: ignore[no-any-return]
+        claims[node] = _SHARED if had else claim
+    return is_change
 
 
 @lean
-def _spread_owners(
-    starts: Array, targets: Array, sizes: Array, is_thread: Array, roots: Array, root_owners: Array,
-    owners: Array, queue: Array, totals: Array,
+def _spread_claims(
+    starts: Array, targets: Array, sizes: Array, is_thread: Array, roots: Array, owners: Array,
+    claims: Array, queue: Array, claimed: Array,
 ) -> None:  # fmt: skip
-    """An owner is a thread's number plus one, or `_SHARED`, or 0 for none yet."""
+    """`owners` has each root's thread, or `_SHARED`."""
     for index in range(len(roots)):
-        queue[0], head, tail = (
-            roots[index],
-            0,
-            int(_claim(owners, roots[index], root_owners[index])),
-        )
+        claim = _SHARED if owners[index] == _SHARED else index + 1
+        queue[0], head, tail = roots[index], 0, int(_claim(claims, roots[index], claim, owners))
         while head < tail:
             node, head = queue[head], head + 1
             for edge in range(starts[node], starts[node + 1]):
-                if not is_thread[targets[edge]] and _claim(owners, targets[edge], owners[node]):
-                    queue[tail], tail = targets[edge], tail + 1
-    for node in range(len(owners)):
-        if owners[node] > 0:
-            totals[owners[node] - 1] += sizes[node]
+                target = targets[edge]
+                if not is_thread[target] and _claim(claims, target, claims[node], owners):
+                    queue[tail], tail = target, tail + 1
+    for node in range(len(claims)):
+        if claims[node] > 0:
+            claimed[claims[node] - 1] += sizes[node]

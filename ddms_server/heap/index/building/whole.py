@@ -10,7 +10,7 @@ from ddms_server.heap.index.building.dominators import dominator_tree
 from ddms_server.heap.index.building.graphs import graph_of
 from ddms_server.heap.index.building.paths import shortest_paths
 from ddms_server.heap.index.building.referrers import referrers
-from ddms_server.heap.index.building.stacks import bytes_by_thread, read_stacks
+from ddms_server.heap.index.building.stacks import read_stacks, thread_shares
 from ddms_server.heap.index.graph import Graph, Paths
 from ddms_server.heap.index.index import Index, tables_in
 from ddms_server.heap.index.indexed_dump import IndexedDump
@@ -48,7 +48,7 @@ def _parts_from_graph(
     graph, tables = Graph(**kept.result()["graph"]), tables_in(kept.result())
     parts = {"paths": dump.keep("paths", shortest_paths(graph, room))}
     parts["referrers"] = dump.keep("referrers", referrers(graph, room))
-    threads = {"stacks": stacks, "bytes": stacks and bytes_by_thread(graph, stacks, room)}
+    threads = {"stacks": stacks, "shares": stacks and thread_shares(graph, stacks, room)}
     parts["threads"] = dump.keep("threads", threads)
     paths, runtime = Paths(**parts["paths"]), dump.histogram.runtime
     if isinstance(tables, SnapshotTables):

@@ -24,6 +24,7 @@ class _MapLayout(NamedTuple):
 
 
 _V8, _ARK = _MapLayout(3, 2), _MapLayout(4, 1)
+_ARK_ARRAYS = ("Array", "JSArray", "js_array", "JSSharedArray", "js_shared_array")
 _ARRAY_SIZES = ((16, 8), (8, 4))  # of the header and of a slot: plain, and with compressed pointers
 
 
@@ -55,7 +56,7 @@ def _of_ark(nodes: SnapshotNodes, node: int) -> Contents | None:
     if table := nodes.inner(node, "LinkedMap"):
         slots, targets, _ = _slots(nodes, table)
         return _paired(nodes, table, _ARK, slots, targets)
-    is_array = nodes.class_name(node) in ("JSArray", "Array", "JSSharedArray")
+    is_array = nodes.class_name(node) in _ARK_ARRAYS
     table = nodes.inner(node, "LinkedSet") or (nodes.inner(node, "Elements") if is_array else None)
     return _listed(_slots(nodes, table)[1]) if table else None
 

@@ -6,7 +6,15 @@ from ddms_server.heap.arrays import Array, where
 from ddms_server.heap.formats.v8.edges import CONTEXT, ELEMENT, HIDDEN, PROPERTY, SHORTCUT, WEAK
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.index.tables import SnapshotTables
-from ddms_server.heap.objects.base import Contents, Field, LiveThread, Objects, Ref, StackFrame
+from ddms_server.heap.objects.base import (
+    Contents,
+    Field,
+    LiveThread,
+    Objects,
+    Ref,
+    StackFrame,
+    Variable,
+)
 from ddms_server.heap.objects.v8 import collections
 from ddms_server.heap.objects.v8.nodes import LONGEST_LABEL, SnapshotNodes
 
@@ -123,7 +131,9 @@ class SnapshotObjects(Objects):
         """A snapshot is of one thread, and has no frames; only what its stack holds."""
         roots, kinds = self.roots()
         nodes = np.unique(roots[np.array([kind in STACK_ROOTS for kind in kinds], bool)])
-        frame = StackFrame("(unknown frame)", None, None, [(None, Ref(node)) for node in nodes])
+        frame = StackFrame(
+            "(unknown frame)", None, None, [Variable(None, Ref(node)) for node in nodes]
+        )
         size = int(self.index.tree.retained_of(nodes).sum())
         return [LiveThread(None, "main", size, False, lambda: [frame] if len(nodes) else [])]
 

@@ -1,0 +1,87 @@
+"""The objects of a real Node, and of Ark's synthetic raw heaps."""
+
+import subprocess
+
+import pytest
+
+from ddms_server import heap
+from tests.support import devtools, needs
+
+PROGRAM = """
+class Base {}
+class Order extends Base {
+  paid = true; map = null;
+  constructor(n) { super(); this.name = 'a rather long name, ' + n; }
+}
+class Cache extends Map {}
+class Holder {}
+const held = globalThis.held = new Holder(), key = new Order('w');
+held.cache = new Cache([['a', new Order(1)], [2, 'two'], ['gone', 'x'], ['c', 3]]);
+held.cache.delete('gone');
+held.large = new Map(Array.from({length: 3000}, (_, n) => ['k' + n, 'v' + n]));
+Object.assign(held, {key, set: new Set(['x', 'y']), list: ['p', 'q', 'p']});
+held.error = new TypeError('boom');
+Object.assign(held, {weakMap: new WeakMap([[key, 'kept']]), weak: new WeakRef(key)});
+require('v8').writeHeapSnapshot(process.argv[1]);
+"""
+
+
+@pytest.fixture(scope="module")
+def snapshot(tmp_path_factory):
+    path = tmp_path_factory.mktemp("node") / "a.heapsnapshot"
+    subprocess.run([needs.program("node"), "-e", PROGRAM, path], check=True)
+    return path
+
+
+def test_values_and_collections(snapshot):
+    dump = heap.Heap(snapshot)
+    held = {field.name: field for field in dump.show(dump.objects("Holder")[0]).fields}
+
+    def entries(name, **page):
+        found = dump.show(held[name], **page).entries
+        return [
+            tuple(item and (item.text or item.class_) for item in (e.key, e.value)) for e in found
+        ]
+
+    assert entries("cache") == [("a", "Order"), (None, "two"), ("c", None)]
+    assert entries("large", skip=2998) == [("k2998", "v2998"), ("k2999", "v2999")]
+    assert held["large"].length == 3000
+    assert entries("set") == [(None, "x"), (None, "y")]
+    assert [value for _, value in entries("list")] == ["p", "q", "p"]
+    assert entries("weakMap") == [("Order", "kept")]
+    assert held["error"].text == "boom"
+    order = dump.show(held["key"])
+    texts = {field.name: field.text for field in order.fields}
+    assert texts.items() >= {"name": "a rather long name, w", "paid": "true", "map": "null"}.items()
+    assert ("WeakRef", True) in [(each.class_, each.weak) for each in order.referrers]
+    assert "small integers" in order.notes[0]
+    assert held["key"].id in [each.id for each in dump.objects("Base", subclasses=True)]
+    [thread] = dump.threads()
+    assert thread.frames[0].locals
+
+
+def test_tables(snapshot):
+    dump = heap.Heap(snapshot)
+    names = dump.sql('select text from "Order" o join strings s on s.id = o.name order by 1')
+    assert [row["text"][-3:] for row in names] == [", 1", ", w"]
+    query = """select count(*) as n from Holder h
+        join entries e on e.id = h.large join strings k on k.id = e.key"""
+    assert dump.sql(query) == [{"n": 3000}]
+
+
+@pytest.mark.parametrize("version", ["60v1", "70v1", "70v2"])
+def test_a_raw_heaps_references_are_those_of_the_vendors_translation(version):
+    theirs = devtools.objects(needs.corpus(f"rawheap/synthetic_{version}.heapsnapshot"))
+    dump = heap.Heap(needs.corpus(f"rawheap/synthetic_{version}.rawheap"))
+    rows = dump.sql("select source, target, weak from refs where source != 1")
+    assert sorted(tuple(row.values()) for row in rows) == sorted(
+        (source, target, kind == "weak")
+        for source, (*_, edges) in theirs.items()
+        for kind, _, target in edges
+        if source != 1
+    )
+    array = dump.show(dump.objects("js_array" if version < "7" else "JSArray")[0])
+    [store] = [field for field in array.fields if field.name == "Elements"]
+    slots = [target for _, name, target in theirs[int(store.id, 16)][-1] if name != "hclass"]
+    assert sorted(int(entry.value.id, 16) for entry in array.entries) == sorted(slots) != []
+    assert [thread.name for thread in dump.threads()] == ["main"]
