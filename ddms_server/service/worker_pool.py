@@ -1,8 +1,8 @@
 """Which job may have a worker now, and which worker.
 
 Jobs start in order, while the memory that they will need fits in a budget; one by itself always
-starts. Jobs on one dump take turns, and so share its build and its worker, which keeps the dump open
-for a while. A job that may run long can let the others pass.
+starts. Jobs on one dump take turns, and so share its build and its worker, which keeps the dump
+open for a while. A job that may run long can let the others pass.
 """
 
 from collections.abc import AsyncIterator

@@ -36,6 +36,7 @@ def main(names):
         print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
         psutil.cpu_times_percent()
         with tempfile.TemporaryDirectory() as folder:
+            os.environ["DDMS_CACHE_DIR"] = f"{folder}/cache"
             for figure in BENCHMARKS[name](Path(folder)):
                 print(f"  {figure}", flush=True)
                 missed |= figure.missed

@@ -1,6 +1,7 @@
 """Whole commands on JavaScript heaps. Memory is the peak resident set, mapped files included."""
 
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -17,6 +18,7 @@ BYTES_FOR_AN_ITEM = {1: 72, 2: 48}
 
 def measure(*command, **options):
     """Seconds and bytes. `time` is between us and the command, or our own peak would count."""
+    shutil.rmtree(os.environ["DDMS_CACHE_DIR"], ignore_errors=True)  # so that each run is a first
     start = time.perf_counter()
     done = subprocess.run(
         ["time", "-f", "%M", *command], check=True, capture_output=True, text=True, **options

@@ -4,6 +4,7 @@ Each target runs in a process of its own, under caps on time and memory. The inp
 left in build/fuzz. Compiled loops give no coverage, so changes reach them blindly.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,13 +12,15 @@ from pathlib import Path
 
 import atheris
 
+PROJECT = Path(__file__).parents[2]
+
 with atheris.instrument_imports(
     include=["ddms_server", "protocol"],
     # numba cannot compile a function that atheris has rewritten.
     exclude=[
-        f"ddms_server.{'.'.join(path.with_suffix('').parts[-2 - (path.parent.name != 'heap') :])}"
-        for path in Path(__file__).parents[2].glob("ddms_server/heap/**/*.py")
-        if "@kernel" in path.read_text()
+        ".".join(path.relative_to(PROJECT).with_suffix("").parts)
+        for path in PROJECT.glob("ddms_server/heap/**/*.py")
+        if "heap.jit import" in path.read_text()
     ],
 ):
     from tests.fuzz.targets import TARGETS
@@ -30,6 +33,7 @@ def fuzz(name, seconds):
     check, make_seeds = TARGETS[name]
     (corpus := FINDINGS / name).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["DDMS_CACHE_DIR"] = folder
         for number, seed in enumerate(make_seeds(Path(folder))):
             (corpus / f"seed-{number}").write_bytes(seed)
             check(seed, Path(folder))  # compiles

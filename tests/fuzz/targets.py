@@ -143,6 +143,11 @@ def _answers(path, **reading):
         heap.diff(path, path, **reading)
         if analysis.runtime == "native":
             return True
+        for row in analysis.classes[:4]:
+            for each in opened.objects(row.name, subclasses=True, top=2):
+                with suppress(DdmsError):  # damage may have given it the id 0
+                    json.dumps(opened.show(each).to_json(), allow_nan=False)
+        opened.threads()
         heap.export(path, path.with_name("for devtools"), format="heapsnapshot", **reading)
         heap.export(path, path.with_name("redacted"), redact=True, **reading)
     except DdmsError:

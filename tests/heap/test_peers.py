@@ -90,7 +90,7 @@ def test_devtools(name, tmp_path):
     }
     assert len(theirs) > 200
     differing = [each for each in theirs if sizes.get(each[0], (*each[1:3],)) != (*each[1:3],)]
-    # What nothing holds strongly is a root to DevTools, and takes its referents from a Window.
+    # In the old snapshot a Window differs: DevTools gives its NativeContext to the root.
     assert len(differing) <= 1 and all(sizes[own][1] > size for own, _, size, *_ in differing)
     for own, _, _, properties, retainers in theirs[:: len(theirs) // 100]:
         shown = dump.show(own, top=None)
