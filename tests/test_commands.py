@@ -164,7 +164,7 @@ def test_the_progress_bar_shows_rate_and_time_left(daemon):
         (["send", "missing.hprof"], 1, "cannot read missing.hprof"),
         (["verify"], 1, "the right --data-dir"),
         (["get", "00000000", "--data-dir", "."], 1, "ddms dumps"),
-        (["get", "../x", "--data-dir", "."], 1, "not a dump id"),
+        (["get", "../x", "--data-dir", "."], 1, "no dump '../x'"),
         (["get", "00000000", "-o", "-", "--json"], 2, "stdout is taken"),
         (["get", "00000000", "-o", "~nobody-here/x"], 1, "there is no folder"),
         (["get", "00000000", "-o", "x" * 300], 1, "too long"),
@@ -201,6 +201,7 @@ def test_a_name_that_the_terminal_cannot_encode(daemon, ddms, encoding):
 def test_memory_running_out(ddms, tmp_path, limit, mebibytes):
     def lower():
         resource.setrlimit(getattr(resource, f"RLIMIT_{limit}"), (mebibytes << 20,) * 2)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20,) * 2)  # else files would take its place
 
     art = Art()
     art.root(art.array(art.bytes(b"x")))

@@ -103,6 +103,8 @@ def why(asker: Asker, dump: str, what: str, as_json: bool) -> None:
     answer = asker.ask(questions.Why(what), asker.find(dump))
     if answer.partial:
         output.say(f"ddms: note that {dump} is partial; a holder may be in the part that is lost")
+    for note in answer.notes or ():
+        output.say(note)
     if as_json:
         output.print_json(answer.value)
         return

@@ -92,10 +92,9 @@ def threads(found: list[Json], with_stacks: int) -> None:
         table((">RETAINED", "THREAD", "AT"), rows)
 
 
-def largest_local(thread: Json) -> str | None:
-    held = [each for frame in thread["frames"] for each in frame["locals"]]
-    largest = max(held, key=lambda each: each["held_bytes"], default=thread)
-    return largest["id"]  # type: ignore[no-any-return]
+def largest_local(found: list[Json]) -> str | None:
+    held = [each for thread in found for frame in thread["frames"] for each in frame["locals"]]
+    return str(max(held, key=lambda each: each["held_bytes"])["id"]) if held else None
 
 
 def rows(columns: list[str], found: list[Json]) -> None:
@@ -141,7 +140,7 @@ def _stack(thread: Json) -> None:
 
 
 def _section(title: str, lines: list[str], total: int, skip: int) -> None:
-    if lines:
+    if total:
         line(f"{title} ({total:,})")
         for text in lines:
             line(f"  {text}")
@@ -174,6 +173,8 @@ def _value(item: Json | None) -> str:
 def _mentioned(item: Json | None) -> str:
     if not item:
         return "null"
+    if not item["id"] and item["text"] is None:
+        return str(item["class"])
     is_bare = not item["id"] or (item["text"] is not None and item["class"] in _SELF_EVIDENT)
     return _quoted(item) if is_bare else f"{_described(item)} {item['id']}"
 

@@ -113,7 +113,7 @@ def threads(asker: Asker, dump: str, skip: int, top: int | None, as_json: bool) 
     if not as_json:
         object_reports.threads(answer.value, THREADS if top is None else top)
         object_reports.left_out(answer.total or 0, skip, len(answer.value), "thread")
-        if answer.value and (largest := object_reports.largest_local(answer.value[0])):
+        if largest := object_reports.largest_local(answer.value):
             _suggest(asker.command("show", source, largest))
 
 
@@ -137,12 +137,14 @@ def sql(
 ) -> None:
     """Run a SELECT on a dump's objects, in DuckDB's SQL.
 
-    With - for QUERY it is read from stdin. Ids are integers. The tables are:
+    With - for QUERY it is read from stdin. Ids are integers, and so is a field that holds an
+    object: in Python and JavaScript, any field. The tables are:
 
     \b
       objects(id, class, shallow_bytes, retained_bytes, dominator, reachable)
       refs(source, target, name, weak)     strings(id, text)
-      entries(id, key, value)              roots(id, kind)
+      entries(id, key, value)              scalars(id, text, number)
+      roots(id, kind)
       classes(name, instances, shallow_bytes, retained_bytes)
       "a.Class"(id, and a column for each field)
 
@@ -169,6 +171,8 @@ def _ask(asker: Asker, question: questions.Question, source: Source, as_json: bo
         output.say(
             f"ddms: note that {source.name} is partial; the answer covers only what it holds"
         )
+    for note in answer.notes or ():
+        output.say(note)
     if as_json:
         output.print_json(answer.value)
     return answer

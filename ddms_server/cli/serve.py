@@ -48,7 +48,9 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
     help="The pace of heap samples; 0 for none. [default: 2, and 15 through adb]",
 )
 @_setting("max-frozen", click.IntRange(1), "How many programs rules may dump at once.")
-@_setting("analysis-memory", options.SIZE, "For the questions that run at once.")
+@_setting(
+    "analysis-memory", SIZE, "For the questions that run at once.", lambda _: "half of what is free"
+)
 @_setting("timeline-size", Parsed("size", parse_timeline_size), "The timeline's file.", format_size)
 @_setting("timeline-mode", click.Choice(["ring", "startup"]), "Keep the last or the first events.")
 @click.option(

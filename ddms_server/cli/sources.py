@@ -1,6 +1,7 @@
 """What DUMP stands for: a file, a stored dump, or a new dump of a running program."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -35,9 +36,13 @@ class Source:
 
 
 def find(where: Where, dump: str, held: ExitStack) -> Source:
-    """A stored dump's file stays as it is while `held`. A file comes before any other meaning."""
-    if Path(dump).is_file() or (Path(dump).exists() and not _may_be_a_name(dump)):
-        return Source(dump, Path(dump).name, Path(dump))
+    """A stored dump's file stays as it is while `held`.
+
+    A file comes before any other meaning, unless it is the program that a process is named after.
+    """
+    as_file = Source(dump, Path(dump).name, Path(dump))
+    if Path(dump).exists() and not (_may_be_a_name(dump) and _may_be_a_program(Path(dump))):
+        return as_file
     if dump.startswith((ADB, JDWP)):
         with where.daemon_for(dump) as client, output.dump_progress(f"dumping {dump}") as progress:
             dump = client.dump(dump, progress=progress).id
@@ -47,13 +52,19 @@ def find(where: Where, dump: str, held: ExitStack) -> Source:
     except NotFound:
         if is_dump_id(dump) or dump == LATEST:
             raise
-        cause = "It is a folder" if Path(dump).is_dir() else "No such file or directory"
+        if Path(dump).exists():
+            return as_file
         nor = "; nor is it a process in `ddms dumps`" * _may_be_a_name(dump)
-        raise BadDump(f"cannot read {dump}: {cause}{nor}") from None
+        raise BadDump(f"cannot read {dump}: No such file or directory{nor}") from None
 
 
 def _may_be_a_name(dump: str) -> bool:
     return not any(separator in dump for separator in "/\\")
+
+
+def _may_be_a_program(path: Path) -> bool:
+    is_executable = not path.suffix and os.access(path, os.X_OK)  # as a package's folder is too
+    return is_executable or path.suffix in (".py", ".js", ".jar", ".java")
 
 
 def _stored(where: Where, name: str, held: ExitStack) -> Source:

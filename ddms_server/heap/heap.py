@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Self
 
 from ddms_server.heap.answers import lookup
@@ -63,8 +64,9 @@ class Heap:
         name = "analysis-with-tree" if tree else "analysis"
         return Analysis.from_json(self._dump().kept(name, lambda: self._analysis(tree).to_json()))
 
-    def why(self, what: str | int) -> list[Held]:
+    def why(self, what: str | int | Item) -> list[Held]:
         """Why an object lives, given its id; or, given a class, its instances, by their holders."""
+        what = _id_if_item(what)
         if self.runtime == "native":
             from ddms_server.heap.answers import profile
 
@@ -87,8 +89,7 @@ class Heap:
 
         Each of its lists is cut to `top` items, from `skip` on.
         """
-        subject = str(what.id) if isinstance(what, Item) else what
-        return show(self._heap(), subject, skip=skip, top=top)
+        return show(self._heap(), _id_if_item(what), skip=skip, top=top)
 
     def threads(self, *, skip: int = 0, top: int | None = None) -> Page[Thread]:
         """With their stacks and locals: one that ran out of memory first, and then the largest."""
@@ -136,3 +137,10 @@ class Heap:
 
     def _profile(self) -> ProfileDump:
         return self._dump().records  # type: ignore[return-value]
+
+
+def _id_if_item(what: str | int | Item) -> str | int:
+    found = getattr(what, "id", what)
+    if not isinstance(found, str | Integral):
+        raise InvalidRequest(f"{what!r} is no object, and no id or name of one")
+    return found if isinstance(found, str) else int(found)

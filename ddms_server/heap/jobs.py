@@ -5,6 +5,7 @@ from typing import Any
 from ddms_server.heap.answers.diff import diff
 from ddms_server.heap.heap import Heap
 from ddms_server.heap.index.indexed_dump import IndexedDump, Progress
+from ddms_server.heap.results import Page
 from ddms_server.model import questions, serial
 from ddms_server.model.questions import Answer, Job
 
@@ -41,8 +42,8 @@ class Answerer:
                 found = heap.threads(**options)
             case questions.Sql():
                 found = heap.sql(**options)
-        total, columns = getattr(found, "total", None), getattr(found, "columns", None)
-        return Answer(serial.to_json(found), heap.runtime, heap.partial, total, columns)
+        about_list = vars(found) if isinstance(found, Page) else {}
+        return Answer(serial.to_json(found), heap.runtime, heap.partial, **about_list)
 
     def _heap_for(self, job: Job) -> Heap:
         [file], mapping, metadata, which = job.files, job.mapping, job.metadata, job.which

@@ -8,6 +8,8 @@ from ddms_server.model import serial
 
 T = TypeVar("T")
 
+SHOWN_IN_REPR = 20
+
 DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "hermes", "julia", "ark"]
 
 # Even in a healthy program, the interpreter, its allocator's slack and the libraries' own data
@@ -238,11 +240,16 @@ class Thread(Result):
 
 
 class Page(list[T]):
-    """A list that may be part of a longer one, of `total` items."""
+    """A list that may be part of a longer one, of `total` items. `notes` say what it may lack."""
 
-    def __init__(self, items: Iterable[T], total: int) -> None:
+    def __init__(self, items: Iterable[T], total: int, notes: Iterable[str] = ()) -> None:
         super().__init__(items)
-        self.total = total
+        self.total, self.notes = total, list(notes)
+
+    def __repr__(self) -> str:
+        """Short enough for a notebook."""
+        more = [f"... {len(self) - SHOWN_IN_REPR:,} more"] * (len(self) > SHOWN_IN_REPR)
+        return "[" + ",\n ".join([*map(repr, self[:SHOWN_IN_REPR]), *more]) + "]"
 
 
 class Rows(Page[dict[str, Any]]):

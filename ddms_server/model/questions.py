@@ -101,6 +101,7 @@ class Answer:
     partial: bool
     total: int | None = None
     columns: list[str] | None = None
+    notes: list[str] | None = None
 
 
 def to_json(question: Question) -> dict[str, Any]:
@@ -120,6 +121,8 @@ def from_json(data: Any) -> Question:
         is_number = type(value) in (int, float)
         if type(value) not in allowed and not (is_number and float in allowed):
             raise InvalidRequest(f"`{key}` must be of the type {allowed[0].__name__}")
+        if isinstance(value, str) and not value.strip():
+            raise InvalidRequest(f"`{key}` is empty")
         if is_number and not 0 <= value < 2**62:
             raise InvalidRequest(f"`{key}` is out of range")
         given.discard(key)

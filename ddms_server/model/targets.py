@@ -70,7 +70,7 @@ def near_names(wanted: str, names: Collection[str]) -> str:
         return re.split(r"[.$]", name)[-1].lower()[:LONGEST_NAME]
 
     by_word: dict[str, list[str]] = {}
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys(filter(None, names)):
         by_word.setdefault(last_word(name), []).append(name)
     words = get_close_matches(last_word(wanted), by_word, cutoff=0.7)
     words += [word for word in by_word if len(wanted) > 3 and last_word(wanted) in word]

@@ -103,7 +103,7 @@ class Jobs:
             if job.scope.cancelled_caught:
                 is_late = trio.current_time() >= job.scope.deadline
                 late = TimedOut(f"{what} ran out of time; raise --timeout")
-                outcome = late if is_late else DdmsError(f"{what} was cancelled")
+                outcome = late if is_late else Busy(f"{what} was cancelled")
         except WorkerDied as death:
             outcome = DdmsError(f"the worker for {what} {death}")
             log.error("%s", outcome)

@@ -32,6 +32,7 @@ class _Lease:
     dump: str
     bytes: int
     keeps_turn: bool = True
+    is_dump_gone: bool = False
 
 
 @dataclass(eq=False)
@@ -63,6 +64,8 @@ class WorkerPool:
                 await worker.aclose()
                 raise
             self._keep(worker, need.dump)
+            if lease.is_dump_gone:
+                self.forget(need.dump)
         finally:
             self._busy.remove(lease)
             self._announce()
@@ -73,7 +76,9 @@ class WorkerPool:
         self._announce()
 
     def forget(self, dump: str) -> None:
-        """End the idle workers that have it open, since they keep its space on the disk."""
+        """End its workers once they are idle, since they keep its space on the disk."""
+        for lease in self._busy:
+            lease.is_dump_gone |= lease.dump == dump
         for idle in self._idle:
             if idle.dump == dump:
                 idle.waiting.cancel()

@@ -158,6 +158,8 @@ def test_names_for_a_dump_with_no_daemon(ddms, tmp_path):
     assert (
         "No such file or directory; nor is it a process" in ddms("threads", "shp", status=1).stderr
     )
+    (tmp_path / "shop").mkdir()
+    assert len(ddms.json("objects", "shop", "Order", cwd=tmp_path)) == 2
     text = ddms("objects", "latest", "Order", "--top", 1).stdout
     assert "and 3 more, of 4" in text
     for _ in range(2):  # each answer ends with a command that works

@@ -88,7 +88,9 @@ def test_fields_statics_and_referrers(values):
 def test_objects_by_name_wildcard_and_superclass(values):
     dump = heap.Heap(values)
     assert len(dump.objects("Order")) == len(dump.objects("Values$Base", subclasses=True)) == 30
-    assert dump.objects("Values$Base") == []
+    assert "Subclasses of Values$Base have 30" in dump.objects("Values$Base").notes[0]
+    assert "interface" in dump.objects("java.util.Map", subclasses=True).notes[0]
+    assert "smaller groups" in dump.why("String").notes[0]
     assert {each.class_ for each in dump.objects("Values$S*")} >= {"Values$Status", "Values$Sized"}
     said = {each.text for each in dump.objects("Exception", subclasses=True)}
     assert said >= {"no stock", "\x1b[31m=1+1"}

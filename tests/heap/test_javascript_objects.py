@@ -19,8 +19,9 @@ const held = globalThis.held = new Holder(), key = new Order('w');
 held.cache = new Cache([['a', new Order(1)], [2, 'two'], ['gone', 'x'], ['c', 3]]);
 held.cache.delete('gone');
 held.large = new Map(Array.from({length: 3000}, (_, n) => ['k' + n, 'v' + n]));
-Object.assign(held, {key, set: new Set(['x', 'y']), list: ['p', 'q', 'p']});
-held.error = new TypeError('boom');
+Object.assign(held, {key, set: new Set(['x', 'y']), list: ['p', 1, 'q', 'p']});
+held.error = new (class Oops extends Error {})('boom');
+held.long = JSON.parse(JSON.stringify('x'.repeat(5000)));
 Object.assign(held, {weakMap: new WeakMap([[key, 'kept']]), weak: new WeakRef(key)});
 require('v8').writeHeapSnapshot(process.argv[1]);
 """
@@ -43,12 +44,14 @@ def test_values_and_collections(snapshot):
             tuple(item and (item.text or item.class_) for item in (e.key, e.value)) for e in found
         ]
 
-    assert entries("cache") == [("a", "Order"), (None, "two"), ("c", None)]
+    assert entries("cache") == [("a", "Order"), ("(not recorded)", "two"), ("c", "(not recorded)")]
     assert entries("large", skip=2998) == [("k2998", "v2998"), ("k2999", "v2999")]
     assert held["large"].length == 3000
     assert entries("set") == [(None, "x"), (None, "y")]
     assert [value for _, value in entries("list")] == ["p", "q", "p"]
     assert entries("weakMap") == [("Order", "kept")]
+    assert [entry.index for entry in dump.show(held["list"]).entries] == [0, 2, 3]
+    assert dump.show(held["long"]).text == "x" * 1024 + "\N{HORIZONTAL ELLIPSIS}"
     assert held["error"].text == "boom"
     order = dump.show(held["key"])
     texts = {field.name: field.text for field in order.fields}
@@ -67,6 +70,9 @@ def test_tables(snapshot):
     query = """select count(*) as n from Holder h
         join entries e on e.id = h.large join strings k on k.id = e.key"""
     assert dump.sql(query) == [{"n": 3000}]
+    paid = dump.sql('select text from "Order" o join scalars s on s.id = o.paid')
+    assert paid == [{"text": "true"}] * 2
+    assert "is an id" in dump.sql('select count(*) from "Order" where paid').notes[0]
 
 
 @pytest.mark.parametrize("version", ["60v1", "70v1", "70v2"])

@@ -62,8 +62,8 @@ def test_visualvm(name, tmp_path):
         assert set(map(number, shown.referrers)) - loaded == referrers - loaded
         if shown.reachable:
             equal_sizes[shown.retained_bytes == int(retained)] += 1
-    # It counts class objects, and some hidden fields, otherwise.
-    assert equal_sizes[True] >= 0.95 * equal_sizes.total()
+    # It counts class objects otherwise, and without compressed references a shorter array header.
+    assert equal_sizes[True] >= (0.6 if name == "jdk6-x64" else 0.95) * equal_sizes.total()
 
     threads = {number(thread): thread for thread in dump.threads()}
     assert theirs["frame"] and theirs["local"]

@@ -66,8 +66,10 @@ def test_values_threads_and_tables(dump):
     assert (thread.name, frame.line, rows.name, rows.length) == ("reporter", 19, "rows", 200)
     assert 200_000 < rows.retained_bytes < thread.retained_bytes < 300_000
 
-    query = """select s.text as note, i.value as count from "__main__.Order" o
-        join strings s on s.id = o.note join "builtins.int" i on i.id = o.count"""
+    query = """select s.text as note, i.number as count from "__main__.Order" o
+        join strings s on s.id = o.note join scalars i on i.id = o.count"""
     assert dump.sql(query) == [{"note": "n\xe9e", "count": 3}]
+    assert dump.sql('select count(*) as n from "builtins.int" where value = 0') == [{"n": 1}]
+    assert "k" in [each.text for each in dump.objects("Exception", subclasses=True)]
     groups = int(dump.show("__main__.GROUPS").id, 16)
     assert dump.sql(f"select count(key) as n from entries where id = {groups}") == [{"n": 2}]

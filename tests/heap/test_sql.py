@@ -2,9 +2,12 @@
 
 import csv
 import io
+import os
 import re
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -101,6 +104,7 @@ def test_the_manuals_recipes(values):
         ('select o.statos from "Order" o', "no column statos; did you mean status"),
         ("from Item", 'any of "a.Item", "b.Item"'),
         ('from "a.Item", "a.item"', "cannot tell"),
+        ("from objects where id = 0x10", "needs quotes"),
         ("selec 1", "cannot be read"),
         ("", "one SELECT"),
         ("select 1; select 2", "one SELECT"),
@@ -143,6 +147,15 @@ def test_limits_of_time_and_memory(small):
         dump.sql("select sum(hash(range)) from range(1000000000000)", timeout=0.2)
     with pytest.raises(DdmsError, match="--memory"):
         dump.sql("select list(range) from range(1000000000)", memory=50 << 20)
+
+
+def test_ctrl_c_is_no_error_of_ours(small):
+    def interrupt(stage):
+        if stage == "running the query":
+            threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+    with pytest.raises(KeyboardInterrupt):
+        heap.Heap(small, progress=interrupt).sql("select sum(hash(range)) from range(1e15::bigint)")
 
 
 def test_text_json_and_csv(small, ddms):

@@ -131,4 +131,4 @@ def test_the_start_lists_the_folder_once_however_many_files_are_gone(reopen, mon
         real = getattr(os, name)
         monkeypatch.setattr(os, name, lambda path, real=real: listings.append(path) or real(path))
     assert [dump.state for dump in reopen().dumps()] == ["partial", "complete"] * 10
-    assert len(listings) == 1
+    assert [path.name for path in listings].count("dumps") == 1

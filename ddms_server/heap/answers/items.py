@@ -2,7 +2,7 @@
 
 import math
 
-from ddms_server.heap.objects.base import Field, Objects, Ref, Value
+from ddms_server.heap.objects.base import Field, Objects, Ref, Unrecorded, Value
 from ddms_server.heap.objects.java.texts import spelt
 from ddms_server.heap.results import Item, NamedItem, PlainField
 
@@ -34,7 +34,9 @@ def named_item(objects: Objects, node: int, name: str | None, *, weak: bool = Fa
     return NamedItem(**vars(item(objects, node)), name=name, weak=weak)
 
 
-def item_or_number(objects: Objects, value: Value) -> Item | None:
+def item_or_number(objects: Objects, value: Value | Unrecorded) -> Item | None:
+    if isinstance(value, Unrecorded):
+        return Item(None, "(not recorded)", 0, 0, None, None, True)
     if value is None:
         return None
     if type(value) is Ref:

@@ -15,4 +15,8 @@ def listing(
         raise lookup.no_class(objects, pattern)
     nodes = objects.graph.nodes_of(kinds)
     order = largest_first(objects.index.tree.retained_of(nodes), page_end(len(nodes), skip, top))
-    return Page((item(objects, node) for node in nodes[order[skip:]].tolist()), len(nodes))
+    found = [item(objects, node) for node in nodes[order[skip:]].tolist()]
+    notes = [] if len(nodes) else lookup.why_none(objects, kinds, pattern)
+    if objects.caveat and any(each.length is not None for each in found):
+        notes.append(objects.caveat)
+    return Page(found, len(nodes), notes)

@@ -55,6 +55,15 @@ def objects_or_namesakes(objects: Objects, name: str) -> Array:
     raise no_class(objects, name)
 
 
+def why_none(objects: Objects, kinds: list[int], name: str) -> list[str]:
+    """A note for classes that have no objects of their own."""
+    if count := len(objects.graph.nodes_of(objects.with_subclasses(kinds, name))):
+        return [
+            f"Subclasses of {name} have {count:,}; see `ddms objects DUMP {name} --subclasses`."
+        ]
+    return [objects.ancestry_caveat] if objects.ancestry_caveat else []
+
+
 def no_class(objects: Objects, name: str) -> NotFound:
     near = near_names(name, objects.graph.kind_names) or "; `ddms histogram` lists the classes"
     return NotFound(f"no objects of a class {name}{near}")

@@ -1,7 +1,7 @@
 """All that is known of one object."""
 
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 
@@ -63,9 +63,10 @@ def show(objects: Objects, what: str | int, *, skip: int, top: int | None) -> Sh
 
 def _entries(objects: Objects, contents: Contents, page: slice) -> list[Pair]:
     entries = islice(contents.entries(page.start), max(page.stop - page.start, 0))
+    indexes = count(page.start) if contents.indexes is None else contents.indexes[page].tolist()
     return [
         Pair(index, items.item_or_number(objects, key), items.item_or_number(objects, value))
-        for index, (key, value) in enumerate(entries, page.start)
+        for index, (key, value) in zip(indexes, entries, strict=False)
     ]
 
 

@@ -6,7 +6,7 @@ from ddms_server.heap.answers import lookup
 from ddms_server.heap.answers.holdings import Holdings
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.objects.base import Objects
-from ddms_server.heap.results import Held
+from ddms_server.heap.results import Held, Page
 
 MOST_GROUPS = 5
 OWN_GROUP_SHARE = 0.05
@@ -28,7 +28,10 @@ def why(objects: Objects, what: str | int) -> list[Held]:
         groups[holders == holder] = number
     counts = np.bincount(groups)
     commonest = [group for group in largest_first(counts, MOST_GROUPS) if counts[group]]
-    return [holdings.of_group(places.take(nodes[groups == group])) for group in commonest]
+    found = [holdings.of_group(places.take(nodes[groups == group])) for group in commonest]
+    rest, total = len(nodes) - counts[commonest].sum(), np.count_nonzero(counts)
+    note = f"{rest:,} more, in {total - len(found):,} smaller groups, are left out; see `ddms sql`."
+    return Page(found, int(total), [note] if rest else [])
 
 
 def _frequent(holders: Array) -> list[int]:

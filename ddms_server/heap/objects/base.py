@@ -17,8 +17,13 @@ class Ref(int):
         return True
 
 
+class Unrecorded:
+    """Stands for a value that is there, but that the dump leaves out."""
+
+
 Value = Ref | bool | int | float | str | None
-Entry = tuple[Value, Value]  # a key and its value; in a list or a set the key is None
+# A key and its value. In a list or a set the key is None.
+Entry = tuple[Value | Unrecorded, Value | Unrecorded]
 
 
 class Field(NamedTuple):
@@ -28,11 +33,15 @@ class Field(NamedTuple):
 
 
 class Contents(NamedTuple):
-    """A collection. `entries` takes how many to skip. `length` is None if they must be counted."""
+    """A collection. `entries` takes how many to skip. `length` is None if they must be counted.
+
+    `indexes` are those of an array that has gaps.
+    """
 
     length: int | None
     entries: Callable[[int], Iterator[Entry]]
     has_keys: bool = False
+    indexes: Array | None = None
 
 
 class Variable(NamedTuple):
@@ -64,6 +73,7 @@ class Objects(ABC):
     """The methods read the dump, and are for a few objects at a time unless they say otherwise."""
 
     caveat: str | None = None  # what the format does not tell of fields and entries
+    ancestry_caveat: str | None = None  # and of which class derives from which
 
     def __init__(self, index: Index) -> None:
         self.index, self.graph = index, index.graph

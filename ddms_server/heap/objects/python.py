@@ -6,7 +6,9 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import tags
-from ddms_server.heap.objects.base import Contents, Field, Ref, StackFrame, Value, Variable
+from ddms_server.heap.index.index import Index
+from ddms_server.heap.index.tables import HprofTables
+from ddms_server.heap.objects.base import Contents, Entry, Field, Ref, StackFrame, Value, Variable
 from ddms_server.heap.objects.hprof import HprofObjects
 from ddms_server.heap.objects.stacks import StackReader
 
@@ -31,10 +33,18 @@ _TELLING_FIELDS = {
 
 
 class PythonObjects(HprofObjects):
+    def __init__(self, index: Index, tables: HprofTables) -> None:
+        super().__init__(index, tables)
+        self._known_bases: dict[int, list[int]] = {}
+        if self._format < 2:
+            self.ancestry_caveat = (
+                "The agent that made this dump left out the bases of built-in types."
+            )
+
     def fields(self, node: int) -> list[Field]:
         """What the agent adds for sizes is left out, and so is an attribute that is not set."""
         if self.class_name(node) in ("builtins.int", "builtins.float"):
-            return super().fields(node)[:1]
+            return super().fields(node)[:1] if self.text(node, 1) else []
         stored = super().fields(node)
         return [f for f in stored if type(f.value) is Ref and f.name != "<superclass>"]
 
@@ -58,7 +68,7 @@ class PythonObjects(HprofObjects):
                 return self._constants.get(node)
         bases = self._base_names(self._kinds[node])
         if any(base.endswith(("Exception", "Error")) for base in bases):
-            told = [each for _, each in self._arguments(Ref(node))]
+            told: list[object] = [each for _, each in self._arguments(Ref(node))]
         else:
             told = [
                 self.field(Ref(node), _TELLING_FIELDS[b]) for b in bases if b in _TELLING_FIELDS
@@ -116,10 +126,6 @@ class PythonObjects(HprofObjects):
         names = ("True", "False", "None")
         return {self.static(f"builtins{MODULE_SUFFIX}", name): name for name in names}
 
-    @cached_property
-    def _known_bases(self) -> dict[int, list[int]]:
-        return {}
-
     def _bases(self, kind: int) -> list[int]:
         """Itself, then the rest of its `__mro__`, which format 1 has only as an unnamed item."""
         if kind not in self._known_bases:
@@ -141,7 +147,7 @@ class PythonObjects(HprofObjects):
         nodes = self.graph.successors(items).tolist() if type(items) is Ref else []
         return [node for node in nodes if self.class_name(node) == "builtins.tuple[]"]
 
-    def _arguments(self, error: Ref) -> list[tuple[Value, Value]]:
+    def _arguments(self, error: Ref) -> list[Entry]:
         """The `args` of an exception, which have no name in the dump."""
         tuples = self._tuples_in(self.field(error, ITEMS))
         contents = self.contents(tuples[0]) if tuples else None
@@ -175,7 +181,7 @@ class PythonObjects(HprofObjects):
     def _key(self, key: Ref) -> str | None:
         """A key of a dict as Python writes it, if it is text or a number."""
         if self.class_name(key) == "builtins.int":
-            return str(self.field(key, "value"))
+            return self.text(key, KEY_LENGTH)
         if self.class_name(key) != "builtins.str":
             return None
         text = self.characters(self.field(key, "value"), 0, KEY_LENGTH)

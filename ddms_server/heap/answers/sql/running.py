@@ -63,7 +63,13 @@ def run(
             database.execute("set lock_configuration = true").fetchall()
             objects.index.dump.progress(SQL_RUNS)
             with _interrupted_after(timeout, database):
-                return _fetched(database.execute(query), skip, top)
+                found = _fetched(database.execute(query), skip, top)
+            found.notes = tables.notes
+            return found
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # which is how DuckDB passes on Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
         except duckdb.InterruptException:
             raise TimedOut(f"the query ran for over {timeout:g} s; raise --timeout") from None
         except duckdb.OutOfMemoryException:

@@ -6,6 +6,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from ddms_server.heap.answers import lookup
 from ddms_server.heap.answers.sql.arrow import arrow_table
 from ddms_server.heap.answers.sql.query import Mentions
 from ddms_server.heap.arrays import Array, slabs
@@ -15,14 +16,18 @@ from ddms_server.heap.objects.runtimes import columns_of
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.targets import classes_meant, near_names
 
-FIXED = ("objects", "refs", "strings", "entries", "roots", "classes")
+FIXED = ("objects", "refs", "strings", "scalars", "entries", "roots", "classes")
 
 
 class Tables:
-    """`column_names` has those of each table that has been added, also the ones not made."""
+    """`column_names` has those of each table that has been added, also the ones not made.
+
+    `notes` say how those tables could mislead.
+    """
 
     def __init__(self, objects: Objects, database: duckdb.DuckDBPyConnection) -> None:
         self.column_names: dict[str, list[str]] = {}
+        self.notes: list[str] = []
         self._objects, self._database, self._columns = objects, database, columns_of(objects)
         self._index, self._graph = objects.index, objects.graph
 
@@ -69,15 +74,15 @@ class Tables:
         )
 
     def _add_strings(self, name: str) -> list[str]:
-        def build() -> dict[str, Any]:
-            nodes = self._columns.string_nodes()
-            return {"ids": self._ids(nodes).values, **self._columns.strings(nodes)._asdict()}
+        columns = self._columns
+        return self._register(name, self._texts("strings", columns.string_nodes, columns.strings))
 
-        kept = self._kept("strings", build)
-        text = Column(kept["values"], kept["is_known"], kept["text"])
-        return self._register(name, {"id": Column(kept["ids"]), "text": text})
+    def _add_scalars(self, name: str) -> list[str]:
+        texts = self._texts("scalars", self._columns.scalar_nodes, self._columns.texts)
+        return self._view(name, "id, text, try_cast(text as double) as number", texts, [])
 
     def _add_entries(self, name: str) -> list[str]:
+        self.notes += filter(None, [self._objects.caveat])
         rows = self._kept("entries", self._columns.entries)
         names = ("id", "key", "value")
         return self._register(name, dict(zip(names, map(self._ids, rows.T), strict=True)))
@@ -112,6 +117,16 @@ class Tables:
             if mentions.needs(field):
                 columns[field] = make()
         self._register(name, columns)
+        if not len(nodes):
+            self.notes += lookup.why_none(self._objects, kinds, name)
+        has_plain_fields = self._index.dump.histogram.runtime in ("jvm", "android")
+        is_joined = not {"scalars", "strings"}.isdisjoint(map(str.lower, mentions.tables))
+        if len(columns) > 1 and not (
+            has_plain_fields or is_joined or meant.startswith("builtins.")
+        ):
+            self.notes.append(
+                f"Each field of {name} is an id; join scalars or strings for its value."
+            )
         return names
 
     def _class_named(self, name: str) -> str:
@@ -153,6 +168,16 @@ class Tables:
             "weak": found.is_weak,
             "names": found.names,
         }
+
+    def _texts(
+        self, name: str, find: Callable[[], Array], read: Callable[[Array], Column]
+    ) -> dict[str, Column]:
+        def build() -> dict[str, Any]:
+            nodes = find()
+            return {"ids": self._ids(nodes).values, "text": read(nodes)._asdict()}
+
+        kept = self._kept(name, build)
+        return {"id": Column(kept["ids"]), "text": Column(**kept["text"])}
 
     def _kept(self, name: str, build: Callable[[], object]) -> Any:
         def announced() -> object:

@@ -11,7 +11,7 @@ import numpy as np
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.objects.base import Objects, Ref
 
-LONGEST_STRING = 1 << 16  # characters
+LONGEST_STRING = 1 << 31  # characters, which is more than a runtime allows
 
 
 class Column(NamedTuple):
@@ -48,11 +48,18 @@ class Columns(ABC):
     def string_nodes(self) -> Array: ...
 
     @abstractmethod
+    def scalar_nodes(self) -> Array:
+        """All the numbers, booleans, nulls and enum constants that are objects."""
+
+    @abstractmethod
     def collection_nodes(self) -> Array:
         """All that may have contents that are objects."""
 
-    def strings(self, nodes: Array) -> Column:
+    def texts(self, nodes: Array) -> Column:
         return text_column(self._objects.text(node, LONGEST_STRING) for node in nodes.tolist())
+
+    def strings(self, nodes: Array) -> Column:
+        return self.texts(nodes)
 
     def entries(self) -> Array:
         """A row for each entry: its collection, key and value. What is no object is -1."""
@@ -69,7 +76,7 @@ class Columns(ABC):
 def text_column(texts: Iterable[str | None]) -> Column:
     whole, ends, is_known = bytearray(), array("q", [0]), bytearray()
     for text in texts:
-        whole += (text or "")[:LONGEST_STRING].encode(errors="replace")
+        whole += (text or "").encode(errors="replace")
         ends.append(len(whole))
         is_known.append(text is not None)
     return Column(

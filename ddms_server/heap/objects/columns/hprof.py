@@ -20,6 +20,8 @@ from ddms_server.heap.objects.columns.base import (
 )
 from ddms_server.heap.objects.hprof import HprofObjects, character
 
+_SCALARS = [f"java.lang.{name}" for name in ("Number", "Boolean", "Character", "Enum")]
+_SCALARS += [f"builtins.{name}" for name in ("int", "float", "bool", "NoneType")] + ["enum.Enum"]
 _ROWS_IN_CACHE = 4096
 _HIDDEN = ("shadow$_", "<padding", "<digits>")
 
@@ -47,7 +49,10 @@ class HprofColumns(Columns):
                 if not name.startswith(_HIDDEN):
                     places[name].append((rows, slot))
         lengths = cache(partial(self._record_lengths, offsets))
-        return {name: partial(self._field, offsets, lengths, own) for name, own in places.items()}
+        found = {name: partial(self._field, offsets, lengths, own) for name, own in places.items()}
+        if kinds and classes.names[kinds[0]] == "builtins.int":
+            return {"value": lambda: self._without_false_zeros(nodes, found["value"]())}
+        return {**found}
 
     def references(self) -> References:
         from ddms_server.heap.formats.hprof.dump import HprofDump
@@ -74,6 +79,10 @@ class HprofColumns(Columns):
     def string_nodes(self) -> Array:
         return self._graph.nodes_of(self._string_kinds())
 
+    def scalar_nodes(self) -> Array:
+        named = [kind for name in _SCALARS for kind in self._hprof.classes.named(name)]
+        return self._graph.nodes_of(self._hprof.with_subclasses(named, ""))
+
     def collection_nodes(self) -> Array:
         kinds = range(len(self._graph.kind_names))
         return self._graph.nodes_of(list(filter(self._hprof.is_collection, kinds)))
@@ -81,6 +90,11 @@ class HprofColumns(Columns):
     def strings(self, nodes: Array) -> Column:
         """As `text` would give them, but several times as fast."""
         return text_column(text for slab in slabs(len(nodes)) for text in self._texts(nodes[slab]))
+
+    def _without_false_zeros(self, nodes: Array, ints: Column) -> Column:
+        is_known = ints.values != 0
+        is_known[~is_known] = [self._hprof.text(n, 1) == "0" for n in nodes[~is_known].tolist()]
+        return Column(ints.values, is_known)
 
     def _string_kinds(self) -> list[int]:
         is_python = self._hprof.index.dump.histogram.runtime == "python"

@@ -8,7 +8,7 @@ import numpy as np
 from ddms_server.heap.arrays import Array, largest_first, where
 from ddms_server.heap.formats.v8.edges import CONTEXT, ELEMENT, HIDDEN, PROPERTY, WEAK
 from ddms_server.heap.objects.columns.base import Column, Columns, References
-from ddms_server.heap.objects.v8.objects import STRING_TYPES, SnapshotObjects
+from ddms_server.heap.objects.v8.objects import CONSTANTS, ODDBALL, STRING_TYPES, SnapshotObjects
 
 MOST_COLUMNS = 500  # the commonest properties
 
@@ -56,6 +56,14 @@ class SnapshotColumns(Columns):
 
     def string_nodes(self) -> Array:
         return self._nodes.of_type(*STRING_TYPES, "sliced string")
+
+    def scalar_nodes(self) -> Array:
+        hidden = self._nodes.of_type("hidden")
+        names = self._tables.names[hidden]
+        meant = [
+            n for n in np.unique(names).tolist() if self._nodes.string(n) in (*CONSTANTS, ODDBALL)
+        ]
+        return np.concatenate([hidden[np.isin(names, meant)], self._nodes.of_type("number")])
 
     def collection_nodes(self) -> Array:
         """Those that have an element, or an edge with the name of a table."""

@@ -19,6 +19,8 @@ _Layout = tuple[Shape, dict[str, str]]
 
 
 class JavaObjects(HprofObjects):
+    ancestry_caveat = "A dump does not say which classes implement an interface; try a * in a name."
+
     def __init__(self, index: Index, tables: HprofTables) -> None:
         super().__init__(index, tables)
         self._layouts: dict[int, _Layout | None] = {}

@@ -10,7 +10,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.v8.edges import ELEMENT, HIDDEN, WEAK
-from ddms_server.heap.objects.base import Contents, Entry, Ref
+from ddms_server.heap.objects.base import Contents, Entry, Ref, Unrecorded
 from ddms_server.heap.objects.v8.nodes import SnapshotNodes
 
 SLOTS_PER_ENTRY = 3  # a key, a value, and the next in its bucket
@@ -36,7 +36,8 @@ def contents(nodes: SnapshotNodes, node: int) -> Contents | None:
         return _of_table(nodes, node, table)
     is_element = edges.types == ELEMENT
     if is_element.any() or nodes.class_name(node) == "Array":
-        return _listed(edges.targets[is_element][edges.names[is_element].argsort(kind="stable")])
+        order = np.flatnonzero(is_element)[edges.names[is_element].argsort(kind="stable")]
+        return _listed(edges.targets[order])._replace(indexes=edges.names[order])
     return None
 
 
@@ -101,5 +102,5 @@ def _listed(targets: Array) -> Contents:
     return Contents(len(targets), lambda skip: zip(repeat(None), _refs(targets[skip:])))
 
 
-def _refs(nodes: Array) -> Iterator[Ref | None]:
-    return (Ref(node) if node >= 0 else None for node in nodes)
+def _refs(nodes: Array) -> Iterator[Ref | Unrecorded]:
+    return (Ref(node) if node >= 0 else Unrecorded() for node in nodes)

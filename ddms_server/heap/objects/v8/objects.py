@@ -19,14 +19,19 @@ from ddms_server.heap.objects.v8 import collections
 from ddms_server.heap.objects.v8.nodes import LONGEST_LABEL, SnapshotNodes
 
 STRING_TYPES = ("string", "concatenated string", "String")
+CONSTANTS, ODDBALL = ("true", "false", "null", "undefined"), "system / Oddball"
 STACK_ROOTS = ("Stack roots", "Handle scope", "Registers", "frame", "local handle")
 
+WHOLE_TEXT, STRING_HEADER = 1024, 16  # V8 writes no more of a string
+
 _NAMED_BY_TEXT = ("closure", "regexp", "jl_sym_t", "jl_datatype_t", "jl_module_t")
-_CONSTANTS = ("true", "false", "null", "undefined")
 
 
 class SnapshotObjects(Objects):
-    caveat = "A heap snapshot usually leaves out small integers, and the values of other numbers."
+    caveat = (
+        "A heap snapshot leaves out small integers, so lengths may be too low, "
+        "and it has no values of other numbers."
+    )
 
     def __init__(self, index: Index, tables: SnapshotTables) -> None:
         super().__init__(index)
@@ -79,15 +84,15 @@ class SnapshotObjects(Objects):
         kind, name = nodes.type_name(node), nodes.name(node)
         if kind in STRING_TYPES:
             return self._string(node, most)
-        if kind in _NAMED_BY_TEXT or (kind == "hidden" and name in _CONSTANTS):
+        if kind in _NAMED_BY_TEXT or (kind == "hidden" and name in CONSTANTS):
             return name
         told = None
-        if name == "system / Oddball":  # its first slot has its spelling
+        if name == ODDBALL:  # its first slot has its spelling
             edges = nodes.edges(node)
             told = next(map(Ref, edges.targets[edges.types == HIDDEN]), None)
         elif kind in ("number", "symbol"):
             told = nodes.inner(node, "value" if kind == "number" else "name")
-        elif kind == "object" and name.endswith(("Error", "Exception")):
+        elif kind == "object" and "Error" in nodes.constructors(node):
             told = nodes.property(node, "message")
         return self.text(told, most, depth + 1) if told and not depth else None
 
@@ -147,5 +152,10 @@ class SnapshotObjects(Objects):
             if nodes.type_name(part) == "concatenated string":
                 pending += filter(None, (nodes.inner(part, half) for half in ("second", "first")))
             else:
-                text += nodes.name(part)
+                text += (own := nodes.name(part))
+                if (
+                    len(own) == WHOLE_TEXT
+                    and self.tables.own_sizes[part] > WHOLE_TEXT + STRING_HEADER
+                ):
+                    return text + "\N{HORIZONTAL ELLIPSIS}"
         return text if text or nodes.runtime != "ark" else None  # whose strings have no text
