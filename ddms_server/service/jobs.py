@@ -30,7 +30,7 @@ SQL_GRACE = 5.0  # some of DuckDB's functions cannot be interrupted
 
 # What a worker needs: by itself, and to index a dump. See `Workspace` for HPROF.
 WORKER_BYTES = 200 << 20
-HPROF_USUAL_MOST, HPROF_LEAST_SHARE = 1536 << 20, 0.4
+HPROF_USUAL_MOST, HPROF_LEAST_SHARE = 1536 << 20, 0.45
 OTHER_FORMATS_SHARE = 3
 
 Lender = Callable[[str], AbstractAsyncContextManager[Path]]

@@ -106,7 +106,7 @@ class Parts:
         free = disk.free - min(disk.total * SPARE_SHARE, MOST_SPARE)
         held = sum(map(indexes.size_of, indexes.entries(entry.parent)))
         allowed = int(min(self._limit, held + free)) - size
-        if indexes.size_of(entry) > allowed:
+        if indexes.size_of(entry) >= allowed:
             raise OSError(errno.ENOSPC, "no room for the index")
         if held > allowed:
             indexes.trim(entry.parent, allowed, spare=entry)

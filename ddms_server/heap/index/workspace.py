@@ -16,7 +16,7 @@ from ddms_server.heap.arrays import Array
 from ddms_server.model.files import reserve
 
 ALWAYS_IN_MEMORY = 1 << 20  # bytes
-USUAL_ALLOWANCE, SHARE_OF_DUMP = 1536 << 20, 0.4  # the larger holds
+USUAL_ALLOWANCE, SHARE_OF_DUMP = 1536 << 20, 0.45  # the larger holds
 LEFT_FOR_THE_REST, SHARE_OF_FREE = 160 << 20, 0.75
 
 
@@ -28,7 +28,8 @@ class Workspace:
     """
 
     def __init__(self, allowance: float = math.inf, folder: Path | None = None) -> None:
-        self._left = allowance
+        self.allowance = self._left = allowance
+        self.is_tight = False
         self._folders = dict.fromkeys([folder, None])
         self._counting = threading.RLock()  # an array may be freed while it is held
 
@@ -39,9 +40,10 @@ class Workspace:
         spare = (memory.free_for_this_process() - LEFT_FOR_THE_REST) * SHARE_OF_FREE
         return cls(min(max(USUAL_ALLOWANCE, size * SHARE_OF_DUMP), spare), folder)
 
-    def zeros(self, length: int, dtype: DTypeLike = np.int32) -> Array:
+    def zeros(self, length: int, dtype: DTypeLike = np.int32, *, in_order: bool = False) -> Array:
+        """One that is written `in_order` loses least in a file, so it goes there if `is_tight`."""
         size = int(length) * np.dtype(dtype).itemsize
-        if size > max(self._left, ALWAYS_IN_MEMORY):
+        if size > max(0 if in_order and self.is_tight else self._left, ALWAYS_IN_MEMORY):
             for folder in self._folders:
                 with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
                     reserve(file, size)  # else a full disk would be a crash, at some later write

@@ -18,12 +18,16 @@ def dominator_tree(
     starts: Array, targets: Array, root: int, weights: Array, room: Workspace
 ) -> DominatorTree:
     total = len(starts) - 1
-    numbers, visited, parents = room.full(total, -1), room.zeros(total), room.zeros(total)
+    numbers, visited, parents = (
+        room.full(total, -1),
+        room.zeros(total, in_order=True),
+        room.zeros(total),
+    )
     semi, spare = room.zeros(total), room.zeros(total)
-    back_edges = room.zeros(2 * len(targets)).reshape(-1, 2)
+    back_edges = room.zeros(2 * len(targets), in_order=True).reshape(-1, 2)
     count, used = _search(starts, targets, root, numbers, visited, parents, semi, back_edges, spare)
     visited, parents = visited[:count], parents[:count]
-    bounds, later = room.zeros(count + 1), room.zeros(used)
+    bounds, later = room.zeros(count + 1, in_order=True), room.zeros(used)
     _group_by_target(back_edges[:used], bounds, later)
     del back_edges
     _find_dominators(parents, semi, bounds, later, numbers, room.zeros(count), spare)
