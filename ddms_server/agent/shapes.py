@@ -29,6 +29,7 @@ ITEMS = "<items>"
 PIECE = 1 << 15  # elements read at a time from a large object
 
 LONG_PADDING = 128  # in words
+TOO_LARGE = -(2**63)
 PLAIN_INT_BYTES = 32
 LONGEST_PLAIN_INT = 180  # in bits; a longer one is nearer to its size with an array for its digits
 
@@ -131,7 +132,7 @@ class SharedBuffer(Shape):
 
 
 class Number(Shape):
-    """A float, or an int. One too large for 64 bits has the value 0, and nulls for its digits."""
+    """A float, or an int. One too large for 64 bits is `TOO_LARGE`, with nulls for its digits."""
 
     def __init__(self, kind: type, buffers: Buffers) -> None:
         super().__init__(kind, buffers)
@@ -162,10 +163,10 @@ class Number(Shape):
                 yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, number)
             elif own in self._digit_words:
                 digits, words = own + COMPANION, self._digit_words[own]
-                yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, 0, digits)
+                yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, TOO_LARGE, digits)
                 yield from object_array(digits, hprof.PLAIN_ARRAY_CLASS, [], words, present)
             else:
-                value = number if number.bit_length() < 64 else 0
+                value = number if number.bit_length() < 64 else TOO_LARGE
                 yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, value, 0)
 
 

@@ -15,6 +15,7 @@ from ddms_server.heap.objects.stacks import StackReader
 KEY_LENGTH = 40
 ITEMS = "<items>"
 FRAME_PREFIX, MODULE_SUFFIX = "<frame>.", ".<module>"
+TOO_LARGE = -(2**63)  # stands for an int beyond 64 bits
 INT_SIZE = 32  # and so the distance between the interpreter's small ints
 
 _DICT = "builtins.dict"
@@ -60,8 +61,8 @@ class PythonObjects(HprofObjects):
                 return self.characters(value, 0, most)
             case "builtins.bytes" | "builtins.bytearray":
                 return repr(self.characters(value, 0, most).encode("latin-1", "replace"))
-            case "builtins.int" if value == 0 and not self._is_zero(node):
-                return None  # it is beyond 64 bits, or was redacted
+            case "builtins.int" if self._is_too_large(node, value):
+                return None
             case "builtins.int" | "builtins.float":
                 return str(value)
             case "builtins.bool" | "builtins.NoneType":
@@ -153,10 +154,11 @@ class PythonObjects(HprofObjects):
         contents = self.contents(tuples[0]) if tuples else None
         return list(contents.entries(0)) if contents else []
 
-    def _is_zero(self, node: int) -> bool:
-        """An int that is too large reads as 0 too. The true one lies just before 1."""
-        one = self.node_of(self.id_of(node) + INT_SIZE)
-        return self.field(one, "value") == 1
+    def _is_too_large(self, node: int, value: Value) -> bool:
+        """Format 1 writes such an int as 0. There, the true 0 is known by lying just before 1."""
+        if self._format >= 2:
+            return value == TOO_LARGE
+        return value == 0 and self.field(self.node_of(self.id_of(node) + INT_SIZE), "value") != 1
 
     def _thread_name(self, thread: Ref) -> str | None:
         return None if self.is_class(thread) else self.text(thread, 1000) or self.label(thread)

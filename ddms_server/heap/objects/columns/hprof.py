@@ -19,6 +19,7 @@ from ddms_server.heap.objects.columns.base import (
     text_column,
 )
 from ddms_server.heap.objects.hprof import HprofObjects, character
+from ddms_server.heap.objects.python import TOO_LARGE
 
 _SCALARS = [f"java.lang.{name}" for name in ("Number", "Boolean", "Character", "Enum")]
 _SCALARS += [f"builtins.{name}" for name in ("int", "float", "bool", "NoneType")] + ["enum.Enum"]
@@ -51,7 +52,7 @@ class HprofColumns(Columns):
         lengths = cache(partial(self._record_lengths, offsets))
         found = {name: partial(self._field, offsets, lengths, own) for name, own in places.items()}
         if kinds and classes.names[kinds[0]] == "builtins.int":
-            return {"value": lambda: self._without_false_zeros(nodes, found["value"]())}
+            return {"value": lambda: self._without_large_ints(nodes, found["value"]())}
         return {**found}
 
     def references(self) -> References:
@@ -91,9 +92,9 @@ class HprofColumns(Columns):
         """As `text` would give them, but several times as fast."""
         return text_column(text for slab in slabs(len(nodes)) for text in self._texts(nodes[slab]))
 
-    def _without_false_zeros(self, nodes: Array, ints: Column) -> Column:
-        is_known = ints.values != 0
-        is_known[~is_known] = [self._hprof.text(n, 1) == "0" for n in nodes[~is_known].tolist()]
+    def _without_large_ints(self, nodes: Array, ints: Column) -> Column:
+        is_known = (ints.values != 0) & (ints.values != TOO_LARGE)
+        is_known[~is_known] = [bool(self._hprof.text(n, 1)) for n in nodes[~is_known].tolist()]
         return Column(ints.values, is_known)
 
     def _string_kinds(self) -> list[int]:
