@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ddms_server.cli import asking, object_reports, options, output
+from ddms_server.cli import asking, object_reports, options, output, thread_reports
 from ddms_server.cli.asking import DUMPS, Asker
 from ddms_server.cli.sources import Source
 from ddms_server.model import questions
@@ -111,9 +111,9 @@ def threads(asker: Asker, dump: str, skip: int, top: int | None, as_json: bool) 
     source = asker.find(dump)
     answer = _ask(asker, questions.Threads(skip, asked), source, as_json)
     if not as_json:
-        object_reports.threads(answer.value, THREADS if top is None else top)
+        thread_reports.threads(answer.value, THREADS if top is None else top)
         object_reports.left_out(answer.total or 0, skip, len(answer.value), "thread")
-        if largest := object_reports.largest_local(answer.value):
+        if largest := thread_reports.largest_local(answer.value):
             _suggest(asker.command("show", source, largest))
 
 

@@ -54,7 +54,7 @@ def find(where: Where, dump: str, held: ExitStack) -> Source:
             raise
         if Path(dump).exists():
             return as_file
-        nor = "; nor is it a process in `ddms dumps`" * _may_be_a_name(dump)
+        nor = "; nor is it a process in `ddms dumps`" if _may_be_a_name(dump) else ""
         raise BadDump(f"cannot read {dump}: No such file or directory{nor}") from None
 
 

@@ -8,10 +8,11 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
-from typing import Any, Self, cast
+from typing import Any, Self
 
+from ddms_server.client import jobs
 from ddms_server.client.transport import PATIENT, Transport
-from ddms_server.model import questions, serial
+from ddms_server.model import questions
 from ddms_server.model.checksum import Checksum
 from ddms_server.model.compression import Damaged, decompressed
 from ddms_server.model.errors import (
@@ -22,7 +23,6 @@ from ddms_server.model.errors import (
     NotSupported,
     StorageFailed,
     TimedOut,
-    error_for,
 )
 from ddms_server.model.files import whole_file
 from ddms_server.model.filters import LATEST, DumpFilter, is_dump_id, label_texts, parse_labels
@@ -313,35 +313,8 @@ class Client:
         *dumps: Dump | str,
         progress: Callable[[str], object] = lambda stage: None,
     ) -> Answer:
-        """The job is cancelled if the caller gives up."""
-        lines = self._transport.stream(
-            "POST",
-            "jobs",
-            dump=[dump.id if isinstance(dump, Dump) else dump for dump in dumps],
-            upload=[json.dumps(questions.to_json(question)).encode()],
-            by_line=True,
-        )
-        line = b""
-        with closing(lines):
-            try:
-                for line in lines:
-                    if not line.startswith(b'{"job"'):
-                        break
-                    progress(json.loads(line)["job"]["stage"])
-            except NotFound as error:
-                if str(error).startswith("no route"):
-                    raise NotSupported("this daemon takes no such question; upgrade it") from None
-                raise
-            last = b"".join([line, *lines])
-        try:
-            message = json.loads(last)
-        except ValueError:
-            message = {}
-        if "error" in message:
-            raise error_for(message["code"], message["error"])
-        if "value" not in message:
-            raise DaemonUnavailable("the daemon went away before it had answered")
-        return cast(Answer, serial.from_json(Answer, message))
+        names = [dump.id if isinstance(dump, Dump) else dump for dump in dumps]
+        return jobs.ask(self._transport, question, names, progress)
 
     def _look_for(self, target: str | int, *, last_try: bool) -> Process | None:
         try:

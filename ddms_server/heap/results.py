@@ -248,7 +248,7 @@ class Page(list[T]):
 
     def __repr__(self) -> str:
         """Short enough for a notebook."""
-        more = [f"... {len(self) - SHOWN_IN_REPR:,} more"] * (len(self) > SHOWN_IN_REPR)
+        more = [f"... {len(self) - SHOWN_IN_REPR:,} more"] if len(self) > SHOWN_IN_REPR else []
         return "[" + ",\n ".join([*map(repr, self[:SHOWN_IN_REPR]), *more]) + "]"
 
 

@@ -172,6 +172,7 @@ def test_an_address_is_dumped_and_answered_in_one_command(ddms, java):
     report = ddms.json("analyze", jvm.target)
     assert report["suspects"][0]["retained_bytes"] == pytest.approx(8 << 20, rel=0.05)
     assert "main" in [thread["name"] for thread in ddms.json("threads", "latest")]
+    assert "at Workload.main (Workload.java:" in ddms("threads", "latest", "--top", 20).stdout
     jvm.finish()
 
 

@@ -76,7 +76,7 @@ def _statement(query: str, database: duckdb.DuckDBPyConnection) -> Any:
     except RecursionError:
         raise InvalidRequest("the query is nested too deeply; split it with WITH") from None
     if tree["error"] and tree.get("error_type") == "parser":
-        hint = "; a hexadecimal id needs quotes, as in '0x7f3a'" * ("0x" in query)
+        hint = "; a hexadecimal id needs quotes, as in '0x7f3a'" if "0x" in query else ""
         raise InvalidRequest(f"the query cannot be read: {tree['error_message']}{hint}")
     if tree["error"] or len(tree["statements"]) != 1:
         raise InvalidRequest("give one SELECT statement; a dump's tables can only be read")

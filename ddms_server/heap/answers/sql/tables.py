@@ -16,8 +16,6 @@ from ddms_server.heap.objects.runtimes import columns_of
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.targets import classes_meant, near_names
 
-FIXED = ("objects", "refs", "strings", "scalars", "entries", "roots", "classes")
-
 
 class Tables:
     """`column_names` has those of each table that has been added, also the ones not made.
@@ -37,7 +35,7 @@ class Tables:
                 return
             raise InvalidRequest(f"SQL cannot tell {name} from {twin}; ask about one at a time")
         if name.lower() in FIXED and (name.islower() or name not in self._graph.kind_names):
-            self.column_names[name] = getattr(self, f"_add_{name.lower()}")(name)
+            self.column_names[name] = _ADDERS[name.lower()](self, name)
         else:
             self.column_names[name] = self._add_class(name, mentions)
 
@@ -204,3 +202,15 @@ class Tables:
         view = f'create temporary view {name.lower()} as select {selected} from "{rows}"'
         self._database.execute(view).fetchall()
         return list(self._database.table(name).columns)
+
+
+_ADDERS = {
+    "objects": Tables._add_objects,
+    "refs": Tables._add_refs,
+    "strings": Tables._add_strings,
+    "scalars": Tables._add_scalars,
+    "entries": Tables._add_entries,
+    "roots": Tables._add_roots,
+    "classes": Tables._add_classes,
+}
+FIXED = tuple(_ADDERS)
