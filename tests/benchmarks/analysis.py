@@ -107,7 +107,7 @@ def pages(folder, path):
 
 
 def tenfold(folder):
-    """Ten times that dump, once. It needs 30 GiB of disk, and 13 GiB of memory for the JVM."""
+    """Ten times that dump, once. It needs 40 GiB of disk, and 13 GiB of memory for the JVM."""
     usual, huge = big_heap(folder, 1.03), big_heap(folder, 10.3)
     first(DDMS, "analyze", usual)  # compiles
     unit, _ = first(DDMS, "analyze", usual)
