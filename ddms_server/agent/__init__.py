@@ -19,13 +19,15 @@ def start(
     data_dir: str | os.PathLike[str] | None = None,
     in_process: bool = False,
     dump_timeout: float = 900.0,
+    trace_allocations: bool = False,
 ) -> None:
     """Let a daemon see this program's heap. It returns at once, and never raises.
 
     The agent dials `to` ("HOST:PORT"), or else the daemon of `data_dir` or DDMS_DATA_DIR, or else
     127.0.0.1:8750, and dials again for as long as the program runs. Dumps are written by a forked
     child, which is ended after `dump_timeout` seconds; with `in_process`, by the agent's thread,
-    which pauses the program for no longer than that. A second call does nothing.
+    which pauses the program for no longer than that. `trace_allocations` starts tracemalloc, so
+    that dumps say where objects were made. A second call does nothing.
     """
     try:
         # On `sys`, because `ddms run` loads this package under another name.
@@ -35,5 +37,9 @@ def start(
             agent = Agent(to, name, data_dir, in_process, dump_timeout)
             vars(sys)["_ddms_agent"] = agent
             agent.start()
+            if trace_allocations:
+                from .places import start_tracing
+
+                start_tracing()
     except Exception as error:
         print(f"ddms: the agent did not start: {error}", file=sys.stderr)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import memory
+from . import memory, places
 from .session import AgentError, Session
 
 try:
@@ -16,6 +16,7 @@ else:
 
 # Estimates for each block that the interpreter has allocated.
 WALK_BYTES = 150
+TRACED_BYTES = 200
 COPIED_BYTES = 256
 BASE_BYTES = 16 << 20
 
@@ -42,7 +43,7 @@ def after_fork() -> None:
 def _check_headroom(forking: bool, used: int) -> None:
     room = memory.headroom()
     blocks = sys.getallocatedblocks() or used // 64
-    for_walk = BASE_BYTES + blocks * WALK_BYTES
+    for_walk = BASE_BYTES + blocks * (WALK_BYTES + TRACED_BYTES * places.is_tracing())
     # Counting a reference writes to the object, so the child copies each page that has one.
     needed = for_walk + forking * min(used, blocks * COPIED_BYTES)
     if room is not None and room < needed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from types import ModuleType
 
-from . import hprof, wire
+from . import hprof, places, wire
 from .session import DumpSource
 from .shapes import COMPANION, ITEMS, object_array
 from .walk import Walk
@@ -41,6 +41,11 @@ class PythonHeap(DumpSource):
         self._string_ids: dict[str, int] = {}
         self._classes = [*self._walk.frames, *self._walk.namespaces]
         snapshot.released_with.append(self._classes)
+        self._allocations = places.Allocations(hprof.NO_TRACE + len(snapshot.stacks) + 1)
+        for shape in self._walk.shapes.values() if places.is_tracing() else ():
+            self._allocations.add(shape.objects, check)
+        self._places = [*places.of_code(self._walk.shapes), *self._allocations.places()]
+        snapshot.released_with.append(self._places)
         self._heap_size = 0
         self._facts = dict(hprof.STUB_CONSTANTS[hprof.HEAP_FACTS])
         self._facts.update(process_bytes=process_bytes, omitted_bytes=0)
@@ -84,7 +89,7 @@ class PythonHeap(DumpSource):
         yield [hprof.RECORD.pack(hprof.HEAP_SEGMENT, 0, self._heap_size)]
         yield self._classes_and_roots()
         for shape in self._walk.shapes.values():
-            yield shape.records(self._walk.present)
+            yield shape.records(self._walk.present, self._allocations.serials)
         yield [hprof.RECORD.pack(hprof.HEAP_END, 0, 0)]
 
     def _name(self, text: str) -> int:
@@ -107,8 +112,13 @@ class PythonHeap(DumpSource):
         for frame_id, (code, line) in walk.snapshot.places.items():
             function, empty, file = map(self._name, (code.co_name, "", code.co_filename))
             yield hprof.stack_frame(frame_id, function, empty, file, serials[frame_id], line)
+        for own, *texts, line in self._places:
+            function, variables, file = map(self._name, texts)
+            yield hprof.stack_frame(own, function, variables, file, 0, line)
         for serial, (_, frames) in enumerate(walk.snapshot.stacks, 1):
             yield hprof.stack_trace(hprof.NO_TRACE + serial, serial, list(map(id, frames)))
+        for serial, place_ids in self._allocations.traces.items():
+            yield hprof.stack_trace(serial, 0, place_ids)
 
     def _classes_and_roots(self) -> Iterator[bytes]:
         walk = self._walk

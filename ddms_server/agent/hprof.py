@@ -65,9 +65,11 @@ def load_class(serial: int, class_id: int, name_id: int) -> bytes:
 
 
 def stack_frame(
-    frame_id: int, name_id: int, empty_id: int, file_id: int, serial: int, line: int
+    frame_id: int, name_id: int, signature_id: int, file_id: int, serial: int, line: int
 ) -> bytes:
-    return _record(0x04, struct.pack(">QQQQIi", frame_id, name_id, empty_id, file_id, serial, line))
+    return _record(
+        0x04, struct.pack(">QQQQIi", frame_id, name_id, signature_id, file_id, serial, line)
+    )
 
 
 def stack_trace(serial: int, thread_serial: int, frame_ids: list[int]) -> bytes:

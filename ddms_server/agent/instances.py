@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any, Container, Iterator, Sequence
 
     from .buffers import Buffers
+    from .shapes import Traces
 
 # Attributes past these limits are reached through `__dict__`. The limit falls as instances grow
 # many, since each would carry every field that any of them has.
@@ -70,7 +71,7 @@ class Instance(Shape):
         instances = len(self.objects) * (INSTANCE.size + 8 * len(self.fields()))
         return instances + companions * hprof.OBJECT_ARRAY.size + 8 * sum(self.lengths)
 
-    def records(self, present: Container[int]) -> Iterator[bytes]:
+    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
         names, kind, size = self._names(), id(self.kind), 8 * len(self.fields())
         pack = struct.Struct(f"{INSTANCE.format}{len(names)}Q{size - 8 * len(names)}x").pack
         absent = object()
@@ -82,7 +83,7 @@ class Instance(Shape):
             ]
             if length:
                 ids[names.index(ITEMS)] = own + COMPANION
-            yield pack(INSTANCE_TAG, own, NO_TRACE, kind, size, *ids)
+            yield pack(INSTANCE_TAG, own, traces.get(own, NO_TRACE), kind, size, *ids)
             if length:
                 yield from object_array(
                     own + COMPANION, hprof.PLAIN_ARRAY_CLASS, items, length, present
@@ -92,9 +93,12 @@ class Instance(Shape):
         most = max(MOST_FIELDS_OF_MANY, FIELD_BUDGET // max(1, len(self.objects)))
         return list(dict.fromkeys([*list(self._attributes)[:most], *self._structure]))
 
+    def _referents(self, instance: Any) -> list[Any]:
+        return reflect.referents(instance)
+
     def _read(self, instance: Any, learn: bool) -> tuple[dict[str, Any], list[Any]]:
         """What the object refers to: by name where there is one, and the rest."""
-        found = reflect.referents(instance)
+        found = self._referents(instance)
         if self._owner:
             found = self._owner.items(instance) + found
         held = set(map(id, found))
@@ -149,6 +153,17 @@ class Instance(Shape):
                     and reflect.is_plain_attribute(self.kind, name)
                 ):
                     self._inline_names.append(name)
+
+
+class ThreadLocal(Instance):
+    """A `threading.local`. Its items begin with each thread's attributes, which are a dict."""
+
+    def __init__(self, kind: type, buffers: Buffers, tables: dict[int, list[Any]]) -> None:
+        super().__init__(kind, buffers)
+        self._tables = tables
+
+    def _referents(self, instance: Any) -> list[Any]:
+        return [*self._tables.get(id(instance), ()), *super()._referents(instance)]
 
 
 def _is_stored(value: Any, read_again: Any) -> bool:

@@ -22,7 +22,9 @@ from .hprof import ARRAY_OVERHEAD, INSTANCE, INSTANCE_TAG, NO_TRACE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Container, Iterator, Sequence
+    from typing import Any, Container, Dict, Iterator, Sequence
+
+    Traces = Dict[int, int]
 
 COMPANION = 8
 ITEMS = "<items>"
@@ -66,8 +68,11 @@ class Shape:
     def size(self) -> int:
         raise NotImplementedError
 
-    def records(self, present: Container[int]) -> Iterator[bytes]:
-        """A reference to an object whose id is not `present` becomes null."""
+    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
+        """A reference to an object whose id is not `present` becomes null.
+
+        `traces` has the serial of the stack that allocated an object, by its id.
+        """
         raise NotImplementedError
 
 
@@ -88,11 +93,11 @@ class Collection(Shape):
     def size(self) -> int:
         return len(self.objects) * hprof.OBJECT_ARRAY.size + 8 * sum(self.lengths)
 
-    def records(self, present: Container[int]) -> Iterator[bytes]:
+    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
         for instance, length in zip(self.objects, self.lengths):
-            yield from object_array(
-                id(instance), id(self.kind), self._items(instance), length, present
-            )
+            own, items = id(instance), self._items(instance)
+            trace = traces.get(own, NO_TRACE)
+            yield from object_array(own, id(self.kind), items, length, present, trace)
 
     def _items(self, instance: Any) -> list[Any]:
         if self.kind is dict:
@@ -126,7 +131,7 @@ class SharedBuffer(Shape):
     def size(self) -> int:
         return len(self.objects) * hprof.OBJECT_ARRAY.size + 8 * sum(self.lengths)
 
-    def records(self, present: Container[int]) -> Iterator[bytes]:
+    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
         for instance, length in zip(self.objects, self.lengths):
             yield from object_array(id(instance), id(self.kind), [], length, present)
 
@@ -154,20 +159,21 @@ class Number(Shape):
         digits = sum(hprof.OBJECT_ARRAY.size + 8 * words for words in self._digit_words.values())
         return len(self.objects) * (INSTANCE.size + 8 * len(self.fields())) + digits
 
-    def records(self, present: Container[int]) -> Iterator[bytes]:
+    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
         layout = struct.Struct(INSTANCE.format + ("d" if self.kind is float else "qQ"))
         kind, size = id(self.kind), layout.size - INSTANCE.size
         for number in self.objects:
             own = id(number)
+            trace = traces.get(own, NO_TRACE)
             if self.kind is float:
-                yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, number)
+                yield layout.pack(INSTANCE_TAG, own, trace, kind, size, number)
             elif own in self._digit_words:
                 digits, words = own + COMPANION, self._digit_words[own]
-                yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, TOO_LARGE, digits)
+                yield layout.pack(INSTANCE_TAG, own, trace, kind, size, TOO_LARGE, digits)
                 yield from object_array(digits, hprof.PLAIN_ARRAY_CLASS, [], words, present)
             else:
                 value = number if number.bit_length() < 64 else TOO_LARGE
-                yield layout.pack(INSTANCE_TAG, own, NO_TRACE, kind, size, value, 0)
+                yield layout.pack(INSTANCE_TAG, own, trace, kind, size, value, 0)
 
 
 class Contents(Shape):
@@ -189,16 +195,16 @@ class Contents(Shape):
     def size(self) -> int:
         return len(self.objects) * self._LAYOUT.size + sum(self.lengths)
 
-    def records(self, present: Container[int]) -> Iterator[bytes]:
+    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
         pack, kind, tag = self._LAYOUT.pack, id(self.kind), hprof.PRIMITIVE_ARRAY_TAG
         for instance, length in zip(self.objects, self.lengths):
             own = id(instance)
-            value = own + COMPANION
+            value, trace = own + COMPANION, traces.get(own, NO_TRACE)
             count, element = (
                 (length // 2, hprof.CHAR) if self._is_wide(instance) else (length, hprof.BYTE)
             )
             yield pack(
-                INSTANCE_TAG, own, NO_TRACE, kind, 8, value, tag, value, NO_TRACE, count, element
+                INSTANCE_TAG, own, trace, kind, 8, value, tag, value, NO_TRACE, count, element
             )
             yield from self._pieces(instance, length)
 
@@ -226,9 +232,14 @@ BUILT_IN_SHAPES: dict[int, type[Shape]] = {
 
 
 def object_array(
-    own: int, kind: int, items: list[Any], length: int, present: Container[int]
+    own: int,
+    kind: int,
+    items: list[Any],
+    length: int,
+    present: Container[int],
+    trace: int = NO_TRACE,
 ) -> Iterator[bytes]:
-    yield hprof.OBJECT_ARRAY.pack(hprof.OBJECT_ARRAY_TAG, own, NO_TRACE, length, kind)
+    yield hprof.OBJECT_ARRAY.pack(hprof.OBJECT_ARRAY_TAG, own, trace, length, kind)
     for start in range(0, length, PIECE):
         count = min(PIECE, length - start)
         ids = [n if n in present else 0 for n in map(id, items[start : start + count])]

@@ -16,17 +16,16 @@ from __future__ import annotations
 import gc
 import sys
 from functools import partial
-from itertools import chain, compress, repeat
+from itertools import compress, repeat, starmap
 from operator import is_not
 
-from . import frames, gil, unpatched
+from . import frames, gil, reflect, unpatched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any, Callable
 
-_flatten = chain.from_iterable
 _is_thread_local = partial(type.__subclasscheck__, unpatched.thread_local)
 
 
@@ -35,10 +34,12 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.objects: list[object] = []  # all that the collector tracks, but for tuples
-        self.thread_data: list[object] = []  # includes each thread's part of a `threading.local`
+        self.thread_tables: dict[int, list[Any]] = {}  # by the id of a `threading.local`
         self.stacks: list[tuple[object, list[FrameType]]] = []  # with a thread, greenlet or None
         self.places: dict[int, tuple[CodeType, int]] = {}  # code and line, by the frame's id
         self.released_with: list[Any] = []  # lists and dicts that others fill with its objects
+        self._thread_locals: list[object] = []
+        self._behind_thread_locals: list[list[object]] = []  # two references away from each
         self._threads: dict[int, object] = {}
         self._top_frames: dict[int, FrameType] = {}
         self._thread_stacks: list[list[FrameType]] = []  # one for each of `_top_frames`
@@ -56,12 +57,13 @@ class Snapshot:
         tracked: list[Any] = []
         not_tuples = compress(tracked, map(is_not, map(type, tracked), repeat(tuple)))
         thread_locals = compress(tracked, map(_is_thread_local, map(type, tracked)))
-        their_tables = _flatten(map(gc.get_referents, thread_locals))
+        behind = starmap(gc.get_referents, map(gc.get_referents, self._thread_locals))
         stacks = frames.stacks_below(gil.items_of(self._top_frames.values))
         return [
             partial(tracked.extend, gil.items_of(gc.get_objects)),
             partial(self.objects.extend, not_tuples),
-            partial(self.thread_data.extend, _flatten(map(gc.get_referents, their_tables))),
+            partial(self._thread_locals.extend, thread_locals),
+            partial(self._behind_thread_locals.extend, behind),
             tracked.clear,
             partial(self._threads.update, threads),
             top_frames_step(self._top_frames),
@@ -70,6 +72,12 @@ class Snapshot:
         ]
 
     def complete(self) -> None:
+        for local, behind in zip(self._thread_locals, self._behind_thread_locals):
+            of_class = reflect.class_dict(type(local))
+            tables = [each for each in behind if type(each) is dict and each is not of_class]
+            self.thread_tables[id(local)] = tables
+        self._thread_locals.clear()  # or they would seem to be held from C
+        self._behind_thread_locals.clear()
         self.stacks += zip(map(self._threads.get, self._top_frames), self._thread_stacks)
         self.stacks += frames.suspended_greenlets(self.objects)
         for _, stack in self.stacks:

@@ -12,9 +12,9 @@ from collections import Counter
 from contextvars import Context
 from types import ModuleType
 
-from . import frames, reflect
+from . import frames, reflect, unpatched
 from .buffers import Buffers, NativeBuffer
-from .instances import Instance
+from .instances import Instance, ThreadLocal
 from .shapes import BUILT_IN_SHAPES, Shape
 
 TYPE_CHECKING = False
@@ -116,9 +116,8 @@ class Walk:
         unreached, explained = self._gather_unreached()
         unreached[0] = []  # nothing holds this one, so it shows what the counting itself adds
         excess = {n: sys.getrefcount(each) - explained[n] for n, each in unreached.items()}
-        # A forked child has dropped the other threads' contexts and thread-local dicts.
-        roots = [each for each in self.snapshot.thread_data if type(each) is dict]
-        roots += [e for n, e in unreached.items() if excess[n] > excess[0] or type(e) is Context]
+        # A forked child has dropped the other threads' contexts.
+        roots = [e for n, e in unreached.items() if excess[n] > excess[0] or type(e) is Context]
         self.held_from_c += [each for each in roots if id(each) not in self.present]
         self._reach(self.held_from_c)
 
@@ -155,10 +154,15 @@ class Walk:
                 elif issubclass(kind, (type, ModuleType)):
                     found = self._add_namespace(each)
                 else:
-                    shapes[id(kind)] = BUILT_IN_SHAPES.get(id(kind), Instance)(kind, self._buffers)
+                    shapes[id(kind)] = self._shape_for(kind)
                     found = [kind, *shapes[id(kind)].add(each)]
                 if found:
                     pending.append(found)
+
+    def _shape_for(self, kind: type) -> Shape:
+        if type.__subclasscheck__(unpatched.thread_local, kind):
+            return ThreadLocal(kind, self._buffers, self.snapshot.thread_tables)
+        return BUILT_IN_SHAPES.get(id(kind), Instance)(kind, self._buffers)
 
     def _add_namespace(self, owner: Any) -> list[Any]:
         if issubclass(type(owner), type):

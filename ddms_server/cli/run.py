@@ -34,6 +34,9 @@ def agent_environment(**settings: object) -> dict[str, str]:
 @click.option(
     "--in-process", is_flag=True, help="Pause the program for a dump, in place of a fork."
 )
+@click.option(
+    "--trace-allocations", is_flag=True, help="Record where objects are made. It slows the program."
+)
 @click.option("-m", "as_module", is_flag=True, help="Run a module, as `python -m` does.")
 @options.data_dir
 @click.argument(
@@ -50,6 +53,7 @@ def run(
     name: str | None,
     python: str | None,
     in_process: bool,
+    trace_allocations: bool,
     data_dir: Path | None,
 ) -> None:
     """Run a Python program with the agent in it.
@@ -65,7 +69,13 @@ def run(
     if not to and sys.stderr.isatty() and not (folder / discovery.FILE_NAME).exists():
         output.say("ddms: no daemon runs yet; the program will connect after `ddms serve`")
     name = name or (program[0] if as_module else Path(program[0]).name)
-    environment = agent_environment(to=to, name=name, data_dir=folder, in_process=in_process)
+    environment = agent_environment(
+        to=to,
+        name=name,
+        data_dir=folder,
+        in_process=in_process,
+        trace_allocations=trace_allocations,
+    )
     command = [_interpreter(python), *["-m"] * as_module, *program]
     try:
         if sys.platform == "win32":  # where exec would return to the shell at once

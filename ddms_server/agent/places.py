@@ -1,0 +1,78 @@
+"""Places in the program's source, which a dump has as HPROF's stack frames and traces."""
+
+from __future__ import annotations
+
+import sys
+from types import CodeType, FrameType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Iterable, Iterator, Tuple
+
+    from .shapes import Shape
+
+    Place = Tuple[int, str, str, str, int]  # an id, a function, its variables, a file, a line
+
+TRACED_FRAMES = 8  # enough to get out of most libraries, and each one slows the program
+
+
+def start_tracing() -> None:
+    import tracemalloc
+
+    tracemalloc.start(TRACED_FRAMES)
+
+
+def is_tracing() -> bool:
+    """The program may have started it too."""
+    return "_tracemalloc" in sys.modules and sys.modules["_tracemalloc"].is_tracing()
+
+
+def of_code(shapes: dict[int, Shape]) -> Iterator[Place]:
+    """Where each code object begins, and where each frame that no thread runs has stopped."""
+
+    def place(own: object, code: CodeType, line: int | None) -> Place:
+        name = getattr(code, "co_qualname", code.co_name)
+        arguments = " ".join(code.co_varnames[: code.co_argcount])
+        return (
+            id(own),
+            name,
+            f"{arguments};{' '.join(code.co_freevars)}",
+            code.co_filename,
+            line or 0,
+        )
+
+    for code in shapes[id(CodeType)].objects if id(CodeType) in shapes else ():
+        yield place(code, code, code.co_firstlineno)
+    for frame in shapes[id(FrameType)].objects if id(FrameType) in shapes else ():
+        yield place(frame, frame.f_code, frame.f_lineno)
+
+
+class Allocations:
+    """Where tracemalloc saw objects made. Traces are numbered from `first_serial`.
+
+    `serials` is by an object's id, and `traces` has the ids of each serial's places.
+    """
+
+    def __init__(self, first_serial: int) -> None:
+        self.serials: dict[int, int] = {}
+        self.traces: dict[int, list[int]] = {}
+        self._first_serial = first_serial
+        self._serial_of_stack: dict[tuple[tuple[str, int], ...], int] = {}
+        self._place_ids: dict[tuple[str, int], int] = {}
+
+    def add(self, objects: Iterable[Any], check: Callable[[], None]) -> None:
+        stack_of = sys.modules["_tracemalloc"]._get_object_traceback
+        for each in objects:
+            if stack := stack_of(each):
+                self.serials[id(each)] = self._serial_of_stack.get(stack) or self._add_trace(stack)
+                if not len(self.serials) % 1024:
+                    check()
+
+    def places(self) -> Iterator[Place]:
+        return ((own, "", "", file, line) for (file, line), own in self._place_ids.items())
+
+    def _add_trace(self, stack: tuple[tuple[str, int], ...]) -> int:
+        serial = self._serial_of_stack[stack] = self._first_serial + len(self.traces)
+        ids = self._place_ids  # they are odd, as no object's address is
+        self.traces[serial] = [ids.setdefault(place, 2 * len(ids) + 1) for place in stack]
+        return serial
