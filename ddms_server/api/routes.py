@@ -18,7 +18,7 @@ from ddms_server.api import pages, query, questions
 from ddms_server.api.responses import DumpFile, Held, Json, Stream, error_response, event_stream
 from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
 from ddms_server.model.filters import LATEST
-from ddms_server.model.questions import Diff, Question
+from ddms_server.model.questions import MOST_COMPARED, Diff, Question
 from ddms_server.model.race import race
 from ddms_server.model.text import Address, parse_pace
 from ddms_server.model.values import DumpOptions, Value
@@ -160,8 +160,17 @@ async def analyze(service: Service, request: Request) -> Result:
 
 @_route("POST", "dumps/{id}/diff")
 async def diff(service: Service, request: Request) -> Result:
-    dumps = query.text(request, "before"), request.path_params["id"]
+    query.text(request, "before")  # there must be one at least
+    dumps = *request.query_params.getlist("before"), request.path_params["id"]
+    _check_count(Diff(), dumps)
     return await _answer(service, request, Diff(), *dumps)
+
+
+def _check_count(asked: Question, dumps: Sequence[str]) -> None:
+    if not (2 <= len(dumps) <= MOST_COMPARED if isinstance(asked, Diff) else len(dumps) == 1):
+        raise InvalidRequest(
+            f"the query needs `dump` once, or for a diff 2 to {MOST_COMPARED} dumps"
+        )
 
 
 async def question(name: str, service: Service, request: Request) -> Result:
@@ -179,8 +188,7 @@ ROUTES += [
 @_route("POST", "jobs")
 async def start_job(service: Service, request: Request) -> Result:
     asked, dumps = await questions.from_body(_body(request)), request.query_params.getlist("dump")
-    if len(dumps) != (2 if isinstance(asked, Diff) else 1):
-        raise InvalidRequest("the query needs `dump`: once, or for a diff twice")
+    _check_count(asked, dumps)
 
     @asynccontextmanager
     async def started() -> AsyncIterator[RunningJob]:

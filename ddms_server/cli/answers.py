@@ -1,17 +1,24 @@
 """The commands that answer questions about a dump."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 import click
 
-from ddms_server.cli import asking, budgets, options, output, reports
+from ddms_server.cli import asking, budgets, finding_reports, options, output, reports
+from ddms_server.cli.accepted_leaks import AcceptedLeaks
 from ddms_server.cli.asking import DUMPS, Asker
 from ddms_server.cli.options import BUDGET
+from ddms_server.cli.sources import Source
 from ddms_server.model import questions
+from ddms_server.model.errors import NotFound
 from ddms_server.model.files import refuse_to_replace, whole_file
 
 _top = click.option("--top", type=click.IntRange(1), default=20, help="Rows to show. [default: 20]")
+_subclasses = click.option(
+    "--subclasses", is_flag=True, help="Let --max-instances count subclasses too."
+)
 
 
 @click.command(epilog=DUMPS)
@@ -38,10 +45,22 @@ def histogram(asker: Asker, dump: str, top: int, as_json: bool) -> None:
 @click.command(epilog=DUMPS)
 @options.dump_or_file("dump")
 @click.option("--fail-on-leak", is_flag=True, help="Exit 3 if anything has leaked.")
-@click.option("--max-bytes", type=BUDGET, help="Exit 3 if more than this is reachable.")
+@click.option(
+    "--ignore",
+    metavar="PATTERN",
+    multiple=True,
+    help="Accept the leaks of this signature, class or holder.",
+)
+@click.option(
+    "--baseline",
+    metavar="FILE",
+    help="Accept the leaks in an earlier --json, or a list of patterns.",
+)
+@click.option("--max-bytes", type=BUDGET, help="Exit 3 if more than this is held.")
 @click.option(
     "--max-instances", type=budgets.COUNT, multiple=True, help="Exit 3 if the class has more."
 )
+@_subclasses
 @click.option(
     "--html",
     metavar="FILE",
@@ -58,8 +77,11 @@ def analyze(
     html: Path | None,
     tree: bool,
     fail_on_leak: bool,
+    ignore: tuple[str, ...],
+    baseline: str | None,
     max_bytes: int | None,
     max_instances: tuple[tuple[str, int], ...],
+    subclasses: bool,
     as_json: bool,
 ) -> None:
     """Say what holds the memory, and what has leaked.
@@ -69,6 +91,7 @@ def analyze(
       ddms analyze 3fa9c1d2 --html report.html
       ddms analyze crash.rawheap
     """
+    is_accepted = AcceptedLeaks(ignore, baseline)
     source = asker.find(dump)
     if html and source.file:
         refuse_to_replace(source.file, html, "the dump itself")
@@ -83,17 +106,37 @@ def analyze(
             page.write(report_page(source.title, answer.value).encode())
         output.say(f"wrote {html}")
     if html != options.STDOUT:
-        output.print_json(answer.value) if as_json else reports.analysis(result)
-    budgets.check_analysis(result, fail_on_leak, max_bytes, max_instances)
+        if as_json:
+            output.print_json(answer.value)
+        else:
+            finding_reports.analysis(result, is_accepted)
+    offences = budgets.leaked(result, is_accepted) if fail_on_leak else []
+    offences += [] if max_bytes is None else budgets.over_bytes(result, max_bytes)
+    for wanted, most in max_instances:
+        counts = {row.name: row.instances for row in result.classes}
+        if subclasses:
+            counts = _with_subclasses(asker, wanted, source)
+        offences += budgets.over_count(counts, wanted, most, "instances")
+    if fail_on_leak or max_bytes is not None or max_instances:
+        budgets.judge(offences, result.partial)
+
+
+def _with_subclasses(asker: Asker, name: str, source: Source) -> dict[str, int]:
+    """The objects of a class and its subclasses, counted under its name. Empty if it is unknown."""
+    try:
+        return {name: asker.ask(questions.Objects(name, subclasses=True, top=0), source).total or 0}
+    except NotFound:
+        return {}
 
 
 @click.command(epilog=DUMPS)
 @options.dump_or_file("dump")
 @click.argument("what", metavar="CLASS_OR_ID")
+@click.option("--top", type=click.IntRange(1), default=5, help="Paths to show. [default: 5]")
 @asking.which
 @asking.asker
 @options.as_json
-def why(asker: Asker, dump: str, what: str, as_json: bool) -> None:
+def why(asker: Asker, dump: str, what: str, top: int, as_json: bool) -> None:
     """Show what keeps an object, or a class's objects, alive.
 
     \b
@@ -114,8 +157,7 @@ def why(asker: Asker, dump: str, what: str, as_json: bool) -> None:
     if answer.runtime == "native":
         reports.stacks(found, 0, None)
         return
-    for each in found:
-        reports.held(each)
+    finding_reports.groups(found, top)
     if not found:
         output.line(f"nothing holds {what} strongly: it is garbage")
 
@@ -123,10 +165,12 @@ def why(asker: Asker, dump: str, what: str, as_json: bool) -> None:
 @click.command(epilog=DUMPS)
 @options.dump_or_file("before")
 @options.dump_or_file("after")
+@options.dump_or_file("later", nargs=-1, metavar="[DUMP]...")
 @click.option("--max-growth", type=BUDGET, help="Exit 3 if the heap grew by more.")
 @click.option(
     "--max-instances", type=budgets.COUNT, multiple=True, help="Exit 3 if the class gained more."
 )
+@_subclasses
 @_top
 @asking.asker
 @options.as_json
@@ -134,25 +178,50 @@ def diff(
     asker: Asker,
     before: str,
     after: str,
+    later: tuple[str, ...],
     max_growth: int | None,
     max_instances: tuple[tuple[str, int], ...],
+    subclasses: bool,
     top: int,
     as_json: bool,
 ) -> None:
-    """Show what grew from one dump to a later one.
+    """Show what grew from one dump to a later one, and who holds it.
+
+    With three dumps or more, only what grew at every step is listed.
 
     \b
       ddms diff before.hprof after.hprof --max-growth 5MB
+      ddms diff 1.heapsnapshot 2.heapsnapshot 3.heapsnapshot
     """
-    old, new = asker.find(before), asker.find(after)
-    answer = asker.ask(questions.Diff(), old, new)
+    sources = list(map(asker.find, (before, after, *later)))
+    answer = asker.ask(questions.Diff(), *sources)
     from ddms_server.heap.results import Diff
 
     result = Diff.from_json(answer.value)
-    output.print_json(answer.value) if as_json else reports.diff(result, top)
-    if old.stored and new.stored and old.stored.sequence > new.stored.sequence:
-        output.say(f"ddms: note that {before} is the later dump; the earlier one goes first")
-    budgets.check_diff(result, max_growth, max_instances)
+    output.print_json(answer.value) if as_json else finding_reports.diff(result, top)
+    for warning in _misordered(sources) or result.warnings:
+        output.say(f"ddms: note that {warning}")
+    offences = budgets.unlike(result)
+    offences += [] if max_growth is None else budgets.over_growth(result, max_growth)
+    ends = sources[0], sources[-1]
+    if later and max_instances:  # a budget also holds for a class that grew only at times
+        result = Diff.from_json(asker.ask(questions.Diff(), *ends).value)
+    for wanted, most in max_instances:
+        gains = {row.name: row.instances_delta for row in result.classes}
+        if subclasses:
+            old, new = (_with_subclasses(asker, wanted, source) for source in ends)
+            gains = {name: count - old.get(name, 0) for name, count in new.items()}
+        offences += budgets.over_count(gains, wanted, most, "more instances")
+    if max_growth is not None or max_instances:
+        budgets.judge(offences, result.partial)
+
+
+def _misordered(sources: list[Source]) -> list[str]:
+    return [
+        f"{old.name} is the later dump; the earlier one goes first"
+        for old, new in pairwise(sources)
+        if old.stored and new.stored and old.stored.sequence > new.stored.sequence
+    ]
 
 
 @click.command(epilog=DUMPS)

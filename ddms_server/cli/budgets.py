@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -12,9 +12,7 @@ from ddms_server.cli.options import CHECK_FAILED, Parsed
 from ddms_server.model.targets import classes_meant
 
 if TYPE_CHECKING:
-    from ddms_server.heap.results import Analysis, Diff
-
-Counts = Sequence[tuple[str, int]]
+    from ddms_server.heap.results import Analysis, Diff, Held
 
 
 def _parse_count(text: str) -> tuple[str, int]:
@@ -27,67 +25,80 @@ def _parse_count(text: str) -> tuple[str, int]:
 COUNT = Parsed("class=n", _parse_count)
 
 
-def check_analysis(result: Analysis, no_leaks: bool, max_bytes: int | None, counts: Counts) -> None:
-    offences = [f"{leak.class_} {leak.id} has leaked" for leak in result.leaks if no_leaks]
-    if max_bytes is not None:
-        offences += _over_bytes(result, max_bytes)
-    found = {row.name: row.instances for row in result.classes}
-    offences += _over(counts, found, "instances", "the dump has no object of a class")
-    if no_leaks or max_bytes is not None or counts:
-        _judge(offences, result.partial)
+def leaked(result: Analysis, is_accepted: Callable[[Held], bool]) -> list[str]:
+    """The offences, as all the checks here give them."""
+    if not result.leak_rules and not result.leaks:
+        output.say(
+            "ddms: note that --fail-on-leak has no rule that applies to this dump: it knows "
+            "Android's components, class loaders and detached DOM trees. To catch other leaks, "
+            "use --max-bytes, --max-instances, or `ddms diff --max-growth`"
+        )
+    return [
+        f"{leak.class_} has leaked{f' {leak.instances:,} times' * (leak.instances > 1)}, "
+        f"held by {leak.name or leak.id}; to accept that, give --ignore {leak.signature}"
+        for leak in result.leaks
+        if not leak.known and not is_accepted(leak)
+    ]
 
 
-def check_diff(result: Diff, max_growth: int | None, counts: Counts) -> None:
-    offences = [] if max_growth is None else list(_over_growth(result, max_growth))
-    if len({"jvm" if each == "android" else each for each in result.runtimes}) > 1:
-        unlike = "the dumps are of different runtimes: {} and {}".format(*result.runtimes)
-        output.say(f"ddms: note that {unlike}")
-        offences.append("unlike dumps cannot show that a budget holds")
-    gains = {row.name: row.instances_delta for row in result.classes}
-    offences += _over(counts, gains, "more instances", "nothing changed in a class")
-    if max_growth is not None or counts:
-        _judge(offences, result.partial)
-
-
-def _over_bytes(result: Analysis, max_bytes: int) -> Iterator[str]:
-    held, budget = result.reachable_bytes, f"--max-bytes {output.size(max_bytes)}"
+def over_bytes(result: Analysis, max_bytes: int) -> list[str]:
+    held = result.reachable_bytes + result.native_bytes
+    budget = f"--max-bytes {output.size(max_bytes)}"
     if result.runtime == "native":  # in a difference, what one function freed excuses no other
         held = sum(max(row.shallow_bytes, 0) for row in result.classes)
     if held > max_bytes:
-        holders = (each.class_ for each in result.suspects if each.retained_bytes > 0)
+        holders = (s.name or s.class_ for s in result.suspects if s.retained_bytes >= 0)
         most = f", most by {largest}" if (largest := next(holders, None)) else ""
-        yield f"{output.size(held)} is held{most}, over {budget}"
-    elif held + result.suspicious_bytes > max_bytes:
-        yield (
+        return [f"{output.size(held)} is held{most}, over {budget}"]
+    if held + result.suspicious_bytes > max_bytes:
+        return [
             f"{output.size(held)} is held, and the process has "
             f"{output.size(result.suspicious_bytes)} more that the dump does not explain; "
             f"together they are over {budget}. `ddms native` shows who allocated it"
-        )
+        ]
+    return []
 
 
-def _over_growth(result: Diff, max_growth: int) -> Iterator[str]:
+def over_growth(result: Diff, max_growth: int) -> list[str]:
     budget, unexplained = f"--max-growth {output.size(max_growth)}", result.unexplained_growth_bytes
-    if result.bytes_delta > max_growth:
-        growth, most = output.size(result.bytes_delta), result.classes[0].name
-        yield f"the heap grew {growth}, most in {most}, over {budget}"
-    elif unexplained and result.bytes_delta + unexplained > max_growth:
-        yield (
-            f"the heap changed by {output.signed_size(result.bytes_delta)}, and the process gained "
+    growth = result.bytes_delta + result.native_bytes_delta
+    if growth > max_growth:
+        names = [each.name for each in result.holders] + [each.name for each in result.classes]
+        most = f", most in {names[0]}" if names else ""
+        return [f"the heap grew {output.size(growth)}{most}, over {budget}"]
+    if unexplained and growth + unexplained > max_growth:
+        return [
+            f"the heap changed by {output.signed_size(growth)}, and the process gained "
             f"{output.size(unexplained)} that the dumps do not explain; "
             f"together they are over {budget}. `ddms native` shows who allocated it"
-        )
+        ]
+    return []
 
 
-def _over(budgets: Counts, found: dict[str, int], noun: str, if_absent: str) -> Iterator[str]:
-    for wanted, most in budgets:
-        if not (meant := classes_meant(wanted, found)):  # perhaps it is misspelt
-            output.say(f"ddms: note that {if_absent} {wanted}")
-        for name in meant:
-            if found[name] > most:
-                yield f"{name} has {found[name]:,} {noun}, over the budget of {most:,}"
+def unlike(result: Diff) -> list[str]:
+    if len({"jvm" if each == "android" else each for each in result.runtimes}) == 1:
+        return []
+    runtimes = " and ".join(dict.fromkeys(result.runtimes))
+    output.say(f"ddms: note that the dumps are of different runtimes: {runtimes}")
+    return ["unlike dumps cannot show that a budget holds"]
 
 
-def _judge(offences: list[str], is_partial: bool) -> None:
+def over_count(counts: dict[str, int], wanted: str, most: int, noun: str) -> list[str]:
+    """All the classes that a wildcard stands for share its budget."""
+    meant = {name: counts[name] for name in classes_meant(wanted, counts)}
+    if not meant:  # perhaps it is misspelt
+        output.say(f"ddms: note that no class {wanted} has {noun}")
+    if "*" in wanted:
+        meant = {wanted: sum(max(count, 0) for count in meant.values())}
+    return [
+        f"{name} has {count:,} {noun}, over the budget of {most:,}"
+        for name, count in meant.items()
+        if count > most
+    ]
+
+
+def judge(offences: list[str], is_partial: bool) -> None:
+    """Say each offence, and exit if there is any."""
     if is_partial:
         offences.append("a partial dump cannot show that a budget holds")
     for offence in offences:

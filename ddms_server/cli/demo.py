@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from ddms_server.cli import options, output, reports
+from ddms_server.cli import finding_reports, options, output
 from ddms_server.cli.asking import working
 from ddms_server.cli.run import agent_environment
 from ddms_server.cli.watching import show_dashboard
@@ -80,7 +80,7 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
 
     with working() as stage:
         result = heap.Heap(str(dump.path), progress=stage).analyze()
-    reports.held(result.suspects[0], result.reachable_bytes)
+    finding_reports.finding(result.suspects[0], result.reachable_bytes)
     tell(f"That list is the leak. See more with `ddms analyze {dump.id}`; `ddms rm` deletes it.")
     tell("For your own program: `ddms serve --detach`, `ddms run app.py`, `ddms dump app.py`.")
 

@@ -39,6 +39,14 @@ def largest_first(values: Array, most: int | None = None) -> Array:
     return np.concatenate([above[largest_first(values[above])], tied])
 
 
+def spans(starts: Array, owners: Array) -> tuple[Array, Array]:
+    """Each index from `starts[o]` up to `starts[o + 1]`, and before them which owner it is of."""
+    firsts = starts[owners].astype(np.int64)
+    counts = starts[owners + 1] - firsts
+    indexes = np.repeat(firsts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+    return np.repeat(np.arange(len(owners)), counts), indexes
+
+
 def joined(texts: Iterable[bytes]) -> tuple[Array, Array]:
     """All the texts in one array, and the start and the end of each."""
     whole, ends = bytearray(), [0]

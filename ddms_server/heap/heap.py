@@ -8,15 +8,13 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Self
 
 from ddms_server.heap.answers import lookup
-from ddms_server.heap.answers.analysis import analysis
 from ddms_server.heap.answers.listing import listing
 from ddms_server.heap.answers.show import show
 from ddms_server.heap.answers.threads import threads
 from ddms_server.heap.answers.why import why
+from ddms_server.heap.holders.opening import open_owners
+from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
-from ddms_server.heap.index.opening import open_index
-from ddms_server.heap.objects.base import Objects
-from ddms_server.heap.objects.runtimes import objects_in
 from ddms_server.heap.results import Analysis, Held, Item, Page, Rows, Shown, Thread
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT
@@ -45,7 +43,7 @@ class Heap:
         self.runtime, self.partial = dump.histogram.runtime, dump.histogram.partial
         self._path = dump.path
         self._opened: IndexedDump | None = dump
-        self._objects = None if self.runtime == "native" else objects_in(open_index(dump))
+        self._owners = None if self.runtime == "native" else open_owners(dump)
 
     def __enter__(self) -> Self:
         return self
@@ -57,7 +55,7 @@ class Heap:
         return f"<Heap of {self._path.name!r}: {self.runtime if self._opened else 'closed'}>"
 
     def close(self) -> None:
-        self._opened = self._objects = None
+        self._opened = self._owners = None
 
     def analyze(self, *, tree: bool = False) -> Analysis:
         """`tree` adds the top of the dominator tree, or for a profile of the call tree."""
@@ -80,7 +78,7 @@ class Heap:
         self, class_name: str, *, subclasses: bool = False, skip: int = 0, top: int | None = None
     ) -> Page[Item]:
         """A class's objects, largest first. The name may lack its package, and may have `*`."""
-        return listing(self._heap(), class_name, subclasses=subclasses, skip=skip, top=top)
+        return listing(self._heap().objects, class_name, subclasses=subclasses, skip=skip, top=top)
 
     def show(
         self, what: str | int | Item, *, skip: int = 0, top: int | None = SHOWN_AT_ONCE
@@ -93,7 +91,7 @@ class Heap:
 
     def threads(self, *, skip: int = 0, top: int | None = None) -> Page[Thread]:
         """With their stacks and locals: one that ran out of memory first, and then the largest."""
-        return threads(self._heap(), skip=skip, top=top)
+        return threads(self._heap().objects, skip=skip, top=top)
 
     def sql(
         self,
@@ -110,7 +108,9 @@ class Heap:
         """
         from ddms_server.heap.answers.sql.running import run
 
-        return run(self._heap(), query, skip=skip, top=top, timeout=timeout, memory_limit=memory)
+        return run(
+            self._heap().objects, query, skip=skip, top=top, timeout=timeout, memory_limit=memory
+        )
 
     def _analysis(self, with_tree: bool) -> Analysis:
         if self.runtime == "native":
@@ -118,6 +118,8 @@ class Heap:
 
             return profile.analysis(self._profile(), tree=with_tree)
         if not with_tree:
+            from ddms_server.heap.answers.analysis import analysis
+
             return analysis(self._heap())
         from ddms_server.heap.answers.branches import branches
 
@@ -129,11 +131,11 @@ class Heap:
         self._opened.check_is_unchanged()
         return self._opened
 
-    def _heap(self) -> Objects:
+    def _heap(self) -> Owners:
         self._dump()
-        if not self._objects:
+        if not self._owners:
             raise InvalidRequest("a native profile has stacks and no objects; see `ddms analyze`")
-        return self._objects
+        return self._owners
 
     def _profile(self) -> ProfileDump:
         return self._dump().records  # type: ignore[return-value]

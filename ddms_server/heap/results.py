@@ -1,7 +1,7 @@
 """The answers. `to_json` gives what the commands print, where `class_` is `class`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, Self, TypeVar, cast
 
 from ddms_server.model import serial
@@ -100,13 +100,27 @@ class Sized:
 
 @dataclass
 class Held(Sized, Result):
-    """An object and the reason that it lives; or `instances` of a class, by their largest."""
+    """An object and the reason that it lives; or `instances` of a class, by their largest.
+
+    `name` is the variable that holds it, and `how` adds to that. `summary` and `short_path` are
+    `holds` and `path` in a line each. A leak has a `reason`, a `signature` that is the same in
+    other dumps, and if it is the framework's, the name by which it is `known`.
+    """
 
     instances: int
     native_bytes: int
     path: list[Step]
     holds: list[ClassRow]
     reason: str | None = None
+    _: KW_ONLY
+    name: str = ""
+    how: str | None = None
+    summary: str = ""
+    samples: list[str] = field(default_factory=list)
+    short_path: str = ""
+    allocated_at: str | None = None
+    signature: str | None = None
+    known: str | None = None
 
 
 @dataclass
@@ -114,6 +128,18 @@ class Duplicate:
     class_: str
     text: str | None
     copies: int
+    wasted_bytes: int
+    holder: str = ""
+
+
+@dataclass
+class SparseCollections:
+    """`state` is `empty` or `oversized`."""
+
+    class_: str
+    holder: str
+    state: str
+    instances: int
     wasted_bytes: int
 
 
@@ -135,6 +161,11 @@ class Branch(Sized):
 
 @dataclass
 class Analysis(Histogram):
+    """`soft_bytes` and `finalizer_bytes` are parts of `reachable_bytes`.
+
+    `leak_rules` names what could have been found to be a certain leak in this dump.
+    """
+
     classes: Sequence[RetainedRow]
     reachable_bytes: int
     native_bytes: int
@@ -144,6 +175,11 @@ class Analysis(Histogram):
     duplicates: list[Duplicate]
     bitmaps: list[Bitmap]
     tree: Branch | None = None
+    _: KW_ONLY
+    soft_bytes: int = 0
+    finalizer_bytes: int = 0
+    leak_rules: list[str] = field(default_factory=list)
+    sparse_collections: list[SparseCollections] = field(default_factory=list)
 
 
 @dataclass
@@ -270,11 +306,24 @@ class Growth:
 
 
 @dataclass
+class HolderGrowth:
+    """`id`, `path` and `retained_bytes` are of the last dump. Bytes outside the heap count too."""
+
+    name: str
+    id: str
+    path: list[Step]
+    short_path: str
+    bytes_delta: int
+    entries_delta: int | None
+    retained_bytes: int
+
+
+@dataclass
 class Diff(Result):
     """`unexplained_growth_bytes` is what the process gained outside the dumps' objects.
 
     It is 0 unless that is much, or the later dump leaves much unexplained; and None if the later
-    dump lacks the process's own figure.
+    dump lacks the process's own figure. `warnings` say why the dumps may not be comparable.
     """
 
     partial: bool
@@ -284,3 +333,6 @@ class Diff(Result):
     classes: list[Growth]
     notes: list[str] = field(default_factory=list, kw_only=True)
     unexplained_growth_bytes: int | None = field(default=None, kw_only=True)
+    native_bytes_delta: int = field(default=0, kw_only=True)
+    holders: list[HolderGrowth] = field(default_factory=list, kw_only=True)
+    warnings: list[str] = field(default_factory=list, kw_only=True)

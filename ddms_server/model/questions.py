@@ -10,6 +10,7 @@ SQL_MEMORY = 2 << 30
 IS_OPEN = "answering"  # the stage that follows the opening of a dump
 SQL_RUNS = "running the query"  # the stage from which its time counts
 SHOWN_AT_ONCE = 1000
+MOST_COMPARED = 50  # dumps
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Analyze:
 
 @dataclass(frozen=True)
 class Diff:
-    """It is asked of two dumps, the earlier first."""
+    """It is asked of two dumps or more, the earliest first."""
 
     name: ClassVar = "diff"
 

@@ -32,7 +32,8 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         return partial(_read_one_of, list(filter(_is_compound, get_args(kind))))
     if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
         return lambda data: data
-    fields = [(name, name.rstrip("_"), hint) for name, hint in get_type_hints(kind).items()]
+    hints = get_type_hints(kind)
+    fields = [(f.name, f.name.rstrip("_"), hints[f.name]) for f in dataclasses.fields(kind)]
     return lambda data: kind(
         **{name: from_json(hint, data[key]) for name, key, hint in fields if key in data}
     )

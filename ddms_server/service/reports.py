@@ -9,7 +9,7 @@ from ddms_server.model.errors import StorageFailed
 from ddms_server.model.files import whole_file
 from ddms_server.store.folder import report_path
 
-VERSION = 1
+VERSION = 2  # one of another version is made anew
 
 
 def kept_report(dump_file: Path) -> dict[str, Any] | None:

@@ -153,7 +153,7 @@ def test_the_demo(ddms, data_dir):
     [dump] = ddms.json("dumps")
     assert dump["path"] in shown
     assert len(Heap(Path(dump["path"])).instances["__main__.Visit"]) == 4000 * len(sizes)
-    assert ".recent_visits -> builtins.list[]" in shown
+    assert "Shop.recent_visits in __main__.shop holds" in shown
     assert not psutil.pid_exists(dump["pid"])
 
 

@@ -70,7 +70,7 @@ def _describe(name, thing):
 
 def _parameters(name, function):
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    required = [each.name for each in parameters if each.default is each.empty]
+    required = [p.name for p in parameters if p.default is p.empty and p.kind != p.VAR_POSITIONAL]
     is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
     yield f"{'async ' * is_async}{name} requires ({', '.join(required)})"
     for position, each in enumerate(parameters):

@@ -34,7 +34,7 @@ def test_a_released_folders_dumps_can_be_used(ddms, data_dir):
         ddms("get", ids[name], "-o", "-", text=False).stdout for name in ("whole", "packed", "cut")
     )
     assert packed == whole and cut == whole[:-200] and b"kept" * 500 in whole
-    assert ddms.json("analyze", ids["packed"])["suspects"][0]["class"] == "byte[]"
+    assert ddms.json("analyze", ids["packed"])["suspects"][0]["holds"][0]["instances"] == 1
     ddms("rm", *ids.values())
     assert list((data_dir / "dumps").iterdir()) == []
 
@@ -44,7 +44,9 @@ def test_a_daemon_carries_on_in_a_released_folder(serve, data_dir, tmp_path):
     [report] = data_dir.glob("dumps/*.report.json")
     kept = json.loads(report.read_text())
     client = serve("--timeline-size", "256KiB").client
-    assert client.analyze(old[3]["id"]) == kept
+    made_anew = client.analyze(old[3]["id"])
+    assert made_anew.keys() > kept.keys() and made_anew["suspects"][0]["name"]
+    assert (made_anew["version"], made_anew["counts"]) == (2, kept["counts"])
     new = client.import_dump([wire.hprof()], "new")
     assert [dump.id for dump in client.dumps()] == [*(dump["id"] for dump in old), new.id]
     trace = json.loads(Path(client.timeline(tmp_path / "trace.json")).read_text())

@@ -38,8 +38,8 @@ def daemon(serve, ddms, page):
 
 def check_report(page):
     expect(page.locator(".finding").first).to_be_visible(timeout=COMPILING)
-    expect(page.locator(".finding").first).to_contain_text(f"{CLASS}.<b>items</b>")
-    expect(page.get_by_text(f'byte[] "{MARKUP}"')).to_be_visible()
+    expect(page.locator(".finding").first).to_contain_text("alert(1)>&amp;.<b>items</b>")
+    expect(page.get_by_text(f'copies of "{MARKUP}"')).to_be_visible()
     assert page.locator("main img, main b").count() == 0
 
     page.get_by_role("button", name=re.compile("^<.script>.*by ")).focus()

@@ -74,8 +74,8 @@ def test_fragments(tmp_path):
 
     leaked = [new(destroyed, mFragmentManager=manager), new(resumed, mCalled=True)]
     new(resumed, mFragmentManager=manager, mCalled=True), new(resumed)
-    leaks = heap.Heap(art.save(tmp_path / "a")).analyze().leaks
-    assert {leak.id for leak in leaks} == set(map(hex, leaked))
+    [leak] = heap.Heap(art.save(tmp_path / "a")).analyze().leaks
+    assert leak.instances == 2 and leak.id in map(hex, leaked)
 
 
 def test_heaps_native_sizes_bitmaps_and_duplicates(tmp_path):
@@ -120,8 +120,10 @@ def test_a_long_chain_is_folded(tmp_path):
 def test_budgets(leaky, ddms):
     assert ddms(
         "analyze", leaky, "--max-bytes", "1MB", "--max-instances", "a.a=3"
-    ).stdout.startswith("Leaked")
-    assert "a.a 0x" in ddms("analyze", leaky, "--fail-on-leak", status=3).stderr
+    ).stdout.startswith("b.a leaks a.a")
+    assert (
+        "a.a has leaked, held by b.a" in ddms("analyze", leaky, "--fail-on-leak", status=3).stderr
+    )
     assert "--max-bytes" in ddms("analyze", leaky, "--max-bytes", "1KB", status=3).stderr
     assert (
         "a.a has 3 instances" in ddms("analyze", leaky, "--max-instances", "a=2", status=3).stderr
@@ -137,7 +139,10 @@ def test_a_redacted_copy_can_keep_the_heaps(tmp_path):
     art.heap("app"), art.root(art.bytes(b"secret" * 100))
     heap.export(art.save(tmp_path / "in"), tmp_path / "out", format="android", redact=True)
     assert b"secret" not in (tmp_path / "out").read_bytes()
-    assert heap.Heap(tmp_path / "out").analyze() == heap.Heap(tmp_path / "in").analyze()
+    redacted, whole = (heap.Heap(tmp_path / name).analyze() for name in ("out", "in"))
+    assert whole.suspects[0].samples and not redacted.suspects[0].samples
+    whole.suspects[0].samples = []
+    assert redacted == whole
 
 
 def test_what_art_makes_up_is_no_duplicate_and_is_not_exported(tmp_path):

@@ -88,7 +88,7 @@ def test_numbers_and_offsets_come_from_the_metadata(tmp_path, version):
     analysis = heap.Heap(path).analyze()
     item = next(row for row in analysis.classes if row.name == "Item")
     assert (item.instances, item.shallow_bytes) == (1000, 32_000)
-    assert [step.via for step in analysis.suspects[0].path] == ["GC root", "[0]"]
+    assert [step.via for step in analysis.suspects[0].path] == ["GC root"]
     heap.export(path, tmp_path / "out")
     found = devtools.objects(tmp_path / "out")
     own = {"next", "peer"} if version == 1 else {"InlineProperty"}

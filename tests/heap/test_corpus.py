@@ -67,14 +67,13 @@ def test_what_a_class_loader_retains_against_mat(name):
 
 
 def test_the_leaked_service():
-    leaks = {
-        leak.id: leak
-        for leak in heap.Heap(path_of("android19-leaked-service.hprof.xz")).analyze().leaks
-    }
-    assert {leak.class_ for leak in leaks.values()} == {SERVICE}
-    assert leaks["0xb0fa7cb0"].reason == "watched by LeakCanary"
-    path = [step.via for step in leaks["0xb0f83300"].path]
-    assert path == ["class", "leakAllTheBinders", "array", "[0]", "service"]
+    [leak] = heap.Heap(path_of("android19-leaked-service.hprof.xz")).analyze().leaks
+    assert (leak.name, leak.class_, leak.instances) == (
+        "LeakyService.leakAllTheBinders",
+        SERVICE,
+        2,
+    )
+    assert [step.via for step in leak.path] == ["class", "leakAllTheBinders", "[0]", "service"]
 
 
 def test_the_dialer_keeps_a_service_in_a_singleton():

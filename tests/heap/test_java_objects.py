@@ -78,7 +78,7 @@ def test_fields_statics_and_referrers(values):
         ("java.lang.Object[]", "[0]", False),
         ("java.lang.ref.WeakReference", "referent", True),
     ]
-    assert order.dominator.id == order.referrers[0].id == order.path[-2].id
+    assert order.dominator.id == order.referrers[0].id
     assert [each.id for each in dump.show(order.dominator).dominates].count(order.id) == 1
     assert {f.name: getattr(f, "value", ...) for f in dump.show("Values").fields}["count"] == 12
     assert spelt(dump.show("Values.NUMBERS")) == ["3", "-1", "4"]
@@ -90,7 +90,7 @@ def test_objects_by_name_wildcard_and_superclass(values):
     assert len(dump.objects("Order")) == len(dump.objects("Values$Base", subclasses=True)) == 30
     assert "Subclasses of Values$Base have 30" in dump.objects("Values$Base").notes[0]
     assert "interface" in dump.objects("java.util.Map", subclasses=True).notes[0]
-    assert "smaller groups" in dump.why("String").notes[0]
+    assert dump.why("String")[-1].name.endswith("other paths")
     assert {each.class_ for each in dump.objects("Values$S*")} >= {"Values$Status", "Values$Sized"}
     said = {each.text for each in dump.objects("Exception", subclasses=True)}
     assert said >= {"no stock", "\x1b[31m=1+1"}

@@ -44,7 +44,7 @@ def test_a_jvms_sizes_equal_jcmds_and_its_leak_is_named(daemon, java, flags):
         and {name for name in differing if not name.endswith(inherited)} <= HIDDEN_FIELDS
     )
     suspect = result.suspects[0]
-    assert [step.via for step in suspect.path][-2:] == ["KEPT", "elementData"]
+    assert [step.via for step in suspect.path] == ["class", "KEPT"]
     assert suspect.retained_bytes == pytest.approx(20 << 20, rel=0.01)
 
 
@@ -70,7 +70,7 @@ def test_diff_and_why_on_python(daemon, launch, ddms):
         "Session=10",
         status=3,
     ).stderr
-    assert "most in __main__.Session" in said and "4,970 more instances" in said
+    assert "most in __main__.NEW" in said and "4,970 more instances" in said
     remote = {"DDMS_TOKEN": daemon.contact["token"]}
     assert (
         ".NEW -> builtins.list[]"
@@ -81,8 +81,9 @@ def test_diff_and_why_on_python(daemon, launch, ddms):
 def test_a_path_shows_a_dicts_key_and_unlike_dumps_pass_no_budget(daemon, launch, ddms):
     launch().do("CACHES = {'few': [], 'pages': {404: [bytes(1000) + b'.' for _ in range(9000)]}}")
     dump = daemon.client.dump(daemon.client.wait_for("app"))
-    path = heap.Heap(dump.path).analyze().suspects[0].path
-    assert [step.via for step in path[-3:]] == ["CACHES", "['pages']", "[404]"]
+    first = heap.Heap(dump.path).analyze().suspects[0]
+    assert first.name == "__main__.CACHES['pages'][404]"
+    assert [step.via for step in first.path[-3:]] == ["CACHES", "['pages']", "[404]"]
     other = needs.corpus("hprof/jdk6-agent-small.hprof.xz")
     assert (
         "different runtimes" in ddms("diff", dump.id, other, "--max-growth", "1GB", status=3).stderr

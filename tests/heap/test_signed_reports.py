@@ -1,6 +1,5 @@
 """The difference of two profiles has negative sizes, and a net total."""
 
-import click
 import pytest
 
 from ddms_server.cli import budgets, reports
@@ -22,7 +21,7 @@ def difference():
 
 
 def test_figures_have_signs_and_no_shares(difference, capsys):
-    reports.analysis(difference)
+    reports.profile(difference)
     reports.histogram(difference, 20)
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()] == [
         "-70.0 MiB in -70 allocations",
@@ -35,8 +34,6 @@ def test_figures_have_signs_and_no_shares(difference, capsys):
     ]
 
 
-def test_a_budget_judges_the_gains(difference, capsys):
-    budgets.check_analysis(difference, False, 30 * MIB, [])
-    with pytest.raises(click.exceptions.Exit):
-        budgets.check_analysis(difference, False, 10 * MIB, [])
-    assert "30.0 MiB is held, most by grow" in capsys.readouterr().err
+def test_a_budget_judges_the_gains(difference):
+    assert budgets.over_bytes(difference, 30 * MIB) == []
+    assert "30.0 MiB is held, most by grow" in budgets.over_bytes(difference, 10 * MIB)[0]

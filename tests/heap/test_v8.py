@@ -69,7 +69,7 @@ def test_analyze_names_the_leak(ddms, snapshots):
     assert first["class"] == "Map"
     assert [step["via"] for step in first["path"]] == ["global", "registry", "sessions"]
     assert "Session" in [row["name"] for row in first["holds"]]
-    assert "of Function hold" in ddms("why", snapshots[1], "Function").stdout
+    assert "holds 20,000 of Function" in ddms("why", snapshots[1], "Function").stdout
     assert "Function Session" in ddms("why", snapshots[1], "Function Session").stdout
     assert ".sessions -> Map" in ddms("why", snapshots[1], f"@{int(first['id'], 16)}").stdout
 
@@ -107,6 +107,8 @@ def test_a_page_with_detached_elements(tmp_path):
         session.send("HeapProfiler.takeHeapSnapshot")
     ours, _ = assert_agrees_with_devtools(path)
     assert ours["Detached <div>"][0] == 300
+    [leak] = heap.Heap(path).analyze().leaks
+    assert (leak.name, leak.instances, leak.reason) == ("window.kept", 300, "a detached DOM tree")
     heap.export(path, tmp_path / "out", redact=True)
     assert b"hunter2" not in (tmp_path / "out").read_bytes()
 

@@ -11,7 +11,8 @@ SIZES = {4: 1, 5: 2, 6: 4, 7: 8, 8: 1, 9: 2, 10: 4, 11: 8}
 
 
 class Art:
-    def __init__(self):
+    def __init__(self, *, classes_are_roots=True):
+        self._classes_are_roots = classes_are_roots
         self._ids = itertools.count(0x1000, 0x100)
         self._top, self._objects, self._classes, self._known = [], [], [], {}
         self._segments = []
@@ -21,7 +22,7 @@ class Art:
         self.define("java.lang.ref.Reference", referent="L")
         self.define("java.lang.Object[]")
 
-    def define(self, name, parent="java.lang.Object", statics=None, **fields):
+    def define(self, name, parent="java.lang.Object", statics=None, is_root=True, **fields):
         """A static is an id, or a type's letter and a value.
 
         A name is written without any trailing `#`, so that several can be the same.
@@ -39,7 +40,8 @@ class Art:
         record += b"".join(
             struct.pack(">IB", self._member_name(k), CODES[v]) for k, v in fields.items()
         )
-        self._classes.append(record + struct.pack(">BI", 0x05, own))
+        root = struct.pack(">BI", 0x05, own) * (is_root and self._classes_are_roots)
+        self._classes.append(record + root)
 
     def id_of(self, name):
         return self._known[name][0]
@@ -87,10 +89,11 @@ class Art:
         self.record(1, wire.u4(own := next(self._ids)) + raw)
         return own
 
-    def save(self, path):
+    def save(self, path, time_ms=0):
         bodies = [*self._segments, b"".join(self._objects), b"".join(self._classes)]
         segments = [wire.record(0x1C, body) for body in bodies]
-        path.write_bytes(b"".join([wire.hprof_header(), *self._top, *segments, wire.END]))
+        header = wire.hprof_header()[:-8] + time_ms.to_bytes(8)
+        path.write_bytes(b"".join([header, *self._top, *segments, wire.END]))
         return path
 
     def _member_name(self, name):

@@ -22,23 +22,31 @@ function pathList(path, isStack) {
 }
 
 function finding(held, report, isOpen) {
-  const [total, isStack] = [report.reachable_bytes, report.runtime === "native"];
-  const contents = held.holds.map((row) => `${count(row.instances)} ${printable(row.name)}`);
-  const many = held.instances > 1 && `${count(held.instances)} ${isStack ? "allocations in" : "×"} `;
+  const [total, isStack] = [report.reachable_bytes + report.native_bytes, report.runtime === "native"];
+  const bytes = held.retained_bytes + held.native_bytes;
+  const many = isStack && held.instances > 1 && `${count(held.instances)} allocations in `;
+  const leaked = held.reason && `${count(held.instances)} × ${held.class}`;
+  const details = [
+    held.how,
+    leaked ? `Leaks ${leaked}; signature ${held.signature}` : held.summary && `Holds ${held.summary}`,
+    held.samples.length > 0 && `Such as ${held.samples.join(", ")}`,
+    held.allocated_at && `Allocated at ${held.allocated_at}`,
+    held.native_bytes > 0 && `${size(held.native_bytes)} of it is outside the heap`,
+  ];
   return h(
     "details.card.finding",
     { open: isOpen },
     h(
       "summary",
       {},
-      h("code.title", {}, many, printable(held.class)),
-      held.reason && h("span.badge.bad", {}, printable(held.reason)),
-      h("strong.number", {}, size(held.retained_bytes)),
-      bar(held.retained_bytes, total),
-      h("span.muted.number.share", {}, percent(held.retained_bytes, total)),
+      h("code.title", {}, many, printable(held.name)),
+      held.reason && h(held.known ? "span.badge" : "span.badge.bad", {}, printable(held.reason)),
+      held.known && h("span.badge", {}, "a known leak of Android"),
+      h("strong.number", {}, size(bytes)),
+      bar(bytes, total),
+      h("span.muted.number.share", {}, percent(bytes, total)),
     ),
-    contents.length > 0 && h("p.muted", {}, `Holds ${contents.join(", ")}`),
-    held.native_bytes > 0 && h("p.muted", {}, `And ${size(held.native_bytes)} of native memory`),
+    details.filter(Boolean).map((text) => h("p.muted", {}, printable(text))),
     pathList(held.path, isStack),
   );
 }
@@ -53,10 +61,14 @@ function reportPage(title, subtitle, report) {
   const garbage = report.total_bytes - report.reachable_bytes;
   const findings = (list) => list.slice(0, 50).map((held, i) => finding(held, report, i < 2));
   const retained = (bytes) => [size(bytes), bar(bytes, report.reachable_bytes)];
-  const copies = report.duplicates.map((row) => ({
-    ...row,
-    name: row.text == null ? row.class : `${row.class} "${row.text}"`,
-  }));
+  const waste = [
+    ...report.duplicates.map((row) => ({
+      name: `${row.holder}: copies of ${row.text == null ? `one ${row.class}` : `"${row.text}"`}`,
+      instances: row.copies,
+      wasted_bytes: row.wasted_bytes,
+    })),
+    ...report.sparse_collections.map((row) => ({ ...row, name: `${row.holder}: ${row.state} ${row.class}` })),
+  ];
   return [
     pageTitle(title, subtitle),
     report.partial && h("p.card.warning", {}, "This dump is partial: the figures cover only what it holds."),
@@ -67,7 +79,7 @@ function reportPage(title, subtitle, report) {
       report.native_bytes > 0 && ["Native", size(report.native_bytes)],
       [words.things, count(objects)],
       [words.kinds, count(report.classes.length)],
-      report.leaks.length > 0 && ["Leaked", count(report.leaks.length)],
+      report.leaks.length > 0 && ["Leaked", count(report.leaks.reduce((sum, leak) => sum + leak.instances, 0))],
     ]),
     report.leaks.length > 0 && section("Leaks", null, findings(report.leaks)),
     section(
@@ -87,15 +99,15 @@ function reportPage(title, subtitle, report) {
       report.classes,
       "retained_bytes",
     ),
-    copies.length > 0 &&
+    waste.length > 0 &&
       searchableTable(
-        "Duplicates",
+        "Waste",
         [
-          { title: "Value", key: "name" },
-          { title: "Copies", key: "copies" },
+          { title: "Holder", key: "name" },
+          { title: "Objects", key: "instances" },
           { title: "Wasted", key: "wasted_bytes", show: size },
         ],
-        copies,
+        waste,
         "wasted_bytes",
       ),
   ];
@@ -113,12 +125,25 @@ function comparisonPage(title, subtitle, diff) {
   return [
     pageTitle(title, subtitle),
     diff.partial && h("p.card.warning", {}, "A dump is partial: the figures cover only what it holds."),
-    ...(diff.notes ?? []).map((note) => h("p.card.warning", {}, note)),
+    ...diff.warnings.map((warning) => h("p.card.warning", {}, `Note that ${warning}.`)),
+    ...diff.notes.map((note) => h("p.card.warning", {}, note)),
     figures([
       ["Before", size(diff.total_bytes - diff.bytes_delta)],
       ["After", size(diff.total_bytes)],
       ["Change", signed(diff.bytes_delta, size)],
     ]),
+    diff.holders.length > 0 &&
+      searchableTable(
+        "Who holds more",
+        [
+          { title: "Holder", key: "name" },
+          { title: "Size", key: "retained_bytes", show: size },
+          { title: "New entries", key: "entries_delta", show: (n) => (n == null ? "" : signed(n, count)) },
+          { title: "Growth", key: "bytes_delta", show: change(size) },
+        ],
+        diff.holders,
+        "bytes_delta",
+      ),
     searchableTable("What changed", columns.filter(Boolean), diff.classes, "bytes_delta"),
   ];
 }

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from ddms_server.heap.answers import waste
+from ddms_server.heap.answers import leaks, waste
+from ddms_server.heap.answers.findings.suspects import suspects
 from ddms_server.heap.answers.holdings import Holdings
-from ddms_server.heap.answers.leaks import leaks
-from ddms_server.heap.answers.suspects import suspects
 from ddms_server.heap.arrays import largest_first
-from ddms_server.heap.objects.base import Objects
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.index.routes import ROOT_ROUTE, Tier
 from ddms_server.heap.results import Analysis, RetainedRow
 
 MOST_BIGGEST = 20
 
 
-def analysis(objects: Objects) -> Analysis:
-    index, holdings = objects.index, Holdings(objects)
+def analysis(owners: Owners) -> Analysis:
+    index, routes, holdings = owners.objects.index, owners.routes, Holdings(owners)
     retained = dict(zip(index.graph.kind_names, index.totals.retained.tolist(), strict=True))
     rows = [
         RetainedRow(**vars(row), retained_bytes=retained[row.name])
@@ -23,13 +23,18 @@ def analysis(objects: Objects) -> Analysis:
     rows.sort(key=lambda row: -row.retained_bytes)
     top_level = index.tree.children(0)
     biggest = top_level[largest_first(index.tree.retained[top_level], MOST_BIGGEST)]
+    soft, finalizing = routes.bytes_in(Tier.SOFT), routes.bytes_in(Tier.FINALIZER)
     return Analysis(
         **vars(replace(index.dump.histogram, classes=rows)),
-        reachable_bytes=int(index.tree.retained[0]),
-        native_bytes=holdings.native_bytes(0),
-        biggest=[holdings.sized(place) for place in biggest],
-        suspects=suspects(holdings),
-        leaks=leaks(holdings),
-        duplicates=waste.duplicates(objects),
+        reachable_bytes=int(index.tree.retained[0]) + soft + finalizing,
+        native_bytes=int(routes.native_bytes[ROOT_ROUTE]),
+        biggest=list(map(holdings.sized, index.tree.nodes[biggest].tolist())),
+        suspects=suspects(owners),
+        leaks=leaks.leaks(holdings),
+        duplicates=waste.duplicates(owners),
         bitmaps=waste.bitmaps(holdings),
+        soft_bytes=soft,
+        finalizer_bytes=finalizing,
+        leak_rules=leaks.rules_for(holdings),
+        sparse_collections=waste.sparse_collections(owners),
     )

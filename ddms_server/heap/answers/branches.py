@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.paths import link_to
 from ddms_server.heap.jit import kernel
-from ddms_server.heap.objects.base import Objects
 from ddms_server.heap.results import Branch
 
 MOST_BRANCHES = 1500
@@ -18,14 +19,15 @@ ALONE_FROM = 0.05  # of its parent; smaller objects are grouped by class
 SMALLEST = 0.0002  # of the heap
 
 
-def branches(objects: Objects) -> Branch:
+def branches(owners: Owners) -> Branch:
     """The largest are opened first. What a branch's children leave over is its own, or small."""
-    graph, tree, paths = objects.graph, objects.index.tree, objects.index.paths
+    objects = owners.objects
+    graph, tree = objects.graph, objects.index.tree
     retained = tree.retained
 
     def branch(places: Array, size: int) -> Branch:
         node = int(tree.nodes[places[retained[places].argmax()]])
-        via = objects.edge_name(int(paths.holders[node]), node)
+        via = link_to(owners.words, node).via
         name = objects.label(node) if len(places) == 1 else graph.kind_names[graph.kinds[node]]
         return Branch(hex(objects.id_of(node)), name, size, via, len(places), [])
 

@@ -1,12 +1,18 @@
-"""What grew between two dumps."""
+"""What grew from one dump to later ones."""
 
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 
+from ddms_server.heap.holders.opening import open_owners
+from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
+from ddms_server.heap.objects.hprof import HprofObjects
 from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram, is_much_unexplained
+from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.questions import MOST_COMPARED
 from ddms_server.model.text import format_size
 
 # Elsewhere an id is an address that the collector changes, or a place in the file.
@@ -14,48 +20,104 @@ LASTING_IDS = ("python", "v8", "hermes", "ark")
 
 
 def diff(
-    before: File, after: File, *, mapping: File | None = None, metadata: File | None = None
+    before: File,
+    after: File,
+    *later: File,
+    mapping: File | None = None,
+    metadata: File | None = None,
 ) -> Diff:
-    """By class, largest growth first. Where objects keep their ids, also those that are new."""
-    dumps = [IndexedDump(file, mapping, metadata) for file in (before, after)]
-    old, new = (dump.histogram for dump in dumps)
-    fresh = None
-    if old.runtime == new.runtime and new.runtime in LASTING_IDS:
-        from ddms_server.heap.formats.v8.dump import SnapshotDump
-        from ddms_server.heap.index.building.graphs import graph_of
+    """From the first dump to the last: by holder and by class, largest growth first.
 
-        dumps[0].drop_records()  # which may have named their plain objects already
-        first, second = (dump.records for dump in dumps)
-        if isinstance(first, SnapshotDump) and isinstance(second, SnapshotDump):
-            first.name_like(second)
-            old = first.histogram()
-        fresh = _new_objects(*(graph_of(dump.records, dump.workspace())[0] for dump in dumps))
-    was, now = ({row.name: row for row in each.classes} for each in (old, new))
-    rows, absent = [], ClassRow("", 0, 0)
-    for name in was | now:
-        a, b = was.get(name, absent), now.get(name, absent)
-        row = Growth(
-            name, b.instances - a.instances, b.shallow_bytes - a.shallow_bytes, b.instances
-        )
-        row.new_instances = None if fresh is None else fresh[name]
-        if row.instances_delta or row.bytes_delta or row.new_instances:
-            rows.append(row)
-    rows.sort(key=lambda row: (-row.bytes_delta, row.name))
-    change, runtimes = new.total_bytes - old.total_bytes, [old.runtime, new.runtime]
-    notes = [f"The first dump: {note}" for note in old.notes]
-    notes += [f"The second dump: {note}" for note in new.notes]
+    With `later` dumps, only what grew at every step is listed.
+    """
+    if len(later) + 2 > MOST_COMPARED:
+        raise InvalidRequest(f"at most {MOST_COMPARED} dumps can be compared; leave some out")
+    dumps = [IndexedDump(file, mapping, metadata) for file in (before, after, *later)]
+    histograms, fresh = _comparable_histograms(dumps)
+    old, new = histograms[0], histograms[-1]
+    rows = _growing_classes(histograms, fresh)
+    ordinals = ["The first dump", *(f"Dump {n}" for n in range(2, len(dumps)))]
+    ordinals.append("The last dump" if later else "The second dump")
+    notes = [f"{n}: {note}" for n, h in zip(ordinals, histograms, strict=True) for note in h.notes]
     unexplained = _unexplained_growth(old, new)
     if unexplained:
         notes.append(f"The process also gained {format_size(unexplained)} that is in no object.")
-    return Diff(
-        old.partial or new.partial,
+    result = Diff(
+        any(each.partial for each in histograms),
         new.total_bytes,
-        change,
-        runtimes,
+        new.total_bytes - old.total_bytes,
+        [each.runtime for each in histograms],
         rows,
         notes=notes,
         unexplained_growth_bytes=unexplained,
     )
+    if "native" not in result.runtimes and all(each.classes for each in histograms):
+        from ddms_server.heap.answers.findings.growth import growing_holders
+
+        heaps = list(map(open_owners, dumps))
+        result.holders, result.warnings = growing_holders(heaps), _warnings(heaps)
+        first, last = (int(each.routes.native_bytes[0]) for each in (heaps[0], heaps[-1]))
+        result.native_bytes_delta = last - first
+    return result
+
+
+def _comparable_histograms(dumps: list[IndexedDump]) -> tuple[list[Histogram], Counter[str] | None]:
+    """And where objects keep their ids, how many of each class are new in the last dump."""
+    histograms = [dump.histogram for dump in dumps]
+    if {each.runtime for each in histograms} not in [{runtime} for runtime in LASTING_IDS]:
+        return histograms, None
+    from ddms_server.heap.formats.v8.dump import SnapshotDump
+    from ddms_server.heap.index.building.graphs import graph_of
+
+    last, graphs = dumps[-1].records, []
+    for number, dump in enumerate(dumps[:-1]):
+        dump.drop_records()  # which may have named their plain objects already
+        if isinstance(dump.records, SnapshotDump) and isinstance(last, SnapshotDump):
+            dump.records.name_like(last)
+            histograms[number] = dump.records.histogram()
+        if not number:
+            graphs.append(graph_of(dump.records, dump.workspace())[0])
+        dump.drop_records()
+    return histograms, _new_objects(graphs[0], graph_of(last, dumps[-1].workspace())[0])
+
+
+def _growing_classes(histograms: list[Histogram], fresh: Counter[str] | None) -> list[Growth]:
+    tables = [{row.name: row for row in each.classes} for each in histograms]
+    rows, absent = [], ClassRow("", 0, 0)
+    for name in tables[0] | tables[-1]:
+        steps = [table.get(name, absent) for table in tables]
+        old, new = steps[0], steps[-1]
+        row = Growth(
+            name,
+            new.instances - old.instances,
+            new.shallow_bytes - old.shallow_bytes,
+            new.instances,
+            None if fresh is None else fresh[name],
+        )
+        is_steady = all(a.shallow_bytes < b.shallow_bytes for a, b in pairwise(steps))
+        has_changed = row.instances_delta or row.bytes_delta or row.new_instances
+        if is_steady or (has_changed and len(steps) == 2):
+            rows.append(row)
+    return sorted(rows, key=lambda row: (-row.bytes_delta, row.name))
+
+
+def _warnings(heaps: list[Owners]) -> list[str]:
+    programs = [each.words.program() for each in heaps]
+    if any(a and b and 2 * len(a & b) < min(len(a), len(b)) for a, b in pairwise(programs)):
+        return ["the dumps seem to be of different programs: few of their own names are the same"]
+    ages = list(map(_age, heaps))
+    if None not in ages and any(a > b for a, b in pairwise(filter(None, ages))):
+        return ["a later dump seems to come before an earlier one; the earliest goes first"]
+    return []
+
+
+def _age(heap: Owners) -> int | None:
+    """A number that rises with time: HPROF's clock, or the last id that V8 has given out."""
+    objects = heap.objects
+    if isinstance(objects, HprofObjects):
+        return objects.time_ms or None
+    ids = objects.graph.ids
+    return int(ids[ids % 2 == 1].max(initial=0)) or None if objects.runtime == "v8" else None
 
 
 def _unexplained_growth(old: Histogram, new: Histogram) -> int | None:

@@ -1,57 +1,87 @@
-"""Describing what an object, or a group of objects, holds."""
-
-from dataclasses import replace
+"""Describing what an object, or a group of objects, retains."""
 
 import numpy as np
 
-from ddms_server.heap.answers.paths import path_to
 from ddms_server.heap.arrays import Array, largest_first
-from ddms_server.heap.objects.base import Objects
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.paths import links_to, path_to, short_path
 from ddms_server.heap.results import ClassRow, Held, Sized
 
 MOST_HELD_CLASSES = 3
+MOST_SUMMED = 32
 
 
 class Holdings:
-    """Objects are given by their places in the dominator tree."""
+    """By the dominator tree, in which what is held only softly retains nothing."""
 
-    def __init__(self, objects: Objects) -> None:
-        self.objects, self.graph, self.tree = objects, objects.graph, objects.index.tree
-        owners, self._native_sizes = objects.native_sizes()
-        self._native_places = self.tree.places[owners]
+    def __init__(self, owners: Owners) -> None:
+        self.owners, self.objects, self.routes = owners, owners.objects, owners.routes
+        self.graph, self.tree = self.objects.graph, self.objects.index.tree
+        self._totals = self.objects.index.totals
+        self._native_places = self.tree.places[self.routes.native_nodes]
 
-    def sized(self, place: int) -> Sized:
-        objects, node = self.objects, self.tree.nodes[place]
-        return Sized(hex(objects.id_of(node)), objects.label(node), int(self.tree.retained[place]))
-
-    def of_one(self, place: int) -> Held:
-        return Held(
-            **vars(self.sized(place)),
-            instances=1,
-            native_bytes=self.native_bytes(place),
-            path=path_to(self.objects, int(self.tree.nodes[place])),
-            holds=self.contents(place, MOST_HELD_CLASSES),
+    def sized(self, node: int) -> Sized:
+        objects = self.objects
+        return Sized(
+            hex(objects.id_of(node)), objects.label(node), int(self.tree.retained_of(node))
         )
 
-    def of_group(self, places: Array) -> Held:
-        """Objects of one class, with the path of the largest."""
-        tree, is_member = self.tree, np.zeros(places.max() + 1, bool)
-        is_member[places] = True
-        places = np.flatnonzero(is_member)  # in order, and for millions far sooner than by a sort
-        covered, sizes = np.maximum.accumulate(tree.ends.take(places)), tree.retained.take(places)
-        total = int(sizes.sum(where=np.concatenate([[True], places[1:] >= covered[:-1]])))
-        largest = self.of_one(places[sizes.argmax()])
-        if len(places) > 1:  # the name of one function or class is not that of the others
-            largest.class_ = self.objects.class_name(tree.nodes[places[0]])
-        return replace(largest, instances=len(places), retained_bytes=total, holds=[])
+    def of_one(self, node: int) -> Held:
+        """For a node that has a path."""
+        owners, place = self.owners, int(self.tree.places[node])
+        links = [link for link, _ in links_to(owners.words, node)]
+        return Held(
+            **vars(self.sized(node)),
+            instances=1,
+            native_bytes=self.native_bytes(place),
+            path=path_to(owners.words, node),
+            holds=self.contents(np.array([node])),
+            name=owners.name(self.routes.route_of(node)),
+            how=next(filter(None, (link.how for link in links)), None),
+            short_path=short_path(owners.words, links),
+        )
 
-    def contents(self, place: int, most: int) -> list[ClassRow]:
-        """The largest classes among all that it dominates."""
-        graph, tree, totals = self.graph, self.tree, self.objects.index.totals
-        counts, sizes = totals.between(graph, tree, int(place) + 1, int(tree.ends[place]))
+    def retained_once(self, nodes: Array, their_routes: Array) -> tuple[Array, Array]:
+        """Each one's bytes in the heap and outside it; none if another of them retains it."""
+        tree, places = self.tree, self.tree.places.take(nodes)
+        heap, native = tree.retained.take(places), np.zeros(len(nodes), np.int64)
+        heap[places < 0] = 0
+        # If they add up to their class's total, none is in another, which is slow to find out.
+        add_up = len(nodes) and heap.sum() == self._totals.retained[self.graph.kinds[nodes[0]]]
+        is_outermost = places >= 0 if add_up else self._is_outermost(places)
+        heap *= is_outermost
+        rows = np.flatnonzero((self.routes.native_bytes > 0).take(their_routes) & is_outermost)
+        order = self._native_places.argsort()
+        before = np.concatenate([[0], self.routes.native_sizes[order].cumsum()])
+        first, end = self._native_places[order].searchsorted(
+            [places[rows], tree.ends[places[rows]]]
+        )
+        native[rows] = before[end] - before[first]
+        return heap, native
+
+    def contents(self, nodes: Array, most: int = MOST_HELD_CLASSES) -> list[ClassRow]:
+        """The largest classes among all that they dominate. Many nodes are not looked into."""
+        graph, tree = self.graph, self.tree
+        counts, sizes = totals = np.zeros((2, len(graph.kind_names)), np.int64)
+        places = tree.places[nodes if len(nodes) <= MOST_SUMMED else nodes[:0]]
+        for place in places[self._is_outermost(places)].tolist():
+            totals += self._totals.between(graph, tree, place + 1, int(tree.ends[place]))
         largest = [kind for kind in largest_first(sizes, most) if sizes[kind]]
         return [ClassRow(graph.kind_names[k], int(counts[k]), int(sizes[k])) for k in largest]
 
     def native_bytes(self, place: int) -> int:
+        if place < 0:
+            return 0
         inside = (self._native_places >= place) & (self._native_places < self.tree.ends[place])
-        return int(self._native_sizes[inside].sum())
+        return int(self.routes.native_sizes[inside].sum())
+
+    def _is_outermost(self, places: Array) -> Array:
+        if len(places) <= 1:
+            return places >= 0
+        is_member = np.zeros(places.max() + 2, bool)
+        is_member[places] = True
+        is_member[-1] = False  # the place of those that have none
+        in_order = np.flatnonzero(is_member)  # for millions, far sooner than by a sort
+        covered = np.maximum.accumulate(self.tree.ends.take(in_order))
+        is_member[in_order[1:][in_order[1:] < covered[:-1]]] = False
+        return is_member.take(places)

@@ -1,19 +1,136 @@
 """Objects whose life is over, and that are still strongly held."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+from xxhash import xxh3_64
+
 from ddms_server.heap.answers.holdings import Holdings
-from ddms_server.heap.objects.java import android
+from ddms_server.heap.holders.paths import links_to
+from ddms_server.heap.holders.thread_names import pattern_of
+from ddms_server.heap.holders.words.base import Link
+from ddms_server.heap.index.routes import Tier
+from ddms_server.heap.objects.java import android, framework_leaks, loaders
 from ddms_server.heap.objects.java.objects import JavaObjects
+from ddms_server.heap.objects.v8 import dom
+from ddms_server.heap.objects.v8.objects import SnapshotObjects
 from ddms_server.heap.results import Held
+
+ANDROID, LOADERS, DOM = "Android's components", "class loaders", "detached DOM trees"
+
+
+def rules_for(holdings: Holdings) -> list[str]:
+    """What can be certain to have leaked in this dump."""
+    objects = holdings.objects
+    if isinstance(objects, SnapshotObjects):
+        return [DOM] if dom.is_of_a_page(objects) else []
+    if not isinstance(objects, JavaObjects):
+        return []
+    applies = {ANDROID: android.is_app(objects), LOADERS: loaders.has_own(objects)}
+    return [rule for rule in applies if applies[rule]]
 
 
 def leaks(holdings: Holdings) -> list[Held]:
-    if not isinstance(holdings.objects, JavaObjects):
-        return []
-    found = [
-        replace(holdings.of_one(place), reason=reason)
-        for node, reason in dict(android.finished_objects(holdings.objects)).items()
-        if (place := holdings.tree.places[node]) > 0
-    ]
-    return sorted(found, key=lambda leak: -leak.retained_bytes)
+    """Grouped by class and path. The program's come before the framework's, then the largest."""
+    by_route: dict[tuple[int, str], list[int]] = {}
+    for node, reason in _leaked(holdings).items():
+        by_route.setdefault((holdings.routes.route_of(node), reason), []).append(node)
+    groups: dict[str | None, Held] = {}
+    for (_, reason), nodes in by_route.items():
+        leak = _described(holdings, nodes, reason)
+        if (same := groups.setdefault(leak.signature, leak)) is not leak:
+            same.instances += leak.instances
+            same.retained_bytes += leak.retained_bytes
+            same.native_bytes += leak.native_bytes
+    return sorted(
+        groups.values(),
+        key=lambda each: (bool(each.known), -each.retained_bytes - each.native_bytes),
+    )
+
+
+def _leaked(holdings: Holdings) -> dict[int, str]:
+    objects, routes = holdings.objects, holdings.routes
+
+    def is_held(node: int) -> bool:
+        return bool(
+            routes.holders[node] >= 0 and routes.tiers[routes.route_of(node)] < Tier.PASSING
+        )
+
+    def held(found: Iterable[tuple[int, str]]) -> dict[int, str]:
+        return {node: reason for node, reason in found if is_held(node)}
+
+    certain, inner = dict[int, str](), dict[int, str]()
+    if isinstance(objects, JavaObjects):
+        certain = held(android.finished_components(objects))
+        certain |= loaders.finished(objects, is_held, routes.route_of)
+        inner = held(android.finished_parts(objects))
+    elif isinstance(objects, SnapshotObjects):
+        inner = held((node, "a detached DOM tree") for node in dom.detached_nodes(objects))
+    return _outermost(holdings, inner, {*certain, *inner}) | certain
+
+
+def _outermost(holdings: Holdings, found: dict[int, str], leaked: set[int]) -> dict[int, str]:
+    """Those whose path leads through no other leak."""
+    holders = holdings.routes.holders.data
+    is_below = {holdings.graph.root: False} | dict.fromkeys(leaked, True)
+
+    def is_below_leak(node: int) -> bool:
+        passed = []
+        while node not in is_below:
+            passed.append(node)
+            node = holders[node]
+        is_below.update(dict.fromkeys(passed, is_below[node]))
+        return is_below[node]
+
+    return {node: reason for node, reason in found.items() if not is_below_leak(holders[node])}
+
+
+def _described(holdings: Holdings, nodes: list[int], reason: str) -> Held:
+    heap, native = holdings.retained_once(
+        np.array(nodes), holdings.routes.routes_of(np.array(nodes))
+    )
+    node = nodes[(heap + native).argmax()]
+    leak, links = holdings.of_one(node), [each for each, _ in links_to(holdings.owners.words, node)]
+    size = int(heap.sum())
+    if "class loader" in reason:
+        size = max(size, _pinned_bytes(holdings, links))
+    # Numbers differ from run to run in the names of threads, and lines with every edit.
+    steady = re.sub(r'threads? "[^"]*"|:\d+\)', lambda each: pattern_of(each[0]), leak.short_path)
+    signed = f"{leak.class_} {steady.replace('threads ', 'thread ')}"
+    return replace(
+        leak,
+        instances=len(nodes),
+        retained_bytes=size,
+        native_bytes=int(native.sum()),
+        holds=holdings.contents(np.array(nodes)),
+        reason=reason,
+        name=holdings.owners.name(holdings.routes.route_of(node), from_root=True),
+        signature=xxh3_64(signed.encode(errors="replace")).hexdigest()[:12],
+        known=_known_as(holdings, links),
+    )
+
+
+def _pinned_bytes(holdings: Holdings, links: list[Link]) -> int:
+    """What the first object of a loader on its path holds. A loader itself retains little."""
+    objects, routes, loader = holdings.objects, holdings.routes, links[-1].node
+    assert isinstance(objects, JavaObjects)
+
+    def is_of_loader(node: int) -> bool:
+        kind = objects.class_at(node) if objects.is_class(node) else objects.graph.kinds[node]
+        return bool(node == loader or objects.tables.loaders[kind] == loader)
+
+    route = routes.route_of(next(link.node for link in links if is_of_loader(link.node)))
+    return int(routes.heap_bytes[route])
+
+
+def _known_as(holdings: Holdings, links: list[Link]) -> str | None:
+    objects, routes = holdings.objects, holdings.routes
+    if not isinstance(objects, JavaObjects):
+        return None
+    if routes.tiers[routes.route_of(links[-1].node)] != Tier.KNOWN_LEAK:
+        return None
+    references = [(links[0].node, None)]
+    references += [(int(routes.holders[link.node]), link.via) for link in links[1:]]  # type: ignore[misc]
+    return next(filter(None, (framework_leaks.known_as(objects, *r) for r in references)), None)

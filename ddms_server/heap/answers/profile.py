@@ -65,9 +65,8 @@ def _is_called(frame: Frame, what: str | int) -> bool:
 
 def _as_held(sample: Sample) -> Held:
     path = [Step(f.place, f.function, hex(f.address), 1) for f in reversed(sample.frames)]
-    return Held(
-        path[-1].id, path[-1].class_, sample.live_bytes, sample.live_allocations, 0, path, []
-    )
+    top, count = path[-1], sample.live_allocations
+    return Held(top.id, top.class_, sample.live_bytes, count, 0, path, [], name=top.class_)
 
 
 def _branch(name: str, samples: list[Sample], depth: int, least: float) -> Branch:

@@ -8,8 +8,9 @@ import numpy as np
 from ddms_server.heap.answers import items, lookup
 from ddms_server.heap.answers.holdings import Holdings
 from ddms_server.heap.answers.paging import page_end
-from ddms_server.heap.answers.paths import path_to
 from ddms_server.heap.arrays import Array, largest_first, where
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.paths import path_to
 from ddms_server.heap.objects.base import Contents, Objects
 from ddms_server.heap.results import NamedItem, Pair, Shown
 
@@ -18,9 +19,10 @@ MOST_HELD_CLASSES = 5
 MOST_NAMESAKES = 5
 
 
-def show(objects: Objects, what: str | int, *, skip: int, top: int | None) -> Shown:
+def show(owners: Owners, what: str | int, *, skip: int, top: int | None) -> Shown:
+    objects = owners.objects
     node, *namesakes = lookup.objects_meant(objects, what)
-    tree, holdings = objects.index.tree, Holdings(objects)
+    tree, holdings = objects.index.tree, Holdings(owners)
     place, own = int(tree.places[node]), items.item(objects, node, LONGEST_TEXT)
 
     def page(total: int) -> slice:
@@ -51,11 +53,11 @@ def show(objects: Objects, what: str | int, *, skip: int, top: int | None) -> Sh
             for number, source in enumerate(referrers[page(len(referrers))].tolist(), skip)
         ],
         referrer_count=len(referrers),
-        path=path_to(objects, node) if own.reachable else [],
+        path=path_to(owners.words, node) if owners.routes.holders[node] >= 0 else [],
         dominator=items.item(objects, tree.nodes[tree.parents[place]]) if has_dominator else None,
         dominates=[items.item(objects, each) for each in tree.nodes[largest].tolist()],
         dominated_count=len(children),
-        holds=holdings.contents(place, MOST_HELD_CLASSES) if own.reachable else [],
+        holds=holdings.contents(np.array([node]), MOST_HELD_CLASSES),
         native_bytes=holdings.native_bytes(place) if own.reachable else 0,
         notes=notes,
     )
@@ -72,10 +74,10 @@ def _entries(objects: Objects, contents: Contents, page: slice) -> list[Pair]:
 
 def _referrers(objects: Objects, node: int) -> tuple[Array, int]:
     """The one on its path, the other strong ones, then the loose ones; and how many are strong."""
-    graph, holder = objects.graph, objects.index.paths.holders[node]
+    graph, holder = objects.graph, objects.index.routes.holders[node]
     sources = objects.index.referrers.of(node)
     strong = sources[(np.diff(sources, prepend=-1) != 0) & (sources != holder)]
-    if 0 <= holder < graph.root:
+    if holder in sources:
         strong = np.concatenate([[holder], strong])
     loose = graph.loose_sources[where(graph.loose_targets, lambda target: target == node)]
     loose = np.unique(loose[~np.isin(loose, strong)]) if len(loose) else loose

@@ -1,23 +1,60 @@
-"""Memory that may not be needed: copies of the same data, and large bitmaps."""
+"""Memory that may not be needed: copies, collections with little in them, and large bitmaps."""
+
+import numpy as np
 
 from ddms_server.heap.answers.holdings import Holdings
-from ddms_server.heap.objects.base import Objects
+from ddms_server.heap.arrays import Array, largest_first
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.objects.capacity import fill_of_collections
+from ddms_server.heap.objects.hprof import HprofObjects
 from ddms_server.heap.objects.java import android
 from ddms_server.heap.objects.java.objects import JavaObjects
-from ddms_server.heap.results import Bitmap, Duplicate
+from ddms_server.heap.results import Bitmap, Duplicate, SparseCollections
 
 MOST_LISTED = 20
+MOST_SPARSE = 10
 LONGEST_TEXT = 160
 
 
-def duplicates(objects: Objects) -> list[Duplicate]:
-    copies, found = objects.index.copies, []
+def duplicates(owners: Owners) -> list[Duplicate]:
+    objects, routes, found = owners.objects, owners.routes, []
+    copies = objects.index.copies
     for node, count in zip(copies.samples.tolist(), copies.counts.tolist(), strict=True):
-        text = objects.text_in(node, int(objects.index.paths.holders[node]), LONGEST_TEXT)
+        holder = int(routes.holders[node])
+        text = objects.text_in(node, holder, LONGEST_TEXT)
         if text is None or text.strip("\0"):  # else it was redacted
             wasted = (count - 1) * int(objects.graph.sizes[node])
-            found.append(Duplicate(objects.label(node), text, count, wasted))
-    return found[:MOST_LISTED]
+            name = objects.label(holder if objects.runtime == "python" else node)
+            variable = owners.nearest_variable(routes.route_of(node))
+            found.append(Duplicate(name, text, count, wasted, variable))
+        if len(found) == MOST_LISTED:
+            break
+    return found
+
+
+def sparse_collections(owners: Owners) -> list[SparseCollections]:
+    """A heap snapshot has none, since it leaves out the slots that hold small integers."""
+    if not isinstance(owners.objects, HprofObjects):
+        return []
+    empty, oversized = fill_of_collections(owners.objects)
+    found = [*_by_route(owners, "empty", *empty), *_by_route(owners, "oversized", *oversized)]
+    return sorted(found, key=lambda each: -each.wasted_bytes)[:MOST_SPARSE]
+
+
+def _by_route(owners: Owners, state: str, nodes: Array, sizes: Array) -> list[SparseCollections]:
+    routes = owners.routes.routes_of(nodes)
+    counts, totals = np.bincount(routes), np.bincount(routes, sizes)
+    return [
+        SparseCollections(
+            owners.objects.class_name(nodes[(routes == route).argmax()]),
+            owners.nearest_variable(route),
+            state,
+            int(counts[route]),
+            int(totals[route]),
+        )
+        for route in largest_first(totals, MOST_SPARSE).tolist()
+        if totals[route]
+    ]
 
 
 def bitmaps(holdings: Holdings) -> list[Bitmap]:
@@ -25,7 +62,7 @@ def bitmaps(holdings: Holdings) -> list[Bitmap]:
         return []
     found = [
         Bitmap(
-            **vars(holdings.sized(place)),
+            **vars(holdings.sized(node)),
             width=width,
             height=height,
             native_bytes=holdings.native_bytes(place),

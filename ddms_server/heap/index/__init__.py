@@ -1,1 +1,1 @@
-"""Plain arrays about every object: columns, references, dominators and paths."""
+"""Plain arrays about every object: columns, references, dominators and routes."""

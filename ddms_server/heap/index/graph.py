@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array, where
+from ddms_server.heap.arrays import Array, spans, where
 
 
 def kind_type(count: int) -> type[np.integer]:
@@ -27,6 +27,7 @@ def nodes_with_ids(sorted_ids: Array, wanted: Array) -> Array:
 class Graph:
     """Node n's strong references are `targets[starts[n]:starts[n + 1]]`.
 
+    For each of those, `field_hashes` has a hash of its field's name, or 0 for an element.
     References that keep nothing alive, such as weak ones, are the pairs of `loose_sources` and
     `loose_targets`. `ids` is the only column with no entry for `root`.
     """
@@ -38,6 +39,7 @@ class Graph:
     is_shared: Array  # with other processes, as Android's zygote and image are
     starts: Array
     targets: Array
+    field_hashes: Array
     loose_sources: Array
     loose_targets: Array
 
@@ -47,6 +49,11 @@ class Graph:
 
     def successors(self, node: int) -> Array:
         return self.targets[self.starts[node] : self.starts[node + 1]]
+
+    def edges_from(self, nodes: Array) -> tuple[Array, Array]:
+        """The source and the index of each of their strong references."""
+        rows, edges = spans(self.starts, nodes)
+        return nodes[rows], edges
 
     def nodes_of(self, kinds: list[int]) -> Array:
         """In order. It scans one column."""
@@ -122,13 +129,6 @@ class ClassTotals:
             return counted(first, end)
         edges = counted(first, low * self.step) + counted(high * self.step, end)
         return np.asarray(self.running[high] - self.running[low] + edges)
-
-
-@dataclass(frozen=True)
-class Paths:
-    """`holders[node]` is the node before it on a path from the root; -1 if there is none."""
-
-    holders: Array
 
 
 @dataclass(frozen=True)

@@ -1,46 +1,56 @@
 """A dump's index: every array that questions are answered from."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
-from ddms_server.heap.index.graph import ClassTotals, Copies, DominatorTree, Graph, Paths, Referrers
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.index.graph import ClassTotals, Copies, DominatorTree, Graph, Referrers
 from ddms_server.heap.index.indexed_dump import IndexedDump
+from ddms_server.heap.index.routes import Plan, Routes
 from ddms_server.heap.index.tables import HprofTables, SnapshotTables, Stacks, ThreadShares
+from ddms_server.heap.index.workspace import Workspace
 
-PARTS = ("graph", "dominators", "totals", "paths", "referrers", "copies", "threads")
+PARTS = ("graph", "dominators", "totals", "routes", "referrers", "copies", "shares")
 
 
-@dataclass(frozen=True)
 class Index:
-    """Only HPROF has `stacks` and `thread_shares`."""
+    """`parts` are as they were read from their files. Only HPROF has `stacks` and `thread_shares`.
 
-    dump: IndexedDump
-    graph: Graph
-    tables: HprofTables | SnapshotTables
-    tree: DominatorTree
-    totals: ClassTotals
-    paths: Paths
-    referrers: Referrers
-    copies: Copies
-    stacks: Stacks | None
-    thread_shares: ThreadShares | None
+    During a build there is one that has only some of the parts.
+    """
 
-    @classmethod
-    def of_parts(cls, dump: IndexedDump, parts: dict[str, Any]) -> Self:
-        return cls(
-            dump,
-            Graph(**parts["graph"]["graph"]),
-            tables_in(parts["graph"]),
-            DominatorTree(**parts["dominators"]),
-            ClassTotals(**parts["totals"]),
-            Paths(**parts["paths"]),
-            Referrers(**parts["referrers"]),
-            Copies(**parts["copies"]),
-            parts["threads"]["stacks"] and Stacks(**parts["threads"]["stacks"]),
-            parts["threads"]["shares"] and ThreadShares(**parts["threads"]["shares"]),
-        )
+    def __init__(self, dump: IndexedDump, parts: dict[str, Any]) -> None:
+        self.dump, self._parts = dump, parts
+        graph, tables, stacks = (parts["graph"][key] for key in ("graph", "tables", "stacks"))
+        self.graph = Graph(**graph)
+        self.tables = HprofTables(**tables) if stacks else SnapshotTables(**tables)
+        self.stacks = Stacks(**stacks) if stacks else None
+
+    @cached_property
+    def tree(self) -> DominatorTree:
+        return DominatorTree(**self._parts["dominators"])
+
+    @cached_property
+    def totals(self) -> ClassTotals:
+        return ClassTotals(**self._parts["totals"])
+
+    @cached_property
+    def routes(self) -> Routes:
+        return Routes(**self._parts["routes"])
+
+    @cached_property
+    def referrers(self) -> Referrers:
+        return Referrers(**self._parts["referrers"])
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(**self._parts["copies"])
+
+    @cached_property
+    def thread_shares(self) -> ThreadShares:
+        return ThreadShares(**self._parts["shares"]["threads"])
 
 
-def tables_in(graph_part: dict[str, Any]) -> HprofTables | SnapshotTables:
-    tables = graph_part["tables"]
-    return HprofTables(**tables) if "class_ids" in tables else SnapshotTables(**tables)
+# It is given an index with a graph and referrers, and whether each node is strongly reachable.
+Planning = Callable[[Index, Array, Workspace], Plan]

@@ -1,10 +1,10 @@
 """Getting a dump's index: from its kept parts, which loads no numba, or else by a build."""
 
-from ddms_server.heap.index.index import PARTS, Index
+from ddms_server.heap.index.index import PARTS, Index, Planning
 from ddms_server.heap.index.indexed_dump import IndexedDump
 
 
-def open_index(dump: IndexedDump) -> Index:
+def open_index(dump: IndexedDump, planning: Planning) -> Index:
     if index := _kept_index(dump):
         return index
     with dump.building():
@@ -12,9 +12,9 @@ def open_index(dump: IndexedDump) -> Index:
             return index
         from ddms_server.heap.index.building.whole import build_index
 
-        return build_index(dump)
+        return build_index(dump, planning)
 
 
 def _kept_index(dump: IndexedDump) -> Index | None:
     parts = {name: dump.load(name) for name in PARTS}
-    return Index.of_parts(dump, parts) if all(parts.values()) else None
+    return Index(dump, parts) if all(parts.values()) else None

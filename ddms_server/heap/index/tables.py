@@ -9,8 +9,9 @@ from ddms_server.heap.arrays import Array
 class HprofTables:
     """Nodes are in the order of their ids, and `offsets` has where each one's record begins.
 
-    By kind there are `class_ids`, `superclasses` (a kind, or -1) and `class_spans`. The last gives
-    the part of `class_text` that has, in JSON, the class's loader, own fields and statics.
+    By kind there are `class_ids`, `superclasses` (a kind, or -1), `loaders` (a node, or -1) and
+    `class_spans`. The last gives the part of `class_text` that has, in JSON, the class's loader,
+    own fields and statics.
     `root_tags` has the kind of each of the sorted `root_nodes`. `width` is the size of an id.
     """
 
@@ -18,6 +19,7 @@ class HprofTables:
     offsets: Array
     class_ids: Array
     superclasses: Array
+    loaders: Array
     class_text: Array
     class_spans: Array
     root_nodes: Array
@@ -30,6 +32,7 @@ class SnapshotTables:
 
     `string_spans` gives the parts of `string_text`, each the inside of a JSON string. The root's
     edges in the graph come in runs: run i ends at `root_run_ends[i]` and is of `root_run_kinds[i]`.
+    `locations`, `trace_nodes` and `traces` are as a `Snapshot` gives them.
     """
 
     type_names: list[str]
@@ -46,19 +49,24 @@ class SnapshotTables:
     native_sizes: Array
     root_run_ends: Array
     root_run_kinds: list[str]
+    locations: Array
+    trace_nodes: Array
+    traces: Array
 
 
 @dataclass(frozen=True)
 class Stacks:
     """The threads of an HPROF dump, in the order of their `serials`.
 
-    A thread has a node, or -1, and the offset of its stack trace's body, or 0. Frames, strings and
+    A thread has a node, or -1, and the serial of its stack trace. Traces, frames, strings and
     classes are each found by a sorted column of ids or serials. A local has its thread's number,
     in order, and its frame's depth, or -1. `other_roots` are those that belong to no thread.
     """
 
     serials: Array
     thread_nodes: Array
+    thread_traces: Array
+    trace_serials: Array
     trace_offsets: Array
     frame_ids: Array
     frame_offsets: Array

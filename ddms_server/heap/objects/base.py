@@ -74,9 +74,10 @@ class Objects(ABC):
 
     caveat: str | None = None  # what the format does not tell of fields and entries
     ancestry_caveat: str | None = None  # and of which class derives from which
+    is_traced = False  # whether objects may have an `allocation_stack`
 
     def __init__(self, index: Index) -> None:
-        self.index, self.graph = index, index.graph
+        self.index, self.graph, self.runtime = index, index.graph, index.dump.histogram.runtime
         self._kinds = self.graph.kinds.data  # one item of a memoryview is read twice as quickly
 
     def id_of(self, node: int) -> int:
@@ -130,8 +131,8 @@ class Objects(ABC):
         """All of them, and the kind of each."""
 
     @abstractmethod
-    def native_sizes(self) -> tuple[Array, Array]:
-        """All the nodes that own memory outside the heap, and how much."""
+    def allocation_stack(self, node: int) -> list[StackFrame]:
+        """Innermost frame first. There are none unless allocations were traced."""
 
     @abstractmethod
     def threads(self) -> list[LiveThread]: ...

@@ -65,6 +65,10 @@ class Classes:
             is_meant[:-1] |= is_new
         return np.flatnonzero(is_meant).tolist()
 
+    def family(self, name: str) -> list[int]:
+        """The classes of this name, and their subclasses."""
+        return self.with_subclasses(kinds) if (kinds := self.named(name)) else []
+
     def declared(self, kind: int) -> Declared:
         if kind not in self._declared:
             text = self._tables.class_text[slice(*self._tables.class_spans[kind])]

@@ -25,10 +25,12 @@ from ddms_server.heap.objects.base import (
     Value,
 )
 from ddms_server.heap.objects.classes import Classes, Slot
+from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.objects.stacks import StackReader
 from ddms_server.model.targets import classes_meant
 
 _COUNT = struct.Struct(">I")
+_TIME = slice(23, 31)  # in the header
 _VALUES_AT_ONCE = 1024
 # HotSpot puts this frame on top of the thread whose failure caused the dump.
 _OUT_OF_MEMORY_FRAME = "java.lang.OutOfMemoryError.<init>"
@@ -38,16 +40,24 @@ class HprofObjects(Objects):
     def __init__(self, index: Index, tables: HprofTables) -> None:
         super().__init__(index)
         self.tables, self.classes = tables, Classes(self.graph.kind_names, tables)
-        self._data, self._offsets, self._ids = (
-            index.dump.data.data,
-            tables.offsets.data,
-            self.graph.ids.data,
-        )
+        self._data = index.dump.data.data
+        self._offsets, self._ids = tables.offsets.data, self.graph.ids.data
+        assert index.stacks
+        self.stacks = index.stacks
+        self.stack_reader = StackReader(self._data, self.stacks, self.classes)
+        self._instances: dict[str, Array] = {}
+        # Each thread has a trace, and one more stands for none.
+        self.is_traced = len(self.stacks.trace_serials) > len(self.stacks.serials) + 1
         # From the start of a record: to an array's length, and to the contents of each kind.
         self._length_at = tables.width + 5
         self._body_at = 2 * tables.width + 9
         self._primitives_at = tables.width + 10
         self._array_types = {code: np.dtype(f">{f}") for code, f in self.classes.formats.items()}
+
+    @property
+    def time_ms(self) -> int:
+        """When the dump was taken, since 1970."""
+        return int.from_bytes(self._data[_TIME])
 
     def node_of(self, object_id: int) -> Ref | None:
         wanted = object_id - 2**64 if object_id >= 2**63 else object_id
@@ -98,23 +108,29 @@ class HprofObjects(Objects):
         ]
 
     def threads(self) -> list[LiveThread]:
-        stacks, shares = self.index.stacks, self.index.thread_shares
-        assert stacks and shares
-        reader = StackReader(self._data, stacks, shares.by_local, self.classes)
         found = []
-        for thread, number in enumerate(stacks.thread_nodes.tolist()):
-            node = Ref(number) if number >= 0 else None
-            name = self._thread_name(node) if node else None
+        for thread, number in enumerate(self.stacks.thread_nodes.tolist()):
+            top = [frame.function for frame in self.stack_reader.stack(thread)[:1]]
             found.append(
                 LiveThread(
-                    node,
-                    f"thread {stacks.serials[thread]}" if name is None else name,
-                    int(shares.by_thread[thread]),
-                    reader.top_function(thread) == _OUT_OF_MEMORY_FRAME,
-                    partial(self._frames, reader, thread),
+                    Ref(number) if number >= 0 else None,
+                    self.name_of_thread(thread),
+                    int(self.index.thread_shares.by_thread[thread]),
+                    top == [_OUT_OF_MEMORY_FRAME],
+                    partial(self._frames, thread),
                 )
             )
         return found
+
+    def name_of_thread(self, thread: int) -> str:
+        """It is given by its number in `Stacks`."""
+        node = int(self.stacks.thread_nodes[thread])
+        name = self.thread_name(Ref(node)) if node >= 0 else None
+        return f"thread {self.stacks.serials[thread]}" if name is None else name
+
+    def allocation_stack(self, node: int) -> list[StackFrame]:
+        [serial] = _COUNT.unpack_from(self._data, self._offsets[node] + 1 + self.tables.width)
+        return self.stack_reader.trace(serial)
 
     def is_class(self, node: int) -> bool:
         return self._kinds[node] == tags.CLASS_KIND
@@ -131,8 +147,13 @@ class HprofObjects(Objects):
 
     def instances_of(self, class_name: str) -> Iterator[Ref]:
         """Those of its subclasses too. It scans a column, if there is such a class."""
-        kinds = self.classes.with_subclasses(self.classes.named(class_name))
-        return map(Ref, self.graph.nodes_of(kinds).tolist())
+        if class_name not in self._instances:
+            self._instances[class_name] = self.graph.nodes_of(self.classes.family(class_name))
+        return map(Ref, self._instances[class_name].tolist())
+
+    def is_instance(self, node: Value, class_name: str) -> bool:
+        lineage = self.classes.lineage(self._kinds[node]) if type(node) is Ref else []
+        return any(self.classes.names[kind] == class_name for kind in lineage)
 
     def has_field(self, node: int, name: str) -> bool:
         return name in self.classes.slots_by_name(self._kinds[node])
@@ -207,10 +228,13 @@ class HprofObjects(Objects):
         """Whether its objects have `contents` that are objects."""
 
     @abstractmethod
-    def _thread_name(self, thread: Ref) -> str | None: ...
+    def origin_of(self, kind: int) -> Origin: ...
 
-    def _frames(self, reader: StackReader, thread: int) -> list[StackFrame]:
-        return reader.frames(thread)
+    @abstractmethod
+    def thread_name(self, thread: Ref) -> str | None: ...
+
+    def _frames(self, thread: int) -> list[StackFrame]:
+        return self.stack_reader.frames(thread, self.index.thread_shares.by_local)
 
     def _element_name(self, array: int, index: int) -> str:
         return f"[{index}]"

@@ -4,20 +4,26 @@ from functools import cached_property
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array
+from ddms_server.heap.arrays import Array, spans
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.index.index import Index
+from ddms_server.heap.index.routes import field_hash
 from ddms_server.heap.index.tables import HprofTables
+from ddms_server.heap.objects import origins
 from ddms_server.heap.objects.base import Contents, Entry, Field, Ref, StackFrame, Value, Variable
 from ddms_server.heap.objects.hprof import HprofObjects
-from ddms_server.heap.objects.stacks import StackReader
+from ddms_server.heap.objects.origins import Origin
 
-KEY_LENGTH = 40
+KEY_LENGTH, LONGEST_PATH = 40, 4096
 ITEMS = "<items>"
 FRAME_PREFIX, MODULE_SUFFIX = "<frame>.", ".<module>"
 TOO_LARGE = -(2**63)  # stands for an int beyond 64 bits
 INT_SIZE = 32  # and so the distance between the interpreter's small ints
 
+CALLS = [f"builtins.{name}" for name in ("coroutine", "generator", "async_generator", "frame")]
+WITH_CODE = [*CALLS, "builtins.function", "builtins.method"]
+
+_CODE_FIELDS = ("__code__", "gi_code", "cr_code", "ag_code")
 _DICT = "builtins.dict"
 _SEQUENCES = {f"builtins.{name}" for name in ("list", "tuple", "set", "frozenset")}
 _SEQUENCES.add("collections.deque")
@@ -37,6 +43,7 @@ class PythonObjects(HprofObjects):
     def __init__(self, index: Index, tables: HprofTables) -> None:
         super().__init__(index, tables)
         self._known_bases: dict[int, list[int]] = {}
+        self._origins: dict[str, Origin] = {}
         if self._format < 2:
             self.ancestry_caveat = (
                 "The agent that made this dump left out the bases of built-in types."
@@ -67,7 +74,7 @@ class PythonObjects(HprofObjects):
                 return str(value)
             case "builtins.bool" | "builtins.NoneType":
                 return self._constants.get(node)
-        bases = self._base_names(self._kinds[node])
+        bases = self.base_names(self._kinds[node])
         if any(base.endswith(("Exception", "Error")) for base in bases):
             told: list[object] = [each for _, each in self._arguments(Ref(node))]
         else:
@@ -88,7 +95,7 @@ class PythonObjects(HprofObjects):
         if not self.is_object_array(node):
             if not self.is_collection(self._kinds[node]):
                 return super().contents(node)
-            array, names = self.field(array, ITEMS), set(self._base_names(self._kinds[node]))
+            array, names = self.field(array, ITEMS), set(self.base_names(self._kinds[node]))
         if type(array) is not Ref:
             return None
         ids = self.elements(array)
@@ -103,7 +110,7 @@ class PythonObjects(HprofObjects):
     def is_collection(self, kind: int) -> bool:
         if self.classes.names[kind].endswith("[]"):
             return kind >= tags.FIRST_CLASS
-        return self._format >= 2 and not {_DICT, *_SEQUENCES}.isdisjoint(self._base_names(kind))
+        return self._format >= 2 and not {_DICT, *_SEQUENCES}.isdisjoint(self.base_names(kind))
 
     def named(self, name: str) -> Array:
         found = super().named(name)
@@ -114,8 +121,41 @@ class PythonObjects(HprofObjects):
         every = range(len(self.classes.names))
         return [kind for kind in every if not meant.isdisjoint(self._bases(kind))]
 
-    def native_sizes(self) -> tuple[Array, Array]:
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    def origin_of(self, kind: int) -> Origin:
+        module = self.module_of(kind)
+        if module not in self._origins:
+            file = self.static(module + MODULE_SUFFIX, "__file__")
+            path = self.text(file, LONGEST_PATH) if type(file) is Ref else None
+            self._origins[module] = origins.of_python_module(module, path and path.strip("\0"))
+        return self._origins[module]
+
+    def code_of(self, node: int) -> Ref | None:
+        """That of a function, a method, or a call that no thread runs."""
+        [code] = self.codes_of(np.array([node])) if self.class_name(node) in WITH_CODE else [-1]
+        return Ref(code) if code >= 0 else None
+
+    def codes_of(self, nodes: Array) -> Array:
+        """For many, or -1. A method's is its function's, and a call's is among its items."""
+        graph, found = self.graph, np.full(len(nodes), -1)
+        rows, near = np.arange(len(nodes)), nodes
+        for fields in ((*_CODE_FIELDS, "__func__", ITEMS), _CODE_FIELDS):
+            own, edges = spans(graph.starts, near)
+            rows, near, hashes = rows[own], graph.targets[edges], graph.field_hashes[edges]
+            is_meant = np.isin(hashes, [0, *map(field_hash, fields)])
+            is_code = is_meant & np.isin(graph.kinds[near], self.classes.named("builtins.code"))
+            found[rows[is_code][::-1]] = near[is_code][::-1]
+            is_meant &= found[rows] < 0
+            rows, near = rows[is_meant], near[is_meant]
+        return found
+
+    def module_of(self, kind: int) -> str:
+        """A class's name does not show where that of its module ends."""
+        module = self.classes.names[kind]
+        while "." in module:
+            module = module.rpartition(".")[0]
+            if self.classes.named(module + MODULE_SUFFIX):
+                break
+        return module
 
     @cached_property
     def _format(self) -> int:
@@ -141,7 +181,7 @@ class PythonObjects(HprofObjects):
                     )
         return self._known_bases[kind]
 
-    def _base_names(self, kind: int) -> list[str]:
+    def base_names(self, kind: int) -> list[str]:
         return [self.classes.names[base].removesuffix("[]") for base in self._bases(kind)]
 
     def _tuples_in(self, items: Value) -> list[int]:
@@ -160,13 +200,13 @@ class PythonObjects(HprofObjects):
             return value == TOO_LARGE
         return value == 0 and self.field(self.node_of(self.id_of(node) + INT_SIZE), "value") != 1
 
-    def _thread_name(self, thread: Ref) -> str | None:
+    def thread_name(self, thread: Ref) -> str | None:
         return None if self.is_class(thread) else self.text(thread, 1000) or self.label(thread)
 
-    def _frames(self, reader: StackReader, thread: int) -> list[StackFrame]:
+    def _frames(self, thread: int) -> list[StackFrame]:
         """Each frame has one local, a class whose statics are the frame's variables."""
         frames = []
-        for frame in reader.frames(thread):
+        for frame in super()._frames(thread):
             statics = [field for own in frame.locals for field in self.fields(own.node)]
             named = [
                 Variable(n, value) for n, value, _ in statics if type(value) is Ref and n != ITEMS

@@ -1,66 +1,75 @@
-"""The few objects, or groups of one class, that explain a heap."""
+"""The few variables that explain a heap."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
-from ddms_server.heap.answers.holdings import Holdings
-from ddms_server.heap.arrays import Array, where
-from ddms_server.heap.index.graph import DominatorTree, Graph
+from ddms_server.heap.answers.findings.choosing import Share, shares
+from ddms_server.heap.answers.findings.contents import Contents
+from ddms_server.heap.answers.findings.naming import MOST, Naming
+from ddms_server.heap.answers.findings.sharing import other_holders
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.paths import path_to
+from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Held
 
 MOST_SUSPECTS = 5
 SUSPECT_SHARE = 0.05
+# What is the platform's alone must be this large to be listed beside what is not.
+PLATFORM_SHARE, PLATFORM_BYTES = 0.1, 2 << 20
 
 
-def suspects(holdings: Holdings) -> list[Held]:
-    return sorted(_suspects(holdings), key=lambda held: -held.retained_bytes)[:MOST_SUSPECTS]
+def suspects(owners: Owners) -> list[Held]:
+    """Largest first, by the bytes in the heap and outside it."""
+    routes = owners.routes
+    weights = routes.heap_bytes + routes.native_bytes
+    found = shares(owners, weights, int(weights[0] * SUSPECT_SHARE))
+    for share in found:
+        _join_other_holders(owners, share, found, weights)
+    found.sort(key=lambda share: -share.total(weights))
+    telling = [share for share in found if _is_telling(owners, share, weights)]
+    return [_described(owners, share, weights) for share in (telling or found)[:MOST_SUSPECTS]]
 
 
-def _suspects(holdings: Holdings) -> Iterator[Held]:
-    """Go down from the roots for as long as a few large parts explain an object."""
-    graph, tree = holdings.graph, holdings.tree
-    own = _retained_in_own_heap(graph, tree)
-    least = int(np.ceil(max(own[0] * SUSPECT_SHARE, 1)))
-    large = where(own, lambda size: size >= least)[1:]
-    large = large[tree.parents[large].argsort(kind="stable")]
-    their_parents = tree.parents[large]
-    pending = large[their_parents == 0].tolist()
-    while pending:
-        place = pending.pop()
-        parts = large[slice(*their_parents.searchsorted([place, place + 1]))]
-        if own[parts].sum() < own[place] / 2 or _begins_a_chain(graph, tree, place, parts):
-            yield holdings.of_one(_whole_of(graph, tree, place))
-        else:
-            pending += parts.tolist()
-    top_level = tree.children(0)
-    small = top_level[own[top_level] < least]
-    kinds = graph.kinds[tree.nodes[small]]
-    for kind in np.flatnonzero(np.bincount(kinds, own[small]) >= 2 * least):
-        yield holdings.of_group(small[kinds == kind])
+def _join_other_holders(owners: Owners, share: Share, found: list[Share], weights: Array) -> None:
+    """Another holder's share is taken out of `found`, unless it has objects of its own to show."""
+    line = Contents(owners, share, weights).line
+    line = [route for route in line if weights[route] >= (1 - MOST) * weights[line[0]]]
+    for owner, holder in other_holders(owners, line):
+        share.other_holders.append(holder.name)
+        for other in found[found.index(share) + 1 :]:
+            is_its_share = owner in other.owners and owners.holder(owner) == holder
+            if is_its_share and not Contents(owners, other, weights).is_programs():
+                share.join(other)
+                found.remove(other)
 
 
-def _retained_in_own_heap(graph: Graph, tree: DominatorTree) -> Array:
-    """By place. It leaves out what is shared with other processes."""
-    if not graph.is_shared.any():
-        return tree.retained
-    before = np.concatenate([[0], (graph.sizes * ~graph.is_shared)[tree.nodes].cumsum(dtype=int)])
-    return np.asarray(before[tree.ends] - before[:-1])
+def _is_telling(owners: Owners, share: Share, weights: Array) -> bool:
+    if share.total(weights) >= max(PLATFORM_SHARE * weights[0], PLATFORM_BYTES):
+        return True
+    links = owners.links(Contents(owners, share, weights).main)
+    origins = [link.holder.origin for link in links if link.holder and link.holder.is_variable]
+    origins += [owners.words.origin(link.node) for link in links[1:][-1:]]
+    return any(origin > Origin.PLATFORM for origin in origins)
 
 
-def _whole_of(graph: Graph, tree: DominatorTree, place: int) -> int:
-    """A part with no size of its own, such as the table of a V8 Map, stands for its owner."""
-    parent = tree.parents[place]
-    is_part = not graph.sizes[tree.nodes[place]]
-    is_most = tree.retained[place] > tree.retained[parent] / 2
-    return int(parent) if parent and is_part and is_most else place
-
-
-def _begins_a_chain(graph: Graph, tree: DominatorTree, place: int, parts: Array) -> bool:
-    """Whether it is a link of a list, where going further down would say nothing new."""
-    if len(parts) != 1 or tree.retained[parts[0]] < 0.9 * tree.retained[place]:
-        return False
-    above = [place, tree.parents[place], tree.parents[tree.parents[place]]]
-    kind = graph.kinds[tree.nodes[parts[0]]]
-    is_array = graph.kind_names[kind].endswith(("[]", "(array)"))
-    return bool((graph.kinds[tree.nodes[above]] == kind).sum() >= 1 + is_array)
+def _described(owners: Owners, share: Share, weights: Array) -> Held:
+    objects, routes, contents = owners.objects, owners.routes, Contents(owners, share, weights)
+    naming = Naming(owners, contents, weights)
+    node, how = int(routes.largest[naming.route]), naming.how()
+    variables = [owners.holder(route).name for route in share.owners] + share.other_holders
+    names = [naming.name(), *list(dict.fromkeys(variables))[1:]]
+    if len(names) > 1:
+        how = "; ".join(filter(None, (how, "each holds the same objects")))
+    return Held(
+        id=hex(objects.id_of(node)),
+        class_=objects.label(node),
+        retained_bytes=share.total(routes.heap_bytes),
+        instances=int(routes.counts[naming.route] - routes.repeats[naming.route]),
+        native_bytes=share.total(routes.native_bytes),
+        path=path_to(owners.words, node),
+        holds=contents.rows(),
+        name=" and ".join(names),
+        how=how,
+        summary=contents.summary(),
+        samples=contents.samples(),
+        short_path=naming.short_path(),
+        allocated_at=contents.allocated_at(),
+    )

@@ -18,18 +18,21 @@ ZERO, KEEP, FLAG, MINUS_ONE = range(4)
 
 _UNSAFE_CONSTANTS = ("ARRAY_BYTE_BASE_OFFSET", "ARRAY_OBJECT_INDEX_SCALE")
 
-# We and VisualVM work out the sizes of objects from these statics. They are no program's data.
+# Sizes, and which leaks are known, follow from these statics. They are no program's data.
 _SPARED_STATICS = {
     "jdk.internal.misc.Unsafe": _UNSAFE_CONSTANTS,
     "sun.misc.Unsafe": _UNSAFE_CONSTANTS,
     "java.lang.Class$Atomic": ("annotationDataOffset", "annotationTypeOffset"),
     "java.util.concurrent.FutureTask": ("runnerOffset", "waitersOffset"),
+    "android.os.Build$VERSION": ("SDK_INT",),
     PYTHON_HEAP: ("format", "process_bytes", "omitted_bytes"),
 }
 
 # By declaring class, name and type: lengths in all but name, and the sign that a leak is no leak.
 _SPARED_FIELDS = {
     (STACK_CHUNK, "size", INT): bytes([KEEP] * 4),
+    ("java.nio.Buffer", "capacity", INT): bytes([KEEP] * 4),
+    ("android.view.View", "mWindowAttachCount", INT): bytes([KEEP] * 4),
     ("libcore.util.NativeAllocationRegistry", "size", LONG): bytes([KEEP] * 8),
     **{
         (watcher, "retainedUptimeMillis", LONG): bytes([ZERO] * 7 + [MINUS_ONE])

@@ -25,7 +25,7 @@ ROOTS = {
     0xFF: ("unknown", 1, 0),
     UNREACHABLE: ("unreachable", 1, 0),
 }
-THREAD_ROOT = 0x08
+CLASS_ROOT, THREAD_ROOT = 0x05, 0x08
 FRAME_ROOTS = (0x03, 0x02, 0x8E)  # a thread's serial and a frame's depth follow the id
 STACK_ROOTS = (0x04, 0x06)  # a thread's serial follows
 

@@ -25,6 +25,9 @@ class Header:
     edge_count: int
     root: int
     partial: bool
+    location_fields: list[str]
+    trace_function_fields: list[str]
+    trace_function_count: int
 
     @classmethod
     def parse(cls, text: memoryview) -> "Header":
@@ -55,6 +58,9 @@ class Header:
             edge_count=int(given.get("edge_count", 0)),
             root=int(given.get("root_index", 0)) // len(node_fields),
             partial=bool(given.get(PARTIAL_MARK)),
+            location_fields=list(map(str, meta.get("location_fields", ()))),
+            trace_function_fields=list(map(str, meta.get("trace_function_info_fields", ()))),
+            trace_function_count=int(given.get("trace_function_count", 0)),
         )
 
 

@@ -34,6 +34,7 @@ class Snapshot(ABC):
     sizes: Array
     native_sizes: Array
     detachedness: Array
+    trace_nodes: Array = np.zeros(0, np.uint32)  # if recorded: the frame that allocated each node
 
     @property
     def runtime(self) -> Literal["v8", "ark"]:
@@ -81,6 +82,20 @@ class Snapshot(ABC):
         if owner == self.root:
             kind = {"v8": "global", "ark": "GC root"}[self.runtime]
         return [(len(targets), kind)] if len(targets) else []
+
+    def locations(self) -> Array:
+        """Rows of a node, its script's id, and its line and column from 0; in the nodes' order.
+
+        V8 gives them for functions, and for objects those of their constructors.
+        """
+        return np.zeros((0, 4), np.int64)
+
+    def traces(self) -> Array:
+        """Rows of a frame's id, its caller's, the strings of its function and script, and its line.
+
+        They are in the order of the ids.
+        """
+        return np.zeros((0, 5), np.int64)
 
     def weak_map_edges(self) -> Array:
         """The edges from a WeakMap's table to its values, which live only as their keys do."""

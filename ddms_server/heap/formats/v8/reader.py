@@ -18,11 +18,14 @@ from ddms_server.heap.formats.v8.edges import (
 )
 from ddms_server.heap.formats.v8.header import Header, corrupt
 from ddms_server.heap.formats.v8.model import V8_NODE_TYPES, Producer, Snapshot
+from ddms_server.heap.formats.v8.traces import trace_frames
 from ddms_server.model.errors import BadDump
 
 SLAB = 1 << 16
 UNLISTED_TYPES = 256  # node types up to this are read even if the header leaves them out
 MOST_KEYS = 100
+LOCATION_FIELDS = ("object_index", "script_id", "line", "column")
+FUNCTION_FIELDS = ("name", "script_name", "line")
 
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
 _KEY = re.compile(rb'[{,]\s*"([^"]{0,200})"\s*:\s*')
@@ -35,7 +38,7 @@ class JsonSnapshot(Snapshot):
         self.text = text
         self._places = _top_level(text)
         header = Header.parse(text.data[slice(*self._place_of("snapshot"))])
-        self.root, self.partial = header.root, header.partial
+        self.root, self.partial, self._header = header.root, header.partial, header
         node_count, edge_count = self._counts(header)
         self.spans, stop = tokens.string_spans(text, self._list_at("strings"))
         self._expect_end("strings", stop)
@@ -64,6 +67,26 @@ class JsonSnapshot(Snapshot):
     def quoted_strings(self) -> tuple[Array, Array]:
         start, end = self._places["strings"]
         return self.text[start:end], self.spans - start
+
+    def locations(self) -> Array:
+        fields = self._header.location_fields
+        if "locations" not in self._places or not set(LOCATION_FIELDS) <= set(fields):
+            return super().locations()
+        rows = self._rows("locations", len(fields))[:, list(map(fields.index, LOCATION_FIELDS))]
+        rows[:, 0] //= len(self._header.node_fields)
+        rows = rows[rows[:, 0] < len(self.ids)]
+        return np.asarray(rows[rows[:, 0].argsort(kind="stable")])
+
+    def traces(self) -> Array:
+        fields = self._header.trace_function_fields
+        if not (self.trace_nodes.any() and set(FUNCTION_FIELDS) <= set(fields)):
+            return super().traces()
+        functions = self._rows("trace_function_infos", len(fields))
+        frames = trace_frames(self.text.data[slice(*self._place_of("trace_tree"))])
+        _below(len(functions), frames[:, 2], "a trace's function")
+        functions = functions[frames[:, 2]][:, list(map(fields.index, FUNCTION_FIELDS))]
+        _below(len(self.spans), functions[:, :2], "a traced function's name")
+        return np.concatenate([frames[:, :2], functions], axis=1)
 
     def weak_map_edges(self) -> Array:
         found = [
@@ -94,6 +117,12 @@ class JsonSnapshot(Snapshot):
     def _count_numbers(self, key: str) -> int:
         return tokens.count_numbers(self.text, *self._place_of(key))
 
+    def _rows(self, key: str, width: int) -> Array:
+        """A short list of numbers. What cannot be read of it is left out."""
+        numbers = np.zeros(self._count_numbers(key), np.int64)
+        found, _ = tokens.read_numbers(self.text, self._list_at(key), numbers)
+        return numbers[: found // width * width].reshape(-1, width)
+
     def _producer(self, header: Header) -> Producer:
         if "native_size" in header.node_fields:
             return "ark"
@@ -116,6 +145,9 @@ class JsonSnapshot(Snapshot):
             "detachedness": (self.detachedness, 256),
             "native_size": (self.native_sizes, 1 << 53),
         }
+        if header.trace_function_count:
+            self.trace_nodes = np.zeros(count, np.uint32)
+            columns["trace_node_id"] = self.trace_nodes, 1 << 32
         for rows, found in self._slabs("nodes", header.node_fields, count):
             for field in columns.keys() & found.keys():
                 column, limit = columns[field]

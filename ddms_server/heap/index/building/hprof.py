@@ -39,9 +39,9 @@ def hprof_graph(dump: HprofDump, room: Workspace) -> tuple[Graph, HprofTables]:
     links = Links(dump, offsets, kinds, search)
     for node, each in links.class_objects.items():
         sizes[node] = dump.class_object_size(each)
-    starts, targets, _ = links.edges(room, labelled=False)
+    edges = links.edges(room, exactly_named=False)
     names = [each.name for each in classes]
-    graph = Graph(names, ids, kinds, sizes, is_shared, starts, targets, *links.weak_references())
+    graph = Graph(names, ids, kinds, sizes, is_shared, *edges, *links.weak_references())
 
     kind_of = {each: kind for kind, each in enumerate(classes)}
     superclasses = [kind_of[each.lineage()[1]] if each.superclass else -1 for each in classes]
@@ -51,6 +51,7 @@ def hprof_graph(dump: HprofDump, room: Workspace) -> tuple[Graph, HprofTables]:
         offsets,
         np.array([each.id for each in classes], np.int64),
         np.array(superclasses, np.int32),
+        links.nodes_of([each.loader for each in classes]),
         *joined(map(_described, classes)),
         root_nodes=roots[:, 0].copy(),
         root_tags=roots[:, 1].copy(),
@@ -62,7 +63,7 @@ def edge_labels(
 ) -> tuple[Array, list[str]]:
     """For each edge, its index in the names, or the complement of an element's index."""
     links = Links(dump, tables.offsets, graph.kinds, id_search(graph.ids, room))
-    return links.edges(room, labelled=True)[2], links.names
+    return links.edges(room, exactly_named=True)[2], links.names
 
 
 def _described(each: Class) -> bytes:

@@ -1,6 +1,7 @@
 """The references of an HPROF dump."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ddms_server.heap.formats.hprof.classes import Class
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.index.building.id_search import IdSearch, node_of
 from ddms_server.heap.index.graph import nodes_with_ids
+from ddms_server.heap.index.routes import field_hash
 from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.jit import lean, u4
 from ddms_server.model.errors import BadDump
@@ -49,8 +51,11 @@ class Links:
         fields = [name for each in self._fields for name, _ in each]
         return [*fields, "<class>", *(name for _, name, _ in self._given)]
 
-    def edges(self, room: Workspace, *, labelled: bool) -> tuple[Array, Array, Array]:
-        """The graph's `starts` and `targets`, and if asked for its labels."""
+    def edges(self, room: Workspace, *, exactly_named: bool) -> tuple[Array, Array, Array]:
+        """The graph's `starts`, `targets` and `field_hashes`.
+
+        If `exactly_named`, the last has an index into `names`, or the complement of an element's.
+        """
         records, nodes = self._dump.records, len(self._offsets)
         field_counts = np.array(list(map(len, self._fields)), np.int64)
         # An upper bound, whose unused pages are never touched. The file's size caps a false one.
@@ -61,30 +66,37 @@ class Links:
         if most > MAX_EDGES:
             raise BadDump(f"the dump has too many references to analyse: over {MAX_EDGES:,}")
         starts, targets = room.zeros(nodes + 2, np.uint32), room.zeros(most)
-        labels = room.zeros(most * labelled)
+        label_of_name = (
+            np.arange(len(self.names), dtype=np.int32)
+            if exactly_named
+            else np.array(list(map(cache(field_hash), self.names)), np.uint16)
+        )
+        labels = room.zeros(most, label_of_name.dtype)
         given_nodes, given_targets = (
             np.array([each[place] for each in self._given], np.int64) for place in (0, 2)
         )
         field_offsets = np.array([offset for each in self._fields for _, offset in each], np.int64)
         field_starts = np.concatenate([[0], field_counts.cumsum()])
 
-        def link(first: int, end: int, targets: Array) -> int:
+        def link(first: int, end: int, targets: Array, labels: Array) -> int:
             return _link_objects(
                 records.data, self._offsets, self._kinds, records.width, self._search,
                 field_starts, field_offsets, self._class_nodes, given_nodes, given_targets,
-                first, end, int(given_nodes.searchsorted(first)), starts, targets, labels,
+                first, end, int(given_nodes.searchsorted(first)), label_of_name, exactly_named,
+                starts, targets, labels,
             )  # fmt: skip
 
-        half = 0 if labelled else nodes // 2
+        half = nodes // 2
         with ThreadPoolExecutor(1) as second_core:
-            lower = second_core.submit(link, 0, half, targets)
-            upper = room.zeros(most)
-            count = link(half, nodes + 1, upper)
+            lower = second_core.submit(link, 0, half, targets, labels)
+            upper_targets, upper_labels = room.zeros(most), room.zeros(most, labels.dtype)
+            count = link(half, nodes + 1, upper_targets, upper_labels)
         starts[-1] = count
         starts[half:] += lower.result()
         end = int(starts[-1])
-        targets[end - count : end] = upper[:count]
-        del upper
+        targets[end - count : end] = upper_targets[:count]
+        labels[end - count : end] = upper_labels[:count]
+        del upper_targets, upper_labels
         if self._dump.is_partial:  # what nothing refers to may be held by the part that is missing
             is_orphan = room.full(nodes, True, bool)
             is_orphan[targets[:end]] = False
@@ -92,8 +104,9 @@ class Links:
             targets[end : end + len(orphans)] = orphans
             starts[-1] = end = end + len(orphans)
         labels = labels[:end]
-        of_root = labels[starts[-2] :]
-        of_root[:] = ~np.arange(len(of_root))
+        if exactly_named:
+            of_root = labels[starts[-2] :]
+            of_root[:] = ~np.arange(len(of_root))
         return starts, targets[:end], labels
 
     def weak_references(self) -> tuple[Array, Array]:
@@ -122,11 +135,18 @@ class Links:
         return nodes_with_ids(self._search.ids, np.array(wanted, np.int64))
 
     def _roots(self) -> dict[int, int]:
-        """Classes first, so that of two equally short paths the more telling is found."""
+        """The tag of each, or of its most telling record.
+
+        A dump by `jhsdb jmap` lists no class, though those of the boot loader never go.
+        """
         records = self._dump.records
         nodes = self.nodes_of(records.numbers(records.root_offsets + 1, records.width))
         their_tags = records.data[records.root_offsets]
         found: dict[int, int] = {}
+        if not records.tags[tags.CLASS_ROOT]:
+            found = {
+                n: tags.CLASS_ROOT for n, each in self.class_objects.items() if not each.loader
+            }
         for tag in tags.ROOTS:
             for node in nodes[(their_tags == tag) & (nodes >= 0)].tolist():
                 found.setdefault(node, tag)
@@ -146,20 +166,18 @@ def _link_objects(
     data: Array, offsets: Array, kinds: Array, width: int, ids: IdSearch,
     field_starts: Array, field_offsets: Array, class_nodes: Array,
     given_nodes: Array, given_targets: Array, first_node: int, end_node: int, given: int,
-    starts: Array, targets: Array, labels: Array,
+    label_of_name: Array, numbers_elements: bool, starts: Array, targets: Array, labels: Array,
 ) -> int:  # fmt: skip
     """Fill in the strong references of a range of nodes, counting from 0, and return how many.
 
     Those of classes and of the root are given, in order, and `given` is the first in the range.
-    If `labels` has room, each edge gets one: the complement of an element's index, or else its
-    number among the fields, then the one link to a class, then the given edges.
+    The names are those of the fields, then of the link to a class, then of the given edges.
     """
     edge = 0
     for node in range(first_node, end_node):
         starts[node] = edge
         while given < len(given_nodes) and given_nodes[given] == node:
-            if len(labels):
-                labels[edge] = len(field_offsets) + 1 + given
+            labels[edge] = label_of_name[len(field_offsets) + 1 + given]
             targets[edge], edge, given = given_targets[given], edge + 1, given + 1
         if node == len(offsets):
             break
@@ -176,11 +194,12 @@ def _link_objects(
             if offset + width <= size:
                 target = node_of(ids, scan.id_at(data, body + offset, width))  # type: ignore[arg-type]
                 if target >= 0:
-                    if len(labels):
-                        labels[edge] = ~index if first < 0 else first + index
+                    if first >= 0:
+                        labels[edge] = label_of_name[first + index]
+                    elif numbers_elements:
+                        labels[edge] = ~index
                     targets[edge], edge = target, edge + 1
         if class_nodes[kind] >= 0:
-            if len(labels):
-                labels[edge] = len(field_offsets)
+            labels[edge] = label_of_name[len(field_offsets)]
             targets[edge], edge = class_nodes[kind], edge + 1
     return edge

@@ -1,22 +1,23 @@
-"""Shortest strong paths from the roots."""
+"""What the roots hold strongly. The dominator tree tells that too, but much later."""
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.index.graph import Graph, Paths
+from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.jit import lean
 
 
-def shortest_paths(graph: Graph, room: Workspace) -> Paths:
-    holders = room.full(graph.root + 1, -1)
-    _breadth_first(graph.starts, graph.targets, graph.root, holders, room.zeros(graph.root + 1))
-    return Paths(holders)
+def reachable(graph: Graph, room: Workspace) -> Array:
+    """A boolean for each node."""
+    is_reached = room.zeros(graph.root + 1, bool)
+    _mark(graph.starts, graph.targets, graph.root, is_reached, room.zeros(graph.root + 1))
+    return is_reached
 
 
 @lean
-def _breadth_first(starts: Array, targets: Array, root: int, holders: Array, queue: Array) -> None:
-    holders[root], queue[0], head, tail = root, root, 0, 1
+def _mark(starts: Array, targets: Array, root: int, is_reached: Array, queue: Array) -> None:
+    is_reached[root], queue[0], head, tail = True, root, 0, 1
     while head < tail:
         node, head = queue[head], head + 1
         for edge in range(starts[node], starts[node + 1]):
-            if holders[targets[edge]] < 0:
-                holders[targets[edge]], queue[tail], tail = node, targets[edge], tail + 1
+            if not is_reached[targets[edge]]:
+                is_reached[targets[edge]], queue[tail], tail = True, targets[edge], tail + 1

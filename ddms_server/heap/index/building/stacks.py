@@ -29,18 +29,18 @@ def read_stacks(dump: HprofDump, graph: Graph) -> Stacks:
     owners[has_thread] = own
     depths[has_depth] = records.numbers(roots[has_depth] + 5 + width, 4).astype(np.int32)
 
-    thread_nodes, trace_offsets = np.full(len(serials), -1, np.int32), np.zeros(len(serials), int)
+    thread_nodes, thread_traces = np.full(len(serials), -1, np.int32), np.full(len(serials), -1)
     thread_nodes[owners[is_thread]] = root_nodes[is_thread]
     traces, frames, loads = (
         outer.records_with_tag(data, width, tag) + RECORD_HEADER_SIZE
         for tag in (outer.STACK_TRACE, outer.STACK_FRAME, outer.LOAD_CLASS)
     )
-    by_serial = dict(zip(records.numbers(traces, 4).tolist(), traces.tolist(), strict=True))
-    trace_serials = records.numbers(roots[is_thread] + 5 + width, 4).tolist()
-    trace_offsets[owners[is_thread]] = [by_serial.get(serial, 0) for serial in trace_serials]
+    thread_traces[owners[is_thread]] = records.numbers(roots[is_thread] + 5 + width, 4)
+    trace_serials, first_traces = np.unique(records.numbers(traces, 4), return_index=True)
 
     frame_ids, firsts = np.unique(records.numbers(frames, width), return_index=True)
-    names = [records.numbers(frames + place * width, width) for place in (1, 3)]  # method and file
+    # The method, its signature, and its file.
+    names = [records.numbers(frames + place * width, width) for place in (1, 2, 3)]
     strings = dict(sorted(records.strings(np.unique(names).tolist()).items()))
     class_serials, first_loads = np.unique(records.numbers(loads, 4), return_index=True)
     locals_ = np.flatnonzero(has_thread & ~is_thread & (root_nodes >= 0))
@@ -48,7 +48,9 @@ def read_stacks(dump: HprofDump, graph: Graph) -> Stacks:
     return Stacks(
         serials,
         thread_nodes,
-        trace_offsets,
+        thread_traces,
+        trace_serials,
+        traces[first_traces],
         frame_ids,
         frames[firsts],
         np.array(list(strings), np.int64),

@@ -6,12 +6,16 @@ The snapshot's root, and the empty groups below it, give their edges to our root
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.v8 import tokens
 from ddms_server.heap.formats.v8.dump import SIZELESS, SnapshotDump
-from ddms_server.heap.formats.v8.edges import SHORTCUT, WEAK, Edges
+from ddms_server.heap.formats.v8.edges import CONTEXT, PROPERTY, SHORTCUT, WEAK, Edges
 from ddms_server.heap.formats.v8.model import Snapshot, spread
 from ddms_server.heap.index.graph import Graph, kind_type
+from ddms_server.heap.index.routes import FIRST_NAMED_LABEL
 from ddms_server.heap.index.tables import SnapshotTables
 from ddms_server.heap.jit import kernel
+
+MOST_PROPERTIES = 48
 
 
 def snapshot_graph(dump: SnapshotDump) -> tuple[Graph, SnapshotTables]:
@@ -24,7 +28,12 @@ def snapshot_graph(dump: SnapshotDump) -> tuple[Graph, SnapshotTables]:
     spread(snapshot.starts, edges.targets, retains, groups, 1)
     is_group = groups == 1
     starts, targets = np.empty(len(kinds) + 2, np.uint32), np.empty_like(edges.targets)
-    group_ends = _link(snapshot.starts, edges.targets, retains, is_group, starts, targets)
+    originals = np.empty_like(targets)
+    group_ends = _link(
+        snapshot.starts, edges.targets, retains, is_group, starts, targets, originals
+    )
+    text, spans = snapshot.quoted_strings()
+    field_hashes = _field_hashes(snapshot, edges, tokens.hash_spans(text, spans))
 
     loose = np.flatnonzero(~retains)
     loose_sources = (snapshot.starts.searchsorted(loose, side="right") - 1).astype(np.int32)
@@ -36,6 +45,7 @@ def snapshot_graph(dump: SnapshotDump) -> tuple[Graph, SnapshotTables]:
         is_shared=np.zeros(len(kinds) + 1, bool),
         starts=starts,
         targets=targets[: starts[-1]],
+        field_hashes=field_hashes[originals[: starts[-1]]],
         loose_sources=loose_sources,
         loose_targets=edges.targets[loose],
     )
@@ -52,12 +62,26 @@ def snapshot_graph(dump: SnapshotDump) -> tuple[Graph, SnapshotTables]:
         snapshot.sizes,
         snapshot.starts,
         *edges,
-        *snapshot.quoted_strings(),
+        text,
+        spans,
         native_nodes=native_nodes,
         native_sizes=snapshot.native_sizes[native_nodes].astype(np.int64),
         root_run_ends=np.array(run_ends, np.int64),
         root_run_kinds=run_kinds,
+        locations=snapshot.locations(),
+        trace_nodes=snapshot.trace_nodes,
+        traces=snapshot.traces(),
     )
+
+
+def _field_hashes(snapshot: Snapshot, edges: Edges, string_hashes: Array) -> Array:
+    """By the snapshot's edge. The properties of a plain object that has many count as elements."""
+    counts, is_map = np.diff(snapshot.starts), np.zeros(len(snapshot.ids), bool)
+    is_map[snapshot.named("object", "Object")] = True
+    is_map &= counts > MOST_PROPERTIES
+    is_field = (edges.types == CONTEXT) | ((edges.types == PROPERTY) & ~np.repeat(is_map, counts))
+    hashes = (string_hashes % (FIRST_NAMED_LABEL - 1) + 1).astype(np.uint16)
+    return np.asarray(hashes.take(edges.names, mode="clip") * is_field)
 
 
 def _retaining(snapshot: Snapshot, edges: Edges) -> Array:
@@ -76,9 +100,13 @@ def _retaining(snapshot: Snapshot, edges: Edges) -> Array:
 
 @kernel
 def _link(
-    starts: Array, targets: Array, retains: Array, is_group: Array, our_starts: Array, ours: Array
-) -> Array:
-    """Gives where the edges of each group end, among those of our root."""
+    starts: Array, targets: Array, retains: Array, is_group: Array,
+    our_starts: Array, ours: Array, originals: Array,
+) -> Array:  # fmt: skip
+    """Gives where the edges of each group end, among those of our root.
+
+    `originals` gets the snapshot's number for each of our edges.
+    """
     count, group_ends = 0, []
     for of_groups in (False, True):
         for node in range(len(is_group)):
@@ -87,7 +115,7 @@ def _link(
             if is_group[node] == of_groups:
                 for edge in range(starts[node], starts[node + 1]):
                     if retains[edge] and not is_group[targets[edge]]:
-                        ours[count], count = targets[edge], count + 1
+                        ours[count], originals[count], count = targets[edge], edge, count + 1
                 if of_groups:
                     group_ends.append(count)
         our_starts[len(is_group) + of_groups] = count

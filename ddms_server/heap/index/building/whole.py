@@ -9,26 +9,27 @@ from ddms_server.heap.index.building.class_totals import class_totals
 from ddms_server.heap.index.building.copies import equal_arrays, equal_strings
 from ddms_server.heap.index.building.dominators import dominator_tree
 from ddms_server.heap.index.building.graphs import graph_of
-from ddms_server.heap.index.building.paths import shortest_paths
+from ddms_server.heap.index.building.reachable import reachable
 from ddms_server.heap.index.building.referrers import referrers
+from ddms_server.heap.index.building.routes import find_routes
 from ddms_server.heap.index.building.stacks import read_stacks, thread_shares
-from ddms_server.heap.index.graph import Graph, Paths
-from ddms_server.heap.index.index import Index, tables_in
+from ddms_server.heap.index.graph import Graph
+from ddms_server.heap.index.index import Index, Planning
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.index.part_file import as_if_read
-from ddms_server.heap.index.tables import SnapshotTables, Stacks
+from ddms_server.heap.index.tables import SnapshotTables
 from ddms_server.heap.index.workspace import Workspace
 
-SIDE_BY_SIDE_BYTES = 70  # for each object, when the steps of a build run at once
+SIDE_BY_SIDE_BYTES = 75  # for each object, when the steps of a build run at once
 
 
-def build_index(dump: IndexedDump) -> Index:
+def build_index(dump: IndexedDump, planning: Planning) -> Index:
     """The caller is `dump.building`. A part leaves our memory once it is in its file."""
     records, room = dump.records, dump.workspace()
     dump.progress("linking objects")
     graph, tables = graph_of(records, room)
     stacks = read_stacks(records, graph) if isinstance(records, HprofDump) else None
-    built = as_if_read({"graph": graph, "tables": tables})
+    built = as_if_read({"graph": graph, "tables": tables, "stacks": stacks})
     dump.drop_records()
     dump.progress("finding dominators")
     # Arrays in files are slow, so steps whose arrays do not fit side by side take turns.
@@ -39,40 +40,34 @@ def build_index(dump: IndexedDump) -> Index:
             graph = Graph(**kept_graph.result()["graph"])
         edges = graph.starts, graph.targets, graph.root, graph.sizes
         del records, graph, tables, built
-        side_steps = [
-            partial(_paths_and_copies, dump, kept_graph, room),
-            partial(_referrers_and_threads, dump, kept_graph, stacks, room),
-        ]
-        started = [] if room.is_tight else [second_core.submit(step) for step in side_steps]
+        side_work = partial(_routes_and_copies, dump, kept_graph, planning, room)
+        started = None if room.is_tight else second_core.submit(side_work)
         tree = dominator_tree(*edges, room)
         del edges
-        kept_tree = second_core.submit(dump.keep, "dominators", as_if_read(tree))
-        totals = dump.keep("totals", class_totals(Graph(**kept_graph.result()["graph"]), tree))
+        parts = {"graph": kept_graph.result()}
+        linked = Index(dump, parts)
+        parts["totals"] = dump.keep("totals", class_totals(linked.graph, tree))
+        parts["dominators"] = dump.keep("dominators", as_if_read(tree))
         del tree
-        parts = {"graph": kept_graph.result(), "dominators": kept_tree.result(), "totals": totals}
-        if room.is_tight:
-            started = [second_core.submit(side_steps[0])]
-            parts |= side_steps[1]()
-        for step in started:
-            parts |= step.result()
-    return Index.of_parts(dump, parts)
+        started = started or second_core.submit(side_work)
+        shares = linked.stacks and thread_shares(linked.graph, linked.stacks, room)
+        parts["shares"] = dump.keep("shares", {"threads": shares})
+        return Index(dump, parts | started.result())
 
 
-def _paths_and_copies(dump: IndexedDump, kept: Future[Any], room: Workspace) -> dict[str, Any]:
-    graph, tables = Graph(**kept.result()["graph"]), tables_in(kept.result())
-    kept_paths = dump.keep("paths", shortest_paths(graph, room))
-    paths, runtime = Paths(**kept_paths), dump.histogram.runtime
-    if isinstance(tables, SnapshotTables):
-        copies = equal_strings(graph, tables, paths, runtime, room)
-    else:
-        copies = equal_arrays(dump.data, graph, tables, paths, runtime, room)
-    return {"paths": kept_paths, "copies": dump.keep("copies", copies)}
-
-
-def _referrers_and_threads(
-    dump: IndexedDump, kept: Future[Any], stacks: Stacks | None, room: Workspace
+def _routes_and_copies(
+    dump: IndexedDump, kept_graph: Future[Any], planning: Planning, room: Workspace
 ) -> dict[str, Any]:
-    graph = Graph(**kept.result()["graph"])
-    kept_referrers = dump.keep("referrers", referrers(graph, room))
-    threads = {"stacks": stacks, "shares": stacks and thread_shares(graph, stacks, room)}
-    return {"referrers": kept_referrers, "threads": dump.keep("threads", threads)}
+    parts = {"graph": kept_graph.result()}
+    index, runtime = Index(dump, parts), dump.histogram.runtime
+    graph, tables = index.graph, index.tables
+    parts["referrers"] = dump.keep("referrers", referrers(graph, room))
+    is_reachable = reachable(graph, room)
+    plan = planning(index, is_reachable, room)
+    parts["routes"] = dump.keep("routes", find_routes(graph, plan, room))
+    del plan
+    if isinstance(tables, SnapshotTables):
+        copies = equal_strings(graph, tables, is_reachable, runtime, room)
+    else:
+        copies = equal_arrays(dump.data, graph, tables, is_reachable, runtime, room)
+    return parts | {"copies": dump.keep("copies", copies)}

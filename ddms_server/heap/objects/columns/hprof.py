@@ -42,7 +42,7 @@ class HprofColumns(Columns):
     def fields(self, nodes: Array, kinds: list[int]) -> dict[str, Callable[[], Column]]:
         classes, offsets = self._hprof.classes, self._hprof.tables.offsets[nodes].astype(np.int64)
         if kinds and classes.names[kinds[0]].endswith("[]"):
-            return {"length": lambda: Column(self._array_lengths(offsets))}
+            return {"length": lambda: Column(self.array_lengths(offsets))}
         places = defaultdict[str, _Places](list)
         for kind in kinds:
             rows = np.flatnonzero(self._graph.kinds[nodes] == kind) if kinds[1:] else slice(None)
@@ -54,6 +54,19 @@ class HprofColumns(Columns):
         if kinds and classes.names[kinds[0]] == "builtins.int":
             return {"value": lambda: self._without_large_ints(nodes, found["value"]())}
         return {**found}
+
+    def numbers(self, nodes: Array, declarer: str, name: str) -> Array:
+        """One whole-number or reference field of instances. It is 0 for those that lack it."""
+        found, kinds = np.zeros(len(nodes), np.int64), self._graph.kinds[nodes]
+        offsets = self._hprof.tables.offsets[nodes].astype(np.int64)
+        for kind in np.unique(kinds).tolist():
+            slot = self._hprof.classes.slots_by_name(kind).get(f"{declarer}#{name}")
+            if slot and slot.code in (tags.REFERENCE, tags.INT, tags.LONG):
+                own = offsets[kinds == kind]
+                column = self._field(own, partial(self._record_lengths, own), [(slice(None), slot)])
+                assert column.is_known is not None
+                found[kinds == kind] = column.values.astype(np.int64) * column.is_known
+        return found
 
     def references(self) -> References:
         from ddms_server.heap.formats.hprof.dump import HprofDump
@@ -118,7 +131,7 @@ class HprofColumns(Columns):
         # 0 is Latin-1, 1 is UTF-16 in bytes, and 2 is UTF-16 in a char[].
         encodings = np.where(kinds == tags.CHAR, 2, numbers("coder", 0) != 0)
         unit, first = np.where(encodings, 2, 1), at + self._width + 10
-        last = first + self._array_lengths(at) * tags.VALUE_SIZES[kinds * is_text]
+        last = first + self.array_lengths(at) * tags.VALUE_SIZES[kinds * is_text]
         starts = first + numbers("offset", 0).clip(0) * unit
         ends = np.minimum(starts + numbers("count", LONGEST_STRING).clip(0) * unit, last)
         names = ("latin-1", "utf-16-le", "utf-16-be")
@@ -146,7 +159,7 @@ class HprofColumns(Columns):
         lengths = self._read(offsets, 2 * self._width + 5, np.dtype(np.uint32))
         return np.asarray(lengths * (self._data.take(offsets) == tags.INSTANCE))
 
-    def _array_lengths(self, offsets: Array) -> Array:
+    def array_lengths(self, offsets: Array) -> Array:
         return self._read(offsets, self._width + 5, np.dtype(np.uint32)).astype(np.int64)
 
     def _read(self, offsets: Array, further: int, wanted: np.dtype[np.generic]) -> Array:

@@ -1,16 +1,15 @@
 """The objects of a JVM or an Android app."""
 
-import numpy as np
-
-from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.index.tables import HprofTables
+from ddms_server.heap.objects import origins
 from ddms_server.heap.objects.base import Contents, Field, Ref, Value
 from ddms_server.heap.objects.hprof import HprofObjects
-from ddms_server.heap.objects.java import android, texts
+from ddms_server.heap.objects.java import texts
 from ddms_server.heap.objects.java.collections import SHAPES
 from ddms_server.heap.objects.java.shapes import Collection, Shape
+from ddms_server.heap.objects.origins import Origin
 
 DEEPEST = 8  # of texts made from texts, and of collections in wrappers
 
@@ -81,16 +80,25 @@ class JavaObjects(HprofObjects):
         is_array = kind >= tags.FIRST_CLASS and self.classes.names[kind].endswith("[]")
         return is_array or self.layout_of(kind) is not None
 
+    def is_of_collection_class(self, kind: int) -> bool:
+        """Also if it is built in a way that we cannot read."""
+        return any(self.classes.names[level] in SHAPES for level in self.classes.lineage(kind))
+
     def layout_of(self, kind: int) -> _Layout | None:
         if kind not in self._layouts:
             self._layouts[kind] = self._find_layout(kind)
         return self._layouts[kind]
 
-    def native_sizes(self) -> tuple[Array, Array]:
-        sizes = android.native_sizes(self)
-        return np.array(list(sizes), np.int64), np.array(list(sizes.values()), np.int64)
+    def origin_of(self, kind: int) -> Origin:
+        return origins.of_java_class(self.classes.names[kind])
 
-    def _thread_name(self, thread: Ref) -> str | None:
+    def is_constant(self, value: Value, *names: str) -> bool:
+        """Whether it is an enum's constant of one of these names. That survives redaction."""
+        own = self.classes.named(self.class_name(value)) if type(value) is Ref else []
+        statics = (self.classes.declared(kind).statics.get(name) for kind in own for name in names)
+        return any(self._value(*static) == value for static in filter(None, statics))
+
+    def thread_name(self, thread: Ref) -> str | None:
         name = self.text(thread, 1000)
         is_virtual = self.class_name(thread) == "java.lang.VirtualThread"
         return f"virtual thread {self.number(thread, 'tid')}" if is_virtual and not name else name

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array, where
+from ddms_server.heap.arrays import Array, spans, where
 from ddms_server.heap.formats.v8.edges import ELEMENT, HIDDEN, INTERNAL, PROPERTY, Edges, unescaped
 from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.tables import SnapshotTables
@@ -13,6 +13,11 @@ LONGEST_NUMERAL = 10
 MOST_PROTOTYPES = 50
 FEW_EDGES = 32
 UNKNOWN_INDEX = 2**32 - 1  # as Julia 1.12 gives for many elements
+
+
+def is_plain_object(class_name: str) -> bool:
+    """Those with a common shape have it for their class's name."""
+    return class_name == "Object" or class_name.startswith("{")
 
 
 class SnapshotNodes:
@@ -68,6 +73,19 @@ class SnapshotNodes:
     def inner(self, node: int, name: str) -> Ref | None:
         """A field of the VM's own, which Ark writes as a property."""
         return self._target(node, name, PROPERTY if self.runtime == "ark" else INTERNAL)
+
+    def inner_of_each(self, nodes: Array, name: str) -> Array:
+        """As `inner`, for V8 and many nodes at once. It is -1 for those that have none."""
+        tables, found = self.tables, np.full(len(nodes), -1)
+        rows, edges = spans(tables.edge_starts, nodes)
+        is_inner = tables.edge_types[edges] == INTERNAL
+        rows, edges = rows[is_inner], edges[is_inner]
+        names = tables.edge_names[edges]
+        lengths = np.diff(tables.string_spans[names]).ravel()
+        candidates = np.unique(names[lengths == len(name)]).tolist()
+        is_meant = np.isin(names, [each for each in candidates if self.string(each) == name])
+        found[rows[is_meant]] = tables.edge_targets[edges[is_meant]]
+        return found
 
     def constructors(self, node: int) -> list[str]:
         """The name of its class, then those along its chain of prototypes."""

@@ -17,11 +17,13 @@ from ddms_server.heap.objects.base import (
 )
 from ddms_server.heap.objects.v8 import collections
 from ddms_server.heap.objects.v8.nodes import LONGEST_LABEL, SnapshotNodes
+from ddms_server.heap.objects.v8.scripts import Scripts
 
 STRING_TYPES = ("string", "concatenated string", "String")
 CONSTANTS, ODDBALL = ("true", "false", "null", "undefined"), "system / Oddball"
 STACK_ROOTS = ("Stack roots", "Handle scope", "Registers", "frame", "local handle")
 
+DEEPEST_TRACE = 64
 WHOLE_TEXT, STRING_HEADER = 1024, 16  # V8 writes no more of a string
 
 _NAMED_BY_TEXT = ("closure", "regexp", "jl_sym_t", "jl_datatype_t", "jl_module_t")
@@ -36,7 +38,8 @@ class SnapshotObjects(Objects):
     def __init__(self, index: Index, tables: SnapshotTables) -> None:
         super().__init__(index)
         self.tables = tables
-        self.nodes = SnapshotNodes(self.graph, tables, index.dump.histogram.runtime)
+        self.nodes = SnapshotNodes(self.graph, tables, self.runtime)
+        self.scripts, self.is_traced = Scripts(self.nodes), len(tables.traces) > 0
 
     def node_of(self, object_id: int) -> Ref | None:
         found = where(self.graph.ids, lambda ids: ids == object_id)
@@ -123,8 +126,18 @@ class SnapshotObjects(Objects):
         heirs = (n for n in samples if not meant.isdisjoint(self.nodes.constructors(n)))
         return sorted({*kinds, *(self._kinds[node] for node in heirs)})
 
-    def native_sizes(self) -> tuple[Array, Array]:
-        return self.tables.native_nodes, self.tables.native_sizes
+    def allocation_stack(self, node: int) -> list[StackFrame]:
+        traces, frames = self.tables.traces, list[StackFrame]()
+        wanted = self.tables.trace_nodes[node] if len(traces) else 0
+        while wanted and len(frames) < DEEPEST_TRACE:
+            at = min(traces[:, 0].searchsorted(wanted), len(traces) - 1)
+            own, caller, function, script, line = traces[at].tolist()
+            if own != wanted or not caller:  # the last is the root of all traces
+                break
+            file = self.nodes.string(script) or None
+            frames.append(StackFrame(self.nodes.string(function), file, line or None, []))
+            wanted = caller
+        return frames
 
     def roots(self) -> tuple[Array, list[str]]:
         graph, tables = self.graph, self.tables

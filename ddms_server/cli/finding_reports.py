@@ -1,0 +1,152 @@
+"""Findings, leaks and growth, for a terminal: the finding first, and about a screenful in all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ddms_server.cli import reports
+from ddms_server.cli.output import line, signed_size, size, table
+
+if TYPE_CHECKING:
+    from ddms_server.heap.results import Analysis, Diff, Held
+
+MOST_FINDINGS, MOST_LEAKS, MOST_CLASSES, MOST_BITMAPS = 3, 10, 5, 3
+LEAST_WASTE = 0.002  # of the heap
+# In a Python dump these are the insides of objects, and count with them.
+_PYTHON_PARTS = ("byte[]", "char[]", "java.lang.Object[]")
+
+
+def analysis(result: Analysis, is_accepted: Callable[[Held], bool] = lambda leak: False) -> None:
+    if result.runtime == "native":
+        reports.profile(result)
+        return
+    leaks = [leak for leak in result.leaks if not leak.known and not is_accepted(leak)]
+    _at_most(MOST_LEAKS, leaks, _leak, "leaks")
+    total = result.reachable_bytes + result.native_bytes
+    _at_most(MOST_FINDINGS, result.suspects, lambda each: finding(each, total), "findings")
+    excused = [leak for leak in result.leaks if leak not in leaks]
+    _at_most(MOST_LEAKS, excused, lambda each: _leak(each, is_excused=True), "such leaks")
+    if not result.leaks and not result.suspects:
+        line("No one holder stands out.")
+    _totals(result)
+    _waste(result)
+    line("")
+    hidden = _PYTHON_PARTS if result.runtime == "python" else ()
+    rows = [
+        (size(row.retained_bytes), size(row.shallow_bytes), f"{row.instances:,}", row.name)
+        for row in result.classes
+        if row.name not in hidden
+    ]
+    table((">RETAINED", ">SIZE", ">OBJECTS", "CLASS"), rows[:MOST_CLASSES])
+
+
+def finding(found: Held, total: int) -> None:
+    share = f" ({(found.retained_bytes + found.native_bytes) / total:.0%})" if total else ""
+    verb = "hold" if " and " in found.name.partition('"')[0] else "holds"
+    line(f"{found.name} {verb} {_amount(found, share)}{_after(': ', found.how)}")
+    details = [
+        found.summary,
+        found.samples and f"such as {', '.join(found.samples)}",
+        found.allocated_at and f"allocated at {found.allocated_at}",
+        f"{found.short_path}  [{found.id}]",
+    ]
+    for text in filter(None, details):
+        line(f"  {text}")
+    line("")
+
+
+def groups(found: list[Held], top: int) -> None:
+    """What `why` has found."""
+    for each in found[:top]:
+        who = f"{each.instances:,} of {each.class_}" if each.instances > 1 else each.class_
+        line(f"{each.name} holds {who}, with {_amount(each)}{_after(': ', each.how)}")
+        for text in reports.path_lines([(s.via, s.class_, s.count) for s in each.path]):
+            line(f"  {text}")
+        line(f"  {'the largest is' if each.instances > 1 else 'it is'} {each.id}")
+        line("")
+    if rest := found[top:]:
+        count = sum(each.instances for each in rest)
+        amount = size(sum(each.retained_bytes + each.native_bytes for each in rest))
+        line(f"... and {count:,} more, with {amount}, on other paths; see them with --top N")
+
+
+def diff(result: Diff, top: int) -> None:
+    for each in result.holders[:top]:
+        entries = f", {each.entries_delta:+,} entries" if each.entries_delta else ""
+        line(f"{each.name} {signed_size(each.bytes_delta)}{entries}")
+        line(f"  {each.short_path}")
+    if len(result.holders) > top:
+        line(f"... and {len(result.holders) - top:,} more holders; see them with --top N")
+    if len(result.runtimes) > 2 and not result.holders:
+        line("No holder grew at every step.")
+    if result.holders:
+        line("")
+    outside = f"; and by {signed_size(result.native_bytes_delta)} outside it"
+    line(
+        f"The heap changed by {signed_size(result.bytes_delta)}, to {size(result.total_bytes)}"
+        + outside * bool(result.native_bytes_delta)
+    )
+    reports.caveats(result.partial, result.notes)
+    rows = [
+        (signed_size(r.bytes_delta), f"{r.instances_delta:+,}", f"{r.new_instances or 0:,}", r.name)
+        for r in result.classes[:top]
+    ]
+    if rows and result.classes[0].new_instances is None:
+        table((">SIZE", ">OBJECTS", "CLASS"), [(*row[:2], row[3]) for row in rows])
+    elif rows:
+        table((">SIZE", ">OBJECTS", ">NEW", "CLASS"), rows)
+
+
+def _leak(leak: Held, *, is_excused: bool = False) -> None:
+    who = f"{leak.instances:,} of {leak.class_}" if leak.instances > 1 else leak.class_
+    excuse = f"; a known leak of Android, {leak.known}" if leak.known else "; accepted" * is_excused
+    line(f"{leak.name} leaks {who}, with {_amount(leak)}: {leak.reason}{excuse}")
+    if leak.how:
+        line(f"  {leak.how}")
+    line(f"  {leak.short_path}  [{leak.id}]")
+    line(f"  signature {leak.signature}")
+    line("")
+
+
+def _at_most(most: int, found: list[Held], show: Callable[[Held], None], noun: str) -> None:
+    for each in found[:most]:
+        show(each)
+    if len(found) > most:
+        line(f"... --json has {len(found):,} {noun} in all")
+        line("")
+
+
+def _totals(result: Analysis) -> None:
+    parts = (
+        (result.soft_bytes, "is held only softly"),
+        (result.finalizer_bytes, "waits to be finalized"),
+        (result.total_bytes - result.reachable_bytes, "is garbage"),
+    )
+    told = "".join(f"; {size(amount)} of it {state}" for amount, state in parts if amount > 0)
+    reports.summary(result, told)
+    if result.native_bytes or result.bitmaps:
+        bitmaps = ", ".join(f"{b.width}x{b.height}" for b in result.bitmaps[:MOST_BITMAPS])
+        line(f"Native memory: {size(result.native_bytes)}{_after('. Largest bitmaps: ', bitmaps)}")
+
+
+def _waste(result: Analysis) -> None:
+    found = [
+        (each.wasted_bytes, f"{each.instances:,} {each.state} {each.class_}", each.holder)
+        for each in result.sparse_collections[:2]
+    ]
+    for each in result.duplicates[:2]:
+        what = f"one {each.class_}" if each.text is None else repr(each.text[:40])
+        found.append((each.wasted_bytes, f"{each.copies:,} copies of {what}", each.holder))
+    for amount, what, holder in sorted(found, reverse=True):
+        if amount >= LEAST_WASTE * result.total_bytes:
+            line(f"Waste: {size(amount)} in {what}, held by {holder}")
+
+
+def _amount(held: Held, share: str = "") -> str:
+    outside = f", {size(held.native_bytes)} of it outside the heap" if held.native_bytes else ""
+    return f"{size(held.retained_bytes + held.native_bytes)}{share}{outside}"
+
+
+def _after(separator: str, text: str | None) -> str:
+    return f"{separator}{text}" if text else ""

@@ -1,0 +1,1 @@
+"""The few holders that explain a heap, or its growth."""

@@ -1,0 +1,168 @@
+"""What lies in a share, by the program's own classes."""
+
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+
+from ddms_server.heap.answers.findings.choosing import Share
+from ddms_server.heap.arrays import Array, largest_first
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.words.base import place_of
+from ddms_server.heap.index.routes import Tier
+from ddms_server.heap.objects.base import Ref, Unrecorded, Value
+from ddms_server.heap.objects.origins import Origin
+from ddms_server.heap.results import ClassRow
+
+SMALLEST_SHARE, MOST_ROUTES = 0.005, 2000  # that are looked at
+MAIN_SHARE, MINOR = 0.15, 0.03
+MANY_MORE = 4  # times the members, for the entries to be named in place of their containers
+MOST_ROWS, MOST_SAMPLES, MOST_SEARCHED = 3, 3, 12
+NOTHING = ("None", "null", "undefined")
+MOST_TRACED, MOST_COUNTED = 48, 2000
+
+
+class Contents:
+    """`line` is the routes from the first owner down through the heaviest child of each.
+
+    `main` is the one of them whose members are the most of what the share holds.
+    """
+
+    def __init__(self, owners: Owners, share: Share, weights: Array) -> None:
+        self._owners, self._words, self._routes = owners, owners.words, owners.routes
+        self._weights, total = weights, share.total(weights)
+        heavy = np.flatnonzero(weights >= max(total * SMALLEST_SHARE, 1))
+        self._children: dict[int, list[int]] = {}
+        for route in heavy[largest_first(weights[heavy], MOST_ROUTES)].tolist():
+            if route and route not in share.others:
+                self._children.setdefault(int(self._routes.parents[route]), []).append(route)
+        self.line = share.owners[:1]
+        while (below := self._children.get(self.line[-1])) and (
+            weights[below[0]] >= MAIN_SHARE * weights[self.line[0]]
+        ):
+            self.line.append(below[0])
+        self._bytes = Counter[int]()
+        for owner in share.owners:
+            self._attribute(owner, owner, share)
+        self.main = max(self.line, key=self._bytes.__getitem__)
+
+    def rows(self) -> list[ClassRow]:
+        """A row's bytes include those of the plain data and collections that its objects hold."""
+        return [row for row, _ in self._rows()]
+
+    def is_programs(self) -> bool:
+        """Whether the main members are many, and of the program's own class."""
+        return self._is_own(self.main) and self._owners.has_many(self.main)
+
+    def summary(self) -> str:
+        """Such as `20,000 Order, in 40 ArrayList`."""
+        words, counts = self._words, self._routes.counts
+        held = ", ".join(f"{row.instances:,} {noun}" for row, noun in self._rows())
+        if (container := self._container()) is None:
+            return held
+        return f"{held}, in {counts[container]:,} {words.noun(self._node(container))}"
+
+    def samples(self) -> list[str]:
+        """Keys of the outermost collection; or else texts of what it holds."""
+        objects, texts = self._words.objects, list[str | None]()
+        for route in self.line[: self.line.index(self.main) + 1]:
+            if route == self.main or self._has_many_entries(route):
+                contents = objects.contents(self._node(route))
+                entries = list(islice(contents.entries(0), MOST_SEARCHED)) if contents else []
+                texts += [self._words.literal(key) for key, _ in entries]
+                texts += [self._text_in(value) for _, value in entries if not any(texts)]
+            if any(texts):
+                break
+        else:
+            texts = [self._text_in(Ref(n)) for n in self._routes.members(self.main)[:MOST_SEARCHED]]
+        return [text for text in dict.fromkeys(texts) if text and text not in NOTHING][
+            :MOST_SAMPLES
+        ]
+
+    def allocated_at(self) -> str | None:
+        """Where most of a sample of the main members came from, or else of what they hold."""
+        words, at = self._words, self.line.index(self.main)
+        for route in self.line[at:] + self.line[:at][::-1]:
+            if not words.objects.is_traced:
+                break
+            members, places = self._routes.members(route), Counter[str]()
+            for node in members[:: -(-len(members) // MOST_TRACED)].tolist():
+                if stack := words.objects.allocation_stack(node):
+                    places[place_of(max(stack, key=words.origin_of_frame))] += 1
+            if places.total() * 2 >= min(len(members), MOST_TRACED):
+                return places.most_common(1)[0][0]
+        return None
+
+    def _container(self) -> int | None:
+        """The route of the nearest collections that have several of the main members each."""
+        counts, above = self._routes.counts, self.line[: self.line.index(self.main)]
+        fewer = (route for route in above[::-1] if 2 * counts[route] <= counts[self.main])
+        return next((r for r in fewer if self._words.is_collection(self._node(r))), None)
+
+    def _rows(self) -> list[tuple[ClassRow, str]]:
+        words, rows = self._words, dict[str, tuple[ClassRow, str]]()
+        sizes = self._bytes.most_common()
+        for route, size in sizes[:1] + [
+            each for each in sizes[1:] if each[1] > MINOR * sizes[0][1]
+        ]:
+            node = self._node(route)
+            noun = words.noun(node)
+            name = noun if words.is_function(node) else words.objects.class_name(node)
+            row, _ = rows.setdefault(name, (ClassRow(name, 0, 0), noun))
+            row.instances += int(self._routes.counts[route])
+            row.shallow_bytes += size
+        found = sorted(rows.values(), key=lambda each: -each[0].shallow_bytes)
+        least = found[0][0].shallow_bytes * MAIN_SHARE
+        return [each for each in found if each[0].shallow_bytes >= least][:MOST_ROWS] or found[:1]
+
+    def _attribute(self, route: int, carrier: int, share: Share) -> None:
+        """Give the route's own bytes to the `carrier` above it, or to itself if it says more."""
+        if self._says_more(route, carrier):
+            carrier = route
+        children = self._children.get(route, [])
+        others = [each for each in share.others if self._routes.parents[each] == route]
+        self._bytes[carrier] += int(self._weights[route] - self._weights[children + others].sum())
+        for child in children:
+            self._attribute(child, carrier, share)
+
+    def _says_more(self, route: int, carrier: int) -> bool:
+        owners, counts = self._owners, self._routes.counts
+        if self._is_own(route):
+            return bool(counts[route] * MANY_MORE > counts[carrier] or not self._is_own(carrier))
+        if self._routes.tiers[route] == Tier.SOFT != self._routes.tiers[carrier]:
+            return True
+        if not owners.has_many(carrier):
+            return owners.has_many(route) or not self._is_own(carrier)
+        return not self._is_own(carrier) and bool(counts[route] >= MANY_MORE * counts[carrier])
+
+    def _is_own(self, route: int) -> bool:
+        node = self._node(route)
+        is_own = self._words.origin(node) == Origin.OWN
+        is_one_scope = self._words.is_scope(node) and not self._owners.has_many(route)
+        return is_own and not (is_one_scope or self._words.is_collection(node))
+
+    def _has_many_entries(self, route: int) -> bool:
+        return any(map(self._owners.has_many, self._children.get(route, [])))
+
+    def _text_in(self, value: Value | Unrecorded) -> str | None:
+        """Its own text, or that of its first field that is a string."""
+        words = self._words
+        if type(value) is not Ref or words.is_function(value):
+            return None
+        if text := words.literal(value):
+            return text
+        fields = (field.value for field in words.objects.fields(value)[:MOST_SEARCHED])
+        strings = (v for v in fields if type(v) is Ref and words.noun(v).lower()[:3] == "str")
+        return next(filter(None, map(words.literal, strings)), None)
+
+    def _node(self, route: int) -> int:
+        return int(self._routes.largest[route])
+
+
+def entry_count(owners: Owners, route: int) -> int | None:
+    """The lengths of its members together, if they are a few collections of known lengths."""
+    if owners.routes.counts[route] > MOST_COUNTED:
+        return None
+    contents = map(owners.objects.contents, owners.routes.members(route).tolist())
+    lengths = [each and each.length for each in contents]
+    return None if None in lengths else sum(filter(None, lengths))

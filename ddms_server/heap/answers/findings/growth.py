@@ -1,0 +1,94 @@
+"""The variables that hold more in each dump than in the one before."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ddms_server.heap.answers.findings.choosing import shares
+from ddms_server.heap.answers.findings.contents import Contents, entry_count
+from ddms_server.heap.answers.findings.naming import Naming
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.paths import path_to
+from ddms_server.heap.index.routes import Routes
+from ddms_server.heap.results import HolderGrowth
+
+MOST_HOLDERS = 20
+SMALLEST_SHARE = 0.01  # of what the route that grew most has gained
+LEAST_BYTES = 256
+
+
+def growing_holders(dumps: Sequence[Owners]) -> list[HolderGrowth]:
+    """Largest growth first. Names and paths are those of the last dump."""
+    last = dumps[-1]
+    matches = [_matching(last.routes, each.routes) for each in dumps]
+    sizes = np.array(
+        [
+            np.where(match >= 0, (each.routes.heap_bytes + each.routes.native_bytes)[match], 0)
+            for each, match in zip(dumps, matches, strict=True)
+        ]
+    )
+    gains = np.diff(sizes, axis=0)
+    # What grew at every step, counted at its slowest pace.
+    steady = gains.min(axis=0) * len(gains)
+    found = []
+    for share in shares(last, steady, max(int(steady.max() * SMALLEST_SHARE), LEAST_BYTES)):
+        if min(map(share.total, gains)) > 0:
+            contents = Contents(last, share, steady)
+            naming = Naming(last, contents, steady)
+            node = int(last.routes.largest[naming.route])
+            found.append(
+                HolderGrowth(
+                    name=naming.name(),
+                    id=hex(last.objects.id_of(node)),
+                    path=path_to(last.words, node),
+                    short_path=naming.short_path(),
+                    bytes_delta=share.total(gains.sum(axis=0)),
+                    entries_delta=_new_entries(dumps[0], last, matches[0], contents),
+                    retained_bytes=share.total(sizes[-1]),
+                )
+            )
+    return sorted(found, key=lambda each: -each.bytes_delta)[:MOST_HOLDERS]
+
+
+def _matching(routes: Routes, other: Routes) -> Array:
+    """For each route, the same one among the other's, or -1.
+
+    Where only the start of a path has changed, as when a shorter one has come to be, the route is
+    known by its last two steps.
+    """
+    found = _indexes_in(other.signatures, routes.signatures)
+    is_left = np.ones(len(other.steps), bool)
+    is_left[found[found >= 0]] = False
+    left = np.flatnonzero(is_left)
+    left = left[(-other.heap_bytes[left]).argsort(kind="stable")]
+    lost = np.flatnonzero(found < 0)
+    lost = lost[(-routes.heap_bytes[lost]).argsort(kind="stable")]
+    endings, firsts = np.unique(_endings(routes)[lost], return_index=True)
+    found[lost[firsts]] = np.append(left, -1)[_indexes_in(_endings(other)[left], endings)]
+    return found
+
+
+def _endings(routes: Routes) -> Array:
+    return np.asarray(routes.steps[routes.parents] * 1_000_003 + routes.steps)
+
+
+def _indexes_in(values: Array, wanted: Array) -> Array:
+    """The first index of each, or -1."""
+    if not len(values):
+        return np.full(len(wanted), -1)
+    order = values.argsort(kind="stable")
+    found = order[values[order].searchsorted(wanted).clip(max=len(values) - 1)]
+    return np.where(values[found] == wanted, found, -1)
+
+
+def _new_entries(first: Owners, last: Owners, match: Array, contents: Contents) -> int | None:
+    """Of the outermost collection that has gained any; or else how many main members are new."""
+    for route in contents.line[: contents.line.index(contents.main) + 1]:
+        now = entry_count(last, route)
+        before = entry_count(first, match[route]) if match[route] >= 0 else 0
+        if now is not None and before is not None and now > before:
+            return now - before
+    main = contents.main
+    before = first.routes.counts[match[main]] if match[main] >= 0 else 0
+    return int(last.routes.counts[main] - before) or None

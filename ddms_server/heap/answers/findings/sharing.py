@@ -1,0 +1,42 @@
+"""Finding the other variables that hold a share's objects. All of them must let go."""
+
+from collections import Counter
+
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.words.base import Holder
+from ddms_server.heap.objects.origins import Origin
+
+SAMPLE, MOST_REFERRERS, MOST_FOUND = 16, 8, 2
+
+
+def other_holders(owners: Owners, line: list[int]) -> list[tuple[int, Holder]]:
+    """Each with its owner. `line` is the routes that have the most of the share, from its owner."""
+    routes, referrers = owners.routes, owners.objects.index.referrers
+    named = {link.holder.name for link in owners.links(line[-1]) if link.holder}
+    found = dict[str, tuple[int, Holder]]()
+    for route in line if owners.holder(line[0]).kind != "scope" else ():
+        members = routes.members(route)
+        sample = members[:: -(-len(members) // SAMPLE)].tolist()
+        if not owners.has_many(route):
+            sample = [int(routes.largest[route])]
+        votes = Counter[tuple[int, Holder]]()
+        for node in sample:
+            sources = referrers.of(node)[:MOST_REFERRERS].tolist()
+            outside = [
+                source
+                for source in sources
+                if source != routes.holders[node]
+                and routes.holders[source] >= 0
+                and line[0] not in routes.lineage(routes.route_of(source))
+            ]
+            votes.update({owners.owner_through(source, node) for source in outside})
+        # One object is often known to a library too, or to the method that works on it.
+        least = Origin.LIBRARY if len(sample) > 1 else Origin.OWN
+        for (owner, holder), count in votes.most_common():
+            is_own_local = holder.kind == "local" and holder.origin == Origin.OWN > least
+            is_telling = (holder.kind == "variable" and holder.origin >= least) or is_own_local
+            if is_telling and 2 * count >= len(sample) and holder.name not in named:
+                found.setdefault(holder.name, (owner, holder))
+        if found:
+            break
+    return list(found.values())[:MOST_FOUND]

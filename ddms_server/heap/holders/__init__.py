@@ -1,0 +1,1 @@
+"""Who holds an object, as the programmer would say it."""

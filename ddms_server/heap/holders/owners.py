@@ -1,0 +1,106 @@
+"""Which variable on a path is the one to blame.
+
+Going down from the root, each variable takes the blame from the one before, unless the programmer
+knows that one better: `Shop.CACHE` keeps it against the fields of a library's cache. That ends at
+the first route with many members, since what piles up there is the doing of the variable above it.
+The route that the variable leads to is the *owner* of all the routes that it is blamed for.
+"""
+
+from typing import NamedTuple
+
+from ddms_server.heap.holders.paths import link_to
+from ddms_server.heap.holders.words.base import Holder, Link, Words
+from ddms_server.heap.index.routes import ROOT_ROUTE
+from ddms_server.heap.objects.origins import Origin
+
+MANY = 1.6  # times the bytes of its largest member
+MANY_REPEATS = 8
+REACH = 4  # variables of libraries, after which the program's is too far away to be blamed
+
+
+class _Blame(NamedTuple):
+    """`passed` counts the variables since the owner's."""
+
+    owner: int
+    holder: Holder
+    passed: int = 0
+    is_final: bool = False
+
+
+class Owners:
+    def __init__(self, words: Words) -> None:
+        self.words, self.objects, self.routes = words, words.objects, words.routes
+        self._links: dict[int, Link] = {}
+        self._blames = {ROOT_ROUTE: _Blame(ROOT_ROUTE, Holder("", Origin.PLATFORM, "scope"))}
+
+    def link(self, route: int) -> Link:
+        """The one to its largest member."""
+        if route not in self._links:
+            self._links[route] = link_to(self.words, int(self.routes.largest[route]))
+        return self._links[route]
+
+    def links(self, route: int) -> list[Link]:
+        return list(map(self.link, self.routes.lineage(route)))
+
+    def spread(self, route: int) -> float:
+        """How many members it would have if they were all as large as its largest."""
+        routes = self.routes
+        is_in_chain = routes.repeats[routes.lineage(route)].max() >= MANY_REPEATS
+        if is_in_chain or not routes.largest_bytes[route]:  # a chain's first holds all the others
+            return float(routes.counts[route])
+        return float(routes.heap_bytes[route] / routes.largest_bytes[route])
+
+    def has_many(self, route: int) -> bool:
+        return route != ROOT_ROUTE and self.spread(route) >= MANY
+
+    def owner(self, route: int) -> int:
+        return self._blame(route).owner
+
+    def holder(self, route: int) -> Holder:
+        return self._blame(route).holder
+
+    def owner_through(self, referrer: int, node: int) -> tuple[int, Holder]:
+        """The owner and the variable that would be blamed if the node's path led through this."""
+        blame = self._blame(self.routes.route_of(referrer))
+        if not blame.is_final and self.routes.of_node[referrer] >= 0:
+            blame = _after(blame, self.words.link(referrer, referrer, node), blame.owner)
+        return blame.owner, blame.holder
+
+    def name(self, route: int, *, from_root: bool = False) -> str:
+        """Its owner's variable, in the program's first one, in a thread, or else in the first.
+
+        The last is left out if it is far away, unless the name is to be `from_root`.
+        """
+        owner, holder = self.owner(route), self.holder(route)
+        above = [link.holder for link in self.links(owner)[:-1] if link.holder]
+        outer = [each for each in above if each.origin == Origin.OWN and each.kind != "scope"]
+        outer += [each for each in above if each.kind == "thread"]
+        variables = [each for each in above if each.is_variable]
+        outer += variables if from_root or len(variables) < REACH else []
+        is_news = outer and not f"{holder.name}.".startswith(f"{outer[0].name}.")
+        return f"{holder.name} in {outer[0].name}" if is_news else holder.name
+
+    def nearest_variable(self, route: int) -> str:
+        """The field that has its members, or the collection that they are in."""
+        blame = self._blames[ROOT_ROUTE]
+        for each in self.routes.lineage(route):
+            blame = _after(blame, self.link(each), each)
+        return blame.holder.name
+
+    def _blame(self, route: int) -> _Blame:
+        if route not in self._blames:
+            blame = self._blame(int(self.routes.parents[route]))
+            if not blame.is_final:
+                blame = _after(blame, self.link(route), route)
+                blame = blame._replace(is_final=self.has_many(route))
+            self._blames[route] = blame
+        return self._blames[route]
+
+
+def _after(blame: _Blame, link: Link, route: int) -> _Blame:
+    if not (holder := link.holder):
+        return blame
+    is_too_far = blame.passed >= REACH and holder.origin == Origin.LIBRARY
+    if holder.origin >= blame.holder.origin or blame.holder.kind == "scope" or is_too_far:
+        return _Blame(route, holder)
+    return blame._replace(passed=blame.passed + 1)

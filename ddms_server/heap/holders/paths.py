@@ -1,0 +1,68 @@
+"""The path from a root to an object, without the insides of collections."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from ddms_server.heap.holders.words.base import Link, Words
+from ddms_server.heap.objects.origins import Origin
+from ddms_server.heap.results import Step
+
+FOLD_FROM = 4  # members of one route in a path
+MOST_WRITTEN = 6
+
+
+def link_to(words: Words, node: int) -> Link:
+    """The last link of the path to a node that has been reached."""
+    routes, root = words.routes, words.objects.graph.root
+    holders, of_node = routes.holders.data, routes.of_node.data
+    member = last_part = holders[node]
+    if member == root:
+        return words.root_link(node, routes.name_of_reference_to(node) or "unknown")
+    while of_node[member] < 0:
+        member = holders[member]
+    return words.link(member, last_part, node)
+
+
+def links_to(words: Words, node: int) -> list[tuple[Link, int]]:
+    """Each with a count. Above 1, it is the last of that many repetitions."""
+    routes, root = words.routes, words.objects.graph.root
+    holders, upwards = routes.holders.data, [node]
+    while (holder := holders[upwards[-1]]) != root:
+        upwards.append(holder)
+    nodes = np.array(upwards)[::-1]
+    is_kept = routes.of_node[nodes] >= 0
+    is_kept[-1] = True  # it may be a part
+    nodes = nodes[is_kept]
+    their_routes, found, at = routes.of_node[nodes], [], 0
+    while at < len(nodes):
+        found.append((link_to(words, int(nodes[at])), 1))
+        repeats = np.flatnonzero(their_routes[at:] == their_routes[at])
+        if len(repeats) >= FOLD_FROM:
+            at += repeats[-1]
+            found.append((link_to(words, int(nodes[at])), len(repeats) - 1))
+        at += 1
+    return found
+
+
+def path_to(words: Words, node: int) -> list[Step]:
+    objects = words.objects
+    return [
+        Step(link.via, objects.label(link.node), hex(objects.id_of(link.node)), count)
+        for link, count in links_to(words, node)
+    ]
+
+
+def short_path(words: Words, links: Sequence[Link]) -> str:
+    """One line. A long one keeps its start, its end, and the program's own variables."""
+    links = [link for link in links[:-1] if link.written] + [links[-1]]
+    own = [at for at, link in enumerate(links) if _is_own(link)]
+    by_worth = [*own[:1], *own[::-1], 0, *range(len(links) - 1, 0, -1)]
+    kept = list(dict.fromkeys(by_worth))[:MOST_WRITTEN]
+    texts = [link.written if at in kept else "..." for at, link in enumerate(links)]
+    return " -> ".join([*(text for text, _ in groupby(texts) if text), words.noun(links[-1].node)])
+
+
+def _is_own(link: Link) -> bool:
+    return link.holder is not None and link.holder.origin == Origin.OWN

@@ -1,0 +1,1 @@
+"""For each runtime: where paths begin, and which references are followed last."""

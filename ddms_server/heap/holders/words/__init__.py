@@ -1,0 +1,1 @@
+"""For each runtime: what the steps of a path are called."""

@@ -1,0 +1,31 @@
+"""What Java's and Python's words have in common."""
+
+from collections.abc import Iterable
+
+from ddms_server.heap.holders.thread_names import quoted_threads
+from ddms_server.heap.holders.words.base import Holder, Link, Words
+from ddms_server.heap.objects.base import Ref
+from ddms_server.heap.objects.hprof import HprofObjects
+from ddms_server.heap.objects.origins import Origin
+
+
+class HprofWords(Words):
+    objects: HprofObjects
+
+    def thread_link(self, thread: int) -> Link:
+        """It is named with the others of its pool."""
+        pool = self.routes.members(self.routes.route_of(thread)).tolist()
+        name = self.threads(pool)
+        how = f"{len(pool):,} threads" if len(pool) > 1 else None
+        return Link(thread, "thread", name, Holder(name, Origin.LIBRARY, "thread"), how=how)
+
+    def threads(self, nodes: Iterable[int]) -> str:
+        return quoted_threads([self.objects.thread_name(Ref(node)) or "" for node in nodes])
+
+    def is_scope(self, node: int) -> bool:
+        return self.objects.is_class(node)
+
+    def origin(self, node: int) -> Origin:
+        objects = self.objects
+        kind = objects.class_at(node) if objects.is_class(node) else objects.graph.kinds[node]
+        return objects.origin_of(int(kind))

@@ -1,0 +1,48 @@
+"""Where in its scripts a JavaScript program's functions, classes and variables are."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.objects.base import StackFrame
+from ddms_server.heap.objects.v8.nodes import SnapshotNodes
+
+CONTEXT_CLASS = "system / Context"  # the variables that the functions of one call have captured
+
+
+class Scripts:
+    DEEPEST_SCOPE = 32
+
+    def __init__(self, nodes: SnapshotNodes) -> None:
+        self._nodes, self._locations = nodes, nodes.tables.locations
+
+    @cached_property
+    def names(self) -> dict[int, str]:
+        """By a script's id."""
+        functions, script_ids, _, _ = self.function_locations().T
+        script_ids, firsts = np.unique(script_ids, return_index=True)
+        return dict(zip(script_ids.tolist(), map(self._script, functions[firsts]), strict=True))
+
+    def function_locations(self) -> Array:
+        is_function = np.array([name == "closure" for name in self._nodes.tables.type_names])
+        return np.asarray(
+            self._locations[is_function[self._nodes.tables.types[self._locations[:, 0]]]]
+        )
+
+    def place_of(self, node: int) -> StackFrame | None:
+        """Of a function or a suspended call; or of an object's constructor."""
+        at = self._locations[:, 0].searchsorted(node)
+        if at == len(self._locations) or self._locations[at, 0] != node:
+            return None
+        _, script_id, line, _ = self._locations[at].tolist()
+        function = self._nodes.inner(node, "function") or node
+        return StackFrame(self._nodes.name(function), self.names.get(script_id, ""), line + 1, [])
+
+    def _script(self, function: int) -> str:
+        nodes = self._nodes
+        found = nodes.inner(function, "shared")
+        for field in ("script_or_debug_info", "script"):  # a debugger's data may come between
+            found = found and (nodes.inner(found, field) or found)
+        name = found and nodes.inner(found, "name")
+        return nodes.name(name) if name and nodes.type_name(name) == "string" else ""
