@@ -104,7 +104,7 @@ function reportPage(title, subtitle, report) {
         "Waste",
         [
           { title: "Holder", key: "name" },
-          { title: "Objects", key: "instances" },
+          { title: "Count", key: "instances" },
           { title: "Wasted", key: "wasted_bytes", show: size },
         ],
         waste,
