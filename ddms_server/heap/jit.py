@@ -14,6 +14,8 @@ from ddms_server.heap import compile_notice
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.kernel_cache import KernelCache
 
+AHEAD = 16  # how many items before its use one is prefetched
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -48,6 +50,22 @@ class _CompileListener(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompileListener())
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Begin to load an item that will be needed soon. Any index will do: nothing is read."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        items = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(items, [arguments[1]]), ir.IntType(8).as_pointer())
+        word = ir.IntType(32)
+        form = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], form)
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, keep, as data
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), emit
 
 
 def _load(bits: int, *, little: bool) -> Any:

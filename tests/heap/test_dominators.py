@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from ddms_server.heap.index.building import class_totals
-from ddms_server.heap.index.building.dominators import dominator_tree
+from ddms_server.heap.index.building.dominators import depth_first, dominator_tree
 from ddms_server.heap.index.workspace import Workspace
 
 
 def tree_of(edges, weights):
     starts = np.cumsum([0, *map(len, edges)]).astype(np.uint32)
     targets = np.array([target for each in edges for target in each], np.int32)
-    return dominator_tree(starts, targets, 0, weights, Workspace())
+    return dominator_tree(depth_first(starts, targets, 0, Workspace()), weights, Workspace())
 
 
 def reachable(edges, without=None):

@@ -6,37 +6,51 @@ is then the nearest ancestor in the dominator tree so far that is no higher than
 nearly linear, and the memory seven numbers for each node and three for each edge that points back.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import DominatorTree
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.jit import lean
+from ddms_server.heap.jit import AHEAD, lean, prefetch
 
 
-def dominator_tree(
-    starts: Array, targets: Array, root: int, weights: Array, room: Workspace
-) -> DominatorTree:
+class Search(NamedTuple):
+    """What the rest of the algorithm needs, so that the graph can leave memory before it.
+
+    `later[bounds[n]:bounds[n + 1]]` are the predecessors of n that have a higher number.
+    """
+
+    numbers: Array
+    visited: Array
+    parents: Array
+    semi: Array
+    bounds: Array
+    later: Array
+    spare: Array
+
+
+def depth_first(starts: Array, targets: Array, root: int, room: Workspace) -> Search:
     total = len(starts) - 1
-    numbers, visited, parents = (
-        room.full(total, -1),
-        room.zeros(total, in_order=True),
-        room.zeros(total),
-    )
-    semi, spare = room.zeros(total), room.zeros(total)
+    numbers, visited = room.full(total, -1), room.zeros(total, in_order=True)
+    parents, semi, spare = (room.zeros(total) for _ in range(3))
     back_edges = room.zeros(2 * len(targets), in_order=True).reshape(-1, 2)
     count, used = _search(starts, targets, root, numbers, visited, parents, semi, back_edges, spare)
-    visited, parents = visited[:count], parents[:count]
     bounds, later = room.zeros(count + 1, in_order=True), room.zeros(used)
     _group_by_target(back_edges[:used], bounds, later)
-    del back_edges
+    return Search(numbers, visited[:count], parents[:count], semi, bounds, later, spare)
+
+
+def dominator_tree(search: Search, weights: Array, room: Workspace) -> DominatorTree:
+    """The search is used up."""
+    numbers, visited, parents, semi, bounds, later, spare = search
+    count = len(visited)
     _find_dominators(parents, semi, bounds, later, numbers, room.zeros(count), spare)
-    del later
     # The arrays that have done their work are used again, since fresh memory is slow.
     places, nodes, parents_by_place, ends = numbers, semi[:count], bounds[:count], spare[:count]
     places.fill(-1)
     _preorder(visited, parents, room.full(count, 1), nodes, parents_by_place, ends, places)
-    del visited, parents
     retained = room.zeros(count, np.int64)
     _accumulate(nodes, parents_by_place, weights, retained)
     return DominatorTree(nodes, parents_by_place, ends, places, retained)
@@ -59,6 +73,10 @@ def _search(
         if edge < end:
             target = targets[edge]
             edge += 1
+            if edge + AHEAD < end:
+                prefetch(numbers, targets[edge + AHEAD])
+                prefetch(starts, targets[edge + AHEAD])
+                prefetch(targets, starts[targets[edge + AHEAD // 2]])
             number = numbers[target]
             if number < 0:
                 numbers[target], visited[count] = count, target
@@ -66,6 +84,8 @@ def _search(
                 if starts[target] < starts[target + 1]:
                     resume[depth], current, depth = edge, count, depth + 1
                     edge, end = np.int64(starts[target]), np.int64(starts[target + 1])
+                    for soon in range(edge + 1, min(end, edge + AHEAD // 2)):
+                        prefetch(numbers, targets[soon])
                 count += 1
             elif current <= number:
                 semi[number] = min(semi[number], current)
@@ -82,11 +102,15 @@ def _search(
 @lean
 def _group_by_target(edges: Array, bounds: Array, sources: Array) -> None:
     """Those of target t become `sources[bounds[t]:bounds[t + 1]]`."""
+    last = len(edges) - 1
     for edge in range(len(edges)):
+        prefetch(bounds, edges[min(edge + AHEAD, last), 1])
         bounds[edges[edge, 1]] += 1
     for target in range(1, len(bounds)):
         bounds[target] += bounds[target - 1]
     for edge in range(len(edges)):
+        prefetch(bounds, edges[min(edge + 2 * AHEAD, last), 1])
+        prefetch(sources, bounds[edges[min(edge + AHEAD, last), 1]] - 1)
         bounds[edges[edge, 1]] -= 1
         sources[bounds[edges[edge, 1]]] = edges[edge, 0]
 
@@ -98,8 +122,10 @@ def _find_dominators(
 ) -> None:  # fmt: skip
     """Turns `parents` into immediate dominators."""
     for node in range(len(parents) - 1, 0, -1):
-        for edge in range(bounds[node], bounds[node + 1]):
+        for edge in range(bounds[node + 1] - 1, bounds[node] - 1, -1):
             predecessor = later[edge]
+            prefetch(ancestors, later[max(edge - AHEAD, 0)])
+            prefetch(best, later[max(edge - AHEAD, 0)])
             climber, length = predecessor, 0
             while ancestors[climber] > node:
                 path[length], length, climber = climber, length + 1, ancestors[climber]

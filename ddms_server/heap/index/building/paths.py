@@ -8,7 +8,7 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.routes import UNREACHED, Plan, Tier
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.jit import lean
+from ddms_server.heap.jit import AHEAD, inlined, lean, prefetch
 
 _RESERVED = UNREACHED - 1
 _END = -1
@@ -34,7 +34,7 @@ def find_paths(graph: Graph, plan: Plan, room: Workspace) -> Paths:
     holders[plan.reserved] = _RESERVED
     is_closed, has_late = room.zeros(len(graph.targets), bool), room.zeros(total, bool)
     is_closed[plan.closed_edges] = is_closed[graph.starts[graph.root] :] = True
-    has_late[plan.late_sources] = True
+    has_late[plan.late_sources] = has_late[graph.root] = True
     nodes, holder_positions, labels = (room.zeros(total, in_order=True) for _ in range(3))
     tier_starts = np.full(len(Tier), total)
     count = _search(
@@ -63,12 +63,16 @@ def _search(
     while True:
         while head < tail:
             node = nodes[head]
+            if head + 2 * AHEAD < tail:
+                prefetch(has_late, nodes[head + AHEAD])
+                _prefetch_for(head, nodes, starts, targets, field_hashes, holders)
+            is_plain = not has_late[node]  # and so has no closed edge
             for edge in range(starts[node], starts[node + 1]):
                 target = targets[edge]
-                if holders[target] == UNREACHED and not is_closed[edge]:
+                if holders[target] == UNREACHED and (is_plain or not is_closed[edge]):
                     holders[target], nodes[tail], holder_positions[tail] = node, target, head
                     labels[tail], tail = field_hashes[edge], tail + 1
-            if has_late[node]:
+            if not is_plain:
                 _let_wait(node, head, late_sources, late_tiers, waiting, links)
             head += 1
         tier = 0
@@ -86,6 +90,19 @@ def _search(
                 holder_positions[tail], labels[tail] = links[late, 1], late_labels[late]
                 tail += 1
             late = links[late, 0]
+
+
+@inlined
+def _prefetch_for(
+    head: int, nodes: Array, starts: Array, targets: Array, field_hashes: Array, holders: Array
+) -> None:
+    """Each of a node's loads needs the one before, so they are begun at three distances."""
+    prefetch(starts, nodes[head + 2 * AHEAD])
+    prefetch(targets, starts[nodes[head + AHEAD]])
+    prefetch(field_hashes, starts[nodes[head + AHEAD]])
+    soon = nodes[head + AHEAD // 2]
+    for edge in range(starts[soon], min(starts[soon + 1], starts[soon] + 4)):
+        prefetch(holders, targets[edge])
 
 
 @lean

@@ -3,7 +3,7 @@
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.jit import lean
+from ddms_server.heap.jit import AHEAD, lean, prefetch
 
 
 def reachable(graph: Graph, room: Workspace) -> Array:
@@ -18,6 +18,9 @@ def _mark(starts: Array, targets: Array, root: int, is_reached: Array, queue: Ar
     is_reached[root], queue[0], head, tail = True, root, 0, 1
     while head < tail:
         node, head = queue[head], head + 1
+        if head + 2 * AHEAD < tail:
+            prefetch(starts, queue[head + 2 * AHEAD])
+            prefetch(targets, starts[queue[head + AHEAD]])
         for edge in range(starts[node], starts[node + 1]):
             if not is_reached[targets[edge]]:
                 is_reached[targets[edge]], queue[tail], tail = True, targets[edge], tail + 1

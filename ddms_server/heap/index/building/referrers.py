@@ -1,9 +1,11 @@
 """The graph's strong references, turned round."""
 
+import numpy as np
+
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import Graph, Referrers
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.jit import lean
+from ddms_server.heap.jit import AHEAD, lean, prefetch
 
 
 def referrers(graph: Graph, room: Workspace) -> Referrers:
@@ -15,11 +17,14 @@ def referrers(graph: Graph, room: Workspace) -> Referrers:
 
 @lean
 def _turn_round(starts: Array, targets: Array, bounds: Array, sources: Array) -> None:
-    for target in targets:
-        bounds[target] += 1
+    for edge in range(len(targets)):
+        prefetch(bounds, targets[min(edge + 2 * AHEAD, len(targets) - 1)])
+        bounds[targets[edge]] += 1
     for node in range(1, len(bounds)):
         bounds[node] += bounds[node - 1]
     for source in range(len(starts) - 2, -1, -1):
-        for edge in range(starts[source], starts[source + 1]):
+        for edge in range(np.int64(starts[source]), np.int64(starts[source + 1])):
+            prefetch(bounds, targets[max(edge - 4 * AHEAD, 0)])
+            prefetch(sources, bounds[targets[max(edge - 2 * AHEAD, 0)]] - 1)
             bounds[targets[edge]] -= 1
             sources[bounds[targets[edge]]] = source

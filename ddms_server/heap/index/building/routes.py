@@ -5,15 +5,23 @@ import numpy as np
 from ddms_server.heap.arrays import Array, where
 from ddms_server.heap.index.building.paths import Paths, find_paths
 from ddms_server.heap.index.graph import Graph
-from ddms_server.heap.index.routes import FIRST_NAMED_LABEL, Plan, Role, Routes, name_hash
+from ddms_server.heap.index.routes import (
+    FIRST_NAMED_LABEL,
+    ROOT_ROUTE,
+    Plan,
+    Role,
+    Routes,
+    name_hash,
+)
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.jit import inlined, lean
+from ddms_server.heap.jit import AHEAD, inlined, lean, prefetch
 
 FIRST_CAPACITY = 1 << 18  # routes; it grows if need be
 LONGEST_CYCLE = 8  # the steps after which a path is still seen to repeat itself
 DEEPEST = 100  # whatever lies further down counts as a repetition
 
 _IDENTITY_BITS = 32
+_UNIT, _MOST_UNITS = 8, 2**32 - 1
 _FULL = -1
 _PLAIN, _COLLECTION, _WRAPPER, _ARRAY, _PART = (
     int(role) for role in (Role.PLAIN, Role.COLLECTION, Role.WRAPPER, Role.ARRAY, Role.PART)
@@ -25,14 +33,18 @@ _FROM, _BY, _TO = range(3)
 
 
 def find_routes(graph: Graph, plan: Plan, room: Workspace) -> Routes:
+    """The plan is used up."""
     paths = find_paths(graph, plan, room)
     named = where(paths.labels, lambda labels: labels >= FIRST_NAMED_LABEL)
     named = named[paths.nodes[named].argsort()]
     table, routes = _assign_routes(graph, plan, paths, room)
-    of_node = room.zeros(graph.root + 1)
+    named_as = paths.labels[named] - FIRST_NAMED_LABEL
+    # The arrays that have done their work are used again, since fresh memory is slow.
+    of_node, weights = plan.identities, paths.labels.view(np.uint32)
+    of_node.fill(ROOT_ROUTE)
     _weigh(
         paths.nodes, paths.holder_positions, routes, graph.sizes, graph.is_shared,
-        room.zeros(len(routes), np.int64, in_order=True), table, of_node,
+        weights, table, of_node,
     )  # fmt: skip
     is_reached = paths.holders[plan.native_nodes] >= 0
     native_nodes, native_sizes = plan.native_nodes[is_reached], plan.native_sizes[is_reached]
@@ -54,7 +66,7 @@ def find_routes(graph: Graph, plan: Plan, room: Workspace) -> Routes:
         largest_bytes=table[:, _MOST],
         tiers=tiers.clip(0).astype(np.int8),
         named_nodes=paths.nodes[named],
-        named_as=paths.labels[named] - FIRST_NAMED_LABEL,
+        named_as=named_as,
         names=plan.names,
         native_nodes=native_nodes,
         native_sizes=native_sizes,
@@ -95,7 +107,9 @@ def _assign(
     A slot leads from a route, by a step, to a route; or to the complement of one that is repeated.
     """
     count, used = 1, 0
-    for position in range(1, len(nodes)):  # by itself, so that the cache's misses overlap
+    for position in range(1, len(nodes)):
+        soon = nodes[min(position + AHEAD, len(nodes) - 1)]
+        prefetch(kinds, soon), prefetch(identities, soon)
         roles[position] = role_of_kind[kinds[nodes[position]]]
         routes[position] = identities[nodes[position]]
     for position in range(1, len(nodes)):
@@ -157,17 +171,24 @@ def _weigh(
     nodes: Array, holder_positions: Array, routes: Array, sizes: Array, is_shared: Array,
     weights: Array, table: Array, of_node: Array,
 ) -> None:  # fmt: skip
-    """Give each route the bytes of its own members and parts, and its largest member."""
+    """Give each route the bytes of its own members and parts, and its largest member.
+
+    `weights` is room for what each position holds, in units, so that 32 bits are enough.
+    """
+    last = len(nodes) - 1
     for position in range(1, len(nodes)):
+        soon = nodes[min(position + AHEAD, last)]
+        prefetch(sizes, soon), prefetch(is_shared, soon), prefetch(of_node, soon)
         node, route = nodes[position], routes[position]
-        weights[position] = sizes[node] * (not is_shared[node])
-        table[max(route, ~route), _HEAP] += weights[position]
+        size = np.int64(sizes[node]) * (not is_shared[node])
+        weights[position] = min((size + _UNIT - 1) // _UNIT, _MOST_UNITS)
+        table[max(route, ~route), _HEAP] += size
         of_node[node] = route
-    for position in range(len(nodes) - 1, 0, -1):
-        route = routes[position]
-        weights[holder_positions[position]] += weights[position]
-        if route >= 0 and weights[position] >= table[route, _MOST]:
-            table[route, _MOST], table[route, _LARGEST] = weights[position], nodes[position]
+    for position in range(last, 0, -1):
+        route, up, held = routes[position], holder_positions[position], np.int64(weights[position])
+        weights[up] = min(weights[up] + held, _MOST_UNITS)
+        if route >= 0 and held * _UNIT >= table[route, _MOST]:
+            table[route, _MOST], table[route, _LARGEST] = held * _UNIT, nodes[position]
     table[0, _LARGEST] = nodes[0]
 
 

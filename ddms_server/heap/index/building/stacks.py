@@ -7,6 +7,7 @@ from ddms_server.heap.formats.hprof import outer, tags
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.records import decode_name
 from ddms_server.heap.index.graph import Graph, nodes_with_ids
+from ddms_server.heap.index.routes import Routes, Tier
 from ddms_server.heap.index.tables import Stacks, ThreadShares
 from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.jit import inlined, lean
@@ -64,12 +65,13 @@ def read_stacks(dump: HprofDump, graph: Graph) -> Stacks:
     )
 
 
-def thread_shares(graph: Graph, stacks: Stacks, room: Workspace) -> ThreadShares:
+def thread_shares(graph: Graph, stacks: Stacks, routes: Routes, room: Workspace) -> ThreadShares:
     """What only one thread's object and locals reach, and so would be freed if it ended.
 
     Each root claims what it reaches, and a node that two threads claim becomes shared. So a node
     changes at most twice. Within a thread the outer frames claim first, since a collection's owner
     is outside the code that works on its nodes. A thread's object is its own, whoever refers to it.
+    What statics hold is known to be shared, and is not searched.
     """
     threads = np.flatnonzero(stacks.thread_nodes >= 0)
     is_thread = room.zeros(graph.root, bool)
@@ -82,6 +84,7 @@ def thread_shares(graph: Graph, stacks: Stacks, room: Workspace) -> ThreadShares
     claimed = np.zeros(len(roots), np.int64)
     _spread_claims(
         graph.starts, graph.targets, graph.sizes, is_thread, roots, owners,
+        routes.of_node, routes.tiers == Tier.STATIC,
         room.zeros(graph.root), room.zeros(2 * graph.root), claimed,
     )  # fmt: skip
     shares = ThreadShares(
@@ -105,17 +108,20 @@ def _claim(claims: Array, node: int, claim: int, owners: Array) -> bool:
 @lean
 def _spread_claims(
     starts: Array, targets: Array, sizes: Array, is_thread: Array, roots: Array, owners: Array,
-    claims: Array, queue: Array, claimed: Array,
+    routes: Array, is_static: Array, claims: Array, queue: Array, claimed: Array,
 ) -> None:  # fmt: skip
-    """`owners` has each root's thread, or `_SHARED`."""
+    """`owners` has each root's thread, or `_SHARED`. `is_static` is by route."""
     for index in range(len(roots)):
+        if is_static[max(routes[roots[index]], ~routes[roots[index]])]:
+            continue
         claim = _SHARED if owners[index] == _SHARED else index + 1
         queue[0], head, tail = roots[index], 0, int(_claim(claims, roots[index], claim, owners))
         while head < tail:
             node, head = queue[head], head + 1
             for edge in range(starts[node], starts[node + 1]):
                 target = targets[edge]
-                if not is_thread[target] and _claim(claims, target, claims[node], owners):
+                is_open = not (is_thread[target] or is_static[max(routes[target], ~routes[target])])
+                if is_open and _claim(claims, target, claims[node], owners):
                     queue[tail], tail = target, tail + 1
     for node in range(len(claims)):
         if claims[node] > 0:

@@ -7,7 +7,7 @@ from typing import Any
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.index.building.class_totals import class_totals
 from ddms_server.heap.index.building.copies import equal_arrays, equal_strings
-from ddms_server.heap.index.building.dominators import dominator_tree
+from ddms_server.heap.index.building.dominators import depth_first, dominator_tree
 from ddms_server.heap.index.building.graphs import graph_of
 from ddms_server.heap.index.building.reachable import reachable
 from ddms_server.heap.index.building.referrers import referrers
@@ -38,24 +38,23 @@ def build_index(dump: IndexedDump, planning: Planning) -> Index:
         kept_graph = second_core.submit(dump.keep, "graph", built)
         if room.is_tight:
             graph = Graph(**kept_graph.result()["graph"])
-        edges = graph.starts, graph.targets, graph.root, graph.sizes
+        edges = graph.starts, graph.targets, graph.root
         del records, graph, tables, built
-        side_work = partial(_routes_and_copies, dump, kept_graph, planning, room)
+        side_work = partial(_all_but_dominators, dump, kept_graph, planning, room)
         started = None if room.is_tight else second_core.submit(side_work)
-        tree = dominator_tree(*edges, room)
+        search = depth_first(*edges, room)
         del edges
         parts = {"graph": kept_graph.result()}
-        linked = Index(dump, parts)
-        parts["totals"] = dump.keep("totals", class_totals(linked.graph, tree))
+        graph = Index(dump, parts).graph
+        tree = dominator_tree(search, graph.sizes, room)
+        del search
+        parts["totals"] = dump.keep("totals", class_totals(graph, tree))
         parts["dominators"] = dump.keep("dominators", as_if_read(tree))
         del tree
-        started = started or second_core.submit(side_work)
-        shares = linked.stacks and thread_shares(linked.graph, linked.stacks, room)
-        parts["shares"] = dump.keep("shares", {"threads": shares})
-        return Index(dump, parts | started.result())
+        return Index(dump, parts | (started.result() if started else side_work()))
 
 
-def _routes_and_copies(
+def _all_but_dominators(
     dump: IndexedDump, kept_graph: Future[Any], planning: Planning, room: Workspace
 ) -> dict[str, Any]:
     parts = {"graph": kept_graph.result()}
@@ -66,6 +65,8 @@ def _routes_and_copies(
     plan = planning(index, is_reachable, room)
     parts["routes"] = dump.keep("routes", find_routes(graph, plan, room))
     del plan
+    shares = index.stacks and thread_shares(graph, index.stacks, index.routes, room)
+    parts["shares"] = dump.keep("shares", {"threads": shares})
     if isinstance(tables, SnapshotTables):
         copies = equal_strings(graph, tables, is_reachable, runtime, room)
     else:
