@@ -14,8 +14,8 @@ from ddms_server.api.responses import HEARTBEAT, Stream
 from ddms_server.model import questions
 from ddms_server.model.errors import DdmsError, InvalidRequest
 from ddms_server.model.text import parse_duration, parse_size
-from ddms_server.service.jobs import RunningJob
-from ddms_server.service.workers import Reply
+from ddms_server.service.dumps.jobs import RunningJob
+from ddms_server.service.dumps.workers import Reply
 
 LARGEST_BODY = 1 << 20
 TOTAL_HEADER = "Ddms-Total"

@@ -11,7 +11,7 @@ from starlette.responses import FileResponse, JSONResponse, Response, StreamingR
 from starlette.types import Receive, Scope, Send
 
 from ddms_server.model.errors import DdmsError, Unauthorized
-from ddms_server.service.events import Event
+from ddms_server.service.telemetry.events import Event
 
 HEARTBEAT = 10.0
 

@@ -23,7 +23,7 @@ from ddms_server.model.race import race
 from ddms_server.model.text import Address, parse_pace
 from ddms_server.model.values import DumpOptions, Value
 from ddms_server.service.core import Service
-from ddms_server.service.jobs import RunningJob
+from ddms_server.service.dumps.jobs import RunningJob
 from ddms_server.timeline.charts import Charts
 from ddms_server.timeline.layout import Filter, microseconds
 from ddms_server.timeline.trace import trace_pieces

@@ -134,7 +134,8 @@ def _run(settings: Settings) -> None:
     import trio
 
     from ddms_server.api.server import serve_api
-    from ddms_server.service import daemon, logs
+    from ddms_server.service import daemon
+    from ddms_server.service.telemetry import logs
 
     os.umask(0o077)  # for the log, and each file that its rotation makes
     try:

@@ -15,16 +15,16 @@ from ddms_server.model.values import HeapFigures, Process, Status, now
 from ddms_server.runtimes.android.lookup import AdbTarget
 from ddms_server.runtimes.base import Host, Runtime
 from ddms_server.runtimes.peer import Peer
-from ddms_server.service.androids import Androids
-from ddms_server.service.attachments import Attachments, address_of
-from ddms_server.service.follow_ups import FollowUps
-from ddms_server.service.journal import Journal
-from ddms_server.service.registry import Entry, Registry
-from ddms_server.service.requests import Requests
-from ddms_server.service.rules import Rules
-from ddms_server.service.sampling import Sampler
+from ddms_server.service.connectors.adb import Androids
+from ddms_server.service.connectors.jdwp import Attachments, address_of
+from ddms_server.service.dumps.stored import Shelf
+from ddms_server.service.processes.registry import Entry, Registry
+from ddms_server.service.processes.requests import Requests
+from ddms_server.service.processes.sampling import Sampler
+from ddms_server.service.rules.actions import FollowUps
+from ddms_server.service.rules.watching import Rules
 from ddms_server.service.settings import Settings
-from ddms_server.service.shelf import Shelf
+from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.store import Store
 
 log = logging.getLogger(__name__)

@@ -22,11 +22,11 @@ from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed
 from ddms_server.model.files import whole_file
 from ddms_server.model.race import race
 from ddms_server.model.text import Address
+from ddms_server.service.connectors.inbound import Doorway
 from ddms_server.service.core import Service
-from ddms_server.service.doorway import Doorway
-from ddms_server.service.journal import Journal, open_timeline
 from ddms_server.service.settings import SHORTEST_TOKEN, Settings
-from ddms_server.service.systemd import Notifier
+from ddms_server.service.telemetry.journal import Journal, open_timeline
+from ddms_server.service.telemetry.systemd import Notifier
 from ddms_server.store.store import Store
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import Region

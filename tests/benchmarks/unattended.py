@@ -9,8 +9,8 @@ from contextlib import closing
 import psutil
 
 from ddms_server.model.values import HeapFigures, Process, now
-from ddms_server.service.journal import Journal
 from ddms_server.service.settings import Settings
+from ddms_server.service.telemetry.journal import Journal
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import Region
 from tests.benchmarks.figures import Figure, memory_mib

@@ -6,7 +6,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from ddms_server.service.doorway import is_allowed
+from ddms_server.service.connectors.inbound import is_allowed
 from tests.support import wire
 from tests.support.daemon import until
 from tests.support.vm import Peer

@@ -6,8 +6,8 @@ import trio
 from ddms_server.model.values import DumpOptions
 from ddms_server.runtimes.base import Runtime
 from ddms_server.service.core import Service
-from ddms_server.service.journal import Journal
 from ddms_server.service.settings import Settings
+from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.store import Store
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import Region

@@ -11,8 +11,8 @@ import trio
 import trio.testing
 
 from ddms_server import AsyncClient, BadDump, DdmsError, InvalidRequest, NotFound, TimedOut
-from ddms_server.service import worker_pool
-from ddms_server.service.worker_pool import Need, WorkerPool
+from ddms_server.service.dumps import worker_pool
+from ddms_server.service.dumps.worker_pool import Need, WorkerPool
 from tests.support.art import Art
 from tests.support.daemon import until
 

@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from ddms_server.service.pacing import Pacer
+from ddms_server.service.dumps.pacing import Pacer
 
 
 @pytest.mark.parametrize(("is_receiving", "seconds"), [(False, 0.3), (True, 3.2)])

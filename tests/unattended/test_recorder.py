@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from ddms_server.service.journal import open_timeline
+from ddms_server.service.telemetry.journal import open_timeline
 from ddms_server.timeline.layout import Filter, Kind, Subject
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import Region

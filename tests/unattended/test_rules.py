@@ -9,9 +9,9 @@ import pytest
 
 from ddms_server.model.text import Threshold
 from ddms_server.model.values import HeapFigures
-from ddms_server.service.departed import DepartedTriggers, Program
+from ddms_server.service.processes.departed import DepartedTriggers, Program
+from ddms_server.service.rules.triggers import Trigger
 from ddms_server.service.settings import Rule
-from ddms_server.service.triggers import Trigger
 from tests.support import needs, wire
 from tests.support.daemon import until
 

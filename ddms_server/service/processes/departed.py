@@ -8,7 +8,7 @@ has had processes at one time.
 
 from typing import NamedTuple
 
-from ddms_server.service.triggers import Trigger
+from ddms_server.service.rules.triggers import Trigger
 
 RECONNECTS_WITHIN = 60.0
 MOST_PROGRAMS = 10_000

@@ -12,8 +12,8 @@ from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError
 from ddms_server.model.targets import LONGEST_NAME
 from ddms_server.model.values import DumpOptions, HeapFigures
 from ddms_server.runtimes.base import FIRST_PASS_TIMEOUT, Runtime
-from ddms_server.service.journal import Journal
-from ddms_server.service.registry import Registry
+from ddms_server.service.processes.registry import Registry
+from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.intake import Transfer
 from ddms_server.timeline.layout import microseconds
 

@@ -8,7 +8,7 @@ from ddms_server.model.errors import cause_of
 from ddms_server.model.targets import LONGEST_NAME, describe
 from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump, HeapFigures, Process
-from ddms_server.service.events import Events
+from ddms_server.service.telemetry.events import Events
 from ddms_server.timeline.layout import Kind, Subject, microseconds
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import Region, UnknownFormat

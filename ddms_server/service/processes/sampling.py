@@ -11,7 +11,7 @@ import trio
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.targets import describe
 from ddms_server.model.values import HeapFigures
-from ddms_server.service.registry import Entry
+from ddms_server.service.processes.registry import Entry
 from ddms_server.service.settings import ANDROID_SAMPLE_EVERY, SAMPLE_EVERY
 
 FIRST_SAMPLE_AFTER = 1.0  # an agent that only pushes a dump has begun by then

@@ -16,11 +16,11 @@ from ddms_server.model.files import in_use
 from ddms_server.model.filters import DumpFilter
 from ddms_server.model.text import printable
 from ddms_server.model.values import Dump, Verification, now
-from ddms_server.service import reports
-from ddms_server.service.jobs import Jobs, RunningJob
-from ddms_server.service.journal import Journal
-from ddms_server.service.pacing import Pacer
+from ddms_server.service.dumps import reports
+from ddms_server.service.dumps.jobs import Jobs, RunningJob
+from ddms_server.service.dumps.pacing import Pacer
 from ddms_server.service.settings import Settings
+from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.catalog import Usage
 from ddms_server.store.intake import Intake
 from ddms_server.store.retention import Retention

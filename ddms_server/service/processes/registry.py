@@ -11,7 +11,7 @@ from ddms_server.model.errors import NotFound
 from ddms_server.model.targets import choose, describe
 from ddms_server.model.values import HeapFigures, Process
 from ddms_server.runtimes.base import Runtime
-from ddms_server.service.journal import Journal
+from ddms_server.service.telemetry.journal import Journal
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from ddms_server.runtimes.android import lookup, scratch
 from ddms_server.runtimes.android.app import UNTRACKED_POLL, App
 from ddms_server.runtimes.android.lookup import AdbTarget
 from ddms_server.runtimes.base import Host, Runtime
-from ddms_server.service.registry import Registry
+from ddms_server.service.processes.registry import Registry
 
 POLL = 0.5  # adb's own device tracking misses a network device that vanishes
 RESTART_AFTER = 10.0  # someone may be restarting the server, and two starts would collide

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import trio
 
-from ddms_server.service.workers import Worker
+from ddms_server.service.dumps.workers import Worker
 
 MOST_BUSY, MOST_IDLE = 8, 2
 IDLE_SECONDS = 60.0

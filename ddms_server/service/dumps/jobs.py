@@ -21,9 +21,9 @@ from ddms_server.model.errors import (
 )
 from ddms_server.model.questions import Job, Question
 from ddms_server.model.values import Dump, JobStatus, now
-from ddms_server.service.events import Events
-from ddms_server.service.worker_pool import Need, WorkerPool
-from ddms_server.service.workers import Reply, WorkerDied
+from ddms_server.service.dumps.worker_pool import Need, WorkerPool
+from ddms_server.service.dumps.workers import Reply, WorkerDied
+from ddms_server.service.telemetry.events import Events
 
 MOST_JOBS = 1000
 SQL_GRACE = 5.0  # some of DuckDB's functions cannot be interrupted

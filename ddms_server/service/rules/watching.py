@@ -10,13 +10,13 @@ from ddms_server.model.errors import DdmsError
 from ddms_server.model.targets import describe
 from ddms_server.model.text import format_duration
 from ddms_server.model.values import DumpOptions, HeapFigures
-from ddms_server.service.departed import DepartedTriggers, Program
-from ddms_server.service.follow_ups import FollowUps
-from ddms_server.service.journal import Journal
-from ddms_server.service.registry import Entry
-from ddms_server.service.requests import Requests
+from ddms_server.service.processes.departed import DepartedTriggers, Program
+from ddms_server.service.processes.registry import Entry
+from ddms_server.service.processes.requests import Requests
+from ddms_server.service.rules.actions import FollowUps
+from ddms_server.service.rules.triggers import NoLimit, Trigger
 from ddms_server.service.settings import Rule, Settings
-from ddms_server.service.triggers import NoLimit, Trigger
+from ddms_server.service.telemetry.journal import Journal
 
 BUSY_PAUSE = 0.5
 READINGS = 20  # after a collection, since a busy JVM makes new garbage within milliseconds

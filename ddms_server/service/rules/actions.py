@@ -16,9 +16,9 @@ from ddms_server.model.errors import DdmsError, cause_of
 from ddms_server.model.text import format_duration, printable
 from ddms_server.model.values import Dump, Process
 from ddms_server.service.config import PLACEHOLDER
-from ddms_server.service.journal import Journal
+from ddms_server.service.dumps.stored import Shelf
 from ddms_server.service.settings import Rule
-from ddms_server.service.shelf import Shelf
+from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.folder import report_path
 
 AT_ONCE = 2

@@ -1,0 +1,1 @@
+"""One for each way of reaching a process."""

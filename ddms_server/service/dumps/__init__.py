@@ -1,0 +1,1 @@
+"""The stored dumps, and the questions that are asked of them."""

@@ -1,0 +1,1 @@
+"""The processes that the daemon knows, and what it asks of them."""

@@ -1,0 +1,1 @@
+"""Dumps that nobody has to ask for, and what is done with them."""
