@@ -4,21 +4,21 @@ from typing import Any
 
 import click
 
-from ddms_server.cli import (
+from ddms_server.cli import completion
+from ddms_server.cli.commands import (
     answers,
-    completion,
     daemon,
     demo,
     dumps,
     native,
     objects,
-    output,
     processes,
     run,
     send,
     serve,
     watching,
 )
+from ddms_server.cli.render import output
 from ddms_server.model import shortage
 from ddms_server.model.errors import DdmsError, InvalidRequest
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import click
 
-from ddms_server.cli import options, output, sources
+from ddms_server.cli import options, sources
 from ddms_server.cli.options import Where
+from ddms_server.cli.render import output
 from ddms_server.cli.sources import Source
 from ddms_server.model import shortage
 from ddms_server.model.errors import NotSupported

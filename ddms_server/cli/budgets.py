@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ddms_server.cli import output
 from ddms_server.cli.options import CHECK_FAILED, Parsed
+from ddms_server.cli.render import output
 from ddms_server.model.targets import classes_meant
 
 if TYPE_CHECKING:

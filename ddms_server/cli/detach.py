@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from ddms_server.cli import output
+from ddms_server.cli.render import output
 from ddms_server.client.blocking import Client
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, StorageFailed, cause_of

@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from ddms_server.cli import output
 from ddms_server.cli.options import Where
+from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import BadDump, NotFound
 from ddms_server.model.files import in_use

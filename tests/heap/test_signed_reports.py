@@ -2,7 +2,8 @@
 
 import pytest
 
-from ddms_server.cli import budgets, reports
+from ddms_server.cli import budgets
+from ddms_server.cli.render import reports
 from ddms_server.heap.results import Analysis, Held, RetainedRow, Step
 
 MIB = 1 << 20

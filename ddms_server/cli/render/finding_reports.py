@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ddms_server.cli import reports
-from ddms_server.cli.output import line, signed_size, size, table
+from ddms_server.cli.render import reports
+from ddms_server.cli.render.output import line, signed_size, size, table
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held

@@ -3,9 +3,16 @@
 import json
 from typing import Any
 
-from ddms_server.cli.item_words import LONGEST_TEXT, Json, described, mentioned, quoted, retained
-from ddms_server.cli.output import line, size, table
-from ddms_server.cli.reports import path_lines
+from ddms_server.cli.render.item_words import (
+    LONGEST_TEXT,
+    Json,
+    described,
+    mentioned,
+    quoted,
+    retained,
+)
+from ddms_server.cli.render.output import line, size, table
+from ddms_server.cli.render.reports import path_lines
 
 PARTS_BESIDE_ENTRIES = 5
 MOST_TEXT_SHOWN = 2000  # of the object that is asked for

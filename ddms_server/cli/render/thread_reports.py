@@ -1,7 +1,7 @@
 """Threads and their stacks for a terminal."""
 
-from ddms_server.cli.item_words import Json, mentioned
-from ddms_server.cli.output import line, size, table
+from ddms_server.cli.render.item_words import Json, mentioned
+from ddms_server.cli.render.output import line, size, table
 
 LOCALS_PER_FRAME = 5
 FIRST_FRAMES = 12  # after these, only frames with a telling local are shown

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from ddms_server.cli import asking, object_reports, options, output, thread_reports
+from ddms_server.cli import asking, options
 from ddms_server.cli.asking import DUMPS, Asker
+from ddms_server.cli.render import object_reports, output, thread_reports
 from ddms_server.cli.sources import Source
 from ddms_server.model import questions
 from ddms_server.model.questions import Answer

@@ -2,8 +2,9 @@
 
 import click
 
-from ddms_server.cli import options, output
+from ddms_server.cli import options
 from ddms_server.cli.options import Where
+from ddms_server.cli.render import output
 
 
 @click.command()

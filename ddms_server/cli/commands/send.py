@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from ddms_server.cli import options, output
-from ddms_server.cli.dumps import name_for
+from ddms_server.cli import options
+from ddms_server.cli.commands.dumps import name_for
+from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, DdmsError, cause_of
 from ddms_server.model.text import Address

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ddms_server.cli.output import WIDEST_CELL, line, signed_size, size, table
+from ddms_server.cli.render.output import WIDEST_CELL, line, signed_size, size, table
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Held, Histogram

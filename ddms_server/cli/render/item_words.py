@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ddms_server.cli.output import size
+from ddms_server.cli.render.output import size
 
 Json = dict[str, Any]
 

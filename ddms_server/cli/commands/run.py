@@ -9,8 +9,9 @@ from pathlib import Path
 import click
 
 from ddms_server import agent
-from ddms_server.cli import options, output
-from ddms_server.cli.send import to_option
+from ddms_server.cli import options
+from ddms_server.cli.commands.send import to_option
+from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import DdmsError, cause_of
 from ddms_server.model.text import Address

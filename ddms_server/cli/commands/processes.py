@@ -4,8 +4,10 @@ from pathlib import Path
 
 import click
 
-from ddms_server.cli import options, output, watching
+from ddms_server.cli import options
+from ddms_server.cli.commands import watching
 from ddms_server.cli.options import Where
+from ddms_server.cli.render import output
 from ddms_server.model.errors import DumpFailed
 from ddms_server.model.targets import describe
 

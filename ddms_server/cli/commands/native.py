@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ddms_server.cli import options, output, reports
+from ddms_server.cli import options
+from ddms_server.cli.commands.send import to_option
 from ddms_server.cli.options import SIZE, Where
-from ddms_server.cli.send import to_option
+from ddms_server.cli.render import output, reports
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, DdmsError, NotSupported
 from ddms_server.model.files import refuse_to_replace, whole_file

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import click
 
-from ddms_server.cli import finding_reports, options, output
+from ddms_server.cli import options
 from ddms_server.cli.asking import working
-from ddms_server.cli.run import agent_environment
-from ddms_server.cli.watching import show_dashboard
+from ddms_server.cli.commands.run import agent_environment
+from ddms_server.cli.commands.watching import show_dashboard
+from ddms_server.cli.render import finding_reports, output
 from ddms_server.model import discovery
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.text import Threshold

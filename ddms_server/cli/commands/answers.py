@@ -6,10 +6,11 @@ from typing import Literal
 
 import click
 
-from ddms_server.cli import asking, budgets, finding_reports, options, output, reports
+from ddms_server.cli import asking, budgets, options
 from ddms_server.cli.accepted_leaks import AcceptedLeaks
 from ddms_server.cli.asking import DUMPS, Asker
 from ddms_server.cli.options import BUDGET
+from ddms_server.cli.render import finding_reports, output, reports
 from ddms_server.cli.sources import Source
 from ddms_server.model import questions
 from ddms_server.model.errors import NotFound

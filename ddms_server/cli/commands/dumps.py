@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from ddms_server.cli import completion, options, output
+from ddms_server.cli import completion, options
 from ddms_server.cli.options import CHECK_FAILED, Where
+from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import BadDump, Busy, DumpFailed
 from ddms_server.model.values import Dump

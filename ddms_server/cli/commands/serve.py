@@ -11,9 +11,10 @@ from typing import Any
 
 import click
 
-from ddms_server.cli import options, output
-from ddms_server.cli.daemon import show_status
+from ddms_server.cli import options
+from ddms_server.cli.commands.daemon import show_status
 from ddms_server.cli.options import ADDRESS, PACE, SECONDS, SIZE, F, Parsed, Where
+from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import InvalidRequest, StorageFailed, cause_of
 from ddms_server.model.filters import parse_host_name

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ddms_server.cli import options, output
+from ddms_server.cli import options
 from ddms_server.cli.options import MOMENT, Where
+from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import NotFound, StorageFailed
 from ddms_server.model.files import whole_file
