@@ -110,13 +110,13 @@ async def dump(service: Service, request: Request) -> Result:
     begun = await race(
         lambda: service.requests.dump(target, options), lambda: _client_leaves(request)
     )
-    return await service.shelf.get(begun.dump.id, wait)
+    return await service.stored.get(begun.dump.id, wait)
 
 
 @_route("GET", "dumps")
 async def dumps(service: Service, request: Request) -> Result:
     wanted, limit = query.dump_filter(request), query.count(request, "limit")
-    found = await service.shelf.dumps(wanted, limit, lambda dump: json.dumps(dump.to_json()))
+    found = await service.stored.dumps(wanted, limit, lambda dump: json.dumps(dump.to_json()))
     return Response(f"[{', '.join(found)}]", media_type="application/json")
 
 
@@ -128,34 +128,34 @@ async def import_dump(service: Service, request: Request) -> Result:
         service.refuse_if_stopping()
         name, labels = query.text(request, "name"), query.labels(request)
         address = request.client and str(Address(*request.client))
-        return await service.shelf.add(name, size, body, address=address, labels=labels)
+        return await service.stored.add(name, size, body, address=address, labels=labels)
 
 
 @_route("GET", "dumps/{id}")
 async def get_dump(service: Service, request: Request) -> Result:
     if request.path_params["id"] == LATEST:
-        return await service.shelf.find(request.query_params.get("process") or LATEST)
-    return await service.shelf.get(request.path_params["id"], query.seconds(request, "wait", 0))
+        return await service.stored.find(request.query_params.get("process") or LATEST)
+    return await service.stored.get(request.path_params["id"], query.seconds(request, "wait", 0))
 
 
 @_route("DELETE", "dumps/{id}")
 async def remove(service: Service, request: Request) -> Result:
-    return await service.shelf.remove(request.path_params["id"])
+    return await service.stored.remove(request.path_params["id"])
 
 
 @_route("GET", "dumps/{id}/file")
 async def download(service: Service, request: Request) -> Result:
-    return Held(service.shelf.using(request.path_params["id"]), DumpFile)
+    return Held(service.stored.using(request.path_params["id"]), DumpFile)
 
 
 @_route("POST", "dumps/{id}/verify")
 async def verify(service: Service, request: Request) -> Result:
-    return await service.shelf.verify(request.path_params["id"])
+    return await service.stored.verify(request.path_params["id"])
 
 
 @_route("POST", "dumps/{id}/analyze")
 async def analyze(service: Service, request: Request) -> Result:
-    return Json(await service.shelf.analyze(request.path_params["id"]))
+    return Json(await service.stored.analyze(request.path_params["id"]))
 
 
 @_route("POST", "dumps/{id}/diff")
@@ -192,7 +192,7 @@ async def start_job(service: Service, request: Request) -> Result:
 
     @asynccontextmanager
     async def started() -> AsyncIterator[RunningJob]:
-        with await service.shelf.start_job(asked, *dumps) as job:
+        with await service.stored.start_job(asked, *dumps) as job:
             yield job
 
     return Held(started(), questions.streamed_answer)
@@ -200,18 +200,18 @@ async def start_job(service: Service, request: Request) -> Result:
 
 @_route("GET", "jobs")
 async def jobs(service: Service, request: Request) -> Result:
-    return service.shelf.jobs.statuses()
+    return service.stored.jobs.statuses()
 
 
 @_route("DELETE", "jobs/{id}")
 async def cancel_job(service: Service, request: Request) -> Result:
-    return service.shelf.jobs.cancel(request.path_params["id"])
+    return service.stored.jobs.cancel(request.path_params["id"])
 
 
 @_route("GET", "timeline")
 async def timeline(service: Service, request: Request) -> Result:
     pieces = trace_pieces(service.journal.timeline.region, query.timeline_filter(request))
-    return Stream(service.shelf.pacer.each(pieces), "application/json")
+    return Stream(service.stored.pacer.each(pieces), "application/json")
 
 
 @_route("DELETE", "timeline")
@@ -227,7 +227,7 @@ async def charts(service: Service, request: Request) -> Result:
     charts = Charts(since, now)
     blocks = service.journal.timeline.region.read(Filter(since))
     while True:
-        async with service.shelf.pacer.slice():
+        async with service.stored.pacer.slice():
             if (events := next(blocks, None)) is None:
                 break
             for event in events:
@@ -253,7 +253,7 @@ async def health(service: Service, request: Request) -> Result:
 
 @_route("GET", "/metrics")
 async def prometheus(service: Service, request: Request) -> Result:
-    from ddms_server.service import metrics  # most daemons are never scraped
+    from ddms_server.service.telemetry import metrics  # most daemons are never scraped
 
     return Response(await metrics.exposition(service), media_type=metrics.CONTENT_TYPE)
 
@@ -295,7 +295,7 @@ async def _fault(request: Request, error: Exception) -> Response:
 
 
 async def _answer(service: Service, request: Request, asked: Question, *dumps: str) -> Response:
-    with await service.shelf.start_job(asked, *dumps) as job:
+    with await service.stored.start_job(asked, *dumps) as job:
         return questions.plain_answer(await race(job.reply, lambda: _client_leaves(request)))
 
 

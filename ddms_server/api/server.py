@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 async def serve_api(service: Service, listener: trio.SocketListener, contact: Contact) -> None:
     guarded = Guard(build_app(service), contact, service.settings.api_host, OPEN_PATHS)
-    app = ASGIWrapper(cast(ASGIFramework, partial(_attentively, guarded)))
+    app = ASGIWrapper(cast(ASGIFramework, partial(_cancel_on_disconnect, guarded)))
     config = Config()
     config.errorlog = log
     config.include_server_header = False
@@ -57,7 +57,7 @@ async def _close_when_cancelled(stream: trio.SocketStream) -> None:
         stream.socket.close()
 
 
-async def _attentively(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+async def _cancel_on_disconnect(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """Once an answer has begun, keep reading the request, and stop if the client goes.
 
     Hypercorn deadlocks on a body that nobody reads, and lets an app send on to nobody.

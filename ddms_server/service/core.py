@@ -15,9 +15,9 @@ from ddms_server.model.values import HeapFigures, Process, Status, now
 from ddms_server.runtimes.android.lookup import AdbTarget
 from ddms_server.runtimes.base import Host, Runtime
 from ddms_server.runtimes.peer import Peer
-from ddms_server.service.connectors.adb import Androids
-from ddms_server.service.connectors.jdwp import Attachments, address_of
-from ddms_server.service.dumps.stored import Shelf
+from ddms_server.service.connectors.adb import AdbConnector
+from ddms_server.service.connectors.jdwp import JdwpConnector, address_of
+from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.processes.requests import Requests
 from ddms_server.service.processes.sampling import Sampler
@@ -52,22 +52,22 @@ class Service:
         self.listen = listen
         self.api = api
         self.registry = Registry(journal)
-        self.shelf = Shelf(settings, store, journal, work)
+        self.stored = StoredDumps(settings, store, journal, work)
         self.requests = Requests(self._reach, self.registry, journal, requests)
         self._started = now()
         self._version = version("ddms-server")
         self.watchdog = Watchdog()
         work.start_soon(self.watchdog.run)
         self._host = Host(
-            self.shelf.intake,
+            self.stored.intake,
             self.registry,
             journal.counters,
             settings.stall_timeout,
             self.watchdog,
         )
-        self._attachments = Attachments(self._host, work, self._serve)
-        self._androids = Androids(self._host, self.registry, work, settings.adb)
-        self._follow_ups = FollowUps(self.shelf, journal, work)
+        self._attachments = JdwpConnector(self._host, work, self._serve)
+        self._adb = AdbConnector(self._host, self.registry, work, settings.adb)
+        self._follow_ups = FollowUps(self.stored, journal, work)
         self._rules = Rules(settings, journal, self.requests, self._follow_ups, work)
         self._sampler = Sampler(work, settings.sample_every, self._is_named)
         self.registry.on_listed += [self._sampler.consider, self._rules.consider]
@@ -76,7 +76,7 @@ class Service:
 
     @property
     def dumps_under_way(self) -> int:
-        return max(self.requests.open_dumps, len(self.shelf.intake.in_flight))
+        return max(self.requests.open_dumps, len(self.stored.intake.in_flight))
 
     @property
     def has_work_left(self) -> bool:
@@ -92,7 +92,7 @@ class Service:
             data_dir=str(self.settings.data_dir),
             processes=len(self.registry.entries()),
             receiving=self.dumps_under_way,
-            attached=self._attachments.targets() + self._androids.targets(),
+            attached=self._attachments.targets() + self._adb.targets(),
             counters={
                 **self.journal.counters,
                 "dropped_timeline_events": self.journal.timeline.region.dropped,
@@ -115,7 +115,7 @@ class Service:
         self.refuse_if_stopping()
         runtime: Runtime | None
         if target.startswith(ADB):
-            runtime = await self._androids.attach(AdbTarget.parse(target), keep_trying)
+            runtime = await self._adb.attach(AdbTarget.parse(target), keep_trying)
         else:
             address = address_of(target)
             runtime = await self._attachments.attach(address, ddm=ddm, keep_trying=keep_trying)
@@ -147,7 +147,7 @@ class Service:
                 yield figures
 
     def _is_named(self, entry: Entry) -> bool:
-        return self._androids.is_attached(entry.runtime) or self._rules.names(entry)
+        return self._adb.is_attached(entry.runtime) or self._rules.names(entry)
 
     async def _attach_from_settings(self, target: str) -> None:
         try:
@@ -157,7 +157,7 @@ class Service:
 
     def _stop_dialling(self, target: str) -> bool:
         if target.startswith(ADB):
-            return self._androids.detach(AdbTarget.parse(target))
+            return self._adb.detach(AdbTarget.parse(target))
         return target.startswith(JDWP) and self._attachments.detach(address_of(target))
 
     async def _serve(self, peer: Peer) -> str:
@@ -180,7 +180,7 @@ class Service:
             async with self._attachments.connected(address_of(target)) as peer:
                 yield peer
         elif target.startswith(ADB):
-            async with self._androids.reach(AdbTarget.parse(target)) as app:
+            async with self._adb.reach(AdbTarget.parse(target)) as app:
                 yield app
         else:
             yield self.registry.find(target)

@@ -22,7 +22,7 @@ from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed
 from ddms_server.model.files import whole_file
 from ddms_server.model.race import race
 from ddms_server.model.text import Address
-from ddms_server.service.connectors.inbound import Doorway
+from ddms_server.service.connectors.inbound import AgentListener
 from ddms_server.service.core import Service
 from ddms_server.service.settings import SHORTEST_TOKEN, Settings
 from ddms_server.service.telemetry.journal import Journal, open_timeline
@@ -80,10 +80,12 @@ async def _running(
     settings: Settings, api: Api, *, take_agents: bool, announce: bool
 ) -> AsyncIterator[tuple[Service, discovery.Contact]]:
     with ExitStack() as held, ExitStack() as announcement:
-        doorway = held.enter_context(closing(await Doorway.open(settings))) if take_agents else None
+        inbound = (
+            held.enter_context(closing(await AgentListener.open(settings))) if take_agents else None
+        )
         listener = await sockets.listen(settings.api, "--api")
         held.enter_context(listener.socket)
-        agents = doorway.address if doorway else None
+        agents = inbound.address if inbound else None
         token = settings.token or (_lasting_token(settings.data_dir) if announce else _new_token())
         store = held.enter_context(closing(Store(settings.data_dir)))
         contact = _contact(settings.data_dir, token, sockets.local_address(listener), agents)
@@ -108,8 +110,8 @@ async def _running(
                         str(agents) if agents else None,
                     )
                     http.start_soon(api, service, listener, contact)
-                    if doorway:
-                        work.start_soon(doorway.serve, service, work)
+                    if inbound:
+                        work.start_soon(inbound.serve, service, work)
                     yield service, contact
                     service.stop()
                     cut_short = announce and service.dumps_under_way

@@ -8,8 +8,8 @@ import trio
 
 from ddms_server.model.errors import DdmsError, cause_of
 from ddms_server.model.values import Dump
-from ddms_server.store.incoming import Incoming
 from ddms_server.store.store import Origin, Store
+from ddms_server.store.writer import DumpWriter
 from protocol.hprof import Framing
 
 # Apart from trio's shared pool, and wide enough that a dump's start need not queue behind syncs.
@@ -24,18 +24,18 @@ T = TypeVar("T")
 class Transfer:
     """One dump from `Intake.begin` to `finish`, which its owner must call."""
 
-    def __init__(self, intake: "Intake", incoming: Incoming) -> None:
-        self.write = incoming.write
-        self.announce = incoming.announce
+    def __init__(self, intake: "Intake", writer: DumpWriter) -> None:
+        self.write = writer.write
+        self.announce = writer.announce
         self.explain_cut: Callable[[str], Awaitable[str]] | None = None
         self._intake = intake
-        self._incoming = incoming
+        self._writer = writer
         self._result: Dump | None = None
         self._finished = trio.Event()
 
     @property
     def dump(self) -> Dump:
-        return self._result or self._incoming.dump
+        return self._result or self._writer.dump
 
     @property
     def has_ended(self) -> bool:
@@ -52,7 +52,7 @@ class Transfer:
             if cut and self.explain_cut:
                 with trio.move_on_after(EXPLAIN_TIMEOUT, shield=True):
                     cut = await self.explain_cut(cut)
-            self._result = await intake.blocking(intake.store.finish, self._incoming, framing, cut)
+            self._result = await intake.blocking(intake.store.finish, self._writer, framing, cut)
         finally:
             del intake.in_flight[self.dump.id]
             self._finished.set()

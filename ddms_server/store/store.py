@@ -26,9 +26,9 @@ from ddms_server.store.folder import (
     possible_paths,
     report_path,
 )
-from ddms_server.store.incoming import Incoming
 from ddms_server.store.packing import pack
 from ddms_server.store.record import Record, sequence_at
+from ddms_server.store.writer import DumpWriter
 from protocol.hprof import Framing
 
 
@@ -54,7 +54,7 @@ class Origin:
 class Store:
     def __init__(self, data_dir: Path) -> None:
         """Open or create the store, and settle what dead writers left behind."""
-        self._incoming: dict[str, Incoming] = {}
+        self._writers: dict[str, DumpWriter] = {}
         self._numbering = threading.Lock()
         self._looking = threading.Lock()  # so that a look at the files cannot undo a removal
         with setting_up(data_dir), ExitStack() as on_failure:
@@ -73,7 +73,7 @@ class Store:
 
     def begin(
         self, origin: Origin, announced: int | None, limit: int | None = None, waited: float = 0
-    ) -> Incoming:
+    ) -> DumpWriter:
         """Make room for a dump. It may be `refused` from the start; `finish` it either way.
 
         A frozen program waits for this, so it waits for nothing but the disk. `waited` is the
@@ -90,18 +90,18 @@ class Store:
             announced_bytes=announced,
             **vars(replace(origin, process=origin.process[:MAX_NAME])),
         )
-        incoming = self._incoming[dump.id] = Incoming(self._folder, dump, limit, waited)
-        self._catalog.change({dump.id: Record.just_written(incoming.dump)})
-        return incoming
+        writer = self._writers[dump.id] = DumpWriter(self._folder, dump, limit, waited)
+        self._catalog.change({dump.id: Record.just_written(writer.dump)})
+        return writer
 
-    def finish(self, incoming: Incoming, framing: Framing, cut: str | None = None) -> Dump:
+    def finish(self, writer: DumpWriter, framing: Framing, cut: str | None = None) -> Dump:
         try:
-            dump = incoming.finish(framing, cut)
+            dump = writer.finish(framing, cut)
             self._record(Record.just_written(dump))
             return dump
         finally:
-            del self._incoming[incoming.dump.id]
-            incoming.release()
+            del self._writers[writer.dump.id]
+            writer.release()
 
     def newest_first(self, wanted: DumpFilter) -> Iterator[Dump]:
         """Each is read, and compared with its file, only when it is asked for."""
@@ -228,8 +228,8 @@ class Store:
     def _current(self, record: Record) -> Dump | None:
         """The dump as its writer or its files have it now. None if it was just removed."""
         dump_id = record.dump.id
-        if record.dump.state == "receiving" and (incoming := self._incoming.get(dump_id)):
-            return incoming.dump
+        if record.dump.state == "receiving" and (writer := self._writers.get(dump_id)):
+            return writer.dump
         if recovery.is_unchanged(record):
             return record.dump
         with self._looking:

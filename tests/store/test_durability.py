@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from ddms_server import DumpFailed, StorageFailed
-from ddms_server.store import disk, incoming
+from ddms_server.store import disk, writer
 from ddms_server.store.buffered_catalog import BufferedCatalog
 from ddms_server.store.store import Store
 from tests.support import needs, wire
@@ -49,7 +49,7 @@ def watch_steps(patch, before):
     patch.setattr(disk, "reserve", watched("reserve", disk.reserve))
     patch.setattr(disk, "sync_file", watched("fsync", disk.sync_file))
     patch.setattr(disk, "sync_folder", watched("fsync-folder", disk.sync_folder))
-    patch.setattr(incoming, "write_note", watched("note", incoming.write_note))
+    patch.setattr(writer, "write_note", watched("note", writer.write_note))
     patch.setattr(Path, "replace", watched("rename", Path.replace))
 
     def commit_at_once(buffered, changes):

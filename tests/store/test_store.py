@@ -24,9 +24,9 @@ def test_names_are_readable_and_unique(reopen):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux reserves space")
 def test_space_is_reserved_and_the_unused_part_given_back(reopen):
     store = reopen()
-    incoming = store.begin(Origin("app", "hpds"), 50 << 20)
-    assert incoming.dump.path.stat().st_blocks * 512 >= 50 << 20
-    assert put(store, incoming=incoming).path.stat().st_blocks * 512 < 1 << 20
+    begun = store.begin(Origin("app", "hpds"), 50 << 20)
+    assert begun.dump.path.stat().st_blocks * 512 >= 50 << 20
+    assert put(store, writer=begun).path.stat().st_blocks * 512 < 1 << 20
 
 
 def test_no_room_is_refused_with_the_figures(reopen, data_dir):
@@ -110,13 +110,13 @@ def test_the_folder_can_move(reopen, data_dir, tmp_path):
 
 def test_recovery_leaves_a_live_writer_alone(reopen):
     writer = reopen()
-    incoming = writer.begin(Origin("app", "hpds"), len(DUMP))
+    begun = writer.begin(Origin("app", "hpds"), len(DUMP))
     other = reopen()
     until(other.dumps)
-    assert other.get(incoming.dump.id).state == "receiving"
+    assert other.get(begun.dump.id).state == "receiving"
     with pytest.raises(Busy):
-        other.remove(incoming.dump.id)
-    dump = put(writer, incoming=incoming)
+        other.remove(begun.dump.id)
+    dump = put(writer, writer=begun)
     assert dump.state == "complete" and other.dumps() == [dump]
 
 

@@ -13,11 +13,11 @@ def lose_catalog(store, data_dir):
         path.unlink()
 
 
-def put(store, data=DUMP, *, announced=None, incoming=None, process="my app", **origin):
+def put(store, data=DUMP, *, announced=None, writer=None, process="my app", **origin):
     origin = Origin(process, "hpds", 7, **origin)
-    incoming = incoming or store.begin(origin, announced or len(data))
+    writer = writer or store.begin(origin, announced or len(data))
     framing = Framing()
     for piece in (data[:100], data[100:]):
         framing.feed(piece)
-        incoming.write(piece)
-    return store.finish(incoming, framing)
+        writer.write(piece)
+    return store.finish(writer, framing)

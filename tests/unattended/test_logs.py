@@ -43,7 +43,7 @@ def test_a_dump_that_never_began_is_logged_with_the_reason(daemon):
 
 def test_rotation_keeps_the_file_that_others_have_open(tmp_path):
     script = (
-        "import logging, pathlib, sys; from ddms_server.service import logs; "
+        "import logging, pathlib, sys; from ddms_server.service.telemetry import logs; "
         "logs.FILE_BYTES = 1000; logs.log_to(pathlib.Path(sys.argv[1]), as_json=False); "
         "[logging.warning('line %d', n) for n in range(60)]"
     )

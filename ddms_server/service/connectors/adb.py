@@ -25,7 +25,7 @@ Key = tuple[str, int]
 log = logging.getLogger(__name__)
 
 
-class Androids:
+class AdbConnector:
     """An app is listed while it is followed, or while a request uses it."""
 
     def __init__(

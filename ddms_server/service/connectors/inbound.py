@@ -32,7 +32,7 @@ def is_allowed(host: str, networks: Iterable[IPv4Network | IPv6Network]) -> bool
     return ip.is_loopback or any(ip in network for network in networks)
 
 
-class Doorway:
+class AgentListener:
     def __init__(self, settings: Settings, listener: trio.SocketListener) -> None:
         self.address = sockets.local_address(listener)
         self.close = listener.socket.close
@@ -45,13 +45,13 @@ class Doorway:
 
     @classmethod
     async def open(cls, settings: Settings) -> Self:
-        doorway = cls(settings, await sockets.listen(settings.listen, "--listen"))
+        inbound = cls(settings, await sockets.listen(settings.listen, "--listen"))
         try:
-            settings.refuse_if_open_to_all(doorway.address.host)
+            settings.refuse_if_open_to_all(inbound.address.host)
         except InvalidRequest:
-            doorway.close()
+            inbound.close()
             raise
-        return doorway
+        return inbound
 
     async def serve(self, service: Service, nursery: trio.Nursery) -> None:
         """Accept until the service is stopping. Connections live on in `nursery`."""

@@ -51,7 +51,7 @@ class _Attachment:
         return not self.kept and not self.users
 
 
-class Attachments:
+class JdwpConnector:
     def __init__(
         self, host: Host, nursery: trio.Nursery, serve: Callable[[Peer], Awaitable[str]]
     ) -> None:

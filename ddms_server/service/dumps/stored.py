@@ -34,7 +34,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Shelf:
+class StoredDumps:
     def __init__(
         self, settings: Settings, store: Store, journal: Journal, nursery: trio.Nursery
     ) -> None:

@@ -16,7 +16,7 @@ from ddms_server.model.errors import DdmsError, cause_of
 from ddms_server.model.text import format_duration, printable
 from ddms_server.model.values import Dump, Process
 from ddms_server.service.config import PLACEHOLDER
-from ddms_server.service.dumps.stored import Shelf
+from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.settings import Rule
 from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.folder import report_path
@@ -28,8 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class FollowUps:
-    def __init__(self, shelf: Shelf, journal: Journal, nursery: trio.Nursery) -> None:
-        self._shelf = shelf
+    def __init__(self, stored: StoredDumps, journal: Journal, nursery: trio.Nursery) -> None:
+        self._stored = stored
         self._journal = journal
         self._nursery = nursery
         self._turns = trio.CapacityLimiter(AT_ONCE)
@@ -42,7 +42,7 @@ class FollowUps:
 
     def start(self, rule: Rule, dump: Dump) -> None:
         if rule.analyze or rule.compress or rule.command:
-            self._shelf.spared.add(dump.id)
+            self._stored.spared.add(dump.id)
             self.pending[dump.id] = dump
             self._nursery.start_soon(self._follow_up, rule, dump)
 
@@ -53,14 +53,14 @@ class FollowUps:
             log.warning("%s: the daemon stopped before its work on dump %s", rule.name, dump.id)
             raise
         del self.pending[dump.id]
-        self._shelf.spared.remove(dump.id)
-        self._shelf.tidy_soon()
+        self._stored.spared.remove(dump.id)
+        self._stored.tidy_soon()
 
     async def _take_steps(self, rule: Rule, dump: Dump) -> None:
         """A step that fails does not stop the next: the dump is still worth uploading."""
         steps: dict[str, Callable[[], Awaitable[object]]] = {
-            "analyze": lambda: self._shelf.analyze(dump.id),
-            "compress": lambda: self._shelf.compress(dump.id),
+            "analyze": lambda: self._stored.analyze(dump.id),
+            "compress": lambda: self._stored.compress(dump.id),
             "command": lambda: self._run_command(rule, dump),
         }
         async with self._turns:
@@ -78,7 +78,7 @@ class FollowUps:
                     )
 
     async def _run_command(self, rule: Rule, dump: Dump) -> None:
-        async with self._shelf.using(dump.id) as path:
+        async with self._stored.using(dump.id) as path:
             facts = _facts(rule, dump, path)
             command = [PLACEHOLDER.sub(lambda m: facts.get(m[1], m[0]), w) for w in rule.command]
             environment = {f"DDMS_{name.upper()}": value for name, value in facts.items()}

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 _writeback_thread = ThreadPoolExecutor(1, "write-back")
 
 
-class Incoming:
+class DumpWriter:
     """Writes one dump. Its methods block, and none raises for a failing disk.
 
     The sender must be read to the end whatever happens, so a failure is remembered, later bytes
