@@ -9,7 +9,7 @@ import click
 
 from ddms_server.cli.options import CHECK_FAILED, Parsed
 from ddms_server.cli.render import output
-from ddms_server.model.targets import classes_meant
+from ddms_server.model.class_names import classes_meant
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held

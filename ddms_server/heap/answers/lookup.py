@@ -7,8 +7,8 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.objects.base import Objects, Ref
+from ddms_server.model.class_names import classes_meant, near_names
 from ddms_server.model.errors import NotFound
-from ddms_server.model.targets import classes_meant, near_names
 
 # `@` is as in DevTools, and a bare number as in SQL.
 _ID = re.compile(r"0[xX][0-9a-fA-F]{1,16}|@?[0-9]{1,20}")

@@ -27,7 +27,7 @@ from ddms_server.heap.objects.base import (
 from ddms_server.heap.objects.classes import Classes, Slot
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.objects.stacks import StackReader
-from ddms_server.model.targets import classes_meant
+from ddms_server.model.class_names import classes_meant
 
 _COUNT = struct.Struct(">I")
 _TIME = slice(23, 31)  # in the header

@@ -17,9 +17,9 @@ from ddms_server.heap.answers.sql.tables import FIXED, Tables
 from ddms_server.heap.objects.base import Objects
 from ddms_server.heap.objects.java.texts import spelt
 from ddms_server.heap.results import Rows
+from ddms_server.model.class_names import near_names
 from ddms_server.model.errors import DdmsError, InvalidRequest, TimedOut
 from ddms_server.model.questions import SQL_MEMORY, SQL_RUNS
-from ddms_server.model.targets import near_names
 from ddms_server.model.text import format_size
 
 LEAST_MEMORY = 64 << 20

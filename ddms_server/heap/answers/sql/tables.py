@@ -13,8 +13,8 @@ from ddms_server.heap.arrays import Array, slabs
 from ddms_server.heap.objects.base import Objects
 from ddms_server.heap.objects.columns.base import Column, text_column
 from ddms_server.heap.objects.runtimes import columns_of
+from ddms_server.model.class_names import classes_meant, near_names
 from ddms_server.model.errors import InvalidRequest
-from ddms_server.model.targets import classes_meant, near_names
 
 
 class Tables:
