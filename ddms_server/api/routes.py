@@ -20,8 +20,10 @@ from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, No
 from ddms_server.model.filters import LATEST
 from ddms_server.model.questions import MOST_COMPARED, Diff, Question
 from ddms_server.model.race import race
+from ddms_server.model.targets import require_target
 from ddms_server.model.text import Address, parse_pace
 from ddms_server.model.values import DumpOptions, Value
+from ddms_server.service.connectors.base import AttachOptions
 from ddms_server.service.core import Service
 from ddms_server.service.dumps.jobs import RunningJob
 from ddms_server.timeline.charts import Charts
@@ -64,8 +66,11 @@ async def processes(service: Service, request: Request) -> Result:
 
 @_route("POST", "attach")
 async def attach(service: Service, request: Request) -> Result:
-    ddm, keep_trying = query.flag(request, "assume_ddm"), query.flag(request, "keep_trying")
-    return await service.attach(query.text(request, "target"), ddm=ddm, keep_trying=keep_trying)
+    options = AttachOptions(
+        keep_trying=query.flag(request, "keep_trying"),
+        assume_ddm=query.flag(request, "assume_ddm"),
+    )
+    return await service.attach(require_target(query.text(request, "target")), options)
 
 
 @_route("POST", "detach")

@@ -14,7 +14,7 @@ from ddms_server.cli import completion
 from ddms_server.model import discovery, files
 from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
 from ddms_server.model.filters import parse_labels
-from ddms_server.model.targets import ADB, JDWP
+from ddms_server.model.targets import parse_target
 from ddms_server.model.text import Address, parse_duration, parse_moment, parse_pace, parse_size
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Where:
     @contextmanager
     def daemon_for(self, target: str) -> Iterator["Client"]:
         """A target that can be dialled needs no running daemon."""
-        if target.startswith((ADB, JDWP)):
+        if parse_target(target):
             with self.any_daemon() as client:
                 yield client
         else:

@@ -14,7 +14,7 @@ from ddms_server.model import discovery
 from ddms_server.model.errors import BadDump, NotFound
 from ddms_server.model.files import in_use
 from ddms_server.model.filters import LATEST, is_dump_id
-from ddms_server.model.targets import ADB, JDWP
+from ddms_server.model.targets import parse_target
 from ddms_server.model.values import Dump
 
 
@@ -43,7 +43,7 @@ def find(where: Where, dump: str, held: ExitStack) -> Source:
     as_file = Source(dump, Path(dump).name, Path(dump))
     if Path(dump).exists() and not (_may_be_a_name(dump) and _may_be_a_program(Path(dump))):
         return as_file
-    if dump.startswith((ADB, JDWP)):
+    if parse_target(dump):
         with where.daemon_for(dump) as client, output.dump_progress(f"dumping {dump}") as progress:
             dump = client.dump(dump, progress=progress).id
         output.say(f"took dump {dump}; ask further questions by that id")

@@ -1,15 +1,71 @@
 """How the words that a user types pick a process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.text import Address
 from ddms_server.model.values import Process
 
-ADB, JDWP = "adb:", "jdwp:"
-
 MOST_NAMED = 8
 LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class JdwpTarget:
+    address: Address
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(Address.parse(text))
+
+    def __str__(self) -> str:
+        return f"jdwp:{self.address}"
+
+
+@dataclass(frozen=True)
+class AdbTarget:
+    serial: str | None
+    process: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        serial, _, process = text.rpartition("/")
+        if not process or process.endswith(":"):
+            raise InvalidRequest("it names no app")
+        return cls(serial or None, process)
+
+    def __str__(self) -> str:
+        return f"adb:{self.serial}/{self.process}" if self.serial else f"adb:{self.process}"
+
+
+Target = JdwpTarget | AdbTarget
+"""A program that the daemon can go to, whether it is listed or not."""
+
+_PARSERS: dict[str, Callable[[str], Target]] = {"jdwp": JdwpTarget.parse, "adb": AdbTarget.parse}
+_EXAMPLES = "jdwp:127.0.0.1:5005 or adb:com.example.app"
+
+
+def parse_target(text: str) -> Target | None:
+    """None if `text` has no known prefix, and so can only name a listed process."""
+    prefix, colon, rest = text.partition(":")
+    if not colon or prefix not in _PARSERS:
+        return None
+    try:
+        return _PARSERS[prefix](rest)
+    except InvalidRequest:
+        raise _not_a_target(text) from None
+
+
+def require_target(text: str) -> Target:
+    if target := parse_target(text):
+        return target
+    raise _not_a_target(text)
+
+
+def _not_a_target(text: str) -> InvalidRequest:
+    return InvalidRequest(f"{text!r} is not a target such as {_EXAMPLES}")
 
 
 def choose(processes: Sequence[Process], target: str) -> Process | None:
@@ -22,15 +78,6 @@ def choose(processes: Sequence[Process], target: str) -> Process | None:
         if found:
             return found[0]
     return None
-
-
-def dialled(target: str) -> str:
-    """`target`, if it is of a kind that the daemon can go to."""
-    if target.startswith(JDWP):
-        Address.parse(target.removeprefix(JDWP))
-    elif not target.startswith(ADB) or target.endswith((":", "/")):
-        raise InvalidRequest(f"{target!r} is not a target such as jdwp:127.0.0.1:5005 or adb:NAME")
-    return target
 
 
 def describe(processes: Sequence[Process]) -> str:

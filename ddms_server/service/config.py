@@ -11,7 +11,7 @@ from typing import Any
 
 from ddms_server.model.errors import InvalidRequest, cause_of
 from ddms_server.model.filters import label_texts, parse_host_name, parse_labels
-from ddms_server.model.targets import dialled
+from ddms_server.model.targets import require_target
 from ddms_server.model.text import (
     Address,
     Threshold,
@@ -230,7 +230,7 @@ _TOP: dict[str, Reader] = {
     "host_name": lambda value: parse_host_name(_text(value)),
     "labels": _labels,
     "adb": _flag,
-    "attach": _several(lambda value: dialled(_text(value))),
+    "attach": _several(lambda value: require_target(_text(value))),
     "assume_ddm": _flag,
     "max_dump": _SIZE,
     "max_connections": _count,

@@ -5,18 +5,19 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import Any
 
 import trio
 
 from ddms_server.link.watchdog import Watchdog
-from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError, Disconnected, NotFound
-from ddms_server.model.targets import ADB, JDWP
+from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError, NotFound
+from ddms_server.model.targets import AdbTarget, JdwpTarget, Target, parse_target
 from ddms_server.model.values import HeapFigures, Process, Status, now
-from ddms_server.runtimes.android.lookup import AdbTarget
 from ddms_server.runtimes.base import Host, Runtime
 from ddms_server.runtimes.peer import Peer
 from ddms_server.service.connectors.adb import AdbConnector
-from ddms_server.service.connectors.jdwp import JdwpConnector, address_of
+from ddms_server.service.connectors.base import AttachOptions, Connector
+from ddms_server.service.connectors.jdwp import JdwpConnector, serve_peer
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.processes.requests import Requests
@@ -65,8 +66,10 @@ class Service:
             settings.stall_timeout,
             self.watchdog,
         )
-        self._attachments = JdwpConnector(self._host, work, self._serve)
-        self._adb = AdbConnector(self._host, self.registry, work, settings.adb)
+        self._connectors: dict[type[Target], Connector[Any]] = {
+            JdwpTarget: JdwpConnector(self._host, self.registry, work),
+            AdbTarget: AdbConnector(self._host, self.registry, work, settings.adb),
+        }
         self._follow_ups = FollowUps(self.stored, journal, work)
         self._rules = Rules(settings, journal, self.requests, self._follow_ups, work)
         self._sampler = Sampler(work, settings.sample_every, self._is_named)
@@ -92,7 +95,7 @@ class Service:
             data_dir=str(self.settings.data_dir),
             processes=len(self.registry.entries()),
             receiving=self.dumps_under_way,
-            attached=self._attachments.targets() + self._adb.targets(),
+            attached=[str(t) for each in self._connectors.values() for t in each.attached()],
             counters={
                 **self.journal.counters,
                 "dropped_timeline_events": self.journal.timeline.region.dropped,
@@ -109,16 +112,12 @@ class Service:
             raise DaemonUnavailable("the daemon is stopping")
 
     async def serve_agent(self, stream: trio.SocketStream, address: str) -> None:
-        await self._serve(Peer(self._host, stream, address, ddm=self.settings.assume_ddm))
+        peer = Peer(self._host, stream, address, ddm=self.settings.assume_ddm)
+        await serve_peer(peer, self.registry)
 
-    async def attach(self, target: str, *, ddm: bool, keep_trying: bool) -> Process | None:
+    async def attach(self, target: Target, options: AttachOptions) -> Process | None:
         self.refuse_if_stopping()
-        runtime: Runtime | None
-        if target.startswith(ADB):
-            runtime = await self._adb.attach(AdbTarget.parse(target), keep_trying)
-        else:
-            address = address_of(target)
-            runtime = await self._attachments.attach(address, ddm=ddm, keep_trying=keep_trying)
+        runtime = await self._connectors[type(target)].attach(target, options)
         if runtime is None:
             return None
         self._sampler.consider(entry := self.registry.entry_of(runtime))
@@ -147,40 +146,24 @@ class Service:
                 yield figures
 
     def _is_named(self, entry: Entry) -> bool:
-        return self._adb.is_attached(entry.runtime) or self._rules.names(entry)
+        is_attached = any(c.asks_for_samples(entry.runtime) for c in self._connectors.values())
+        return is_attached or self._rules.names(entry)
 
-    async def _attach_from_settings(self, target: str) -> None:
+    async def _attach_from_settings(self, target: Target) -> None:
         try:
-            await self.attach(target, ddm=False, keep_trying=True)
+            await self.attach(target, AttachOptions(keep_trying=True))
         except DdmsError as error:
             log.error("cannot attach to %s: %s", target, error)
 
-    def _stop_dialling(self, target: str) -> bool:
-        if target.startswith(ADB):
-            return self._adb.detach(AdbTarget.parse(target))
-        return target.startswith(JDWP) and self._attachments.detach(address_of(target))
-
-    async def _serve(self, peer: Peer) -> str:
-        reason = "the daemon closed the connection"
-        try:
-            reason = await peer.run()
-        except Disconnected as error:
-            reason = str(error)
-        except Exception:  # a fault of ours must cost one connection, not the daemon
-            log.exception("internal error while serving %s", peer.address)
-            reason = "an internal error; see the daemon's log"
-        finally:
-            self.registry.remove(peer, reason)
-        return reason
+    def _stop_dialling(self, name: str) -> bool:
+        target = parse_target(name)
+        return target is not None and self._connectors[type(target)].detach(target)
 
     @asynccontextmanager
-    async def _reach(self, target: str) -> AsyncIterator[Runtime]:
+    async def _reach(self, name: str) -> AsyncIterator[Runtime]:
         self.refuse_if_stopping()
-        if target.startswith(JDWP):
-            async with self._attachments.connected(address_of(target)) as peer:
-                yield peer
-        elif target.startswith(ADB):
-            async with self._adb.reach(AdbTarget.parse(target)) as app:
-                yield app
+        if target := parse_target(name):
+            async with self._connectors[type(target)].reach(target) as runtime:
+                yield runtime
         else:
-            yield self.registry.find(target)
+            yield self.registry.find(name)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.targets import Target
 from ddms_server.model.text import Address, Threshold
 from ddms_server.store.retention import Retention
 
@@ -45,7 +46,7 @@ class Settings:
     host_name: str | None = None  # None is the machine's own
     labels: dict[str, str] = field(default_factory=dict)
     adb: bool = False
-    attach: tuple[str, ...] = ()
+    attach: tuple[Target, ...] = ()
     assume_ddm: bool = False
     max_dump: int = 64 << 30
     max_connections: int = 4096

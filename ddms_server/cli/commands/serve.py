@@ -18,7 +18,7 @@ from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import InvalidRequest, StorageFailed, cause_of
 from ddms_server.model.filters import parse_host_name
-from ddms_server.model.targets import dialled
+from ddms_server.model.targets import require_target
 from ddms_server.model.text import Threshold, format_size, parse_timeline_size
 from ddms_server.service.settings import SHORTEST_TOKEN, Rule, Settings
 
@@ -73,7 +73,7 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
 @click.option(
     "--attach",
     multiple=True,
-    type=Parsed("target", dialled),
+    type=Parsed("target", require_target),
     help="A jdwp: or adb: target to attach to, whenever it appears.",
 )
 @click.option("--assume-ddm", is_flag=True, help="All who dial in speak DDM. Can crash OpenJDK.")

@@ -12,9 +12,10 @@ from ddms_server.link.connection import Connection
 from ddms_server.link.device import Device
 from ddms_server.model.errors import Busy, DdmsError, Disconnected, NotSupported, RuntimeFailed
 from ddms_server.model.race import race
+from ddms_server.model.targets import AdbTarget
 from ddms_server.model.values import DumpOptions, HeapFigures
 from ddms_server.runtimes.android import scratch, shell
-from ddms_server.runtimes.android.lookup import USABLE, AdbTarget
+from ddms_server.runtimes.android.lookup import USABLE
 from ddms_server.runtimes.base import ANSWER_TIMEOUT, Host, Identity, Runtime
 from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.store.intake import Transfer

@@ -1,29 +1,13 @@
 """From `adb:[SERIAL/]NAME_OR_PID` to one app that can be dumped, or to the reason there is none."""
 
 import os
-from typing import NamedTuple, Self
 
 from ddms_server.link.adb import AdbServer
 from ddms_server.link.device import Device
 from ddms_server.model.errors import Disconnected, InvalidRequest, NotFound, NotSupported
-from ddms_server.model.targets import ADB, MOST_NAMED
+from ddms_server.model.targets import MOST_NAMED, AdbTarget
 
 USABLE = "device"
-
-
-class AdbTarget(NamedTuple):
-    serial: str | None
-    process: str
-
-    @classmethod
-    def parse(cls, target: str) -> Self:
-        serial, _, process = target.removeprefix(ADB).rpartition("/")
-        if not process:
-            raise InvalidRequest(f"{target!r} is not a target such as adb:com.example.app")
-        return cls(serial or None, process)
-
-    def __str__(self) -> str:
-        return f"{ADB}{self.serial}/{self.process}" if self.serial else ADB + self.process
 
 
 async def find_device(server: AdbServer, target: AdbTarget) -> Device:
@@ -59,7 +43,8 @@ async def find_process(device: Device, wanted: str) -> tuple[int, str]:
     if not usable:
         raise not_debuggable(wanted)
     if len(usable) > 1:  # one for each Android user
-        raise InvalidRequest(f"{wanted} runs as pids {usable}; name one, as in {ADB}{usable[0]}")
+        example = AdbTarget(None, str(usable[0]))
+        raise InvalidRequest(f"{wanted} runs as pids {usable}; name one, as in {example}")
     return usable[0], names[usable[0]]
 
 

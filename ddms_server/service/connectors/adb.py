@@ -10,10 +10,11 @@ import trio
 from ddms_server.link.adb import AdbServer
 from ddms_server.link.device import Device, PidTracker
 from ddms_server.model.errors import DdmsError, Disconnected, NotFound, NotSupported
+from ddms_server.model.targets import AdbTarget
 from ddms_server.runtimes.android import lookup, scratch
 from ddms_server.runtimes.android.app import UNTRACKED_POLL, App
-from ddms_server.runtimes.android.lookup import AdbTarget
 from ddms_server.runtimes.base import Host, Runtime
+from ddms_server.service.connectors.base import AttachOptions, Connector
 from ddms_server.service.processes.registry import Registry
 
 POLL = 0.5  # adb's own device tracking misses a network device that vanishes
@@ -25,7 +26,7 @@ Key = tuple[str, int]
 log = logging.getLogger(__name__)
 
 
-class AdbConnector:
+class AdbConnector(Connector[AdbTarget]):
     """An app is listed while it is followed, or while a request uses it."""
 
     def __init__(
@@ -44,10 +45,10 @@ class AdbConnector:
         if follow_all:
             self._start_following()
 
-    def targets(self) -> list[str]:
-        return sorted(map(str, self._attached))
+    def attached(self) -> list[AdbTarget]:
+        return sorted(self._attached, key=str)
 
-    def is_attached(self, runtime: Runtime) -> bool:
+    def asks_for_samples(self, runtime: Runtime) -> bool:
         return isinstance(runtime, App) and self._names(
             runtime.device.serial, runtime.identity.name
         )
@@ -65,7 +66,7 @@ class AdbConnector:
             self._users -= Counter([key])
             self._unlist_if_unused(key, "the request is over")
 
-    async def attach(self, target: AdbTarget, keep_trying: bool) -> App | None:
+    async def attach(self, target: AdbTarget, options: AttachOptions) -> App | None:
         """Follow the app by its name, through restarts."""
         app = None
         try:
@@ -73,7 +74,7 @@ class AdbConnector:
                 target = AdbTarget(app.device.serial, app.identity.name)
                 self._followed.add((app.device.serial, app.pid))
         except (NotFound, Disconnected):
-            if not keep_trying:
+            if not options.keep_trying:
                 raise
         self._attached.add(target)
         self._start_following()
@@ -102,7 +103,7 @@ class AdbConnector:
         return self._follow_all or self._names(serial, name)
 
     def _names(self, serial: str, name: str) -> bool:
-        return bool({(serial, name), (None, name)} & self._attached)
+        return bool({AdbTarget(serial, name), AdbTarget(None, name)} & self._attached)
 
     def _list(self, device: Device, pid: int, name: str) -> App:
         key = (device.serial, pid)

@@ -1,18 +1,20 @@
 """Runtimes that the daemon dials: for as long as the user asked, and no longer."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import trio
 
 from ddms_server.link import sockets
-from ddms_server.model.errors import Disconnected, InvalidRequest
+from ddms_server.model.errors import Disconnected
 from ddms_server.model.race import race
-from ddms_server.model.targets import JDWP
+from ddms_server.model.targets import JdwpTarget
 from ddms_server.model.text import Address
 from ddms_server.runtimes.base import Host
 from ddms_server.runtimes.peer import Peer
+from ddms_server.service.connectors.base import AttachOptions, Connector
+from ddms_server.service.processes.registry import Registry
 
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 10.0
@@ -21,15 +23,6 @@ DIAL_PAUSES = (0, 0.1, 0.2, 0.4)
 LONGEST_RETRY = 1.0
 
 log = logging.getLogger(__name__)
-
-
-def address_of(target: str) -> Address:
-    try:
-        if target.startswith(JDWP):
-            return Address.parse(target.removeprefix(JDWP))
-    except InvalidRequest:
-        pass
-    raise InvalidRequest(f"{target!r} is not a target such as jdwp:127.0.0.1:5005 or adb:NAME")
 
 
 class _Attachment:
@@ -51,33 +44,45 @@ class _Attachment:
         return not self.kept and not self.users
 
 
-class JdwpConnector:
-    def __init__(
-        self, host: Host, nursery: trio.Nursery, serve: Callable[[Peer], Awaitable[str]]
-    ) -> None:
+async def serve_peer(peer: Peer, registry: Registry) -> str:
+    """Serve a connection, whoever dialled, and return why it ended. The peer is then unlisted."""
+    reason = "the daemon closed the connection"
+    try:
+        reason = await peer.run()
+    except Disconnected as error:
+        reason = str(error)
+    except Exception:  # a fault of ours must cost one connection, not the daemon
+        log.exception("internal error while serving %s", peer.address)
+        reason = "an internal error; see the daemon's log"
+    finally:
+        registry.remove(peer, reason)
+    return reason
+
+
+class JdwpConnector(Connector[JdwpTarget]):
+    def __init__(self, host: Host, registry: Registry, nursery: trio.Nursery) -> None:
         self._host = host
+        self._registry = registry
         self._nursery = nursery
-        self._serve = serve
         self._attachments: dict[Address, _Attachment] = {}
 
-    def targets(self) -> list[str]:
-        return [f"{JDWP}{each.address}" for each in self._attachments.values() if each.kept]
+    def attached(self) -> list[JdwpTarget]:
+        return [JdwpTarget(each.address) for each in self._attachments.values() if each.kept]
 
-    async def attach(self, address: Address, *, ddm: bool, keep_trying: bool) -> Peer | None:
-        """Stay connected until `detach`. With `keep_trying`, None means "not there yet"."""
-        attachment = self._get(address, ddm)
-        attachment.kept |= keep_trying
+    async def attach(self, target: JdwpTarget, options: AttachOptions) -> Peer | None:
+        attachment = self._get(target.address, options.assume_ddm)
+        attachment.kept |= options.keep_trying
         try:
-            async with self.connected(address) as peer:
+            async with self.reach(target) as peer:
                 attachment.kept = True
                 return peer
         except Disconnected:
-            if keep_trying:
+            if options.keep_trying:
                 return None
             raise
 
-    def detach(self, address: Address) -> bool:
-        attachment = self._attachments.get(address)
+    def detach(self, target: JdwpTarget) -> bool:
+        attachment = self._attachments.get(target.address)
         if attachment is None or not attachment.kept:
             return False
         attachment.kept = False
@@ -85,9 +90,8 @@ class JdwpConnector:
         return True
 
     @asynccontextmanager
-    async def connected(self, address: Address) -> AsyncIterator[Peer]:
-        """The peer at `address`, dialled now if need be. Raises `Disconnected`."""
-        attachment = self._get(address, ddm=False)
+    async def reach(self, target: JdwpTarget) -> AsyncIterator[Peer]:
+        attachment = self._get(target.address, ddm=False)
         attachment.users += 1
         began = trio.current_time()
         try:
@@ -148,10 +152,10 @@ class JdwpConnector:
             self._end_attempt(attachment, peer)
             await trio.sleep_forever()
 
-        target = f"{JDWP}{attachment.address}"
+        target = str(JdwpTarget(attachment.address))
         async with await sockets.dial(attachment.address) as stream:
             peer = Peer(self._host, stream, target, ddm=attachment.ddm)
-            reason = await race(lambda: self._serve(peer), offer_when_listed)
+            reason = await race(lambda: serve_peer(peer, self._registry), offer_when_listed)
         busy = "" if peer.listed.is_set() else "; is it a JDWP port, with no other debugger on it?"
         return f"{target}: {reason}{busy}"
 
