@@ -9,15 +9,24 @@ import trio
 
 from ddms_server.link.connection import Connection
 from ddms_server.link.watchdog import Watchdog
-from ddms_server.link.watchdog_process import SILENT_SECONDS
 from ddms_server.model.errors import NotSupported
-from ddms_server.model.values import MAX_NAME, UNNAMED, DumpOptions, HeapFigures, RuntimeKind
+from ddms_server.model.values import (
+    MAX_NAME,
+    UNNAMED,
+    DumpOptions,
+    HeapFigures,
+    Process,
+    RuntimeKind,
+)
+from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.store.intake import Intake, Transfer
 from ddms_server.store.store import Origin
 
 ANSWER_TIMEOUT = 10.0
 COLLECT_TIMEOUT = 120.0
 FIRST_PASS_TIMEOUT = 600.0  # a runtime is silent while it measures its heap
+
+NOTHING_TO_RESET = "only a program under `ddms native` has counters to reset"
 
 
 @dataclass(frozen=True)
@@ -28,9 +37,20 @@ class Identity:
     vm: str | None = None
 
 
+@dataclass(frozen=True)
+class DumpRequest:
+    """A dump that was asked for, at this `time` by trio's clock."""
+
+    options: DumpOptions
+    time: float
+
+
 class Observer(Protocol):
     def identified(self, runtime: "Runtime") -> None:
         """The runtime is ready to be listed, or its identity has changed."""
+
+    def process_of(self, runtime: "Runtime") -> Process | None:
+        """As it was last listed, if it ever was."""
 
     def measured(
         self, runtime: "Runtime", figures: HeapFigures, after_gc: bool = False
@@ -53,17 +73,14 @@ class Runtime(ABC):
     """One observed program. Its requests end in a result or a `DdmsError`, never in a hang."""
 
     is_connected = True  # all the time, so that asking it takes nothing from anyone
+    counts_garbage = False  # in its figures, so that a high one shows nothing until it collects
     serial: str | None = None  # of its Android device
 
     def __init__(self, host: Host, address: str) -> None:
-        self.id = ""  # given when it is listed
         self.host = host
         self.address = address
         self.identity = Identity()
         self.listed = trio.Event()
-        self.is_gone = False
-        self.dump_turn = trio.StrictFIFOLock()
-        self.asked: tuple[float, DumpOptions] | None = None  # the dump whose turn it is
         self._transfers: list[Transfer] = []
 
     @abstractmethod
@@ -74,10 +91,10 @@ class Runtime(ABC):
     async def collect(self) -> None: ...
 
     @abstractmethod
-    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
+    async def dump(self, request: DumpRequest, task_status: trio.TaskStatus[Transfer]) -> None:
         """Report the transfer once it has begun, and return when it has ended.
 
-        The caller holds `dump_turn`. Later failures are recorded in the dump, not raised.
+        The caller asks for one at a time. Later failures are recorded in the dump, not raised.
         """
 
     @abstractmethod
@@ -89,53 +106,48 @@ class Runtime(ABC):
         await self.heap()
 
     async def reset(self) -> None:
-        raise NotSupported("only a program under `ddms native` has counters to reset")
+        raise NotSupported(NOTHING_TO_RESET)
 
     def measured(self, figures: HeapFigures, after_gc: bool = False) -> HeapFigures:
         self.host.observer.measured(self, figures, after_gc)
         return figures
 
     @property
-    def is_dumping(self) -> bool:
-        return self.dump_turn.locked() or any(not each.has_ended for each in self._transfers)
+    def is_sending(self) -> bool:
+        """Whether a dump is on its way to the store, asked for or not."""
+        return any(not each.has_ended for each in self._transfers)
 
     def identify(self, **known: Any) -> None:
         """Take in what has been learnt, and have the runtime listed."""
         known = {k: v[:MAX_NAME] if isinstance(v, str) else v for k, v in known.items() if v}
         before, self.identity = self.identity, replace(self.identity, **known)
-        if not self.is_gone and (self.identity != before or not self.listed.is_set()):
+        if self.identity != before or not self.listed.is_set():
             self.listed.set()
             self.host.observer.identified(self)
 
-    def origin(self, method: str) -> Origin:
-        who, asked = self.identity, self.asked[1] if self.asked else DumpOptions()
+    def origin(self, method: str, options: DumpOptions) -> Origin:
+        process = self.host.observer.process_of(self)
         return Origin(
-            *(who.name, method, who.pid, who.runtime),
-            process_id=self.id,
+            process=process.name if process else self.identity.name,
+            method=method,
+            pid=self.identity.pid,
+            runtime=self.identity.runtime,
+            process_id=process.id if process else None,
             address=self.address,
             device=self.serial,
-            rule=asked.rule,
-            reason=asked.reason,
-            labels=asked.labels,
+            rule=options.rule,
+            reason=options.reason,
+            labels=options.labels,
         )
 
-    async def explain_cut(self, cut: str) -> str:
-        """A better reason for a dump that ended early, if the runtime can find one."""
-        return cut
-
-    async def begin_dump(self, method: str, announced: int | None, gc: bool | None) -> Transfer:
-        """`gc` says whether the program collected first, if that is known."""
+    async def begin_dump(
+        self, request: DumpRequest | None, method: str, announced: int | None, gc: bool | None
+    ) -> ArrivingDump:
+        """There is no `request` for a dump that is sent unasked. `gc` is None if it is unknown."""
         self.identify()
-        began = trio.current_time()
-        waited = began - self.asked[0] if self.asked else 0
-        origin = replace(self.origin(method), gc=gc)
+        request = request or DumpRequest(DumpOptions(), trio.current_time())
+        origin = replace(self.origin(method, request.options), gc=gc)
+        waited = trio.current_time() - request.time
         transfer = await self.host.intake.begin(origin, announced, waited=waited)
-
-        async def explain(cut: str) -> str:
-            if self.host.watchdog.has_let_go_since(began):
-                return f"ddms was stopped for over {SILENT_SECONDS} s, so the program was let go"
-            return await self.explain_cut(cut)
-
-        transfer.explain_cut = explain
         self._transfers = [t for t in self._transfers if not t.has_ended] + [transfer]
-        return transfer
+        return ArrivingDump(transfer, self.host.watchdog)

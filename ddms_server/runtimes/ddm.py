@@ -1,17 +1,26 @@
 """Heap figures, collections and dumps from a VM that speaks DDM."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import trio
 
-from ddms_server.link.connection import QUIET, Connection
+from ddms_server.link.connection import QUIET, RESET, Connection
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed, TimedOut
 from ddms_server.model.race import race
-from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures, RuntimeKind, now
-from ddms_server.runtimes.base import ANSWER_TIMEOUT, COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runtime
+from ddms_server.model.values import MAX_NAME, HeapFigures, RuntimeKind, now
+from ddms_server.runtimes.arriving import ArrivingDump
+from ddms_server.runtimes.base import (
+    ANSWER_TIMEOUT,
+    COLLECT_TIMEOUT,
+    FIRST_PASS_TIMEOUT,
+    NOTHING_TO_RESET,
+    DumpRequest,
+    Runtime,
+)
 from ddms_server.store.intake import Transfer
 from protocol import chunks
 from protocol.chunks import When
@@ -20,7 +29,22 @@ from protocol.events import Command, Skipped
 UNANSWERED_PAUSE = 10.0  # so that questions do not pile up for a stopped program
 
 _FIGURES_NOW = chunks.HeapInfoRequest(When.NOW)
-_OWN_RUNTIMES: dict[str, RuntimeKind] = {"python": "python", "native": "native"}
+
+
+@dataclass(frozen=True)
+class _AgentKind:
+    """What one kind of agent can do, beyond figures and dumps."""
+
+    runtime: RuntimeKind = "other"
+    collects: bool = True
+    resets: bool = False
+    dumps_in_process: bool = False
+
+
+_OWN_AGENTS = {
+    "python": _AgentKind("python", dumps_in_process=True),
+    "native": _AgentKind("native", collects=False, resets=True),
+}
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -40,13 +64,27 @@ class _Next(Generic[T]):
 
 
 class DdmSession:
-    """The DDM side of one connection: it receives what the VM sends, and makes requests."""
+    """The DDM side of one connection: it receives what the VM sends, and makes requests.
 
-    def __init__(self, runtime: Runtime, connection: Connection) -> None:
-        self.has_said_hello = False
+    `explain_cut` may know better than the connection why a dump ended early.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        connection: Connection,
+        nursery: trio.Nursery | None = None,
+        explain_cut: Callable[[str], Awaitable[str]] | None = None,
+    ) -> None:
+        """With a `nursery`, one of our own agents is told how each dump was stored."""
         self._runtime = runtime
         self._connection = connection
-        self.wants_outcomes = False
+        self._nursery = nursery
+        self._explain_cut = explain_cut or self._explain_reset
+        self._has_said_hello = False
+        self._is_own_agent = False
+        self._kind = _AgentKind()
+        self._request: DumpRequest | None = None
         self._collected_first: bool | None = None  # known only of a dump that was asked for
         self._has_skipped = False
         self._is_subscribed = False
@@ -58,16 +96,15 @@ class DdmSession:
         runtime = self._runtime
         match event:
             case chunks.Hello(pid=pid, vm_name=vm, app_name=name):
-                self.has_said_hello = True
+                self._has_said_hello = True
                 kind = "android" if vm.startswith("Dalvik") else None
                 runtime.identify(pid=pid, vm=vm, name=name, runtime=kind)
             case chunks.AppName(name=name):
                 runtime.identify(name=name)
             case chunks.OwnAgent(runtime=name):
-                self.wants_outcomes = True
-                runtime.identity = replace(
-                    runtime.identity, runtime=_OWN_RUNTIMES.get(name, "other")
-                )
+                self._is_own_agent = True
+                self._kind = _OWN_AGENTS.get(name, _AgentKind())
+                runtime.identity = replace(runtime.identity, runtime=self._kind.runtime)
             case chunks.HeapInfo() if event.heaps:
                 after_gc = event.heaps[0].reason in (When.NEXT_GC, When.EVERY_GC)
                 self._figures = self._figures.deliver(
@@ -83,14 +120,19 @@ class DdmSession:
                         *(runtime.address, tag, length, why),
                     )
 
-    async def open_dump(self, announced: int) -> Transfer:
-        transfer = await self._runtime.begin_dump("hpds", announced, self._collected_first)
-        self._transfer = self._transfer.deliver(transfer)
-        return transfer
+    async def open_dump(self, announced: int) -> ArrivingDump:
+        dump = await self._runtime.begin_dump(
+            self._request, "hpds", announced, self._collected_first
+        )
+        dump.explain = self._explain_cut
+        self._transfer = self._transfer.deliver(dump.transfer)
+        if self._is_own_agent and self._nursery:
+            self._nursery.start_soon(self._tell_outcome, dump.transfer)
+        return dump
 
     async def hello(self) -> None:
         """Wait, for as long as the caller lets it, for the VM to say who it is."""
-        if not self.has_said_hello:
+        if not self._has_said_hello:
             await self._connection.ask(chunks.HelloRequest())
 
     async def heap(self) -> HeapFigures:
@@ -109,35 +151,38 @@ class DdmSession:
             await self._connection.tell(_FIGURES_NOW)
 
     async def reset(self) -> None:
+        if not self._kind.resets:
+            raise NotSupported(NOTHING_TO_RESET)
         with trio.move_on_after(ANSWER_TIMEOUT):
             return await self._ask("resets", chunks.ResetRequest())
         raise TimedOut(f"no answer within {ANSWER_TIMEOUT:g} s")
 
     async def collect(self) -> None:
-        if self._runtime.identity.runtime == "native":
+        if not self._kind.collects:
             raise NotSupported("a native program has no garbage collector; see `ddms reset`")
         with trio.move_on_after(COLLECT_TIMEOUT):
             return await race(lambda: self._ask("collections", chunks.CollectRequest()), self._sync)
         raise TimedOut(f"the collection did not end within {COLLECT_TIMEOUT:g} s")
 
     async def dump(
-        self, options: DumpOptions, task_status: trio.TaskStatus[Transfer], *, gc: bool = False
+        self, request: DumpRequest, task_status: trio.TaskStatus[Transfer], *, gc: bool = False
     ) -> None:
         """With `gc`, the VM collects first."""
-        is_python = self._runtime.identity.runtime == "python"
-        request = chunks.DumpRequest(1 if options.in_process and is_python else None)
+        in_process = request.options.in_process and self._kind.dumps_in_process
+        chunk = chunks.DumpRequest(1 if in_process else None)
         if gc:
             await self.collect()
-        self._collected_first = gc
+        self._request, self._collected_first = request, gc
         try:
             with self._connection.holding_program():
                 transfer = await self._obtain(
-                    "heap dumps", request, self._transfer, FIRST_PASS_TIMEOUT
+                    "heap dumps", chunk, self._transfer, FIRST_PASS_TIMEOUT
                 )
-        finally:
+            task_status.started(transfer)
             self._collected_first = None
-        task_status.started(transfer)
-        await transfer.wait()
+            await transfer.wait()
+        finally:
+            self._request = self._collected_first = None
 
     async def _obtain(
         self, what: str, request: chunks.Chunk, wanted: _Next[T], timeout: float
@@ -157,7 +202,7 @@ class DdmSession:
         if wanted.value is not None:
             return wanted.value
         if limit.cancelled_caught:
-            busy = "; it is busy with a dump" if self._runtime.is_dumping else ""
+            busy = "; it is busy with a dump" if self._request or self._runtime.is_sending else ""
             raise TimedOut(f"no answer to {request.tag} within {timeout:g} s{busy}")
         raise self._not_supported(what, request)
 
@@ -183,7 +228,13 @@ class DdmSession:
             advice = ", as Android does from version 12; reach the app as adb:NAME"
         return NotSupported(f"{what} are not supported: the runtime ignores {request.tag}{advice}")
 
-    async def tell_outcome(self, transfer: Transfer) -> None:
+    async def _explain_reset(self, cut: str) -> str:
+        only_pushes = not (self._request or self._has_said_hello or self._is_own_agent)
+        if cut == RESET and only_pushes:  # a home-made agent can bring this on itself
+            return f"{cut}. If it closed on purpose, it must read what it was sent before closing"
+        return cut
+
+    async def _tell_outcome(self, transfer: Transfer) -> None:
         dump = await transfer.wait()
         with suppress(DdmsError):
             await self._connection.tell(chunks.DumpOutcome(dump.state, dump.id, dump.error or ""))

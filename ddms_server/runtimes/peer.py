@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import trio
 
-from ddms_server.link.connection import RESET
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.race import race
-from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures
-from ddms_server.runtimes.base import ANSWER_TIMEOUT, Host, Identity, Runtime
+from ddms_server.model.values import MAX_NAME, HeapFigures
+from ddms_server.runtimes.arriving import ArrivingDump
+from ddms_server.runtimes.base import ANSWER_TIMEOUT, DumpRequest, Host, Identity, Runtime
 from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.runtimes.jvm.session import JvmSession
 from ddms_server.store.intake import Transfer
@@ -39,7 +39,7 @@ class Peer(Runtime):
         """Serve the connection and return why it ended. A failed handshake is `Disconnected`."""
         await self._connection.handshake()
         async with trio.open_nursery() as self._nursery:
-            self._ddm = DdmSession(self, self._connection)
+            self._ddm = DdmSession(self, self._connection, self._nursery)
             self._nursery.start_soon(self._find_out)
             self._nursery.start_soon(self._list_anyway)
             reason = await self._connection.run(self)
@@ -47,9 +47,7 @@ class Peer(Runtime):
         return reason
 
     async def wait_until_idle(self) -> None:
-        """Return when closing would cut no dump, asked for or not."""
-        async with self.dump_turn:
-            pass
+        """Return when closing would cut no dump that the peer sends unasked."""
         await self._connection.wait_until_idle()
 
     def close(self, reason: str) -> None:
@@ -63,13 +61,13 @@ class Peer(Runtime):
             await (self._jvm.heap() if self._jvm else self._ddm.sample())
 
     async def reset(self) -> None:
-        await (self._ddm.reset() if self.identity.runtime == "native" else super().reset())
+        await self._ddm.reset()
 
     async def collect(self) -> None:
         await (await self._session()).collect()
 
-    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
-        await (await self._session()).dump(options, task_status)
+    async def dump(self, request: DumpRequest, task_status: trio.TaskStatus[Transfer]) -> None:
+        await (await self._session()).dump(request, task_status)
 
     def on_event(self, event: Chunk | Command | Skipped) -> None:
         if isinstance(event, Command):
@@ -81,18 +79,9 @@ class Peer(Runtime):
             self._it_speaks_ddm()
         self._ddm.on_event(event)
 
-    async def open_dump(self, announced: int) -> Transfer:
+    async def open_dump(self, announced: int) -> ArrivingDump:
         self._it_speaks_ddm()
-        transfer = await self._ddm.open_dump(announced)
-        if self._ddm.wants_outcomes:
-            self._nursery.start_soon(self._ddm.tell_outcome, transfer)
-        return transfer
-
-    async def explain_cut(self, cut: str) -> str:
-        only_pushes = not (self.asked or self._ddm.has_said_hello or self._ddm.wants_outcomes)
-        if cut == RESET and only_pushes:  # a home-made agent can bring this on itself
-            return f"{cut}. If it closed on purpose, it must read what it was sent before closing"
-        return cut
+        return await self._ddm.open_dump(announced)
 
     def _it_speaks_ddm(self) -> None:
         self._connection.speaks_ddm = True
@@ -137,6 +126,7 @@ class Peer(Runtime):
             self._it_speaks_ddm()
         else:
             self.identity = Identity(runtime="jvm", vm=f"{vm.name} {vm.version}"[:MAX_NAME])
+            self.counts_garbage = True
             self._jvm = JvmSession(self, self._connection, self._nursery)
             self._kind_known.set()
 

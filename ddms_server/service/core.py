@@ -130,7 +130,7 @@ class Service:
             if self._stop_dialling(target):
                 return
             raise
-        if runtime.is_dumping:
+        if self.registry.entry_of(runtime).is_dumping:
             raise Busy(f"{target!r} is busy with a dump; detach when that has ended")
         self._stop_dialling(runtime.address)
         runtime.close("it was detached")
@@ -141,8 +141,9 @@ class Service:
     ) -> AsyncIterator[trio.MemoryReceiveChannel[HeapFigures]]:
         """Keep the target reached and sampled. The first figures are there on entry."""
         async with self._reach(target) as runtime:
-            with self._sampler.watch(self.registry.entry_of(runtime), every) as figures:
-                await self.requests.heap(runtime.id)
+            entry = self.registry.entry_of(runtime)
+            with self._sampler.watch(entry, every) as figures:
+                await self.requests.heap(entry.process.id)
                 yield figures
 
     def _is_named(self, entry: Entry) -> bool:

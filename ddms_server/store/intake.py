@@ -16,7 +16,6 @@ from protocol.hprof import Framing
 THREADS = 64
 BATCH_BYTES = 4 << 20
 SMALLEST_COST = 1024  # so that a batch of tiny pieces is bounded too
-EXPLAIN_TIMEOUT = 2.0
 
 T = TypeVar("T")
 
@@ -27,7 +26,6 @@ class Transfer:
     def __init__(self, intake: "Intake", writer: DumpWriter) -> None:
         self.write = writer.write
         self.announce = writer.announce
-        self.explain_cut: Callable[[str], Awaitable[str]] | None = None
         self._intake = intake
         self._writer = writer
         self._result: Dump | None = None
@@ -46,12 +44,13 @@ class Transfer:
         return self.dump
 
     async def finish(self, framing: Framing, cut: str | None = None) -> Dump:
-        """Runs to its end even if the caller is cancelled."""
+        """Sync and publish the dump, and return its record. Call it exactly once.
+
+        `cut` says why the bytes ended early, and makes the dump partial. A disk failure is
+        recorded, not raised. Cancellation does not interrupt it.
+        """
         intake = self._intake
         try:
-            if cut and self.explain_cut:
-                with trio.move_on_after(EXPLAIN_TIMEOUT, shield=True):
-                    cut = await self.explain_cut(cut)
             self._result = await intake.blocking(intake.store.finish, self._writer, framing, cut)
         finally:
             del intake.in_flight[self.dump.id]

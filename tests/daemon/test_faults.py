@@ -16,16 +16,16 @@ from ddms_server.timeline.region import Region
 class Faulty(Runtime):
     heap = collect = close = None
 
-    async def dump(self, options, task_status):
+    async def dump(self, request, task_status):
         async def pieces():
             yield b"some"
             raise ZeroDivisionError
 
-        if not options.gc:
+        if not request.options.gc:
             raise ZeroDivisionError
-        transfer = await self.begin_dump("test", 100, gc=True)
-        task_status.started(transfer)
-        await transfer.fill_from(pieces())
+        dump = await self.begin_dump(request, "test", 100, gc=True)
+        task_status.started(dump.transfer)
+        await dump.fill_from(pieces())
 
 
 async def test_a_fault_before_and_during_a_dump(data_dir, cleanup, caplog):

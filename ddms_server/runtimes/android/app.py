@@ -16,7 +16,7 @@ from ddms_server.model.targets import AdbTarget
 from ddms_server.model.values import DumpOptions, HeapFigures
 from ddms_server.runtimes.android import scratch, shell
 from ddms_server.runtimes.android.lookup import USABLE
-from ddms_server.runtimes.base import ANSWER_TIMEOUT, Host, Identity, Runtime
+from ddms_server.runtimes.base import ANSWER_TIMEOUT, DumpRequest, Host, Identity, Runtime
 from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.store.intake import Transfer
 from ddms_server.store.store import Origin
@@ -63,34 +63,36 @@ class App(Runtime):
                     raise
                 await shell.meminfo(self.device, self.pid)
 
-    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
+    async def dump(self, request: DumpRequest, task_status: trio.TaskStatus[Transfer]) -> None:
         async def by_hpds(ddm: DdmSession) -> None:
-            await ddm.dump(options, task_status, gc=options.gc)
+            await ddm.dump(request, task_status, gc=request.options.gc)
 
         async with self._explained():
             if self.device.api_level <= LAST_WITH_HPDS:
                 with suppress(NoDebugger, NotSupported):
                     return await self._with_ddm(by_hpds)
-            return await self._dump_by_am(options, task_status)
+            return await self._dump_by_am(request, task_status)
 
-    def origin(self, method: str) -> Origin:
-        return replace(super().origin(method), api_level=self.device.api_level)
+    def origin(self, method: str, options: DumpOptions) -> Origin:
+        return replace(super().origin(method, options), api_level=self.device.api_level)
 
-    async def explain_cut(self, cut: str) -> str:
+    async def _explain_cut(self, cut: str) -> str:
         return await self._departure() or cut
 
     async def _dump_by_am(
-        self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]
+        self, request: DumpRequest, task_status: trio.TaskStatus[Transfer]
     ) -> None:
+        options = request.options
         async with AsyncExitStack() as on_device:
             path = await on_device.enter_async_context(scratch.scratch_file(self.device))
             file = shell.DumpFile(self.device, self.pid, path, self.host.stall_timeout)
             await race(lambda: file.make(self.identity.name, options.gc), self._until_gone)
             has_collected = options.gc and self.device.api_level >= shell.MEMINFO_COLLECTS_FROM
-            transfer = await self.begin_dump("am dumpheap", file.size, has_collected)
-            task_status.started(transfer)
-            async with aclosing(file.pieces(transfer)) as pieces:
-                await transfer.fill_from(pieces, before_publishing=on_device.aclose)
+            dump = await self.begin_dump(request, "am dumpheap", file.size, has_collected)
+            dump.explain = self._explain_cut
+            task_status.started(dump.transfer)
+            async with aclosing(file.pieces(dump.transfer)) as pieces:
+                await dump.fill_from(pieces, before_publishing=on_device.aclose)
 
     async def _with_ddm(self, work: Callable[[DdmSession], Awaitable[T]]) -> T:
         if self.device.is_debug_build and self.pid not in await self.device.debuggable():
@@ -120,7 +122,7 @@ class App(Runtime):
         self, connection: Connection, work: Callable[[DdmSession], Awaitable[T]]
     ) -> T:
         connection.speaks_ddm = True  # so says adb; asking would load the JDWP agent for good
-        ddm = DdmSession(self, connection)
+        ddm = DdmSession(self, connection, explain_cut=self._explain_cut)
 
         async def read() -> T:
             await connection.run(ddm)

@@ -16,8 +16,8 @@ import trio
 from ddms_server.link.connection import Connection
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed
 from ddms_server.model.text import format_size
-from ddms_server.model.values import DumpOptions, HeapFigures, now
-from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Runtime
+from ddms_server.model.values import HeapFigures, now
+from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, DumpRequest, Runtime
 from ddms_server.runtimes.jvm import exits, files, threads
 from ddms_server.runtimes.jvm.calls import Calls, Ref, Thrown
 from ddms_server.runtimes.jvm.debugger import Debugger
@@ -62,7 +62,8 @@ class JvmSession:
         async with self._slow_calls() as java:
             await java.on(await _java_runtime(java), f"{_RUNTIME}.gc()V", timeout=COLLECT_TIMEOUT)
 
-    async def dump(self, options: DumpOptions, task_status: trio.TaskStatus[Transfer]) -> None:
+    async def dump(self, request: DumpRequest, task_status: trio.TaskStatus[Transfer]) -> None:
+        gc = request.options.gc
         figures = await self._figures_with_room()
         needed = int((figures.allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
         async with self._slow_calls() as java:
@@ -76,14 +77,14 @@ class JvmSession:
             try:
                 path = await java.on(file, f"{FILE}.getAbsolutePath(){STRING}")
                 dump_heap = f"{_BEAN}.dumpHeap({STRING}Z)V"
-                await java.on(bean, dump_heap, path, options.gc, timeout=FIRST_PASS_TIMEOUT)
+                await java.on(bean, dump_heap, path, gc, timeout=FIRST_PASS_TIMEOUT)
                 size = await java.on(file, f"{FILE}.length()J")
                 stream = await files.open_stream(java, path)
                 await java.on(file, f"{FILE}.delete()Z")  # now, so that no death of ours leaves it
-                transfer = await self._runtime.begin_dump("dumpHeap", size, options.gc)
-                task_status.started(transfer)
+                dump = await self._runtime.begin_dump(request, "dumpHeap", size, gc)
+                task_status.started(dump.transfer)
                 async with aclosing(files.read_back(java, stream, _room_in(figures))) as pieces:
-                    await transfer.fill_from(pieces)
+                    await dump.fill_from(pieces)
             finally:
                 await self._remove(file, stream)
 

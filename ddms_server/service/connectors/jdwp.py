@@ -120,8 +120,11 @@ class JdwpConnector(Connector[JdwpTarget]):
             self._nursery.start_soon(self._drop_when_idle, attachment)
 
     async def _drop_when_idle(self, attachment: _Attachment) -> None:
-        if attachment.peer:
-            await attachment.peer.wait_until_idle()
+        if peer := attachment.peer:
+            if entry := self._registry.listed(peer):
+                async with entry.dump_turn:
+                    pass
+            await peer.wait_until_idle()
         if attachment.is_unused and not attachment.scope.cancel_called:
             attachment.scope.cancel()
             del self._attachments[attachment.address]

@@ -4,6 +4,7 @@ import logging
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary, WeakSet
 
 import trio
 
@@ -26,6 +27,11 @@ class Entry:
     on_figures: list[Callable[[HeapFigures], None]] = field(default_factory=list)
     on_removal: list[Callable[[], None]] = field(default_factory=list)
     reason_for_removal: str | None = None
+    dump_turn: trio.StrictFIFOLock = field(default_factory=trio.StrictFIFOLock)
+
+    @property
+    def is_dumping(self) -> bool:
+        return self.dump_turn.locked() or self.runtime.is_sending
 
     def lifetime(self) -> trio.CancelScope:
         """A scope that is cancelled when the process goes."""
@@ -44,6 +50,8 @@ class Registry:
         self.on_listed: list[Callable[[Entry], None]] = []
         self._journal = journal
         self._entries: dict[str, Entry] = {}
+        self._last_listed = WeakKeyDictionary[Runtime, Process]()
+        self._removed = WeakSet[Runtime]()
 
     def entries(self) -> list[Entry]:
         return list(self._entries.values())
@@ -51,10 +59,17 @@ class Registry:
     def processes(self) -> list[Process]:
         return [entry.process for entry in self._entries.values()]
 
+    def process_of(self, runtime: Runtime) -> Process | None:
+        return self._last_listed.get(runtime)
+
+    def listed(self, runtime: Runtime) -> Entry | None:
+        process = self._last_listed.get(runtime)
+        return self._entries.get(process.id) if process else None
+
     def entry_of(self, runtime: Runtime) -> Entry:
-        if runtime.id not in self._entries:
-            raise NotFound(f"{runtime.address} has gone")
-        return self._entries[runtime.id]
+        if entry := self.listed(runtime):
+            return entry
+        raise NotFound(f"{runtime.address} has gone")
 
     def find(self, target: str) -> Runtime:
         if target in self._entries:
@@ -66,19 +81,23 @@ class Registry:
         raise NotFound(f"no process {target!r}; {known}")
 
     def identified(self, runtime: Runtime) -> None:
-        runtime.id = runtime.id or self._new_id()
-        process = Process(id=runtime.id, address=runtime.address, **vars(runtime.identity))
-        if entry := self._entries.get(runtime.id):
+        if runtime in self._removed:
+            return
+        entry = self.listed(runtime)
+        process_id = entry.process.id if entry else self._new_id()
+        process = Process(id=process_id, address=runtime.address, **vars(runtime.identity))
+        self._last_listed[runtime] = process
+        if entry:
             entry.process = process
             self._journal.changed(process)
         else:
-            entry = self._entries[runtime.id] = Entry(runtime, process)
+            entry = self._entries[process_id] = Entry(runtime, process)
             self._journal.connected(process)
         for tell in self.on_listed:
             tell(entry)
 
     def measured(self, runtime: Runtime, figures: HeapFigures, after_gc: bool = False) -> None:
-        if entry := self._entries.get(runtime.id):
+        if entry := self.listed(runtime):
             entry.figures = figures
             if after_gc:
                 self._journal.collected(entry.process)
@@ -87,8 +106,10 @@ class Registry:
                 tell(figures)
 
     def remove(self, runtime: Runtime, reason: str) -> None:
-        runtime.is_gone = True
-        if entry := self._entries.pop(runtime.id, None):
+        """For good: whatever the runtime says later, it is not listed again."""
+        self._removed.add(runtime)
+        if entry := self.listed(runtime):
+            del self._entries[entry.process.id]
             entry.reason_for_removal = reason
             self._journal.disconnected(entry.process, reason)
             for tell in entry.on_removal:

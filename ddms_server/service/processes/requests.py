@@ -11,7 +11,7 @@ import trio
 from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError
 from ddms_server.model.targets import LONGEST_NAME
 from ddms_server.model.values import DumpOptions, HeapFigures
-from ddms_server.runtimes.base import FIRST_PASS_TIMEOUT, Runtime
+from ddms_server.runtimes.base import FIRST_PASS_TIMEOUT, DumpRequest, Runtime
 from ddms_server.service.processes.registry import Registry
 from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.intake import Transfer
@@ -76,22 +76,21 @@ class Requests:
         queued = trio.CancelScope(relative_deadline=FIRST_PASS_TIMEOUT)
 
         async def dump(runtime: Runtime, answer: _Answer) -> None:
+            turn = self._registry.entry_of(runtime).dump_turn
             self.open_dumps += 1
             try:
                 with queued:
-                    await runtime.dump_turn.acquire()
+                    await turn.acquire()
                 if queued.cancelled_caught:
                     raise Busy(f"{target!r} is still busy with an earlier dump")
                 try:
-                    runtime.asked = (trio.current_time(), options)
-                    await runtime.dump(options, answer)
+                    await runtime.dump(DumpRequest(options, trio.current_time()), answer)
                 except DdmsError as error:
                     who = runtime.identity.name[:LONGEST_NAME]
                     log.warning("%s could not be dumped: %s", who, error)
                     raise
                 finally:
-                    runtime.asked = None
-                    runtime.dump_turn.release()
+                    turn.release()
             finally:
                 self.open_dumps -= 1
 

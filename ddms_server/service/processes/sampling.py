@@ -98,7 +98,7 @@ class Sampler:
                 due = max(schedule.pause.deadline + pace, trio.current_time() + pace / 2)
                 schedule.pause = trio.CancelScope(deadline=due - math.remainder(due, pace / SLOTS))
                 try:
-                    if not entry.runtime.is_dumping:
+                    if not entry.is_dumping:
                         await entry.runtime.sample()
                 except Exception as error:
                     if str(error) != complaint:

@@ -122,7 +122,7 @@ class Rules:
     async def _act(self, entry: Entry, trigger: Trigger, reason: str) -> None:
         rule, who = trigger.rule, describe([entry.process])
         # A busy process would waste a turn, and dumps behind a slow command would fill the disk.
-        while entry.runtime.is_dumping or self._follow_ups.is_behind(rule, entry.process):
+        while entry.is_dumping or self._follow_ups.is_behind(rule, entry.process):
             await trio.sleep(BUSY_PAUSE)
         if not self._frozen.available_tokens:
             log.info("%s is due for %s, and waits its turn: see --max-frozen", rule.name, who)
@@ -149,7 +149,7 @@ class Rules:
 
     async def _is_still_due(self, entry: Entry, trigger: Trigger) -> bool:
         """A JVM lets garbage fill most of its heap, so a high sample alone shows nothing."""
-        if not trigger.rule.above or entry.process.runtime != "jvm":
+        if not trigger.rule.above or not entry.runtime.counts_garbage:
             return True
         try:
             await self._requests.collect(entry.process.id)
