@@ -1,12 +1,12 @@
 """Dumps in flight, as trio tasks see them."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import trio
 
-from ddms_server.model.errors import DdmsError, cause_of
+from ddms_server.model.errors import DdmsError, StorageFailed, cause_of
 from ddms_server.model.values import Dump
 from ddms_server.store.store import Origin, Store
 from ddms_server.store.writer import DumpWriter
@@ -18,6 +18,15 @@ BATCH_BYTES = 4 << 20
 SMALLEST_COST = 1024  # so that a batch of tiny pieces is bounded too
 
 T = TypeVar("T")
+
+
+async def file_pieces(file: IO[bytes]) -> AsyncGenerator[bytes]:
+    """For `Transfer.fill_from`."""
+    try:
+        while piece := await trio.to_thread.run_sync(file.read, BATCH_BYTES):
+            yield piece
+    except OSError as error:
+        raise StorageFailed(f"reading failed: {cause_of(error)}") from None
 
 
 class Transfer:
@@ -77,6 +86,8 @@ class Transfer:
         try:
             if self.dump.state == "receiving":
                 async for piece in pieces:
+                    if self._writer.is_over_limit:
+                        break
                     batch.append(piece)
                     batched += max(len(piece), SMALLEST_COST)
                     if batched >= BATCH_BYTES:

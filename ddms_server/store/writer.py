@@ -23,6 +23,8 @@ from protocol.hprof import Framing
 WRITEBACK_BYTES = 8 << 20
 SPARE_BYTES = 1 << 20  # left free for the catalog and the log
 
+_RAISE_LIMIT = "raise it with `ddms serve --max-dump`"
+
 log = logging.getLogger(__name__)
 
 # A slow disk must hold up this thread, and not the one that a frozen program waits for.
@@ -41,6 +43,8 @@ class DumpWriter:
         self._dump = dump
         self._began = time.monotonic() - waited
         self._checksum = Checksum()
+        self._limit = limit
+        self.is_over_limit = False
         self._written = 0
         self._handed_to_disk = 0
         self._writeback: list[Future[None]] = []
@@ -68,6 +72,10 @@ class DumpWriter:
         if self._file is None or self._failure:
             return
         rest = memoryview(data)
+        # A dump that announced no size is found to be too large only here.
+        if self._limit is not None and self._written + len(rest) > self._limit:
+            self.is_over_limit = True
+            self._failure = f"it is over the limit of {format_size(self._limit)}; {_RAISE_LIMIT}"
         while rest and not self._failure:  # at a limit a write is short, and only the next fails
             try:
                 count = self._file.write(rest)
@@ -120,10 +128,7 @@ class DumpWriter:
     def _open(self, size: int, limit: int | None) -> str | None:
         """Make the file, or say why the dump is refused."""
         if limit is not None and size > limit:
-            return (
-                f"{format_size(size)} is over the limit of {format_size(limit)}; "
-                "raise it with `ddms serve --max-dump`"
-            )
+            return f"{format_size(size)} is over the limit of {format_size(limit)}; {_RAISE_LIMIT}"
         try:
             while size + SPARE_BYTES > (free := shutil.disk_usage(self._folder.path).free):
                 if not self._folder.drop_oldest_index():
