@@ -13,8 +13,8 @@ import math
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import trio
 
@@ -22,6 +22,7 @@ from ddms_server.link import watchdog_process
 from ddms_server.link.watchdog_process import (
     ALIVE,
     CONNECTION,
+    FOLDER,
     LISTENER,
     MESSAGE,
     RELEASE,
@@ -40,7 +41,7 @@ class Watchdog:
 
     def __init__(self) -> None:
         self._keys = itertools.count(1)
-        self._wanted: dict[int, tuple[bytes, trio.socket.SocketType]] = {}
+        self._wanted: dict[int, tuple[bytes, Callable[[], int]]] = {}
         self._handed_over: set[int] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._channel: socket.socket | None = None
@@ -62,10 +63,19 @@ class Watchdog:
             self._next_start = math.inf
             self._end_process()
 
-    @contextmanager
-    def guarding(self, sock: trio.socket.SocketType, *, listening: bool = False) -> Iterator[None]:
+    def guarding(
+        self, sock: trio.socket.SocketType, *, listening: bool = False
+    ) -> AbstractContextManager[None]:
         """For a block in which a program may wait for us. It never blocks, and never fails."""
-        self._wanted[key := next(self._keys)] = LISTENER if listening else CONNECTION, sock
+        return self._guarding(LISTENER if listening else CONNECTION, sock.fileno)
+
+    def guarding_folder(self, fd: int) -> AbstractContextManager[None]:
+        """If we stop or die in the block, its pipes are drained. If we die, it is removed."""
+        return self._guarding(FOLDER, lambda: fd)
+
+    @contextmanager
+    def _guarding(self, kind: bytes, fileno: Callable[[], int]) -> Iterator[None]:
+        self._wanted[key := next(self._keys)] = kind, fileno
         self._update()
         try:
             yield
@@ -85,9 +95,9 @@ class Watchdog:
                     channel.send(MESSAGE.pack(RELEASE, key))
                     self._handed_over.remove(key)
                 for key in self._wanted.keys() - self._handed_over:
-                    kind, sock = self._wanted[key]
-                    if sock.fileno() >= 0:
-                        socket.send_fds(channel, [MESSAGE.pack(kind, key)], [sock.fileno()])
+                    kind, fileno = self._wanted[key]
+                    if fileno() >= 0:
+                        socket.send_fds(channel, [MESSAGE.pack(kind, key)], [fileno()])
                         self._handed_over.add(key)
         except BlockingIOError:
             pass

@@ -1,17 +1,22 @@
 """The watchdog's own process: it lets programs go when the daemon has fallen silent.
 
-It is run as a script, with the standard library alone, and ends when the daemon does. Messages
-come on stdin, which is a Unix socket. Any message is a sign of life.
+It is run as a script, with the standard library alone, and ends when the daemon does, after
+removing the folders that it was given. Messages come on stdin, which is a Unix socket.
+Any message is a sign of life.
 """
 
+import os
 import select
+import shutil
 import socket
+import stat
 import struct
+import threading
 import time
 from contextlib import suppress
 
 MESSAGE = struct.Struct("cQ")  # a kind and a key
-ALIVE, CONNECTION, LISTENER, RELEASE = b"A", b"C", b"L", b"R"
+ALIVE, CONNECTION, LISTENER, FOLDER, RELEASE = b"A", b"C", b"L", b"F", b"R"
 
 # Counted one by one, so that a pause of the whole machine is not taken for the daemon's.
 SILENT_SECONDS = 20
@@ -27,22 +32,61 @@ _RESUME = struct.pack(">IIBBB", 11, 1, 0, 1, 9)
 def main() -> None:
     daemon = socket.socket(fileno=0)
     guarded: dict[int, tuple[bytes, socket.socket]] = {}
+    folders: dict[int, int] = {}
     silent_for = 0
     while True:
         if select.select([daemon], [], [], 1)[0]:
             message, fds, _, _ = socket.recv_fds(daemon, MESSAGE.size, 1)
             if len(message) < MESSAGE.size:
-                return
+                break
             silent_for, (kind, key) = 0, MESSAGE.unpack(message)
-            if fds:
+            if fds and kind == FOLDER:
+                folders[key] = fds[0]
+            elif fds:
                 guarded[key] = kind, socket.socket(fileno=fds[0])
             elif kind == RELEASE and key in guarded:
                 guarded.pop(key)[1].close()
+            elif kind == RELEASE and key in folders:
+                os.close(folders.pop(key))
         elif (silent_for := silent_for + 1) >= SILENT_SECONDS:
             for key in [key for key, (kind, _) in guarded.items() if kind == CONNECTION]:
                 _cut(guarded.pop(key)[1])
             for _, listener in guarded.values():
                 _turn_away_waiting(listener)
+            for folder in folders.values():
+                _free_writers(folder)
+    for _, sock in guarded.values():
+        sock.close()
+    for folder in folders.values():
+        _free_writers(folder)
+        _remove(folder)
+
+
+def _free_writers(folder: int) -> None:
+    """A JVM is paused while its pipe is full, and waits for ever to open one with no reader."""
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if stat.S_ISFIFO(os.lstat(name, dir_fd=folder).st_mode):
+                pipe = os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder)
+                os.unlink(name, dir_fd=folder)
+                threading.Thread(target=_drain, args=[pipe]).start()
+
+
+def _drain(pipe: int) -> None:
+    time.sleep(DRAIN_SECONDS)  # for a writer that is just opening it
+    os.set_blocking(pipe, True)
+    while os.read(pipe, 1 << 20):
+        pass
+    os.close(pipe)
+
+
+def _remove(folder: int) -> None:
+    with suppress(OSError):
+        parent = os.open("..", os.O_RDONLY, dir_fd=folder)
+        for name in os.listdir(parent):
+            with suppress(OSError):
+                if os.path.samestat(os.lstat(name, dir_fd=parent), os.fstat(folder)):
+                    shutil.rmtree(name, dir_fd=parent)
 
 
 def _cut(sock: socket.socket) -> None:
