@@ -1,4 +1,4 @@
-"""How much more memory this process, or one that it starts, can have."""
+"""How much more memory this process, or another on this machine, can have."""
 
 import sys
 
@@ -20,6 +20,16 @@ def free_for_this_process() -> int:
     limit, _ = process.rlimit(psutil.RLIMIT_DATA)
     left = sys.maxsize if limit == psutil.RLIM_INFINITY else limit - process.memory_info().data
     return min(free_on_machine(), left)
+
+
+def free_for(pid: int) -> int | None:
+    """For another process of this machine, which may be in a container."""
+    return memory.headroom(pid)
+
+
+def figures_of(pid: int) -> tuple[int | None, int | None, int | None]:
+    """Its resident bytes, its private bytes and its limit, as an agent in it would give them."""
+    return *memory.usage(pid), memory.limit(pid)
 
 
 def be_first_to_go() -> None:

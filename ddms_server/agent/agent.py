@@ -8,12 +8,13 @@ import os
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from . import dumping, memory, unpatched, wire
 from .session import AgentError, Session
 
 DEFAULT_ADDRESS = "127.0.0.1:8750"
+DUMP_TIMEOUT = 900.0
 FIRST_PAUSE = 0.1
 LONGEST_PAUSE = 2.0
 COLLECTION_POLL = 1.0
@@ -21,6 +22,32 @@ LIMIT_LASTS = 30.0  # reading it takes dozens of system calls, and each interrup
 WORKER_DELAY = 0.3  # most forks only exec, or close every descriptor, and are done by then
 
 NEVER, NOW, NEXT_GC, EVERY_GC = range(4)
+
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Iterator
+
+# On `sys`, since a program may have two agents, under different names.
+_dumping_threads: set[int] = vars(sys).setdefault("_ddms_dumping_threads", set())
+
+
+@contextmanager
+def dumping_thread() -> Iterator[None]:
+    """During the block, a fork by this thread makes the child that writes a dump, and no worker."""
+    _dumping_threads.add(unpatched.get_ident())
+    try:
+        yield
+    finally:
+        _dumping_threads.discard(unpatched.get_ident())
+
+
+def is_dumping_thread() -> bool:
+    """Call it after each fork. In a worker, a new thread may be given an old one's id."""
+    if unpatched.get_ident() in _dumping_threads:
+        return True
+    _dumping_threads.clear()
+    return False
 
 
 class Agent:
@@ -39,7 +66,6 @@ class Agent:
         self._in_process = in_process
         self._dump_timeout = dump_timeout
         self._session: Session | None = None
-        self._thread_id: int | None = None
         self._report_when = NEVER
         self._collections_seen = 0
         self._limit: int | None = None
@@ -65,9 +91,8 @@ class Agent:
 
     def _after_fork(self) -> None:
         """A forked worker drops its parent's connection, and makes its own."""
-        if self._session is not None and unpatched.get_ident() == self._thread_id:
-            return  # this is the child that writes a dump
-        self._thread_id = None  # a new thread may be given the old one's id
+        if is_dumping_thread():
+            return
         self._hang_up()
         dumping.after_fork()
         self._name = f"{self._program}:worker"
@@ -75,12 +100,11 @@ class Agent:
             self._start_thread(WORKER_DELAY)
 
     def _run(self, delay: float) -> None:
-        self._thread_id = unpatched.get_ident()
         pause = FIRST_PAUSE
         unpatched.sleep(delay)
         while True:
             began = time.monotonic()
-            with suppress(Exception):  # nothing that goes wrong here is the program's concern
+            with dumping_thread(), suppress(Exception):  # none of it is the program's concern
                 self._serve()
             self._hang_up()
             if time.monotonic() - began > LONGEST_PAUSE:
@@ -94,8 +118,11 @@ class Agent:
             with suppress(OSError):
                 session.close()
 
+    def _find_daemon(self) -> tuple[str, int] | str:
+        return _announced_in(self._folder) if self._folder else self._address
+
     def _serve(self) -> None:
-        address = _announced_in(self._folder) if self._folder else self._address
+        address = self._find_daemon()
         vm = "CPython {}.{}.{}".format(*sys.version_info)
         session = self._session = Session(address, name=self._name, runtime="python", vm=vm)
         session.handlers[b"HPIF"] = lambda data: self._on_heap_info(session, data)

@@ -1,4 +1,4 @@
-"""How much memory this process uses and may use. The agent's Linux-only reads are all here."""
+"""How much memory a process uses and may use. The agent's Linux-only reads are all here."""
 
 from __future__ import annotations
 
@@ -18,28 +18,28 @@ _V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
 _V2 = ("memory.max", "memory.current", "inactive_file")
 
 
-def usage() -> tuple[int | None, int | None]:
+def usage(pid: int | str = "self") -> tuple[int | None, int | None]:
     """Resident bytes, and the bytes that belong to no file. Without /proc, the peak for both."""
-    status = _table(f"{PROC}/self/status")
+    status = _table(f"{PROC}/{pid}/status")
     if "VmRSS" in status:
         private = status.get("RssAnon", status["VmRSS"]) + status.get("VmSwap", 0)
         return (status["VmRSS"] + status.get("VmSwap", 0)) * 1024, private * 1024
-    if sys.platform == "win32":
+    if sys.platform == "win32" or pid != "self":
         return None, None
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak *= 1 if sys.platform == "darwin" else 1024
     return peak, peak
 
 
-def limit() -> int | None:
-    return min((most for most, _, _ in _limited_cgroups()), default=None)
+def limit(pid: int | str = "self") -> int | None:
+    return min((most for most, _, _ in _limited_cgroups(pid)), default=None)
 
 
-def headroom() -> int | None:
-    """The bytes left before the machine, or any cgroup above this process, runs out."""
+def headroom(pid: int | str = "self") -> int | None:
+    """The bytes left before the machine, or any cgroup above the process, runs out."""
     rooms = [
         most - (_number(f"{folder}/{used}") or 0) + _table(f"{folder}/memory.stat").get(cache, 0)
-        for most, folder, (_, used, cache) in _limited_cgroups()
+        for most, folder, (_, used, cache) in _limited_cgroups(pid)
     ]
     machine = _table(f"{PROC}/meminfo")
     if "MemAvailable" in machine:
@@ -64,9 +64,9 @@ def volunteer_for_oom_kill() -> None:
         file.write(b"1000")
 
 
-def _limited_cgroups() -> list[tuple[int, str, tuple[str, str, str]]]:
+def _limited_cgroups(pid: int | str) -> list[tuple[int, str, tuple[str, str, str]]]:
     ours = {}
-    for line in _lines(f"{PROC}/self/cgroup"):
+    for line in _lines(f"{PROC}/{pid}/cgroup"):
         _, controllers, path = line.split(":", 2)
         if not controllers or "memory" in controllers.split(","):
             ours["cgroup" if controllers else "cgroup2"] = path

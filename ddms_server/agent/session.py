@@ -67,8 +67,15 @@ class Session:
     """
 
     def __init__(
-        self, address: tuple[str, int], *, name: str, runtime: str, vm: str, pid: int | None = None
+        self,
+        address: tuple[str, int] | str,
+        *,
+        name: str,
+        runtime: str,
+        vm: str,
+        pid: int | None = None,
     ) -> None:
+        """`address` is a host and a port, or the path of a Unix socket."""
         hello = wire.hello(pid or os.getpid(), vm, name)
         self.handlers: dict[bytes, Handler] = {
             b"HELO": lambda _: hello,
@@ -77,11 +84,9 @@ class Session:
         }
         self._socket_lock = unpatched.allocate_lock()
         self._packet_ids = itertools.count(0x10000000)
-        self.socket = _connect(*address)
+        self.socket = _connect_to_path(address) if isinstance(address, str) else _connect(*address)
         self._inode = self._current_inode()
         try:
-            self.socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-            self.socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_KEEPALIVE, 1)
             if self._read(len(wire.HANDSHAKE)) != wire.HANDSHAKE:
                 raise ConnectionError("what listens there does not speak JDWP")
             self._send(wire.HANDSHAKE)
@@ -242,6 +247,17 @@ class Session:
         return bytes(data)
 
 
+def _connect_to_path(path: str) -> _socket.socket:
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.settimeout(CONNECT_TIMEOUT)
+        connection.connect(path)
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
 def _connect(host: str, port: int) -> _socket.socket:
     """Like `socket.create_connection`, which gevent and eventlet replace."""
     # As bytes, an ASCII host is resolved without importing the IDNA codec.
@@ -254,6 +270,8 @@ def _connect(host: str, port: int) -> _socket.socket:
             connection = _socket.socket(family, kind, protocol)
             connection.settimeout(CONNECT_TIMEOUT)
             connection.connect(address)
+            connection.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+            connection.setsockopt(_socket.SOL_SOCKET, _socket.SO_KEEPALIVE, 1)
             return connection
         except OSError:
             if connection is not None:

@@ -1,0 +1,43 @@
+"""The agent in a program that did not ask for it. Its thread ends with its one connection."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from . import dumping, wire
+from .agent import DUMP_TIMEOUT, Agent, dumping_thread, is_dumping_thread
+
+_visiting: list[Visitor] = []
+
+
+class Visitor(Agent):
+    def __init__(self, socket_path: str) -> None:
+        super().__init__(None, None, None, False, DUMP_TIMEOUT)
+        self._socket_path = socket_path
+
+    def _find_daemon(self) -> str:
+        return self._socket_path
+
+    def _run(self, delay: float) -> None:
+        _visiting.append(self)
+        with dumping_thread(), suppress(Exception):
+            self._serve()
+        self._hang_up()
+        _visiting.remove(self)
+
+
+def visit(socket_path: str) -> None:
+    wire.text("")  # loads the codec now: the thread must never import
+    Visitor(socket_path)._start_thread(delay=0)
+
+
+def _after_fork() -> None:
+    """A forked worker must not keep its parent's connection open."""
+    if not is_dumping_thread():
+        while _visiting:
+            _visiting.pop()._hang_up()
+        dumping.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)
