@@ -1,0 +1,1 @@
+"""Processes on this machine, reached by their pid. All of it needs Linux."""

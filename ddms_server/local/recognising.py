@@ -1,0 +1,123 @@
+"""What kind of program a process is, and what to call it. Nothing here disturbs the process."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
+
+from ddms_server.local.process import LocalProcess, all_pids
+from ddms_server.local.python_scripts import WITH_OWN_MEANS
+from ddms_server.model.errors import DdmsError, NotSupported
+
+Kind = Literal["jvm", "node", "python"]
+
+# Every Node exports this for its add-ons. An executable's exported names lie near its start.
+_NODE_SYMBOL = b"\0node_module_register\0"
+_SYMBOLS_WITHIN = 16 << 20
+_PYTHON = re.compile(r"(?:lib)?python(\d\.\d+)\w*(?:\.so[.\d]*)?")
+
+# The options of each launcher that take the next word, which is thus not the program.
+_TAKE_A_VALUE: dict[Kind, set[str]] = {
+    "jvm": {"-cp", "-classpath", "--class-path", "-p", "--module-path", "--source"}
+    | {"--add-modules", "--add-opens", "--add-exports", "--add-reads", "--patch-module"}
+    | {"--enable-native-access", "--upgrade-module-path", "--limit-modules"},
+    "node": {"-r", "--require", "--import", "--loader", "--experimental-loader", "--env-file"}
+    | {"-C", "--conditions", "--title", "--inspect-port"},
+    "python": {"-W", "-X", "--check-hash-based-pycs"},
+}
+_INLINE_CODE: dict[Kind, re.Pattern[str]] = {
+    "jvm": re.compile(r"@.*"),  # a file of arguments, which hides what follows
+    "node": re.compile(r"-|-e|-pe?|--(eval|print)(=.*)?", re.DOTALL),
+    "python": re.compile(r"-|-[bBdEiIOPqsSuv]*c.*", re.DOTALL),
+}
+
+
+class Program(NamedTuple):
+    kind: Kind
+    name: str
+    version: str | None = None
+
+    @property
+    def needs(self) -> str | None:
+        """The flag without which it cannot be dumped."""
+        needs_gdb = self.kind == "python" and self.version != WITH_OWN_MEANS
+        return "--risk-deadlock" if needs_gdb else None
+
+
+def recognise(process: LocalProcess) -> Program:
+    """Raises `NotSupported` for any other program."""
+    executable = process.executable()
+    files = [mapping.file for mapping in process.mappings()]
+    if program := _by_files(process, executable, files, search_any_executable=True):
+        return program
+    if any(file.name.startswith("libj9vm") for file in files):
+        raise NotSupported(f"pid {process.pid} is an OpenJ9 JVM; only HotSpot is reached by pid")
+    raise NotSupported(
+        f"pid {process.pid} is {executable.name}, and not a JVM, Node or Python, so it was left "
+        "alone; see `ddms ps --local`, or `ddms native` for other programs"
+    )
+
+
+def recognise_quickly(process: LocalProcess) -> Program | None:
+    """For going through many. It misses only a Node that has been given another name."""
+    files = [mapping.file for mapping in process.mappings()]
+    return _by_files(process, process.executable(), files, search_any_executable=False)
+
+
+def local_programs() -> Iterator[tuple[int, Program | None]]:
+    """Each JVM, Node and Python by its pid, and None for a process that is not ours to see."""
+    for pid in all_pids():
+        with suppress(DdmsError), LocalProcess(pid) as process:
+            if process.arguments() != [""]:  # as it is for the kernel's threads, and for zombies
+                try:
+                    if program := recognise_quickly(process):
+                        yield pid, program
+                except DdmsError:
+                    if not process.has_ended:
+                        yield pid, None
+
+
+def name_in(arguments: Sequence[str], kind: Kind) -> str | None:
+    """The script, module, jar or class. Later arguments are left out: they may hold secrets."""
+    words = iter(arguments[1:])
+    for word in words:
+        if _INLINE_CODE[kind].fullmatch(word):
+            return None
+        if word in _TAKE_A_VALUE[kind]:
+            next(words, None)
+        elif word and not word.startswith("-"):
+            return PurePosixPath(word).name
+    return None
+
+
+def _by_files(
+    process: LocalProcess,
+    executable: PurePosixPath,
+    files: list[PurePosixPath],
+    *,
+    search_any_executable: bool,
+) -> Program | None:
+    """One runtime may embed another. The executable's own comes first."""
+
+    def program(kind: Kind, version: str | None = None) -> Program:
+        return Program(kind, name_in(process.arguments(), kind) or executable.name, version)
+
+    names = [file.name for file in files]
+    python = next(filter(None, map(_PYTHON.fullmatch, chain([executable.name], names))), None)
+    if python and executable.name.startswith("python"):
+        return program("python", python[1])
+    is_named_node = executable.name.startswith("node")
+    if "libjvm.so" in names and not is_named_node:
+        return program("jvm")
+    if any(name.startswith("libnode.so") for name in names):
+        return program("node")
+    if (is_named_node or search_any_executable) and _exports_node(process):
+        return program("node")
+    return program("python", python[1]) if python else None
+
+
+def _exports_node(process: LocalProcess) -> bool:
+    with process.explained("inspect"), (process.folder / "exe").open("rb") as file:
+        return _NODE_SYMBOL in file.read(_SYMBOLS_WITHIN)

@@ -1,0 +1,109 @@
+"""A process's own sockets, and connections to them from inside its container."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import NamedTuple
+
+import trio
+
+from ddms_server.local import dial_process
+from ddms_server.local.process import LocalProcess, own_path
+from ddms_server.model.errors import DdmsError
+from ddms_server.model.text import Address
+
+_LISTENING = "0A"
+_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_PEER_CREDENTIALS_SIZE = 12  # its pid, user and group
+
+
+class OwnSocket(NamedTuple):
+    address: Address
+    is_listening: bool
+
+    @property
+    def dialable(self) -> Address:
+        return self.address._replace(host=_WILDCARDS.get(self.address.host, self.address.host))
+
+
+def tcp_sockets(process: LocalProcess) -> set[OwnSocket]:
+    """Only those that it has open, since a well-known port may be another process's."""
+    inodes = {inode for _, inode in process.open_files()}
+    found = set()
+    for table in ("tcp", "tcp6"):
+        if (process.folder / "net" / table).exists():
+            for line in process.read(f"net/{table}").splitlines()[1:]:
+                _, local, _, state, *_, inode = line.split()[:10]
+                if int(inode) in inodes:
+                    found.add(OwnSocket(_address(local), state == _LISTENING))
+    return found
+
+
+def is_at_other_end(process: LocalProcess, peer: str) -> bool:
+    """Whether a connection of ours with this HOST:PORT leads to the process.
+
+    The pid that a peer gives may be from another machine, or a tunnel's far end.
+    """
+    try:
+        host, port = Address.parse(peer)
+        is_here = host == "localhost" or ip_address(host).is_loopback
+        return is_here and any(each.address.port == port for each in tcp_sockets(process))
+    except (DdmsError, ValueError):
+        return False
+
+
+async def dial_port(process: LocalProcess, address: Address) -> trio.SocketStream:
+    """From the process's own network. Raises `OSError`."""
+    if process.shares("net"):
+        return await trio.open_tcp_stream(*address)
+    namespaces = ["net"] if os.geteuid() == 0 or process.shares("user") else ["user", "net"]
+    fds = [os.open(process.folder / "ns" / each, os.O_RDONLY) for each in namespaces]
+    try:
+        return await _dial_in_a_process(fds, "port", *address)
+    finally:
+        for fd in fds:
+            os.close(fd)
+
+
+async def dial_as_owner(process: LocalProcess, folder: int, name: str) -> trio.SocketStream:
+    """A Unix socket, as the process's user and group, which a JVM insists on. Raises `OSError`."""
+    if (owner := process.owner()) != (os.geteuid(), os.getegid()):
+        return await _dial_in_a_process([folder], "file", name, *owner)
+    return await trio.open_unix_socket(own_path(folder) / name)
+
+
+def peer_pid(stream: trio.SocketStream) -> int:
+    """Of a Unix socket's other end."""
+    credentials = stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS_SIZE)
+    return int.from_bytes(credentials[:4], sys.byteorder)
+
+
+async def _dial_in_a_process(fds: list[int], *arguments: object) -> trio.SocketStream:
+    """A change of user or of namespace would affect all of the daemon."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        script = [sys.executable, "-I", "-S", dial_process.__file__]
+        done = await trio.run_process(
+            [*script, ",".join(map(str, fds)), *map(str, arguments)],
+            stdin=theirs.fileno(),
+            stderr=subprocess.DEVNULL,
+            pass_fds=fds,
+            check=False,
+        )
+        ours.setblocking(False)
+        with suppress(BlockingIOError):
+            [fd] = socket.recv_fds(ours, 1, 1)[1]
+            os.set_inheritable(fd, False)
+            return trio.SocketStream(trio.socket.socket(fileno=fd))
+    raise OSError(done.returncode, os.strerror(done.returncode))
+
+
+def _address(text: str) -> Address:
+    """The kernel prints each 32 bits of the host as a number, in the machine's byte order."""
+    host, port = text.split(":")
+    words = (int(host[at : at + 8], 16) for at in range(0, len(host), 8))
+    packed = b"".join(word.to_bytes(4, sys.byteorder) for word in words)
+    return Address(str(ip_address(packed)), int(port, 16))
