@@ -20,7 +20,7 @@ from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, No
 from ddms_server.model.filters import LATEST
 from ddms_server.model.questions import MOST_COMPARED, Diff, Question
 from ddms_server.model.race import race
-from ddms_server.model.targets import require_target
+from ddms_server.model.targets import target_or_pid
 from ddms_server.model.text import Address, parse_pace
 from ddms_server.model.values import DumpOptions, Value
 from ddms_server.service.connectors.base import AttachOptions
@@ -69,8 +69,9 @@ async def attach(service: Service, request: Request) -> Result:
     options = AttachOptions(
         keep_trying=query.flag(request, "keep_trying"),
         assume_ddm=query.flag(request, "assume_ddm"),
+        risk_deadlock=query.flag(request, "risk_deadlock"),
     )
-    return await service.attach(require_target(query.text(request, "target")), options)
+    return await service.attach(target_or_pid(query.text(request, "target")), options)
 
 
 @_route("POST", "detach")
@@ -109,6 +110,7 @@ async def dump(service: Service, request: Request) -> Result:
     options = DumpOptions(
         gc=query.flag(request, "gc", True),
         in_process=query.flag(request, "in_process"),
+        risk_oom_kill=query.flag(request, "risk_oom_kill"),
         labels=query.labels(request),
     )
     target = query.text(request, "target")

@@ -14,7 +14,7 @@ from ddms_server.cli import completion
 from ddms_server.model import discovery, files
 from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
 from ddms_server.model.filters import parse_labels
-from ddms_server.model.targets import parse_target
+from ddms_server.model.targets import is_pid, parse_target
 from ddms_server.model.text import Address, parse_duration, parse_moment, parse_pace, parse_size
 
 if TYPE_CHECKING:
@@ -109,8 +109,8 @@ class Where:
 
     @contextmanager
     def daemon_for(self, target: str) -> Iterator["Client"]:
-        """A target that can be dialled needs no running daemon."""
-        if parse_target(target):
+        """A target that a daemon goes to needs no running daemon."""
+        if parse_target(target) or is_pid(target):
             with self.any_daemon() as client:
                 yield client
         else:

@@ -61,10 +61,19 @@ class AsyncClient:
             await anyio.sleep(POLL)
 
     async def attach(
-        self, target: str, *, assume_ddm: bool = False, keep_trying: bool = False
+        self,
+        target: str,
+        *,
+        assume_ddm: bool = False,
+        keep_trying: bool = False,
+        risk_deadlock: bool = False,
     ) -> Process | None:
         return await _in_thread(
-            self._client.attach, target, assume_ddm=assume_ddm, keep_trying=keep_trying
+            self._client.attach,
+            target,
+            assume_ddm=assume_ddm,
+            keep_trying=keep_trying,
+            risk_deadlock=risk_deadlock,
         )
 
     async def detach(self, target: Target) -> None:
@@ -96,6 +105,7 @@ class AsyncClient:
         *,
         gc: bool = True,
         in_process: bool = False,
+        risk_oom_kill: bool = False,
         labels: Mapping[str, str] | None = None,
         progress: Progress | None = None,
     ) -> Dump:
@@ -104,6 +114,7 @@ class AsyncClient:
             target,
             gc=gc,
             in_process=in_process,
+            risk_oom_kill=risk_oom_kill,
             labels=labels,
             progress=_in_loop(progress),
         )

@@ -34,7 +34,7 @@ POLL = 0.05
 PROGRESS_PAUSE = 0.1
 
 Target = Process | str | int
-"""A process, its id, name or pid, `adb:[SERIAL/]NAME_OR_PID`, or `jdwp:HOST:PORT`."""
+"""A process, its id, name or pid, or a target that begins `pid:`, `adb:`, `jdwp:` or `inspect:`."""
 Progress = Callable[[Dump], object]
 
 
@@ -84,14 +84,27 @@ class Client:
             time.sleep(POLL)
 
     def attach(
-        self, target: str, *, assume_ddm: bool = False, keep_trying: bool = False
+        self,
+        target: str,
+        *,
+        assume_ddm: bool = False,
+        keep_trying: bool = False,
+        risk_deadlock: bool = False,
     ) -> Process | None:
-        """Keep a `jdwp:` or `adb:` target listed, through its restarts, until `detach`.
+        """Keep a target listed until `detach`: a `pid:` while it lives, others through restarts.
 
         With `keep_trying`, a runtime that is not there yet gives None, and no error.
+        `risk_deadlock` lets gdb load the agent into a Python before 3.14, which may hang it.
         """
-        options = {"assume_ddm": assume_ddm, "keep_trying": keep_trying}
-        process = self._call("POST", "attach", target=target, **options)
+        process = self._call(
+            "POST",
+            "attach",
+            target=target,
+            assume_ddm=assume_ddm,
+            keep_trying=keep_trying,
+            risk_deadlock=risk_deadlock,
+            timeout=PATIENT,
+        )
         return Process.from_json(process) if process else None
 
     def detach(self, target: Target) -> None:
@@ -126,6 +139,7 @@ class Client:
         *,
         gc: bool = True,
         in_process: bool = False,
+        risk_oom_kill: bool = False,
         labels: Mapping[str, str] | None = None,
         progress: Progress | None = None,
     ) -> Dump:
@@ -133,8 +147,8 @@ class Client:
 
         `progress` gets the dump's record about ten times a second, and at the end. A dump that
         has been asked of the runtime goes on if the caller gives up. With `gc`, Android and the
-        JVM collect first; `in_process` pauses a Python program, with no fork. `labels` are recorded
-        with the dump.
+        JVM collect first; `in_process` pauses a Python program, with no fork; `risk_oom_kill` has
+        Node make a snapshot that it may lack the memory for. `labels` are recorded with the dump.
         """
         begun = self._call(
             "POST",
@@ -143,6 +157,7 @@ class Client:
             wait=0,
             gc=gc,
             in_process=in_process,
+            risk_oom_kill=risk_oom_kill,
             label=label_texts(labels),
             timeout=PATIENT,
         )

@@ -1,7 +1,9 @@
 """How the words that a user types pick a process."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Self
 
 from ddms_server.model.errors import InvalidRequest
@@ -40,11 +42,50 @@ class AdbTarget:
         return f"adb:{self.serial}/{self.process}" if self.serial else f"adb:{self.process}"
 
 
-Target = JdwpTarget | AdbTarget
+@dataclass(frozen=True)
+class PidTarget:
+    pid: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not is_pid(text):
+            raise InvalidRequest("it is not a pid")
+        return cls(int(text))
+
+    def __str__(self) -> str:
+        return f"pid:{self.pid}"
+
+
+@dataclass(frozen=True)
+class InspectTarget:
+    """`page` is the id of a browser's page, or a part of its title or address."""
+
+    address: Address
+    page: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        address, _, page = text.removeprefix("ws://").removeprefix("http://").partition("/")
+        return cls(Address.parse(address), page.removeprefix("devtools/page/"))
+
+    def __str__(self) -> str:
+        return f"inspect:{self.address}/{self.page}" if self.page else f"inspect:{self.address}"
+
+
+Target = JdwpTarget | AdbTarget | PidTarget | InspectTarget
 """A program that the daemon can go to, whether it is listed or not."""
 
-_PARSERS: dict[str, Callable[[str], Target]] = {"jdwp": JdwpTarget.parse, "adb": AdbTarget.parse}
-_EXAMPLES = "jdwp:127.0.0.1:5005 or adb:com.example.app"
+_PARSERS: dict[str, Callable[[str], Target]] = {
+    "jdwp": JdwpTarget.parse,
+    "adb": AdbTarget.parse,
+    "pid": PidTarget.parse,
+    "inspect": InspectTarget.parse,
+}
+_EXAMPLES = "jdwp:127.0.0.1:5005, adb:com.example.app, pid:4211 or inspect:127.0.0.1:9229"
+
+
+def is_pid(text: str) -> bool:
+    return bool(re.fullmatch("[1-9][0-9]{0,8}", text))
 
 
 def parse_target(text: str) -> Target | None:
@@ -64,6 +105,11 @@ def require_target(text: str) -> Target:
     raise _not_a_target(text)
 
 
+def target_or_pid(text: str) -> Target:
+    """For a command. In settings, a bare number is more likely a port."""
+    return PidTarget(int(text)) if is_pid(text) else require_target(text)
+
+
 def _not_a_target(text: str) -> InvalidRequest:
     return InvalidRequest(f"{text!r} is not a target such as {_EXAMPLES}")
 
@@ -78,6 +124,12 @@ def choose(processes: Sequence[Process], target: str) -> Process | None:
         if found:
             return found[0]
     return None
+
+
+def matching(processes: Sequence[Process], pattern: str) -> list[Process]:
+    """Those with that name or wildcard pattern, with their workers and numbered namesakes."""
+    family = re.compile(re.escape(pattern) + r"(-[0-9]+)?(:.*)?", re.DOTALL)
+    return [p for p in processes if family.fullmatch(p.name) or fnmatchcase(p.name, pattern)]
 
 
 def describe(processes: Sequence[Process]) -> str:

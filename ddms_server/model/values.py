@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 MAX_NAME = 4096
 UNNAMED = "unnamed"
 
-RuntimeKind = Literal["android", "jvm", "python", "native", "other"]
+RuntimeKind = Literal["android", "jvm", "python", "node", "native", "other"]
 DumpState = Literal["receiving", "complete", "partial", "refused"]
 
 
@@ -72,6 +72,7 @@ class DumpOptions:
 
     gc: bool = True
     in_process: bool = False
+    risk_oom_kill: bool = False
     rule: str | None = None
     reason: str | None = None
     labels: dict[str, str] = field(default_factory=dict)

@@ -74,6 +74,7 @@ class Runtime(ABC):
 
     is_connected = True  # all the time, so that asking it takes nothing from anyone
     counts_garbage = False  # in its figures, so that a high one shows nothing until it collects
+    has_own_agent = False  # one of ours runs in it, and has dialled in
     serial: str | None = None  # of its Android device
 
     def __init__(self, host: Host, address: str) -> None:

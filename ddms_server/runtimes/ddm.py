@@ -75,15 +75,18 @@ class DdmSession:
         connection: Connection,
         nursery: trio.Nursery | None = None,
         explain_cut: Callable[[str], Awaitable[str]] | None = None,
+        agent: str = "",
     ) -> None:
-        """With a `nursery`, one of our own agents is told how each dump was stored."""
+        """With a `nursery`, one of our own agents is told how each dump was stored.
+
+        `agent` names the kind of one, if that is known before it has said so.
+        """
         self._runtime = runtime
         self._connection = connection
         self._nursery = nursery
         self._explain_cut = explain_cut or self._explain_reset
         self._has_said_hello = False
-        self._is_own_agent = False
-        self._kind = _AgentKind()
+        self._kind = _OWN_AGENTS.get(agent, _AgentKind())
         self._request: DumpRequest | None = None
         self._collected_first: bool | None = None  # known only of a dump that was asked for
         self._has_skipped = False
@@ -102,7 +105,7 @@ class DdmSession:
             case chunks.AppName(name=name):
                 runtime.identify(name=name)
             case chunks.OwnAgent(runtime=name):
-                self._is_own_agent = True
+                runtime.has_own_agent = True
                 self._kind = _OWN_AGENTS.get(name, _AgentKind())
                 runtime.identity = replace(runtime.identity, runtime=self._kind.runtime)
             case chunks.HeapInfo() if event.heaps:
@@ -126,7 +129,7 @@ class DdmSession:
         )
         dump.explain = self._explain_cut
         self._transfer = self._transfer.deliver(dump.transfer)
-        if self._is_own_agent and self._nursery:
+        if self._runtime.has_own_agent and self._nursery:
             self._nursery.start_soon(self._tell_outcome, dump.transfer)
         return dump
 
@@ -229,7 +232,7 @@ class DdmSession:
         return NotSupported(f"{what} are not supported: the runtime ignores {request.tag}{advice}")
 
     async def _explain_reset(self, cut: str) -> str:
-        only_pushes = not (self._request or self._has_said_hello or self._is_own_agent)
+        only_pushes = not (self._request or self._has_said_hello or self._runtime.has_own_agent)
         if cut == RESET and only_pushes:  # a home-made agent can bring this on itself
             return f"{cut}. If it closed on purpose, it must read what it was sent before closing"
         return cut

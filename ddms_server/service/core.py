@@ -11,13 +11,24 @@ import trio
 
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError, NotFound
-from ddms_server.model.targets import AdbTarget, JdwpTarget, Target, parse_target
+from ddms_server.model.targets import (
+    AdbTarget,
+    InspectTarget,
+    JdwpTarget,
+    PidTarget,
+    Target,
+    choose,
+    is_pid,
+    parse_target,
+)
 from ddms_server.model.values import HeapFigures, Process, Status, now
 from ddms_server.runtimes.base import Host, Runtime
 from ddms_server.runtimes.peer import Peer
 from ddms_server.service.connectors.adb import AdbConnector
 from ddms_server.service.connectors.base import AttachOptions, Connector
+from ddms_server.service.connectors.inspect import InspectConnector
 from ddms_server.service.connectors.jdwp import JdwpConnector, serve_peer
+from ddms_server.service.connectors.local import LocalConnector
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.processes.requests import Requests
@@ -69,6 +80,8 @@ class Service:
         self._connectors: dict[type[Target], Connector[Any]] = {
             JdwpTarget: JdwpConnector(self._host, self.registry, work),
             AdbTarget: AdbConnector(self._host, self.registry, work, settings.adb),
+            PidTarget: LocalConnector(self._host, self.registry, work),
+            InspectTarget: InspectConnector(self._host, self.registry, work),
         }
         self._follow_ups = FollowUps(self.stored, journal, work)
         self._rules = Rules(settings, journal, self.requests, self._follow_ups, work)
@@ -120,8 +133,8 @@ class Service:
         runtime = await self._connectors[type(target)].attach(target, options)
         if runtime is None:
             return None
-        self._sampler.consider(entry := self.registry.entry_of(runtime))
-        return entry.process
+        self.registry.announce(runtime)
+        return self.registry.entry_of(runtime).process
 
     def detach(self, target: str) -> None:
         try:
@@ -163,7 +176,10 @@ class Service:
     @asynccontextmanager
     async def _reach(self, name: str) -> AsyncIterator[Runtime]:
         self.refuse_if_stopping()
-        if target := parse_target(name):
+        target = parse_target(name)
+        if is_pid(name) and not choose(self.registry.processes(), name):
+            target = PidTarget(int(name))
+        if target:
             async with self._connectors[type(target)].reach(target) as runtime:
                 yield runtime
         else:

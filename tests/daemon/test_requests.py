@@ -78,8 +78,10 @@ def test_targets(daemon):
         assert daemon.client.heap(target).objects == 1234
     with pytest.raises(InvalidRequest, match=r"ambiguous.*pid 1.*pid 2"):
         daemon.client.heap(APP)
-    with pytest.raises(NotFound, match=r"no process '77'; connected: p.*pid 1"):
-        daemon.client.heap(77)
+    with pytest.raises(NotFound, match=r"no process 'other'; connected: p.*pid 1"):
+        daemon.client.heap("other")
+    with pytest.raises(NotFound, match="no process has the pid 99999999"):
+        daemon.client.heap(99999999)
 
 
 def test_detach_spares_a_dump_in_flight(daemon):

@@ -1,28 +1,47 @@
 """The commands that act on a live process."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ddms_server.cli import options
+from ddms_server.cli import local_programs, options
 from ddms_server.cli.commands import watching
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import output
-from ddms_server.model.errors import DumpFailed
-from ddms_server.model.targets import describe
+from ddms_server.model.errors import DdmsError, DumpFailed, NotFound
+from ddms_server.model.targets import describe, matching
+from ddms_server.model.values import Dump
 
-TARGETS = "TARGET is an id, a name or a pid from `ddms ps`; adb:[SERIAL/]NAME; or jdwp:HOST:PORT."
+if TYPE_CHECKING:
+    from ddms_server.client.blocking import Client
+
+TARGETS = (
+    "TARGET is an id, a name or a pid from `ddms ps`; pid:N, or just N, for a JVM, Node or Python "
+    "on this machine; adb:[SERIAL/]NAME; jdwp:HOST:PORT; or inspect:HOST:PORT."
+)
+
+_risk_deadlock = click.option(
+    "--risk-deadlock",
+    is_flag=True,
+    help="Python before 3.14, by pid: load the agent with gdb, which may hang the program.",
+)
 
 
 @click.command()
+@click.option("--local", is_flag=True, help="List this machine's JVM, Node and Python processes.")
 @options.where
 @options.as_json
-def ps(where: Where, as_json: bool) -> None:
-    """List the connected processes.
+def ps(where: Where, local: bool, as_json: bool) -> None:
+    """List the connected processes, or those that could be reached.
 
     \b
       ddms ps --json
+      ddms ps --local
     """
+    if local:
+        local_programs.show(where, as_json)
+        return
     client = where.daemon()
     processes = client.processes()
     if as_json:
@@ -33,7 +52,7 @@ def ps(where: Where, as_json: bool) -> None:
     else:
         output.say(
             f"no processes; agents dial {client.status().listen}, "
-            "or use `ddms attach jdwp:HOST:PORT`"
+            "and `ddms ps --local` shows what could be reached by pid"
         )
 
 
@@ -41,18 +60,24 @@ def ps(where: Where, as_json: bool) -> None:
 @options.target
 @click.option("--keep-trying", is_flag=True, help="Succeed even if nothing listens there yet.")
 @click.option("--assume-ddm", is_flag=True, help="It speaks DDM; do not ask. Can crash OpenJDK.")
+@_risk_deadlock
 @options.where
 @options.as_json
-def attach(where: Where, target: str, keep_trying: bool, assume_ddm: bool, as_json: bool) -> None:
-    """Keep a JVM or an Android app listed, through its restarts.
+def attach(where: Where, target: str, as_json: bool, **how: bool) -> None:
+    """Keep a program listed, sampled and under the daemon's rules.
 
-    A JVM stays connected until `ddms detach`. An app's debugger connection is left free.
+    It lasts until `ddms detach`: through restarts, or for a pid until it exits. An Android app's
+    debugger connection is left free. Node's inspector stays open.
 
     \b
+      ddms attach pid:4211
       ddms attach jdwp:127.0.0.1:5005
       ddms attach adb:com.example.app
+      ddms attach inspect:127.0.0.1:9229
     """
-    process = where.daemon().attach(target, assume_ddm=assume_ddm, keep_trying=keep_trying)
+    client = where.daemon()
+    with local_programs.saying_what_we_wait_for(where, client, target):
+        process = client.attach(target, **how)
     if as_json:
         output.print_json(process)
     elif process:
@@ -79,9 +104,12 @@ def detach(where: Where, target: str, as_json: bool) -> None:
 @options.target
 @click.option("--watch", is_flag=True, help="Go on, a line for each sample, until it ends.")
 @click.option("--every", type=options.PACE, help="The pace of --watch. [default: the daemon's]")
+@_risk_deadlock
 @options.where
 @options.as_json
-def heap(where: Where, target: str, watch: bool, every: float | None, as_json: bool) -> None:
+def heap(
+    where: Where, target: str, watch: bool, every: float | None, risk_deadlock: bool, as_json: bool
+) -> None:
     """Show how large a process's heap is.
 
     With --watch and --json, each line is one JSON value.
@@ -90,7 +118,7 @@ def heap(where: Where, target: str, watch: bool, every: float | None, as_json: b
       ddms heap app.py
       ddms heap adb:com.example.app --watch --every 5s
     """
-    with where.daemon_for(target) as client:
+    with local_programs.reaching(where, target, risk_deadlock) as client:
         if watch or every:
             watching.follow(client, target, every, as_json)
             return
@@ -113,16 +141,17 @@ def heap(where: Where, target: str, watch: bool, every: float | None, as_json: b
 
 @click.command(epilog=TARGETS)
 @options.target
+@_risk_deadlock
 @options.where
 @options.as_json
-def gc(where: Where, target: str, as_json: bool) -> None:
+def gc(where: Where, target: str, risk_deadlock: bool, as_json: bool) -> None:
     """Make a process collect its garbage.
 
     \b
       ddms gc app.py
       ddms gc adb:com.example.app
     """
-    with where.daemon_for(target) as client:
+    with local_programs.reaching(where, target, risk_deadlock) as client:
         client.gc(target)
     output.done(target, "collected", as_json)
 
@@ -141,6 +170,13 @@ def gc(where: Where, target: str, as_json: bool) -> None:
 @click.option(
     "--in-process", is_flag=True, help="Python: pause it in place of a fork; needs less memory."
 )
+@_risk_deadlock
+@click.option(
+    "--risk-oom-kill", is_flag=True, help="Node: make a snapshot that it may lack the memory for."
+)
+@click.option(
+    "--all", "every_match", is_flag=True, help="Dump every listed process of this name or pattern."
+)
 @options.labels("Record this with the dump.")
 @options.where
 @options.as_json
@@ -148,31 +184,67 @@ def dump(
     where: Where,
     target: str,
     copy: Path | None,
-    gc: bool,
-    in_process: bool,
-    labels: dict[str, str],
+    risk_deadlock: bool,
+    every_match: bool,
     as_json: bool,
+    **how: Any,
 ) -> None:
     """Take a heap dump into the store.
 
-    Exits 0 only if the dump is complete and on disk.
+    Exits 0 only if the dump is complete and on disk. With --all, a name includes its workers.
 
     \b
+      ddms dump 4211
       ddms dump adb:com.example.app -o app.hprof
       ddms dump jdwp:127.0.0.1:5005
+      ddms dump --all gunicorn
     """
-    with where.daemon_for(target) as client:
+    if every_match:
+        if copy and not copy.is_dir():
+            raise click.UsageError("with --all, -o takes a folder")
+        _dump_all(where.daemon(), target, copy, as_json, how)
+        return
+    with local_programs.reaching(where, target, risk_deadlock) as client:
         try:
             with output.dump_progress(f"dumping {target}") as progress:
-                taken = client.dump(
-                    target, gc=gc, in_process=in_process, labels=labels, progress=progress
-                )
+                taken = client.dump(target, progress=progress, **how)
         except DumpFailed as failure:
             output.stored(failure.dump, as_json)
             raise
         if copy != options.STDOUT:
             output.stored(taken, as_json)
         if copy:
-            with output.dump_progress("copying") as progress:
-                copy = client.download(taken, copy, progress=progress)
-            output.say(f"copied dump {taken.id} to {copy}")
+            _copy(client, taken, copy)
+
+
+def _dump_all(
+    client: "Client", pattern: str, copy: Path | None, as_json: bool, how: dict[str, Any]
+) -> None:
+    """One at a time, so that workers are not all paused at once. A failure stops no other."""
+    listed = client.processes()
+    if not (processes := matching(listed, pattern)):
+        raise NotFound(f"no process matches {pattern!r}; connected: {describe(listed) or 'none'}")
+    dumps, failed = [], 0
+    for process in processes:
+        try:
+            with output.dump_progress(f"dumping {process.name}") as progress:
+                dumps.append(client.dump(process, progress=progress, **how))
+            if not as_json:
+                output.stored(dumps[-1], as_json)
+            if copy:
+                _copy(client, dumps[-1], copy)
+        except DdmsError as error:
+            failed += 1
+            output.say(f"ddms: {describe([process])}: {error}")
+            if isinstance(error, DumpFailed):
+                dumps.append(error.dump)
+    if as_json:
+        output.print_json(dumps)
+    if failed:
+        raise DdmsError(f"{failed} of {len(processes)} dumps failed")
+
+
+def _copy(client: "Client", dump: Dump, to: Path) -> None:
+    with output.dump_progress("copying") as progress:
+        to = client.download(dump, to, progress=progress)
+    output.say(f"copied dump {dump.id} to {to}")

@@ -74,7 +74,7 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
     "--attach",
     multiple=True,
     type=Parsed("target", require_target),
-    help="A jdwp: or adb: target to attach to, whenever it appears.",
+    help="A target to attach to, whenever it appears: jdwp:, adb:, inspect: or pid:.",
 )
 @click.option("--assume-ddm", is_flag=True, help="All who dial in speak DDM. Can crash OpenJDK.")
 @_setting("max-dump", SIZE, "Refuse larger dumps from runtimes.", format_size)

@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -19,13 +19,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class Entry:
-    """A listed process."""
+    """A listed process.
+
+    `before_removal` is awaited as it goes. Each gets the reason, and returns that or a better one.
+    """
 
     runtime: Runtime
     process: Process
     figures: HeapFigures | None = None
     on_figures: list[Callable[[HeapFigures], None]] = field(default_factory=list)
     on_removal: list[Callable[[], None]] = field(default_factory=list)
+    before_removal: list[Callable[[str], Awaitable[str]]] = field(default_factory=list)
     reason_for_removal: str | None = None
     dump_turn: trio.StrictFIFOLock = field(default_factory=trio.StrictFIFOLock)
 
@@ -93,8 +97,13 @@ class Registry:
         else:
             entry = self._entries[process_id] = Entry(runtime, process)
             self._journal.connected(process)
-        for tell in self.on_listed:
-            tell(entry)
+        self.announce(runtime)
+
+    def announce(self, runtime: Runtime) -> None:
+        """Have `on_listed` hear of it again, as when it has been attached."""
+        if entry := self.listed(runtime):
+            for tell in self.on_listed:
+                tell(entry)
 
     def measured(self, runtime: Runtime, figures: HeapFigures, after_gc: bool = False) -> None:
         if entry := self.listed(runtime):
@@ -104,6 +113,15 @@ class Registry:
             self._journal.measured(entry.process, figures)
             for tell in entry.on_figures:
                 tell(figures)
+
+    async def remove_when_explained(self, runtime: Runtime, reason: str) -> None:
+        """It is removed even if this is cancelled."""
+        try:
+            if entry := self.listed(runtime):
+                for explain in list(entry.before_removal):
+                    reason = await explain(reason)
+        finally:
+            self.remove(runtime, reason)
 
     def remove(self, runtime: Runtime, reason: str) -> None:
         """For good: whatever the runtime says later, it is not listed again."""

@@ -1,0 +1,25 @@
+"""What all runtimes that are reached by pid have in common."""
+
+from ddms_server.local.process import LocalProcess
+from ddms_server.local.recognising import Program
+from ddms_server.model.targets import PidTarget
+from ddms_server.runtimes.base import Host, Identity
+from ddms_server.runtimes.held import HeldRuntime
+
+ENDED = "it exited"
+
+
+class LocalRuntime(HeldRuntime):
+    """It owns `process`, and closes it on release."""
+
+    def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
+        super().__init__(host, str(PidTarget(process.pid)))
+        self.process = process
+        self.identity = Identity(name=program.name, pid=process.pid, runtime=program.kind)
+
+    async def hold(self) -> str:
+        await self.process.wait_for_end()
+        return ENDED
+
+    async def release(self) -> None:
+        self.process.close()

@@ -1,0 +1,155 @@
+"""A JVM by its pid. No Java code runs for us, so all of this works on a full heap."""
+
+import os
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+import outcome
+import trio
+
+from ddms_server.link.watchdog_process import SILENT_SECONDS
+from ddms_server.local.hotspot import HotSpot
+from ddms_server.local.process import LocalProcess
+from ddms_server.local.recognising import Program
+from ddms_server.local.scratch import PIPE_BYTES, Scratch, open_written_file, scratch_folder
+from ddms_server.model.errors import Disconnected, RuntimeFailed, TimedOut
+from ddms_server.model.race import race
+from ddms_server.model.text import format_size
+from ddms_server.model.values import HeapFigures, now
+from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, DumpRequest, Host
+from ddms_server.runtimes.jvm.session import DUMP_PER_HEAP_BYTE, WRITES_TWICE_FROM, program_name
+from ddms_server.runtimes.local.base import LocalRuntime
+from ddms_server.store.intake import Transfer, file_pieces
+from protocol import ProtocolError, hotspot
+
+_FILE = "heap.hprof"
+_SUCCESS = "Heap dump file created"
+_LONGEST_DUMP = 24 * 3600.0  # the pipe's own silence is what shows a stall
+
+
+class LocalJvm(LocalRuntime):
+    counts_garbage = True
+
+    def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
+        super().__init__(host, process, program)
+        self.vm = HotSpot(process)
+
+    async def open(self) -> None:
+        self._limit = int(await self.vm.flag("MaxHeapSize"))
+        about = (await self.vm.diagnostic("VM.version")).splitlines()
+        version = about[-1].removeprefix("JDK ")
+        release = version.partition(".")[0]
+        self._writes_parts = release.isdecimal() and int(release) >= WRITES_TWICE_FROM
+        counters = self.vm.counters()
+        command = str(counters.get("sun.rt.javaCommand", ""))
+        name = program_name(command, str(counters.get("java.property.java.class.path", "")))
+        self.identify(name=name, vm=f"{about[0].partition(' version ')[0]} {version}")
+
+    async def heap(self) -> HeapFigures:
+        try:
+            committed, used = hotspot.heap_use(await self.vm.diagnostic("GC.heap_info"))
+        except ProtocolError as error:
+            raise RuntimeFailed(str(error)) from None
+        figures = HeapFigures(
+            time=now(),
+            max_bytes=self._limit,
+            size_bytes=committed,
+            allocated_bytes=used,
+            objects=None,
+        )
+        return self.measured(figures)
+
+    async def collect(self) -> None:
+        if "disabled" in (said := await self.vm.diagnostic("GC.run", COLLECT_TIMEOUT)):
+            raise RuntimeFailed(f"the JVM says: {said[:200]}")
+
+    async def dump(self, request: DumpRequest, task_status: trio.TaskStatus[Transfer]) -> None:
+        # A JVM that can compress never seeks in its file, and -overwrite lets it open a pipe.
+        options = await self.vm.diagnostic("help GC.heap_dump")
+        can_stream = "-gz" in options and "-overwrite" in options
+        with scratch_folder(self.process, self.host.watchdog) as scratch:
+            if self._writes_parts or not can_stream:
+                await self._check_room(scratch, request)
+            take = self._dump_through_pipe if can_stream else self._dump_through_file
+            with self.process.explained("dump"):
+                await take(scratch, request, task_status)
+
+    async def _check_room(self, scratch: Scratch, request: DumpRequest) -> None:
+        async def needed() -> int:
+            return int(((await self.heap()).allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
+
+        if await needed() > scratch.free_bytes() and request.options.gc:
+            await self.vm.diagnostic("GC.run", COLLECT_TIMEOUT)
+        if (size := await needed()) > (free := scratch.free_bytes()):
+            raise RuntimeFailed(
+                f"this JVM writes its dump to disk first, which may take {format_size(size)}, and "
+                f"its /tmp has {format_size(free)} free; make room there"
+            )
+
+    async def _write_dump(self, scratch: Scratch, request: DumpRequest, *options: str) -> None:
+        everything = [] if request.options.gc else ["-all"]
+        line = " ".join(["GC.heap_dump", *everything, *options, str(scratch.path / _FILE)])
+        said = await self.vm.diagnostic(line, _LONGEST_DUMP if options else FIRST_PASS_TIMEOUT)
+        if _SUCCESS not in said:
+            raise RuntimeFailed(f"the JVM says: {' '.join(said.splitlines()[-2:])[:500]}")
+
+    async def _dump_through_file(
+        self, scratch: Scratch, request: DumpRequest, task_status: trio.TaskStatus[Transfer]
+    ) -> None:
+        await self._write_dump(scratch, request)
+        if (fd := open_written_file(_FILE, scratch.fd, self.process.owner()[0])) is None:
+            raise RuntimeFailed(f"the JVM's dump has gone from {scratch.path}")
+        with os.fdopen(fd, "rb", buffering=0) as file:
+            os.unlink(_FILE, dir_fd=scratch.fd)
+            size = os.fstat(fd).st_size
+            dump = await self.begin_dump(request, "attach", size, request.options.gc)
+            task_status.started(dump.transfer)
+            async with aclosing(file_pieces(file)) as pieces:
+                await dump.fill_from(pieces)
+
+    async def _dump_through_pipe(
+        self, scratch: Scratch, request: DumpRequest, task_status: trio.TaskStatus[Transfer]
+    ) -> None:
+        """The JVM is paused while the pipe is full. If it closes, the JVM gives up and runs on."""
+        pipe, began = scratch.open_pipe(_FILE), trio.current_time()
+        results: list[outcome.Outcome[None]] = []
+        answered = trio.Event()
+
+        async def ask() -> None:
+            results.append(await outcome.acapture(self._write_dump, scratch, request, "-overwrite"))
+            answered.set()
+            await trio.sleep_forever()
+
+        async def pieces() -> AsyncGenerator[bytes]:
+            while piece := await _read_pipe(pipe):
+                yield piece
+            await answered.wait()
+            results.pop().unwrap()
+            if self.host.watchdog.has_let_go_since(began):  # and so has read some of it
+                raise Disconnected(f"ddms was stopped for over {SILENT_SECONDS} s")
+
+        async def store() -> None:
+            await race(lambda: _wait_for_pipe(pipe), answered.wait)
+            if results and isinstance(results[0], outcome.Error):
+                results[0].unwrap()
+            dump = await self.begin_dump(request, "attach", None, request.options.gc)
+            task_status.started(dump.transfer)
+            async with aclosing(pieces()) as all_pieces:
+                await dump.fill_from(all_pieces)
+
+        await race(ask, store)
+
+
+async def _wait_for_pipe(pipe: int) -> None:
+    with trio.move_on_after(FIRST_PASS_TIMEOUT):
+        return await trio.lowlevel.wait_readable(pipe)
+    raise TimedOut(f"the JVM wrote nothing for {FIRST_PASS_TIMEOUT:g} s")
+
+
+async def _read_pipe(pipe: int) -> bytes:
+    """Nothing, once the writer has closed it."""
+    while True:
+        try:
+            return os.read(pipe, PIPE_BYTES)
+        except BlockingIOError:
+            await _wait_for_pipe(pipe)

@@ -1,0 +1,54 @@
+"""Programs on this machine, by their pid."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from ddms_server.local.process import LocalProcess
+from ddms_server.local.recognising import recognise
+from ddms_server.local.sockets import is_at_other_end
+from ddms_server.model.targets import PidTarget
+from ddms_server.runtimes.base import Runtime
+from ddms_server.runtimes.local.base import LocalRuntime
+from ddms_server.runtimes.local.jvm import LocalJvm
+from ddms_server.runtimes.local.node import LocalNode
+from ddms_server.runtimes.local.python import LocalPython
+from ddms_server.service.connectors.base import AttachOptions
+from ddms_server.service.connectors.holding import HoldingConnector
+
+_RUNTIMES: dict[str, type[LocalRuntime]] = {
+    "jvm": LocalJvm,
+    "node": LocalNode,
+    "python": LocalPython,
+}
+
+
+class LocalConnector(HoldingConnector[PidTarget]):
+    """A program whose agent is connected already is reached through that agent."""
+
+    def _new_runtime(self, target: PidTarget) -> LocalRuntime:
+        process = LocalProcess(target.pid)
+        try:
+            program = recognise(process)
+        except BaseException:
+            process.close()
+            raise
+        return _RUNTIMES[program.kind](self._host, process, program)
+
+    @asynccontextmanager
+    async def reach(self, target: PidTarget) -> AsyncIterator[Runtime]:
+        if agent := self._agent_of(target):
+            yield agent
+        else:
+            async with super().reach(target) as runtime:
+                yield runtime
+
+    async def attach(self, target: PidTarget, options: AttachOptions) -> Runtime | None:
+        return self._agent_of(target) or await super().attach(target, options)
+
+    def _agent_of(self, target: PidTarget) -> Runtime | None:
+        for entry in self._registry.entries():
+            if entry.process.pid == target.pid and entry.runtime.has_own_agent:
+                with LocalProcess(target.pid) as process:
+                    if is_at_other_end(process, entry.runtime.address):
+                        return entry.runtime
+        return None
