@@ -1,37 +1,21 @@
 """What kind of program a process is, and what to call it. Nothing here disturbs the process."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ddms_server.local.process import LocalProcess, all_pids
 from ddms_server.local.python_scripts import WITH_OWN_MEANS
+from ddms_server.model.command_lines import Kind, name_in
 from ddms_server.model.errors import DdmsError, NotSupported
-
-Kind = Literal["jvm", "node", "python"]
 
 # Every Node exports this for its add-ons. An executable's exported names lie near its start.
 _NODE_SYMBOL = b"\0node_module_register\0"
 _SYMBOLS_WITHIN = 16 << 20
 _PYTHON = re.compile(r"(?:lib)?python(\d\.\d+)\w*(?:\.so[.\d]*)?")
-
-# The options of each launcher that take the next word, which is thus not the program.
-_TAKE_A_VALUE: dict[Kind, set[str]] = {
-    "jvm": {"-cp", "-classpath", "--class-path", "-p", "--module-path", "--source"}
-    | {"--add-modules", "--add-opens", "--add-exports", "--add-reads", "--patch-module"}
-    | {"--enable-native-access", "--upgrade-module-path", "--limit-modules"},
-    "node": {"-r", "--require", "--import", "--loader", "--experimental-loader", "--env-file"}
-    | {"-C", "--conditions", "--title", "--inspect-port"},
-    "python": {"-W", "-X", "--check-hash-based-pycs"},
-}
-_INLINE_CODE: dict[Kind, re.Pattern[str]] = {
-    "jvm": re.compile(r"@.*"),  # a file of arguments, which hides what follows
-    "node": re.compile(r"-|-e|-pe?|--(eval|print)(=.*)?", re.DOTALL),
-    "python": re.compile(r"-|-[bBdEiIOPqsSuv]*c.*", re.DOTALL),
-}
 
 
 class Program(NamedTuple):
@@ -77,19 +61,6 @@ def local_programs() -> Iterator[tuple[int, Program | None]]:
                 except DdmsError:
                     if not process.has_ended:
                         yield pid, None
-
-
-def name_in(arguments: Sequence[str], kind: Kind) -> str | None:
-    """The script, module, jar or class. Later arguments are left out: they may hold secrets."""
-    words = iter(arguments[1:])
-    for word in words:
-        if _INLINE_CODE[kind].fullmatch(word):
-            return None
-        if word in _TAKE_A_VALUE[kind]:
-            next(words, None)
-        elif word and not word.startswith("-"):
-            return PurePosixPath(word).name
-    return None
 
 
 def _by_files(

@@ -1,14 +1,15 @@
 """One run of the profiler, from the hooks' build to the profile."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from ddms_server.native import libdw, reporter, toolchain
+from ddms_server.native import NativeError, libdw, reporter, toolchain
 from ddms_server.native.client import Sampling
 from ddms_server.native.collector import Collector
-from ddms_server.native.command import Command, find_program
+from ddms_server.supervising import Command
 from protocol.pprof import Profile
 
 IDLE_POLL = 0.1
@@ -30,7 +31,7 @@ def profile(
     environment, status = dict(os.environ), 0
     with ExitStack() as held:
         if words:
-            program = find_program(words[0])
+            program = _find_program(words[0])
         if not socket_path:
             toolchain.refuse_if_closed_to_hooks(program)
             hooks = held.enter_context(toolchain.hooks_library(cache))
@@ -48,3 +49,12 @@ def profile(
             while not (command.is_interrupted_within(IDLE_POLL) or collector.is_idle.is_set()):
                 pass
     return collector.profile(), status
+
+
+def _find_program(name: str) -> Path:
+    if found := shutil.which(name):
+        return Path(found)
+    advice = (
+        f"; write ./{name} for the one here" if "/" not in name and Path(name).is_file() else ""
+    )
+    raise NativeError(f"{name} is not a program that can be run{advice}")

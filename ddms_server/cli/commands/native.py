@@ -88,7 +88,7 @@ def native(
 
     from ddms_server.native import NativeError, profiler, reporter
     from ddms_server.native.client import Sampling
-    from ddms_server.native.command import end_like
+    from ddms_server.supervising import end_like
 
     def locate() -> Address | None:
         with suppress(DaemonUnavailable):

@@ -1,30 +1,19 @@
-"""Running the command so that it, and whoever started us, notice as little as possible."""
+"""Running a command so that it, and whoever started us, notice as little as possible."""
 
 import os
 import resource
-import shutil
 import signal
 import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NoReturn
 
-from ddms_server.native import NativeError
+from ddms_server.model.errors import DdmsError
 
 _PASSED_ON = {
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGWINCH),
 }
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
-
-
-def find_program(name: str) -> Path:
-    if found := shutil.which(name):
-        return Path(found)
-    advice = (
-        f"; write ./{name} for the one here" if "/" not in name and Path(name).is_file() else ""
-    )
-    raise NativeError(f"{name} is not a program that can be run{advice}")
 
 
 class Command:
@@ -48,7 +37,7 @@ class Command:
                 setsigdef=_IGNORED_BY_PYTHON,
             )
         except OSError as error:
-            raise NativeError(f"cannot run {words[0]}: {error.strerror}") from None
+            raise DdmsError(f"cannot run {words[0]}: {error.strerror}") from None
         while True:
             got = signal.sigwaitinfo({*_PASSED_ON, signal.SIGCHLD})
             if got.si_signo == signal.SIGCHLD:
