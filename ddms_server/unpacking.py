@@ -10,7 +10,7 @@ import os
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -46,10 +46,10 @@ class _NoDump(Exception):
 class DumpInput:
     """An open file, and the dump in it. Raises `BadDump`, and only a plain file may be no dump."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, opener: Callable[[str, int], int] | None = None) -> None:
         self.path = path
         with _explained(path), ExitStack() as held:
-            self.file = held.enter_context(path.open("rb"))
+            self.file = held.enter_context(open(path, "rb", opener=opener))
             self._unpack()
             self.close = held.pop_all().close
 

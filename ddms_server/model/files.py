@@ -16,6 +16,15 @@ if sys.platform != "win32":
 
 STDOUT = Path("/dev/stdout")  # it stands for stdout on any system
 _DESCRIPTORS = {Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")}
+_PACKED = (".zip", ".gz", ".xz", ".bz2", ".zst", ".tgz", ".tar")
+
+
+def name_for(file: Path) -> str:
+    """What to list a file's dump under."""
+    name = file.name
+    for suffix in (*_PACKED, ".hprof", ".heapsnapshot", ".rawheap"):
+        name = name.removesuffix(suffix) or name
+    return name
 
 
 @contextmanager

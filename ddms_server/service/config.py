@@ -39,6 +39,8 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InvalidRequest(f"{path}: {error}") from None
     if "log_file" in found:
         found["log_file"] = path.absolute().parent / found["log_file"]
+    if "watch" in found:
+        found["watch"] = tuple(path.absolute().parent / each for each in found["watch"])
     return {"rules" if key == "rule" else key: value for key, value in found.items()}
 
 
@@ -124,6 +126,10 @@ def _text(value: Any) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise InvalidRequest(f"it must be some text in quotes, not {value!r}")
     return value
+
+
+def _path(value: Any) -> Path:
+    return Path(os.path.expanduser(_text(value)))  # noqa: PTH111  (never raises)
 
 
 def _flag(value: Any) -> bool:
@@ -232,6 +238,8 @@ _TOP: dict[str, Reader] = {
     "adb": _flag,
     "attach": _several(lambda value: require_target(_text(value))),
     "assume_ddm": _flag,
+    "watch": _several(_path),
+    "watch_remove": _flag,
     "max_dump": _SIZE,
     "max_connections": _count,
     "max_frozen": _count,
@@ -242,7 +250,7 @@ _TOP: dict[str, Reader] = {
     "dump_above": _typed(Threshold.parse),
     "timeline_size": _typed(parse_timeline_size),
     "timeline_mode": _one_of("ring", "startup"),
-    "log_file": lambda value: Path(os.path.expanduser(_text(value))),  # noqa: PTH111  (never raises)
+    "log_file": _path,
     "log_format": _one_of("text", "json"),
     "rule": _rules,
     "retention": lambda value: Retention(**_table(value, _RETENTION, _ABOVE_TABLES)),

@@ -30,6 +30,7 @@ from ddms_server.service.connectors.inspect import InspectConnector
 from ddms_server.service.connectors.jdwp import JdwpConnector, serve_peer
 from ddms_server.service.connectors.local import LocalConnector
 from ddms_server.service.dumps.stored import StoredDumps
+from ddms_server.service.dumps.watched import WatchedFolders
 from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.processes.requests import Requests
 from ddms_server.service.processes.sampling import Sampler
@@ -89,6 +90,8 @@ class Service:
         self.registry.on_listed += [self._sampler.consider, self._rules.consider]
         for target in settings.attach:
             work.start_soon(self._attach_from_settings, target)
+        if settings.watch:
+            requests.start_soon(WatchedFolders(settings, self.stored.intake).run)
 
     @property
     def dumps_under_way(self) -> int:

@@ -48,6 +48,8 @@ class Settings:
     adb: bool = False
     attach: tuple[Target, ...] = ()
     assume_ddm: bool = False
+    watch: tuple[Path, ...] = ()  # with links resolved
+    watch_remove: bool = False
     max_dump: int = 64 << 30
     max_connections: int = 4096
     max_frozen: int = 2

@@ -128,7 +128,7 @@ class Intake:
         self.store = store
         self.on_change = on_change
         self.in_flight: dict[str, Transfer] = {}
-        self._limit = limit
+        self.limit = limit
         self._host = host
         self._labels = labels
         self._threads = trio.CapacityLimiter(THREADS)
@@ -136,7 +136,7 @@ class Intake:
     async def begin(
         self, origin: Origin, announced: int | None, *, limited: bool = True, waited: float = 0
     ) -> Transfer:
-        limit = self._limit if limited else None
+        limit = self.limit if limited else None
         origin = replace(origin, host=self._host, labels=self._labels | origin.labels)
         transfer = Transfer(
             self, await self.blocking(self.store.begin, origin, announced, limit, waited)

@@ -12,9 +12,8 @@ from ddms_server.cli.options import CHECK_FAILED, Where
 from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import BadDump, Busy, DumpFailed
+from ddms_server.model.files import name_for
 from ddms_server.model.values import Dump
-
-_PACKED = (".zip", ".gz", ".xz", ".bz2", ".zst", ".tgz", ".tar")
 
 
 @click.command()
@@ -67,6 +66,8 @@ def _row(dump: Dump) -> tuple[object, ...]:
         remarks.append("not in a known format")
     if dump.rule:
         remarks.append(f"by {dump.rule}: {dump.reason}" if dump.reason else f"by {dump.rule}")
+    elif dump.reason:
+        remarks.append(dump.reason)
     if dump.compressed_bytes:
         remarks.append(f"{output.size(dump.compressed_bytes)} compressed")
     note = dump.error or ", ".join(remarks)
@@ -195,10 +196,3 @@ def import_(
         output.stored(failure.dump, as_json)
         raise
     output.stored(dump, as_json)
-
-
-def name_for(file: Path) -> str:
-    name = file.name
-    for suffix in (*_PACKED, ".hprof", ".heapsnapshot", ".rawheap"):
-        name = name.removesuffix(suffix) or name
-    return name

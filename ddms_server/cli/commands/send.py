@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from ddms_server.cli import options
-from ddms_server.cli.commands.dumps import name_for
 from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, DdmsError, cause_of
+from ddms_server.model.files import name_for
 from ddms_server.model.text import Address
 
 OUTCOME_TIMEOUT = 600.0  # the daemon answers only once the dump is synced

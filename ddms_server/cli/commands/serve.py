@@ -76,6 +76,14 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
     type=Parsed("target", require_target),
     help="A target to attach to, whenever it appears: jdwp:, adb:, inspect: or pid:.",
 )
+@click.option(
+    "--watch",
+    multiple=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Take in each dump that others write to this folder, once it is whole.",
+)
+@click.option("--watch-remove", is_flag=True, help="Delete each such file once it is stored.")
 @click.option("--assume-ddm", is_flag=True, help="All who dial in speak DDM. Can crash OpenJDK.")
 @_setting("max-dump", SIZE, "Refuse larger dumps from runtimes.", format_size)
 @_setting("max-connections", click.IntRange(1), "Turn away more agents than this.")
@@ -120,7 +128,9 @@ def _settings(
     chosen["labels"] = chosen.get("labels", {}) | labels
     if above := chosen.pop("dump_above", None):
         chosen["rules"] = (*chosen.get("rules", ()), Rule(name="--dump-above", above=above))
+    chosen["watch"] = tuple(Path(os.path.realpath(each)) for each in chosen.get("watch", ()))
     settings = Settings(data_dir=data_dir, token=token, **chosen)
+    _check_watched(settings)
     if settings.sample_every == 0 and any(not rule.every for rule in settings.rules):
         raise InvalidRequest("a rule on the heap's size needs samples; set --sample-every above 0")
     with suppress(ValueError):  # a host's name is checked when the daemon has looked it up
@@ -129,6 +139,16 @@ def _settings(
         if rule.command and "{" not in rule.command[0] and not shutil.which(rule.command[0]):
             output.say(f"ddms: note that {rule.name} runs {rule.command[0]}, which is not found")
     return settings
+
+
+def _check_watched(settings: Settings) -> None:
+    if settings.watch_remove and not settings.watch:
+        raise InvalidRequest("--watch-remove applies to the folders of --watch; name one")
+    for folder in settings.watch:
+        if folder.is_relative_to(os.path.realpath(settings.data_dir)):
+            raise InvalidRequest(f"--watch {folder} is in the daemon's own folder; choose another")
+        if not folder.exists():
+            output.say(f"ddms: note that {folder} does not exist yet; it is watched once it does")
 
 
 def _run(settings: Settings) -> None:

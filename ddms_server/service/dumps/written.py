@@ -1,0 +1,112 @@
+"""A dump that another program writes to a file, and its way into the store."""
+
+import os
+import stat
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, closing
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from ddms_server.model.checksum import Checksum
+from ddms_server.model.errors import BadDump, StorageFailed
+from ddms_server.model.text import format_size
+from ddms_server.model.values import Dump
+from ddms_server.store.intake import Intake
+from ddms_server.store.store import Origin
+from ddms_server.unpacking import DumpInput
+from protocol.hprof import Framing
+
+SETTLE_SECONDS = 0.5
+READING_SHARE = 0.2  # of the time, for a writer that keeps pausing
+FIRST_RETRY, LONGEST_RETRY = 30.0, 3600.0
+
+# Whoever can write to the folder could put a link or a pipe in the file's place.
+_ONLY_PLAIN = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+
+
+class Signature(NamedTuple):
+    """What changes when a file is written to, and stays when it is renamed."""
+
+    inode: int
+    size: int
+    modified: int
+
+
+def signature_of(path: Path) -> Signature | None:
+    """None unless it is a plain file."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    is_plain = stat.S_ISREG(status.st_mode)
+    return Signature(status.st_ino, status.st_size, status.st_mtime_ns) if is_plain else None
+
+
+class WrittenFile:
+    """Only the content can show that it is whole: its writer may be on another machine.
+
+    After `is_whole`, it has a `flaw` or a `checksum`, and `signature` says of which state.
+    """
+
+    def __init__(self, path: Path, intake: Intake) -> None:
+        self.path = path
+        self.signature: Signature | None = None
+        self.flaw: str | None = None
+        self.checksum: str | None = None
+        self.changed_at = self._next_reading = trio.current_time()
+        self._intake = intake
+        self._retry_pause = FIRST_RETRY
+
+    async def is_whole(self) -> bool:
+        """Call it again and again. It reads the file once, each time that it has come to rest."""
+        now = trio.current_time()
+        if (signature := signature_of(self.path)) != self.signature:
+            self.signature, self.changed_at = signature, now
+            self.flaw = self.checksum = None
+        if not signature or now < max(self.changed_at + SETTLE_SECONDS, self._next_reading):
+            return False
+        if not self.flaw and not self.checksum:
+            await trio.to_thread.run_sync(self._examine)
+            if self.flaw:
+                self._next_reading = now + (trio.current_time() - now) / READING_SHARE
+        return not self.flaw and signature_of(self.path) == signature
+
+    async def store(self, origin: Origin) -> Dump:
+        """As it is now. If that gives no complete dump, `is_whole` says no for a while.
+
+        Raises `BadDump` if it cannot be opened.
+        """
+        self._next_reading = trio.current_time() + self._retry_pause
+        self._retry_pause = min(2 * self._retry_pause, LONGEST_RETRY)
+        with closing(await trio.to_thread.run_sync(self._open)) as source:
+            transfer = await self._intake.begin(origin, source.plain_size)
+            async with aclosing(_pieces_of(source)) as pieces:
+                return await transfer.fill_from(pieces)
+
+    def _open(self) -> DumpInput:
+        return DumpInput(self.path, opener=lambda path, flags: os.open(path, flags | _ONLY_PLAIN))
+
+    def _examine(self) -> None:
+        framing, checksum, limit = Framing(), Checksum(), self._intake.limit
+        try:
+            with closing(self._open()) as source:
+                if source.format == "unknown":
+                    raise BadDump("it is no heap dump or profile")
+                for piece in source.pieces():
+                    trio.from_thread.check_cancelled()
+                    framing.feed(piece)
+                    checksum.update(piece)
+                    if limit is not None and framing.size > limit:
+                        raise StorageFailed(f"it is over --max-dump, {format_size(limit)}")
+            self.flaw = framing.flaw
+        except (BadDump, StorageFailed) as error:
+            self.flaw = str(error)
+        self.checksum = None if self.flaw else str(checksum)
+
+
+async def _pieces_of(source: DumpInput) -> AsyncGenerator[bytes]:
+    pieces = source.pieces()
+    while (piece := await trio.to_thread.run_sync(next, pieces, None)) is not None:
+        yield piece
