@@ -85,8 +85,10 @@ class Service:
             InspectTarget: InspectConnector(self._host, self.registry, work),
         }
         self._follow_ups = FollowUps(self.stored, journal, work)
-        self._rules = Rules(settings, journal, self.requests, self._follow_ups, work)
         self._sampler = Sampler(work, settings.sample_every, self._is_named)
+        self._rules = Rules(
+            settings, journal, self.requests, self._follow_ups, self._sampler.hurry, work
+        )
         self.registry.on_listed += [self._sampler.consider, self._rules.consider]
         for target in settings.attach:
             work.start_soon(self._attach_from_settings, target)

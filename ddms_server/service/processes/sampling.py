@@ -43,6 +43,11 @@ class Sampler:
         if entry not in self._schedules and self._own_pace(entry) < math.inf:
             self._start(entry)
 
+    def hurry(self, entry: Entry, within: float) -> None:
+        """Bring the next sample forward, unless asking costs the program something."""
+        if entry.runtime.is_connected and (schedule := self._schedules.get(entry)):
+            schedule.pause.deadline = min(schedule.pause.deadline, trio.current_time() + within)
+
     @contextmanager
     def watch(
         self, entry: Entry, every: float | None

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from itertools import pairwise
+from typing import NamedTuple
 
 from ddms_server.model.text import format_duration, format_size
 from ddms_server.model.values import HeapFigures
@@ -13,18 +14,37 @@ SLICES = 4  # of a growth rule's time
 RETRY_PAUSE = 60.0
 PREDECESSORS_COUNT_FOR = 24 * 3600.0
 FALSE_ALARM_PAUSES = (10.0, 20.0, 40.0, 60.0)
+FASTEST_PACE = 0.1
+PACE_WHEN_NEAR = 0.5  # for a heap that is new to us, or that rests just under the threshold
+NEAR = 0.75  # of the threshold
 
 
 class NoLimit(Exception):
     """The rule is a share of a limit, and the process has none."""
 
 
+class _Reading(NamedTuple):
+    time: float
+    allocated: int
+
+    def seconds_until(self, threshold: float, earlier: "_Reading") -> float:
+        """If the heap goes on growing as it has since then."""
+        grown, left = self.allocated - earlier.allocated, max(threshold - self.allocated, 0)
+        return (self.time - earlier.time) * left / grown if grown > 0 else math.inf
+
+
 class Trigger:
+    """`next_sample_within` says how soon, after the last sample, the rule needs another."""
+
     def __init__(self, rule: Rule, now: float) -> None:
         self.rule = rule
         self.left = rule.max_dumps or (math.inf if rule.every else MAX_DUMPS)
         self.created = now
         self._firings = deque[float](maxlen=rule.max_dumps or MAX_DUMPS)  # predecessors' too
+        self.next_sample_within = math.inf
+        self._threshold = 0.0
+        self._latest: _Reading | None = None
+        self._without_garbage: _Reading | None = None  # as nearly as is known
         self._false_alarms = 0
         self.quiet_until = now + (rule.every or 0)
         self._is_armed = True
@@ -62,6 +82,7 @@ class Trigger:
         reason = None
         if self.rule.above:
             reason = self._above(figures.allocated_bytes, figures.max_bytes)
+            self._set_pace(_Reading(now, figures.allocated_bytes))
         elif self.rule.growth:
             reason = self._grown(now, figures.allocated_bytes)
         return reason if self.left and now >= self.quiet_until else None
@@ -87,8 +108,15 @@ class Trigger:
             self.quiet_until = max(self.quiet_until, now + RETRY_PAUSE)
 
     def stand_down(self, now: float) -> float:
-        """A false alarm cost the program a collection. Gives the seconds of rest."""
+        """A false alarm cost the program a collection. Gives the seconds of rest.
+
+        The rest ends early if what survives collections is about to reach the threshold.
+        """
         pause = FALSE_ALARM_PAUSES[min(self._false_alarms, len(FALSE_ALARM_PAUSES) - 1)]
+        if (live := self._latest) and (earlier := self._without_garbage):
+            pause = min(pause, max(live.seconds_until(self._threshold, earlier), FASTEST_PACE))
+            self.next_sample_within = pause
+        self._without_garbage = live
         self._false_alarms += 1
         self.quiet_until = now + pause
         return pause
@@ -97,11 +125,24 @@ class Trigger:
         assert self.rule.above
         if (threshold := self.rule.above.in_bytes(limit)) is None:
             raise NoLimit
+        self._threshold = threshold
         self._is_armed |= allocated < threshold * REARM_BELOW
         if self._is_armed and allocated > threshold:
             of_limit = f" of {format_size(limit)}" if limit and self.rule.above.is_percent else ""
             return f"{format_size(allocated)} is above {self.rule.above}{of_limit}"
         return None
+
+    def _set_pace(self, reading: _Reading) -> None:
+        """So that two samples come before the heap reaches the threshold."""
+        earlier, self._latest = self._latest, reading
+        if not self._without_garbage or reading.allocated < self._without_garbage.allocated:
+            self._without_garbage = reading
+        is_near = not earlier or reading.allocated > self._threshold * NEAR
+        pace = PACE_WHEN_NEAR if is_near else math.inf
+        if earlier:
+            pace = min(pace, reading.seconds_until(self._threshold, earlier) / 2)
+        pace = max(pace, FASTEST_PACE, self.quiet_until - reading.time)
+        self.next_sample_within = pace if self.left and self._is_armed else math.inf
 
     def _grown(self, now: float, allocated: int) -> str | None:
         """By the lowest sample of each slice, which garbage and spikes do not raise."""

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 import trio
@@ -31,12 +32,14 @@ class Rules:
         journal: Journal,
         requests: Requests,
         follow_ups: FollowUps,
+        hurry_sample: Callable[[Entry, float], None],
         nursery: trio.Nursery,
     ) -> None:
         self._rules = settings.rules
         self._journal = journal
         self._requests = requests
         self._follow_ups = follow_ups
+        self._hurry_sample = hurry_sample
         self._nursery = nursery
         self._frozen = trio.CapacityLimiter(settings.max_frozen)
         self._applied: set[tuple[Entry, int]] = set()
@@ -94,6 +97,7 @@ class Rules:
             nonlocal reason, has_warned
             try:
                 reason = trigger.check(trio.current_time(), figures) or reason
+                self._hurry_sample(entry, trigger.next_sample_within)
             except NoLimit:
                 if not has_warned:
                     has_warned = True
@@ -111,6 +115,7 @@ class Rules:
                 reason = f"every {format_duration(rule.every)}"
             else:
                 entry.on_figures.append(check)
+                self._hurry_sample(entry, trigger.next_sample_within)
                 await trio.sleep_forever()
         if entry.reason_for_removal is not None:
             return None
