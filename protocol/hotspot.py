@@ -54,6 +54,11 @@ class HeapUse(NamedTuple):
     used: int
 
 
+class Version(NamedTuple):
+    description: str
+    release: int  # such as 17, or 0 if it is not known
+
+
 def encode_request(command: str, *arguments: str) -> bytes:
     words = ["1", command, *arguments] + [""] * (ARGUMENTS - len(arguments))
     return b"".join(word.encode(errors="surrogateescape") + b"\0" for word in words)
@@ -71,6 +76,13 @@ def flag_value(printed: str) -> str:
     if not (match := re.fullmatch(r"-XX:(?:([+-])\w+|\w+=(.*))", printed, re.DOTALL)):
         raise ProtocolError(f"the JVM says: {printed[:200]}")
     return match[1] or match[2]
+
+
+def version(printed: str) -> Version:
+    """From the answer to VM.version."""
+    name, number = printed.partition(" version ")[0], printed.rpartition("JDK ")[2]
+    release = re.match("[0-9]{1,4}", number)
+    return Version(f"{name} {number}", int(release[0]) if release else 0)
 
 
 def heap_use(printed: str) -> HeapUse:

@@ -76,7 +76,7 @@ async def attach(service: Service, request: Request) -> Result:
 
 @_route("POST", "detach")
 async def detach(service: Service, request: Request) -> Result:
-    service.detach(query.text(request, "target"))
+    await service.detach(query.text(request, "target"))
     return None
 
 

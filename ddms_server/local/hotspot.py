@@ -57,6 +57,9 @@ class HotSpot:
         """What `jcmd PID LINE` does."""
         return await self.command("jcmd", line, timeout=timeout)
 
+    async def version(self) -> hotspot.Version:
+        return hotspot.version(await self.diagnostic("VM.version"))
+
     async def flag(self, name: str) -> str:
         """`+` or `-` for a switch, and else its value."""
         try:

@@ -49,7 +49,7 @@ def is_at_other_end(process: LocalProcess, peer: str) -> bool:
     """
     try:
         host, port = Address.parse(peer)
-        is_here = host == "localhost" or ip_address(host).is_loopback
+        is_here = ip_address(host).is_loopback and process.shares("net")
         return is_here and any(each.address.port == port for each in tcp_sockets(process))
     except (DdmsError, ValueError):
         return False

@@ -9,6 +9,7 @@ import trio
 
 from ddms_server.link.connection import Connection
 from ddms_server.link.watchdog import Watchdog
+from ddms_server.local.process import LocalProcess
 from ddms_server.model.errors import NotSupported
 from ddms_server.model.values import (
     MAX_NAME,
@@ -75,6 +76,7 @@ class Runtime(ABC):
     is_connected = True  # all the time, so that asking it takes nothing from anyone
     counts_garbage = False  # in its figures, so that a high one shows nothing until it collects
     has_own_agent = False  # one of ours runs in it, and has dialled in
+    is_hotspot = False  # so that, on this machine, it can be told to dump when it runs out
     serial: str | None = None  # of its Android device
 
     def __init__(self, host: Host, address: str) -> None:
@@ -108,6 +110,10 @@ class Runtime(ABC):
 
     async def reset(self) -> None:
         raise NotSupported(NOTHING_TO_RESET)
+
+    def local_process(self) -> LocalProcess:
+        """For the caller to close. Raises a `DdmsError` unless it is proven to be that process."""
+        raise NotSupported("it is not known to run on this machine")
 
     def measured(self, figures: HeapFigures, after_gc: bool = False) -> HeapFigures:
         self.host.observer.measured(self, figures, after_gc)

@@ -6,8 +6,11 @@ from contextlib import suppress
 
 import trio
 
+from ddms_server.local.process import LocalProcess
+from ddms_server.local.sockets import is_at_other_end
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.race import race
+from ddms_server.model.text import Address
 from ddms_server.model.values import MAX_NAME, HeapFigures
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.base import ANSWER_TIMEOUT, DumpRequest, Host, Identity, Runtime
@@ -30,6 +33,9 @@ class Peer(Runtime):
     def __init__(self, host: Host, stream: trio.SocketStream, address: str, *, ddm: bool) -> None:
         super().__init__(host, address)
         self._connection = host.connection(stream, address)
+        self._other_end = ""
+        with suppress(OSError):  # it has hung up already
+            self._other_end = str(Address(*stream.socket.getpeername()[:2]))
         self._kind_known = trio.Event()
         self._jvm: JvmSession | None = None
         if ddm:
@@ -52,6 +58,17 @@ class Peer(Runtime):
 
     def close(self, reason: str) -> None:
         self._connection.close(reason)
+
+    def local_process(self) -> LocalProcess:
+        with suppress(DdmsError):
+            process = LocalProcess(self.identity.pid or 0)
+            if is_at_other_end(process, self._other_end):
+                return process
+            process.close()
+        raise NotSupported(
+            "it is reached over JDWP alone. Run a daemon on its machine, or start it with "
+            "-XX:+HeapDumpOnOutOfMemoryError and have `ddms serve --watch` take in that dump"
+        )
 
     async def heap(self) -> HeapFigures:
         return await (await self._session()).heap()
@@ -127,6 +144,7 @@ class Peer(Runtime):
         else:
             self.identity = Identity(runtime="jvm", vm=f"{vm.name} {vm.version}"[:MAX_NAME])
             self.counts_garbage = True
+            self.is_hotspot = "OpenJDK" in vm.name or "HotSpot" in vm.name
             self._jvm = JvmSession(self, self._connection, self._nursery)
             self._kind_known.set()
 

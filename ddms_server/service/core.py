@@ -35,10 +35,13 @@ from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.processes.requests import Requests
 from ddms_server.service.processes.sampling import Sampler
 from ddms_server.service.rules.actions import FollowUps
+from ddms_server.service.rules.out_of_memory import OutOfMemoryDumps
 from ddms_server.service.rules.watching import Rules
 from ddms_server.service.settings import Settings
 from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.store import Store
+
+DETACH_TIMEOUT = 5.0
 
 log = logging.getLogger(__name__)
 
@@ -89,8 +92,15 @@ class Service:
         self._rules = Rules(
             settings, journal, self.requests, self._follow_ups, self._sampler.hurry, work
         )
-        self.registry.on_listed += [self._sampler.consider, self._rules.consider]
-        for target in settings.attach:
+        oom_dumps = OutOfMemoryDumps(
+            self.stored.intake, self._rules.first_for, self._follow_ups, [*settings.watch], work
+        )
+        self.registry.on_listed += [
+            self._sampler.consider,
+            self._rules.consider,
+            oom_dumps.consider,
+        ]
+        for target in {*settings.attach, *(rule.pid for rule in settings.rules if rule.pid)}:
             work.start_soon(self._attach_from_settings, target)
         if settings.watch:
             requests.start_soon(WatchedFolders(settings, self.stored.intake).run)
@@ -141,17 +151,20 @@ class Service:
         self.registry.announce(runtime)
         return self.registry.entry_of(runtime).process
 
-    def detach(self, target: str) -> None:
+    async def detach(self, target: str) -> None:
+        """Return when the program is as we found it."""
         try:
             runtime = self.registry.find(target)
         except NotFound:
             if self._stop_dialling(target):
                 return
             raise
-        if self.registry.entry_of(runtime).is_dumping:
+        if (entry := self.registry.entry_of(runtime)).is_dumping:
             raise Busy(f"{target!r} is busy with a dump; detach when that has ended")
         self._stop_dialling(runtime.address)
         runtime.close("it was detached")
+        with entry.lifetime():
+            await trio.sleep(DETACH_TIMEOUT)
 
     @asynccontextmanager
     async def watching(

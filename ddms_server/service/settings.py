@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ddms_server.model.errors import InvalidRequest
-from ddms_server.model.targets import Target
+from ddms_server.model.targets import PidTarget, Target, is_pid
 from ddms_server.model.text import Address, Threshold
 from ddms_server.store.retention import Retention
 
@@ -33,6 +33,12 @@ class Rule:
     command: tuple[str, ...] = ()
     command_timeout: float = 300.0
     labels: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def pid(self) -> PidTarget | None:
+        """A rule whose `process` is pid:N attaches to that process."""
+        prefix, _, number = (self.process or "").partition(":")
+        return PidTarget(int(number)) if prefix == "pid" and is_pid(number) else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
+from ddms_server.model.errors import Disconnected
 from ddms_server.model.targets import PidTarget
 from ddms_server.runtimes.base import Host, Identity
 from ddms_server.runtimes.held import HeldRuntime
@@ -16,6 +17,13 @@ class LocalRuntime(HeldRuntime):
         super().__init__(host, str(PidTarget(process.pid)))
         self.process = process
         self.identity = Identity(name=program.name, pid=process.pid, runtime=program.kind)
+
+    def local_process(self) -> LocalProcess:
+        another = LocalProcess(self.process.pid)
+        if self.process.has_ended:  # so the pid may be another's
+            another.close()
+            raise Disconnected(f"pid {self.process.pid} has ended")
+        return another
 
     async def hold(self) -> str:
         await self.process.wait_for_end()

@@ -29,6 +29,7 @@ _LONGEST_DUMP = 24 * 3600.0  # the pipe's own silence is what shows a stall
 
 class LocalJvm(LocalRuntime):
     counts_garbage = True
+    is_hotspot = True
 
     def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
         super().__init__(host, process, program)
@@ -36,14 +37,12 @@ class LocalJvm(LocalRuntime):
 
     async def open(self) -> None:
         self._limit = int(await self.vm.flag("MaxHeapSize"))
-        about = (await self.vm.diagnostic("VM.version")).splitlines()
-        version = about[-1].removeprefix("JDK ")
-        release = version.partition(".")[0]
-        self._writes_parts = release.isdecimal() and int(release) >= WRITES_TWICE_FROM
+        version = await self.vm.version()
+        self._writes_parts = version.release >= WRITES_TWICE_FROM
         counters = self.vm.counters()
         command = str(counters.get("sun.rt.javaCommand", ""))
         name = program_name(command, str(counters.get("java.property.java.class.path", "")))
-        self.identify(name=name, vm=f"{about[0].partition(' version ')[0]} {version}")
+        self.identify(name=name, vm=version.description)
 
     async def heap(self) -> HeapFigures:
         try:

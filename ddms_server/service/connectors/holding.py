@@ -104,10 +104,9 @@ class HoldingConnector(Connector[T]):
         finally:
             hold.is_ending = True
             hold.opened.set()
-            with trio.move_on_after(RELEASE_TIMEOUT, shield=True):
-                await self._registry.remove_when_explained(runtime, reason)
             with trio.move_on_after(RELEASE_TIMEOUT, shield=True), suppress(DdmsError):
                 await runtime.release()
+            await self._registry.remove_when_explained(runtime, reason)
             del self._holds[target]
             hold.released.set()
 

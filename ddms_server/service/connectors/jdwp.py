@@ -55,7 +55,7 @@ async def serve_peer(peer: Peer, registry: Registry) -> str:
         log.exception("internal error while serving %s", peer.address)
         reason = "an internal error; see the daemon's log"
     finally:
-        registry.remove(peer, reason)
+        await registry.remove_when_explained(peer, reason)
     return reason
 
 

@@ -1,11 +1,11 @@
 """Programs on this machine, by their pid."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import recognise
-from ddms_server.local.sockets import is_at_other_end
+from ddms_server.model.errors import DdmsError
 from ddms_server.model.targets import PidTarget
 from ddms_server.runtimes.base import Runtime
 from ddms_server.runtimes.local.base import LocalRuntime
@@ -48,7 +48,6 @@ class LocalConnector(HoldingConnector[PidTarget]):
     def _agent_of(self, target: PidTarget) -> Runtime | None:
         for entry in self._registry.entries():
             if entry.process.pid == target.pid and entry.runtime.has_own_agent:
-                with LocalProcess(target.pid) as process:
-                    if is_at_other_end(process, entry.runtime.address):
-                        return entry.runtime
+                with suppress(DdmsError), entry.runtime.local_process():
+                    return entry.runtime
         return None

@@ -14,6 +14,8 @@ from ddms_server.model.values import HeapFigures, Process
 from ddms_server.runtimes.base import Runtime
 from ddms_server.service.telemetry.journal import Journal
 
+EXPLAIN_TIMEOUT = 5.0
+
 log = logging.getLogger(__name__)
 
 
@@ -115,11 +117,12 @@ class Registry:
                 tell(figures)
 
     async def remove_when_explained(self, runtime: Runtime, reason: str) -> None:
-        """It is removed even if this is cancelled."""
+        """It cannot be cancelled, and waits only if the entry has something to do first."""
         try:
-            if entry := self.listed(runtime):
-                for explain in list(entry.before_removal):
-                    reason = await explain(reason)
+            if (entry := self.listed(runtime)) and entry.before_removal:
+                with trio.move_on_after(EXPLAIN_TIMEOUT, shield=True):
+                    for explain in list(entry.before_removal):
+                        reason = await explain(reason)
         finally:
             self.remove(runtime, reason)
 

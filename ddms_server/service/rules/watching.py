@@ -49,6 +49,9 @@ class Rules:
         """Whether a rule that needs samples picks this process by name."""
         return any(r.process and not r.every and _covers(r, entry) for r in self._rules)
 
+    def first_for(self, entry: Entry) -> Rule | None:
+        return next((rule for rule in self._rules if _covers(rule, entry)), None)
+
     def consider(self, entry: Entry) -> None:
         for number, rule in enumerate(self._rules):
             if (entry, number) not in self._applied and _covers(rule, entry):
@@ -168,10 +171,14 @@ class Rules:
 
 
 def _program(entry: Entry, rule_number: int) -> Program:
-    return Program(rule_number, entry.process.name, entry.runtime.serial)
+    return Program(rule_number, entry.runtime.identity.name, entry.runtime.serial)
 
 
 def _covers(rule: Rule, entry: Entry) -> bool:
     if rule.process is None:  # an app that is merely listed is not disturbed on a schedule
         return entry.runtime.is_connected or not rule.every
-    return rule.process == entry.process.name or fnmatchcase(entry.process.name, rule.process)
+    if rule.pid:
+        is_here = entry.runtime.has_own_agent or entry.process.address == str(rule.pid)
+        return is_here and entry.process.pid == rule.pid.pid
+    names = entry.process.name, entry.runtime.identity.name  # with and without its number
+    return any(rule.process == name or fnmatchcase(name, rule.process) for name in names)

@@ -1,0 +1,104 @@
+"""Having a running JVM write a dump at its first OutOfMemoryError, and finding that dump."""
+
+import os
+import re
+import secrets
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import Self
+
+import trio
+
+from ddms_server.local.hotspot import HotSpot
+from ddms_server.local.process import LocalProcess, own_path
+from ddms_server.local.scratch import TMP
+from ddms_server.model.errors import DdmsError
+
+RESTORE_TIMEOUT = 3.0
+
+_SWITCH, _PATH = "HeapDumpOnOutOfMemoryError", "HeapDumpPath"
+_UNSET = {_PATH: "", _SWITCH: "-"}
+_OURS = re.compile(r"/tmp/ddms-oom-[0-9a-f]{16}\.hprof")
+_EXPANDS_PID_FROM = 25
+
+_Flags = dict[str, str]
+
+
+class OomDump:
+    """Make it with `plan`, and close it after use. A place that the user chose is kept.
+
+    `path` is as the JVM knows it. `readable` leads there even after its container has gone.
+    """
+
+    def __init__(self, vm: HotSpot, path: PurePosixPath, found: _Flags, wanted: _Flags) -> None:
+        self._folder = vm.process.open_folder(path.parent)
+        self.path = path
+        self.readable = own_path(self._folder) / path.name
+        self.is_ours = bool(_OURS.fullmatch(str(path)))
+        self._vm = vm
+        self._found, self._wanted = found, wanted
+        self._changed: list[str] = []
+        self._changing = trio.Lock()
+        self._earlier_file = None if self.is_ours else self._last_written()
+        self._has_begun = False
+
+    @classmethod
+    async def plan(cls, vm: HotSpot) -> Self:
+        """It changes nothing yet."""
+        found = {flag: await vm.flag(flag) for flag in _UNSET}
+        wanted = {**found, _SWITCH: "+"}
+        if _OURS.fullmatch(found[_PATH]):  # set by a daemon that was killed
+            found = _UNSET
+        elif found == _UNSET:
+            wanted[_PATH] = str(TMP / f"ddms-oom-{secrets.token_hex(8)}.hprof")
+        with vm.process.explained("open the folder for the dumps of"):
+            return cls(vm, await _file_for(vm, wanted[_PATH]), found, wanted)
+
+    def close(self) -> None:
+        os.close(self._folder)
+
+    def has_begun(self) -> bool:
+        """Whether the JVM has made the file. It stays true if the file is deleted."""
+        self._has_begun |= self._last_written() not in (None, self._earlier_file)
+        return self._has_begun
+
+    async def turn_on(self) -> None:
+        async with self._changing:
+            for flag, value in self._wanted.items():
+                if value != self._found[flag]:
+                    self._changed.append(flag)
+                    await self._vm.set_flag(flag, value)
+
+    async def restore(self) -> None:
+        """Put back the flags that were changed. It does not raise, and is not cancelled."""
+        with trio.move_on_after(RESTORE_TIMEOUT, shield=True), suppress(DdmsError):
+            async with self._changing:
+                while self._changed and not self._vm.process.has_ended:
+                    await self._vm.set_flag(self._changed[-1], self._found[self._changed[-1]])
+                    self._changed.pop()
+
+    def _last_written(self) -> int | None:
+        with suppress(OSError):
+            return self.readable.lstat().st_mtime_ns
+        return None
+
+
+async def _file_for(vm: HotSpot, setting: str) -> PurePosixPath:
+    process = vm.process
+    path = process.working_folder() / setting
+    if "%p" in setting and (await vm.version()).release >= _EXPANDS_PID_FROM:
+        path = process.working_folder() / setting.replace("%p", str(process.own_pid))
+    if not _is_folder(process, path):
+        return path
+    suffix = ""
+    with suppress(DdmsError):  # the flag came with Java 17
+        suffix = "" if await vm.flag("HeapDumpGzipLevel") == "0" else ".gz"
+    return path / f"java_pid{process.own_pid}.hprof{suffix}"
+
+
+def _is_folder(process: LocalProcess, path: PurePosixPath) -> bool:
+    try:
+        os.close(process.open_folder(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True

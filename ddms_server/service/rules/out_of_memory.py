@@ -1,0 +1,121 @@
+"""A dump of a JVM's last moment, for the leak that is too quick for any sample."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import trio
+
+from ddms_server.local.hotspot import HotSpot
+from ddms_server.local.oom_dump import OomDump
+from ddms_server.local.process import LocalProcess
+from ddms_server.model.errors import DdmsError, cause_of
+from ddms_server.model.targets import describe
+from ddms_server.model.values import Dump, DumpOptions
+from ddms_server.service.dumps.written import WrittenFile, signature_of
+from ddms_server.service.processes.registry import Entry
+from ddms_server.service.rules.actions import FollowUps
+from ddms_server.service.settings import Rule
+from ddms_server.store.intake import Intake
+from ddms_server.store.store import Origin
+
+POLL = 0.25
+METHOD, REASON = "oom", "OutOfMemoryError"
+
+log = logging.getLogger(__name__)
+
+
+def after_oom(how_it_ended: str) -> str:
+    return f"{how_it_ended}, after an {REASON}"
+
+
+class OutOfMemoryDumps:
+    """Dumps in `taken_in` folders are left to whatever watches those."""
+
+    def __init__(
+        self,
+        intake: Intake,
+        rule_for: Callable[[Entry], Rule | None],
+        follow_ups: FollowUps,
+        taken_in: list[Path],
+        nursery: trio.Nursery,
+    ) -> None:
+        self._intake = intake
+        self._rule_for = rule_for
+        self._follow_ups = follow_ups
+        self._taken_in = taken_in
+        self._nursery = nursery
+        self._considered: set[Entry] = set()
+
+    def consider(self, entry: Entry) -> None:
+        if entry.runtime.is_connected and self._rule_for(entry):
+            self.expect(entry)
+
+    def expect(self, entry: Entry) -> None:
+        """Whether or not a rule covers it."""
+        if entry.runtime.is_hotspot and entry.process.pid and entry not in self._considered:
+            self._considered.add(entry)
+            entry.on_removal.append(lambda: self._considered.remove(entry))
+            self._nursery.start_soon(self._stand_by, entry)
+
+    def origin(self, entry: Entry) -> Origin:
+        rule = self._rule_for(entry)
+        name, labels = (rule.name, rule.labels) if rule else (None, {})
+        options = DumpOptions(rule=name, reason=REASON, labels=labels)
+        return entry.runtime.origin(METHOD, options)
+
+    def follow_up(self, entry: Entry, dump: Dump) -> None:
+        if dump.state == "complete" and (rule := self._rule_for(entry)):
+            self._follow_ups.start(rule, dump)
+
+    async def _stand_by(self, entry: Entry) -> None:
+        who = describe([entry.process])
+        try:
+            with (
+                entry.runtime.local_process() as process,
+                closing(await OomDump.plan(HotSpot(process))) as oom,
+            ):
+                await self._keep_turned_on(entry, process, oom)
+        except DdmsError as error:
+            if entry.reason_for_removal is None:
+                log.warning("an %s in %s will leave no dump in the store: %s", REASON, who, error)
+        except Exception:  # a fault of ours must not end the daemon
+            log.exception("internal error while waiting for an %s in %s", REASON, who)
+
+    async def _keep_turned_on(self, entry: Entry, process: LocalProcess, oom: OomDump) -> None:
+        async def explain(reason: str) -> str:
+            await oom.restore()
+            return after_oom(reason) if oom.has_begun() else reason
+
+        is_taken_in = any(Path(oom.path).is_relative_to(each) for each in self._taken_in)
+        is_left_to_others = is_taken_in and process.shares("mnt")
+        entry.before_removal.append(explain)
+        try:
+            await oom.turn_on()
+            log.info("%s will write %s at an %s", describe([entry.process]), oom.path, REASON)
+            while not oom.has_begun() and entry.reason_for_removal is None:
+                await trio.sleep(POLL)
+            if oom.has_begun() and not is_left_to_others:
+                await self._take_in(entry, process, oom)
+            with entry.lifetime():
+                await trio.sleep_forever()
+        finally:
+            await oom.restore()
+            entry.before_removal.remove(explain)
+
+    async def _take_in(self, entry: Entry, process: LocalProcess, oom: OomDump) -> None:
+        file, dump = WrittenFile(oom.readable, self._intake), None
+        try:
+            while not await file.is_whole() and file.signature:
+                if file.flaw and process.has_ended:
+                    break
+                await trio.sleep(POLL)
+            self.follow_up(entry, dump := await file.store(self.origin(entry)))
+            if oom.is_ours and dump.state == "complete":
+                await trio.to_thread.run_sync(oom.readable.unlink)
+        except (DdmsError, OSError) as error:
+            log.warning("cannot take in %s: %s", oom.path, cause_of(error))
+        finally:
+            if signature_of(oom.readable) and not (dump and dump.state == "complete"):
+                log.warning("the JVM's own file is left at %s; see `ddms import`", oom.path)
