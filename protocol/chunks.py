@@ -258,6 +258,12 @@ class OwnAgent(Chunk):
     runtime: str
 
 
+@FROM_VM.chunk("DSNB")
+@dataclass(frozen=True)
+class WantsNumber(Chunk):
+    """Private, before the hello: if another process has the sender's name, add a number to it."""
+
+
 @FROM_DEBUGGER.chunk("DSOC", "state" / TEXT, "id" / TEXT, "error" / TEXT)
 @dataclass(frozen=True)
 class DumpOutcome(Chunk):

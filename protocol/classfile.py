@@ -2,8 +2,8 @@
 
 from construct import Const, GreedyBytes, Int16sb, Int16ub, Int32ub, Prefixed, PrefixedArray, Struct
 
-Instruction = str | tuple[str, int | str]
-"""An operation, with its two-byte operand or a label to jump to if it takes one; or a `label:`."""
+Instruction = str | tuple[str, int | str] | bytes
+"""An operation, with a two-byte operand or a label to jump to; a `label:`; or finished code."""
 
 _OPERATIONS = {
     "iconst_1": 0x04,
@@ -25,10 +25,13 @@ _OPERATIONS = {
     "invokevirtual": 0xB6,
     "invokespecial": 0xB7,
     "invokestatic": 0xB8,
+    "invokeinterface": 0xB9,
+    "new": 0xBB,
+    "checkcast": 0xC0,
     "ifnull": 0xC6,
 }
-_UTF8, _CLASS, _STRING, _FIELD, _METHOD, _NAME_AND_TYPE = 1, 7, 8, 9, 10, 12
-_PUBLIC, _FINAL, _SUPER, _VOLATILE = 0x01, 0x10, 0x20, 0x40
+_UTF8, _CLASS, _STRING, _FIELD, _METHOD, _INTERFACE_METHOD, _NAME_AND_TYPE = 1, 7, 8, 9, 10, 11, 12
+_PUBLIC, _STATIC, _FINAL, _SUPER, _VOLATILE = 0x01, 0x08, 0x10, 0x20, 0x40
 
 _NONE = Const(0, Int16ub)
 _CODE = Struct(
@@ -67,7 +70,7 @@ class ClassFile:
     def __init__(self, name: str, parent: str) -> None:
         self._constants: dict[bytes, int] = {}
         self._name = name
-        self._own, self._parent = self._class(name), self._class(parent)
+        self._own, self._parent = self.type(name), self.type(parent)
         self._fields: list[dict[str, object]] = []
         self._methods: list[dict[str, object]] = []
 
@@ -76,13 +79,23 @@ class ClassFile:
         self._fields.append(self._member(_VOLATILE, name, signature, []))
         return self._reference(_FIELD, self._name, name, signature)
 
-    def add_method(self, name: str, *instructions: Instruction) -> None:
-        """A public one, with no arguments and no result."""
+    def add_method(
+        self, name: str, *instructions: Instruction, signature: str = "()V", is_static: bool = False
+    ) -> None:
+        """A public one."""
         code = {"name": self._text("Code"), "body": {"code": _assemble(instructions)}}
-        self._methods.append(self._member(_PUBLIC, name, "()V", [code]))
+        self._methods.append(self._member(_PUBLIC | _STATIC * is_static, name, signature, [code]))
+
+    def interface_call(self, owner: str, name: str, signature: str, arguments: int) -> Instruction:
+        """None of the `arguments` may be a long or a double."""
+        method = self._reference(_INTERFACE_METHOD, owner, name, signature)
+        return _assemble((("invokeinterface", method),)) + bytes([1 + arguments, 0])
 
     def method(self, owner: str, name: str, signature: str) -> int:
         return self._reference(_METHOD, owner, name, signature)
+
+    def type(self, name: str) -> int:
+        return self._constant(_CLASS, self._text(name))
 
     def string(self, text: str) -> int:
         return self._constant(_STRING, self._text(text))
@@ -101,10 +114,7 @@ class ClassFile:
 
     def _reference(self, kind: int, owner: str, name: str, signature: str) -> int:
         member = self._constant(_NAME_AND_TYPE, self._text(name), self._text(signature))
-        return self._constant(kind, self._class(owner), member)
-
-    def _class(self, name: str) -> int:
-        return self._constant(_CLASS, self._text(name))
+        return self._constant(kind, self.type(owner), member)
 
     def _text(self, text: str) -> int:
         return self._constant(_UTF8, len(text), tail=text.encode("ascii"))
@@ -120,7 +130,9 @@ def _assemble(instructions: tuple[Instruction, ...]) -> bytes:
     for _ in range(2):
         code = bytearray()
         for instruction in instructions:
-            if isinstance(instruction, tuple):
+            if isinstance(instruction, bytes):
+                code += instruction
+            elif isinstance(instruction, tuple):
                 operation, operand = instruction
                 if isinstance(operand, str):
                     operand = labels.get(operand, 0) - len(code)

@@ -62,7 +62,9 @@ class Agent:
         folder = data_dir or os.environ.get("DDMS_DATA_DIR")
         self._folder = os.path.abspath(folder) if folder and not to else None
         self._address = _parse(to or DEFAULT_ADDRESS)
-        self._name = self._program = name or _program_name()
+        self.name = self._program = name or program_name()
+        self.wants_number = self.workers_want_numbers = False  # to tell namesakes apart
+        self.started_at = time.monotonic()
         self._in_process = in_process
         self._dump_timeout = dump_timeout
         self._session: Session | None = None
@@ -71,11 +73,11 @@ class Agent:
         self._limit: int | None = None
         self._limit_until = 0.0
 
-    def start(self) -> None:
+    def start(self, delay: float = 0) -> None:
         wire.text("")  # loads the codec now: the thread must never import
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
-        self._start_thread(delay=0)
+        self._start_thread(delay)
 
     def _start_thread(self, delay: float) -> None:
         """A bare thread: `threading` does not list it, so nothing waits for it or joins it."""
@@ -95,14 +97,15 @@ class Agent:
             return
         self._hang_up()
         dumping.after_fork()
-        self._name = f"{self._program}:worker"
+        self.name, self.wants_number = f"{self._program}:worker", self.workers_want_numbers
+        self.started_at = time.monotonic()
         with suppress(RuntimeError):  # no more threads
             self._start_thread(WORKER_DELAY)
 
     def _run(self, delay: float) -> None:
         pause = FIRST_PAUSE
         unpatched.sleep(delay)
-        while True:
+        while not self._is_replaced():
             began = time.monotonic()
             with dumping_thread(), suppress(Exception):  # none of it is the program's concern
                 self._serve()
@@ -111,6 +114,9 @@ class Agent:
                 pause = FIRST_PAUSE
             unpatched.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _is_replaced(self) -> bool:
+        return vars(sys).get("_ddms_agent", self) is not self
 
     def _hang_up(self) -> None:
         session, self._session = self._session, None
@@ -124,12 +130,14 @@ class Agent:
     def _serve(self) -> None:
         address = self._find_daemon()
         vm = "CPython {}.{}.{}".format(*sys.version_info)
-        session = self._session = Session(address, name=self._name, runtime="python", vm=vm)
+        session = self._session = Session(
+            address, name=self.name, runtime="python", vm=vm, wants_number=self.wants_number
+        )
         session.handlers[b"HPIF"] = lambda data: self._on_heap_info(session, data)
         session.handlers[b"HPGC"] = lambda _: self._on_collect(session)
         session.handlers[b"HPDS"] = lambda data: self._on_dump(session, data)
         self._report_when = NEVER
-        while True:
+        while not self._is_replaced():
             if session.has_request(None if self._report_when == NEVER else COLLECTION_POLL):
                 session.serve_one()
             self._report_collection(session)
@@ -173,11 +181,14 @@ def _full_collections() -> int:
     return int(gc.get_stats()[-1]["collections"])
 
 
-def _program_name() -> str:
+def program_name() -> str:
     spec = getattr(sys.modules.get("__main__"), "__spec__", None)
     if spec is not None:
         return str(spec.name).replace(".__main__", "")
     script = os.path.basename(sys.argv[0]) if getattr(sys, "argv", None) else ""
+    if script == "-m" and hasattr(sys, "orig_argv"):  # Python has not looked for the module yet
+        word = sys.orig_argv[-len(sys.argv)]
+        return word.partition("m")[2] if word.startswith("-") else word
     return script if script not in ("", "-c", "-m", "-") else "python"
 
 

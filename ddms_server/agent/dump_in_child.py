@@ -14,11 +14,15 @@ from .heap import PythonHeap
 from .session import AgentError, Session, describe
 from .snapshot import Snapshot
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .exit_dump import DumpFile
+
 # What the child reports, after `fork.FILES_CLOSED`. A failure is followed by its reason.
 _STREAMING, _DONE, _FAILED = b"S", b"D", b"F"
 
 
-def dump(session: Session, process_bytes: int, timeout: float) -> None:
+def dump(receiver: Session | DumpFile, process_bytes: int, timeout: float) -> None:
     """Raises `AgentError` if nothing was sent, and `ConnectionError` if the dump was cut."""
     # The child reports on a socket, because the program may reap it and take its exit status.
     ours, childs = _socket.socketpair()
@@ -26,11 +30,11 @@ def dump(session: Session, process_bytes: int, timeout: float) -> None:
         with closing(childs):
             snapshot = Snapshot()
             try:
-                pid = fork.fork(snapshot, session.socket.fileno(), ours.fileno(), childs.fileno())
+                pid = fork.fork(snapshot, receiver.fileno(), ours.fileno(), childs.fileno())
             except OSError as error:
                 raise AgentError(f"cannot fork: {error}; try `ddms dump --in-process`") from None
             if pid == 0:
-                _be_the_child(session, snapshot, childs, process_bytes, timeout)
+                _be_the_child(receiver, snapshot, childs, process_bytes, timeout)
         report = _await_child(pid, ours, timeout)
     if report == _STREAMING + _DONE:
         return
@@ -59,7 +63,7 @@ def _await_child(pid: int, reports: _socket.socket, timeout: float) -> bytes:
 
 
 def _be_the_child(
-    session: Session,
+    receiver: Session | DumpFile,
     snapshot: Snapshot,
     reports: _socket.socket,
     process_bytes: int,
@@ -67,14 +71,14 @@ def _be_the_child(
 ) -> None:
     """It never returns, and runs no exit handler."""
     try:
-        fork.close_all_but(session.socket.fileno(), reports.fileno())
+        fork.close_all_but(receiver.fileno(), reports.fileno())
         memory.volunteer_for_oom_kill()
         unpatched.signal(signal.SIGALRM, signal.SIG_DFL)  # the deadline holds if the program exits
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
         signal.alarm(int(timeout) + 2)
         snapshot.complete()
         heap = PythonHeap(snapshot, process_bytes, Buffers(memory.file_mappings()))
-        session.send_dump(heap, on_start=lambda: _report(reports, _STREAMING))
+        receiver.send_dump(heap, on_start=lambda: _report(reports, _STREAMING))
         _report(reports, _DONE)
     except BaseException as error:
         _report(reports, _FAILED + describe(error).encode(errors="replace"))

@@ -14,6 +14,10 @@ except ImportError as error:  # a Python built without ctypes still gives its fi
 else:
     _missing = None
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .exit_dump import DumpFile
+
 # Estimates for each block that the interpreter has allocated.
 WALK_BYTES = 150
 TRACED_BYTES = 200
@@ -32,6 +36,16 @@ def dump(session: Session, in_process: bool, timeout: float) -> None:
         dump_in_child.dump(session, used, timeout)
     else:
         dump_in_process.dump(session, used, timeout)
+
+
+def dump_to_file(file: DumpFile, timeout: float) -> None:
+    """Raises `AgentError`."""
+    if _missing or not fork.is_possible():
+        raise AgentError(
+            "it is not supported in a Python that cannot fork, or has no GIL or ctypes"
+        )
+    _check_headroom(True, used := memory.usage()[1] or 0)
+    dump_in_child.dump(file, used, timeout)
 
 
 def after_fork() -> None:

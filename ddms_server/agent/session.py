@@ -74,6 +74,7 @@ class Session:
         runtime: str,
         vm: str,
         pid: int | None = None,
+        wants_number: bool = False,
     ) -> None:
         """`address` is a host and a port, or the path of a Unix socket."""
         hello = wire.hello(pid or os.getpid(), vm, name)
@@ -91,6 +92,8 @@ class Session:
                 raise ConnectionError("what listens there does not speak JDWP")
             self._send(wire.HANDSHAKE)
             self.push(wire.own_agent(runtime))
+            if wants_number:
+                self.push(wire.chunk(b"DSNB", b""))
             self.push(hello)
         except BaseException:
             self.close()
@@ -99,6 +102,9 @@ class Session:
     def close(self) -> None:
         self._disown_if_taken()
         self.socket.close()
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
 
     def push(self, chunk: bytes) -> None:
         self._send(wire.command(self._new_id(), chunk))

@@ -19,6 +19,9 @@ class Visitor(Agent):
     def _find_daemon(self) -> str:
         return self._socket_path
 
+    def _is_replaced(self) -> bool:
+        return False
+
     def _run(self, delay: float) -> None:
         _visiting.append(self)
         with dumping_thread(), suppress(Exception):

@@ -120,6 +120,11 @@ async def dump(service: Service, request: Request) -> Result:
     return await service.stored.get(begun.dump.id, wait)
 
 
+@_route("POST", "runs/{token}/finish")
+async def finish_run(service: Service, request: Request) -> Result:
+    return await service.runs.finish(request.path_params["token"])
+
+
 @_route("GET", "dumps")
 async def dumps(service: Service, request: Request) -> Result:
     wanted, limit = query.dump_filter(request), query.count(request, "limit")

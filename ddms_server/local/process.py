@@ -31,10 +31,6 @@ def require_linux(what: str) -> None:
         raise NotSupported(f"{what} is not supported on {sys.platform}: it needs Linux")
 
 
-def all_pids() -> list[int]:
-    return sorted(int(each.name) for each in _PROC.iterdir() if each.name.isdecimal())
-
-
 class LocalProcess:
     """Close it after use. Its reads raise a `DdmsError` if it has ended, or is not ours to see."""
 

@@ -7,7 +7,8 @@ from itertools import chain
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from ddms_server.local.process import LocalProcess, all_pids
+from ddms_server.local.lineage import all_pids
+from ddms_server.local.process import LocalProcess
 from ddms_server.local.python_scripts import WITH_OWN_MEANS
 from ddms_server.model.command_lines import Kind, name_in
 from ddms_server.model.errors import DdmsError, NotSupported

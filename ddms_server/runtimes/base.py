@@ -77,6 +77,7 @@ class Runtime(ABC):
     counts_garbage = False  # in its figures, so that a high one shows nothing until it collects
     has_own_agent = False  # one of ours runs in it, and has dialled in
     is_hotspot = False  # so that, on this machine, it can be told to dump when it runs out
+    wants_number = False  # after its name, if another process has the same
     serial: str | None = None  # of its Android device
 
     def __init__(self, host: Host, address: str) -> None:

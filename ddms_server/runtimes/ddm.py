@@ -108,6 +108,8 @@ class DdmSession:
                 runtime.has_own_agent = True
                 self._kind = _OWN_AGENTS.get(name, _AgentKind())
                 runtime.identity = replace(runtime.identity, runtime=self._kind.runtime)
+            case chunks.WantsNumber():
+                runtime.wants_number = True
             case chunks.HeapInfo() if event.heaps:
                 after_gc = event.heaps[0].reason in (When.NEXT_GC, When.EVERY_GC)
                 self._figures = self._figures.deliver(

@@ -11,6 +11,7 @@ import trio
 
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError, NotFound
+from ddms_server.model.runs import RUNS
 from ddms_server.model.targets import (
     AdbTarget,
     InspectTarget,
@@ -37,6 +38,9 @@ from ddms_server.service.processes.sampling import Sampler
 from ddms_server.service.rules.actions import FollowUps
 from ddms_server.service.rules.out_of_memory import OutOfMemoryDumps
 from ddms_server.service.rules.watching import Rules
+from ddms_server.service.runs.descendants import Descendants
+from ddms_server.service.runs.left_dumps import LeftDumps
+from ddms_server.service.runs.runs import Runs
 from ddms_server.service.settings import Settings
 from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.store import Store
@@ -81,10 +85,11 @@ class Service:
             settings.stall_timeout,
             self.watchdog,
         )
+        local = LocalConnector(self._host, self.registry, work)
         self._connectors: dict[type[Target], Connector[Any]] = {
             JdwpTarget: JdwpConnector(self._host, self.registry, work),
             AdbTarget: AdbConnector(self._host, self.registry, work, settings.adb),
-            PidTarget: LocalConnector(self._host, self.registry, work),
+            PidTarget: local,
             InspectTarget: InspectConnector(self._host, self.registry, work),
         }
         self._follow_ups = FollowUps(self.stored, journal, work)
@@ -92,8 +97,15 @@ class Service:
         self._rules = Rules(
             settings, journal, self.requests, self._follow_ups, self._sampler.hurry, work
         )
+        intake, taken_in = self.stored.intake, [*settings.watch, settings.data_dir / RUNS]
         oom_dumps = OutOfMemoryDumps(
-            self.stored.intake, self._rules.first_for, self._follow_ups, [*settings.watch], work
+            intake, self._rules.first_for, self._follow_ups, taken_in, work
+        )
+        self.runs = Runs(
+            settings.data_dir,
+            Descendants(self.registry, local, oom_dumps, bool(settings.rules), work),
+            LeftDumps(intake, self.registry, oom_dumps),
+            self.stored,
         )
         self.registry.on_listed += [
             self._sampler.consider,
@@ -103,7 +115,7 @@ class Service:
         for target in {*settings.attach, *(rule.pid for rule in settings.rules if rule.pid)}:
             work.start_soon(self._attach_from_settings, target)
         if settings.watch:
-            requests.start_soon(WatchedFolders(settings, self.stored.intake).run)
+            requests.start_soon(WatchedFolders(settings, intake).run)
 
     @property
     def dumps_under_way(self) -> int:

@@ -112,6 +112,8 @@ async def _running(
                     http.start_soon(api, service, listener, contact)
                     if inbound:
                         work.start_soon(inbound.serve, service, work)
+                    if announce:
+                        requests.start_soon(service.runs.watch)
                     yield service, contact
                     service.stop()
                     cut_short = announce and service.dumps_under_way

@@ -1,5 +1,6 @@
 """demo: the whole product on a small leaking program."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,8 +13,8 @@ import click
 
 from ddms_server.cli import options
 from ddms_server.cli.asking import working
-from ddms_server.cli.commands.run import agent_environment
 from ddms_server.cli.commands.watching import show_dashboard
+from ddms_server.cli.launching.environment import agent_environment
 from ddms_server.cli.render import finding_reports, output
 from ddms_server.model import discovery
 from ddms_server.model.errors import DdmsError
@@ -108,7 +109,7 @@ def _on_dashboard(as_json: bool) -> None:
 
 def _start_shop(to: str | None, name: str, *arguments: str) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-P", str(Path(__file__).with_name("demo_shop.py")), *arguments]
-    environment, pipe = agent_environment(to=to, name=name), subprocess.PIPE
+    environment, pipe = agent_environment(to=to, name=name, supervisor=os.getpid()), subprocess.PIPE
     return subprocess.Popen(
         command, env=environment, stdin=pipe, stdout=pipe, bufsize=0, start_new_session=True
     )

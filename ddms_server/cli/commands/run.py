@@ -1,101 +1,150 @@
-"""run: a Python program under the agent."""
+"""run: any command, with the Python, JVM and Node programs that it starts."""
 
 import os
-import shutil
-import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
-from ddms_server import agent
 from ddms_server.cli import options
 from ddms_server.cli.commands.send import to_option
+from ddms_server.cli.launching import command_line, environment, run_folder
 from ddms_server.cli.render import output
 from ddms_server.model import discovery
-from ddms_server.model.errors import DdmsError, cause_of
+from ddms_server.model.errors import DdmsError, StorageFailed, cause_of
+from ddms_server.model.runs import Ending, RunFolder
 from ddms_server.model.text import Address
-
-
-def agent_environment(**settings: object) -> dict[str, str]:
-    """The environment in which Python starts the agent, with these arguments to `start`."""
-    path = [str(Path(agent.__file__).with_name("boot"))]
-    if "PYTHONPATH" in os.environ:
-        path.append(os.environ["PYTHONPATH"])
-    given = {f"DDMS_AGENT_{name.upper()}": str(value) for name, value in settings.items() if value}
-    return {**os.environ, **given, "PYTHONPATH": os.pathsep.join(path)}
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @to_option
-@click.option("--name", help="The process name to give. [default: that of the script or module]")
+@click.option("--name", help="The process name to give. [default: that of the script or program]")
 @click.option(
-    "--python", metavar="PATH", help="[default: the active virtual environment's, or ours]"
+    "--dump-at-exit", is_flag=True, help="Store a dump of each program as it exits, for a CI gate."
 )
 @click.option(
-    "--in-process", is_flag=True, help="Pause the program for a dump, in place of a fork."
+    "--python",
+    metavar="PATH",
+    help="For a script. [default: the active virtual environment's, or ours]",
 )
+@click.option("--in-process", is_flag=True, help="Python: pause it for a dump, in place of a fork.")
 @click.option(
-    "--trace-allocations", is_flag=True, help="Record where objects are made. It slows the program."
+    "--trace-allocations", is_flag=True, help="Python: record where objects are made. It is slower."
 )
 @click.option("-m", "as_module", is_flag=True, help="Run a module, as `python -m` does.")
 @options.data_dir
 @click.argument(
-    "program",
-    metavar="SCRIPT|-m MODULE [ARGS]...",
+    "words",
+    metavar="COMMAND|SCRIPT|-m MODULE [ARGS]...",
     nargs=-1,
     required=True,
     type=click.Path(readable=False),
 )
 def run(
-    program: tuple[str, ...],
+    words: tuple[str, ...],
     as_module: bool,
     to: Address | None,
     name: str | None,
+    dump_at_exit: bool,
     python: str | None,
-    in_process: bool,
-    trace_allocations: bool,
     data_dir: Path | None,
+    **for_python: bool,
 ) -> None:
-    """Run a Python program with the agent in it.
+    """Run a command, and list the Python, JVM and Node programs in it.
 
-    It behaves as under `python`, and runs whether or not a daemon does. Options of ddms go before
-    the script or module.
+    Its streams, signals and exit status pass through, and it runs whether or not a daemon does. A
+    JVM's OutOfMemoryError leaves a dump in the store. Options of ddms go before the command.
 
     \b
       ddms run app.py --port 8000
-      ddms run --name tests -m pytest -x
+      ddms run gunicorn --workers 4 shop:app
+      ddms run java -Xmx1g -jar shop.jar
+      ddms run --name tests --dump-at-exit pytest -x
     """
-    folder = discovery.data_folder(data_dir)
-    if not to and sys.stderr.isatty() and not (folder / discovery.FILE_NAME).exists():
-        output.say("ddms: no daemon runs yet; the program will connect after `ddms serve`")
-    name = name or (program[0] if as_module else Path(program[0]).name)
-    environment = agent_environment(
-        to=to,
-        name=name,
-        data_dir=folder,
-        in_process=in_process,
-        trace_allocations=trace_allocations,
-    )
-    command = [_interpreter(python), *["-m"] * as_module, *program]
+    launch, data_dir = command_line.plan(words, as_module, python), discovery.data_folder(data_dir)
+    has_daemon = (data_dir / discovery.FILE_NAME).exists()
+    if not (to or dump_at_exit or has_daemon) and sys.stderr.isatty():
+        output.say("ddms: no daemon runs yet; the program will be listed after `ddms serve`")
+    is_supervised = dump_at_exit or not launch.is_python or sys.platform == "win32"
+    folder = None
     try:
-        if sys.platform == "win32":  # where exec would return to the shell at once
-            sys.exit(subprocess.call(command, env=environment))
-        os.execve(command[0], command, environment)
+        if is_supervised or (sys.platform == "linux" and not to):
+            folder = run_folder.begin(
+                data_dir,
+                name or launch.name,
+                is_named=bool(name),
+                is_supervised=is_supervised,
+                lists_programs=not to,
+            )
+    except StorageFailed as error:
+        if dump_at_exit:
+            raise
+        if not launch.is_python:
+            output.say(f"ddms: no JVM or Node will be listed or dumped: {error}")
+    variables = environment.agent_environment(
+        to=to,
+        data_dir=data_dir,
+        name=name or (launch.is_python and launch.name),
+        is_named=bool(name),
+        plain_workers=launch.is_script,
+        run=folder and folder.path,
+        dump_at_exit=dump_at_exit,
+        **{"supervisor" if is_supervised else "root": os.getpid()},
+        **for_python,
+    )
+    if is_supervised:
+        _supervise(launch, variables, data_dir, folder, dump_at_exit)
+    try:
+        os.execve(launch.executable, launch.words, variables)
     except OSError as error:
-        raise DdmsError(f"cannot run {command[0]}: {cause_of(error)}") from None
+        raise DdmsError(f"cannot run {launch.executable}: {cause_of(error)}") from None
 
 
-def _interpreter(given: str | None) -> str:
-    if given and not Path(given).is_dir():
-        if found := shutil.which(given):
-            return found
-        raise DdmsError(
-            f"no program {given}; --python takes an interpreter or a virtual environment"
+def _supervise(
+    launch: command_line.Launch,
+    variables: dict[str, str],
+    data_dir: Path,
+    folder: RunFolder | None,
+    dump_at_exit: bool,
+) -> NoReturn:
+    from ddms_server import supervising
+
+    if folder:
+        variables["JAVA_TOOL_OPTIONS"] = environment.java_options(folder.path, dump_at_exit)
+        if node_options := environment.node_options(dump_at_exit):
+            variables["NODE_OPTIONS"] = node_options
+    pid, status = supervising.run_in_our_place(launch.executable, launch.words, variables)
+    has_dump = bool(folder and _store_dumps(data_dir, folder, Ending(pid=pid, status=status)))
+    if dump_at_exit and not has_dump:
+        output.say(
+            "ddms: no dump was stored at exit: no Python, JVM or Node program in the command ran "
+            "its exit handlers, which a kill, os._exit and Runtime.halt all skip"
         )
-    if environment := given or os.environ.get("VIRTUAL_ENV"):
-        folders = os.pathsep.join(str(Path(environment, each)) for each in ("bin", "Scripts"))
-        if found := shutil.which("python", path=folders):
-            return found
-        raise DdmsError(f"the virtual environment {environment} has no python; use --python PATH")
-    return sys.executable
+        status = status or 1
+    supervising.end_like(status)
+
+
+def _store_dumps(data_dir: Path, folder: RunFolder, ending: Ending) -> bool:
+    """Says whether one is complete. A failure must not hide the command's own exit status."""
+    with suppress(StorageFailed):
+        folder.note_ending(ending)
+    try:
+        dumps = run_folder.store_dumps(data_dir, folder)
+    except DdmsError as error:
+        output.say(f"ddms: {error}")
+        dumps = []
+    for dump in dumps:
+        about = f"dump {dump.id} of {dump.process} ({dump.reason})"
+        if dump.state == "complete":
+            output.say(
+                f"ddms: {about}: {output.size(dump.received_bytes)}; try `ddms analyze {dump.id}`"
+            )
+        else:
+            output.say(f"ddms: {about} is {dump.state}: {dump.error}")
+    if folder.dumps():
+        output.say(f"ddms: dumps are left in {folder.path}, for `ddms import` or a daemon")
+    elif not (data_dir / discovery.FILE_NAME).exists():  # else the daemon sees to it
+        folder.remove_unless_needed()
+    return any(dump.state == "complete" for dump in dumps)

@@ -1,5 +1,8 @@
 """What all runtimes that are reached by pid have in common."""
 
+from collections.abc import Callable
+from typing import Any
+
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
 from ddms_server.model.errors import Disconnected
@@ -11,12 +14,20 @@ ENDED = "it exited"
 
 
 class LocalRuntime(HeldRuntime):
-    """It owns `process`, and closes it on release."""
+    """It owns `process`, and closes it on release. `naming` gives the name to list it under."""
+
+    is_cheap_to_sample = True
 
     def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
         super().__init__(host, str(PidTarget(process.pid)))
         self.process = process
+        self.naming: Callable[[str], str] = str
         self.identity = Identity(name=program.name, pid=process.pid, runtime=program.kind)
+        self._own_name = program.name
+
+    def identify(self, **known: Any) -> None:
+        self._own_name = known.pop("name", None) or self._own_name
+        super().identify(name=self.naming(self._own_name), **known)
 
     def local_process(self) -> LocalProcess:
         another = LocalProcess(self.process.pid)

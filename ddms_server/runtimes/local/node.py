@@ -52,6 +52,7 @@ _END_LEASE = f"if ({_LEASE}) void setTimeout({_LEASE}.end, 0)"
 
 class LocalNode(LocalRuntime):
     counts_garbage = True
+    is_cheap_to_sample = False  # its inspector must stay open for that
 
     def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
         super().__init__(host, process, program)

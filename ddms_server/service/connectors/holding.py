@@ -71,7 +71,7 @@ class HoldingConnector(Connector[T]):
 
     @asynccontextmanager
     async def _using(self, target: T, runtime: HeldRuntime | None = None) -> AsyncIterator[_Hold]:
-        """A new hold is on `runtime`, if one is given."""
+        """A `runtime` that is given is used for a new hold, and released if there is one."""
         while (hold := self._holds.get(target)) and hold.is_ending:
             await hold.released.wait()
         if not hold:
@@ -79,6 +79,8 @@ class HoldingConnector(Connector[T]):
             self._nursery.start_soon(self._keep, target, hold)
         hold.users += 1
         try:
+            if runtime and runtime is not hold.runtime:
+                await runtime.release()
             await hold.opened.wait()
             if hold.failure:
                 raise hold.failure

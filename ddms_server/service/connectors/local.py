@@ -1,6 +1,6 @@
 """Programs on this machine, by their pid."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from ddms_server.local.process import LocalProcess
@@ -44,6 +44,18 @@ class LocalConnector(HoldingConnector[PidTarget]):
 
     async def attach(self, target: PidTarget, options: AttachOptions) -> Runtime | None:
         return self._agent_of(target) or await super().attach(target, options)
+
+    @asynccontextmanager
+    async def following(
+        self, pid: int, naming: Callable[[str], str], *, is_root: bool, needs_samples: bool
+    ) -> AsyncIterator[Runtime]:
+        """Keep a program of `ddms run` listed during the block."""
+        runtime = self._new_runtime(target := PidTarget(pid))
+        runtime.naming, runtime.wants_number = naming, not is_root
+        is_sampled = needs_samples or runtime.is_cheap_to_sample
+        async with self._using(target, runtime) as hold:
+            hold.runtime.is_connected |= is_sampled
+            yield hold.runtime
 
     def _agent_of(self, target: PidTarget) -> Runtime | None:
         for entry in self._registry.entries():

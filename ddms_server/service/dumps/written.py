@@ -55,9 +55,20 @@ class WrittenFile:
         self.signature: Signature | None = None
         self.flaw: str | None = None
         self.checksum: str | None = None
-        self.changed_at = self._next_reading = trio.current_time()
+        self.changed_at = self._next_reading = self._next_try = trio.current_time()
         self._intake = intake
         self._retry_pause = FIRST_RETRY
+
+    @property
+    def may_be_stored(self) -> bool:
+        """Not for a while after a try, so that a full disk does not fill the list with failures."""
+        return trio.current_time() >= self._next_try
+
+    def is_all_in(self, dump: Dump) -> bool:
+        """Whether the store has all that the file has, though its writer may have been cut off."""
+        signature = signature_of(self.path)
+        has_each_byte = bool(signature and dump.received_bytes == signature.size)
+        return dump.state == "complete" or (dump.state == "partial" and has_each_byte)
 
     async def is_whole(self) -> bool:
         """Call it again and again. It reads the file once, each time that it has come to rest."""
@@ -65,7 +76,8 @@ class WrittenFile:
         if (signature := signature_of(self.path)) != self.signature:
             self.signature, self.changed_at = signature, now
             self.flaw = self.checksum = None
-        if not signature or now < max(self.changed_at + SETTLE_SECONDS, self._next_reading):
+        is_resting = now >= max(self.changed_at + SETTLE_SECONDS, self._next_reading)
+        if not (signature and is_resting and self.may_be_stored):
             return False
         if not self.flaw and not self.checksum:
             await trio.to_thread.run_sync(self._examine)
@@ -74,11 +86,8 @@ class WrittenFile:
         return not self.flaw and signature_of(self.path) == signature
 
     async def store(self, origin: Origin) -> Dump:
-        """As it is now. If that gives no complete dump, `is_whole` says no for a while.
-
-        Raises `BadDump` if it cannot be opened.
-        """
-        self._next_reading = trio.current_time() + self._retry_pause
+        """As it is now. Raises `BadDump` if it cannot be opened."""
+        self._next_try = trio.current_time() + self._retry_pause
         self._retry_pause = min(2 * self._retry_pause, LONGEST_RETRY)
         with closing(await trio.to_thread.run_sync(self._open)) as source:
             transfer = await self._intake.begin(origin, source.plain_size)

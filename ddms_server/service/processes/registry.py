@@ -1,9 +1,11 @@
 """The processes that the daemon knows, and how a target names one."""
 
+import itertools
 import logging
+import re
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary, WeakSet
 
 import trio
@@ -90,8 +92,10 @@ class Registry:
         if runtime in self._removed:
             return
         entry = self.listed(runtime)
-        process_id = entry.process.id if entry else self._new_id()
+        process_id = entry.process.id if entry else self.new_id()
         process = Process(id=process_id, address=runtime.address, **vars(runtime.identity))
+        if runtime.wants_number:
+            process = replace(process, name=self._free_name(process))
         self._last_listed[runtime] = process
         if entry:
             entry.process = process
@@ -140,7 +144,21 @@ class Registry:
         else:
             log.info("%s ended: %s", runtime.address, reason)
 
-    def _new_id(self) -> str:
+    def note_missed(self, process: Process, reason: str) -> None:
+        """For the record: it came and went before it could be listed."""
+        self._journal.connected(process)
+        self._journal.disconnected(process, reason)
+
+    def _free_name(self, process: Process) -> str:
+        """With a number, if another has it. A process keeps the one that it was given."""
+        names = {each.id: each.name for each in self.processes()}
+        if re.fullmatch(re.escape(process.name) + r"(-\d+)?", own := names.pop(process.id, "")):
+            return own
+        numbered = (f"{process.name}-{number}" for number in itertools.count(2))
+        taken = set(names.values())
+        return next(each for each in itertools.chain([process.name], numbered) if each not in taken)
+
+    def new_id(self) -> str:
         """Random, so that an id kept from before a restart cannot name another program."""
         while (process_id := f"p{secrets.token_hex(3)}") in self._entries:
             pass

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def after_oom(how_it_ended: str) -> str:
-    return f"{how_it_ended}, after an {REASON}"
+    return how_it_ended if REASON in how_it_ended else f"{how_it_ended}, after an {REASON}"
 
 
 class OutOfMemoryDumps:

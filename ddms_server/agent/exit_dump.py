@@ -1,0 +1,52 @@
+"""`ddms run --dump-at-exit`: a dump to the run's folder, after all other exit handlers."""
+
+from __future__ import annotations
+
+import atexit
+import io
+import os
+import sys
+import time
+
+from . import dumping
+from .agent import DUMP_TIMEOUT, Agent, dumping_thread
+from .session import AgentError, DumpSource
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
+LONGEST_NAME = 100
+
+
+class DumpFile(io.FileIO):
+    """It takes a dump as a `Session` does."""
+
+    def send_dump(self, source: DumpSource, on_start: Callable[[], None]) -> None:
+        with open(self.fileno(), "wb", closefd=False) as file:
+            source.measure()
+            source.write_to(lambda piece: file.writelines([piece]))
+        on_start()  # only now, since a failure before this leaves nothing out of step
+
+
+def register(agent: Agent, folder: str, least_lifetime: float) -> None:
+    """A forked worker inherits it, and dumps unless it ends as soon as most forks do."""
+    first_pid = os.getpid()
+
+    def at_exit() -> None:
+        needed = least_lifetime if os.getpid() == first_pid else 1.0
+        if time.monotonic() - agent.started_at >= needed:
+            name = os.fsencode(agent.name)[:LONGEST_NAME].hex()
+            _write(os.path.join(folder, f"exit.python.{os.getpid()}.{name}.hprof"))
+
+    atexit.register(at_exit)
+
+
+def _write(path: str) -> None:
+    draft = f"{path}.part"
+    try:
+        with dumping_thread(), DumpFile(draft, "x") as file:
+            dumping.dump_to_file(file, DUMP_TIMEOUT)
+        os.rename(draft, path)
+    except (AgentError, OSError) as error:
+        print(f"ddms: no dump was taken at exit: {error}", file=sys.stderr)

@@ -1,0 +1,163 @@
+"""The folder through which one `ddms run` and a daemon, now or later, hear of each other.
+
+Its name is a secret, which the run's descendants have in their environment. In it are:
+
+    run.json     a `RunRecord`
+    ending.json  an `Ending`, once the command has ended under supervision
+    stored       the ids of the dumps that have gone from here to the store, one on each line
+    and the dumps that the programs write, at their exit or at an OutOfMemoryError
+"""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import signal
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self, TypeVar, cast
+
+from ddms_server.model.command_lines import Kind
+from ddms_server.model.errors import NotFound
+from ddms_server.model.files import whole_file
+from ddms_server.model.values import Value
+
+RUNS = "runs"
+VARIABLE = "DDMS_AGENT_RUN"  # the folder's path
+
+_TOKEN = re.compile("[0-9a-f]{16}")
+_AT_OOM = re.compile(r"java_pid(\d+)\.hprof(\.gz)?")
+_AT_EXIT = re.compile(  # the name is in hex, and a JVM gives its host instead
+    r"exit\.(jvm|node|python)\.(\d+)(?:\.((?:[0-9a-f]{2})*)|@.*)\.(?:hprof|heapsnapshot)"
+)
+
+V = TypeVar("V", bound=Value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord(Value):
+    """`launcher` is the pid of `ddms run`, which becomes the command unless it `is_supervised`.
+
+    `launched` and `pid_space` tell it from a later owner of the pid; Linux alone has them.
+    """
+
+    version: int = 1
+    name: str
+    is_named: bool
+    launcher: int
+    launched: float | None
+    pid_space: str | None
+    is_supervised: bool
+    lists_programs: bool
+
+    def name_of(self, program: str, is_root: bool) -> str:
+        if not self.is_named:
+            return program
+        return self.name if is_root else f"{self.name}:{program}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending(Value):
+    """`status` is minus the signal, if one ended the command."""
+
+    version: int = 1
+    pid: int
+    status: int
+
+    def __str__(self) -> str:
+        if self.status >= 0:
+            return f"it exited with status {self.status}"
+        with suppress(ValueError):
+            return f"it was killed by {signal.Signals(-self.status).name}"
+        return f"it was killed by signal {-self.status}"
+
+
+class LeftDump(NamedTuple):
+    path: Path
+    runtime: Kind
+    pid: int
+    name: str | None
+    is_of_oom: bool
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def create(cls, data_dir: Path, record: RunRecord) -> Self:
+        """Raises `OSError` or `StorageFailed`."""
+        folder = cls(data_dir / RUNS / secrets.token_hex(8))
+        for each in (data_dir, folder.path.parent, folder.path):
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder._write("run.json", record)
+        return folder
+
+    @classmethod
+    def named(cls, data_dir: Path, token: str) -> Self:
+        if not _TOKEN.fullmatch(token) or not (data_dir / RUNS / token).is_dir():
+            raise NotFound(f"no run {token[:40]!r}")
+        return cls(data_dir / RUNS / token)
+
+    def record(self) -> RunRecord | None:
+        return self._read("run.json", RunRecord)
+
+    def ending(self) -> Ending | None:
+        return self._read("ending.json", Ending)
+
+    def note_ending(self, ending: Ending) -> None:
+        self._write("ending.json", ending)
+
+    def stored_ids(self) -> list[str]:
+        with suppress(OSError, UnicodeError):
+            return (self.path / "stored").read_text("ascii").split()
+        return []
+
+    def note_stored(self, dump_id: str) -> None:
+        with (self.path / "stored").open("a", encoding="ascii") as file:
+            print(dump_id, file=file)
+
+    def dumps(self) -> list[LeftDump]:
+        """Those that are still here, whole or not, in the order in which they were written."""
+        found: list[tuple[int, LeftDump]] = []
+        for path in (self.path / name for name in _names_in(self.path)):
+            with suppress(FileNotFoundError):
+                if dump := _left_dump(path):
+                    found.append((path.stat().st_mtime_ns, dump))
+        return [dump for _, dump in sorted(found, key=lambda each: each[0])]
+
+    def remove_unless_needed(self) -> None:
+        """Call it once the run is over. A dump that has not been stored keeps it."""
+        if not self.dumps():
+            shutil.rmtree(self.path, ignore_errors=True)
+
+    def _write(self, name: str, value: Value) -> None:
+        with whole_file(self.path / name) as file:
+            file.write(json.dumps(value.to_json()).encode())
+
+    def _read(self, name: str, kind: type[V]) -> V | None:
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            if (data := json.loads((self.path / name).read_bytes()))["version"] == 1:
+                return kind.from_json(data)
+        return None
+
+
+def run_tokens(data_dir: Path) -> list[str]:
+    return list(filter(_TOKEN.fullmatch, _names_in(data_dir / RUNS)))
+
+
+def _names_in(folder: Path) -> list[str]:
+    with suppress(OSError):
+        return os.listdir(folder)  # noqa: PTH208  (it is called often, and this is quicker)
+    return []
+
+
+def _left_dump(path: Path) -> LeftDump | None:
+    if match := _AT_OOM.fullmatch(path.name):
+        return LeftDump(path, "jvm", int(match[1]), None, is_of_oom=True)
+    if match := _AT_EXIT.fullmatch(path.name):
+        name = bytes.fromhex(match[3] or "").decode(errors="replace") or None
+        return LeftDump(path, cast(Kind, match[1]), int(match[2]), name, is_of_oom=False)
+    return None

@@ -1,0 +1,164 @@
+"""Listing the programs that a run starts. A Python dials in; to the rest the daemon must go."""
+
+import logging
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+
+import trio
+
+from ddms_server.local.lineage import lineage_of, seconds_since_boot
+from ddms_server.local.process import LocalProcess
+from ddms_server.local.recognising import recognise_quickly
+from ddms_server.model import runs
+from ddms_server.model.errors import DdmsError
+from ddms_server.service.connectors.local import LocalConnector
+from ddms_server.service.processes.registry import Entry, Registry
+from ddms_server.service.rules.out_of_memory import OutOfMemoryDumps, after_oom
+from ddms_server.service.runs.run import Run
+
+SHORT_LIVED = 1.0
+AGENT_DIALS_WITHIN = 4.0  # of its own start, or of the daemon's
+LONGEST_PAUSE = 5.0  # between looks at a shell, which may yet exec a JVM
+ENDING_TIMEOUT = 1.0
+POLL = 0.02
+MOST_REMEMBERED = 1000
+
+_HELPERS = re.compile(r"multiprocessing\.resource_tracker|/ddms( |$)|\bddms_server[./ ]")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Member:
+    run: Run
+    pid: int
+    started: float
+    is_root: bool
+    next_look: float
+    following: trio.CancelScope | None = None
+
+
+class Descendants:
+    """A process belongs to a run by its parent, or by its environment if it has been orphaned."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        connector: LocalConnector,
+        oom_dumps: OutOfMemoryDumps,
+        has_rules: bool,
+        nursery: trio.Nursery,
+    ) -> None:
+        self._registry = registry
+        self._connector = connector
+        self._oom_dumps = oom_dumps
+        self._has_rules = has_rules
+        self._nursery = nursery
+        self._members: dict[int, _Member] = {}
+        self._seen: set[int] = set()
+        self._began = trio.current_time()
+
+    def add_launcher(self, run: Run) -> None:
+        record = run.record
+        member = self._add(run, record.launcher, record.launched or 0, not record.is_supervised)
+        if record.is_supervised:  # it is ours, and no program of the user's
+            member.next_look = float("inf")
+        self._seen.add(record.launcher)
+
+    def update(self, pids: set[int], by_token: dict[str, Run]) -> None:
+        """`pids` must have been listed before the runs were, so that none precedes its run."""
+        for pid in self._members.keys() - pids:
+            if not lineage_of(pid):
+                self._members.pop(pid).run.living.discard(pid)
+        new = {pid: lineage for pid in pids - self._seen if (lineage := lineage_of(pid))}
+        self._seen = pids | self._members.keys()
+        for pid in sorted(new, key=lambda each: (new[each].started, each)):  # parents first
+            lineage = new[pid]
+            parent = self._members.get(lineage.parent)
+            is_ours = os.getpid() in (pid, lineage.parent)
+            if not is_ours and (run := by_token.get(_token_of(pid)) or (parent and parent.run)):
+                is_root = run.record.is_supervised and lineage.parent == run.record.launcher
+                self._add(run, pid, lineage.started, is_root)
+        agents = {e.process.pid: e for e in self._registry.entries() if e.runtime.has_own_agent}
+        for member in self._members.values():
+            if agent := agents.get(member.pid):
+                self._leave_to_agent(member, agent)
+            elif not member.following and seconds_since_boot() >= member.next_look:
+                self._look_at(member)
+
+    def _add(self, run: Run, pid: int, started: float, is_root: bool) -> _Member:
+        if earlier := self._members.get(pid):  # a run within a run
+            earlier.run.living.discard(pid)
+        run.living.add(pid)
+        first_look = started if is_root else started + SHORT_LIVED
+        member = self._members[pid] = _Member(run, pid, started, is_root, first_look)
+        return member
+
+    def _leave_to_agent(self, member: _Member, agent: Entry) -> None:
+        member.next_look = seconds_since_boot() + AGENT_DIALS_WITHIN
+        if member.following:
+            member.following.cancel()
+            member.following = None
+        if member.run.entries.get(member.pid) is not agent:
+            self._adopt(member, agent)
+
+    def _look_at(self, member: _Member) -> None:
+        age = (now := seconds_since_boot()) - member.started
+        member.next_look = now + min(age / 4, LONGEST_PAUSE)
+        with suppress(DdmsError), LocalProcess(member.pid) as process:
+            lineage = lineage_of(member.pid)
+            if not lineage or lineage.started != member.started:
+                return
+            if not (program := recognise_quickly(process)):
+                return
+            if program.kind == "python":  # such as one under -I, or with its environment cleared
+                may_dial = min(age, trio.current_time() - self._began) < AGENT_DIALS_WITHIN
+                is_helper = _HELPERS.search(" ".join(process.arguments()[:5]))
+                if may_dial or is_helper or lineage.is_only_forked:
+                    return
+            member.following = trio.CancelScope()
+            self._nursery.start_soon(self._follow, member, member.following)
+
+    async def _follow(self, member: _Member, scope: trio.CancelScope) -> None:
+        naming = partial(member.run.record.name_of, is_root=member.is_root)
+        try:
+            with scope:
+                async with self._connector.following(
+                    member.pid, naming, is_root=member.is_root, needs_samples=self._has_rules
+                ) as runtime:
+                    self._adopt(member, entry := self._registry.entry_of(runtime))
+                    self._registry.announce(runtime)
+                    self._oom_dumps.expect(entry)
+                    with entry.lifetime():
+                        await trio.sleep_forever()
+        except DdmsError as error:
+            if lineage_of(member.pid):
+                log.warning("pid %d of `ddms run` cannot be listed: %s", member.pid, error)
+
+    def _adopt(self, member: _Member, entry: Entry) -> None:
+        entries = member.run.entries
+        entries[member.pid] = entry
+        entry.before_removal.append(partial(_how_it_ended, member))
+        if len(entries) > len(member.run.living) + MOST_REMEMBERED:
+            del entries[next(pid for pid in entries if pid not in member.run.living)]
+
+
+async def _how_it_ended(member: _Member, reason: str) -> str:
+    run = member.run
+    if member.is_root and run.record.is_supervised:
+        await trio.sleep(5 * POLL)  # its connection closes just before it ends
+        with trio.move_on_after(ENDING_TIMEOUT):
+            while not lineage_of(member.pid) and not run.folder.ending():
+                await trio.sleep(POLL)
+        reason = str(run.folder.ending() or reason)
+    return after_oom(reason) if run.has_run_out(member.pid) else reason
+
+
+def _token_of(pid: int) -> str:
+    with suppress(DdmsError), LocalProcess(pid) as process:
+        return PurePosixPath(process.environment().get(runs.VARIABLE, "")).name
+    return ""

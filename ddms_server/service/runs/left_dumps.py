@@ -1,0 +1,90 @@
+"""Storing the dumps that a run's programs write to its folder."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+
+from ddms_server.model.errors import Busy, DdmsError, cause_of
+from ddms_server.model.files import exclusively
+from ddms_server.model.runs import LeftDump
+from ddms_server.model.targets import PidTarget
+from ddms_server.model.values import DumpOptions, Process
+from ddms_server.service.dumps.written import WrittenFile
+from ddms_server.service.processes.registry import Registry
+from ddms_server.service.rules import out_of_memory
+from ddms_server.service.rules.out_of_memory import OutOfMemoryDumps, after_oom
+from ddms_server.service.runs.run import Run
+from ddms_server.store.intake import Intake
+from ddms_server.store.store import Origin
+
+METHOD, REASON = "exit", "at exit"
+
+log = logging.getLogger(__name__)
+
+
+class LeftDumps:
+    def __init__(self, intake: Intake, registry: Registry, oom_dumps: OutOfMemoryDumps) -> None:
+        self._intake = intake
+        self._registry = registry
+        self._oom_dumps = oom_dumps
+        self._files: dict[Path, WrittenFile] = {}
+        self._turn = trio.StrictFIFOLock()
+
+    async def store(self, run: Run) -> None:
+        """Each that is whole, and each whose writer has gone. One that fails stays for later."""
+        async with self._turn:
+            for left in run.folder.dumps():
+                file = self._files.setdefault(left.path, WrittenFile(left.path, self._intake))
+                if left.is_of_oom:
+                    run.ran_out.add(left.pid)
+                if file.may_be_stored and (run.has_ended(left.pid) or await file.is_whole()):
+                    try:
+                        with exclusively(left.path):  # against another daemon on this folder
+                            await self._store(run, left, file)
+                    except Busy:
+                        pass
+                    except (DdmsError, OSError) as error:
+                        log.warning("cannot store %s: %s", left.path, cause_of(error))
+
+    async def _store(self, run: Run, left: LeftDump, file: WrittenFile) -> None:
+        dump = await file.store(self._origin(run, left))
+        run.folder.note_stored(dump.id)
+        if file.is_all_in(dump):
+            left.path.unlink()
+            del self._files[left.path]
+        if left.is_of_oom and (entry := run.entries.get(left.pid)):
+            self._oom_dumps.follow_up(entry, dump)
+
+    def _origin(self, run: Run, left: LeftDump) -> Origin:
+        if not (entry := run.entries.get(left.pid)):
+            return self._origin_of_unlisted(run, left)
+        if left.is_of_oom:
+            return self._oom_dumps.origin(entry)
+        return entry.runtime.origin(METHOD, DumpOptions(reason=REASON))
+
+    def _origin_of_unlisted(self, run: Run, left: LeftDump) -> Origin:
+        """It was too quick to be listed, and the timeline should still say how it ended."""
+        origin = Origin(
+            process=left.name or run.record.name,
+            method=out_of_memory.METHOD if left.is_of_oom else METHOD,
+            reason=out_of_memory.REASON if left.is_of_oom else REASON,
+            pid=left.pid,
+            runtime=left.runtime,
+            address=str(PidTarget(left.pid)),
+        )
+        if not run.has_ended(left.pid):
+            return origin
+        ending = run.folder.ending()
+        how = str(ending) if ending and ending.pid == left.pid else "it exited"
+        process = Process(
+            id=self._registry.new_id(),
+            pid=left.pid,
+            name=origin.process,
+            runtime=left.runtime,
+            vm=None,
+            address=str(PidTarget(left.pid)),
+        )
+        self._registry.note_missed(process, after_oom(how) if left.is_of_oom else how)
+        return replace(origin, process_id=process.id)
