@@ -61,7 +61,14 @@ class Walk:
         own = self._mark_all_behind(agent) | off_limits
         self._from_c()
         self.present -= own
+        self._add_own_types([each for each in self.shapes if each in own])
         self._finish_shapes()
+
+    def _add_own_types(self, ids: list[int]) -> None:
+        """A fork strands what the parent's agent thread held, and every object needs its class."""
+        for shape in map(self.shapes.__getitem__, ids):
+            self.namespaces.append(Namespace(shape.kind, reflect.name_of(shape.kind), {}, []))
+        self.present.update(ids)
 
     def _finish_shapes(self) -> None:
         if id(NativeBuffer) in self.shapes and id(bytes) in self.shapes:  # one may wrap the other

@@ -134,7 +134,8 @@ def test_a_forked_worker_makes_its_own_connection(daemon, app):
     app.do("import os, time\nworker = os.fork()\nif not worker: time.sleep(60); os._exit(0)")
     worker = psutil.Process(app.ask("worker"))
     try:
-        assert daemon.client.dump(daemon.client.wait_for("app:worker")).pid == worker.pid
+        dump = daemon.client.dump(daemon.client.wait_for("app:worker"))
+        assert (dump.pid, Heap(dump.path).dangling()) == (worker.pid, set())
         [connection] = worker.net_connections()
         assert str(connection.laddr.port) != parent.address.rpartition(":")[2]
         assert daemon.client.dump(parent).pid == app.pid
