@@ -1,5 +1,6 @@
 import gzip
 import json
+import math
 import sys
 import threading
 from pathlib import Path
@@ -219,3 +220,36 @@ def test_a_crash_loop_is_dumped_again_after_a_day():
             fired.append(hour)
         departed.add(program, hour, trigger, now + 1)
     assert fired == [0, 1, 24, 25, 48, 49]
+
+
+def race_with_a_leak(per_second, garbage_per_second, start):
+    """The MB in use when a 75% rule would dump a simulated heap of 64 MB, or None if it dies."""
+    trigger, now, collected = Trigger(Rule(name="", above=Threshold.parse("75%")), 0), 1.0, 0.0
+
+    def figures(used):
+        size = int(used * 1e6)
+        return HeapFigures(time=None, max_bytes=64e6, size_bytes=0, allocated_bytes=size, objects=0)
+
+    while (live := 5 + max(now - start, 0) * per_second) < 64:
+        garbage = (now - collected) * garbage_per_second % (64 - live)
+        if trigger.check(now, figures(live + garbage)):
+            if trigger.check(now + 0.01, figures(live)):
+                return live
+            trigger.stand_down(collected := now + 0.01)
+        now += min(trigger.next_sample_within, 2)
+    return None
+
+
+@pytest.mark.parametrize(("garbage", "most_missed"), [(0, 0), (10, 0), (30, 3), (500, 3)])
+def test_sampling_keeps_up_with_a_quick_leak(garbage, most_missed):
+    """Of 100 starting times. Among much garbage, a few fall into the rest after a false alarm."""
+    caught = [race_with_a_leak(10, garbage, start * 0.7) for start in range(100)]
+    assert caught.count(None) <= most_missed
+    assert min(filter(None, caught)) > 48
+
+
+def test_a_heap_at_rest_is_sampled_no_faster():
+    trigger = Trigger(Rule(name="", above=Threshold.parse("75%")), 0)
+    low = HeapFigures(time=None, max_bytes=100, size_bytes=None, allocated_bytes=20, objects=None)
+    trigger.check(0, low), trigger.check(2, low)
+    assert trigger.next_sample_within == math.inf

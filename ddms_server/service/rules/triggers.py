@@ -17,6 +17,8 @@ FALSE_ALARM_PAUSES = (10.0, 20.0, 40.0, 60.0)
 FASTEST_PACE = 0.1
 PACE_WHEN_NEAR = 0.5  # for a heap that is new to us, or that rests just under the threshold
 NEAR = 0.75  # of the threshold
+HIGH_SAMPLES = 5  # in a row, across a collection, to end the rest after a false alarm
+EARLY_END_EVERY = 600.0  # at most, since each may cost a healthy program one more collection
 
 
 class NoLimit(Exception):
@@ -45,6 +47,8 @@ class Trigger:
         self._threshold = 0.0
         self._latest: _Reading | None = None
         self._without_garbage: _Reading | None = None  # as nearly as is known
+        self._high = deque[int](maxlen=HIGH_SAMPLES)
+        self._next_early_end = now
         self._false_alarms = 0
         self.quiet_until = now + (rule.every or 0)
         self._is_armed = True
@@ -82,6 +86,7 @@ class Trigger:
         reason = None
         if self.rule.above:
             reason = self._above(figures.allocated_bytes, figures.max_bytes)
+            self._end_rest_if_it_stays_high(now, figures.allocated_bytes)
             self._set_pace(_Reading(now, figures.allocated_bytes))
         elif self.rule.growth:
             reason = self._grown(now, figures.allocated_bytes)
@@ -89,7 +94,7 @@ class Trigger:
 
     def fire(self, now: float) -> None:
         self.left -= 1
-        self._is_armed, self._false_alarms = False, 0
+        self._is_armed, self._false_alarms, self._next_early_end = False, 0, now
         self._firings.append(now)
         self._floors.clear()
         self.rest(now)  # for a successor, should the dump kill the process
@@ -115,7 +120,8 @@ class Trigger:
         pause = FALSE_ALARM_PAUSES[min(self._false_alarms, len(FALSE_ALARM_PAUSES) - 1)]
         if (live := self._latest) and (earlier := self._without_garbage):
             pause = min(pause, max(live.seconds_until(self._threshold, earlier), FASTEST_PACE))
-            self.next_sample_within = pause
+            if live.allocated > (earlier.allocated + self._threshold) / 2:  # so it was not wasted
+                self._next_early_end = now
         self._without_garbage = live
         self._false_alarms += 1
         self.quiet_until = now + pause
@@ -132,17 +138,30 @@ class Trigger:
             return f"{format_size(allocated)} is above {self.rule.above}{of_limit}"
         return None
 
+    def _end_rest_if_it_stays_high(self, now: float, allocated: int) -> None:
+        """The runtime's own collections then fail to bring it down, so it is not just garbage."""
+        self._high.append(allocated) if allocated > self._threshold else self._high.clear()
+        has_collected = any(later < earlier for earlier, later in pairwise(self._high))
+        is_resting = self._false_alarms and now < self.quiet_until
+        stays_high = has_collected and len(self._high) == HIGH_SAMPLES
+        if is_resting and stays_high and now >= self._next_early_end:
+            self.quiet_until, self._next_early_end = now, now + EARLY_END_EVERY
+
     def _set_pace(self, reading: _Reading) -> None:
         """So that two samples come before the heap reaches the threshold."""
         earlier, self._latest = self._latest, reading
         if not self._without_garbage or reading.allocated < self._without_garbage.allocated:
             self._without_garbage = reading
-        is_near = not earlier or reading.allocated > self._threshold * NEAR
+        is_near = not earlier or self._false_alarms or reading.allocated > self._threshold * NEAR
         pace = PACE_WHEN_NEAR if is_near else math.inf
         if earlier:
             pace = min(pace, reading.seconds_until(self._threshold, earlier) / 2)
-        pace = max(pace, FASTEST_PACE, self.quiet_until - reading.time)
-        self.next_sample_within = pace if self.left and self._is_armed else math.inf
+        if not self._false_alarms or reading.time < self._next_early_end:
+            pace = max(pace, self.quiet_until - reading.time)
+        elif self._high:
+            pace = FASTEST_PACE
+        can_fire = self.left and self._is_armed
+        self.next_sample_within = max(pace, FASTEST_PACE) if can_fire else math.inf
 
     def _grown(self, now: float, allocated: int) -> str | None:
         """By the lowest sample of each slice, which garbage and spikes do not raise."""
