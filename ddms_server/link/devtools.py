@@ -55,7 +55,9 @@ async def list_pages(dial: Dial) -> list[Page] | None:
                 if len(body) > LONGEST_LISTING:
                     return None
     try:
-        return [_page(each) for each in json.loads(body) if "webSocketDebuggerUrl" in each]
+        if not isinstance(listed := json.loads(body), list):
+            return None
+        return [_page(each) for each in listed if "webSocketDebuggerUrl" in each]
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
 

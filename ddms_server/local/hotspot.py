@@ -118,8 +118,9 @@ class HotSpot:
                 await trio.sleep(POLL)
             return stream
         raise TimedOut(
-            f"the JVM did not open its attach socket within {START_TIMEOUT:g} s. It may be "
-            f"collecting without end, or its socket was deleted from /tmp; if so, {_WAY_OUT}"
+            f"the JVM did not open its attach socket within {START_TIMEOUT:g} s. Its heap may "
+            "have no room for one more thread, or its socket was deleted from /tmp; try again, "
+            "and next time use `ddms attach` or `ddms run` before the heap fills"
         )
 
     def _obstacle_to_signal(self) -> str | None:

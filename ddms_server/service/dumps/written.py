@@ -64,6 +64,10 @@ class WrittenFile:
         """Not for a while after a try, so that a full disk does not fill the list with failures."""
         return trio.current_time() >= self._next_try
 
+    def postpone(self) -> None:
+        self._next_try = trio.current_time() + self._retry_pause
+        self._retry_pause = min(2 * self._retry_pause, LONGEST_RETRY)
+
     def is_all_in(self, dump: Dump) -> bool:
         """Whether the store has all that the file has, though its writer may have been cut off."""
         signature = signature_of(self.path)
@@ -87,12 +91,14 @@ class WrittenFile:
 
     async def store(self, origin: Origin) -> Dump:
         """As it is now. Raises `BadDump` if it cannot be opened."""
-        self._next_try = trio.current_time() + self._retry_pause
-        self._retry_pause = min(2 * self._retry_pause, LONGEST_RETRY)
+        self.postpone()
         with closing(await trio.to_thread.run_sync(self._open)) as source:
             transfer = await self._intake.begin(origin, source.plain_size)
             async with aclosing(_pieces_of(source)) as pieces:
-                return await transfer.fill_from(pieces)
+                dump = await transfer.fill_from(pieces)
+        if dump.state == "complete":
+            self._next_try, self._retry_pause = trio.current_time(), FIRST_RETRY
+        return dump
 
     def _open(self) -> DumpInput:
         return DumpInput(self.path, opener=lambda path, flags: os.open(path, flags | _ONLY_PLAIN))

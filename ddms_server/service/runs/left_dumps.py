@@ -50,10 +50,11 @@ class LeftDumps:
 
     async def _store(self, run: Run, left: LeftDump, file: WrittenFile) -> None:
         dump = await file.store(self._origin(run, left))
-        run.folder.note_stored(dump.id)
+        file.postpone()  # in case it cannot be deleted
         if file.is_all_in(dump):
             left.path.unlink()
             del self._files[left.path]
+        run.folder.note_stored(dump.id)
         if left.is_of_oom and (entry := run.entries.get(left.pid)):
             self._oom_dumps.follow_up(entry, dump)
 
