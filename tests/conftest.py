@@ -8,8 +8,9 @@ import pytest
 
 from ddms_server.store.store import Store
 from tests.support import needs
-from tests.support.daemon import Command, Daemon
-from tests.support.jvm import Jvm, compile_workload
+from tests.support.child import Child, needs_linux
+from tests.support.daemon import Command, Daemon, environment
+from tests.support.jvm import Jvm, compile_workload, java_program
 from tests.support.program import Program
 from tests.support.vm import ListeningVm
 
@@ -108,6 +109,29 @@ def classes(tmp_path_factory):
 def java(classes, tmp_path, cleanup):
     def start(*flags, tmp=tmp_path / "tmp", **how):
         return cleanup.enter_context(closing(Jvm(classes, tmp, *flags, **how)))
+
+    return start
+
+
+@pytest.fixture
+def child(cleanup, data_dir):
+    """Starts any program, with the test's folder as DDMS_DATA_DIR."""
+    needs_linux()
+
+    def start(*command, env=None, **options):
+        started = Child(*command, env=environment(data_dir, **(env or {})), **options)
+        return cleanup.enter_context(closing(started))
+
+    return start
+
+
+@pytest.fixture
+def plain_java(child, classes):
+    """Starts a JVM with no debugger's port."""
+
+    def start(*flags, main=("Workload", "idle", 1), before=(), wait=True):
+        jvm = child(*before, java_program(), *flags, "-cp", classes, *main)
+        return jvm.wait_until_running() if wait else jvm
 
     return start
 

@@ -107,6 +107,11 @@ class Daemon:
 
         return until(ended)
 
+    def endings(self):
+        """How each process ended, as the timeline has it."""
+        events = json.loads(Command(self.data_dir)("timeline", "-o", "-").stdout)["traceEvents"]
+        return [each["args"]["reason"] for each in events if each["name"] == "disconnected"]
+
     def wait_for_bytes(self, count):
         until(lambda: any(dump.received_bytes >= count for dump in self.client.dumps()))
 

@@ -22,6 +22,7 @@ def compile_workload(folder):
         "-d",
         folder,
         HERE / "Workload.java",
+        HERE / "Leak.java",
     ]
     subprocess.run(command, check=True)
     return folder
@@ -40,13 +41,22 @@ def visualvm_rows(program, *arguments):
     return [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
 
 
-def _java():
+def java_program():
     return os.environ.get("DDMS_TEST_JAVA") or needs.program("java")
+
+
+def java_home():
+    return Path(java_program()).resolve().parents[1]
+
+
+def jcmd(pid, *words):
+    """The JDK's own client, as a witness."""
+    return subprocess.check_output([needs.program("jcmd"), str(pid), *words], text=True)
 
 
 @functools.cache
 def java_release():
-    said = subprocess.run([_java(), "-version"], capture_output=True, text=True).stderr
+    said = subprocess.run([java_program(), "-version"], capture_output=True, text=True).stderr
     return int(re.search(r'version "(?:1\.)?(\d+)', said)[1])
 
 
@@ -61,7 +71,7 @@ class Jvm:
         self.target = f"jdwp:127.0.0.1:{self.port}"
         where = f"server=n,address={dial}" if dial else f"server=y,address=127.0.0.1:{self.port}"
         command = [
-            _java(),
+            java_program(),
             f"-agentlib:jdwp=transport=dt_socket,quiet=y,suspend={suspend},{where}{agent}",
             *(f"-Djava.io.tmpdir={tmp}", *flags, "-cp", classes, "Workload", load, str(mebibytes)),
         ]
