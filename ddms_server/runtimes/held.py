@@ -11,6 +11,7 @@ class HeldRuntime(Runtime):
     """Its connector calls `open`, keeps `hold` going, and always calls `release` in the end."""
 
     is_connected = False  # until it is attached
+    is_cheap_to_sample = True  # so that, under `ddms run`, it is sampled unasked
 
     def __init__(self, host: Host, address: str) -> None:
         super().__init__(host, address)

@@ -103,7 +103,7 @@ class Service:
         )
         self.runs = Runs(
             settings.data_dir,
-            Descendants(self.registry, local, oom_dumps, bool(settings.rules), work),
+            Descendants(self.registry, local, oom_dumps, self._rules, work),
             LeftDumps(intake, self.registry, oom_dumps),
             self.stored,
         )

@@ -16,8 +16,6 @@ ENDED = "it exited"
 class LocalRuntime(HeldRuntime):
     """It owns `process`, and closes it on release. `naming` gives the name to list it under."""
 
-    is_cheap_to_sample = True
-
     def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
         super().__init__(host, str(PidTarget(process.pid)))
         self.process = process

@@ -8,6 +8,7 @@ from ddms_server.local.recognising import recognise
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.targets import PidTarget
 from ddms_server.runtimes.base import Runtime
+from ddms_server.runtimes.held import HeldRuntime
 from ddms_server.runtimes.local.base import LocalRuntime
 from ddms_server.runtimes.local.jvm import LocalJvm
 from ddms_server.runtimes.local.node import LocalNode
@@ -47,14 +48,12 @@ class LocalConnector(HoldingConnector[PidTarget]):
 
     @asynccontextmanager
     async def following(
-        self, pid: int, naming: Callable[[str], str], *, is_root: bool, needs_samples: bool
-    ) -> AsyncIterator[Runtime]:
+        self, pid: int, naming: Callable[[str], str], is_root: bool
+    ) -> AsyncIterator[HeldRuntime]:
         """Keep a program of `ddms run` listed during the block."""
         runtime = self._new_runtime(target := PidTarget(pid))
         runtime.naming, runtime.wants_number = naming, not is_root
-        is_sampled = needs_samples or runtime.is_cheap_to_sample
         async with self._using(target, runtime) as hold:
-            hold.runtime.is_connected |= is_sampled
             yield hold.runtime
 
     def _agent_of(self, target: PidTarget) -> Runtime | None:

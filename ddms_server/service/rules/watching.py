@@ -49,6 +49,10 @@ class Rules:
         """Whether a rule that needs samples picks this process by name."""
         return any(r.process and not r.every and _covers(r, entry) for r in self._rules)
 
+    def would_cover(self, entry: Entry) -> bool:
+        """Whether a rule applies to it, once it is connected."""
+        return any(rule.process is None or _covers(rule, entry) for rule in self._rules)
+
     def first_for(self, entry: Entry) -> Rule | None:
         return next((rule for rule in self._rules if _covers(rule, entry)), None)
 

@@ -18,6 +18,7 @@ from ddms_server.model.errors import DdmsError
 from ddms_server.service.connectors.local import LocalConnector
 from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.rules.out_of_memory import OutOfMemoryDumps, after_oom
+from ddms_server.service.rules.watching import Rules
 from ddms_server.service.runs.run import Run
 
 SHORT_LIVED = 1.0
@@ -50,13 +51,13 @@ class Descendants:
         registry: Registry,
         connector: LocalConnector,
         oom_dumps: OutOfMemoryDumps,
-        has_rules: bool,
+        rules: Rules,
         nursery: trio.Nursery,
     ) -> None:
         self._registry = registry
         self._connector = connector
         self._oom_dumps = oom_dumps
-        self._has_rules = has_rules
+        self._rules = rules
         self._nursery = nursery
         self._members: dict[int, _Member] = {}
         self._seen: set[int] = set()
@@ -127,10 +128,10 @@ class Descendants:
         naming = partial(member.run.record.name_of, is_root=member.is_root)
         try:
             with scope:
-                async with self._connector.following(
-                    member.pid, naming, is_root=member.is_root, needs_samples=self._has_rules
-                ) as runtime:
+                async with self._connector.following(member.pid, naming, member.is_root) as runtime:
                     self._adopt(member, entry := self._registry.entry_of(runtime))
+                    if runtime.is_cheap_to_sample or self._rules.would_cover(entry):
+                        runtime.is_connected = True
                     self._registry.announce(runtime)
                     self._oom_dumps.expect(entry)
                     with entry.lifetime():
