@@ -22,7 +22,6 @@ from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.runtimes.base import (
     COLLECT_TIMEOUT,
-    FIRST_PASS_TIMEOUT,
     DumpRequest,
     Host,
     Runtime,
@@ -32,6 +31,7 @@ from ddms_server.store.intake import Transfer
 
 IDLE_READ = 0.02  # a call waits at most this long for its turn
 IDLE_PAUSE = 0.2
+SNAPSHOT_TIMEOUT = 1800.0  # V8 is silent for about a minute for each GB of snapshot
 
 # What V8 takes to make a snapshot, for each byte of small objects and of large ones.
 COST_OF_SMALL, COST_OF_LARGE = 18, 2
@@ -139,8 +139,8 @@ class JavaScriptSession:
         return (used - large) * COST_OF_SMALL + large * COST_OF_LARGE
 
     async def _snapshot(self) -> AsyncGenerator[bytes]:
-        # Reports of progress show that it is alive, while it has nothing else to send.
-        messages = self.link.events_of("HeapProfiler.takeHeapSnapshot", reportProgress=True)
+        # Reports of progress would cost V8 another pass over the heap.
+        messages = self.link.events_of("HeapProfiler.takeHeapSnapshot", reportProgress=False)
         async with aclosing(messages):
             while message := await _next_in_time(messages):
                 match message:
@@ -212,9 +212,9 @@ def _choose(pages: list[Page], target: InspectTarget) -> Page:
 
 
 async def _next_in_time(messages: AsyncGenerator[Message]) -> Message | None:
-    with trio.move_on_after(FIRST_PASS_TIMEOUT):
+    with trio.move_on_after(SNAPSHOT_TIMEOUT):
         return await anext(messages, None)
-    raise TimedOut(f"the runtime sent nothing for {FIRST_PASS_TIMEOUT:g} s")
+    raise TimedOut(f"the runtime sent nothing for {SNAPSHOT_TIMEOUT:g} s")
 
 
 def _size(value: object) -> int | None:
