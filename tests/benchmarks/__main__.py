@@ -10,6 +10,7 @@ import psutil
 
 from tests.benchmarks import (
     analysis,
+    by_pid,
     daemon,
     native,
     python,
@@ -22,7 +23,7 @@ from tests.benchmarks.figures import Figure
 
 BENCHMARKS = {
     each.__name__: each
-    for module in (daemon, python, runtimes, analysis, snapshots, store, unattended, native)
+    for module in (daemon, python, runtimes, by_pid, analysis, snapshots, store, unattended, native)
     for each in module.BENCHMARKS
 }
 

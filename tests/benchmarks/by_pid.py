@@ -1,0 +1,80 @@
+"""Dumps by pid, against each runtime's own means."""
+
+import os
+import subprocess
+import time
+from contextlib import closing
+from statistics import median
+
+from tests.benchmarks.figures import Figure, memory_mib
+from tests.support import needs
+from tests.support.child import NODE_CONSOLE, Child
+from tests.support.daemon import DDMS, Daemon, environment
+from tests.support.jvm import compile_workload, java_program, jcmd
+
+NODE_HEAP = """
+for (let n = 0; n < 0.85e6; n++) KEPT.push({ id: n, name: "customer " + n, tags: [n, n + 0.5] });
+"""
+
+
+def timed(action, *arguments):
+    os.sync()
+    start = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - start
+
+
+def compared(rounds, theirs, daemon, target, written):
+    """The medians of their time, of ours as a whole command, and of the ratios of the pairs."""
+
+    def ours():
+        command = [DDMS, "dump", target]
+        subprocess.run(command, env=environment(daemon.data_dir), check=True, capture_output=True)
+
+    pairs = []
+    for _ in range(rounds):
+        pairs.append((timed(theirs), timed(ours)))
+        size = daemon.client.remove(daemon.client.dumps()[0]).received_bytes
+        written.unlink()
+    return size, *map(median, zip(*pairs, strict=True)), median(b / a for a, b in pairs)
+
+
+def jvm_by_pid(folder):
+    """A 1 GiB heap, from request to durable, against `jcmd GC.heap_dump` and `sync`."""
+    command = java_program(), "-Xmx3g", "-cp", compile_workload(folder), "Workload", "idle", 1024
+    with closing(Daemon(folder / "data")) as daemon, closing(Child(*command)) as java:
+        daemon.client.heap(java.wait_until_running().target)
+        idle, written = memory_mib(daemon.process.pid), folder / "theirs.hprof"
+
+        def theirs():
+            jcmd(java.pid, "GC.heap_dump", str(written))
+            os.sync()
+
+        _, their_seconds, our_seconds, ratio = compared(7, theirs, daemon, java.target, written)
+        yield Figure("jcmd and sync", their_seconds, "s")
+        yield Figure("ddms dump", our_seconds, "s")
+        yield Figure("time against jcmd and sync", ratio, "x", at_most=1.1)
+        growth = memory_mib(daemon.process.pid, "VmHWM") - idle
+        yield Figure("the daemon's growth", growth, "MiB", at_most=16)
+
+
+def node_by_pid(folder):
+    """A snapshot of 300 MB, against `v8.writeHeapSnapshot` in the same process."""
+    (script := folder / "shop.js").write_text(NODE_CONSOLE + NODE_HEAP)
+    command = needs.program("node"), "--inspect-port=0", script
+    with closing(Daemon(folder / "data")) as daemon, closing(Child(*command)) as node:
+        daemon.client.heap(node.wait_until_running().target)
+        idle, written = memory_mib(daemon.process.pid), folder / "theirs.heapsnapshot"
+
+        def theirs():
+            node.ask(f"require('v8').writeHeapSnapshot('{written}')")
+
+        size, their_seconds, our_seconds, ratio = compared(3, theirs, daemon, node.target, written)
+        yield Figure("the snapshot", size / 1e6, "MB")
+        yield Figure("writeHeapSnapshot", their_seconds, "s")
+        yield Figure("ddms dump", our_seconds, "s")
+        yield Figure("time against writeHeapSnapshot", ratio, "x", at_most=1.3)
+        yield Figure("the daemon's growth", memory_mib(daemon.process.pid, "VmHWM") - idle, "MiB")
+
+
+BENCHMARKS = [jvm_by_pid, node_by_pid]
