@@ -1,5 +1,6 @@
 """Run the benchmarks: `make bench`, or `make bench ARGS="receive memory"` for some of them."""
 
+import compileall
 import os
 import platform
 import sys
@@ -32,6 +33,11 @@ def main(names):
     if unknown := set(names) - BENCHMARKS.keys():
         sys.exit(f"no benchmark {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    for package in (
+        "ddms_server",
+        "protocol",
+    ):  # as an installed copy is, whatever the variables say
+        compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
     missed = False
     for name in names or BENCHMARKS:
         print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
