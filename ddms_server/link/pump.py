@@ -9,7 +9,7 @@ import os
 import selectors
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -53,6 +53,31 @@ async def receive_body(
                 await trio.lowlevel.wait_readable(sock)
 
 
+async def receive_pipe(pipe: int, take: Callable[[memoryview], bool], stall_timeout: float) -> None:
+    """The same for a pipe that does not block and has had a writer, until that closes it.
+
+    `take` is called on a worker thread, and returns whether it wants more.
+    """
+    while not await trio.to_thread.run_sync(_pipe_turn, pipe, take, limiter=_limiter()):
+        with trio.fail_after(stall_timeout):
+            await trio.lowlevel.wait_readable(pipe)
+
+
+def _pipe_turn(pipe: int, take: Callable[[memoryview], bool]) -> bool:
+    deadline = time.monotonic() + TURN_SECONDS
+    with _buffer() as buffer:
+        while time.monotonic() < deadline:
+            try:
+                count = os.readv(pipe, [buffer])
+            except BlockingIOError:
+                if _more_comes_soon(pipe):
+                    continue
+                break
+            if not count or not take(buffer[:count]):
+                return True
+    return False
+
+
 def _turn(sock: socket.socket, decoder: Decoder, sink: BodySink) -> bool:
     """Move what has arrived, and say whether the dump has ended."""
     deadline = time.monotonic() + TURN_SECONDS
@@ -78,9 +103,9 @@ def _turn(sock: socket.socket, decoder: Decoder, sink: BodySink) -> bool:
             decoder.feed(buffer[:count])
 
 
-def _more_comes_soon(sock: socket.socket) -> bool:
+def _more_comes_soon(source: socket.socket | int) -> bool:
     with _Selector() as selector:
-        selector.register(sock, selectors.EVENT_READ)
+        selector.register(source, selectors.EVENT_READ)
         return bool(selector.select(LINGER_SECONDS))
 
 

@@ -48,6 +48,11 @@ class Transfer:
     def has_ended(self) -> bool:
         return self._finished.is_set()
 
+    @property
+    def wants_more(self) -> bool:
+        """Not once it is refused, or has passed the limit."""
+        return self.dump.state == "receiving" and not self._writer.is_over_limit
+
     async def wait(self) -> Dump:
         await self._finished.wait()
         return self.dump

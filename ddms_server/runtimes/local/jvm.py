@@ -1,26 +1,29 @@
 """A JVM by its pid. No Java code runs for us, so all of this works on a full heap."""
 
 import os
-from collections.abc import AsyncGenerator
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
 import outcome
 import trio
 
+from ddms_server.link import pump
 from ddms_server.link.watchdog_process import SILENT_SECONDS
 from ddms_server.local.hotspot import HotSpot
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
-from ddms_server.local.scratch import PIPE_BYTES, Scratch, open_written_file, scratch_folder
-from ddms_server.model.errors import Disconnected, RuntimeFailed, TimedOut
+from ddms_server.local.scratch import Scratch, open_written_file, scratch_folder
+from ddms_server.model.errors import DdmsError, Disconnected, RuntimeFailed, TimedOut
 from ddms_server.model.race import race
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
+from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, DumpRequest, Host
 from ddms_server.runtimes.jvm.session import DUMP_PER_HEAP_BYTE, WRITES_TWICE_FROM, program_name
 from ddms_server.runtimes.local.base import LocalRuntime
 from ddms_server.store.intake import Transfer, file_pieces
 from protocol import ProtocolError, hotspot
+from protocol.hprof import Framing
 
 _FILE = "heap.hprof"
 _SUCCESS = "Heap dump file created"
@@ -119,9 +122,7 @@ class LocalJvm(LocalRuntime):
             answered.set()
             await trio.sleep_forever()
 
-        async def pieces() -> AsyncGenerator[bytes]:
-            while piece := await _read_pipe(pipe):
-                yield piece
+        async def check_answer() -> None:
             await answered.wait()
             results.pop().unwrap()
             if self.host.watchdog.has_let_go_since(began):  # and so has read some of it
@@ -133,8 +134,7 @@ class LocalJvm(LocalRuntime):
                 results[0].unwrap()
             dump = await self.begin_dump(request, "attach", None, request.options.gc)
             task_status.started(dump.transfer)
-            async with aclosing(pieces()) as all_pieces:
-                await dump.fill_from(all_pieces)
+            await _fill_from_pipe(dump, pipe, check_answer)
 
         await race(ask, store)
 
@@ -145,10 +145,25 @@ async def _wait_for_pipe(pipe: int) -> None:
     raise TimedOut(f"the JVM wrote nothing for {FIRST_PASS_TIMEOUT:g} s")
 
 
-async def _read_pipe(pipe: int) -> bytes:
-    """Nothing, once the writer has closed it."""
-    while True:
-        try:
-            return os.read(pipe, PIPE_BYTES)
-        except BlockingIOError:
-            await _wait_for_pipe(pipe)
+async def _fill_from_pipe(
+    dump: ArrivingDump, pipe: int, check_answer: Callable[[], Awaitable[None]]
+) -> None:
+    framing = Framing()
+    cut: str | None = "it was interrupted"
+
+    def take(piece: memoryview) -> bool:
+        framing.feed(piece)
+        dump.write(piece)
+        return dump.transfer.wants_more
+
+    try:
+        await pump.receive_pipe(pipe, take, FIRST_PASS_TIMEOUT)
+        if dump.transfer.wants_more:
+            await check_answer()
+        cut = None
+    except trio.TooSlowError:
+        cut = f"the JVM wrote nothing for {FIRST_PASS_TIMEOUT:g} s"
+    except DdmsError as error:
+        cut = str(error)
+    finally:
+        await dump.finish(framing, cut)
