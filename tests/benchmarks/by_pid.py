@@ -19,6 +19,7 @@ for (let n = 0; n < 0.85e6; n++) KEPT.push({ id: n, name: "customer " + n, tags:
 
 def timed(action, *arguments):
     os.sync()
+    time.sleep(2)  # so that neither pays for the burst of writes before it
     start = time.perf_counter()
     action(*arguments)
     return time.perf_counter() - start
