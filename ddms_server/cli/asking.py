@@ -21,8 +21,8 @@ from ddms_server.model.errors import NotSupported
 from ddms_server.model.questions import IS_OPEN, Answer, Job, Question
 
 DUMPS = (
-    "DUMP is an id from `ddms dumps`; `latest`; a process's name, for its newest dump; an address "
-    "such as jdwp:HOST:PORT, to take one; or a file: HPROF, .heapsnapshot, .rawheap or pprof, "
+    "DUMP is an id from `ddms dumps`; `latest`; a process's name, for its newest dump; a target "
+    "such as pid:4211, to take one; or a file: HPROF, .heapsnapshot, .rawheap or pprof, "
     "plain, compressed or in an archive."
 )
 

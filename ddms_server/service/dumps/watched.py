@@ -96,6 +96,9 @@ class WatchedFolders:
                     await self._consider(file, present)
                 except (DdmsError, OSError) as error:
                     self._complain(file.path, cause_of(error))
+                except Exception:  # a fault of ours must cost one file, not the daemon
+                    log.exception("internal error in taking in %s", file.path)
+                    file.postpone()
             await trio.sleep(pause)
 
     async def _consider(self, file: WrittenFile, present: dict[Path, Signature]) -> None:
@@ -126,8 +129,8 @@ class WatchedFolders:
     def _list(self) -> dict[Path, Signature]:
         found: dict[Path, Signature] = {}
         for folder in self._settings.watch:
-            if not folder.is_dir():
-                self._complain(folder, "it is no folder; waiting for it to appear")
+            if not os.path.isdir(folder):  # noqa: PTH112  (never raises)
+                self._complain(folder, "it is no folder that this user can see; waiting for it")
             elif not os.access(folder, os.R_OK | os.X_OK):
                 self._complain(folder, "it cannot be read by this user")
             for count, path in enumerate(self._files_in(folder)):

@@ -84,6 +84,10 @@ class Descendants:
             if not is_ours and (run := by_token.get(_token_of(pid)) or (parent and parent.run)):
                 is_root = run.record.is_supervised and lineage.parent == run.record.launcher
                 self._add(run, pid, lineage.started, is_root)
+        if self._members:
+            self._look_at_members()
+
+    def _look_at_members(self) -> None:
         agents = {e.process.pid: e for e in self._registry.entries() if e.runtime.has_own_agent}
         for member in self._members.values():
             if agent := agents.get(member.pid):
@@ -139,6 +143,8 @@ class Descendants:
         except DdmsError as error:
             if lineage_of(member.pid):
                 log.warning("pid %d of `ddms run` cannot be listed: %s", member.pid, error)
+        except Exception:  # a fault of ours must cost one process, not the daemon
+            log.exception("internal error in listing pid %d", member.pid)
 
     def _adopt(self, member: _Member, entry: Entry) -> None:
         entries = member.run.entries

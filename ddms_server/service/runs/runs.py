@@ -54,10 +54,9 @@ class Runs:
         return dumps
 
     async def _find_descendants(self) -> None:
-        if not self._runs and not run_tokens(self._data_dir):
-            return
-        pids = set(lineage.all_pids() if self._pid_space else ())
-        for token in run_tokens(self._data_dir):
+        has_runs = self._runs or run_tokens(self._data_dir)
+        pids = set(lineage.all_pids() if has_runs and self._pid_space else ())
+        for token in run_tokens(self._data_dir) if has_runs else ():
             if token not in self._runs:
                 with suppress(NotFound):
                     self._notice(token)
