@@ -11,7 +11,7 @@ import pytest
 from ddms_server import DdmsError, DumpFailed, NotSupported, heap
 from tests.support.child import in_container, leftovers
 from tests.support.daemon import DDMS, until
-from tests.support.jvm import java_home, java_release
+from tests.support.jvm import java_installation, java_release
 
 
 def planted(path):
@@ -115,7 +115,7 @@ def test_a_stopped_jvm_is_refused(plain_java, daemon):
 
 
 def test_in_a_container(plain_java, daemon, classes):
-    jvm = plain_java(before=in_container(classes, java_home()))
+    jvm = plain_java(before=in_container(classes, java_installation()))
     pid = jvm.innermost_pid()
     assert planted(daemon.client.dump(pid).path) == 1024
     until(lambda: leftovers(pid, own_pid=1) == [])
@@ -137,4 +137,5 @@ def test_a_dump_over_the_limit_is_cut_short(plain_java, serve):
     with pytest.raises(DumpFailed, match="--max-dump") as failure:
         daemon.client.dump(jvm.target)
     assert failure.value.dump.state == ("partial" if streams else "refused")
-    assert_undisturbed(jvm)
+    jvm.tell()
+    assert "fine 0" in jvm.finish()[0]  # from Java 22, it also logs that its write failed

@@ -7,7 +7,7 @@ import pytest
 from ddms_server import heap
 from tests.support.child import in_container
 from tests.support.daemon import DDMS, until
-from tests.support.jvm import java_home, java_program, jcmd
+from tests.support.jvm import java_installation, java_program, jcmd
 
 QUICK_LEAK = "Leak", 200
 NEVER_DUE = '[[rule]]\nname = "watchman"\nevery = "1h"\nlabels = { team = "shop" }\n'
@@ -73,7 +73,7 @@ def test_what_a_killed_run_left_is_stored_by_the_next_daemon(plain_java, serve, 
 @pytest.mark.parametrize("is_contained", [False, True])
 def test_under_a_rule(plain_java, configured, classes, is_contained):
     daemon = configured(NEVER_DUE)
-    before = in_container(classes, java_home()) if is_contained else ()
+    before = in_container(classes, java_installation()) if is_contained else ()
     jvm = plain_java("-Xmx32m", main=QUICK_LEAK, before=before)
     daemon.client.attach(f"pid:{jvm.innermost_pid() if is_contained else jvm.pid}")
     until(lambda: "will write" in daemon.log)

@@ -26,7 +26,8 @@ def main(shown, *command):
     for folder, fd in folders.items():
         folder.mkdir(parents=True, exist_ok=True)
         mount(f"/proc/self/fd/{fd}", folder, flags=BIND)
-        folder.chmod(0o755)
+        if not folder.stat().st_mode & 0o001:  # as pytest makes them
+            folder.chmod(0o755)
     for shell in ("/bin/sh", "/bin/bash"):
         mount("/dev/null", shell, flags=BIND)
     os.chdir("/")

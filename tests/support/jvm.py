@@ -49,6 +49,11 @@ def java_home():
     return Path(java_program()).resolve().parents[1]
 
 
+def java_installation():
+    """The folder with all that the JVM needs, which for conda's is more than its home."""
+    return Path(java_program()).parents[1]
+
+
 def jcmd(pid, *words):
     """The JDK's own client, as a witness."""
     return subprocess.check_output([needs.program("jcmd"), str(pid), *words], text=True)
