@@ -20,12 +20,12 @@ class ArrivingDump:
     `explain` may be set to a function that gives a better reason for the one that it is given.
     """
 
-    def __init__(self, transfer: Transfer, watchdog: Watchdog) -> None:
+    def __init__(self, transfer: Transfer, watchdog: Watchdog, began: float) -> None:
         self.transfer = transfer
         self.write = transfer.write
         self.explain: Callable[[str], Awaitable[str]] | None = None
         self._watchdog = watchdog
-        self._began = trio.current_time()
+        self._began = began
 
     async def finish(self, framing: Framing, cut: str | None = None) -> None:
         await self.transfer.finish(framing, cut and await self._true_reason(cut))

@@ -158,4 +158,4 @@ class Runtime(ABC):
         waited = trio.current_time() - request.time
         transfer = await self.host.intake.begin(origin, announced, waited=waited)
         self._transfers = [t for t in self._transfers if not t.has_ended] + [transfer]
-        return ArrivingDump(transfer, self.host.watchdog)
+        return ArrivingDump(transfer, self.host.watchdog, request.time)
