@@ -25,13 +25,12 @@ def show(where: Where, as_json: bool) -> None:
     require_linux("`ps --local`")
     client = None if where.url else where.running_daemon()
     listed = {(p.pid, p.runtime): p for p in client.processes()} if client else {}
-    ours = {os.getpid(), client.status().pid if client else None}
     rows: list[dict[str, Any]] = []
     hidden = 0
     for pid, program in local_programs():
         if not program:
             hidden += 1
-        elif pid not in ours:
+        else:
             known = listed.get((pid, program.kind))
             rows.append(
                 {
@@ -53,7 +52,8 @@ def show(where: Where, as_json: bool) -> None:
     else:
         output.say("no JVM, Node or Python process was found")
     if hidden:
-        output.say(f"{hidden} processes of other users could not be examined; root sees them all")
+        advice = "; root sees those of all users" if os.geteuid() else ""
+        output.say(f"processes that could not be examined: {hidden}{advice}")
 
 
 @contextmanager

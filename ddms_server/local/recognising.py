@@ -18,6 +18,8 @@ _NODE_SYMBOL = b"\0node_module_register\0"
 _SYMBOLS_WITHIN = 16 << 20
 _PYTHON = re.compile(r"(?:lib)?python(\d\.\d+)\w*(?:\.so[.\d]*)?")
 
+_HELPERS = re.compile(r"multiprocessing\.resource_tracker|/ddms( |$)|\bddms_server[./ ]")
+
 
 class Program(NamedTuple):
     kind: Kind
@@ -51,13 +53,19 @@ def recognise_quickly(process: LocalProcess) -> Program | None:
     return _by_files(process, process.executable(), files, search_any_executable=False)
 
 
+def is_helper(process: LocalProcess) -> bool:
+    """Whether a Python is one of our own, or the tracker that `multiprocessing` starts."""
+    return bool(_HELPERS.search(" ".join(process.arguments()[:5])))
+
+
 def local_programs() -> Iterator[tuple[int, Program | None]]:
     """Each JVM, Node and Python by its pid, and None for a process that is not ours to see."""
     for pid in all_pids():
         with suppress(DdmsError), LocalProcess(pid) as process:
             if process.arguments() != [""]:  # as it is for the kernel's threads, and for zombies
                 try:
-                    if program := recognise_quickly(process):
+                    program = recognise_quickly(process)
+                    if program and not (program.kind == "python" and is_helper(process)):
                         yield pid, program
                 except DdmsError:
                     if not process.has_ended:

@@ -123,6 +123,7 @@ def test_ps_local_shows_no_arguments(child, ddms, tmp_path):
     rows = {row["pid"]: row for row in ddms.json("ps", "--local")}
     assert (rows[program.pid]["name"], rows[program.pid]["runtime"]) == (script.name, "python")
     assert cat.pid not in rows
+    assert "ddms" not in {row["name"] for row in rows.values()}
     shown = ddms("ps", "--local").stdout
     assert program.target in shown and "hunter2" not in shown and "\x1b" not in shown
     assert not Path(ddms.data_dir).exists()

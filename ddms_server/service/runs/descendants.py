@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ import trio
 
 from ddms_server.local.lineage import lineage_of, seconds_since_boot
 from ddms_server.local.process import LocalProcess
-from ddms_server.local.recognising import recognise_quickly
+from ddms_server.local.recognising import is_helper, recognise_quickly
 from ddms_server.model import runs
 from ddms_server.model.errors import DdmsError
 from ddms_server.service.connectors.local import LocalConnector
@@ -27,8 +26,6 @@ LONGEST_PAUSE = 5.0  # between looks at a shell, which may yet exec a JVM
 ENDING_TIMEOUT = 1.0
 POLL = 0.02
 MOST_REMEMBERED = 1000
-
-_HELPERS = re.compile(r"multiprocessing\.resource_tracker|/ddms( |$)|\bddms_server[./ ]")
 
 log = logging.getLogger(__name__)
 
@@ -122,8 +119,7 @@ class Descendants:
                 return
             if program.kind == "python":  # such as one under -I, or with its environment cleared
                 may_dial = min(age, trio.current_time() - self._began) < AGENT_DIALS_WITHIN
-                is_helper = _HELPERS.search(" ".join(process.arguments()[:5]))
-                if may_dial or is_helper or lineage.is_only_forked:
+                if may_dial or is_helper(process) or lineage.is_only_forked:
                     return
             member.following = trio.CancelScope()
             self._nursery.start_soon(self._follow, member, member.following)
