@@ -62,7 +62,8 @@ def test_each_collector_gives_its_figures(plain_java, daemon, collector):
         assert collector in ("Z", "Shenandoah")  # which some JDKs lack
         return
     figures = daemon.client.heap(jvm.target)
-    assert 20 << 20 < figures.allocated_bytes <= figures.size_bytes <= 256 << 20
+    # Java 11's G1 leaves out the region that is being filled.
+    assert 18 << 20 < figures.allocated_bytes <= figures.size_bytes <= 256 << 20
 
 
 @pytest.mark.parametrize("collector", ["Serial", "G1"])
