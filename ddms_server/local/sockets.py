@@ -16,17 +16,12 @@ from ddms_server.model.errors import DdmsError
 from ddms_server.model.text import Address
 
 _LISTENING = "0A"
-_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _PEER_CREDENTIALS_SIZE = 12  # its pid, user and group
 
 
 class OwnSocket(NamedTuple):
     address: Address
     is_listening: bool
-
-    @property
-    def dialable(self) -> Address:
-        return self.address._replace(host=_WILDCARDS.get(self.address.host, self.address.host))
 
 
 def tcp_sockets(process: LocalProcess) -> set[OwnSocket]:

@@ -130,6 +130,12 @@ class Address(NamedTuple):
     host: str
     port: int
 
+    @property
+    def dialable(self) -> "Address":
+        """Where to reach what listens here: loopback, in place of "every interface"."""
+        loopback = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+        return self._replace(host=loopback.get(self.host, self.host))
+
     @classmethod
     def parse(cls, text: str) -> Self:
         """HOST:PORT, [IPV6]:PORT, or a port alone for loopback."""

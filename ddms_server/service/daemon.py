@@ -33,7 +33,6 @@ from ddms_server.timeline.region import Region
 
 LOCK_TIMEOUT = 1.0  # a daemon that has just been stopped may still be exiting
 LAST_ANSWERS = 0.3  # for clients to learn how their dumps ended
-_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 log = logging.getLogger(__name__)
 
@@ -130,8 +129,8 @@ def _contact(data_dir: Path, token: str, api: Address, agents: Address | None) -
         log.warning("the API on %s is plain HTTP; prefer an SSH tunnel or a TLS proxy", api)
     return discovery.Contact(
         pid=os.getpid(),
-        listen=str(_dialable(agents)) if agents else "",
-        api=f"http://{_dialable(api)}",
+        listen=str(agents.dialable) if agents else "",
+        api=f"http://{api.dialable}",
         token=token,
         folder_id=discovery.folder_id(data_dir),
     )
@@ -175,10 +174,6 @@ async def _let_dumps_finish(service: Service) -> None:
             while service.has_work_left:
                 await trio.sleep(0.02)
             await trio.sleep(LAST_ANSWERS)
-
-
-def _dialable(address: Address) -> Address:
-    return address._replace(host=_WILDCARDS.get(address.host, address.host))
 
 
 @contextmanager

@@ -187,7 +187,9 @@ class LocalNode(LocalRuntime):
             return await sockets.dial_port(self.process, address)
 
     def _listening(self) -> set[Address]:
-        return {each.dialable for each in sockets.tcp_sockets(self.process) if each.is_listening}
+        return {
+            each.address.dialable for each in sockets.tcp_sockets(self.process) if each.is_listening
+        }
 
     def _options(self) -> list[str]:
         given = self.process.environment().get("NODE_OPTIONS", "").split()
