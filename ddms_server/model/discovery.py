@@ -38,6 +38,11 @@ def setting_up(folder: Path) -> Iterator[None]:
         ) from None
 
 
+def is_announced(folder: Path) -> bool:
+    """Whether a daemon seems to run there, without asking it. It may have been killed."""
+    return (folder / FILE_NAME).exists()
+
+
 def folder_id(folder: Path) -> str:
     """What tells a folder from its copies. It is the same through any link or mount."""
     status = folder.stat()

@@ -88,10 +88,10 @@ class RunFolder:
 
     @classmethod
     def create(cls, data_dir: Path, record: RunRecord) -> Self:
-        """Raises `OSError` or `StorageFailed`."""
+        """In a data folder that exists. Raises `OSError` or `StorageFailed`."""
         folder = cls(data_dir / RUNS / secrets.token_hex(8))
-        for each in (data_dir, folder.path.parent, folder.path):
-            each.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for each in (folder.path.parent, folder.path):
+            each.mkdir(mode=0o700, exist_ok=True)
         folder._write("run.json", record)
         return folder
 

@@ -4,18 +4,20 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from ddms_server.cli import options
 from ddms_server.cli.commands.send import to_option
-from ddms_server.cli.launching import command_line, environment, run_folder
+from ddms_server.cli.launching import command_line, environment
 from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import DdmsError, StorageFailed, cause_of
-from ddms_server.model.runs import Ending, RunFolder
 from ddms_server.model.text import Address
+
+if TYPE_CHECKING:
+    from ddms_server.model.runs import Ending, RunFolder
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -63,9 +65,10 @@ def run(
       ddms run java -Xmx1g -jar shop.jar
       ddms run --name tests --dump-at-exit pytest -x
     """
+    from ddms_server.cli.launching import run_folder
+
     launch, data_dir = command_line.plan(words, as_module, python), discovery.data_folder(data_dir)
-    has_daemon = (data_dir / discovery.FILE_NAME).exists()
-    if not (to or dump_at_exit or has_daemon) and sys.stderr.isatty():
+    if not (to or dump_at_exit or discovery.is_announced(data_dir)) and sys.stderr.isatty():
         output.say("ddms: no daemon runs yet; the program will be listed after `ddms serve`")
     is_supervised = dump_at_exit or not launch.is_python or sys.platform == "win32"
     folder = None
@@ -106,10 +109,11 @@ def _supervise(
     launch: command_line.Launch,
     variables: dict[str, str],
     data_dir: Path,
-    folder: RunFolder | None,
+    folder: "RunFolder | None",
     dump_at_exit: bool,
 ) -> NoReturn:
     from ddms_server import supervising
+    from ddms_server.model.runs import Ending
 
     if folder:
         variables["JAVA_TOOL_OPTIONS"] = environment.java_options(folder.path, dump_at_exit)
@@ -126,8 +130,10 @@ def _supervise(
     supervising.end_like(status)
 
 
-def _store_dumps(data_dir: Path, folder: RunFolder, ending: Ending) -> bool:
+def _store_dumps(data_dir: Path, folder: "RunFolder", ending: "Ending") -> bool:
     """Says whether one is complete. A failure must not hide the command's own exit status."""
+    from ddms_server.cli.launching import run_folder
+
     with suppress(StorageFailed):
         folder.note_ending(ending)
     try:
@@ -145,6 +151,6 @@ def _store_dumps(data_dir: Path, folder: RunFolder, ending: Ending) -> bool:
             output.say(f"ddms: {about} is {dump.state}: {dump.error}")
     if folder.dumps():
         output.say(f"ddms: dumps are left in {folder.path}, for `ddms import` or a daemon")
-    elif not (data_dir / discovery.FILE_NAME).exists():  # else the daemon sees to it
+    elif not discovery.is_announced(data_dir):  # else the daemon sees to it
         folder.remove_unless_needed()
     return any(dump.state == "complete" for dump in dumps)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ddms_server.cli.options import Where
 from ddms_server.local import lineage
 from ddms_server.model import discovery
-from ddms_server.model.errors import DdmsError, StorageFailed, cause_of
+from ddms_server.model.errors import DdmsError
 from ddms_server.model.runs import RUNS, RunFolder, RunRecord, run_tokens
 from ddms_server.model.values import Dump
 
@@ -17,7 +17,7 @@ def begin(
 ) -> RunFolder:
     """Raises `StorageFailed`."""
     own, space = lineage.lineage_of(os.getpid()), lineage.pid_space()
-    if not (data_dir / discovery.FILE_NAME).exists():  # else the daemon sees to it
+    if not discovery.is_announced(data_dir):  # else the daemon sees to it
         _remove_ended(data_dir, space)
     record = RunRecord(
         name=name,
@@ -28,12 +28,8 @@ def begin(
         is_supervised=is_supervised,
         lists_programs=lists_programs,
     )
-    try:
+    with discovery.setting_up(data_dir):
         return RunFolder.create(data_dir, record)
-    except OSError as error:
-        raise StorageFailed(
-            f"cannot use {data_dir}: {cause_of(error)}; choose another with --data-dir"
-        ) from None
 
 
 def store_dumps(data_dir: Path, folder: RunFolder) -> list[Dump]:
