@@ -20,6 +20,7 @@ LONGEST_PAUSE = 2.0
 COLLECTION_POLL = 1.0
 LIMIT_LASTS = 30.0  # reading it takes dozens of system calls, and each interrupts the program
 WORKER_DELAY = 0.3  # most forks only exec, or close every descriptor, and are done by then
+SHORT_LIVED = 1.0  # a descendant of `ddms run` that ends sooner is neither listed nor dumped
 
 NEVER, NOW, NEXT_GC, EVERY_GC = range(4)
 

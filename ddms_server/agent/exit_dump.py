@@ -9,7 +9,7 @@ import sys
 import time
 
 from . import dumping
-from .agent import DUMP_TIMEOUT, Agent, dumping_thread
+from .agent import DUMP_TIMEOUT, SHORT_LIVED, Agent, dumping_thread
 from .session import AgentError, DumpSource
 
 TYPE_CHECKING = False
@@ -29,12 +29,12 @@ class DumpFile(io.FileIO):
         on_start()  # only now, since a failure before this leaves nothing out of step
 
 
-def register(agent: Agent, folder: str, least_lifetime: float) -> None:
+def register(agent: Agent, folder: str, is_outermost: bool) -> None:
     """A forked worker inherits it, and dumps unless it ends as soon as most forks do."""
     first_pid = os.getpid()
 
     def at_exit() -> None:
-        needed = least_lifetime if os.getpid() == first_pid else 1.0
+        needed = 0 if is_outermost and os.getpid() == first_pid else SHORT_LIVED
         if time.monotonic() - agent.started_at >= needed:
             name = os.fsencode(agent.name)[:LONGEST_NAME].hex()
             _write(os.path.join(folder, f"exit.python.{os.getpid()}.{name}.hprof"))

@@ -6,9 +6,7 @@ import os
 import sys
 
 from . import inheritance
-from .agent import DUMP_TIMEOUT, Agent, program_name
-
-SHORT_LIVED = 1.0  # a descendant that ends sooner is never listed
+from .agent import DUMP_TIMEOUT, SHORT_LIVED, Agent, program_name
 
 _OUR_COMMANDS = ("ddms", "ddms_server")
 
@@ -52,7 +50,7 @@ def _start(settings: dict[str, str]) -> None:
         from . import exit_dump
 
         is_outermost = is_root or "parent" not in settings
-        exit_dump.register(agent, settings["run"], 0 if is_outermost else SHORT_LIVED)
+        exit_dump.register(agent, settings["run"], is_outermost)
     agent.start(delay=0 if is_root else SHORT_LIVED)
     if "trace_allocations" in settings:
         from .places import start_tracing
