@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,7 +60,7 @@ class Ledger:
         earlier = self._taken.get(path)
         return bool(earlier and earlier.checksum == file.checksum) or file in self._taken.values()
 
-    def add(self, path: Path, file: _Taken, present: set[Path]) -> None:
+    def add(self, path: Path, file: _Taken, present: Container[Path]) -> None:
         self._taken.pop(path, None)
         self._taken[path] = file
         gone = [each for each in self._taken if each not in present]
@@ -116,7 +116,7 @@ class WatchedFolders:
             if dump.state != "complete" or dump.checksum != taken.checksum:
                 raise StorageFailed(f"it will be tried again: {dump.error or 'it has changed'}")
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(self._ledger.add, file.path, taken, set(present))
+            await trio.to_thread.run_sync(self._ledger.add, file.path, taken, present)
         if self._settings.watch_remove and signature_of(file.path) == taken.signature:
             await trio.to_thread.run_sync(file.path.unlink)
 
