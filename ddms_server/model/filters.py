@@ -1,10 +1,11 @@
 """Labels on dumps, and choosing dumps by what is recorded of them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
+from typing import Literal
 
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.values import Dump
@@ -71,6 +72,25 @@ class DumpFilter:
             and self.labels.items() <= dump.labels.items()
             and (self.since is None or dump.time >= self.since)
         )
+
+
+DumpOrder = Literal["time", "process", "pid", "host", "state", "size"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DumpSearch:
+    """A page of dumps, as a person looks for them.
+
+    Each of `words` must be somewhere in a dump's process, pid, host, id, state, rule, reason or
+    labels. With `process_ids`, a dump must be of one of those.
+    """
+
+    words: Sequence[str] = ()
+    process_ids: Sequence[str] | None = None
+    order: DumpOrder = "time"
+    descending: bool = True
+    skip: int = 0
+    top: int
 
 
 def _matches(name: str | None, pattern: str | None) -> bool:

@@ -83,7 +83,8 @@ class Dump(Value):
     """A heap dump in the store. `path` is on the daemon's machine, and None if nothing was kept.
 
     `checksum` is that of the file, which is gzip if there are `compressed_bytes`. Of two dumps in
-    one store, the later has the higher `sequence`, whatever the clock did between them.
+    one store, the later has the higher `sequence`, whatever the clock did between them. `flaw` is
+    what the daemon's last analysis found wrong with the contents, though they may have arrived whole.
     """
 
     id: str
@@ -111,6 +112,7 @@ class Dump(Value):
     gc: bool | None = None
     labels: dict[str, str] = field(default_factory=dict, hash=False)
     reason: str | None = None
+    flaw: str | None = None
 
     @property
     def file_bytes(self) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from ddms_server.model.errors import StorageFailed
-from ddms_server.model.filters import DumpFilter
+from ddms_server.model.filters import DumpFilter, DumpSearch
 from ddms_server.store.catalog import Catalog, Usage
 from ddms_server.store.record import Record
 
@@ -72,6 +72,14 @@ class BufferedCatalog:
         unwritten = [r for r in pending.values() if r and wanted.admits(r.dump)]
         unwritten.sort(key=lambda record: record.order, reverse=True)
         return heapq.merge(written, unwritten, key=lambda record: record.order, reverse=True)
+
+    def search(self, wanted: DumpSearch) -> tuple[list[Record], int]:
+        """While the catalog cannot be written, it leaves out the dumps that have come since."""
+        self.wait_briefly()
+        pending = self._pending.copy()
+        written, total = self._catalog.search(wanted)
+        latest = (pending.get(record.dump.id, record) for record in written)
+        return list(filter(None, latest)), total
 
     def usage(self) -> Usage:
         """It leaves out dumps with a write still to do, so that retention errs towards keeping."""

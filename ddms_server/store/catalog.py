@@ -1,5 +1,7 @@
 """The SQLite index of the dumps, and every query on it. Any thread or process may use it."""
 
+import json
+import re
 import shutil
 import sqlite3
 import threading
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ddms_server.model.errors import StorageFailed
-from ddms_server.model.filters import DumpFilter
+from ddms_server.model.filters import DumpFilter, DumpSearch
 from ddms_server.model.values import Dump, iso_time
 from ddms_server.store import catalog_file, schema
 from ddms_server.store.folder import Folder
@@ -23,6 +25,16 @@ PAGE = 100
 _SELECT = f"SELECT {', '.join(schema.COLUMNS)} FROM dumps"
 _VALUES = f"({', '.join(schema.COLUMNS)}) VALUES ({', '.join(f':{c}' for c in schema.COLUMNS)})"
 _NOTE_AS_GONE = "UPDATE dumps SET problem = :problem, found_bytes = NULL WHERE id = :id"
+
+_SEARCHED = ("process", "pid", "host", "id", "state", "rule", "reason", "labels")
+_ORDER_COLUMNS = {
+    "time": "sequence",
+    "process": "process COLLATE NOCASE",
+    "pid": "pid",
+    "host": "host COLLATE NOCASE",
+    "state": "state",
+    "size": "received_bytes",
+}
 
 # Retention keeps each process's newest file, and its first and newest complete one. Where none is
 # complete, it keeps the first of any kind.
@@ -133,6 +145,28 @@ class Catalog:
             conditions.append("time >= ?")
             values.append(_time_text(wanted.since))
         return self._paged(" AND ".join(conditions) or "1", values, descending=True)
+
+    def search(self, wanted: DumpSearch) -> tuple[list[Record], int]:
+        """One page of the records that match, and how many do."""
+        conditions, values = [], list[object]()
+        for word in wanted.words:
+            pattern = "%" + re.sub(r"[%_\\]", r"\\\g<0>", word) + "%"
+            anywhere = " OR ".join(f"{column} LIKE ? ESCAPE '\\'" for column in _SEARCHED)
+            conditions.append(f"({anywhere})")
+            values += [_text(pattern)] * len(_SEARCHED)
+        if wanted.process_ids is not None:
+            conditions.append("process_id IN (SELECT value FROM json_each(?))")
+            values.append(json.dumps(wanted.process_ids))
+        where = f"WHERE {' AND '.join(conditions)}" if conditions else ""
+        order = f"{_ORDER_COLUMNS[wanted.order]} {'DESC' if wanted.descending else 'ASC'}"
+        if wanted.order != "time":
+            order += ", sequence DESC"
+        page = f"{_SELECT} {where} ORDER BY {order} LIMIT ? OFFSET ?"
+        rows = self._reader.rows(page, *values, wanted.top, wanted.skip)
+        total = len(rows)
+        if wanted.skip or len(rows) == wanted.top:
+            [[total]] = self._reader.rows(f"SELECT count(*) FROM dumps {where}", *values)
+        return list(map(self._record, rows)), total
 
     def expendable(self) -> Iterator[Record]:
         """The dumps with files that retention may delete, oldest first."""

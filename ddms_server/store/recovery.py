@@ -16,7 +16,7 @@ from ddms_server.model import indexes
 from ddms_server.model.errors import StorageFailed, cause_of
 from ddms_server.store import disk
 from ddms_server.store.catalog import Catalog
-from ddms_server.store.contents import Contents, read_contents
+from ddms_server.store.contents import Contents, checksum_of, read_contents
 from ddms_server.store.folder import (
     Folder,
     described_by_name,
@@ -31,6 +31,7 @@ from ddms_server.store.notes import read_note, write_note
 from ddms_server.store.record import FileState, Record
 
 INTERRUPTED = "the receiver was killed or crashed before the dump was stored"
+CORRUPT = "its file is corrupt: the checksum is not the one that was recorded"
 MOST_LOGGED = 20
 
 _FURTHEST_FIRST = ("complete", "partial", "receiving")
@@ -151,6 +152,8 @@ def _compared(folder: Folder, stored: Record, files: dict[Path, FileState]) -> R
     assert stored.dump.path
     own, twin = files.get(stored.dump.path), files.get(twin_path(stored.dump.path))
     if own and own.size == stored.dump.file_bytes:
+        if stored.problem == CORRUPT and _is_still_corrupt(stored, own):
+            return replace(stored, found=own)
         return replace(stored, found=own._replace(modified_ns=0), problem=None)
     if twin and twin != stored.found and (adopted := _adopted(stored, twin)):
         if folder.is_writable:
@@ -162,6 +165,10 @@ def _compared(folder: Folder, stored: Record, files: dict[Path, FileState]) -> R
     assert twin
     problem = f"its file is gone, and {twin.path.name} does not hold the same bytes"
     return replace(stored, found=twin, problem=problem)
+
+
+def _is_still_corrupt(stored: Record, file: FileState) -> bool:
+    return file == stored.found or checksum_of(file.path) != stored.dump.checksum
 
 
 def _adopted(stored: Record, twin: FileState) -> Record | None:

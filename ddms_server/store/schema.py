@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Mapping
+from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from ddms_server.model.values import Dump
 from ddms_server.store.record import FileState, Record
 
-VERSION = 2
+VERSION = 3
 
 # Paths are bare file names, so that the data folder can move. `PRAGMA integrity_check` applies the
 # checks, so a row that could not be read shows as damage at the start.
@@ -46,13 +47,15 @@ CREATE TABLE dumps (
     problem TEXT,
     found_bytes INTEGER,
     found_modified_ns INTEGER,
-    found_path TEXT  -- NULL if it is `path`
+    found_path TEXT,  -- NULL if it is `path`
+    flaw TEXT
 )"""
 _INDEXES = (
     "CREATE INDEX by_order ON dumps (sequence, time, id)",
     "CREATE INDEX by_time ON dumps (time)",
     "CREATE INDEX by_process ON dumps (process, device, sequence, time, state, problem) "
     "WHERE found_bytes IS NOT NULL",
+    "CREATE INDEX by_process_id ON dumps (process_id) WHERE process_id IS NOT NULL",
     "CREATE INDEX by_size ON dumps (found_bytes) WHERE found_bytes IS NOT NULL",
 )
 
@@ -60,9 +63,12 @@ _COLUMNS_1 = (
     "id, process, process_id, pid, runtime, state, time, seconds, method, rule, device, api_level, "
     "format, announced_bytes, received_bytes, compressed_bytes, path, checksum, error"
 )
-_DUMP_COLUMNS = [*_COLUMNS_1.split(", "), "sequence", "host", "address", "gc", "labels", "reason"]
-COLUMNS = [*_DUMP_COLUMNS, "plain_checksum", "is_guess", "problem"]
-COLUMNS += ["found_bytes", "found_modified_ns", "found_path"]
+_COLUMNS_2 = (
+    f"{_COLUMNS_1}, sequence, host, address, gc, labels, reason, "
+    "plain_checksum, is_guess, problem, found_bytes, found_modified_ns, found_path"
+)
+COLUMNS = [*_COLUMNS_2.split(", "), "flaw"]
+_DUMP_COLUMNS = [field.name for field in fields(Dump)]
 
 # By version: what to select from a table of that version, and the columns here that it fills.
 READING = {
@@ -73,7 +79,8 @@ READING = {
             THEN coalesce(compressed_bytes, received_bytes) END""",
         f"{_COLUMNS_1}, sequence, found_bytes",
     ),
-    2: (", ".join(COLUMNS), ", ".join(COLUMNS)),
+    2: (_COLUMNS_2, _COLUMNS_2),
+    3: (", ".join(COLUMNS), ", ".join(COLUMNS)),
 }
 
 

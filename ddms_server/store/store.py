@@ -12,7 +12,7 @@ from ddms_server.model import indexes
 from ddms_server.model.discovery import setting_up
 from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
 from ddms_server.model.files import exclusively, in_use
-from ddms_server.model.filters import LATEST, DumpFilter, is_dump_id
+from ddms_server.model.filters import LATEST, DumpFilter, DumpSearch, is_dump_id
 from ddms_server.model.values import MAX_NAME, Dump, RuntimeKind, Verification, now
 from ddms_server.store import recovery
 from ddms_server.store.buffered_catalog import BufferedCatalog
@@ -27,7 +27,7 @@ from ddms_server.store.folder import (
     report_path,
 )
 from ddms_server.store.packing import pack
-from ddms_server.store.record import Record, sequence_at
+from ddms_server.store.record import FileState, Record, sequence_at
 from ddms_server.store.writer import DumpWriter
 from protocol.hprof import Framing
 
@@ -106,6 +106,11 @@ class Store:
     def newest_first(self, wanted: DumpFilter) -> Iterator[Dump]:
         """Each is read, and compared with its file, only when it is asked for."""
         return filter(None, map(self._current, self._catalog.newest_first(wanted)))
+
+    def search(self, wanted: DumpSearch) -> tuple[list[Dump], int]:
+        """One page of the dumps that match, and how many do."""
+        records, total = self._catalog.search(wanted)
+        return list(filter(None, map(self._current, records))), total
 
     def dumps(self) -> list[Dump]:
         """All of them, oldest first."""
@@ -196,22 +201,45 @@ class Store:
         return dump
 
     def verify(self, dump_id: str) -> Verification:
+        """A file that fails makes its dump partial, until the file is right again."""
         dump = self._ended(dump_id)
         if dump.path is None:
             return Verification(id=dump_id, ok=False, error=dump.error)
         try:
             with in_use(lambda: self.get(dump_id).path or Path()) as path:
                 dump = self.get(dump_id)
+                file = FileState.of(path)
                 checksum, size = checksum_of(path), path.stat().st_size
         except StorageFailed as failure:
             error = str(failure)
         except OSError as failure:
             error = f"cannot read {dump.path}: {cause_of(failure)}"
         else:
+            self._note_check(dump_id, file, is_sound=checksum == dump.checksum)
             if checksum == dump.checksum:
                 return Verification(id=dump_id, ok=True)
             error = f"recorded {dump.checksum}, found {checksum} in {size} bytes"
         return Verification(id=dump_id, ok=False, error=error)
+
+    def note_flaw(self, dump_id: str, flaw: str | None) -> None:
+        """Record what an analysis has found wrong with a dump, or that it found nothing."""
+        with self._looking:
+            if record := self._catalog.get(dump_id):
+                flawed = replace(record, dump=replace(record.dump, flaw=flaw))
+                self._catalog.change({dump_id: flawed})
+        self._catalog.wait_briefly()
+
+    def _note_check(self, dump_id: str, file: FileState | None, *, is_sound: bool) -> None:
+        with self._looking:
+            if not (file and (record := self._catalog.get(dump_id))):
+                return
+            if is_sound and record.problem == recovery.CORRUPT:
+                found = file._replace(modified_ns=0)
+                self._catalog.change({dump_id: replace(record, found=found, problem=None)})
+            elif not is_sound and not record.problem:
+                corrupt = replace(record, found=file, problem=recovery.CORRUPT)
+                self._catalog.change({dump_id: corrupt})
+        self._catalog.wait_briefly()
 
     def _claimed(self, dump_id: str) -> closing[Claim]:
         claim = self._folder.claim(dump_id)

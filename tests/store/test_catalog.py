@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ddms_server.model.filters import DumpFilter
+from ddms_server.model.filters import DumpFilter, DumpSearch
 from ddms_server.store import catalog_file
 from ddms_server.store.store import Store
 from tests.support import released, wire
@@ -55,7 +55,7 @@ def test_a_kill_at_each_step_of_the_migration(tmp_path, reopen):
         with closing(Store(folder)) as store:
             assert released.as_released(dump.to_json() for dump in store.dumps()) == expected
         assert not (folder / "catalog.damaged").exists()
-    assert versions.count(1) > 10 and versions[-1] == 2
+    assert versions.count(1) > 10 and versions[-1] == 3
 
 
 def test_a_note_and_a_row_of_version_1_get_the_same_sequence(data_dir, reopen):
@@ -66,11 +66,11 @@ def test_a_note_and_a_row_of_version_1_get_the_same_sequence(data_dir, reopen):
     assert reopen().dumps() == migrated
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_damage_in_any_index_is_mended_with_nothing_lost(tmp_path, version):
     def prepare(folder):
         released.copy_folder(folder)
-        if version == 2:
+        if version == 3:
             Store(folder).close()
         return query(folder, "SELECT rootpage FROM sqlite_master WHERE type = 'index'")
 
@@ -104,6 +104,42 @@ def test_a_label_is_found_in_any_script(reopen):
     store, labels = reopen(), {"größe": "大", "a.b": "1"}
     dump, _ = put(store, labels=labels), put(store, labels={"größe": "小"})
     assert list(reopen().newest_first(DumpFilter(labels=labels))) == [dump]
+
+
+def test_version_2_is_migrated_whole(reopen, data_dir):
+    store = reopen()
+    dump = put(store, labels={"a": "b"}, reason="why", host="lab")
+    store.close()
+    dump.path.with_suffix(".json").unlink()
+    for step in (
+        "DROP INDEX by_process_id",
+        "ALTER TABLE dumps DROP flaw",
+        "PRAGMA user_version=2",
+    ):
+        query(data_dir, step)
+    assert reopen().dumps() == [dump] and not (data_dir / "catalog.damaged").exists()
+    assert query(data_dir, "PRAGMA user_version") == [(3,)]
+
+
+def test_search_order_and_pages(reopen):
+    store = reopen()
+    put(store, process="Shop", host="lab1", process_id="p1", labels={"build": "42"})
+    put(store, wire.hprof(3), process="100%_done", host="lab2", process_id="p2")
+    put(store, process="cart", host="lab2", process_id="p3", reason="9 MiB is above 5 MiB")
+
+    def found(top=10, **wanted):
+        dumps, total = store.search(DumpSearch(top=top, **wanted))
+        return [dump.process for dump in dumps], total
+
+    assert found() == (["cart", "100%_done", "Shop"], 3)
+    assert found(top=1, skip=1) == (["100%_done"], 3)
+    assert found(skip=5) == ([], 3)
+    assert found(order="process", descending=False)[0] == ["100%_done", "cart", "Shop"]
+    assert found(words=["shop"]) == found(words=["build", "lab1"]) == (["Shop"], 1)
+    assert found(words=["%"]) == found(words=["_"]) == (["100%_done"], 1)
+    assert found(words=["\\"]) == found(words=["' OR 1 --"]) == ([], 0)
+    assert found(words=["lab2", "above"]) == (["cart"], 1)
+    assert found(process_ids=["p1", "p3"]) == (["cart", "Shop"], 2)
 
 
 def test_a_locked_catalog_holds_up_no_program(daemon, data_dir):

@@ -180,3 +180,16 @@ def test_a_copys_daemon_on_the_killed_originals_port(serve, ddms, tmp_path):
     assert other.headers == original.headers
     ddms("rm", dump.id)
     assert not dump.path.exists() and len(other.client.dumps()) == 1
+
+
+def test_a_file_that_fails_its_check_is_partial_until_it_is_right_again(reopen):
+    store = reopen()
+    dump = put(store)
+    sound = dump.path.read_bytes()
+    dump.path.write_bytes(sound[:-20] + b"\xff" + sound[-19:])
+    assert not store.verify(dump.id).ok
+    os.utime(dump.path, ns=(1, 1))
+    for each in (store, reopen()):
+        assert each.get(dump.id).state == "partial" and "corrupt" in each.get(dump.id).error
+    dump.path.write_bytes(sound)
+    assert store.get(dump.id) == dump and store.verify(dump.id).ok

@@ -70,7 +70,7 @@ def _row(dump: Dump) -> tuple[object, ...]:
         remarks.append(dump.reason)
     if dump.compressed_bytes:
         remarks.append(f"{output.size(dump.compressed_bytes)} compressed")
-    note = dump.error or ", ".join(remarks)
+    note = dump.error or dump.flaw or ", ".join(remarks)
     size = output.size(dump.received_bytes)
     return dump.id, output.local_time(dump.time), dump.state, size, dump.process, note
 
