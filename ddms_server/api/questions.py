@@ -25,7 +25,7 @@ def from_query(request: Request, name: str) -> questions.Question:
     given: dict[str, Any] = dict(request.query_params)
     given.pop("ticket", None)
     for key, value in given.items():
-        if key in ("skip", "top"):
+        if key in ("skip", "top", "levels"):
             given[key] = query.count(request, key)
         elif key == "subclasses":
             given[key] = query.flag(request, key)

@@ -192,7 +192,7 @@ async def question(name: str, service: Service, request: Request) -> Result:
 
 ROUTES += [
     (method, f"/v1/dumps/{{id}}/{name}", partial(question, name))
-    for name in ("histogram", "why", "objects", "show", "threads", "sql")
+    for name in ("histogram", "why", "objects", "show", "dominators", "threads", "sql")
     for method in ("GET", "POST")
 ]
 

@@ -15,7 +15,7 @@ from ddms_server.heap.answers.why import why
 from ddms_server.heap.holders.opening import open_owners
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
-from ddms_server.heap.results import Analysis, Held, Item, Page, Rows, Shown, Thread
+from ddms_server.heap.results import Analysis, Held, Item, OpenedBranch, Page, Rows, Shown, Thread
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT
 
@@ -88,6 +88,25 @@ class Heap:
         Each of its lists is cut to `top` items, from `skip` on.
         """
         return show(self._heap(), _id_if_item(what), skip=skip, top=top)
+
+    def dominators(
+        self,
+        what: str | int | Item | None = None,
+        *,
+        levels: int = 0,
+        skip: int = 0,
+        top: int | None = SHOWN_AT_ONCE,
+    ) -> OpenedBranch:
+        """The dominator tree below an object, or below the roots; small parts are grouped by class.
+
+        A group is opened by its `id` and its `levels`.
+        """
+        from ddms_server.heap.answers.branches import opened_branch
+
+        if levels < 0:
+            raise InvalidRequest("`levels` cannot be negative")
+        what = None if what is None else _id_if_item(what)
+        return opened_branch(self._heap(), what, levels, skip=skip, top=top)
 
     def threads(self, *, skip: int = 0, top: int | None = None) -> Page[Thread]:
         """With their stacks and locals: one that ran out of memory first, and then the largest."""

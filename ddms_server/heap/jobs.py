@@ -38,6 +38,8 @@ class Answerer:
                 found = heap.objects(options.pop("class_"), **options)
             case questions.Show():
                 found = heap.show(options.pop("object"), **options)
+            case questions.Dominators():
+                found = heap.dominators(options.pop("object"), **options)
             case questions.Threads():
                 found = heap.threads(**options)
             case questions.Sql():

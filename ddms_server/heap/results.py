@@ -152,11 +152,15 @@ class Bitmap(Sized):
 
 @dataclass
 class Branch(Sized):
-    """Part of the dominator tree: one object, or `instances` of a class by their largest."""
+    """Part of the dominator tree: one object, or `instances` of a class by their largest.
+
+    `Heap.dominators` opens it by its `id` and `levels`.
+    """
 
     via: str
     instances: int
     children: "list[Branch]"
+    levels: int = 0
 
 
 @dataclass
@@ -246,6 +250,20 @@ class Shown(Item):
     holds: list[ClassRow]
     native_bytes: int
     notes: list[str]
+
+
+@dataclass
+class OpenedBranch(Result):
+    """`branch` has its largest descendants, and `trail` its nearest ancestors, outermost first.
+
+    `parts` is a page of all the branches just below it, and `members` one of a group's objects.
+    """
+
+    trail: list[Branch]
+    branch: Branch
+    parts: list[Branch]
+    part_count: int
+    members: list[Item]
 
 
 @dataclass

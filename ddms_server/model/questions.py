@@ -55,6 +55,15 @@ class Show:
 
 
 @dataclass(frozen=True)
+class Dominators:
+    name: ClassVar = "dominators"
+    object: str | None = None
+    levels: int = 0
+    skip: int = 0
+    top: int | None = SHOWN_AT_ONCE
+
+
+@dataclass(frozen=True)
 class Threads:
     name: ClassVar = "threads"
     skip: int = 0
@@ -71,7 +80,7 @@ class Sql:
     memory: int | None = None
 
 
-Question = Histogram | Analyze | Diff | Why | Objects | Show | Threads | Sql
+Question = Histogram | Analyze | Diff | Why | Objects | Show | Dominators | Threads | Sql
 KINDS: dict[str, type[Question]] = {kind.name: kind for kind in get_args(Question)}
 
 

@@ -83,8 +83,8 @@ class Dump(Value):
     """A heap dump in the store. `path` is on the daemon's machine, and None if nothing was kept.
 
     `checksum` is that of the file, which is gzip if there are `compressed_bytes`. Of two dumps in
-    one store, the later has the higher `sequence`, whatever the clock did between them. `flaw` is
-    what the daemon's last analysis found wrong with the contents, though they may have arrived whole.
+    one store, the later has the higher `sequence`, whatever the clock did between them.
+    `flaw` is what the daemon's last analysis found wrong with it, though it may have arrived whole.
     """
 
     id: str

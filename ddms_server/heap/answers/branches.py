@@ -1,60 +1,156 @@
-"""The top of the dominator tree, small enough to draw."""
+"""The dominator tree in pieces that are small enough to draw.
+
+A *branch* is one object, or a group of objects of one class. Its *parts* are the branches just
+below it: an object that has much of its dominator's bytes stands alone, and the others are grouped
+by class. So a group is known by any of its objects, and by how many `levels` it lies below the
+nearest object that stands alone.
+"""
 
 import heapq
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array
+from ddms_server.heap.answers import lookup
+from ddms_server.heap.answers.items import item
+from ddms_server.heap.answers.paging import page_end
+from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import link_to
 from ddms_server.heap.jit import kernel
-from ddms_server.heap.results import Branch
+from ddms_server.heap.results import Branch, OpenedBranch
+from ddms_server.model.errors import NotFound
 
 MOST_BRANCHES = 1500
-MOST_CHILDREN = 16
+MOST_BRANCHES_WHEN_OPENED = 300
+MOST_GROUPS_DRAWN = 16  # below one branch
+MOST_ANCESTORS = 12
 DEEPEST = 24
-ALONE_FROM = 0.05  # of its parent; smaller objects are grouped by class
-SMALLEST = 0.0002  # of the heap
+ALONE_FROM = 0.05  # of its dominator
+SMALLEST = 0.0002  # of the branch that is drawn
+ALONE = -1  # in place of a kind
+
+
+class _Group(NamedTuple):
+    """A branch, by the places of its objects in the dominator tree."""
+
+    places: Array
+    size: int
+    levels: int
 
 
 def branches(owners: Owners) -> Branch:
+    """The top of the tree."""
+    return _drawn(owners, _alone(owners, 0), MOST_BRANCHES)
+
+
+def opened_branch(
+    owners: Owners, what: str | int | None, levels: int, *, skip: int, top: int | None
+) -> OpenedBranch:
+    """The branch of an object, or with None the root."""
+    objects, tree = owners.objects, owners.objects.index.tree
+    place = 0 if what is None else int(tree.places[lookup.objects_meant(objects, what)[0]])
+    if place < 0:
+        raise NotFound(f"{what} is not held strongly, and so is not in the dominator tree")
+    *above, group = _way_down_to(owners, place, levels)
+    parts = _Parts(owners, group)
+    members = group.places if len(group.places) > 1 else group.places[:0]
+    largest = largest_first(tree.retained[members], page_end(len(members), skip, top))[skip:]
+    return OpenedBranch(
+        trail=[_described(owners, each) for each in above[-MOST_ANCESTORS:]],
+        branch=_drawn(owners, group, MOST_BRANCHES_WHEN_OPENED),
+        parts=[_described(owners, p) for p in parts.page(skip, page_end(parts.count, skip, top))],
+        part_count=parts.count,
+        members=[item(objects, node) for node in tree.nodes[members[largest]].tolist()],
+    )
+
+
+class _Parts:
+    """The parts of one branch. A group's objects are picked out only when it is asked for."""
+
+    def __init__(self, owners: Owners, parent: _Group) -> None:
+        graph, tree = owners.objects.graph, owners.objects.index.tree
+        self._levels = parent.levels + 1
+        self._places = _children(parent.places, tree.ends)
+        sizes = tree.retained[self._places]
+        is_alone = (sizes >= parent.size * ALONE_FROM) & (sizes > 0) & (len(parent.places) == 1)
+        self._kinds = graph.kinds[tree.nodes[self._places]].astype(np.int32)
+        self._kinds[is_alone] = ALONE
+        self.alone = [
+            _Group(self._places[at : at + 1], int(sizes[at]), 0) for at in np.flatnonzero(is_alone)
+        ]
+        grouped = self._kinds[~is_alone]
+        self._size_of_kind = np.bincount(grouped, sizes[~is_alone]).astype(np.int64)
+        present = np.flatnonzero(np.bincount(grouped))
+        self._kinds_by_size = present[(-self._size_of_kind[present]).argsort(kind="stable")]
+        self.count = len(self.alone) + len(present)
+
+    def page(self, start: int, end: int) -> list[_Group]:
+        """Largest first."""
+        sized: list[tuple[int, _Group | int]] = [(each.size, each) for each in self.alone]
+        sized += [(self._size_of_kind[kind], kind) for kind in self._kinds_by_size[:end].tolist()]
+        sized.sort(key=lambda pair: -pair[0])
+        return [p if isinstance(p, _Group) else self._of_kind(p) for _, p in sized[start:end]]
+
+    def largest_groups(self, most: int, least_size: float) -> Iterator[_Group]:
+        for kind in self._kinds_by_size[:most].tolist():
+            if self._size_of_kind[kind] >= least_size:
+                yield self._of_kind(kind)
+
+    def containing(self, place: int) -> _Group:
+        kind = int(self._kinds[(self._places == place).argmax()])
+        if kind == ALONE:
+            return next(each for each in self.alone if each.places[0] == place)
+        return self._of_kind(kind)
+
+    def _of_kind(self, kind: int) -> _Group:
+        places = self._places[self._kinds == kind]
+        return _Group(places, int(self._size_of_kind[kind]), self._levels if len(places) > 1 else 0)
+
+
+def _alone(owners: Owners, place: int) -> _Group:
+    return _Group(np.array([place], np.int32), int(owners.objects.index.tree.retained[place]), 0)
+
+
+def _way_down_to(owners: Owners, place: int, levels: int) -> list[_Group]:
+    """The last is the branch that is meant. A long way lacks its start."""
+    parents, upwards = owners.objects.index.tree.parents, [place]
+    while upwards[-1] and len(upwards) <= levels + MOST_ANCESTORS:
+        upwards.append(int(parents[upwards[-1]]))
+    levels = min(levels, len(upwards) - 1)
+    way = [_alone(owners, each) for each in reversed(upwards[levels:])]
+    for member in reversed(upwards[:levels]):
+        way.append(_Parts(owners, way[-1]).containing(member))
+    return way
+
+
+def _drawn(owners: Owners, group: _Group, most: int) -> Branch:
     """The largest are opened first. What a branch's children leave over is its own, or small."""
-    objects = owners.objects
-    graph, tree = objects.graph, objects.index.tree
-    retained = tree.retained
-
-    def branch(places: Array, size: int) -> Branch:
-        node = int(tree.nodes[places[retained[places].argmax()]])
-        via = link_to(owners.words, node).via
-        name = objects.label(node) if len(places) == 1 else graph.kind_names[graph.kinds[node]]
-        return Branch(hex(objects.id_of(node)), name, size, via, len(places), [])
-
-    def parts(places: Array, total: int) -> Iterator[tuple[Array, int]]:
-        children = _children(places, tree.ends)
-        sizes = retained[children]
-        alone = (sizes >= total * ALONE_FROM) & (len(places) == 1)
-        for place in children[alone]:
-            yield np.array([place], np.int32), int(retained[place])
-        kinds = np.where(alone, len(graph.kind_names), graph.kinds[tree.nodes[children]])
-        by_kind = np.bincount(kinds, sizes, len(graph.kind_names) + 1)[:-1]
-        for kind in (-by_kind).argsort(kind="stable")[:MOST_CHILDREN]:
-            if by_kind[kind] >= least:
-                yield children[kinds == kind], int(by_kind[kind])
-
-    top = Branch("0x0", "all", int(retained[0]), "", 1, [])
-    least, order = max(top.retained_bytes * SMALLEST, 1), itertools.count()
-    pending = [(0, next(order), 0, top, np.zeros(1, np.int32))]
-    count = 0
-    while pending and count < MOST_BRANCHES:
-        _, _, depth, parent, places = heapq.heappop(pending)
-        for part, size in sorted(parts(places, parent.retained_bytes), key=lambda p: -p[1]):
-            parent.children.append(child := branch(part, size))
+    top, least, order = _described(owners, group), max(group.size * SMALLEST, 1), itertools.count()
+    pending, count = [(0, next(order), 0, top, group)], 0
+    while pending and count < most:
+        _, _, depth, parent, group = heapq.heappop(pending)
+        parts = _Parts(owners, group)
+        drawn = [*parts.alone, *parts.largest_groups(MOST_GROUPS_DRAWN, least)]
+        for part in sorted(drawn, key=lambda each: -each.size):
+            parent.children.append(child := _described(owners, part))
             count += 1
             if depth < DEEPEST:
-                heapq.heappush(pending, (-size, next(order), depth + 1, child, part))
+                heapq.heappush(pending, (-part.size, next(order), depth + 1, child, part))
     return top
+
+
+def _described(owners: Owners, group: _Group) -> Branch:
+    objects, places = owners.objects, group.places
+    graph, tree = objects.graph, objects.index.tree
+    if places[0] == 0:
+        return Branch("0x0", "all", group.size, "", 1, [])
+    node = int(tree.nodes[places[tree.retained[places].argmax()]])
+    name = objects.label(node) if len(places) == 1 else graph.kind_names[graph.kinds[node]]
+    via = link_to(owners.words, node).via
+    return Branch(hex(objects.id_of(node)), name, group.size, via, len(places), [], group.levels)
 
 
 @kernel
