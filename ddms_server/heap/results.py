@@ -125,22 +125,26 @@ class Held(Sized, Result):
 
 @dataclass
 class Duplicate:
+    """`id` is that of one copy."""
+
     class_: str
     text: str | None
     copies: int
     wasted_bytes: int
     holder: str = ""
+    id: str | None = None
 
 
 @dataclass
 class SparseCollections:
-    """`state` is `empty` or `oversized`."""
+    """`state` is `empty` or `oversized`. `id` is that of one of them."""
 
     class_: str
     holder: str
     state: str
     instances: int
     wasted_bytes: int
+    id: str | None = None
 
 
 @dataclass

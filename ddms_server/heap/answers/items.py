@@ -12,12 +12,15 @@ CUT_MARK = "\N{HORIZONTAL ELLIPSIS}"
 _CLASS_OF_VALUES = {bool: "boolean", int: "number", float: "number", str: "char"}
 
 
+def cut_to(longest: int, text: str | None) -> str | None:
+    """With a mark, if it was longer."""
+    return text[:longest] + CUT_MARK if text and len(text) > longest else text
+
+
 def item(objects: Objects, node: int, longest_text: int = LONGEST_TEXT) -> Item:
     tree, contents = objects.index.tree, objects.contents(node)
     place = int(tree.places[node])
-    text = objects.text(node, longest_text + 1)
-    if text and len(text) > longest_text:
-        text = text[:longest_text] + CUT_MARK
+    text = cut_to(longest_text, objects.text(node, longest_text + 1))
     label = objects.label(node)
     return Item(
         id=hex(objects.id_of(node)),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ddms_server.heap.answers.holdings import Holdings
+from ddms_server.heap.answers.items import cut_to
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.objects.capacity import fill_of_collections
@@ -21,12 +22,20 @@ def duplicates(owners: Owners) -> list[Duplicate]:
     copies = objects.index.copies
     for node, count in zip(copies.samples.tolist(), copies.counts.tolist(), strict=True):
         holder = int(routes.holders[node])
-        text = objects.text_in(node, holder, LONGEST_TEXT)
+        text = objects.text_in(node, holder, LONGEST_TEXT + 1)
         if text is None or text.strip("\0"):  # else it was redacted
             wasted = (count - 1) * int(objects.graph.sizes[node])
-            name = objects.label(holder if objects.runtime == "python" else node)
-            variable = owners.nearest_variable(routes.route_of(node))
-            found.append(Duplicate(name, text, count, wasted, variable))
+            owner = holder if objects.runtime == "python" else node
+            found.append(
+                Duplicate(
+                    class_=objects.label(owner),
+                    text=cut_to(LONGEST_TEXT, text),
+                    copies=count,
+                    wasted_bytes=wasted,
+                    holder=owners.nearest_variable(routes.route_of(node)),
+                    id=hex(objects.id_of(node)),
+                )
+            )
         if len(found) == MOST_LISTED:
             break
     return found
@@ -44,17 +53,20 @@ def sparse_collections(owners: Owners) -> list[SparseCollections]:
 def _by_route(owners: Owners, state: str, nodes: Array, sizes: Array) -> list[SparseCollections]:
     routes = owners.routes.routes_of(nodes)
     counts, totals = np.bincount(routes), np.bincount(routes, sizes)
-    return [
-        SparseCollections(
-            owners.objects.class_name(nodes[(routes == route).argmax()]),
-            owners.nearest_variable(route),
-            state,
-            int(counts[route]),
-            int(totals[route]),
+    objects = owners.objects
+
+    def described(route: int) -> SparseCollections:
+        example = int(nodes[(routes == route).argmax()])
+        return SparseCollections(
+            class_=objects.class_name(example),
+            holder=owners.nearest_variable(route),
+            state=state,
+            instances=int(counts[route]),
+            wasted_bytes=int(totals[route]),
+            id=hex(objects.id_of(example)),
         )
-        for route in largest_first(totals, MOST_SPARSE).tolist()
-        if totals[route]
-    ]
+
+    return [described(r) for r in largest_first(totals, MOST_SPARSE).tolist() if totals[r]]
 
 
 def bitmaps(holdings: Holdings) -> list[Bitmap]:
