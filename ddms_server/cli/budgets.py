@@ -76,7 +76,7 @@ def over_growth(result: Diff, max_growth: int) -> list[str]:
 
 
 def unlike(result: Diff) -> list[str]:
-    if len({"jvm" if each == "android" else each for each in result.runtimes}) == 1:
+    if result.of_one_runtime:
         return []
     runtimes = " and ".join(dict.fromkeys(result.runtimes))
     output.say(f"ddms: note that the dumps are of different runtimes: {runtimes}")

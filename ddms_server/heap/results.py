@@ -329,7 +329,10 @@ class Growth:
 
 @dataclass
 class HolderGrowth:
-    """`id`, `path` and `retained_bytes` are of the last dump. Bytes outside the heap count too."""
+    """`id`, `path` and `retained_bytes` are of the last dump. Bytes outside the heap count too.
+
+    `earlier_id` is that of the same holder in the first dump, if it is there.
+    """
 
     name: str
     id: str
@@ -338,6 +341,7 @@ class HolderGrowth:
     bytes_delta: int
     entries_delta: int | None
     retained_bytes: int
+    earlier_id: str | None = None
 
 
 @dataclass
@@ -346,6 +350,8 @@ class Diff(Result):
 
     It is 0 unless that is much, or the later dump leaves much unexplained; and None if the later
     dump lacks the process's own figure. `warnings` say why the dumps may not be comparable.
+    They are not `of_one_runtime` if nothing in one can be matched in another, and `is_misordered`
+    if their contents show that a later one was given first.
     """
 
     partial: bool
@@ -358,3 +364,5 @@ class Diff(Result):
     native_bytes_delta: int = field(default=0, kw_only=True)
     holders: list[HolderGrowth] = field(default_factory=list, kw_only=True)
     warnings: list[str] = field(default_factory=list, kw_only=True)
+    of_one_runtime: bool = field(default=True, kw_only=True)
+    is_misordered: bool = field(default=False, kw_only=True)

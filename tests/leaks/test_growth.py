@@ -81,6 +81,16 @@ def test_dumps_that_do_not_belong_together_get_a_warning(ddms, dumps):
     assert "different programs" in ddms("diff", old, other).stderr
 
 
+def test_imported_dumps_are_ordered_by_their_contents(ddms, dumps):
+    old, new = dumps(1, 1, 1), dumps(2, 2, 2)
+    later, earlier = (ddms.json("import", file)["id"] for file in (new, old))
+    assert "goes first" not in ddms("diff", earlier, later).stderr
+    assert heap.diff(new, old).is_misordered and not heap.diff(old, new).is_misordered
+    grown = heap.diff(old, new).holders[0]
+    before, after = heap.Heap(old).show(grown.earlier_id), heap.Heap(new).show(grown.id)
+    assert [step.via for step in before.path] == [step.via for step in after.path]
+
+
 def test_node_with_traced_allocations(tmp_path):
     (script := tmp_path / "server.js").write_text(NODE)
     files = [tmp_path / f"{number}.heapsnapshot" for number in range(3)]

@@ -156,7 +156,9 @@ def why(asker: Asker, dump: str, what: str, top: int, as_json: bool) -> None:
 
     found = [Held.from_json(each) for each in answer.value]
     if answer.runtime == "native":
-        reports.stacks(found, 0, None)
+        reports.stacks(found[:top], 0, None)
+        if len(found) > top:
+            output.line(f"... and {len(found) - top:,} more stacks; see them with --top N")
         return
     finding_reports.groups(found, top)
     if not found:
@@ -218,10 +220,13 @@ def diff(
 
 
 def _misordered(sources: list[Source]) -> list[str]:
+    """The store's order says nothing of files that were brought in."""
+    taken = [each.stored for each in sources if each.stored]
+    taken = [each for each in taken if each.method not in ("import", "watch")]
     return [
-        f"{old.name} is the later dump; the earlier one goes first"
-        for old, new in pairwise(sources)
-        if old.stored and new.stored and old.stored.sequence > new.stored.sequence
+        f"{old.id} is the later dump; the earlier one goes first"
+        for old, new in pairwise(taken)
+        if old.sequence > new.sequence
     ]
 
 

@@ -17,6 +17,9 @@ from ddms_server.model.text import format_size
 
 # Elsewhere an id is an address that the collector changes, or a place in the file.
 LASTING_IDS = ("python", "v8", "hermes", "ark")
+MISORDERED = "a later dump seems to come before an earlier one; the earliest goes first"
+
+_FAMILIES = {"android": "jvm"}  # an exported dump of Android's reads as a JVM's
 
 
 def diff(
@@ -50,12 +53,15 @@ def diff(
         rows,
         notes=notes,
         unexplained_growth_bytes=unexplained,
+        of_one_runtime=len({_FAMILIES.get(each.runtime, each.runtime) for each in histograms}) == 1,
     )
-    if "native" not in result.runtimes and all(each.classes for each in histograms):
+    has_objects = "native" not in result.runtimes and all(each.classes for each in histograms)
+    if has_objects and result.of_one_runtime:
         from ddms_server.heap.answers.findings.growth import growing_holders
 
         heaps = list(map(open_owners, dumps))
         result.holders, result.warnings = growing_holders(heaps), _warnings(heaps)
+        result.is_misordered = MISORDERED in result.warnings
         first, last = (int(each.routes.native_bytes[0]) for each in (heaps[0], heaps[-1]))
         result.native_bytes_delta = last - first
     return result
@@ -107,7 +113,7 @@ def _warnings(heaps: list[Owners]) -> list[str]:
         return ["the dumps seem to be of different programs: few of their own names are the same"]
     ages = list(map(_age, heaps))
     if None not in ages and any(a > b for a, b in pairwise(filter(None, ages))):
-        return ["a later dump seems to come before an earlier one; the earliest goes first"]
+        return [MISORDERED]
     return []
 
 

@@ -9,6 +9,7 @@ from ddms_server.heap.results import (
     Branch,
     ClassRow,
     Held,
+    Page,
     RetainedRow,
     Sized,
     Step,
@@ -17,8 +18,8 @@ from ddms_server.model.errors import NotFound
 from protocol.pprof import Frame, Sample
 
 MOST_STACKS = 20
-MOST_CALLERS = 5
-DEEPEST = 40
+MOST_CALLERS = 100
+DEEPEST = 100
 SMALLEST_BRANCH = 0.002  # of the live bytes
 
 
@@ -55,7 +56,9 @@ def why(profile: ProfileDump, what: str | int) -> list[Held]:
         raise NotFound(
             f"no stack that holds memory has a function {what}; `ddms analyze` shows them"
         )
-    return [_as_held(sample) for sample in found[:MOST_CALLERS]]
+    left_out = len(found) - MOST_CALLERS
+    notes = [f"{left_out:,} smaller stacks are left out."] if left_out > 0 else []
+    return Page(map(_as_held, found[:MOST_CALLERS]), len(found), notes)
 
 
 def _is_called(frame: Frame, what: str | int) -> bool:

@@ -46,9 +46,14 @@ def growing_holders(dumps: Sequence[Owners]) -> list[HolderGrowth]:
                     bytes_delta=share.total(gains.sum(axis=0)),
                     entries_delta=_new_entries(dumps[0], last, matches[0], contents),
                     retained_bytes=share.total(sizes[-1]),
+                    earlier_id=_largest_on(dumps[0], int(matches[0][naming.route])),
                 )
             )
     return sorted(found, key=lambda each: -each.bytes_delta)[:MOST_HOLDERS]
+
+
+def _largest_on(dump: Owners, route: int) -> str | None:
+    return hex(dump.objects.id_of(int(dump.routes.largest[route]))) if route > 0 else None
 
 
 def _matching(routes: Routes, other: Routes) -> Array:
