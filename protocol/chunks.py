@@ -264,6 +264,14 @@ class WantsNumber(Chunk):
     """Private, before the hello: if another process has the sender's name, add a number to it."""
 
 
+@FROM_VM.chunk("DSBY", "uncaught" / TEXT)
+@dataclass(frozen=True)
+class Goodbye(Chunk):
+    """Private: the sender is shutting down. `uncaught` names the exception that ends it, if any."""
+
+    uncaught: str
+
+
 @FROM_DEBUGGER.chunk("DSOC", "state" / TEXT, "id" / TEXT, "error" / TEXT)
 @dataclass(frozen=True)
 class DumpOutcome(Chunk):

@@ -35,7 +35,7 @@ _VERSION_REPLY = Struct(
     "name" / STRING,
 )
 _EVENT_HEAD = Struct("suspend_policy" / Int8ub, "count" / Int32ub, "kind" / Int8ub)
-_VM_START = 90
+_VM_START, _VM_DEATH = 90, 99
 
 
 @dataclass(frozen=True)
@@ -65,3 +65,11 @@ def is_suspended_start(event: bytes) -> bool:
     except ConstructError:
         return False
     return bool(head.suspend_policy and head.kind == _VM_START)
+
+
+def is_death(event: bytes) -> bool:
+    """Whether an `EVENT` says that the VM is shutting down, which one that is killed never does."""
+    try:
+        return bool(_EVENT_HEAD.parse(event).kind == _VM_DEATH)
+    except ConstructError:
+        return False

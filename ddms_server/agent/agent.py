@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import os
@@ -73,11 +74,13 @@ class Agent:
         self._collections_seen = 0
         self._limit: int | None = None
         self._limit_until = 0.0
+        self._dump_lock = unpatched.allocate_lock()
 
     def start(self, delay: float = 0) -> None:
         wire.text("")  # loads the codec now: the thread must never import
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
+        atexit.register(self._say_goodbye)
         self._start_thread(delay)
 
     def _start_thread(self, delay: float) -> None:
@@ -98,6 +101,7 @@ class Agent:
             return
         self._hang_up()
         dumping.after_fork()
+        self._dump_lock = unpatched.allocate_lock()
         self.name, self.wants_number = f"{self._program}:worker", self.workers_want_numbers
         self.started_at = time.monotonic()
         with suppress(RuntimeError):  # no more threads
@@ -124,6 +128,14 @@ class Agent:
         if session is not None:
             with suppress(OSError):
                 session.close()
+
+    def _say_goodbye(self) -> None:
+        """So that the daemon can tell an exit from a kill. Not in the middle of a dump."""
+        session = self._session
+        if session is not None and self._dump_lock.acquire(False):
+            with suppress(OSError):
+                session.push_if_idle(wire.chunk(b"DSBY", wire.text(_uncaught_exception())))
+            self._dump_lock.release()
 
     def _find_daemon(self) -> tuple[str, int] | str:
         return _announced_in(self._folder) if self._folder else self._address
@@ -158,7 +170,8 @@ class Agent:
         return b""
 
     def _on_dump(self, session: Session, data: bytes) -> bytes:
-        dumping.dump(session, self._in_process or data == b"\1", self._dump_timeout)
+        with self._dump_lock:
+            dumping.dump(session, self._in_process or data == b"\1", self._dump_timeout)
         return b""
 
     def _report_collection(self, session: Session) -> None:
@@ -176,6 +189,14 @@ class Agent:
         resident, private = memory.usage()
         blocks = sys.getallocatedblocks() or None
         return wire.heap_info(reason, int(now * 1000), self._limit, resident, private, blocks)
+
+
+def _uncaught_exception() -> str:
+    """Its class, if one is ending the program. Debuggers and pytest leave theirs on `sys` too."""
+    error, trace = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
+    reached_the_top = trace is not None and trace.tb_frame.f_back is None
+    is_fatal = reached_the_top and isinstance(error, Exception) and not hasattr(sys, "ps1")
+    return type(error).__name__ if is_fatal else ""
 
 
 def _full_collections() -> int:

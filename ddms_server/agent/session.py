@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 CONNECT_TIMEOUT = 10.0
 IO_TIMEOUT = 120.0
+BRIEF_TIMEOUT = 0.1
 
 
 class AgentError(Exception):
@@ -108,6 +109,16 @@ class Session:
 
     def push(self, chunk: bytes) -> None:
         self._send(wire.command(self._new_id(), chunk))
+
+    def push_if_idle(self, chunk: bytes) -> None:
+        """For one of the program's own threads, which must not be kept waiting."""
+        if self._socket_lock.acquire(True, BRIEF_TIMEOUT):
+            try:
+                self._disown_if_taken()
+                self._set_timeout(BRIEF_TIMEOUT)
+                self.socket.sendall(wire.command(self._new_id(), chunk))
+            finally:
+                self._socket_lock.release()
 
     def send_dump(
         self,

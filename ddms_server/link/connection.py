@@ -16,6 +16,7 @@ import trio
 from ddms_server.link.pump import BodySink, PeerClosed, receive_body
 from ddms_server.link.throttle import Throttle
 from ddms_server.link.watchdog import Watchdog
+from ddms_server.model import endings
 from ddms_server.model.errors import Disconnected, NotSupported, TimedOut, cause_of
 from protocol import Decoder, ProtocolError, jdwp
 from protocol.chunks import Chunk
@@ -127,7 +128,7 @@ class Connection:
         except (ProtocolError, PeerClosed, OSError, trio.TooSlowError) as error:
             self.close(self._explain(error))
         finally:
-            self.close("the daemon closed the connection")
+            self.close(endings.LET_GO)
             await self._say_farewell()
         return str(self.close_reason)
 
@@ -295,7 +296,7 @@ class Connection:
             case trio.TooSlowError():
                 return f"the peer stalled: nothing came for {self._stall_timeout:g} s"
             case trio.Cancelled():
-                return "the daemon stopped"
+                return endings.DAEMON_STOPPED
             case PeerClosed() | ConnectionResetError() | BrokenPipeError():
                 reset = self._was_reset or not isinstance(error, PeerClosed)
                 if reset and self._decoder.mid_packet:

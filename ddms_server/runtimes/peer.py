@@ -8,6 +8,7 @@ import trio
 
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.sockets import is_at_other_end
+from ddms_server.model import endings
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.race import race
 from ddms_server.model.text import Address
@@ -18,7 +19,7 @@ from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.runtimes.jvm.session import JvmSession
 from ddms_server.store.intake import Transfer
 from protocol import ProtocolError, jdwp
-from protocol.chunks import Chunk
+from protocol.chunks import Chunk, Goodbye
 from protocol.events import Command, Skipped
 
 LIST_ANYWAY_AFTER = 1.0
@@ -38,6 +39,7 @@ class Peer(Runtime):
             self._other_end = str(Address(*stream.socket.getpeername()[:2]))
         self._kind_known = trio.Event()
         self._jvm: JvmSession | None = None
+        self._announced_end: str | None = None
         if ddm:
             self._it_speaks_ddm()
 
@@ -50,7 +52,7 @@ class Peer(Runtime):
             self._nursery.start_soon(self._list_anyway)
             reason = await self._connection.run(self)
             self._nursery.cancel_scope.cancel()
-        return reason
+        return self._announced_end or reason
 
     async def wait_until_idle(self) -> None:
         """Return when closing would cut no dump that the peer sends unasked."""
@@ -87,7 +89,11 @@ class Peer(Runtime):
         await (await self._session()).dump(request, task_status)
 
     def on_event(self, event: Chunk | Command | Skipped) -> None:
+        if isinstance(event, Goodbye):
+            self._announced_end = endings.shut_down(event.uncaught)
         if isinstance(event, Command):
+            if event.operation == jdwp.EVENT and jdwp.is_death(event.body):
+                self._announced_end = endings.SHUT_DOWN
             if event.operation == jdwp.EVENT and jdwp.is_suspended_start(event.body):
                 self._nursery.start_soon(self._resume)
             elif event.operation == jdwp.EVENT and self._jvm:

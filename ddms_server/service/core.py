@@ -10,6 +10,7 @@ from typing import Any
 import trio
 
 from ddms_server.link.watchdog import Watchdog
+from ddms_server.model import endings
 from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError, NotFound
 from ddms_server.model.runs import RUNS
 from ddms_server.model.targets import (
@@ -174,7 +175,7 @@ class Service:
         if (entry := self.registry.entry_of(runtime)).is_dumping:
             raise Busy(f"{target!r} is busy with a dump; detach when that has ended")
         self._stop_dialling(runtime.address)
-        runtime.close("it was detached")
+        runtime.close(endings.DETACHED)
         with entry.lifetime():
             await trio.sleep(DETACH_TIMEOUT)
 

@@ -9,6 +9,7 @@ import trio
 
 from ddms_server.link.adb import AdbServer
 from ddms_server.link.device import Device, PidTracker
+from ddms_server.model import endings
 from ddms_server.model.errors import DdmsError, Disconnected, NotFound, NotSupported
 from ddms_server.model.targets import AdbTarget
 from ddms_server.runtimes.android import lookup, scratch
@@ -64,7 +65,7 @@ class AdbConnector(Connector[AdbTarget]):
             yield self._list(device, pid, name)
         finally:
             self._users -= Counter([key])
-            self._unlist_if_unused(key, "the request is over")
+            self._unlist_if_unused(key, endings.REQUEST_OVER)
 
     async def attach(self, target: AdbTarget, options: AttachOptions) -> App | None:
         """Follow the app by its name, through restarts."""
@@ -96,7 +97,7 @@ class AdbConnector(Connector[AdbTarget]):
         self._attached -= meant
         for key in list(self._followed):
             if not self._is_wanted(key[0], self._apps[key].identity.name):
-                self._unfollow(key, "it was detached")
+                self._unfollow(key, endings.DETACHED)
         return bool(meant)
 
     def _is_wanted(self, serial: str, name: str) -> bool:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import trio
 
+from ddms_server.model import endings
 from ddms_server.model.errors import DaemonUnavailable, DdmsError
 from ddms_server.model.race import race
 from ddms_server.runtimes.base import Host, Runtime
@@ -27,7 +28,7 @@ class _Hold:
         self.users = 0
         self.is_kept = False
         self.is_ending = False
-        self.failure: DdmsError | None = DaemonUnavailable("the daemon stopped")
+        self.failure: DdmsError | None = DaemonUnavailable(endings.DAEMON_STOPPED)
         self.opened = trio.Event()
         self.released = trio.Event()
 
@@ -66,7 +67,7 @@ class HoldingConnector(Connector[T]):
         if not (hold := self._holds.get(target)) or not hold.is_kept:
             return False
         hold.is_kept = False
-        hold.end_if_unused("it was detached")
+        hold.end_if_unused(endings.DETACHED)
         return True
 
     @asynccontextmanager
@@ -87,10 +88,10 @@ class HoldingConnector(Connector[T]):
             yield hold
         finally:
             hold.users -= 1
-            hold.end_if_unused("the request is over")
+            hold.end_if_unused(endings.REQUEST_OVER)
 
     async def _keep(self, target: T, hold: _Hold) -> None:
-        runtime, reason = hold.runtime, "the daemon stopped"
+        runtime, reason = hold.runtime, endings.DAEMON_STOPPED
         try:
             await runtime.open()
             hold.failure = None

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import trio
 
 from ddms_server.link import sockets
+from ddms_server.model import endings
 from ddms_server.model.errors import Disconnected
 from ddms_server.model.race import race
 from ddms_server.model.targets import JdwpTarget
@@ -46,7 +47,7 @@ class _Attachment:
 
 async def serve_peer(peer: Peer, registry: Registry) -> str:
     """Serve a connection, whoever dialled, and return why it ended. The peer is then unlisted."""
-    reason = "the daemon closed the connection"
+    reason = endings.LET_GO
     try:
         reason = await peer.run()
     except Disconnected as error:

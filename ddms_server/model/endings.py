@@ -1,0 +1,37 @@
+"""Why a process left the daemon's list, in words, and what kind of ending those words tell of.
+
+The timeline keeps only the words, so their kind is read from them, here alone.
+"""
+
+import re
+from typing import Literal
+
+DAEMON_STOPPED = "the daemon stopped"
+DAEMON_KILLED = "the daemon was killed, or crashed"
+LET_GO = "the daemon closed the connection"
+DETACHED = "it was detached"
+REQUEST_OVER = "the request is over"
+SHUT_DOWN = "it shut down"
+
+EndingKind = Literal["crashed", "exited", "vanished", "released", "unwatched"]
+
+_KINDS: dict[str, EndingKind] = {
+    "OutOfMemoryError|uncaught": "crashed",
+    f"^({SHUT_DOWN}|it exited with status 0|it was killed by SIG(TERM|INT|HUP))$": "exited",
+    "^it (exited with status|was killed by)": "crashed",
+    f"^({LET_GO}|{DETACHED}|{REQUEST_OVER})$": "released",
+    f"^({DAEMON_STOPPED}|{DAEMON_KILLED})$": "unwatched",
+}
+
+
+def shut_down(uncaught: str) -> str:
+    """`uncaught` is the class of the exception that ended the program, or is empty."""
+    return f"{SHUT_DOWN} after an uncaught {uncaught[:100]}" if uncaught else SHUT_DOWN
+
+
+def kind_of_ending(reason: str) -> EndingKind:
+    """A process has `vanished` if it went and nobody said how, as when the kernel kills it.
+
+    One that is `released` or `unwatched` was let go by the daemon, and may still be running.
+    """
+    return next((kind for words, kind in _KINDS.items() if re.search(words, reason)), "vanished")
