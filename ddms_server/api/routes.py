@@ -228,7 +228,7 @@ async def timeline(service: Service, request: Request) -> Result:
 
 @_route("DELETE", "timeline")
 async def clear_timeline(service: Service, request: Request) -> Result:
-    service.journal.timeline.clear()
+    service.journal.clear()
     return None
 
 

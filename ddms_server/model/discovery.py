@@ -14,6 +14,7 @@ from ddms_server.model.values import Value
 FILE_NAME = "daemon.json"
 LOCK_FILE = "daemon.lock"
 TIMELINE_FILE = "timeline.ring"
+HISTORY_FILE = "histories.jsonl"
 FOLDER_HEADER = "Ddms-Folder"  # in a request: the `folder_id` of the daemon that it is meant for
 
 

@@ -33,6 +33,7 @@ from ddms_server.service.connectors.jdwp import JdwpConnector, serve_peer
 from ddms_server.service.connectors.local import LocalConnector
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.dumps.watched import WatchedFolders
+from ddms_server.service.history.overview import Overview
 from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.processes.requests import Requests
 from ddms_server.service.processes.sampling import Sampler
@@ -95,6 +96,7 @@ class Service:
         }
         self._follow_ups = FollowUps(self.stored, journal, work)
         self._sampler = Sampler(work, settings.sample_every, self._is_named)
+        self.overview = Overview(journal, self.registry, self._sampler, self.stored)
         self._rules = Rules(
             settings, journal, self.requests, self._follow_ups, self._sampler.hurry, work
         )
@@ -146,6 +148,7 @@ class Service:
     def stop(self) -> None:
         """Take no new work."""
         self.stopping.set()
+        self.journal.is_stopping = True
         self.requests.close()
 
     def refuse_if_stopping(self) -> None:

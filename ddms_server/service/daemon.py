@@ -24,6 +24,7 @@ from ddms_server.model.race import race
 from ddms_server.model.text import Address
 from ddms_server.service.connectors.inbound import AgentListener
 from ddms_server.service.core import Service
+from ddms_server.service.history.history_file import HistoryFile
 from ddms_server.service.settings import SHORTEST_TOKEN, Settings
 from ddms_server.service.telemetry.journal import Journal, open_timeline
 from ddms_server.service.telemetry.systemd import Notifier
@@ -94,6 +95,9 @@ async def _running(
         )
         journal = Journal(Recorder(region, settings.timeline_mode))
         if announce:
+            history_file = HistoryFile(settings.data_dir / discovery.HISTORY_FILE, region)
+            journal.histories = history_file.histories
+            held.callback(history_file.save)
             announcement.enter_context(_announced(settings.data_dir, contact))
         # The API outlives the work, so that clients hear how their dumps ended.
         async with trio.open_nursery() as http:
@@ -113,6 +117,7 @@ async def _running(
                         work.start_soon(inbound.serve, service, work)
                     if announce:
                         requests.start_soon(service.runs.watch)
+                        work.start_soon(history_file.keep_saved, service.stored.pacer)
                     yield service, contact
                     service.stop()
                     cut_short = announce and service.dumps_under_way

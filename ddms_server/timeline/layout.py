@@ -5,7 +5,7 @@ itself, and overwriting one loses no name that another needs.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import datetime
 from enum import IntEnum
 from fnmatch import fnmatchcase
@@ -92,7 +92,7 @@ def pack_texts(*texts: str) -> bytes:
     return joined.encode(errors="replace")
 
 
-def events_in(block: bytes) -> Iterator[Event]:
+def events_in(block: bytes, process_ids: Container[str] | None = None) -> Iterator[Event]:
     """As far as the block makes sense: a power cut can leave pages of different ages."""
     subjects: list[Subject] = []
     at, used = BLOCK.size, BLOCK.unpack_from(block)[1]
@@ -103,7 +103,7 @@ def events_in(block: bytes) -> Iterator[Event]:
             if kind == NAMING:
                 process_id, name, runtime = body.decode().split("\0")
                 subjects.append(Subject(process_id, time or None, name, runtime))
-            else:
+            elif process_ids is None or subjects[number].id in process_ids:
                 texts = body[FIGURES.size :].decode().split("\0")
                 yield Event(Kind(kind), subjects[number], time, FIGURES.unpack_from(body), texts)
             at += length

@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from ddms_server.timeline.layout import (
@@ -97,7 +97,9 @@ class Region:
         self.unload(0, len(self.memory))
         return sorted(block for block in numbered if block[0])
 
-    def read(self, wanted: Filter) -> Iterator[list[Event]]:
+    def read(
+        self, wanted: Filter, process_ids: Container[str] | None = None
+    ) -> Iterator[list[Event]]:
         """A block at a time. Recording may go on meanwhile; what it overwrites is left out."""
         for sequence, at in self.used_blocks():
             now_there, _, _, latest = BLOCK.unpack_from(self.memory, at)
@@ -105,7 +107,7 @@ class Region:
             block = self.memory[at : at + BLOCK_SIZE] if is_wanted else None
             self.unload(at, BLOCK_SIZE)
             if block:
-                yield list(filter(wanted.admits, events_in(block)))
+                yield list(filter(wanted.admits, events_in(block, process_ids)))
 
     def unload(self, at: int, length: int) -> None:
         """Take pages out of our resident memory. The file keeps what they hold."""

@@ -13,7 +13,7 @@ _SERIES = ("max_bytes", "size_bytes", "allocated_bytes", "objects")
 # The name and category of each kind, and what its texts are.
 _MOMENTS: dict[Kind, tuple[str, str, tuple[str, ...]]] = {
     Kind.COLLECTION: ("collection", "gc", ("cause",)),
-    Kind.CONNECTED: ("connected", "connection", ("address",)),
+    Kind.CONNECTED: ("connected", "connection", ("address", "vm")),
     Kind.DISCONNECTED: ("disconnected", "connection", ("reason",)),
     Kind.DUMP_BEGAN: ("dump began", "dump", ("id",)),
     Kind.DUMP: ("dump", "dump", ("id", "state", "error")),

@@ -33,6 +33,7 @@ def test_python_programs(daemon, launch):
 def test_a_jvm_that_exits_and_one_that_is_killed(daemon, java):
     for end in (lambda jvm: jvm.finish(), lambda jvm: jvm.process.kill()):
         daemon.client.attach((jvm := java()).target)
+        jvm.wait_until_running()
         end(jvm)
         until(lambda: not daemon.client.processes())
     assert daemon.endings() == ["it shut down", "the peer closed the connection"]

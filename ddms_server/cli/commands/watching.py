@@ -89,8 +89,11 @@ def timeline(
         client.timeline(to, since=since, until=until, process=process)
     elif to:
         _write_stored(stored, to, since, until, process)
-    if clear:
-        client.clear_timeline() if client else stored.unlink(missing_ok=True)
+    if clear and client:
+        client.clear_timeline()
+    elif clear:
+        for file in (stored, stored.with_name(discovery.HISTORY_FILE)):
+            file.unlink(missing_ok=True)
     if as_json:
         output.print_json({"path": to and str(to.absolute()), "cleared": clear})
     else:

@@ -13,7 +13,7 @@ import trio
 from ddms_server.model import questions
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.files import in_use
-from ddms_server.model.filters import DumpFilter
+from ddms_server.model.filters import DumpFilter, DumpSearch
 from ddms_server.model.text import printable
 from ddms_server.model.values import Dump, Verification, now
 from ddms_server.service.dumps import reports
@@ -61,6 +61,10 @@ class StoredDumps:
         """The newest `limit` dumps, oldest first. `form` is paced with the rest of the work."""
         dumps = itertools.islice(self._store.newest_first(wanted), limit)
         return (await self.pacer.collect(map(form, dumps)))[::-1]
+
+    async def search(self, wanted: DumpSearch) -> tuple[list[Dump], int]:
+        """One page of the dumps that match, and how many do."""
+        return await trio.to_thread.run_sync(self._store.search, wanted)
 
     async def usage(self) -> Usage:
         return await trio.to_thread.run_sync(self._store.usage)

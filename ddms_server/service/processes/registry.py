@@ -67,6 +67,9 @@ class Registry:
     def processes(self) -> list[Process]:
         return [entry.process for entry in self._entries.values()]
 
+    def with_id(self, process_id: str) -> Entry | None:
+        return self._entries.get(process_id)
+
     def process_of(self, runtime: Runtime) -> Process | None:
         return self._last_listed.get(runtime)
 

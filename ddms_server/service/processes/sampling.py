@@ -43,6 +43,11 @@ class Sampler:
         if entry not in self._schedules and self._own_pace(entry) < math.inf:
             self._start(entry)
 
+    def pace_of(self, entry: Entry) -> float:
+        """The seconds between its samples, which are infinite if it is not sampled."""
+        schedule = self._schedules.get(entry)
+        return min([self._own_pace(entry), *schedule.watches]) if schedule else math.inf
+
     def hurry(self, entry: Entry, within: float) -> None:
         """Bring the next sample forward, unless asking costs the program something."""
         if entry.runtime.is_connected and (schedule := self._schedules.get(entry)):
@@ -97,8 +102,7 @@ class Sampler:
             while True:
                 with schedule.pause:
                     await trio.sleep_forever()
-                pace = min([self._own_pace(entry), *schedule.watches])
-                if pace == math.inf:
+                if (pace := self.pace_of(entry)) == math.inf:
                     break
                 due = max(schedule.pause.deadline + pace, trio.current_time() + pace / 2)
                 schedule.pause = trio.CancelScope(deadline=due - math.remainder(due, pace / SLOTS))

@@ -1,15 +1,17 @@
-"""Each thing that happens is told here once, and goes to the log, the timeline and listeners."""
+"""Each thing that happens is told here once: for the log, the timeline, histories and listeners."""
 
 import logging
 from collections import Counter
 from pathlib import Path
 
+from ddms_server.model import endings
 from ddms_server.model.errors import cause_of
 from ddms_server.model.targets import LONGEST_NAME, describe
 from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump, HeapFigures, Process
+from ddms_server.service.history.histories import Histories
 from ddms_server.service.telemetry.events import Events
-from ddms_server.timeline.layout import Kind, Subject, microseconds
+from ddms_server.timeline.layout import UNKNOWN, Event, Kind, Subject, microseconds
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import Region, UnknownFormat
 
@@ -35,33 +37,35 @@ def open_timeline(path: Path, size: int) -> Region:
 class Journal:
     def __init__(self, timeline: Recorder) -> None:
         self.timeline = timeline
+        self.histories = Histories()
+        self.is_stopping = False
         self.counters = Counter(dict.fromkeys(COUNTERS, 0))
         self.totals = Counter[tuple[str, str]]()  # by metric and label
         self.events = Events(self.counters)
 
     def connected(self, process: Process) -> None:
         log.info("%s is at %s", describe([process]), process.address)
-        self._note(Kind.CONNECTED, process, process.address)
+        self._note(Kind.CONNECTED, process, process.address, process.vm or "")
         self.totals["connections", ""] += 1
         self.events.publish("process.added", process.to_json())
 
     def changed(self, process: Process) -> None:
+        self.histories.rename(_subject(process), process.vm or "")
         self.events.publish("process.changed", process.to_json())
 
     def disconnected(self, process: Process, reason: str) -> None:
+        if self.is_stopping and reason == endings.LET_GO:
+            reason = endings.DAEMON_STOPPED
         log.info("%s ended: %s", describe([process]), reason)
         self._note(Kind.DISCONNECTED, process, reason)
         self.events.publish("process.removed", {**process.to_json(), "reason": reason})
 
     def measured(self, process: Process, figures: HeapFigures) -> None:
-        self.timeline.sample(
-            _subject(process),
-            microseconds(figures.time),
-            figures.max_bytes,
-            figures.size_bytes,
-            figures.allocated_bytes,
-            figures.objects,
-        )
+        subject, time = _subject(process), microseconds(figures.time)
+        values = figures.max_bytes, figures.size_bytes, figures.allocated_bytes, figures.objects
+        self.timeline.sample(subject, time, *values)
+        known = tuple(UNKNOWN if value is None else value for value in values)
+        self.histories.add(Event(Kind.SAMPLE, subject, time, known, []))
         self.totals["samples", ""] += 1
         if self.events.has_listeners:
             self.events.publish("heap", {"process_id": process.id, **figures.to_json()})
@@ -110,8 +114,14 @@ class Journal:
         self.totals["removed_dumps", by] += 1
         self.events.publish("dump.removed", dump.to_json())
 
+    def clear(self) -> None:
+        self.timeline.clear()
+        self.histories.clear(microseconds() // 1000)
+
     def _note(self, kind: Kind, process: Process, *texts: str, lasted: int = 0) -> None:
-        self.timeline.note(kind, _subject(process), microseconds(), *texts, lasted=lasted)
+        subject, time = _subject(process), microseconds()
+        self.timeline.note(kind, subject, time, *texts, lasted=lasted)
+        self.histories.add(Event(kind, subject, time, (lasted, 0, 0, 0), list(texts)))
 
 
 def _subject(process: Process) -> Subject:

@@ -1,0 +1,79 @@
+"""Whether a process needs someone's attention, and why."""
+
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from ddms_server.service.history.history import History
+
+LATELY = 3 * 24 * 3600_000  # milliseconds: a weekend
+NEAR_LIMIT = 0.8
+FEWEST_SLICES = 8
+LEAST_GROWTH, LEAST_GROWTH_SHARE = 1 << 20, 0.05
+COUNTING_GARBAGE = ("jvm", "node")
+
+# The most urgent first.
+ConcernKind = Literal["crashed", "near limit", "growing", "silent", "vanished"]
+
+
+class Concern(NamedTuple):
+    """It has been so `since` then. `bytes` is how much it grew by, or holds."""
+
+    kind: ConcernKind
+    since: int
+    bytes: int | None = None
+
+
+def concerns_of(history: History, now: int, silent_after: float) -> list[Concern]:
+    """`silent_after` is how many milliseconds a listed process may go without a sample."""
+    ending, found = history.ending, []
+    if ending and (ending.kind in ("exited", "released") or now - ending.time > LATELY):
+        return []
+    if ending and ending.kind == "crashed":
+        found.append(Concern("crashed", ending.time))
+    last, limit = history.last, history.limit
+    if last and limit and min(history.recent, default=0) >= NEAR_LIMIT * limit:
+        found.append(Concern("near limit", last.time, last.allocated))
+    if growth := _growth(history):
+        found.append(growth)
+    heard = max(last.time if last else 0, history.listed_at)
+    if not ending and now - heard > silent_after:
+        found.append(Concern("silent", heard))
+    if ending and ending.kind == "vanished":
+        found.append(Concern("vanished", ending.time))
+    return found
+
+
+def _growth(history: History) -> Concern | None:
+    """In all of its life; or else in the last half, the last quarter, and so on."""
+    count = len(history.outline.lows)
+    while count >= FEWEST_SLICES:
+        if growth := _growth_in_last(count, history):
+            return growth
+        count = count // 2 if count == FEWEST_SLICES else max(count // 2, FEWEST_SLICES)
+    return None
+
+
+def _growth_in_last(count: int, history: History) -> Concern | None:
+    """By the lowest sample in each quarter of these slices, which garbage and spikes do not raise.
+
+    What it gains in the first quarter does not count, since every program grows as it starts.
+    """
+    lows, highs = history.outline.lows, history.outline.highs
+    start = len(lows) - count
+    edges = [start + count * quarter // 4 for quarter in range(5)]
+    floors = [min(lows[first:end]) for first, end in pairwise(edges)]
+    gain = floors[-1] - floors[1]
+    least_step = max(gain / 10, 1)
+    if any(later - earlier < least_step for earlier, later in pairwise(floors)):
+        return None
+    if gain < max(LEAST_GROWTH, LEAST_GROWTH_SHARE * floors[1]):
+        return None
+    if floors[-1] <= max(highs[max(start - count, 0) : start], default=0):
+        return None  # it has been as high just before, so this is one tooth of a saw
+    if history.subject.runtime in COUNTING_GARBAGE:
+        steps = zip(highs[edges[1] :], lows[edges[1] + 1 :], strict=False)
+        has_collected = any(later < earlier for earlier, later in steps)
+        if not has_collected and gain < LEAST_GROWTH_SHARE * (history.limit or 0):
+            return None
+    grown = (history.last.allocated if history.last else floors[-1]) - lows[start]
+    return Concern("growing", history.outline.time_of_slice(start), grown)

@@ -1,0 +1,107 @@
+"""What is remembered of one process. Times are milliseconds since 1970."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ddms_server.model.endings import EndingKind, kind_of_ending
+from ddms_server.service.history.outline import Outline, Sample
+from ddms_server.timeline.layout import UNKNOWN, Event, Kind, Subject
+
+MOST_IDS = 1000
+MOST_MARKS = 100
+RECENT_SAMPLES = 5
+
+
+class Ending(NamedTuple):
+    time: int
+    reason: str
+    kind: EndingKind
+
+    @classmethod
+    def because(cls, reason: str, time: int) -> "Ending":
+        return cls(time, reason, kind_of_ending(reason))
+
+
+class Gap(NamedTuple):
+    """A time in which the process lived, and the daemon did not see it."""
+
+    start: int
+    end: int
+    reason: str
+
+
+class Firing(NamedTuple):
+    time: int
+    rule: str
+    reason: str
+
+
+@dataclass(eq=False, kw_only=True)
+class History:
+    """It has one of `ids` for each time that the process was listed. `subject` has the last.
+
+    `first`, `last` and `peak` are exact. `updated` is the time of its last event, in microseconds.
+    """
+
+    ids: list[str]
+    subject: Subject
+    began: int
+    updated: int = 0
+    address: str = ""
+    vm: str = ""
+    limit: int | None = None
+    objects: int | None = None
+    first: Sample | None = None
+    last: Sample | None = None
+    peak: Sample | None = None
+    recent: list[int] = field(default_factory=list)  # what was allocated at the last few samples
+    outline: Outline = field(default_factory=Outline)
+    gaps: list[Gap] = field(default_factory=list)
+    firings: list[Firing] = field(default_factory=list)
+    ending: Ending | None = None
+
+    @property
+    def id(self) -> str:
+        return self.ids[0]
+
+    @property
+    def listed_at(self) -> int:
+        return self.gaps[-1].end if self.gaps else self.began
+
+    def add(self, event: Event) -> None:
+        time, self.updated = event.time // 1000, event.time
+        match event.kind:
+            case Kind.SAMPLE:
+                self._add_sample(time, *event.figures)
+            case Kind.COLLECTION:
+                self.outline.add_collection(time)
+            case Kind.CONNECTED:
+                self.address, self.vm = [*event.texts, ""][:2]
+            case Kind.DISCONNECTED:
+                self.ending = Ending.because(event.texts[0], time)
+            case Kind.RULE:
+                rule, reason = [*event.texts, ""][:2]
+                self.firings = [*self.firings, Firing(time, rule, reason)][-MOST_MARKS:]
+
+    def continue_as(self, new: "History") -> None:
+        """The process has come back. `new` has nothing of it yet but who and where it is."""
+        assert self.ending
+        gap = Gap(self.ending.time, max(new.began, self.ending.time), self.ending.reason)
+        self.gaps = [*self.gaps, gap][-MOST_MARKS:]
+        self.ids = [self.id, *[*self.ids[1:], new.id][1 - MOST_IDS :]]
+        self.subject, self.address, self.vm = new.subject, new.address, new.vm or self.vm
+        self.updated, self.ending = new.updated, None
+
+    def _add_sample(self, time: int, limit: int, size: int, allocated: int, objects: int) -> None:
+        if allocated == UNKNOWN:
+            return
+        if self.last:  # the clock may have stepped back
+            time = max(time, self.last.time)
+        self.last = sample = Sample(time, size, allocated)
+        self.first = self.first or sample
+        if not self.peak or allocated > self.peak.allocated:
+            self.peak = sample
+        self.limit = None if limit == UNKNOWN else limit
+        self.objects = None if objects == UNKNOWN else objects
+        self.recent = [*self.recent[1 - RECENT_SAMPLES :], allocated]
+        self.outline.add(sample)

@@ -1,0 +1,141 @@
+"""The processes as the dashboard shows them. Times are milliseconds since 1970."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, get_args
+
+from ddms_server.model.errors import NotFound
+from ddms_server.model.filters import DumpSearch
+from ddms_server.service.dumps.stored import StoredDumps
+from ddms_server.service.history import detail
+from ddms_server.service.history.concerns import Concern, ConcernKind, concerns_of
+from ddms_server.service.history.histories import family_name
+from ddms_server.service.history.history import History
+from ddms_server.service.processes.registry import Registry
+from ddms_server.service.processes.sampling import Sampler
+from ddms_server.service.telemetry.journal import Journal
+from ddms_server.timeline.layout import microseconds
+
+SILENT_AFTER_SAMPLES, LEAST_SILENCE = 3, 5.0
+MOST_MARKED_IN_LIST, MOST_MARKED = 20, 500
+
+ProcessOrder = Literal["state", "name", "pid", "allocated", "change", "peak"]
+
+
+class _Row(NamedTuple):
+    history: History
+    concerns: list[Concern]
+
+
+class Overview:
+    def __init__(
+        self, journal: Journal, registry: Registry, sampler: Sampler, stored: StoredDumps
+    ) -> None:
+        self._journal, self._registry, self._sampler = journal, registry, sampler
+        self._stored = stored
+
+    async def needing_attention(self, words: Sequence[str], page: slice) -> dict[str, Any]:
+        """The most urgent first. Of namesakes that ended, as in a crash loop, one is listed."""
+        rows = [_Row(each, self._concerns(each)) for each in self._matching(words)]
+        rows = sorted((row for row in rows if row.concerns), key=_urgency)
+        namesakes, listed = Counter[str](), []
+        for row in rows:
+            if row.history.ending:
+                namesakes[name := family_name(row.history.subject.name)] += 1
+                if namesakes[name] > 1:
+                    continue
+            listed.append(row.history)
+        shown = [await self._described(each, MOST_MARKED_IN_LIST) for each in listed[page]]
+        for each in shown:
+            each["namesakes"] = namesakes[family_name(each["name"])] - 1 if each["ending"] else 0
+        return {"total": len(listed), "rows": shown}
+
+    async def processes(
+        self, words: Sequence[str], order: ProcessOrder, descending: bool, page: slice
+    ) -> dict[str, Any]:
+        found = sorted(self._matching(words), key=_ORDERS[order], reverse=descending)
+        shown = [await self._described(each, MOST_MARKED_IN_LIST) for each in found[page]]
+        return {"total": len(found), "rows": shown}
+
+    async def process(self, process_id: str, window: tuple[int, int] | None) -> dict[str, Any]:
+        """By any id that it has had. Its chart is of the `window`, or else of its whole life."""
+        history = self._history(process_id)
+        described = await self._described(history, MOST_MARKED)
+        if window:
+            timeline, pacer = self._journal.timeline.region, self._stored.pacer
+            described |= (await detail.part_of_life(history, *window, timeline, pacer))._asdict()
+        return described | {"firings": [firing._asdict() for firing in history.firings]}
+
+    def ids_of(self, process_id: str) -> list[str]:
+        history = self._journal.histories.get(process_id)
+        return history.ids if history else [process_id]
+
+    def _history(self, process_id: str) -> History:
+        if history := self._journal.histories.get(process_id):
+            return history
+        raise NotFound(f"the daemon has no history of a process {process_id[:40]!r}")
+
+    def _matching(self, words: Sequence[str]) -> list[History]:
+        def is_meant(history: History) -> bool:
+            text = " ".join(map(str, (*history.subject, history.address))).lower()
+            return all(word.lower() in text for word in words)
+
+        return list(filter(is_meant if words else None, self._journal.histories))
+
+    def _concerns(self, history: History) -> list[Concern]:
+        entry, silence = self._registry.with_id(history.subject.id), math.inf
+        if entry and not entry.is_dumping:
+            silence = max(SILENT_AFTER_SAMPLES * self._sampler.pace_of(entry), LEAST_SILENCE)
+        return concerns_of(history, microseconds() // 1000, silence * 1000)
+
+    async def _described(self, history: History, most_dumps: int) -> dict[str, Any]:
+        marked = DumpSearch(process_ids=history.ids, top=most_dumps)
+        dumps, dump_count = await self._stored.search(marked)
+        entry, samples = self._registry.with_id(history.subject.id), ("first", "last", "peak")
+        return {
+            **history.subject._asdict(),
+            **detail.whole_life(history)._asdict(),
+            **{name: _as_json(getattr(history, name)) for name in (*samples, "ending")},
+            "id": history.id,
+            "target": entry and entry.process.id,
+            "address": history.address,
+            "vm": history.vm,
+            "began": history.began,
+            "limit": history.limit,
+            "objects": history.objects,
+            "is_dumping": bool(entry and entry.is_dumping),
+            "is_sampled": bool(entry and self._sampler.pace_of(entry) < math.inf),
+            "concerns": list(map(_as_json, self._concerns(history))),
+            "gaps": list(map(_as_json, history.gaps)),
+            "firings": list(map(_as_json, history.firings[-1:])),
+            "dumps": [dump.to_json() for dump in dumps],
+            "dump_count": dump_count,
+        }
+
+
+def _as_json(value: Any) -> dict[str, Any] | None:
+    return value._asdict() if value else None
+
+
+def _urgency(row: _Row) -> tuple[int, int]:
+    kinds, ending = get_args(ConcernKind), row.history.ending
+    rank = kinds.index(row.concerns[0].kind)
+    if ending and ending.kind == "vanished" and (len(row.concerns) > 1 or row.history.firings):
+        rank = kinds.index("crashed")  # as it most likely did
+    # Among listed processes the order is kept steady, since cards that move are hard to press.
+    return rank, -(ending.time if ending else row.history.began)
+
+
+def _change(history: History) -> int:
+    return history.last.allocated - history.first.allocated if history.last and history.first else 0
+
+
+_ORDERS: dict[ProcessOrder, Callable[[History], Any]] = {
+    "state": lambda each: (-each.ending.time if each.ending else -math.inf, each.subject.name),
+    "name": lambda each: each.subject.name.lower(),
+    "pid": lambda each: each.subject.pid or 0,
+    "allocated": lambda each: each.last.allocated if each.last else -1,
+    "change": _change,
+    "peak": lambda each: each.peak.allocated if each.peak else -1,
+}
