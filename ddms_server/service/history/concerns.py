@@ -68,8 +68,8 @@ def _growth_in_last(count: int, history: History) -> Concern | None:
         return None
     if gain < max(LEAST_GROWTH, LEAST_GROWTH_SHARE * floors[1]):
         return None
-    if floors[-1] <= max(highs[max(start - count, 0) : start], default=0):
-        return None  # it has been as high just before, so this is one tooth of a saw
+    if floors[-1] <= max(lows[:start], default=0):
+        return None  # it has been as high before, so this may be one tooth of a saw
     if history.subject.runtime in COUNTING_GARBAGE:
         steps = zip(highs[edges[1] :], lows[edges[1] + 1 :], strict=False)
         has_collected = any(later < earlier for earlier, later in steps)
