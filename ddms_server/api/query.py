@@ -1,11 +1,20 @@
-"""Arguments travel in the query, since a name may hold any character."""
+"""Reading a request. Arguments travel in the query, since a name may hold any character."""
 
-from starlette.requests import Request
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import TypeVar
 
-from ddms_server.model.errors import InvalidRequest
+from starlette.requests import ClientDisconnect, Request
+
+from ddms_server.model.errors import Disconnected, InvalidRequest
 from ddms_server.model.filters import DumpFilter, parse_labels
-from ddms_server.model.text import parse_duration, parse_moment
+from ddms_server.model.text import Address, parse_duration, parse_moment
 from ddms_server.timeline.layout import Filter
+
+PAGE, LONGEST_PAGE = 20, 500
+MOST_WORDS, LONGEST_SEARCH = 8, 1000
+
+T = TypeVar("T")
 
 
 def text(request: Request, name: str) -> str:
@@ -33,6 +42,28 @@ def count(request: Request, name: str) -> int | None:
     return int(value)
 
 
+def choice(request: Request, name: str, choices: Sequence[T]) -> T:
+    """The first is the default."""
+    given = request.query_params.get(name) or choices[0]
+    if given not in choices:
+        raise InvalidRequest(f"`{name}` must be one of {', '.join(map(str, choices))}")
+    return choices[choices.index(given)]
+
+
+def page(request: Request) -> slice:
+    skip, top = count(request, "skip") or 0, count(request, "top") or PAGE
+    if top > LONGEST_PAGE:
+        raise InvalidRequest(f"`top` may be {LONGEST_PAGE} at most")
+    return slice(skip, skip + top)
+
+
+def words(request: Request) -> list[str]:
+    search = request.query_params.get("search", "")
+    if len(found := search.split()) > MOST_WORDS or len(search) > LONGEST_SEARCH:
+        raise InvalidRequest(f"a search has up to {MOST_WORDS} words, and {LONGEST_SEARCH} letters")
+    return found
+
+
 def labels(request: Request) -> dict[str, str]:
     return parse_labels(request.query_params.getlist("label"))
 
@@ -51,3 +82,20 @@ def timeline_filter(request: Request) -> Filter:
     given = request.query_params
     ends = {end: parse_moment(given[end]) for end in ("since", "until") if given.get(end)}
     return Filter.of(**ends, process=given.get("process") or None)
+
+
+def client_address(request: Request) -> str | None:
+    return request.client and str(Address(*request.client))
+
+
+def body_size(request: Request) -> int | None:
+    return int(length) if (length := request.headers.get("content-length")) else None
+
+
+async def body(request: Request) -> AsyncGenerator[bytes]:
+    try:
+        async with aclosing(request.stream()) as pieces:
+            async for piece in pieces:
+                yield piece
+    except ClientDisconnect:
+        raise Disconnected("the upload was cut off") from None

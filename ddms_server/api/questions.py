@@ -34,12 +34,17 @@ def from_query(request: Request, name: str) -> questions.Question:
     return questions.from_json(given | {"question": name})
 
 
-async def from_body(pieces: AsyncGenerator[bytes]) -> questions.Question:
+async def small_body(pieces: AsyncGenerator[bytes]) -> bytes:
     body = b""
     async with aclosing(pieces):
         async for piece in pieces:
             if len(body := body + piece) > LARGEST_BODY:
                 raise InvalidRequest("a question may be 1 MiB at most")
+    return body
+
+
+async def from_body(pieces: AsyncGenerator[bytes]) -> questions.Question:
+    body = await small_body(pieces)
     try:
         return questions.from_json(json.loads(body))
     except (ValueError, RecursionError):

@@ -16,6 +16,7 @@ from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ASGIFramework
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ddms_server.api.deferring import Deferring
 from ddms_server.api.guard import Guard
 from ddms_server.api.routes import OPEN_PATHS, build_app
 from ddms_server.model.discovery import Contact
@@ -27,7 +28,12 @@ log = logging.getLogger(__name__)
 
 
 async def serve_api(service: Service, listener: trio.SocketListener, contact: Contact) -> None:
-    guarded = Guard(build_app(service), contact, service.settings.api_host, OPEN_PATHS)
+    async with trio.open_nursery() as deferred:
+        app = Deferring(build_app(service), deferred)
+        await _serve(Guard(app, contact, service.settings.api_host, OPEN_PATHS), listener)
+
+
+async def _serve(guarded: ASGIApp, listener: trio.SocketListener) -> None:
     app = ASGIWrapper(cast(ASGIFramework, partial(_cancel_on_disconnect, guarded)))
     config = Config()
     config.errorlog = log
