@@ -72,7 +72,7 @@ class DumpInput:
 
     def _unpack(self) -> None:
         head, pieces = _peek(pieces_of(self.file))
-        self.is_packed = _is_packed(head)
+        self.is_packed = is_packed(head)
         if head.startswith(_ZIP) and self.file.seekable():
             pieces = _dump_in_zip(self.file)
         elif self.is_packed:
@@ -108,7 +108,7 @@ def _is_tar(head: bytes) -> bool:
     return False
 
 
-def _is_packed(head: bytes) -> bool:
+def is_packed(head: bytes) -> bool:
     is_archive = head.startswith((*_ZIP, *_UNREAD_ARCHIVES)) or _is_tar(head)
     return is_archive or compression.is_compressed(head)
 
@@ -116,7 +116,7 @@ def _is_packed(head: bytes) -> bool:
 def _dump_in(pieces: Iterator[bytes], layers_left: int) -> Iterator[bytes]:
     """It reads no more than it takes to find the dump's start. Raises `_NoDump`."""
     head, pieces = _peek(pieces)
-    if _is_packed(head) and not layers_left:
+    if is_packed(head) and not layers_left:
         raise _NoDump(f"is packed over {MOST_LAYERS} times; unpack it first")
     if compression.is_compressed(head):
         return _dump_in(compression.decompressed(pieces), layers_left - 1)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import NoReturn
@@ -10,18 +10,18 @@ from urllib.parse import urljoin
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ddms_server.api import pages, query, questions
+from ddms_server.api import dashboard_routes, pages, query, questions
 from ddms_server.api.responses import DumpFile, Held, Json, Stream, error_response, event_stream
 from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
 from ddms_server.model.filters import LATEST
 from ddms_server.model.questions import MOST_COMPARED, Diff, Question
 from ddms_server.model.race import race
 from ddms_server.model.targets import target_or_pid
-from ddms_server.model.text import Address, parse_pace
+from ddms_server.model.text import parse_pace
 from ddms_server.model.values import DumpOptions, Value
 from ddms_server.service.connectors.base import AttachOptions
 from ddms_server.service.core import Service
@@ -134,12 +134,10 @@ async def dumps(service: Service, request: Request) -> Result:
 
 @_route("POST", "dumps")
 async def import_dump(service: Service, request: Request) -> Result:
-    length = request.headers.get("content-length")
-    async with aclosing(_body(request)) as body:
-        size = int(length) if length else None
+    async with aclosing(query.body(request)) as body:
         service.refuse_if_stopping()
         name, labels = query.text(request, "name"), query.labels(request)
-        address = request.client and str(Address(*request.client))
+        size, address = query.body_size(request), query.client_address(request)
         return await service.stored.add(name, size, body, address=address, labels=labels)
 
 
@@ -199,12 +197,13 @@ ROUTES += [
 
 @_route("POST", "jobs")
 async def start_job(service: Service, request: Request) -> Result:
-    asked, dumps = await questions.from_body(_body(request)), request.query_params.getlist("dump")
+    asked = await questions.from_body(query.body(request))
+    dumps, which = request.query_params.getlist("dump"), query.count(request, "which") or 1
     _check_count(asked, dumps)
 
     @asynccontextmanager
     async def started() -> AsyncIterator[RunningJob]:
-        with await service.stored.start_job(asked, *dumps) as job:
+        with await service.stored.start_job(asked, *dumps, which=which) as job:
             yield job
 
     return Held(started(), questions.streamed_answer)
@@ -276,6 +275,7 @@ async def dashboard_file(service: Service, request: Request) -> Result:
 
 
 ROUTES += [("GET", path, dashboard_file) for path in pages.PATHS]
+ROUTES += dashboard_routes.ROUTES
 
 
 def build_app(service: Service) -> Starlette:
@@ -315,12 +315,3 @@ async def _client_leaves(request: Request) -> NoReturn:
     while (await request.receive())["type"] != "http.disconnect":
         pass
     raise Disconnected("the client left")
-
-
-async def _body(request: Request) -> AsyncGenerator[bytes]:
-    try:
-        async with aclosing(request.stream()) as pieces:
-            async for piece in pieces:
-                yield piece
-    except ClientDisconnect:
-        raise Disconnected("the upload was cut off") from None

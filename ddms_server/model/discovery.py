@@ -18,12 +18,14 @@ HISTORY_FILE = "histories.jsonl"
 FOLDER_HEADER = "Ddms-Folder"  # in a request: the `folder_id` of the daemon that it is meant for
 
 
-def data_folder(given: str | os.PathLike[str] | None = None) -> Path:
-    chosen = given or os.environ.get("DDMS_DATA_DIR")
-    if not chosen:
-        import platformdirs
+def default_folder() -> Path:
+    import platformdirs
 
-        chosen = platformdirs.user_data_dir("ddms-server", appauthor=False)
+    return Path(platformdirs.user_data_dir("ddms-server", appauthor=False))
+
+
+def data_folder(given: str | os.PathLike[str] | None = None) -> Path:
+    chosen = given or os.environ.get("DDMS_DATA_DIR") or default_folder()
     return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111  (never raises)
 
 

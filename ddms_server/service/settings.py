@@ -8,6 +8,7 @@ from typing import Literal
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.targets import PidTarget, Target, is_pid
 from ddms_server.model.text import Address, Threshold
+from ddms_server.model.values import Dump
 from ddms_server.store.retention import Retention
 
 SAMPLE_EVERY = 2.0
@@ -42,6 +43,15 @@ class Rule:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Viewing:
+    """For a daemon that only serves `ddms ui`: files outside the store, and how to read them."""
+
+    files: tuple[Dump, ...] = ()
+    mapping: str | None = None
+    metadata: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     data_dir: Path
     listen: Address = Address("127.0.0.1", 8750)  # noqa: RUF009
@@ -69,6 +79,7 @@ class Settings:
     log_format: Literal["text", "json"] = "text"
     rules: tuple[Rule, ...] = ()
     retention: Retention | None = None
+    viewing: Viewing = Viewing()
 
     def refuse_if_open_to_all(self, host: str) -> None:
         """`host` is the IP address that `listen` stands for."""

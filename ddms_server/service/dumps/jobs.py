@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from ddms_server.model.questions import Job, Question
 from ddms_server.model.values import Dump, JobStatus, now
 from ddms_server.service.dumps.worker_pool import Need, WorkerPool
 from ddms_server.service.dumps.workers import Reply, WorkerDied
+from ddms_server.service.settings import Settings
 from ddms_server.service.telemetry.events import Events
 
 MOST_JOBS = 1000
@@ -34,6 +35,7 @@ HPROF_USUAL_MOST, HPROF_LEAST_SHARE = 1536 << 20, 0.45
 OTHER_FORMATS_SHARE = 3
 
 Lender = Callable[[str], AbstractAsyncContextManager[Path]]
+Reviewer = Callable[["RunningJob", Reply | DdmsError], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +43,8 @@ log = logging.getLogger(__name__)
 class RunningJob:
     """`changed` is set at its next stage, or at its end. Leaving a `with` block cancels it."""
 
-    def __init__(self, question: Question, dumps: list[Dump]) -> None:
-        self.question, self.dumps = question, dumps
+    def __init__(self, question: Question, dumps: list[Dump], which: int) -> None:
+        self.question, self.dumps, self.which = question, dumps, which
         ids = [dump.id for dump in dumps]
         self.status = JobStatus(
             id=secrets.token_hex(4), question=question.name, dumps=ids, stage="waiting", time=now()
@@ -66,20 +68,30 @@ class RunningJob:
 
 
 class Jobs:
-    """`lend` holds a dump's file for a block. A worker's death costs only the job that it had."""
+    """A worker's death costs only the job that it had.
+
+    `lend` holds a dump's file for a block, and `review` hears of each answer before its asker.
+    """
 
     def __init__(
-        self, lend: Lender, events: Events, nursery: trio.Nursery, memory: int | None
+        self,
+        settings: Settings,
+        lend: Lender,
+        review: Reviewer,
+        events: Events,
+        nursery: trio.Nursery,
     ) -> None:
-        self._lend, self._events, self._nursery = lend, events, nursery
-        self._pool = WorkerPool(nursery, memory)
+        self._lend, self._review, self._events, self._nursery = lend, review, events, nursery
+        self._viewing = settings.viewing
+        self._pool = WorkerPool(nursery, settings.analysis_memory)
         self._running: dict[str, RunningJob] = {}
         self.forget = self._pool.forget
 
-    def start(self, question: Question, dumps: list[Dump]) -> RunningJob:
+    def start(self, question: Question, dumps: list[Dump], which: int = 1) -> RunningJob:
+        """`which` picks one of several dumps in a file."""
         if len(self._running) >= MOST_JOBS:
             raise Busy(f"{MOST_JOBS:,} questions wait already; ask again later")
-        job = RunningJob(question, dumps)
+        job = RunningJob(question, dumps, which)
         self._running[job.status.id] = job
         self._nursery.start_soon(self._run, job)
         return job
@@ -100,6 +112,7 @@ class Jobs:
             self._events.publish("job.changed", job.status.to_json())
             with job.scope:
                 outcome = await self._answer(job)
+                await self._review(job, outcome)
             if job.scope.cancelled_caught:
                 is_late = trio.current_time() >= job.scope.deadline
                 late = TimedOut(f"{what} ran out of time; raise --timeout")
@@ -122,8 +135,11 @@ class Jobs:
             files = [str(await held.enter_async_context(self._lend(d.id))) for d in job.dumps]
             worker = await held.enter_async_context(self._pool.worker_for(_need_of(job)))
             self._set_stage(job, "reading")
+            sent = Job(
+                job.question, files, self._viewing.mapping, self._viewing.metadata, job.which
+            )
             try:
-                return await worker.ask(Job(job.question, files), lambda s: self._set_stage(job, s))
+                return await worker.ask(sent, lambda stage: self._set_stage(job, stage))
             except WorkerDied:
                 raise
             except DdmsError as error:

@@ -5,13 +5,14 @@ import logging
 import socket
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import trio
 
 from ddms_server.model import questions
-from ddms_server.model.errors import DdmsError
+from ddms_server.model.errors import BadDump, DdmsError
 from ddms_server.model.files import in_use
 from ddms_server.model.filters import DumpFilter, DumpSearch
 from ddms_server.model.text import printable
@@ -19,6 +20,7 @@ from ddms_server.model.values import Dump, Verification, now
 from ddms_server.service.dumps import reports
 from ddms_server.service.dumps.jobs import Jobs, RunningJob
 from ddms_server.service.dumps.pacing import Pacer
+from ddms_server.service.dumps.workers import Reply
 from ddms_server.service.settings import Settings
 from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.catalog import Usage
@@ -29,6 +31,7 @@ from ddms_server.store.sweep import Sweeper
 
 PROGRESS_PAUSE = 0.5
 TIDY_PAUSE = 10.0
+LONGEST_FLAW = 1000
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -49,7 +52,8 @@ class StoredDumps:
         self.pacer = Pacer(lambda: bool(self.intake.in_flight))
         self._store = store
         self._journal = journal
-        self.jobs = Jobs(self.using, journal.events, nursery, settings.analysis_memory)
+        self._viewed = {dump.id: dump for dump in settings.viewing.files}
+        self.jobs = Jobs(settings, self.using, self._note_flaw, journal.events, nursery)
         self._tidy_pause = trio.CancelScope()
         nursery.start_soon(self._report_progress)
         if settings.retention:
@@ -63,14 +67,19 @@ class StoredDumps:
         return (await self.pacer.collect(map(form, dumps)))[::-1]
 
     async def search(self, wanted: DumpSearch) -> tuple[list[Dump], int]:
-        """One page of the dumps that match, and how many do."""
-        return await trio.to_thread.run_sync(self._store.search, wanted)
+        """One page of the dumps that match, and how many do. Viewed files come first."""
+        dumps, total = await trio.to_thread.run_sync(self._store.search, wanted)
+        is_plain = not (wanted.words or wanted.skip or wanted.process_ids)
+        viewed = list(self._viewed.values()) if is_plain else []
+        return viewed + dumps, len(viewed) + total
 
     async def usage(self) -> Usage:
         return await trio.to_thread.run_sync(self._store.usage)
 
     async def get(self, dump_id: str, wait: float = 0) -> Dump:
         """Wait up to `wait` seconds for the dump to end, if it is being received here."""
+        if dump_id in self._viewed:
+            return self._viewed[dump_id]
         transfer = self.intake.in_flight.get(dump_id)
         if transfer and transfer.dump.state == "receiving":
             with trio.move_on_after(wait):
@@ -94,22 +103,27 @@ class StoredDumps:
     @asynccontextmanager
     async def using(self, dump_id: str) -> AsyncIterator[Path]:
         """The dump's file, which retention and compression leave alone meanwhile."""
+
+        def locate() -> Path:
+            viewed = self._viewed.get(dump_id)
+            return viewed.path if viewed and viewed.path else self._store.file_of(dump_id)
+
         with ExitStack() as held:
-            yield await trio.to_thread.run_sync(
-                lambda: held.enter_context(in_use(lambda: self._store.file_of(dump_id)))
-            )
+            yield await trio.to_thread.run_sync(lambda: held.enter_context(in_use(locate)))
 
     async def find(self, name: str) -> Dump:
         """See `Store.find`."""
-        return await trio.to_thread.run_sync(self._store.find, name)
+        return self._viewed.get(name) or await trio.to_thread.run_sync(self._store.find, name)
 
-    async def start_job(self, question: questions.Question, *names: str) -> RunningJob:
+    async def start_job(
+        self, question: questions.Question, *names: str, which: int = 1
+    ) -> RunningJob:
         """The dumps are named as for `find`."""
-        return self.jobs.start(question, [await self.find(name) for name in names])
+        return self.jobs.start(question, [await self.find(name) for name in names], which)
 
     async def analyze(self, name: str) -> dict[str, Any]:
         """The kept report, which is made if need be. Cancelling ends the job."""
-        dump = await self.find(name)
+        dump = await trio.to_thread.run_sync(self._store.find, name)
         async with self.using(dump.id) as path:
             if kept := await trio.to_thread.run_sync(reports.kept_report, path):
                 return kept
@@ -118,13 +132,17 @@ class StoredDumps:
             return await trio.to_thread.run_sync(reports.keep_report, path, analysis)
 
     async def verify(self, dump_id: str) -> Verification:
-        return await trio.to_thread.run_sync(self._store.verify, dump_id)
+        before = await self.get(dump_id)
+        verification = await trio.to_thread.run_sync(self._store.verify, dump_id)
+        if (dump := await self.get(dump_id)) != before:
+            self._journal.dump_amended(dump)
+        return verification
 
     async def compress(self, dump_id: str) -> None:
         carry_on = trio.from_thread.check_cancelled
         dump = await trio.to_thread.run_sync(self._store.compress, dump_id, carry_on)
         self.jobs.forget(dump_id)
-        self._journal.events.publish("dump.changed", dump.to_json())
+        self._journal.dump_amended(dump)
 
     async def remove(self, dump_id: str) -> Dump:
         dump = await trio.to_thread.run_sync(self._store.remove, dump_id)
@@ -134,6 +152,21 @@ class StoredDumps:
 
     def tidy_soon(self) -> None:
         self._tidy_pause.cancel()
+
+    async def _note_flaw(self, job: RunningJob, outcome: Reply | DdmsError) -> None:
+        """So that lists show what reading a dump has shown."""
+        dump, flaw = job.dumps[0], None
+        if len(job.dumps) > 1 or job.which != 1 or dump.id in self._viewed:
+            return
+        if isinstance(outcome, BadDump):
+            flaw = str(outcome).replace(str(dump.path), "the file")[:LONGEST_FLAW]
+        elif isinstance(outcome, DdmsError):
+            return
+        elif outcome.keys["partial"] and dump.state == "complete":
+            flaw = "it is damaged, and only a part of it can be read"
+        if flaw != dump.flaw:
+            await trio.to_thread.run_sync(self._store.note_flaw, dump.id, flaw)
+            self._journal.dump_amended(replace(dump, flaw=flaw))
 
     def _on_dump(self, dump: Dump) -> None:
         self._journal.dump_changed(dump)

@@ -94,7 +94,7 @@ class WrittenFile:
         self.postpone()
         with closing(await trio.to_thread.run_sync(self._open)) as source:
             transfer = await self._intake.begin(origin, source.plain_size)
-            async with aclosing(_pieces_of(source)) as pieces:
+            async with aclosing(pieces_of(source)) as pieces:
                 dump = await transfer.fill_from(pieces)
         if dump.state == "complete":
             self._next_try, self._retry_pause = trio.current_time(), FIRST_RETRY
@@ -121,7 +121,7 @@ class WrittenFile:
         self.checksum = None if self.flaw else str(checksum)
 
 
-async def _pieces_of(source: DumpInput) -> AsyncGenerator[bytes]:
+async def pieces_of(source: DumpInput) -> AsyncGenerator[bytes]:
     pieces = source.pieces()
     while (piece := await trio.to_thread.run_sync(next, pieces, None)) is not None:
         yield piece

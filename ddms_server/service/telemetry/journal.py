@@ -39,6 +39,7 @@ class Journal:
         self.timeline = timeline
         self.histories = Histories()
         self.is_stopping = False
+        self.dump_changes = 0  # by which a page knows that its list is out of date
         self.counters = Counter(dict.fromkeys(COUNTERS, 0))
         self.totals = Counter[tuple[str, str]]()  # by metric and label
         self.events = Events(self.counters)
@@ -107,16 +108,24 @@ class Journal:
                 lasted=round((dump.seconds or 0) * 1e6),
                 size=dump.received_bytes,
             )
-        self.events.publish("dump.ended" if has_ended else "dump.started", dump.to_json())
+        self._publish_dump("dump.ended" if has_ended else "dump.started", dump)
 
     def dump_removed(self, dump: Dump, by: str) -> None:
         log.info("dump %s was removed by %s", dump.id, by)
         self.totals["removed_dumps", by] += 1
-        self.events.publish("dump.removed", dump.to_json())
+        self._publish_dump("dump.removed", dump)
+
+    def dump_amended(self, dump: Dump) -> None:
+        """After its end, as when it is compressed or found to be damaged."""
+        self._publish_dump("dump.changed", dump)
 
     def clear(self) -> None:
         self.timeline.clear()
         self.histories.clear(microseconds() // 1000)
+
+    def _publish_dump(self, event: str, dump: Dump) -> None:
+        self.dump_changes += 1
+        self.events.publish(event, dump.to_json())
 
     def _note(self, kind: Kind, process: Process, *texts: str, lasted: int = 0) -> None:
         subject, time = _subject(process), microseconds()

@@ -1,0 +1,80 @@
+"""What only the dashboard asks for. These routes may change with it."""
+
+from contextlib import aclosing
+from typing import get_args
+
+import trio
+from starlette.requests import Request
+from starlette.responses import Response
+
+from ddms_server.api import query
+from ddms_server.api.responses import Json
+from ddms_server.model.filters import DumpOrder, DumpSearch
+from ddms_server.service import setup
+from ddms_server.service.core import Service
+from ddms_server.service.dumps.uploads import store_upload
+from ddms_server.service.history.overview import ProcessOrder
+
+
+async def daemon(service: Service, request: Request) -> Response:
+    return Json(setup.described(service))
+
+
+async def local_programs(service: Service, request: Request) -> Response:
+    return Json(await trio.to_thread.run_sync(setup.attachable_programs))
+
+
+async def attention(service: Service, request: Request) -> Response:
+    return Json(await service.overview.needing_attention(query.words(request), query.page(request)))
+
+
+async def processes(service: Service, request: Request) -> Response:
+    order = query.choice(request, "order", get_args(ProcessOrder))
+    words, descending = query.words(request), query.flag(request, "descending")
+    return Json(await service.overview.processes(words, order, descending, query.page(request)))
+
+
+async def process(service: Service, request: Request) -> Response:
+    since, until = query.count(request, "since"), query.count(request, "until")
+    window = (since, until) if since and until else None
+    return Json(await service.overview.process(request.path_params["id"], window))
+
+
+async def dumps(service: Service, request: Request) -> Response:
+    page, process_id = query.page(request), request.query_params.get("process")
+    wanted = DumpSearch(
+        words=query.words(request),
+        process_ids=service.overview.ids_of(process_id) if process_id else None,
+        order=query.choice(request, "order", get_args(DumpOrder)),
+        descending=query.flag(request, "descending", True),
+        skip=page.start,
+        top=page.stop - page.start,
+    )
+    found, total = await service.stored.search(wanted)
+    rows, usage = [dump.to_json() for dump in found], await service.stored.usage()
+    return Json({"total": total, "rows": rows, "stored_bytes": usage.bytes})
+
+
+async def upload(service: Service, request: Request) -> Response:
+    service.refuse_if_stopping()
+    async with aclosing(query.body(request)) as body:
+        dump = await store_upload(
+            body,
+            file_name=query.text(request, "file"),
+            size=query.body_size(request),
+            address=query.client_address(request),
+            intake=service.stored.intake,
+            scratch_folder=service.settings.data_dir,
+        )
+    return Json(dump.to_json())
+
+
+ROUTES = [
+    ("GET", "/v1/ui/daemon", daemon),
+    ("GET", "/v1/ui/local-programs", local_programs),
+    ("GET", "/v1/ui/attention", attention),
+    ("GET", "/v1/ui/processes", processes),
+    ("GET", "/v1/ui/processes/{id}", process),
+    ("GET", "/v1/ui/dumps", dumps),
+    ("POST", "/v1/ui/upload", upload),
+]

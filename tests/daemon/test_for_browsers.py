@@ -1,0 +1,82 @@
+"""What the API does for a browser: requests that hold no connection, and uploads of any file."""
+
+import gzip
+import io
+import threading
+import zipfile
+
+import httpx
+import pytest
+
+from ddms_server import BadDump
+from tests.support import wire
+from tests.support.daemon import until
+
+LATER = {"Prefer": "respond-async"}
+
+
+@pytest.fixture
+def http(daemon):
+    with httpx.Client(
+        base_url=f"{daemon.api}/v1/", headers=daemon.headers, trust_env=False, timeout=120
+    ) as client:
+        yield client
+
+
+def test_a_slow_answer_is_collected_later(daemon, http):
+    assert http.get("status", headers=LATER).json()["pid"] == daemon.process.pid
+    assert http.post("gc?target=nobody", headers=LATER).json()["code"] == "not_found"
+
+    may_send = threading.Event()
+    vm = daemon.vm(on_HPDS=lambda vm, _: vm.send(may_send.wait() and wire.dump(vm.dump)))
+    begun = http.post("dump", params={"target": vm.name}, headers=LATER)
+    pending = f"pending/{begun.json()['pending']}"
+    assert begun.status_code == http.get(pending).status_code == 202
+    assert http.get(pending, headers={"Authorization": ""}).status_code == 401
+    may_send.set()
+    answer = until(lambda: (each := http.get(pending)).status_code != 202 and each)
+    assert answer.json()["state"] == "complete"
+    assert http.get(pending).status_code == 404
+
+
+def test_giving_up_cancels_a_job(daemon, http):
+    dump = daemon.client.import_dump([wire.hprof()], "app")
+    endless = {"question": "sql", "query": "select sum(hash(range)) from range(1000000000000000)"}
+    begun = http.post("jobs", params={"dump": dump.id}, json=endless, headers=LATER)
+    assert len(http.get("jobs").json()) == 1
+    http.delete(f"pending/{begun.json()['pending']}")
+    until(lambda: not http.get("jobs").json())
+
+
+def zipped(data):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("readme.txt", "hello")
+        archive.writestr("heap", data)
+    return file.getvalue()
+
+
+def test_an_upload_is_unpacked_or_refused(daemon, http, data_dir):
+    def upload(name, content):
+        return http.post("ui/upload", params={"file": name}, content=content).json()
+
+    data = wire.hprof()
+    for name, pack in {"a.hprof": bytes, "../a.hprof.gz": gzip.compress, "a.zip": zipped}.items():
+        dump = daemon.client.get_dump(upload(name, pack(data))["id"])
+        assert (dump.process, dump.state, dump.path.read_bytes()) == ("a", "complete", data)
+    files = set(data_dir.iterdir())
+    assert (
+        upload("notes.txt", b"words\n" * 10**6)["error"] == "notes.txt is no heap dump or profile"
+    )
+    assert upload("empty", b"")["code"] == "bad_dump"
+    assert "notes.gz holds no heap dump" in upload("notes.gz", gzip.compress(b"words"))["error"]
+    assert len(daemon.client.dumps()) == 3 and set(data_dir.iterdir()) == files
+
+
+def test_what_an_analysis_finds_wrong_stays_in_the_list(daemon, serve, ddms):
+    text = daemon.client.import_dump([b"words\n" * 100], "notes")
+    with pytest.raises(BadDump):
+        daemon.client.analyze(text)
+    daemon.kill()
+    [listed] = serve().client.dumps()
+    assert listed.state == "complete" and listed.flaw.startswith("the file is not an HPROF dump")
+    assert listed.flaw[:40] in ddms("dumps").stdout
