@@ -16,6 +16,7 @@ from ddms_server.cli.commands import (
     run,
     send,
     serve,
+    ui,
     watching,
 )
 from ddms_server.cli.render import output
@@ -24,7 +25,7 @@ from ddms_server.model.errors import DdmsError, InvalidRequest
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Running a program": [demo.demo, run.run, native.native],
-    "The daemon": [serve.serve, daemon.status, daemon.stop, watching.ui, watching.timeline],
+    "The daemon": [serve.serve, daemon.status, daemon.stop, ui.ui, watching.timeline],
     "Processes": [
         processes.ps,
         processes.attach,

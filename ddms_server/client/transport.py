@@ -49,12 +49,14 @@ class Transport:
     def close(self) -> None:
         _close_all(self._idle)
 
-    def dashboard(self, *, once: bool) -> str:
+    def dashboard(self, *, once: bool, page: str = "") -> str:
         """Its address. With `once` it works a single time, and is fit for a command line."""
         ticket = self.call("POST", "tickets", path="/v1/token")["ticket"]
         base = str(self.url) if "://" in str(self.url) else f"http://{self.url}"
         key = {"ticket": ticket} if once else {"token": self._token}
-        return f"{base.rstrip('/')}/#{urlencode(key)}"
+        if page:
+            key["page"] = page
+        return f"{base.rstrip('/')}/#{urlencode(key, safe='/')}"
 
     def call(self, method: str, route: str, *, timeout: float = QUICK, **options: Any) -> Any:
         with closing(self.stream(method, route, timeout=timeout, **options)) as pieces:

@@ -1,86 +1,61 @@
-// The page as a whole: which view is shown, the theme, and the link to the daemon.
-"use strict";
+// The dashboard: which page an address shows, and the state of the link to the daemon.
 
-const main = document.querySelector("main");
-const daemon = new Daemon(onChange);
-const overview = [new ProcessList(daemon), new DumpList(daemon)];
-const LINKS = { connecting: "Connecting…", live: "Live", lost: "No daemon; trying again…", locked: "Locked" };
-let view = null;
-let nextFrame = 0;
+import { currentPath } from "./base/address.js";
+import { daemon, follow } from "./base/daemon.js";
+import { h } from "./base/dom.js";
+import { clock } from "./base/format.js";
+import { startDrawing } from "./base/screen.js";
+import { attachPage } from "./pages/attach.js";
+import { comparisonPage } from "./pages/comparison.js";
+import { lockedPage } from "./pages/locked.js";
+import { overviewPage } from "./pages/overview.js";
+import { processPage } from "./pages/process.js";
+import { storedDumpPage } from "./pages/stored-dump.js";
+import { messageCards } from "./parts/actions.js";
+import { framed } from "./parts/frame.js";
+import { failed } from "./parts/layout.js";
+import { acceptDroppedFiles, dropTarget, uploadCards } from "./parts/uploads.js";
 
-function toast(text, tone) {
-  const toasts = document.getElementById("toasts");
-  const element = h(`p.card.${tone}`, {}, printable(text).slice(0, 400));
-  put(toasts, [...toasts.children].slice(-3), element);
-  setTimeout(() => element.remove(), 7000);
+const LINK_WORDS = { connecting: "Connecting…", live: "Live", lost: "No daemon", locked: "Locked" };
+
+function page() {
+  const [kind, ...rest] = currentPath();
+  if (daemon.link === "locked") return lockedPage();
+  if (!daemon.about) return null;
+  // These go into routes, so an address must not be able to point them elsewhere.
+  if (!rest.every((part) => /^\w+$/.test(part))) return noSuchPage();
+  if (!kind) return overviewPage();
+  if (kind === "attach") return attachPage();
+  if (kind === "compare") return comparisonPage(rest);
+  if (kind === "process" && rest.length) return processPage(rest[0]);
+  if (["dump", "report"].includes(kind) && rest.length)
+    return storedDumpPage(rest[0], rest.slice(1));
+  return noSuchPage();
 }
 
-function notice(title, ...more) {
-  return h("div.card.welcome", {}, h("h3", {}, title), more);
+function noSuchPage() {
+  return failed("there is no such page");
 }
 
-function onChange(kind, data, process) {
-  if (kind === "rule") toast(`${data.rule} fired for ${process.name}: ${data.reason}`, "busy");
-  if (kind === "dump.ended" && data.error) toast(`Dump ${data.id} is ${data.state}: ${data.error}`, "bad");
-  if (kind !== "heap" || process.samples.length === 1) nextFrame ||= requestAnimationFrame(draw);
+function awayBanner() {
+  const since = daemon.about && ` What is shown is as of ${clock(daemon.heardAt)}.`;
+  return h("p.away.card", { role: "alert" }, "The daemon does not answer; trying again.", since);
 }
 
-function draw() {
-  nextFrame = 0;
-  const link = document.getElementById("link");
-  if (link.dataset.state !== daemon.link) {
-    [link.dataset.state, link.textContent] = [daemon.link, LINKS[daemon.link]];
-    if (daemon.link === "live" && view === "failed") view = null;
-  }
-  if (daemon.link === "locked") {
-    const how = h("p.muted", {}, "Run this where the daemon runs, and use the address that it prints.");
-    if (view !== "locked") put(main, notice("This page needs the daemon's token", how, h("pre", {}, "ddms ui")));
-    view = "locked";
-  } else if (daemon.status) {
-    if (view !== location.hash && view !== "failed") show((view = location.hash));
-    daemon.forgetOld();
-    if (overview[0].element.isConnected) overview.forEach((part) => part.draw());
-  }
+function wholePage() {
+  const { link } = daemon;
+  const tools = [
+    currentPath().length > 0 && h("a.button.quiet", { href: "#/" }, "Overview"),
+    h(`span.link.${link}`, { id: "link", role: "status" }, LINK_WORDS[link]),
+  ];
+  const content = h("div", { key: currentPath().slice(0, 2).join("/") }, page());
+  return [
+    framed("#/", tools, [link === "lost" && awayBanner(), content]),
+    h("div.messages", { "aria-live": "polite" }, uploadCards(), messageCards()),
+    dropTarget(),
+  ];
 }
 
-async function show(hash) {
-  const [, page, id, laterId] = hash.match(/^#\/(report|compare)\/(\w+)(?:\/(\w+))?$/) ?? [];
-  if (!page) return put(main, overview.map((part) => part.element));
-  const back = h("a.back", { href: "#/" }, "← Processes and dumps");
-  const about = (each) => `dump ${each}${daemon.dumps.has(each) ? ` of ${clock(daemon.dumps.get(each).time)}` : ""}`;
-  const title = daemon.dumps.get(laterId ?? id)?.process ?? id;
-  put(main, back, notice("Reading the heap…", h("progress", { "aria-label": "Working" })));
-  let shown;
-  try {
-    shown =
-      page === "report"
-        ? reportPage(title, `Report on ${about(id)}`, await daemon.call("POST", `dumps/${id}/analyze`))
-        : comparisonPage(title, `From ${about(id)} to ${about(laterId)}`, await daemon.call("POST", `dumps/${laterId}/diff`, { before: id }));
-  } catch (error) {
-    if (view !== hash) return;
-    view = "failed";
-    return put(main, back, notice("No report", h("p.muted", {}, printable(error.message))));
-  }
-  if (view === hash) put(main, back, shown);
-}
-
-function setTheme(theme) {
-  const isDark = theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  if (theme) localStorage.setItem("theme", (document.documentElement.dataset.theme = theme));
-  const toggle = document.getElementById("theme");
-  toggle.textContent = isDark ? "Light" : "Dark";
-  toggle.onclick = () => setTheme(isDark ? "light" : "dark");
-}
-
-addEventListener("hashchange", async () => {
-  await daemon.takeKey();
-  view = null;
-  draw();
-  scrollTo(0, 0);
-  main.focus({ preventScroll: true });
-});
-addEventListener("resize", draw);
-matchMedia("(prefers-color-scheme: dark)").onchange = () => setTheme(localStorage.getItem("theme"));
-setTheme(localStorage.getItem("theme"));
-setInterval(() => (document.hidden ? daemon.forgetOld() : draw()), 1000);
-daemon.takeKey().then(() => daemon.follow());
+follow();
+acceptDroppedFiles();
+startDrawing(wholePage);

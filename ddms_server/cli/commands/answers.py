@@ -14,7 +14,7 @@ from ddms_server.cli.render import finding_reports, output, reports
 from ddms_server.cli.sources import Source
 from ddms_server.model import questions
 from ddms_server.model.errors import NotFound
-from ddms_server.model.files import refuse_to_replace, whole_file
+from ddms_server.model.files import refuse_to_replace
 
 _top = click.option("--top", type=click.IntRange(1), default=20, help="Rows to show. [default: 20]")
 _subclasses = click.option(
@@ -101,10 +101,9 @@ def analyze(
 
     result = Analysis.from_json(answer.value)
     if html:
-        from ddms_server.api.pages import report_page
+        from ddms_server.cli import html_report
 
-        with whole_file(html) as page:
-            page.write(report_page(source.title, answer.value).encode())
+        html_report.write(html, answer.value, asker, source)
         output.say(f"wrote {html}")
     if html != options.STDOUT:
         if as_json:

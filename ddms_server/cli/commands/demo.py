@@ -13,7 +13,7 @@ import click
 
 from ddms_server.cli import options
 from ddms_server.cli.asking import working
-from ddms_server.cli.commands.watching import show_dashboard
+from ddms_server.cli.commands.ui import show_dashboard, wait_for_interrupt
 from ddms_server.cli.launching.environment import agent_environment
 from ddms_server.cli.render import finding_reports, output
 from ddms_server.model import discovery
@@ -103,8 +103,7 @@ def _on_dashboard(as_json: bool) -> None:
             held.enter_context(_start_shop(ddms.status().listen, name, habit))
         show_dashboard(ddms, not as_json, as_json)
         output.say("Two programs run, and one leaks; rules will dump it. Ctrl-C ends the demo.")
-        while True:
-            time.sleep(60)
+        wait_for_interrupt()
 
 
 def _start_shop(to: str | None, name: str, *arguments: str) -> "subprocess.Popen[bytes]":

@@ -1,8 +1,6 @@
-"""Seeing heaps over time: in the terminal, as a trace, and on the dashboard."""
+"""Seeing heaps over time: in the terminal, and as a trace."""
 
 import json
-import os
-import sys
 from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
@@ -114,31 +112,3 @@ def _write_stored(
             file.writelines(trace_pieces(region, Filter.of(since, until, process)))
     except UnknownFormat as error:
         raise StorageFailed(f"cannot read {stored}: {error}") from None
-
-
-@click.command()
-@click.option("--open/--no-open", "opens", default=True, help="Start a browser. [default: --open]")
-@options.where
-@options.as_json
-def ui(where: Where, opens: bool, as_json: bool) -> None:
-    """Open the dashboard, and print its address.
-
-    The address holds the API's token: share it as you would a password.
-
-    \b
-      ddms ui
-      ddms ui --no-open --url http://localhost:8751
-    """
-    show_dashboard(where.daemon(), opens and not as_json, as_json)
-
-
-def show_dashboard(client: "Client", opens: bool, as_json: bool) -> None:
-    address = client._transport.dashboard(once=False)
-    output.print_json({"url": address}) if as_json else output.line(address)
-    has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {
-        *os.environ
-    }
-    if opens and has_screen:  # else a text browser would take the terminal
-        import webbrowser
-
-        webbrowser.open(client._transport.dashboard(once=True))

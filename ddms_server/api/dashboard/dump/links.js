@@ -1,0 +1,59 @@
+// Classes, objects and paths, each as a link.
+
+import { h } from "../base/dom.js";
+import { count, printable, shortened, size } from "../base/format.js";
+import { badge, muted } from "../parts/layout.js";
+
+const LONGEST_TEXT = 160;
+const STRINGS = ["java.lang.String", "builtins.str", "(string)", "(concatenated string)", "String"];
+
+export function code(text) {
+  return h("code", {}, printable(text));
+}
+
+export function classLink(dump, name) {
+  return h("a", { href: dump.classAddress(name) }, code(name));
+}
+
+export function objectLink(dump, id, label) {
+  return h("a", { href: dump.objectAddress(id), title: id }, code(label));
+}
+
+/** An object, or a value with no id, as an answer describes it. */
+export function itemLink(dump, item) {
+  if (!item) return muted(code("null"));
+  const { id, class: name, text, length, weak } = item;
+  if (!id) return code(text ?? name);
+  const isString = text != null && STRINGS.includes(name);
+  const cut = text != null && shortened(text, LONGEST_TEXT);
+  const isTelling = !isString && text != null && !name.split(" ").includes(text);
+  return [
+    objectLink(dump, id, isString ? `"${cut}"` : name),
+    !isString && length != null && muted(` of ${count(length)}`),
+    isTelling && [" ", h("code.text", {}, printable(cut))],
+    " ",
+    h("code.id", {}, id),
+    weak && [" ", badge("weak")],
+  ];
+}
+
+export function retainedSize(item) {
+  if (!item?.id) return null;
+  return item.reachable ? size(item.retained_bytes) : muted("not held");
+}
+
+export function pathList(dump, path) {
+  function step({ via, class: name, id, count: run }, index) {
+    const isWhole = via.startsWith("[") || via.startsWith("local variable");
+    const how = index === 0 ? `root: ${via}` : isWhole ? via : `.${via}`;
+    const repeats = run > 1 && muted(`${count(run)} in a row`);
+    return h("li", {}, h("code.via", {}, printable(how)), objectLink(dump, id, name), repeats);
+  }
+  return h("ol.path", {}, path.map(step));
+}
+
+/** A profile's path, with the innermost frame first. */
+export function stackList(dump, path) {
+  const frame = ({ class: name, via }) => h("li", {}, classLink(dump, name), muted(printable(via)));
+  return h("ol.path", {}, path.toReversed().map(frame));
+}

@@ -1,0 +1,172 @@
+// What grew from one dump to later ones. The earliest goes first, unless the address has
+// `order=given`.
+
+import { addressOf, option } from "../base/address.js";
+import { h } from "../base/dom.js";
+import { clock, count, printable, sentence, signed, size } from "../base/format.js";
+import { pathList } from "../dump/links.js";
+import {
+  change,
+  failed,
+  figures,
+  joined,
+  nothing,
+  pageTitle,
+  section,
+  warning,
+  whenAnswered,
+} from "../parts/layout.js";
+import { List, searchableTable } from "../parts/lists.js";
+import { job, recordOf, stageOf, storedDump } from "./stored-dump.js";
+
+export function comparisonPage(ids) {
+  if (ids.length < 2) return failed("a comparison needs two dumps; tick them in the overview");
+  const requests = ids.map(recordOf);
+  const missing = requests.find((each) => !each.hasValue);
+  if (missing) return whenAnswered(missing);
+  const isGiven = option("order") === "given";
+  let records = requests.map((each) => each.value);
+  if (!isGiven) records = records.toSorted((a, b) => a.sequence - b.sequence);
+  let diff = diffOf(records);
+  const isTurned = !isGiven && Boolean(diff.value?.value.is_misordered);
+  if (isTurned) {
+    records = records.toReversed();
+    diff = diffOf(records);
+  }
+  const swapped = addressOf(["compare", ...records.map(({ id }) => id).reverse()], {
+    order: "given",
+  });
+  return [
+    pageTitle(
+      "Comparison",
+      joined(records.map(dumpLink), " → "),
+      h("a.button", { href: swapped }, "Swap"),
+    ),
+    isTurned &&
+      h(
+        "p.note.card",
+        {},
+        "The dumps were stored in another order than they were taken in. The earliest is put first.",
+      ),
+    whenAnswered(
+      diff,
+      ({ value }) => changes(value, records),
+      () => stageOf(records.at(-1).id),
+    ),
+  ];
+}
+
+function diffOf(records) {
+  return job(
+    { question: "diff" },
+    records.map(({ id }) => id),
+  );
+}
+
+function dumpLink({ id, process, time }) {
+  return h("a", { href: addressOf(["dump", id]) }, `${printable(process)} at ${clock(time)}`);
+}
+
+function changes(diff, records) {
+  if (!diff.of_one_runtime) {
+    const runtimes = [...new Set(diff.runtimes)].join(" and ");
+    return warning(
+      `These dumps are of different runtimes (${runtimes}), so nothing in one can have grown into the other. Choose dumps of one program.`,
+    );
+  }
+  const [before, after] = [records[0], records.at(-1)].map((record) => storedDump(record));
+  const isSteady = records.length > 2;
+  const noHolder = isSteady ? "No holder grew at every step." : "No holder grew.";
+  return [
+    diff.partial && warning("A dump is partial: the figures cover only what it holds."),
+    [...diff.warnings, ...diff.notes].map((text) => warning(sentence(text))),
+    !after.isProfile &&
+      section(
+        isSteady ? "Holders that grew at every step" : "Holders that grew",
+        null,
+        diff.holders.length ? holders(diff.holders, before, after) : nothing(noHolder),
+      ),
+    section(
+      "The whole heap",
+      null,
+      figures([
+        ["Before", size(diff.total_bytes - diff.bytes_delta)],
+        ["After", size(diff.total_bytes)],
+        ["Change", change(diff.bytes_delta)],
+        diff.native_bytes_delta !== 0 && ["Outside the heap", change(diff.native_bytes_delta)],
+      ]),
+    ),
+    classes(diff.classes, before, after),
+  ];
+}
+
+function holders(grown, before, after) {
+  const list = new List("holders", { top: 5 });
+  const shown = list.pageOf(grown);
+  function card(holder) {
+    const { name, id, earlier_id: earlierId, bytes_delta: growth, retained_bytes: bytes } = holder;
+    const earlier = `${size(bytes - growth)} before`;
+    const title = h("a.title", { href: after.objectAddress(id) }, h("code", {}, printable(name)));
+    const sizes = [
+      earlierId ? h("a", { href: before.objectAddress(earlierId) }, earlier) : "Not there before",
+      h("a", { href: after.objectAddress(id) }, `${size(bytes)} after`),
+    ];
+    const entries = holder.entries_delta && `${signed(holder.entries_delta, count)} entries`;
+    return h(
+      "article.finding.card",
+      {},
+      h("header", {}, title, h("strong.number", {}, change(growth))),
+      h("p", {}, joined([joined(sizes, " → "), entries])),
+      pathList(after, holder.path),
+    );
+  }
+  return [shown.map(card), list.pager(shown.length, grown.length)];
+}
+
+function classes(rows, before, after) {
+  const [noun, things] = after.isProfile ? ["Function", "Allocations"] : ["Class", "Objects"];
+  const countLink = (dump, name, number) =>
+    number ? h("a", { href: dump.classAddress(name) }, count(number)) : "0";
+  const nameLink = ({ name, instances }) =>
+    h(
+      "a",
+      { href: (instances ? after : before).classAddress(name) },
+      h("code", {}, printable(name)),
+    );
+  const columns = [
+    { title: noun, order: "name", cell: nameLink },
+    {
+      title: "Before",
+      isNumber: true,
+      isExtra: true,
+      cell: (row) => countLink(before, row.name, row.instances - row.instances_delta),
+    },
+    {
+      title: "After",
+      order: "instances",
+      isNumber: true,
+      isExtra: true,
+      cell: (row) => countLink(after, row.name, row.instances),
+    },
+    rows[0]?.new_instances != null && {
+      title: "New",
+      order: "new_instances",
+      isNumber: true,
+      isExtra: true,
+      cell: (row) => count(row.new_instances),
+    },
+    {
+      title: things,
+      order: "instances_delta",
+      isNumber: true,
+      cell: (row) => change(row.instances_delta, count),
+    },
+    { title: "Size", order: "bytes_delta", isNumber: true, cell: (row) => change(row.bytes_delta) },
+  ];
+  return searchableTable(
+    "What changed",
+    new List("classes", { order: "bytes_delta" }),
+    columns,
+    rows,
+  );
+}

@@ -1,0 +1,140 @@
+// The first page: what needs attention, all processes, the dumps, and how the daemon is set up.
+
+import { addressOf, option } from "../base/address.js";
+import { call, daemon, setToken, watch } from "../base/daemon.js";
+import { h } from "../base/dom.js";
+import { clock, counted, printable, size } from "../base/format.js";
+import { actionButton } from "../parts/actions.js";
+import { dumpsSection } from "../parts/dumps.js";
+import {
+  button,
+  joined,
+  muted,
+  nothing,
+  pageTitle,
+  section,
+  whenAnswered,
+} from "../parts/layout.js";
+import { List, searchField } from "../parts/lists.js";
+import { PROCESS_COLUMNS, processCard } from "../parts/processes.js";
+import { uploadButton } from "../parts/uploads.js";
+import { waysToConnect } from "./attach.js";
+
+const MOST_CARDS = 4;
+
+export function overviewPage() {
+  const search = option("search") ?? "";
+  const urgent = new List("attention", { top: MOST_CARDS });
+  const all = new List("processes", { top: 10, order: "state", descending: false });
+  const { skip, top, order, descending } = all;
+  const attention = watch("ui/attention", { search, skip: urgent.skip, top: urgent.top });
+  const processes = watch("ui/processes", { search, skip, top, order, descending });
+  const takesPrograms = Boolean(daemon.about.listen);
+  const tools = [
+    searchField("search", "Search names, pids, hosts", ["attention", "processes", "dumps"]),
+    takesPrograms && h("a.button", { href: addressOf(["attach"]) }, "Attach"),
+    uploadButton(),
+  ];
+  const noDumps = "None yet. Press Dump on a process, or drop a dump file on this page.";
+  return [
+    pageTitle(
+      "Overview",
+      takesPrograms && `${counted(daemon.about.processes, "process", "processes")} connected`,
+      tools,
+    ),
+    takesPrograms &&
+      whenAnswered(attention, (worrying) =>
+        whenAnswered(processes, (listed) => [
+          worrying.total > 0 && attentionSection(urgent, worrying),
+          processesSection(all, listed, worrying, search),
+        ]),
+      ),
+    dumpsSection({ search }, search ? "No dump matches." : noDumps),
+    daemonSection(daemon.about),
+  ];
+}
+
+function attentionSection(list, { rows, total }) {
+  return section("Needs attention", null, cards(rows), list.pager(rows.length, total));
+}
+
+/** A few processes are shown as cards, and many as a table. */
+function processesSection(list, { rows, total }, worrying, search) {
+  if (!total)
+    return section("Processes", null, search ? nothing("No process matches.") : welcome());
+  const calm = !worrying.total && muted("None is growing, near a limit, or has died lately");
+  if (total > MOST_CARDS || list.skip) {
+    return section(
+      "Processes",
+      calm,
+      list.table(PROCESS_COLUMNS, rows, total, (each) => each.id),
+    );
+  }
+  const others = rows.filter(({ id }) => !worrying.rows.some((shown) => shown.id === id));
+  return (
+    others.length > 0 &&
+    section(worrying.total ? "Other processes" : "Processes", calm, cards(others))
+  );
+}
+
+function cards(processes) {
+  return h("div.cards", {}, processes.map(processCard));
+}
+
+function welcome() {
+  return h(
+    "div.welcome.card",
+    {},
+    h("h3", {}, "Connect your first program"),
+    h("p.muted", {}, "It appears here as soon as it connects, with its heap charted live."),
+    waysToConnect(),
+  );
+}
+
+function daemonSection(about) {
+  const fact = (label, ...lines) => [h("dt", {}, label), h("dd", {}, lines)];
+  const line = (...parts) => h("p", {}, parts);
+  const code = (text) => h("code", {}, printable(text));
+  const rule = ({ name, text }) => line(code(name), " ", printable(text));
+  const attachment = (target) => line(code(target), " ", detachButton(target));
+  const noRules = muted(
+    "None, so no dump is taken unasked. See ",
+    code("ddms serve --dump-above 75%"),
+  );
+  const free = about.free_bytes != null && muted(`${size(about.free_bytes)} free`);
+  const lock = button("quiet", "Lock this browser", () => setToken(null), {
+    title: "Forget the token",
+  });
+  return section(
+    "This daemon",
+    lock,
+    h(
+      "dl.facts.card",
+      {},
+      about.listen && [
+        fact("Rules", about.rules.length ? about.rules.map(rule) : noRules),
+        fact(
+          "Attached",
+          about.attached.length ? about.attached.map(attachment) : muted("To nothing"),
+        ),
+        about.watch.length > 0 &&
+          fact(
+            "Watches",
+            about.watch.map((folder) => line(code(folder))),
+          ),
+        fact("Retention", about.retention ?? muted("Off: nothing is deleted")),
+        fact("Agents dial", code(about.listen)),
+      ],
+      fact(
+        "Folder",
+        joined([code(about.data_dir), free, !about.listen && muted("deleted when ddms ui ends")]),
+      ),
+      fact("Running", `Version ${about.version}, pid ${about.pid}, since ${clock(about.time)}`),
+    ),
+  );
+}
+
+function detachButton(target) {
+  const work = () => call("POST", "detach", { target });
+  return actionButton({ key: `detach ${target}`, kind: "quiet", label: "Detach", work });
+}

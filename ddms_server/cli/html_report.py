@@ -1,0 +1,28 @@
+"""What `analyze --html` writes."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from ddms_server.api.report_page import LIST_LENGTH, report_page
+from ddms_server.cli.asking import Asker
+from ddms_server.cli.sources import Source
+from ddms_server.model import questions
+from ddms_server.model.files import whole_file
+
+MOST_LEAKS = 100
+LONGEST_TEXT = 1000
+
+
+def write(path: Path, analysis: dict[str, Any], asker: Asker, source: Source) -> None:
+    """With the object of each finding. It names the dump, but not the folder that it lies in."""
+    findings = [*analysis["suspects"], *analysis["leaks"][:MOST_LEAKS]]
+    ids = [] if analysis["runtime"] == "native" else [each["id"] for each in findings]
+    shows = [questions.Show(object_id, top=LIST_LENGTH) for object_id in dict.fromkeys(ids)]
+    objects = {show.object: asker.ask(show, source).value for show in shows}
+    for shown in objects.values():
+        if shown["text"] and len(shown["text"]) > LONGEST_TEXT:
+            shown["text"] = shown["text"][:LONGEST_TEXT] + "\N{HORIZONTAL ELLIPSIS}"
+    command = shlex.join(["ddms", "ui", Path(source.name).name])
+    with whole_file(path) as file:
+        file.write(report_page(source.title, command, analysis, objects).encode())
