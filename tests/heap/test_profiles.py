@@ -69,6 +69,13 @@ def test_objects_and_space_are_what_is_held(tmp_path, parts):
     assert found.notes == []
 
 
+def test_a_sampled_profile_says_that_it_is(tmp_path):
+    period = bytes.fromhex("60 808020")
+    (tmp_path / "p").write_bytes(TYPES + SAMPLE + PLACES + NODE_STRINGS + period)
+    [note] = heap.histogram(tmp_path / "p").notes
+    assert note == "These sizes and counts are estimates, from a sample each 512.0 KiB."
+
+
 @pytest.mark.parametrize("head", [b"\n\nplain text\n" * 9, b"2 apples\n" * 50, b"HH" * 99, b"\0"])
 def test_other_files_are_not_taken_for_profiles(head):
     assert formats.identify(head) == "unknown"

@@ -1,7 +1,7 @@
 """A pprof heap profile, whose histogram has functions for classes."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +28,7 @@ class ProfileDump:
             profile = Profile.decode(data.tobytes())
         except ProtocolError as error:
             raise BadDump(f"{path}: {error}") from None
-        self.held, self._is_partial = profile.held(), bool(profile.losses)
+        self.held, self._losses, self._interval = profile.held(), profile.losses, profile.interval
         self.positive = [sample for sample in self.held if sample.live_bytes >= 0]
 
     def histogram(self) -> Histogram:
@@ -41,19 +41,24 @@ class ProfileDump:
         histogram = Histogram.of_rows("native", rows, counts.total())
         return replace(
             histogram,
-            partial=self._is_partial,
+            partial=bool(self._losses),
             heaps=dict(heaps) if len(heaps) > 1 else {},
-            notes=self._notes(),
+            notes=list(self._notes()),
         )
 
-    def _notes(self) -> list[str]:
+    def _notes(self) -> Iterator[str]:
         gained = live_bytes(self.positive)
-        if not (lost := gained - live_bytes(self.held)):
-            return []
-        return [
-            f"This profile is a difference: some stacks gained {format_size(gained)}, and others "
-            f"lost {format_size(lost)}. Totals are net, and the call tree shows only the gains."
-        ]
+        if lost := gained - live_bytes(self.held):
+            yield (
+                f"This profile is a difference: some stacks gained {format_size(gained)}, and "
+                f"others lost {format_size(lost)}. Totals are net, and the call tree shows only "
+                "the gains."
+            )
+        if self._interval > 1:
+            each = format_size(self._interval)
+            yield f"These sizes and counts are estimates, from a sample each {each}."
+        for loss in self._losses:
+            yield f"The profile is incomplete: {loss}."
 
 
 def by_magnitude(sizes: Counter[str]) -> list[tuple[str, int]]:
