@@ -16,7 +16,7 @@ import { framed } from "./parts/frame.js";
 import { failed } from "./parts/layout.js";
 import { acceptDroppedFiles, dropTarget, uploadCards } from "./parts/uploads.js";
 
-const LINK_WORDS = { connecting: "Connecting…", live: "Live", lost: "No daemon", locked: "Locked" };
+const LINK_WORDS = { live: "Live", lost: "No daemon", locked: "Locked" };
 
 function page() {
   const [kind, ...rest] = currentPath();
@@ -56,6 +56,6 @@ function wholePage() {
   ];
 }
 
-follow();
+await follow();
 acceptDroppedFiles();
 startDrawing(wholePage);

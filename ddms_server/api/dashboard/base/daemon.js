@@ -11,11 +11,12 @@ import { redraw } from "./screen.js";
 const PULSE = 1000;
 const LONGEST_SILENCE = 6000;
 const LIVE = 800; // for a value that is wanted anew at each pulse
+const [EAGER_TURNS, TURN_PAUSE] = [4, 400]; // in collecting a slow answer
 const AWAY = "the daemon does not answer; it may have stopped";
 
 export const daemon = {
-  /** "connecting", "live", "lost" or "locked". */
-  link: "connecting",
+  /** "live", "lost" or "locked". */
+  link: "lost",
   /** What /v1/ui/daemon last said. */
   about: null,
   heardAt: 0,
@@ -26,6 +27,7 @@ export const daemon = {
   },
 };
 
+/** Keeps `daemon` up to date. It resolves when the link has first been tried. */
 export function follow() {
   let isAsking = false;
   async function pulse() {
@@ -38,7 +40,7 @@ export function follow() {
   setInterval(pulse, PULSE);
   document.addEventListener("visibilitychange", pulse);
   addEventListener("hashchange", () => location.hash.startsWith("#/") || pulse());
-  pulse();
+  return pulse();
 }
 
 export function setToken(token) {
@@ -118,7 +120,8 @@ async function checkLink() {
 
 async function exchange(method, route, query, { body, signal, stops } = {}) {
   let { status, text } = await send(method, route, query, { Prefer: "respond-async" }, body);
-  while (status === 202) {
+  for (let turn = 0; status === 202; turn++) {
+    if (turn >= EAGER_TURNS) await new Promise((resolve) => setTimeout(resolve, TURN_PAUSE));
     const pending = `pending/${parse(text).pending}`;
     if (signal?.aborted && stops) await send("DELETE", pending);
     signal?.throwIfAborted();

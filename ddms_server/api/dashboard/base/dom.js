@@ -24,12 +24,13 @@ function make(namespace, selector, attributes, children) {
   element.handlers = {};
   for (const [name, value] of Object.entries(attributes)) {
     if (value === false || value == null) continue;
-    if (name.startsWith("on")) element[name] = element.handlers[name] = value;
+    // A handler's result is dropped, since false would cancel the event.
+    if (name.startsWith("on")) element.handlers[name] = (event) => void value(event);
     else if (name === "style") Object.assign(element.style, value);
     else element.setAttribute(name === "key" ? "data-key" : name, value);
   }
   for (const child of nodesOf(children)) element.append(child);
-  return element;
+  return Object.assign(element, element.handlers);
 }
 
 function nodesOf(children) {

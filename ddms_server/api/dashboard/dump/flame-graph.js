@@ -9,7 +9,7 @@ import { totals } from "./findings.js";
 import { hueOf } from "./treemap.js";
 
 const ROW_HEIGHT = 22;
-const LABELLED_FROM = 0.02; // of the width
+const [DRAWN_FROM, LABELLED_FROM] = [0.01, 0.02]; // of the width
 
 export function flameGraphPage(dump) {
   return dump.show(dump.analysis, (analysis) => [
@@ -53,7 +53,7 @@ function graphSection(dump, root) {
     h(
       "p.footnote",
       {},
-      "Callers are above what they call. Frames with under 0.2% of the bytes, or over 100 deep, are not drawn; Functions lists them all.",
+      "Callers are above what they call. A narrow frame shows its callees once it is opened. Frames with under 0.2% of the bytes, or over 100 deep, are not drawn; Functions lists them all.",
     ),
   );
 }
@@ -68,7 +68,7 @@ function* calleesOf({ frame, way, left, width }) {
       width: (width * callee.retained_bytes) / frame.retained_bytes,
     };
     yield box;
-    yield* calleesOf(box);
+    if (box.width >= DRAWN_FROM) yield* calleesOf(box);
     left += box.width;
   }
 }

@@ -73,7 +73,7 @@ function details(record) {
     `Dump ${id} at ${clock(time)}`,
     size(record.received_bytes),
     pid && `pid ${pid}`,
-    host && printable(host),
+    host && `on ${printable(host)}`,
     causeOf(record),
     ...Object.entries(labels).map(([key, value]) => printable(`${key}=${value}`)),
   ]);
