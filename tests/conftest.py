@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from ddms_server.store.store import Store
-from tests.support import needs
+from tests.support import forked, needs
 from tests.support.child import Child, needs_linux
 from tests.support.daemon import Command, Daemon, environment
 from tests.support.jvm import Jvm, compile_workload, java_program
@@ -48,15 +48,33 @@ def reopen(data_dir, cleanup):
     return lambda folder=data_dir: cleanup.enter_context(closing(Store(folder)))
 
 
+@pytest.fixture(scope="session")
+def shared_fork_servers():
+    with closing(forked.ForkServers()) as servers:
+        yield servers
+
+
 @pytest.fixture
-def serve(data_dir, cleanup):
+def fork_servers(request, shared_fork_servers):
+    """None if the test's daemons and commands are each to start a new interpreter."""
+    if request.node.get_closest_marker("new_interpreters") or not forked.is_supported():
+        return None
+    return shared_fork_servers
+
+
+@pytest.fixture
+def serve(data_dir, cleanup, fork_servers):
     """Starts a daemon on the test's folder. No test may make one print a traceback."""
 
     def check_log(daemon):
         assert "Traceback" not in daemon.log, daemon.log
 
     def start(*options, folder=data_dir, **how):
-        daemon = cleanup.enter_context(closing(Daemon(folder, *options, **how)))
+        if fork_servers and not how:
+            daemon = forked.ForkedDaemon(fork_servers, folder, *options)
+        else:
+            daemon = Daemon(folder, *options, **how)
+        cleanup.enter_context(closing(daemon))
         cleanup.callback(check_log, daemon)
         return daemon
 
@@ -80,8 +98,8 @@ def configured(serve, tmp_path):
 
 
 @pytest.fixture
-def ddms(data_dir):
-    return Command(data_dir)
+def ddms(data_dir, fork_servers):
+    return forked.ForkedCommand(fork_servers, data_dir) if fork_servers else Command(data_dir)
 
 
 @pytest.fixture

@@ -18,6 +18,8 @@ from tests.support import needs, wire
 from tests.support.art import Art
 from tests.support.daemon import DDMS, environment
 
+pytestmark = pytest.mark.new_interpreters
+
 DUMP = wire.hprof()
 PACKINGS = {
     "plain": bytes,

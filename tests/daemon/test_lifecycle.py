@@ -16,6 +16,8 @@ from ddms_server import DumpFailed
 from tests.support import wire
 from tests.support.daemon import ANY_PORTS, until
 
+pytestmark = pytest.mark.new_interpreters
+
 DUMP = wire.hprof()
 
 

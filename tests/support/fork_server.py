@@ -1,0 +1,54 @@
+"""Imports modules once, then forks a process that runs the installed `ddms` for each request.
+
+Arguments: the path of `ddms`, the number of a socket's descriptor, and the modules. A request is
+one message of JSON, and its answer is one number. `{"reap": PID}` gives that process's exit status.
+`{"arguments", "env", "cwd"}` comes with descriptors for stdout and stderr, and gives the new pid.
+The server ends when the socket is closed.
+"""
+
+import gc
+import importlib
+import json
+import os
+import runpy
+import socket
+import sys
+
+LONGEST_REQUEST = 1 << 18
+
+
+def serve(channel):
+    """Returns only in a forked process, with the request and the descriptors that it is for."""
+    while True:
+        message, outputs, _, _ = socket.recv_fds(channel, LONGEST_REQUEST, 2)
+        if not message:
+            sys.exit()
+        request = json.loads(message)
+        if "reap" in request:
+            answer = os.waitstatus_to_exitcode(os.waitpid(request["reap"], 0)[1])
+        elif (answer := os.fork()) == 0:
+            return request, outputs
+        for fd in outputs:
+            os.close(fd)
+        channel.send(b"%d" % answer)
+
+
+def main(script, channel_fd, *modules):
+    for module in modules:
+        importlib.import_module(module)
+    if registry := sys.modules.get("numba.core.registry"):
+        registry.cpu_target.target_context.refresh()  # what numba imports at the first kernel
+    gc.freeze()  # or each process's first collection would copy every page
+    with socket.socket(fileno=int(channel_fd)) as channel:
+        request, outputs = serve(channel)
+    for standard, fd in enumerate(outputs, 1):
+        os.dup2(fd, standard)
+        os.close(fd)
+    os.chdir(request["cwd"])
+    os.environ.clear()
+    os.environ.update(request["env"])
+    sys.argv[1:] = request["arguments"]
+    runpy.run_path(script, run_name="__main__")
+
+
+main(*sys.argv[1:])

@@ -1,0 +1,189 @@
+"""The real daemon and command, without the cost of importing the same modules for each.
+
+Each is a process of its own that runs the installed script. It is forked from a server which has
+imported the modules that such a process needs, and has run none of its work. Linux only.
+"""
+
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from ddms_server import Client
+from tests.support.daemon import ANY_PORTS, DDMS, Command, Daemon, environment, until
+
+MODULES = ("ddms_server.cli", "ddms_server.api.server", "ddms_server.service.daemon")
+# These have a server of their own, since a test checks that a daemon never loads numba.
+ANALYSIS_COMMANDS = ("analyze", "diff", "export", "histogram", "objects", "show", "threads", "why")
+ANALYSIS_MODULES = (*MODULES, "ddms_server.heap.jit")
+COMMAND_TIMEOUT = 120
+
+
+def is_supported():
+    try:
+        os.close(os.pidfd_open(os.getpid()))
+    except (AttributeError, OSError):
+        return False
+    return True
+
+
+class ForkServers:
+    """A server for each set of modules, started when it is first needed."""
+
+    def __init__(self):
+        self._servers, self._lock = {}, threading.Lock()
+
+    def start(self, arguments, data_dir, stdout, stderr):
+        """Start `ddms ARGUMENTS`. The caller keeps its two descriptors."""
+        arguments = list(map(str, arguments))
+        is_analysis = bool(arguments) and arguments[0] in ANALYSIS_COMMANDS
+        modules = ANALYSIS_MODULES if is_analysis else MODULES
+        with self._lock:
+            if modules not in self._servers:
+                self._servers[modules] = ForkServer(modules)
+        return self._servers[modules].start(arguments, environment(data_dir), stdout, stderr)
+
+    def close(self):
+        for server in self._servers.values():
+            server.close()
+
+
+class ForkServer:
+    """Our end of fork_server.py. Any thread may use it."""
+
+    def __init__(self, modules):
+        self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._lock = threading.Lock()
+        program = Path(__file__).with_name("fork_server.py")
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", program, DDMS, str(theirs.fileno()), *modules],
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # as the commands set it
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,  # Python asks only once whether these can seek
+                stderr=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+            )
+
+    def start(self, arguments, env, stdout, stderr):
+        request = {"arguments": arguments, "env": env, "cwd": str(Path.cwd())}
+        return ForkedProcess(self, self._ask(request, stdout, stderr))
+
+    def reap(self, pid):
+        return self._ask({"reap": pid})
+
+    def _ask(self, request, *fds):
+        with self._lock:
+            socket.send_fds(self._channel, [json.dumps(request).encode()], fds)
+            answer = self._channel.recv(32)
+        assert answer, self._process.stderr.read().decode()
+        return int(answer)
+
+    def close(self):
+        with self._process:
+            self._channel.close()
+            self._process.kill()
+
+
+class ForkedProcess:
+    """What tests use of a `Popen`. The pid stays its own until `poll` or `wait` gives a status."""
+
+    def __init__(self, server, pid):
+        self.pid, self.returncode = pid, None
+        self._server, self._lock = server, threading.RLock()
+
+    def poll(self):
+        return self._status_within(0)
+
+    def wait(self, timeout=None):
+        if self._status_within(timeout) is None:
+            raise subprocess.TimeoutExpired(DDMS, timeout)
+        return self.returncode
+
+    def send_signal(self, number):
+        with self._lock:
+            if self.returncode is None:
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def _status_within(self, timeout):
+        with self._lock:
+            if self.returncode is not None:
+                return self.returncode
+            pidfd = os.pidfd_open(self.pid)
+        try:
+            ending = select.poll()
+            ending.register(pidfd, select.POLLIN)
+            has_ended = ending.poll(None if timeout is None else timeout * 1000)
+        finally:
+            os.close(pidfd)
+        with self._lock:
+            if has_ended and self.returncode is None:
+                self.returncode = self._server.reap(self.pid)
+        return self.returncode
+
+
+class ForkedDaemon(Daemon):
+    def __init__(self, servers, data_dir, *options):
+        self.data_dir = data_dir
+        self.client = Client(data_dir)
+        self._peers = ExitStack()
+        self._log = data_dir.with_name(f"{data_dir.name}-{time.monotonic_ns()}.log")
+        with self._log.open("wb") as log:
+            arguments = ["serve", *ANY_PORTS, *options]
+            self.process = servers.start(arguments, data_dir, 1, log.fileno())
+        try:
+            self.contact = until(self._contact)
+        except BaseException:
+            self.close()
+            raise
+        self.api, self.listen = self.contact["api"], self.contact["listen"]
+        self.headers = {"Authorization": f"Bearer {self.contact['token']}"}
+
+
+class ForkedCommand(Command):
+    """A call with variables or options for its process starts a new interpreter."""
+
+    def __init__(self, servers, data_dir):
+        super().__init__(data_dir)
+        self._servers = servers
+
+    def __call__(self, *arguments, status=0, **how):
+        if how:
+            return super().__call__(*arguments, status=status, **how)
+        done = self._run(arguments)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def _run(self, arguments):
+        readers, writers = zip(os.pipe(), os.pipe(), strict=True)
+        process = self._servers.start(arguments, self.data_dir, *writers)
+        for fd in writers:
+            os.close(fd)
+        pool = ThreadPoolExecutor()
+        try:
+            texts = list(pool.map(_read_text, readers, timeout=COMMAND_TIMEOUT))
+            return subprocess.CompletedProcess(arguments, process.wait(COMMAND_TIMEOUT), *texts)
+        finally:
+            process.kill()
+            process.wait()
+            pool.shutdown(wait=False)
+
+
+def _read_text(fd):
+    with os.fdopen(fd) as pipe:
+        return pipe.read()
