@@ -154,8 +154,10 @@ def test_ctrl_c_is_no_error_of_ours(small):
         if stage == "running the query":
             threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
 
+    endless = "select sum(hash(range)) from range(1e15::bigint)"
     with pytest.raises(KeyboardInterrupt):
-        heap.Heap(small, progress=interrupt).sql("select sum(hash(range)) from range(1e15::bigint)")
+        # DuckDB sees the signal only at the timeout if another of its threads has the work.
+        heap.Heap(small, progress=interrupt).sql(endless, timeout=5)
 
 
 def test_text_json_and_csv(small, ddms):
