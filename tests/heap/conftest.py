@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.support import needs
+from tests.support.jvm import javac
 
 
 class Values(NamedTuple):
@@ -24,9 +25,7 @@ def values_on(tmp_path_factory):
             needs.folder(variable, "bin/java") / "bin/java" if variable else needs.program("java")
         )
         if not made:
-            source = Path(__file__).with_name("Values.java")
-            javac = [needs.program("javac"), "--release", "8", "-nowarn", "-d", folder, source]
-            subprocess.run(javac, check=True)
+            javac(folder, "--release", "8", Path(__file__).with_name("Values.java"))
         if variable not in made:
             dump = folder / f"{variable}.hprof"
             flags = ["-Xmx32m", "-XX:+HeapDumpOnOutOfMemoryError", f"-XX:HeapDumpPath={dump}"]

@@ -47,7 +47,7 @@ def as_visualvm_reads(field):
 def test_visualvm(name, tmp_path):
     (path := tmp_path / "a.hprof").write_bytes(needs.real_dump(f"{name}.hprof.xz"))
     theirs = defaultdict(lambda: defaultdict(list))
-    for what, own, *rest in jvm.visualvm_rows("ObjectReader.java", path):
+    for what, own, *rest in jvm.visualvm_rows("ObjectReader", path):
         theirs[what][int(own)].append(rest)
     dump, equal_sizes = heap.Heap(path), Counter()
     assert len(theirs["retained"]) > 150

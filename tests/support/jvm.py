@@ -1,9 +1,12 @@
 """A real JVM. DDMS_TEST_JAVA names another than the one on PATH."""
 
+import atexit
 import functools
 import os
 import re
+import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from tests.support import needs
@@ -11,34 +14,39 @@ from tests.support.adb import free_port
 
 VISUALVM = Path("/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar")
 HERE = Path(__file__).parent
+QUICK_JIT = "-XX:TieredStopAtLevel=1"  # a tool ends before the optimising compiler has paid off
+
+
+def javac(folder, *arguments):
+    quick = f"-J{QUICK_JIT}"
+    subprocess.run([needs.program("javac"), quick, "-nowarn", "-d", folder, *arguments], check=True)
 
 
 def compile_workload(folder):
-    command = [
-        needs.program("javac"),
-        "--release",
-        "8",
-        "-nowarn",
-        "-d",
-        folder,
-        HERE / "Workload.java",
-        HERE / "Leak.java",
-    ]
-    subprocess.run(command, check=True)
+    javac(folder, "--release", "8", HERE / "Workload.java", HERE / "Leak.java")
     return folder
 
 
 def visualvm(path, *classes):
     """What VisualVM's library finds, by (kind of finding, name)."""
-    rows = visualvm_rows("HeapReader.java", path, *classes)
+    rows = visualvm_rows("HeapReader", path, *classes)
     return {(what, name): value for what, name, value in rows}
 
 
 def visualvm_rows(program, *arguments):
     if not VISUALVM.exists():
         needs.missing("Debian's visualvm is not installed")
-    command = [needs.program("java"), "-cp", VISUALVM, HERE / program, *arguments]
+    class_path = f"{VISUALVM}{os.pathsep}{_compiled_readers()}"
+    command = [needs.program("java"), QUICK_JIT, "-cp", class_path, program, *arguments]
     return [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
+
+
+@functools.cache
+def _compiled_readers():
+    folder = tempfile.mkdtemp(prefix="visualvm-readers-")
+    atexit.register(shutil.rmtree, folder)
+    javac(folder, "-cp", VISUALVM, HERE / "HeapReader.java", HERE / "ObjectReader.java")
+    return folder
 
 
 def java_program():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.support import needs
 from tests.support.daemon import DDMS, Daemon, environment
+from tests.support.jvm import javac
 from tests.support.program import PYTHON
 
 PROGRAMS = Path(__file__).parents[1] / "leaks" / "programs"
@@ -54,8 +55,7 @@ class Dumper:
 
     @cached_property
     def _classes(self):
-        javac = [needs.program("javac"), "--release", "8", "-nowarn", "-d", self._folder]
-        subprocess.run([*javac, *PROGRAMS.glob("*.java")], check=True, capture_output=True)
+        javac(self._folder, "--release", "8", *PROGRAMS.glob("*.java"))
         return self._folder
 
     @cached_property
