@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -16,6 +17,9 @@ from tests.support.vm import ListeningVm
 
 # A shell starts background jobs with SIGINT ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Tests read heaps into millions of objects, which the default of 700 would scan again and again.
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True, scope="session")
