@@ -10,7 +10,7 @@ run: .venv/installed
 	$(BIN)/ddms serve $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
