@@ -41,19 +41,22 @@ class Command:
         self.data_dir = data_dir
 
     def __call__(self, *arguments, status=0, env=None, **options):
-        done = subprocess.run(
-            [DDMS, *map(str, arguments)],
-            capture_output=True,
-            env=environment(self.data_dir, **(env or {})),
-            timeout=120,
-            **{"text": True} | options,
-        )
+        done = self._run(list(map(str, arguments)), env, options)
         assert done.returncode == status, done.stderr
         assert "Traceback" not in str(done.stderr)
         return done
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def _run(self, arguments, env, options):
+        return subprocess.run(
+            [DDMS, *arguments],
+            capture_output=True,
+            env=environment(self.data_dir, **(env or {})),
+            timeout=120,
+            **{"text": True} | options,
+        )
 
 
 class Daemon:
@@ -63,9 +66,7 @@ class Daemon:
         self._peers = ExitStack()
         self._log = data_dir.with_name(f"{data_dir.name}-{time.monotonic_ns()}.log")
         with self._log.open("wb") as log:
-            command = [*program, "serve", *ANY_PORTS, *map(str, options)]
-            env = environment(data_dir, **(env or {}))
-            self.process = subprocess.Popen(command, env=env, stderr=log)
+            self.process = self._start(["serve", *ANY_PORTS, *map(str, options)], program, env, log)
         try:
             self.contact = until(self._contact)
         except BaseException:
@@ -73,6 +74,10 @@ class Daemon:
             raise
         self.api, self.listen = self.contact["api"], self.contact["listen"]
         self.headers = {"Authorization": f"Bearer {self.contact['token']}"}
+
+    def _start(self, arguments, program, env, log):
+        env = environment(self.data_dir, **(env or {}))
+        return subprocess.Popen([*program, *arguments], env=env, stderr=log)
 
     def _contact(self):
         assert self.process.poll() is None, self.log

@@ -12,13 +12,10 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
-from ddms_server import Client
-from tests.support.daemon import ANY_PORTS, DDMS, Command, Daemon, environment, until
+from tests.support.daemon import DDMS, Command, Daemon, environment
 
 MODULES = ("ddms_server.cli", "ddms_server.api.server", "ddms_server.service.daemon")
 # These have a server of their own, since a test checks that a daemon never loads numba.
@@ -138,20 +135,11 @@ class ForkedProcess:
 
 class ForkedDaemon(Daemon):
     def __init__(self, servers, data_dir, *options):
-        self.data_dir = data_dir
-        self.client = Client(data_dir)
-        self._peers = ExitStack()
-        self._log = data_dir.with_name(f"{data_dir.name}-{time.monotonic_ns()}.log")
-        with self._log.open("wb") as log:
-            arguments = ["serve", *ANY_PORTS, *options]
-            self.process = servers.start(arguments, data_dir, 1, log.fileno())
-        try:
-            self.contact = until(self._contact)
-        except BaseException:
-            self.close()
-            raise
-        self.api, self.listen = self.contact["api"], self.contact["listen"]
-        self.headers = {"Authorization": f"Bearer {self.contact['token']}"}
+        self._servers = servers
+        super().__init__(data_dir, *options)
+
+    def _start(self, arguments, program, env, log):
+        return self._servers.start(arguments, self.data_dir, 1, log.fileno())
 
 
 class ForkedCommand(Command):
@@ -161,15 +149,9 @@ class ForkedCommand(Command):
         super().__init__(data_dir)
         self._servers = servers
 
-    def __call__(self, *arguments, status=0, **how):
-        if how:
-            return super().__call__(*arguments, status=status, **how)
-        done = self._run(arguments)
-        assert done.returncode == status, done.stderr
-        assert "Traceback" not in done.stderr
-        return done
-
-    def _run(self, arguments):
+    def _run(self, arguments, env, options):
+        if env or options:
+            return super()._run(arguments, env, options)
         readers, writers = zip(os.pipe(), os.pipe(), strict=True)
         process = self._servers.start(arguments, self.data_dir, *writers)
         for fd in writers:
