@@ -156,8 +156,7 @@ def test_ctrl_c_is_no_error_of_ours(small):
 
     endless = "select sum(hash(range)) from range(1e15::bigint)"
     with pytest.raises(KeyboardInterrupt):
-        # DuckDB sees the signal only at the timeout if another of its threads has the work.
-        heap.Heap(small, progress=interrupt).sql(endless, timeout=5)
+        heap.Heap(small, progress=interrupt).sql(endless, timeout=3600)
 
 
 def test_text_json_and_csv(small, ddms):

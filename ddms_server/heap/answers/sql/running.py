@@ -3,8 +3,9 @@
 import math
 import re
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from decimal import Decimal
 from typing import Any
 
@@ -25,6 +26,7 @@ from ddms_server.model.text import format_size
 LEAST_MEMORY = 64 << 20
 LARGEST_ANSWER = 1 << 30  # characters, roughly
 ROWS_AT_ONCE = 2048
+INTERRUPT_EVERY = 0.1
 
 _SETTINGS: dict[str, Any] = {
     "enable_external_access": False,
@@ -62,8 +64,7 @@ def run(
                     tables.add(name, mentions)
             database.execute("set lock_configuration = true").fetchall()
             objects.index.dump.progress(SQL_RUNS)
-            with _interrupted_after(timeout, database):
-                found = _fetched(database.execute(query), skip, top)
+            found = _within(timeout, database, lambda: _fetched(database.execute(query), skip, top))
             found.notes = tables.notes
             return found
         except RuntimeError as error:
@@ -80,15 +81,17 @@ def run(
             raise InvalidRequest(_explained(error, tables)) from None
 
 
-@contextmanager
-def _interrupted_after(seconds: float, database: duckdb.DuckDBPyConnection) -> Iterator[None]:
-    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), database.interrupt)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        timer.join()
+def _within(seconds: float, database: duckdb.DuckDBPyConnection, work: Callable[[], Rows]) -> Rows:
+    """It works on another thread, since DuckDB does not always see Ctrl-C on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        working = thread.submit(work)
+        try:
+            wait([working], min(seconds, threading.TIMEOUT_MAX))
+        finally:
+            while not working.done():  # an interrupt is lost if the query has not begun
+                database.interrupt()
+                wait([working], INTERRUPT_EVERY)
+        return working.result()
 
 
 def _fetched(result: duckdb.DuckDBPyConnection, skip: int, top: int | None) -> Rows:
