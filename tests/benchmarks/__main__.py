@@ -13,6 +13,7 @@ from tests.benchmarks import (
     analysis,
     by_pid,
     daemon,
+    dashboard,
     native,
     python,
     runtimes,
@@ -22,11 +23,19 @@ from tests.benchmarks import (
 )
 from tests.benchmarks.figures import Figure
 
-BENCHMARKS = {
-    each.__name__: each
-    for module in (daemon, python, runtimes, by_pid, analysis, snapshots, store, unattended, native)
-    for each in module.BENCHMARKS
-}
+MODULES = (
+    daemon,
+    python,
+    runtimes,
+    by_pid,
+    analysis,
+    snapshots,
+    store,
+    unattended,
+    dashboard,
+    native,
+)
+BENCHMARKS = {each.__name__: each for module in MODULES for each in module.BENCHMARKS}
 
 
 def main(names):
