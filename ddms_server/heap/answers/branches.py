@@ -8,6 +8,7 @@ nearest object that stands alone.
 
 import heapq
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,14 +24,22 @@ from ddms_server.heap.jit import kernel
 from ddms_server.heap.results import Branch, OpenedBranch
 from ddms_server.model.errors import NotFound
 
-MOST_BRANCHES = 1500
-MOST_BRANCHES_WHEN_OPENED = 300
 MOST_GROUPS_DRAWN = 16  # below one branch
 MOST_ANCESTORS = 12
-DEEPEST = 24
 ALONE_FROM = 0.05  # of its dominator
 SMALLEST = 0.0002  # of the branch that is drawn
-ALONE = -1  # in place of a kind
+
+
+class _Extent(NamedTuple):
+    """How much of a tree to draw. `objects` bounds the time: it counts those that are opened."""
+
+    branches: int
+    depth: int
+    objects: float
+
+
+_FOR_A_REPORT = _Extent(branches=1500, depth=25, objects=math.inf)
+_FOR_A_PAGE = _Extent(branches=500, depth=5, objects=600_000)
 
 
 class _Group(NamedTuple):
@@ -43,7 +52,8 @@ class _Group(NamedTuple):
 
 def branches(owners: Owners) -> Branch:
     """The top of the tree."""
-    return _drawn(owners, _alone(owners, 0), MOST_BRANCHES)
+    root = _alone(owners, 0)
+    return _drawn(owners, root, _Parts(owners, root), _FOR_A_REPORT)
 
 
 def opened_branch(
@@ -57,10 +67,10 @@ def opened_branch(
     *above, group = _way_down_to(owners, place, levels)
     parts = _Parts(owners, group)
     members = group.places if len(group.places) > 1 else group.places[:0]
-    largest = largest_first(tree.retained[members], page_end(len(members), skip, top))[skip:]
+    largest = largest_first(tree.retained.take(members), page_end(len(members), skip, top))[skip:]
     return OpenedBranch(
         trail=[_described(owners, each) for each in above[-MOST_ANCESTORS:]],
-        branch=_drawn(owners, group, MOST_BRANCHES_WHEN_OPENED),
+        branch=_drawn(owners, group, parts, _FOR_A_PAGE),
         parts=[_described(owners, p) for p in parts.page(skip, page_end(parts.count, skip, top))],
         part_count=parts.count,
         members=[item(objects, node) for node in tree.nodes[members[largest]].tolist()],
@@ -74,16 +84,14 @@ class _Parts:
         graph, tree = owners.objects.graph, owners.objects.index.tree
         self._levels = parent.levels + 1
         self._places = _children(parent.places, tree.ends)
-        sizes = tree.retained[self._places]
-        is_alone = (sizes >= parent.size * ALONE_FROM) & (sizes > 0) & (len(parent.places) == 1)
-        self._kinds = graph.kinds[tree.nodes[self._places]].astype(np.int32)
-        self._kinds[is_alone] = ALONE
-        self.alone = [
-            _Group(self._places[at : at + 1], int(sizes[at]), 0) for at in np.flatnonzero(is_alone)
-        ]
-        grouped = self._kinds[~is_alone]
-        self._size_of_kind = np.bincount(grouped, sizes[~is_alone]).astype(np.int64)
-        present = np.flatnonzero(np.bincount(grouped))
+        sizes = tree.retained.take(self._places)
+        self._kinds = graph.kinds.take(tree.nodes.take(self._places)).astype(np.intp)
+        least = max(parent.size * ALONE_FROM, 1) if len(parent.places) == 1 else math.inf
+        alone = np.flatnonzero(sizes >= least)
+        self.alone = [_Group(self._places[at : at + 1], int(sizes[at]), 0) for at in alone]
+        self._kinds[alone] = self._kind_of_alone = len(graph.kind_names)
+        self._size_of_kind = np.bincount(self._kinds, sizes).astype(np.int64)
+        present = np.flatnonzero(np.bincount(self._kinds)[: self._kind_of_alone])
         self._kinds_by_size = present[(-self._size_of_kind[present]).argsort(kind="stable")]
         self.count = len(self.alone) + len(present)
 
@@ -101,7 +109,7 @@ class _Parts:
 
     def containing(self, place: int) -> _Group:
         kind = int(self._kinds[(self._places == place).argmax()])
-        if kind == ALONE:
+        if kind == self._kind_of_alone:
             return next(each for each in self.alone if each.places[0] == place)
         return self._of_kind(kind)
 
@@ -126,18 +134,23 @@ def _way_down_to(owners: Owners, place: int, levels: int) -> list[_Group]:
     return way
 
 
-def _drawn(owners: Owners, group: _Group, most: int) -> Branch:
+def _drawn(owners: Owners, group: _Group, its_parts: _Parts, extent: _Extent) -> Branch:
     """The largest are opened first. What a branch's children leave over is its own, or small."""
     top, least, order = _described(owners, group), max(group.size * SMALLEST, 1), itertools.count()
-    pending, count = [(0, next(order), 0, top, group)], 0
-    while pending and count < most:
+    pending = [(0, next(order), 1, top, group)]
+    branches_left, objects_left = extent.branches, extent.objects
+    while pending and branches_left > 0:
         _, _, depth, parent, group = heapq.heappop(pending)
-        parts = _Parts(owners, group)
+        if parent is not top:
+            if len(group.places) > objects_left:
+                continue
+            objects_left -= len(group.places)
+        parts = its_parts if parent is top else _Parts(owners, group)
         drawn = [*parts.alone, *parts.largest_groups(MOST_GROUPS_DRAWN, least)]
         for part in sorted(drawn, key=lambda each: -each.size):
             parent.children.append(child := _described(owners, part))
-            count += 1
-            if depth < DEEPEST:
+            branches_left -= 1
+            if depth < extent.depth:
                 heapq.heappush(pending, (-part.size, next(order), depth + 1, child, part))
     return top
 
@@ -147,7 +160,7 @@ def _described(owners: Owners, group: _Group) -> Branch:
     graph, tree = objects.graph, objects.index.tree
     if places[0] == 0:
         return Branch("0x0", "all", group.size, "", 1, [])
-    node = int(tree.nodes[places[tree.retained[places].argmax()]])
+    node = int(tree.nodes[places[tree.retained.take(places).argmax()]])
     name = objects.label(node) if len(places) == 1 else graph.kind_names[graph.kinds[node]]
     via = link_to(owners.words, node).via
     return Branch(hex(objects.id_of(node)), name, group.size, via, len(places), [], group.levels)

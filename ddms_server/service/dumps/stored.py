@@ -73,6 +73,10 @@ class StoredDumps:
         viewed = list(self._viewed.values()) if is_plain else []
         return viewed + dumps, len(viewed) + total
 
+    async def search_each(self, searches: list[DumpSearch]) -> list[tuple[list[Dump], int]]:
+        """In the store alone. A busy daemon takes longer to change threads than to search."""
+        return await trio.to_thread.run_sync(lambda: list(map(self._store.search, searches)))
+
     async def usage(self) -> Usage:
         return await trio.to_thread.run_sync(self._store.usage)
 

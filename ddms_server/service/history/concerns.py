@@ -45,7 +45,10 @@ def concerns_of(history: History, now: int, silent_after: float) -> list[Concern
 
 def _growth(history: History) -> Concern | None:
     """In all of its life; or else in the last half, the last quarter, and so on."""
-    count = len(history.outline.lows)
+    lows = history.outline.lows
+    if not lows or lows[-1] - min(lows) < LEAST_GROWTH:  # as for most, which this makes quick
+        return None
+    count = len(lows)
     while count >= FEWEST_SLICES:
         if growth := _growth_in_last(count, history):
             return growth

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from ddms_server.model.errors import NotFound
 from ddms_server.model.filters import DumpSearch
+from ddms_server.model.values import Dump
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.history import detail
 from ddms_server.service.history.concerns import Concern, ConcernKind, concerns_of
@@ -46,7 +47,7 @@ class Overview:
                 if namesakes[name] > 1:
                     continue
             listed.append(row.history)
-        shown = [await self._described(each, MOST_MARKED_IN_LIST) for each in listed[page]]
+        shown = await self._with_dumps(listed[page], MOST_MARKED_IN_LIST)
         for each in shown:
             each["namesakes"] = namesakes[family_name(each["name"])] - 1 if each["ending"] else 0
         return {"total": len(listed), "rows": shown}
@@ -55,13 +56,13 @@ class Overview:
         self, words: Sequence[str], order: ProcessOrder, descending: bool, page: slice
     ) -> dict[str, Any]:
         found = sorted(self._matching(words), key=_ORDERS[order], reverse=descending)
-        shown = [await self._described(each, MOST_MARKED_IN_LIST) for each in found[page]]
+        shown = await self._with_dumps(found[page], MOST_MARKED_IN_LIST)
         return {"total": len(found), "rows": shown}
 
     async def process(self, process_id: str, window: tuple[int, int] | None) -> dict[str, Any]:
         """By any id that it has had. Its chart is of the `window`, or else of its whole life."""
         history = self._history(process_id)
-        described = await self._described(history, MOST_MARKED)
+        [described] = await self._with_dumps([history], MOST_MARKED)
         if window:
             timeline, pacer = self._journal.timeline.region, self._stored.pacer
             described |= (await detail.part_of_life(history, *window, timeline, pacer))._asdict()
@@ -89,9 +90,12 @@ class Overview:
             silence = max(SILENT_AFTER_SAMPLES * self._sampler.pace_of(entry), LEAST_SILENCE)
         return concerns_of(history, microseconds() // 1000, silence * 1000)
 
-    async def _described(self, history: History, most_dumps: int) -> dict[str, Any]:
-        marked = DumpSearch(process_ids=history.ids, top=most_dumps)
-        dumps, dump_count = await self._stored.search(marked)
+    async def _with_dumps(self, histories: list[History], most: int) -> list[dict[str, Any]]:
+        searches = [DumpSearch(process_ids=list(each.ids), top=most) for each in histories]
+        found = await self._stored.search_each(searches)
+        return [self._described(each, *dumps) for each, dumps in zip(histories, found, strict=True)]
+
+    def _described(self, history: History, dumps: list[Dump], dump_count: int) -> dict[str, Any]:
         entry, samples = self._registry.with_id(history.subject.id), ("first", "last", "peak")
         return {
             **history.subject._asdict(),
