@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from ddms_server.api import dashboard_routes, pages, query, questions
@@ -34,7 +34,7 @@ Result = Response | Value | Sequence[Value] | None
 Handler = Callable[[Service, Request], Awaitable[Result]]
 
 ROUTES: list[tuple[str, str, Handler]] = []
-OPEN_PATHS = {"/healthz", *pages.PATHS}
+OPEN_PATHS = {"/", "/healthz"}
 
 
 def _route(method: str, path: str) -> Callable[[Handler], None]:
@@ -269,12 +269,11 @@ async def prometheus(service: Service, request: Request) -> Result:
     return Response(await metrics.exposition(service), media_type=metrics.CONTENT_TYPE)
 
 
-async def dashboard_file(service: Service, request: Request) -> Result:
-    content, media_type = pages.file_at(request.scope["path"])
-    return Response(content, headers=pages.HEADERS, media_type=media_type)
+@_route("GET", "/")
+async def dashboard(service: Service, request: Request) -> Result:
+    return HTMLResponse(pages.dashboard_page(), headers=pages.HEADERS)
 
 
-ROUTES += [("GET", path, dashboard_file) for path in pages.PATHS]
 ROUTES += dashboard_routes.ROUTES
 
 

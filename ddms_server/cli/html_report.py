@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from ddms_server.api.report_page import LIST_LENGTH, report_page
+from ddms_server.api.pages import LIST_LENGTH, report_page
 from ddms_server.cli.asking import Asker
 from ddms_server.cli.sources import Source
 from ddms_server.model import questions
