@@ -103,10 +103,10 @@ def test_only_a_sound_dump_is_called_complete(daemon, page, visit, tmp_path):
     link(page, "Overview").click()
     badges = rows(page, "Dumps").locator(".badge")
     expect(badges).to_have_text(["complete", "complete", "partial", "damaged", "not a dump"])
+    page.route(re.compile("/ui/dumps"), lambda route: route.abort())  # so the list stays as it is
     with page.expect_download() as download:
         button(rows(page, "Dumps").first, "Download").click()
     assert download.value.path().read_bytes() == data
-    page.route(re.compile("/ui/dumps"), lambda route: route.abort())  # so the list stays as it is
     dumps["gone"].path.unlink()
     button(rows(page, "Dumps").nth(1), "Download").click()
     expect(page.locator(".message")).to_contain_text("Its file is gone")
