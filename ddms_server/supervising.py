@@ -24,8 +24,8 @@ class Command:
 
     def run(
         self, words: Sequence[str], environment: Mapping[str, str], *, keep_stdout: bool
-    ) -> int:
-        """Its exit status, or minus the signal that ended it."""
+    ) -> tuple[int, int]:
+        """Its pid, and its exit status or minus the signal that ended it."""
         try:
             pid = os.posix_spawnp(
                 words[0],
@@ -37,7 +37,7 @@ class Command:
             )
         except OSError as error:
             raise DdmsError(f"cannot run {words[0]}: {error.strerror}") from None
-        return self._wait_for(pid)
+        return pid, self._wait_for(pid)
 
     def run_tied_to_us(
         self, executable: str, words: Sequence[str], environment: Mapping[str, str]

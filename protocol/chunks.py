@@ -267,7 +267,7 @@ class WantsNumber(Chunk):
 @FROM_VM.chunk("DSBY", "uncaught" / TEXT)
 @dataclass(frozen=True)
 class Goodbye(Chunk):
-    """Private: the sender is shutting down. `uncaught` names the exception that ends it, if any."""
+    """Private: the sender is shutting down. `uncaught` is any exception or signal to blame."""
 
     uncaught: str
 

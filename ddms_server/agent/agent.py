@@ -134,7 +134,7 @@ class Agent:
         session = self._session
         if session is not None and self._dump_lock.acquire(False):
             with suppress(OSError):
-                session.push_if_idle(wire.chunk(b"DSBY", wire.text(_uncaught_exception())))
+                session.push_if_idle(wire.goodbye(_uncaught_exception()))
             self._dump_lock.release()
 
     def _find_daemon(self) -> tuple[str, int] | str:

@@ -51,6 +51,11 @@ def own_agent(runtime: str) -> bytes:
     return chunk(b"DSAG", u4(1) + text(runtime))
 
 
+def goodbye(uncaught: str) -> bytes:
+    """`uncaught` is the exception or the signal that ends the program, or is empty."""
+    return chunk(b"DSBY", text(uncaught))
+
+
 def features(names: tuple[str, ...]) -> bytes:
     return chunk(b"FEAT", u4(len(names)) + b"".join(map(text, names)))
 

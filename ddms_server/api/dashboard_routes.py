@@ -3,7 +3,6 @@
 from contextlib import aclosing
 from typing import get_args
 
-import trio
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -21,7 +20,7 @@ async def daemon(service: Service, request: Request) -> Response:
 
 
 async def local_programs(service: Service, request: Request) -> Response:
-    return Json(await trio.to_thread.run_sync(setup.attachable_programs))
+    return Json(await setup.attachable_programs(service))
 
 
 async def attention(service: Service, request: Request) -> Response:

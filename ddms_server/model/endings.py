@@ -25,7 +25,7 @@ _KINDS: dict[str, EndingKind] = {
 
 
 def shut_down(uncaught: str) -> str:
-    """`uncaught` is the class of the exception that ended the program, or is empty."""
+    """`uncaught` is the exception or the signal that ended the program, or is empty."""
     return f"{SHUT_DOWN} after an uncaught {uncaught[:100]}" if uncaught else SHUT_DOWN
 
 

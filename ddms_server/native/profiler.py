@@ -36,7 +36,8 @@ def profile(
             toolchain.refuse_if_closed_to_hooks(program)
             hooks = held.enter_context(toolchain.hooks_library(cache))
         command = Command()
-        collector = Collector(sampling, socket_path, lambda new: reporter.report(new, name, locate))
+        reporters = reporter.Reporters(name, locate)
+        collector = Collector(sampling, socket_path, reporters.start)
         held.enter_context(closing(collector)).start()
         if not socket_path:
             environment["LD_PRELOAD"] = f"{hooks} {environment.get('LD_PRELOAD', '')}".strip()
@@ -44,7 +45,8 @@ def profile(
             environment.pop("DDMS_NATIVE_PARENT", None)
             environment |= {} if children else {"DDMS_NATIVE_PARENT": str(os.getpid())}
         if words:
-            status = command.run(words, environment, keep_stdout=keep_stdout)
+            pid, status = command.run(words, environment, keep_stdout=keep_stdout)
+            reporters.tell_status(pid, status)
         else:
             while not (command.is_interrupted_within(IDLE_POLL) or collector.is_idle.is_set()):
                 pass

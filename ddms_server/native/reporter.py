@@ -2,6 +2,7 @@
 
 import gzip
 import mmap
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,9 @@ from protocol.pprof import Profile
 FIRST_PAUSE = 0.1  # in which a wrapper script has made way for the real program
 RETRY_PAUSE = 1.0
 POLL = 0.2
+GOODBYE_WITHIN = 0.5
+
+_REQUESTS_TO_END = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 Locate = Callable[[], tuple[str, int] | None]
 
@@ -25,18 +29,45 @@ def packed(profile: Profile) -> bytes:
     return gzip.compress(profile.encode(), 6)
 
 
-def report(program: Program, name: str | None, locate: Locate) -> None:
-    """Keep it connected, from a thread, whenever `locate` finds a daemon."""
+class Reporters:
+    """Each keeps one program connected, from a thread, whenever `locate` finds a daemon."""
 
-    def keep_connected() -> None:
+    def __init__(self, name: str | None, locate: Locate) -> None:
+        self._name, self._locate = name, locate
+        self._threads: dict[int, threading.Thread] = {}  # by pid
+        self._statuses: dict[int, int] = {}
+        self._has_status = threading.Event()
+
+    def start(self, program: Program) -> None:
+        thread = threading.Thread(target=self._keep_connected, args=(program,), daemon=True)
+        thread.start()
+        self._threads[program.pid] = thread
+
+    def tell_status(self, pid: int, status: int) -> None:
+        """Let the daemon know how the command ended. Of its children that is not known."""
+        self._statuses[pid] = status
+        self._has_status.set()
+        if thread := self._threads.get(pid):
+            thread.join(GOODBYE_WITHIN)
+
+    def _keep_connected(self, program: Program) -> None:
         pause = FIRST_PAUSE
         while not program.ended.wait(pause):
             pause = RETRY_PAUSE
             with suppress(OSError):
-                if address := locate():
-                    _serve(program, name or _own_name(program.pid), address)
+                if address := self._locate():
+                    name = self._name or _own_name(program.pid)
+                    with closing(_session_for(program, name, address)) as session:
+                        self._serve(program, session)
 
-    threading.Thread(target=keep_connected, daemon=True).start()
+    def _serve(self, program: Program, session: Session) -> None:
+        while not program.ended.is_set():
+            if session.has_request(POLL):
+                session.serve_one()
+        self._has_status.wait(GOODBYE_WITHIN)
+        if (status := self._statuses.get(program.pid)) is not None:
+            is_crash = status < 0 and -status not in _REQUESTS_TO_END
+            session.push(wire.goodbye(f"signal {-status}" if is_crash else ""))
 
 
 class _Bytes(DumpSource):
@@ -50,7 +81,7 @@ class _Bytes(DumpSource):
         write(self._data)
 
 
-def _serve(program: Program, name: str, address: tuple[str, int]) -> None:
+def _session_for(program: Program, name: str, address: tuple[str, int]) -> Session:
     def on_figures(when: bytes) -> bytes:
         if when == bytes([When.NOW]):
             count, size = program.client.live()
@@ -68,10 +99,7 @@ def _serve(program: Program, name: str, address: tuple[str, int]) -> None:
 
     session = Session(address, name=name, runtime="native", vm="malloc", pid=program.pid)
     session.handlers |= {b"HPIF": on_figures, b"HPDS": on_dump, b"DSRS": on_reset}
-    with closing(session):
-        while not program.ended.is_set():
-            if session.has_request(POLL):
-                session.serve_one()
+    return session
 
 
 def _own_name(pid: int) -> str:

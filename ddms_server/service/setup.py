@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
+import trio
+
 from ddms_server.model import discovery
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.text import format_duration, format_size
@@ -32,8 +34,15 @@ def described(service: Service) -> dict[str, Any]:
     }
 
 
-def attachable_programs() -> list[dict[str, Any]]:
-    """It blocks. On a system where programs cannot be reached by pid, there are none."""
+async def attachable_programs(service: Service) -> list[dict[str, Any]]:
+    """Each has the `id` that it is listed under, if it is."""
+    listed = {(each.pid, each.runtime): each.id for each in service.registry.processes()}
+    found = await trio.to_thread.run_sync(_local_programs)
+    return [each | {"id": listed.get((each["pid"], each["runtime"]))} for each in found]
+
+
+def _local_programs() -> list[dict[str, Any]]:
+    """On a system where programs cannot be reached by pid, there are none."""
     from ddms_server.local.process import require_linux
     from ddms_server.local.recognising import local_programs
 

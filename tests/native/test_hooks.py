@@ -178,6 +178,10 @@ def test_as_a_process_of_the_daemon(serve, serving, ddms, pprof):
     assert ddms.json("diff", before.id, after.id)["classes"][0]["name"] == "leak"
     native.stdin.close()
     until(lambda: not client.processes())
+    serving()
+    os.kill(client.wait_for("subject").pid, signal.SIGSEGV)
+    until(lambda: not client.processes())
+    assert daemon.endings() == ["it shut down", "it shut down after an uncaught signal 11"]
 
 
 def test_what_cannot_be_profiled_says_why(ddms, subject, build, tmp_path):

@@ -38,7 +38,7 @@ def concerns_of(history: History, now: int, silent_after: float) -> list[Concern
     heard = max(last.time if last else 0, history.listed_at)
     if not ending and now - heard > silent_after:
         found.append(Concern("silent", heard))
-    if ending and ending.kind == "vanished":
+    if ending and ending.kind == "vanished" and last:  # else it only came to send a dump
         found.append(Concern("vanished", ending.time))
     return found
 

@@ -5,7 +5,7 @@ import { call, daemon, watch } from "../base/daemon.js";
 import { h } from "../base/dom.js";
 import { printable, sentence } from "../base/format.js";
 import { act, actionButton, confirmed, isUnderWay, tell } from "../parts/actions.js";
-import { muted, pageTitle, section, whenAnswered } from "../parts/layout.js";
+import { pageTitle, section, whenAnswered } from "../parts/layout.js";
 import { List, searchableTable } from "../parts/lists.js";
 
 const LOOK_EVERY = 10_000;
@@ -96,9 +96,9 @@ function form() {
 }
 
 function localPrograms(programs) {
-  function action({ pid }) {
+  function action({ pid, id }) {
     const target = `pid:${pid}`;
-    if (daemon.about.attached.includes(target)) return muted("attached");
+    if (id) return h("a.button.quiet", { href: addressOf(["process", id]) }, "Connected");
     return actionButton({
       key: target,
       kind: "quiet.accent",

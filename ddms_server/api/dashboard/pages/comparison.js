@@ -3,7 +3,7 @@
 
 import { addressOf, option } from "../base/address.js";
 import { h } from "../base/dom.js";
-import { clock, count, printable, sentence, signed, size } from "../base/format.js";
+import { clock, count, counted, printable, sentence, signed, size } from "../base/format.js";
 import { pathList } from "../dump/links.js";
 import {
   change,
@@ -111,7 +111,8 @@ function holders(grown, before, after) {
       earlierId ? h("a", { href: before.objectAddress(earlierId) }, earlier) : "Not there before",
       h("a", { href: after.objectAddress(id) }, `${size(bytes)} after`),
     ];
-    const entries = holder.entries_delta && `${signed(holder.entries_delta, count)} entries`;
+    const entries =
+      holder.entries_delta && signed(holder.entries_delta, (n) => counted(n, "entry", "entries"));
     return h(
       "article.finding.card",
       {},

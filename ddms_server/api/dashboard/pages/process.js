@@ -107,7 +107,8 @@ function eventsSection(process) {
   return section("What happened", null, list.table(columns, list.pageOf(events), events.length));
 }
 
-function eventsOf({ began, gaps, firings, dumps, ending }) {
+function eventsOf(process) {
+  const { began, gaps, firings, dumps, ending } = process;
   const dumpLink = (dump) =>
     h("a", { href: isReadable(dump) && addressOf(["dump", dump.id]) }, `Dump ${dump.id}`);
   return [
@@ -124,6 +125,6 @@ function eventsOf({ began, gaps, firings, dumps, ending }) {
       time: Date.parse(dump.time),
       words: joined([dumpLink(dump), size(dump.received_bytes), causeOf(dump)]),
     })),
-    ...(ending ? [{ time: ending.time, words: endingWords(ending) }] : []),
+    ...(ending ? [{ time: ending.time, words: endingWords(process) }] : []),
   ];
 }

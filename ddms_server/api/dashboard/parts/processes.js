@@ -11,11 +11,12 @@ import { dumpProgress, isReadable } from "./dumps.js";
 import { badge, change, joined, muted } from "./layout.js";
 
 const ENDINGS = {
-  crashed: { label: "Crashed", tone: "bad" },
-  vanished: { label: "Died", tone: "bad" },
-  exited: { label: "Exited", tone: "plain" },
-  released: { label: "Let go", tone: "plain" },
-  unwatched: { label: "Not seen since", tone: "plain" },
+  crashed: { label: "Crashed", verb: "Crashed at", tone: "bad" },
+  vanished: { label: "Died", verb: "Died at", tone: "bad" },
+  ended: { label: "Ended", verb: "Ended at" },
+  exited: { label: "Exited", verb: "Exited at" },
+  released: { label: "Let go", verb: "Let go at" },
+  unwatched: { label: "Not watched", verb: "Not seen since" },
 };
 const WARNINGS = { "near limit": "Near its limit", growing: "Growing", silent: "Silent" };
 
@@ -33,23 +34,33 @@ export function changeOverLife({ first, last }) {
   return gained > first?.allocated / 10 ? change(gained) : muted(signed(gained, size));
 }
 
-export function stateBadges({ ending, concerns }) {
+export function stateBadges(process) {
+  const { ending, concerns } = process;
   const warnings = concerns.filter(({ kind }) => kind in WARNINGS);
   const words = ({ kind }) => (ending ? `Was ${WARNINGS[kind].toLowerCase()}` : WARNINGS[kind]);
   const badges = warnings.map((concern) => badge(words(concern), "warm"));
   if (ending) {
-    const { label, tone } = ENDINGS[ending.kind];
-    return [badge(ending.kind === "unwatched" ? "Not watched" : label, tone), badges];
+    const { label, tone } = endingOf(process);
+    return [badge(label, tone), badges];
   }
   if (daemon.link !== "live") return badge("Unknown");
   return badges.length ? badges : badge("Running", "good");
 }
 
 /** How it ended, in a sentence. */
-export function endingWords({ time, reason, kind }) {
-  const doubt = kind === "vanished" ? ", with no word of why; it may have been killed" : "";
+export function endingWords(process) {
+  const { time, reason, kind } = process.ending;
+  const isInDoubt = kind === "vanished" && process.last;
+  const doubt = isInDoubt ? ", with no word of why; it may have been killed" : "";
   const when = `${clock(time)}, ${duration(daemon.now - time)} ago`;
-  return `${ENDINGS[kind].label} ${kind === "unwatched" ? when : `at ${when}`}: ${printable(reason)}${doubt}.`;
+  return `${endingOf(process).verb} ${when}: ${printable(reason)}${doubt}.`;
+}
+
+/** Only our own agents and a debugged JVM can say goodbye, so another's silence is no death. */
+function endingOf({ ending, concerns, firings, last, address }) {
+  const couldNotSay = !last || /^(pid|adb|inspect):/.test(address);
+  const seemedWell = !firings.length && !concerns.some(({ kind }) => kind in WARNINGS);
+  return ENDINGS[ending.kind === "vanished" && couldNotSay && seemedWell ? "ended" : ending.kind];
 }
 
 /** What a reader should know of it now, a sentence each. */
@@ -64,7 +75,7 @@ export function remarks(process) {
   };
   const isUnsampled = !ending && !process.is_sampled;
   return [
-    ending && endingWords(ending),
+    ending && endingWords(process),
     ...concerns.map((concern) => words[concern.kind]?.(concern)),
     isUnsampled &&
       `It is not sampled${last ? `; these figures are from ${clock(last.time)}` : ""}.`,
