@@ -1,4 +1,4 @@
-"""The report that is kept beside a stored dump, for rules' commands and the dashboard."""
+"""The report that is kept beside a stored dump, for rules' commands and the API."""
 
 import json
 from contextlib import suppress
