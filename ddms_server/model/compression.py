@@ -1,4 +1,4 @@
-"""Undoing gzip, bzip2, xz and zstd, on streams of pieces. The kind is told from the content."""
+"""Making gzip; and undoing gzip, bzip2, xz and zstd, whose kind is told from the content."""
 
 import io
 import re
@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, cast
 
 READ_SIZE = 1 << 20
+GZIP_LEVEL = 1  # ISA-L's, which packs a heap as well as zlib's 3
 
+_GZIP_FRAMING = 31
 _ZSTD_SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # pzstd begins with one
 
 
@@ -44,6 +46,21 @@ def pieces_of(file: IO[bytes]) -> Iterator[bytes]:
     """With `read1`, since `read` drops what it has when it meets an error."""
     while piece := cast(io.BufferedIOBase, file).read1(READ_SIZE):
         yield piece
+
+
+def gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    from isal import isal_zlib
+
+    packer = isal_zlib.compressobj(GZIP_LEVEL, wbits=_GZIP_FRAMING)
+    yield from filter(None, map(packer.compress, pieces))
+    yield packer.flush()
+
+
+def gzip_writer(file: IO[bytes]) -> IO[bytes]:
+    """Closing it leaves `file` open."""
+    from isal import igzip
+
+    return cast(IO[bytes], igzip.IGzipFile("", "wb", GZIP_LEVEL, file))  # type: ignore[no-untyped-call]
 
 
 def is_compressed(head: bytes) -> bool:

@@ -1,14 +1,14 @@
 """Writing a file that a user named, and marking one as being read."""
 
-import gzip
 import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
+from ddms_server.model.compression import gzip_writer
 from ddms_server.model.errors import Busy, InvalidRequest, StorageFailed, cause_of
 
 if sys.platform != "win32":
@@ -30,8 +30,8 @@ def name_for(file: Path) -> str:
 @contextmanager
 def whole_file(path: Path, *, compress: bool = False) -> Iterator[IO[bytes]]:
     """An owner-only file that takes its name only if the block ends without an error."""
-    with _draft(path) as file, gzip.GzipFile("", "wb", 1, file) if compress else file as out:
-        yield cast(IO[bytes], out)
+    with _draft(path) as file, gzip_writer(file) if compress else file as out:
+        yield out
 
 
 @contextmanager

@@ -4,14 +4,13 @@ The gzip file takes its name only when it is whole and synced. It stands for the
 one has gone, so a crash at any step leaves a whole dump.
 """
 
-import gzip
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from ddms_server.model.checksum import Checksum
-from ddms_server.model.compression import READ_SIZE
+from ddms_server.model.compression import READ_SIZE, gzip_writer
 from ddms_server.model.errors import Busy, StorageFailed
 from ddms_server.model.files import exclusively
 from ddms_server.model.values import Dump
@@ -21,7 +20,6 @@ from ddms_server.store.folder import draft_path, packed_path
 from ddms_server.store.notes import write_note
 from ddms_server.store.record import Record
 
-LEVEL = 3  # higher ones take twice as long on a heap, for a few percent
 READERS_POLL = 0.2
 READERS_TIMEOUT = 600.0
 
@@ -50,7 +48,7 @@ def pack(dump: Dump, plain: Path, carry_on: Callable[[], None]) -> Record:
 def _compress(plain: Path, draft: Path, carry_on: Callable[[], None]) -> str:
     checksum = Checksum()
     with plain.open("rb") as source, open(draft, "wb", opener=disk.owner_only) as file:
-        with gzip.GzipFile(plain.name, "wb", LEVEL, file) as packer:
+        with gzip_writer(file) as packer:
             while piece := source.read(READ_SIZE):
                 carry_on()
                 checksum.update(piece)
