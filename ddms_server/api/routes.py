@@ -111,6 +111,7 @@ async def dump(service: Service, request: Request) -> Result:
         gc=query.flag(request, "gc", True),
         in_process=query.flag(request, "in_process"),
         risk_oom_kill=query.flag(request, "risk_oom_kill"),
+        redact=query.flag(request, "redact"),
         labels=query.labels(request),
     )
     target = query.text(request, "target")
@@ -161,6 +162,11 @@ async def download(service: Service, request: Request) -> Result:
 @_route("POST", "dumps/{id}/verify")
 async def verify(service: Service, request: Request) -> Result:
     return await service.stored.verify(request.path_params["id"])
+
+
+@_route("POST", "dumps/{id}/compress")
+async def compress(service: Service, request: Request) -> Result:
+    return await service.stored.compress(request.path_params["id"])
 
 
 @_route("POST", "dumps/{id}/analyze")

@@ -106,6 +106,8 @@ class AsyncClient:
         gc: bool = True,
         in_process: bool = False,
         risk_oom_kill: bool = False,
+        redact: bool = False,
+        compress: bool = False,
         labels: Mapping[str, str] | None = None,
         progress: Progress | None = None,
     ) -> Dump:
@@ -115,6 +117,8 @@ class AsyncClient:
             gc=gc,
             in_process=in_process,
             risk_oom_kill=risk_oom_kill,
+            redact=redact,
+            compress=compress,
             labels=labels,
             progress=_in_loop(progress),
         )

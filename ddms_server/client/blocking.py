@@ -140,6 +140,8 @@ class Client:
         gc: bool = True,
         in_process: bool = False,
         risk_oom_kill: bool = False,
+        redact: bool = False,
+        compress: bool = False,
         labels: Mapping[str, str] | None = None,
         progress: Progress | None = None,
     ) -> Dump:
@@ -149,7 +151,10 @@ class Client:
         has been asked of the runtime goes on if the caller gives up. With `gc`, Android and the
         JVM collect first; `in_process` pauses a Python program, with no fork; `risk_oom_kill` has
         Node make a snapshot that it may lack the memory for. `labels` are recorded with the dump.
+        With `redact` it is stored without its data, and with `compress` as gzip.
         """
+        if (redact or compress) and self.status().redacts_all is None:
+            raise NotSupported("this daemon would neither redact nor compress; upgrade it")
         begun = self._call(
             "POST",
             "dump",
@@ -158,6 +163,7 @@ class Client:
             gc=gc,
             in_process=in_process,
             risk_oom_kill=risk_oom_kill,
+            redact=redact,
             label=label_texts(labels),
             timeout=PATIENT,
         )
@@ -166,8 +172,11 @@ class Client:
             if progress:
                 progress(dump)
             if dump.state != "receiving":
-                return _complete(dump, labels)
+                break
             dump = Dump.from_json(self._call("GET", _route(dump), wait=PROGRESS_PAUSE))
+        if compress and dump.state == "complete":
+            dump = Dump.from_json(self._call("POST", f"{_route(dump)}/compress", timeout=PATIENT))
+        return _complete(dump, labels)
 
     def dumps(
         self,

@@ -73,6 +73,7 @@ class DumpOptions:
     gc: bool = True
     in_process: bool = False
     risk_oom_kill: bool = False
+    redact: bool = False
     rule: str | None = None
     reason: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
@@ -113,6 +114,7 @@ class Dump(Value):
     labels: dict[str, str] = field(default_factory=dict, hash=False)
     reason: str | None = None
     flaw: str | None = None
+    redacted: bool = False
 
     @property
     def file_bytes(self) -> int:
@@ -130,7 +132,7 @@ class Verification(Value):
 
 @dataclass(frozen=True, kw_only=True)
 class Status(Value):
-    """A running daemon. `time` is when it started."""
+    """A running daemon. `time` is when it started. One that cannot redact has no `redacts_all`."""
 
     version: str
     pid: int
@@ -142,6 +144,7 @@ class Status(Value):
     receiving: int
     attached: list[str]
     counters: dict[str, int]
+    redacts_all: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -146,14 +146,14 @@ class Runtime(ABC):
             rule=options.rule,
             reason=options.reason,
             labels=options.labels,
+            redacted=options.redact,
         )
 
     async def begin_dump(
-        self, request: DumpRequest | None, method: str, announced: int | None, gc: bool | None
+        self, request: DumpRequest, method: str, announced: int | None, gc: bool | None
     ) -> ArrivingDump:
-        """There is no `request` for a dump that is sent unasked. `gc` is None if it is unknown."""
+        """`gc` is None if it is unknown."""
         self.identify()
-        request = request or DumpRequest(DumpOptions(), trio.current_time())
         origin = replace(self.origin(method, request.options), gc=gc)
         waited = trio.current_time() - request.time
         transfer = await self.host.intake.begin(origin, announced, waited=waited)

@@ -11,7 +11,7 @@ import trio
 from ddms_server.link.connection import QUIET, RESET, Connection
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed, TimedOut
 from ddms_server.model.race import race
-from ddms_server.model.values import MAX_NAME, HeapFigures, RuntimeKind, now
+from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures, RuntimeKind, now
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.base import (
     ANSWER_TIMEOUT,
@@ -89,6 +89,7 @@ class DdmSession:
         self._kind = _OWN_AGENTS.get(agent, _AgentKind())
         self._request: DumpRequest | None = None
         self._collected_first: bool | None = None  # known only of a dump that was asked for
+        self._owes_redaction = False
         self._has_skipped = False
         self._is_subscribed = False
         self._next_sample = 0.0
@@ -126,9 +127,11 @@ class DdmSession:
                     )
 
     async def open_dump(self, announced: int) -> ArrivingDump:
-        dump = await self._runtime.begin_dump(
-            self._request, "hpds", announced, self._collected_first
-        )
+        request = self._request or DumpRequest(DumpOptions(), trio.current_time())
+        if self._owes_redaction:  # it may answer a request that was given up on
+            request = replace(request, options=replace(request.options, redact=True))
+        self._owes_redaction = False
+        dump = await self._runtime.begin_dump(request, "hpds", announced, self._collected_first)
         dump.explain = self._explain_cut
         self._transfer = self._transfer.deliver(dump.transfer)
         if self._runtime.has_own_agent and self._nursery:
@@ -178,6 +181,7 @@ class DdmSession:
         if gc:
             await self.collect()
         self._request, self._collected_first = request, gc
+        self._owes_redaction |= request.options.redact
         try:
             with self._connection.holding_program():
                 transfer = await self._obtain(

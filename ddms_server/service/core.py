@@ -139,6 +139,7 @@ class Service:
             processes=len(self.registry.entries()),
             receiving=self.dumps_under_way,
             attached=[str(t) for each in self._connectors.values() for t in each.attached()],
+            redacts_all=self.settings.redact,
             counters={
                 **self.journal.counters,
                 "dropped_timeline_events": self.journal.timeline.region.dropped,

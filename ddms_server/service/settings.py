@@ -8,7 +8,7 @@ from typing import Literal
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.targets import PidTarget, Target, is_pid
 from ddms_server.model.text import Address, Threshold
-from ddms_server.model.values import Dump
+from ddms_server.model.values import Dump, DumpOptions
 from ddms_server.store.retention import Retention
 
 SAMPLE_EVERY = 2.0
@@ -29,11 +29,15 @@ class Rule:
     every: float | None = None
     cooldown: float = 0.0
     max_dumps: int | None = None
+    redact: bool = False
     analyze: bool = False
     compress: bool = False
     command: tuple[str, ...] = ()
     command_timeout: float = 300.0
     labels: dict[str, str] = field(default_factory=dict)
+
+    def options(self, reason: str) -> DumpOptions:
+        return DumpOptions(rule=self.name, reason=reason, labels=self.labels, redact=self.redact)
 
     @property
     def pid(self) -> PidTarget | None:
@@ -61,6 +65,7 @@ class Settings:
     token: str | None = field(default=None, repr=False)
     host_name: str | None = None  # None is the machine's own
     labels: dict[str, str] = field(default_factory=dict)
+    redact: bool = False
     adb: bool = False
     attach: tuple[Target, ...] = ()
     assume_ddm: bool = False

@@ -68,6 +68,8 @@ def _in_words(rule: Rule) -> str:
         parts.append("at most once" if most == 1 else f"at most {most} times")
     if rule.cooldown:
         parts.append(f"{format_duration(rule.cooldown)} apart")
+    if rule.redact:
+        parts.append("redacted")
     steps = {"analyses": rule.analyze, "compresses": rule.compress}
     then = [step for step, is_wanted in steps.items() if is_wanted]
     if rule.command:

@@ -4,7 +4,9 @@ import ctypes
 import errno
 import os
 import sys
+import tempfile
 from pathlib import Path
+from typing import IO
 
 _FALLOC_FL_KEEP_SIZE = 1
 _SYNC_FILE_RANGE_WRITE = 2
@@ -22,6 +24,13 @@ if sys.platform == "linux":
 def owner_only(path: str, flags: int) -> int:
     """An `opener` for `open`."""
     return os.open(path, flags, 0o600)
+
+
+def nameless_file(folder: Path) -> IO[bytes]:
+    """Unbuffered. Where the system cannot make one, its name is gone before it has a byte."""
+    if sys.platform == "win32":
+        raise OSError(errno.ENOTSUP, "Windows has no files without names")
+    return tempfile.TemporaryFile(dir=folder, buffering=0)
 
 
 def reserve(fd: int, size: int) -> None:

@@ -129,6 +129,7 @@ class Intake:
         limit: int | None,
         host: str,
         labels: dict[str, str],
+        redacts_all: bool = False,
     ) -> None:
         self.store = store
         self.on_change = on_change
@@ -136,13 +137,19 @@ class Intake:
         self.limit = limit
         self._host = host
         self._labels = labels
+        self._redacts_all = redacts_all
         self._threads = trio.CapacityLimiter(THREADS)
 
     async def begin(
         self, origin: Origin, announced: int | None, *, limited: bool = True, waited: float = 0
     ) -> Transfer:
         limit = self.limit if limited else None
-        origin = replace(origin, host=self._host, labels=self._labels | origin.labels)
+        origin = replace(
+            origin,
+            host=self._host,
+            labels=self._labels | origin.labels,
+            redacted=origin.redacted or self._redacts_all,
+        )
         transfer = Transfer(
             self, await self.blocking(self.store.begin, origin, announced, limit, waited)
         )

@@ -17,7 +17,7 @@ from ddms_server.store import disk
 from ddms_server.store.folder import note_path
 from ddms_server.store.record import Record, sequence_at
 
-VERSION = 2
+VERSION = 3
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -66,6 +66,8 @@ _KEYS: dict[str, Callable[[Any], bool]] = {
     "labels": _is_labels,
     "reason": _is_text,
     "plain_checksum": _is_text,
+    # From version 3:
+    "redacted": lambda value: isinstance(value, bool),
 }
 
 

@@ -48,7 +48,8 @@ CREATE TABLE dumps (
     found_bytes INTEGER,
     found_modified_ns INTEGER,
     found_path TEXT,  -- NULL if it is `path`
-    flaw TEXT
+    flaw TEXT,
+    redacted INTEGER NOT NULL DEFAULT 0
 )"""
 _INDEXES = (
     "CREATE INDEX by_order ON dumps (sequence, time, id)",
@@ -67,7 +68,7 @@ _COLUMNS_2 = (
     f"{_COLUMNS_1}, sequence, host, address, gc, labels, reason, "
     "plain_checksum, is_guess, problem, found_bytes, found_modified_ns, found_path"
 )
-COLUMNS = [*_COLUMNS_2.split(", "), "flaw"]
+COLUMNS = [*_COLUMNS_2.split(", "), "flaw", "redacted"]
 _DUMP_COLUMNS = [field.name for field in fields(Dump)]
 
 # By version: what to select from a table of that version, and the columns here that it fills.
@@ -124,6 +125,7 @@ def record_of(row: Mapping[str, Any], dumps_folder: Path) -> Record:
     values["time"] = datetime.fromisoformat(row["time"])
     values["path"] = row["path"] and dumps_folder / row["path"]
     values["gc"] = None if row["gc"] is None else bool(row["gc"])
+    values["redacted"] = bool(row["redacted"])
     values["labels"] = json.loads(row["labels"]) if row["labels"] else {}
     dump, found = Dump(**values), None
     if dump.path and row["found_bytes"] is not None:

@@ -49,6 +49,7 @@ class Origin:
     address: str | None = None
     gc: bool | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    redacted: bool = False
 
 
 class Store:

@@ -6,11 +6,12 @@ import logging
 import shutil
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
+from typing import IO
 
 from ddms_server.model.checksum import Checksum
-from ddms_server.model.errors import cause_of
+from ddms_server.model.errors import BadDump, cause_of
 from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump
 from ddms_server.store import disk
@@ -18,6 +19,7 @@ from ddms_server.store.contents import format_of
 from ddms_server.store.folder import Folder
 from ddms_server.store.notes import write_note
 from ddms_server.store.record import Record
+from ddms_server.store.redaction import redacted
 from protocol.hprof import Framing
 
 WRITEBACK_BYTES = 8 << 20
@@ -36,6 +38,9 @@ class DumpWriter:
 
     The sender must be read to the end whatever happens, so a failure is remembered, later bytes
     are dropped, and `finish` reports it in the dump's state.
+
+    A dump that is to be `redacted` is first written to a file with no name, which cannot outlive
+    this process. `finish`, which no program waits for, writes the redacted dump in its place.
     """
 
     def __init__(self, folder: Folder, dump: Dump, limit: int | None, waited: float) -> None:
@@ -49,7 +54,8 @@ class DumpWriter:
         self._handed_to_disk = 0
         self._writeback: list[Future[None]] = []
         self._failure: str | None = None
-        self._file: io.FileIO | None = None
+        self._file: IO[bytes] | None = None
+        self._is_raw = dump.redacted
         self._path = folder.path_for(dump)
         self._claim = folder.claim(dump.id)
         if refusal := self._open(dump.announced_bytes or 0, limit):
@@ -87,7 +93,8 @@ class DumpWriter:
                 self._written += count
                 rest = rest[count:]
         start, end = self._handed_to_disk, self._written
-        if end - start >= WRITEBACK_BYTES and all(job.done() for job in self._writeback):
+        is_due = end - start >= WRITEBACK_BYTES and not self._is_raw
+        if is_due and all(job.done() for job in self._writeback):
             self._writeback = [
                 _writeback_thread.submit(disk.write_back, self._file.fileno(), start, end)
             ]
@@ -97,6 +104,9 @@ class DumpWriter:
         """Put the file on stable storage under the name it has earned, and return its record."""
         if self._file is None:
             return self._dump
+        if self._is_raw:
+            cut = cut or framing.flaw
+            framing = self._redact(self._file, format_of(framing))
         wait(self._writeback)  # it uses the descriptor
         error = self._failure or cut or framing.flaw
         dump = replace(self.dump, format=format_of(framing), checksum=str(self._checksum))
@@ -137,11 +147,32 @@ class DumpWriter:
                         f"{format_size(free)} free; make room, for example with `ddms rm`"
                     )
             self._claim.acquire()
-            self._file = io.FileIO(self._path, "x", opener=disk.owner_only)
+            self._file = disk.nameless_file(self._folder.path) if self._is_raw else self._new_file()
             disk.reserve(self._file.fileno(), size)
         except OSError as error:
             return f"cannot make room in {self._folder.path}: {cause_of(error)}"
         return None
+
+    def _new_file(self) -> IO[bytes]:
+        return io.FileIO(self._path, "x", opener=disk.owner_only)
+
+    def _redact(self, raw: IO[bytes], format: str | None) -> Framing:
+        """Write the redacted dump, and give its framing. After a failure nothing is written."""
+        framing, has_bytes = Framing(), self._written and not self._failure
+        self._is_raw, self._limit, self._written, self._checksum = False, None, 0, Checksum()
+        if not has_bytes:
+            return framing
+        try:
+            with raw, closing(redacted(raw, format)) as pieces:
+                self._file = self._new_file()
+                for piece in pieces:
+                    framing.feed(piece)
+                    self.write(piece)
+            self.announce(self._written)
+        except (BadDump, OSError) as error:
+            self._failure = f"it could not be redacted, so nothing is kept: {cause_of(error)}"
+            self._written = 0
+        return framing
 
     def _publish(self, dump: Dump) -> Dump:
         dump = self._timed(replace(dump, path=self._folder.path_for(dump)))

@@ -114,6 +114,7 @@ def test_version_2_is_migrated_whole(reopen, data_dir):
     for step in (
         "DROP INDEX by_process_id",
         "ALTER TABLE dumps DROP flaw",
+        "ALTER TABLE dumps DROP redacted",
         "PRAGMA user_version=2",
     ):
         query(data_dir, step)

@@ -68,6 +68,8 @@ def _row(dump: Dump) -> tuple[object, ...]:
         remarks.append(f"by {dump.rule}: {dump.reason}" if dump.reason else f"by {dump.rule}")
     elif dump.reason:
         remarks.append(dump.reason)
+    if dump.redacted:
+        remarks.append("redacted")
     if dump.compressed_bytes:
         remarks.append(f"{output.size(dump.compressed_bytes)} compressed")
     note = dump.error or dump.flaw or ", ".join(remarks)

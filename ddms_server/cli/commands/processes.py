@@ -174,6 +174,8 @@ def gc(where: Where, target: str, risk_deadlock: bool, as_json: bool) -> None:
 @click.option(
     "--risk-oom-kill", is_flag=True, help="Node: make a snapshot that it may lack the memory for."
 )
+@click.option("--redact", is_flag=True, help="Store only its shape, and names from code.")
+@click.option("--compress", is_flag=True, help="Store it as gzip.")
 @click.option(
     "--all", "every_match", is_flag=True, help="Dump every listed process of this name or pattern."
 )

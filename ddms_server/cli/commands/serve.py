@@ -60,6 +60,7 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
     help="The host to record with each dump. [default: this machine's name]",
 )
 @options.labels("Record this with every dump.")
+@click.option("--redact", is_flag=True, help="Store every dump without its data.")
 @click.option("--adb", is_flag=True, help="List the debuggable apps of every Android device.")
 @_setting("listen", ADDRESS, "Where agents dial in; port 0 picks a free one.")
 @click.option(

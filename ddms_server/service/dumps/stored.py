@@ -47,6 +47,7 @@ class StoredDumps:
             limit=settings.max_dump,
             host=settings.host_name or printable(socket.gethostname()),
             labels=settings.labels,
+            redacts_all=settings.redact,
         )
         self.spared: set[str] = set()  # from retention, while a rule has work left on them
         self.pacer = Pacer(lambda: bool(self.intake.in_flight))
@@ -142,11 +143,12 @@ class StoredDumps:
             self._journal.dump_amended(dump)
         return verification
 
-    async def compress(self, dump_id: str) -> None:
+    async def compress(self, dump_id: str) -> Dump:
         carry_on = trio.from_thread.check_cancelled
         dump = await trio.to_thread.run_sync(self._store.compress, dump_id, carry_on)
         self.jobs.forget(dump_id)
         self._journal.dump_amended(dump)
+        return dump
 
     async def remove(self, dump_id: str) -> Dump:
         dump = await trio.to_thread.run_sync(self._store.remove, dump_id)

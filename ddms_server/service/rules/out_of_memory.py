@@ -61,8 +61,7 @@ class OutOfMemoryDumps:
 
     def origin(self, entry: Entry) -> Origin:
         rule = self._rule_for(entry)
-        name, labels = (rule.name, rule.labels) if rule else (None, {})
-        options = DumpOptions(rule=name, reason=REASON, labels=labels)
+        options = rule.options(REASON) if rule else DumpOptions(reason=REASON)
         return entry.runtime.origin(METHOD, options)
 
     def follow_up(self, entry: Entry, dump: Dump) -> None:

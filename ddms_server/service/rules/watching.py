@@ -10,7 +10,7 @@ import trio
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.targets import describe
 from ddms_server.model.text import format_duration
-from ddms_server.model.values import DumpOptions, HeapFigures
+from ddms_server.model.values import HeapFigures
 from ddms_server.service.processes.departed import DepartedTriggers, Program
 from ddms_server.service.processes.registry import Entry
 from ddms_server.service.processes.requests import Requests
@@ -148,8 +148,7 @@ class Rules:
             trigger.fire(trio.current_time())
             self._journal.rule_fired(entry.process, rule.name, reason)
             try:
-                options = DumpOptions(rule=rule.name, reason=reason, labels=rule.labels)
-                transfer = await self._requests.dump(entry.process.id, options)
+                transfer = await self._requests.dump(entry.process.id, rule.options(reason))
             except DdmsError as error:
                 log.warning("%s could not dump %s: %s", rule.name, who, error)
                 trigger.try_again(trio.current_time())

@@ -75,6 +75,7 @@ function details(record) {
     pid && `pid ${pid}`,
     host && `on ${printable(host)}`,
     causeOf(record),
+    record.redacted && "redacted",
     ...Object.entries(labels).map(([key, value]) => printable(`${key}=${value}`)),
   ]);
 }

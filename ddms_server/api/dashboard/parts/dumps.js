@@ -104,7 +104,7 @@ function state(dump) {
   if (dump.method === "file") return badge("not stored");
   const labels = Object.entries(dump.labels).map(([key, value]) => printable(`${key}=${value}`));
   const packed = dump.compressed_bytes && `${size(dump.compressed_bytes)} compressed`;
-  return [badge("complete", "good"), muted(joined([causeOf(dump), ...labels, packed]))];
+  return [badge("complete", "good"), muted(joined([causeOf(dump), ...labels, dump.redacted && "redacted", packed]))];
 }
 
 function actions(dump) {

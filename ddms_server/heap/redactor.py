@@ -1,0 +1,52 @@
+"""The process in which the store has a dump redacted: a file on stdin, to stdout.
+
+The last line of stderr says why, if it fails. It ends with its parent, so that it cannot keep the
+raw bytes in being.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+
+from ddms_server import memory
+from ddms_server.heap.exports.files import export_dump
+from ddms_server.model import shortage
+from ddms_server.model.errors import DdmsError
+from ddms_server.model.files import STDOUT
+
+NICENESS = 5
+PARENT_POLL = 0.05
+STDIN = "/dev/stdin"
+
+
+def main(parent: int, is_hprof: bool) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal's is for the daemon
+    memory.be_first_to_go()
+    os.nice(NICENESS)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    try:
+        export_dump(
+            STDIN,
+            STDOUT,
+            format="android" if is_hprof else None,  # which keeps any extensions
+            redact=True,
+            mapping=None,
+            metadata=None,
+            which=1,
+        )
+    except DdmsError as error:
+        sys.exit(str(error).replace(STDIN, "it"))
+    except MemoryError:
+        sys.exit(shortage.advice())
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(PARENT_POLL)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2] == "hprof")

@@ -1,0 +1,92 @@
+"""Dumps that are stored without their data, or compressed."""
+
+import gzip
+
+import psutil
+import pytest
+
+from ddms_server import DumpFailed, heap
+from tests.support import wire
+from tests.support.art import Art
+from tests.support.daemon import until
+
+SECRET = b"hunter2-" * 3
+
+
+def files_with_the_secret(folder):
+    return [path for path in folder.rglob("*") if path.is_file() and SECRET in path.read_bytes()]
+
+
+@pytest.fixture
+def raw(tmp_path_factory):
+    art = Art()
+    art.define("app.Vault", key="L")
+    art.heap("zygote")
+    art.root(art.new("app.Vault", key=art.bytes(SECRET * 1000)))
+    return art.save(tmp_path_factory.mktemp("raw") / "a")
+
+
+def test_a_real_program(daemon, launch, ddms, data_dir):
+    launch().do("class Vault: pass\nKEPT = Vault(); KEPT.key = 'hunter2-' * int('9000')")
+    daemon.client.wait_for("app")
+    dump = ddms.json("dump", "app", "--redact", "--compress")
+    assert dump["redacted"] and dump["path"].endswith(".hprof.gz")
+    with gzip.open(dump["path"]) as file:
+        assert SECRET not in file.read()
+    assert ddms.json("analyze", dump["id"])["suspects"] and ddms.json("verify")[0]["ok"]
+    assert ddms.json("objects", dump["id"], "Vault")[0]["retained_bytes"] > 72_000
+    assert not files_with_the_secret(data_dir)
+    assert files_with_the_secret(daemon.client.dump("app").path.parent)
+
+
+@pytest.mark.parametrize("settings", ["redact = true", "[[rule]]\nabove = '1MB'\nredact = true"])
+def test_by_a_rule_or_for_the_whole_daemon(configured, raw, data_dir, settings):
+    daemon = configured(settings)
+    daemon.vm(on_HPDS=lambda vm, _: vm.send(wire.dump(raw.read_bytes())))
+    if "rule" not in settings:
+        daemon.client.import_dump([raw.read_bytes()], "app")
+    [dump] = until(
+        lambda: [each for each in daemon.client.dumps() if each.state != "receiving"], 120
+    )
+    assert dump.redacted and dump.state == "complete" and not files_with_the_secret(data_dir)
+    assert heap.histogram(dump.path) == heap.histogram(raw)
+    daemon.kill()
+    (data_dir / "catalog.sqlite3").unlink()
+    assert configured("").client.get_dump(dump).redacted
+
+
+def test_a_kill_while_it_arrives_leaves_nothing(serve, raw, data_dir):
+    daemon = serve("--redact")
+    daemon.peer().send(wire.dump(raw.read_bytes())[:-100])
+    daemon.wait_for_bytes(20_000)
+    assert not list((data_dir / "dumps").iterdir())
+    daemon.kill()
+    [dump] = serve().client.dumps()
+    assert (dump.state, dump.path) == ("partial", None) and not files_with_the_secret(data_dir)
+
+
+def test_the_program_waits_for_no_redactor_and_that_ends_with_the_daemon(serve, raw, data_dir):
+    def redactor():
+        children = psutil.Process(daemon.process.pid).children()
+        return next((each for each in children if "redactor" in " ".join(each.cmdline())), None)
+
+    daemon = serve("--redact")
+    padding = wire.record(0x0E, bytes(30 << 20))  # more than a socket holds
+    daemon.peer().send(wire.dump(raw.read_bytes()[:-9] + padding + wire.END))
+    (process := until(redactor)).suspend()
+    assert daemon.client.dumps()[0].state == "receiving"
+    daemon.kill()
+    process.resume()
+    until(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+    assert not files_with_the_secret(data_dir)
+
+
+def test_what_cannot_be_redacted_is_not_kept(serve, raw, data_dir):
+    daemon = serve("--redact")
+    for content in (SECRET * 9, b'{"snapshot": "%s"}}' % SECRET):
+        with pytest.raises(DumpFailed, match="could not be redacted, so nothing is kept"):
+            daemon.client.import_dump([content], "app")
+    with pytest.raises(DumpFailed):
+        daemon.client.import_dump([raw.read_bytes()[:-9]], "cut")
+    assert [bool(dump.path) for dump in daemon.client.dumps()] == [False, False, True]
+    assert not any(b"hunter2" in path.read_bytes() for path in data_dir.glob("dumps/*"))
