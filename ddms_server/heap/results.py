@@ -350,8 +350,8 @@ class Diff(Result):
 
     It is 0 unless that is much, or the later dump leaves much unexplained; and None if the later
     dump lacks the process's own figure. `warnings` say why the dumps may not be comparable.
-    They are not `of_one_runtime` if nothing in one can be matched in another, and `is_misordered`
-    if their contents show that a later one was given first.
+    They are not `of_one_runtime` if nothing in one can be matched in another. If their contents
+    show that they were given out of order, `true_order` has their indexes, the earliest first.
     """
 
     partial: bool
@@ -365,4 +365,4 @@ class Diff(Result):
     holders: list[HolderGrowth] = field(default_factory=list, kw_only=True)
     warnings: list[str] = field(default_factory=list, kw_only=True)
     of_one_runtime: bool = field(default=True, kw_only=True)
-    is_misordered: bool = field(default=False, kw_only=True)
+    true_order: list[int] | None = field(default=None, kw_only=True)

@@ -85,7 +85,8 @@ def test_imported_dumps_are_ordered_by_their_contents(ddms, dumps):
     old, new = dumps(1, 1, 1), dumps(2, 2, 2)
     later, earlier = (ddms.json("import", file)["id"] for file in (new, old))
     assert "goes first" not in ddms("diff", earlier, later).stderr
-    assert heap.diff(new, old).is_misordered and not heap.diff(old, new).is_misordered
+    assert heap.diff(new, old, dumps(3, 3, 3)).true_order == [1, 0, 2]
+    assert heap.diff(old, new).true_order is None
     grown = heap.diff(old, new).holders[0]
     before, after = heap.Heap(old).show(grown.earlier_id), heap.Heap(new).show(grown.id)
     assert [step.via for step in before.path] == [step.via for step in after.path]

@@ -17,6 +17,9 @@ from ddms_server.model.text import format_size
 
 # Elsewhere an id is an address that the collector changes, or a place in the file.
 LASTING_IDS = ("python", "v8", "hermes", "ark")
+DIFFERENT_PROGRAMS = (
+    "the dumps seem to be of different programs: few of their own names are the same"
+)
 MISORDERED = "a later dump seems to come before an earlier one; the earliest goes first"
 
 _FAMILIES = {"android": "jvm"}  # an exported dump of Android's reads as a JVM's
@@ -60,8 +63,12 @@ def diff(
         from ddms_server.heap.answers.findings.growth import growing_holders
 
         heaps = list(map(open_owners, dumps))
-        result.holders, result.warnings = growing_holders(heaps), _warnings(heaps)
-        result.is_misordered = MISORDERED in result.warnings
+        result.holders = growing_holders(heaps)
+        if _are_of_different_programs(heaps):
+            result.warnings.append(DIFFERENT_PROGRAMS)
+        elif order := _true_order(heaps):
+            result.true_order = order
+            result.warnings.append(MISORDERED)
         first, last = (int(each.routes.native_bytes[0]) for each in (heaps[0], heaps[-1]))
         result.native_bytes_delta = last - first
     return result
@@ -107,14 +114,17 @@ def _growing_classes(histograms: list[Histogram], fresh: Counter[str] | None) ->
     return sorted(rows, key=lambda row: (-row.bytes_delta, row.name))
 
 
-def _warnings(heaps: list[Owners]) -> list[str]:
+def _are_of_different_programs(heaps: list[Owners]) -> bool:
     programs = [each.words.program() for each in heaps]
-    if any(a and b and 2 * len(a & b) < min(len(a), len(b)) for a, b in pairwise(programs)):
-        return ["the dumps seem to be of different programs: few of their own names are the same"]
-    ages = list(map(_age, heaps))
-    if None not in ages and any(a > b for a, b in pairwise(filter(None, ages))):
-        return [MISORDERED]
-    return []
+    return any(a and b and 2 * len(a & b) < min(len(a), len(b)) for a, b in pairwise(programs))
+
+
+def _true_order(heaps: list[Owners]) -> list[int] | None:
+    """None if it is the given one, or cannot be told."""
+    ages = [_age(each) or 0 for each in heaps]
+    if not all(ages) or ages == sorted(ages):
+        return None
+    return sorted(range(len(ages)), key=ages.__getitem__)
 
 
 def _age(heap: Owners) -> int | None:

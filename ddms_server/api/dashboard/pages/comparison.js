@@ -28,9 +28,9 @@ export function comparisonPage(ids) {
   let records = requests.map((each) => each.value);
   if (!isGiven) records = records.toSorted((a, b) => a.sequence - b.sequence);
   let diff = diffOf(records);
-  const isTurned = !isGiven && Boolean(diff.value?.value.is_misordered);
-  if (isTurned) {
-    records = records.toReversed();
+  const trueOrder = !isGiven && diff.value?.value.true_order;
+  if (trueOrder) {
+    records = trueOrder.map((index) => records[index]);
     diff = diffOf(records);
   }
   const swapped = addressOf(["compare", ...records.map(({ id }) => id).reverse()], {
@@ -42,7 +42,7 @@ export function comparisonPage(ids) {
       joined(records.map(dumpLink), " → "),
       h("a.button", { href: swapped }, "Swap"),
     ),
-    isTurned &&
+    trueOrder &&
       h(
         "p.note.card",
         {},
