@@ -8,7 +8,7 @@ import pytest
 
 from ddms_server.model import endings
 from ddms_server.service.dumps.pacing import Pacer
-from ddms_server.service.history.concerns import concerns_of
+from ddms_server.service.history.concerns import concerns_of, urgency_of
 from ddms_server.service.history.detail import part_of_life
 from ddms_server.service.history.histories import MOST_ENDED, Histories
 from ddms_server.service.history.history_file import HistoryFile
@@ -151,6 +151,27 @@ def test_silence_and_deaths_need_it_for_a_while(night):
     assert night.concerns(who) == ["vanished"]
     night.time += 24 * 3600
     assert night.concerns(who) == []
+
+
+def test_which_endings_need_it_and_in_what_order(night):
+    def ended(name, reason, *mibs):
+        history = night.sample(who := night.connect(name), *mibs)
+        night.end(who, reason)
+        return history
+
+    in_order = [
+        ended("leaker", GONE, *range(6, 79)),
+        night.sample(night.connect("live"), *range(6, 79)),
+        ended("thrower", "it exited with status 1", 6),
+        ended("killed", GONE, 6),
+        ended("gave up", endings.SHUT_DOWN, *range(6, 79)),
+        ended("rebooted", endings.DAEMON_KILLED, 6),
+    ]
+    calm = [ended("app:worker-2", GONE, 6), ended("sender", GONE), ended("a", endings.SHUT_DOWN, 6)]
+    found = {each: concerns_of(each, night.time * 1000 + 1e5, 1e9) for each in in_order + calm}
+    assert [each for each in found if not found[each]] == calm
+    ranks = [urgency_of(each, found[each]) for each in in_order]
+    assert ranks[:5] == sorted(set(ranks[:5])) and ranks[5] > ranks[2]
 
 
 async def test_a_zoom_has_each_sample_that_the_timeline_still_has(night):

@@ -3,15 +3,16 @@
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from ddms_server.service.history.history import History
+from ddms_server.model import endings
+from ddms_server.service.history.history import Ending, History
 
 LATELY = 3 * 24 * 3600_000  # milliseconds: a weekend
+RETURNS_WITHIN = 60_000
 NEAR_LIMIT = 0.8
 FEWEST_SLICES = 8
 LEAST_GROWTH, LEAST_GROWTH_SHARE = 1 << 20, 0.05
 COUNTING_GARBAGE = ("jvm", "node")
 
-# The most urgent first.
 ConcernKind = Literal["crashed", "near limit", "growing", "silent", "vanished"]
 
 
@@ -26,7 +27,7 @@ class Concern(NamedTuple):
 def concerns_of(history: History, now: int, silent_after: float) -> list[Concern]:
     """`silent_after` is how many milliseconds a listed process may go without a sample."""
     ending, found = history.ending, []
-    if ending and (ending.kind in ("exited", "released") or now - ending.time > LATELY):
+    if ending and (ending.kind == "released" or now - ending.time > LATELY):
         return []
     if ending and ending.kind == "crashed":
         found.append(Concern("crashed", ending.time))
@@ -38,9 +39,32 @@ def concerns_of(history: History, now: int, silent_after: float) -> list[Concern
     heard = max(last.time if last else 0, history.listed_at)
     if not ending and now - heard > silent_after:
         found.append(Concern("silent", heard))
-    if ending and ending.kind == "vanished" and last:  # else it only came to send a dump
+    if ending and _has_vanished(history, ending, now) and (found or not history.is_worker):
         found.append(Concern("vanished", ending.time))
     return found
+
+
+def urgency_of(history: History, concerns: list[Concern]) -> int:
+    """The lower, the more urgent. What is about memory comes before what may not be."""
+    kinds, ending = {each.kind for each in concerns}, history.ending
+    has_died = bool(kinds & {"crashed", "vanished"})
+    was_short = bool(kinds & {"near limit", "growing"} or history.firings)
+    reasons = [
+        has_died and (was_short or "MemoryError" in (ending.reason if ending else "")),
+        not ending and "near limit" in kinds,
+        not ending and "growing" in kinds,
+        "crashed" in kinds,
+        "silent" in kinds,
+        has_died and history.can_say_goodbye,
+        was_short,
+    ]
+    return [*reasons, True].index(True)
+
+
+def _has_vanished(history: History, ending: Ending, now: int) -> bool:
+    """One that was never sampled only came to send a dump. One may also go with its machine."""
+    went_with_us = ending.reason == endings.DAEMON_KILLED and now - ending.time > RETURNS_WITHIN
+    return bool(history.last) and (ending.kind == "vanished" or went_with_us)
 
 
 def _growth(history: History) -> Concern | None:

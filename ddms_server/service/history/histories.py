@@ -122,13 +122,9 @@ class Histories:
                 del self._ended[identity]
 
 
-def family_name(name: str) -> str:
-    """Without the number that tells namesakes apart, which may change at each listing."""
-    return re.sub(r"-\d+$", "", name[:LONGEST_TEXT])
-
-
 def identity_of(subject: Subject) -> Identity:
-    return family_name(subject.name), subject.pid, subject.runtime
+    """Without the number that tells namesakes apart, which may change at each listing."""
+    return re.sub(r"-\d+$", "", subject.name[:LONGEST_TEXT]), subject.pid, subject.runtime
 
 
 def _returns(earlier: History, new: History) -> bool:

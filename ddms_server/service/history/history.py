@@ -1,5 +1,6 @@
 """What is remembered of one process. Times are milliseconds since 1970."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from ddms_server.timeline.layout import UNKNOWN, Event, Kind, Subject
 MOST_IDS = 1000
 MOST_MARKS = 100
 RECENT_SAMPLES = 5
+
+_WORKER = re.compile(r":worker(-\d+)?$")
 
 
 class Ending(NamedTuple):
@@ -67,6 +70,20 @@ class History:
     @property
     def listed_at(self) -> int:
         return self.gaps[-1].end if self.gaps else self.began
+
+    @property
+    def is_worker(self) -> bool:
+        return bool(_WORKER.search(self.subject.name))
+
+    @property
+    def kin_name(self) -> str:
+        """The same for a process that replaces it, and for a program's workers."""
+        return _WORKER.sub(":worker", self.subject.name)
+
+    @property
+    def can_say_goodbye(self) -> bool:
+        """A forked worker leaves by `os._exit`, and what is only looked at from outside is mute."""
+        return not self.is_worker and not self.address.startswith(("pid:", "adb:", "inspect:"))
 
     def add(self, event: Event) -> None:
         time, self.updated = event.time // 1000, event.time

@@ -3,15 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 from ddms_server.model.errors import NotFound
 from ddms_server.model.filters import DumpSearch
 from ddms_server.model.values import Dump
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.history import detail
-from ddms_server.service.history.concerns import Concern, ConcernKind, concerns_of
-from ddms_server.service.history.histories import family_name
+from ddms_server.service.history.concerns import Concern, concerns_of, urgency_of
 from ddms_server.service.history.history import History
 from ddms_server.service.processes.registry import Registry
 from ddms_server.service.processes.sampling import Sampler
@@ -43,13 +42,13 @@ class Overview:
         namesakes, listed = Counter[str](), []
         for row in rows:
             if row.history.ending:
-                namesakes[name := family_name(row.history.subject.name)] += 1
+                namesakes[name := row.history.kin_name] += 1
                 if namesakes[name] > 1:
                     continue
             listed.append(row.history)
         shown = await self._with_dumps(listed[page], MOST_MARKED_IN_LIST)
         for each in shown:
-            each["namesakes"] = namesakes[family_name(each["name"])] - 1 if each["ending"] else 0
+            each["namesakes"] = namesakes[each["kin_name"]] - 1 if each["ending"] else 0
         return {"total": len(listed), "rows": shown}
 
     async def processes(
@@ -79,7 +78,9 @@ class Overview:
 
     def _matching(self, words: Sequence[str]) -> list[History]:
         def is_meant(history: History) -> bool:
-            text = " ".join(map(str, (*history.subject, history.address))).lower()
+            text = " ".join(
+                map(str, (*history.subject, history.address, self._stored.intake.host))
+            ).lower()
             return all(word.lower() in text for word in words)
 
         return list(filter(is_meant if words else None, self._journal.histories))
@@ -105,6 +106,8 @@ class Overview:
             "target": entry and entry.process.id,
             "address": history.address,
             "vm": history.vm,
+            "kin_name": history.kin_name,
+            "can_say_goodbye": history.can_say_goodbye,
             "began": history.began,
             "limit": history.limit,
             "objects": history.objects,
@@ -123,10 +126,7 @@ def _as_json(value: Any) -> dict[str, Any] | None:
 
 
 def _urgency(row: _Row) -> tuple[int, int]:
-    kinds, ending = get_args(ConcernKind), row.history.ending
-    rank = kinds.index(row.concerns[0].kind)
-    if ending and ending.kind == "vanished" and (len(row.concerns) > 1 or row.history.firings):
-        rank = kinds.index("crashed")  # as it most likely did
+    rank, ending = urgency_of(row.history, row.concerns), row.history.ending
     # Among listed processes the order is kept steady, since cards that move are hard to press.
     return rank, -(ending.time if ending else row.history.began)
 

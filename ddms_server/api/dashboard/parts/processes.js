@@ -7,7 +7,7 @@ import { clock, counted, duration, percent, printable, signed, size } from "../b
 import { contentWidth } from "../base/screen.js";
 import { actionButton, isUnderWay, tell } from "./actions.js";
 import { chart, lifeSpan, sparkline } from "./chart.js";
-import { dumpProgress, isReadable } from "./dumps.js";
+import { causeOf, dumpProgress, isReadable } from "./dumps.js";
 import { badge, change, joined, muted } from "./layout.js";
 
 const ENDINGS = {
@@ -57,8 +57,8 @@ export function endingWords(process) {
 }
 
 /** Only our own agents and a debugged JVM can say goodbye, so another's silence is no death. */
-function endingOf({ ending, concerns, firings, last, address }) {
-  const couldNotSay = !last || /^(pid|adb|inspect):/.test(address);
+function endingOf({ ending, concerns, firings, last, can_say_goodbye: couldSay }) {
+  const couldNotSay = !last || !couldSay;
   const seemedWell = !firings.length && !concerns.some(({ kind }) => kind in WARNINGS);
   return ENDINGS[ending.kind === "vanished" && couldNotSay && seemedWell ? "ended" : ending.kind];
 }
@@ -138,7 +138,7 @@ export function processCard(process) {
     h("p.muted", {}, processDetails(process)),
   );
   const width = contentWidth() > 900 ? contentWidth() / 2 - 70 : contentWidth() - 70;
-  const others = addressOf([], { search: process.name.replace(/-\d+$/, "") });
+  const others = addressOf([], { search: process.kin_name });
   return h(
     isStale ? "article.process.card.stale" : "article.process.card",
     { key: process.id, "aria-label": printable(process.name) },
@@ -177,11 +177,12 @@ function lastDump({ dumps, firings }) {
   const [dump, firing] = [dumps.find(isReadable), firings.at(-1)];
   const fired = ({ rule, reason }) => printable(rule ? `${rule} fired: ${reason}` : reason);
   const wasNotDumped = firing && !dumps.some(({ time }) => Date.parse(time) >= firing.time);
+  const why = dump?.reason && (dump.method === "oom" ? causeOf(dump) : fired(dump));
   const link =
     dump && h("a", { href: addressOf(["dump", dump.id]) }, `Dump at ${clock(dump.time)}`);
   return [
     wasNotDumped && h("p.fired", {}, `At ${clock(firing.time)}, ${fired(firing)}`),
-    dump && h("p.last-dump", {}, joined([link, dump.reason && fired(dump)])),
+    dump && h("p.last-dump", {}, joined([link, dump.error && dump.state, why])),
   ];
 }
 
