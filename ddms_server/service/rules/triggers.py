@@ -135,7 +135,9 @@ class Trigger:
         self._is_armed |= allocated < threshold * REARM_BELOW
         if self._is_armed and allocated > threshold:
             of_limit = f" of {format_size(limit)}" if limit and self.rule.above.is_percent else ""
-            return f"{format_size(allocated)} is above {self.rule.above}{of_limit}"
+            is_close = format_size(allocated) == format_size(threshold)
+            shown = f"{allocated:,} bytes" if is_close else format_size(allocated)
+            return f"{shown} is above {self.rule.above}{of_limit}"
         return None
 
     def _end_rest_if_it_stays_high(self, now: float, allocated: int) -> None:
