@@ -10,13 +10,14 @@ from ddms_server.cli.sources import Source
 from ddms_server.model import questions
 from ddms_server.model.files import whole_file
 
-MOST_LEAKS = 100
+MOST_LEAKS, SHOWN_BIGGEST = 100, 5
 LONGEST_TEXT = 1000
 
 
 def write(path: Path, analysis: dict[str, Any], asker: Asker, source: Source) -> None:
     """With the object of each finding. It names the dump, but not the folder that it lies in."""
     findings = [*analysis["suspects"], *analysis["leaks"][:MOST_LEAKS]]
+    findings += analysis["biggest"][:SHOWN_BIGGEST]
     ids = [] if analysis["runtime"] == "native" else [each["id"] for each in findings]
     shows = [questions.Show(object_id, top=LIST_LENGTH) for object_id in dict.fromkeys(ids)]
     objects = {show.object: asker.ask(show, source).value for show in shows}

@@ -135,7 +135,7 @@ class Intake:
         self.on_change = on_change
         self.in_flight: dict[str, Transfer] = {}
         self.limit = limit
-        self._host = host
+        self.host = host
         self._labels = labels
         self._redacts_all = redacts_all
         self._threads = trio.CapacityLimiter(THREADS)
@@ -146,7 +146,7 @@ class Intake:
         limit = self.limit if limited else None
         origin = replace(
             origin,
-            host=self._host,
+            host=self.host,
             labels=self._labels | origin.labels,
             redacted=origin.redacted or self._redacts_all,
         )

@@ -68,6 +68,8 @@ def test_new_tabs_are_unlocked_and_none_stalls_another(daemon, cleanup, page, vi
     button(page, "Dump").click()
     expect(rows(page, "Dumps")).to_contain_text("complete")
     assert "HPDS" in quick.heard
+    page.go_back()
+    expect(rows(page, "Dumps")).to_contain_text("quick")
     may_send.set()
     expect(opened.value.locator(".message")).to_contain_text("of slow6")
 

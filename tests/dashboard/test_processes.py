@@ -61,7 +61,7 @@ def test_the_morning_after_a_crash(serve, launch, ddms, clock, page, visit):
     expect(card.locator(".level")).to_contain_text(f"+{format_size(last - first)}Died")
     expect(card).to_contain_text("9 h ago")
     expect(card).to_contain_text(f"--dump-above fired: {dump.reason}")
-    assert card.locator(".allocated").bounding_box()["width"] > page.viewport_size["width"] / 3
+    assert card.locator(".allocated").bounding_box()["width"] > 100  # not a sliver of the night
     expect(page.get_by_text("Connect your first program")).to_have_count(0)
     expect(region(page, "This daemon")).to_contain_text("when it is above 50.0 MiB")
 

@@ -41,7 +41,13 @@ function trailTo(branch, id, levels) {
 }
 
 function wholePage() {
-  const dump = new Dump({ path: [], isProfile: analysis.runtime === "native", isFile: true, ask });
+  const dump = new Dump({
+    path: [],
+    isProfile: analysis.runtime === "native",
+    isFile: true,
+    ask,
+    has: (id) => id in objects,
+  });
   const [has, lacks] = dump.isProfile
     ? ["the largest stacks and the flame graph", "Each function's stacks"]
     : [

@@ -40,11 +40,18 @@ export function drawWithRequests(view) {
   return { content, waitingSince: waiting.length ? Math.max(...waiting) : null };
 }
 
-/** Load again what is shown and out of date; with `allLive`, all of it that can change. */
+/** Load again what is shown and out of date. With `allLive`, all that can change is so now. */
 export function refresh({ allLive = false } = {}) {
-  for (const each of inUse) {
-    if (each.isOutOfDate || (allLive && each.lasts < Infinity)) each.start();
+  for (const each of kept.values()) {
+    each.isOvertaken ||= allLive && each.lasts < Infinity;
+    if (inUse.has(each) && each.isOutOfDate) each.start();
   }
+}
+
+/** Make again the requests that are shown as having failed. */
+export function retry() {
+  for (const each of inUse) if (each.error) each.start();
+  announce();
 }
 
 class Request {
@@ -52,9 +59,9 @@ class Request {
   error = null;
   hasValue = false;
   wasInUse = false;
+  isOvertaken = false; // by a change since it was asked for
   askedAt = null;
   #isLoading = false;
-  #isWantedAgain = false;
   #controller = new AbortController();
 
   get isNew() {
@@ -67,16 +74,14 @@ class Request {
 
   get isOutOfDate() {
     const hasExpired = performance.now() - this.askedAt >= this.lasts;
-    return !this.#isLoading && (hasExpired || Boolean(this.error?.isOfTheLink));
+    return !this.#isLoading && (hasExpired || this.isOvertaken || Boolean(this.error?.isOfTheLink));
   }
 
   /** While the daemon is away, the last value stays. */
   async start() {
-    if (this.#isLoading) {
-      this.#isWantedAgain = true;
-      return;
-    }
-    [this.#isLoading, this.#isWantedAgain, this.askedAt] = [true, false, performance.now()];
+    if (this.#isLoading) return;
+    [this.#isLoading, this.isOvertaken, this.askedAt] = [true, false, performance.now()];
+    if (this.lasts === Infinity) this.error = null; // a live one keeps it, or the page would flash
     try {
       this.value = await this.load(this.#controller.signal);
       [this.hasValue, this.error] = [true, null];
@@ -86,7 +91,7 @@ class Request {
     }
     this.#isLoading = false;
     if (this.#controller.signal.aborted) return;
-    if (this.#isWantedAgain) this.start();
+    if (this.isOvertaken && inUse.has(this)) this.start();
     announce();
   }
 

@@ -57,17 +57,22 @@ function draw() {
     return;
   }
   const focused = document.activeElement;
+  const section = focused?.closest("section");
   patchChildren(document.body, content);
   const heading = document.querySelector("h1")?.textContent;
   document.title = heading ? `${heading} · ddms` : "ddms";
-  if (focused !== document.activeElement) refocus(focused);
+  if (focused !== document.activeElement) refocus(focused, section);
   if (arrival && waitingSince === null) settle();
 }
 
 /** An element that was moved has lost the focus. One that has gone passes it on. */
-function refocus(element) {
-  const heir = document.querySelector("[data-inherits-focus]") ?? document.querySelector("main");
-  (element.isConnected ? element : heir)?.focus({ preventScroll: true });
+function refocus(element, section) {
+  const heirs = [
+    document.querySelector("[data-inherits-focus]"),
+    section,
+    document.querySelector("main"),
+  ];
+  [element, ...heirs].find((each) => each?.isConnected)?.focus({ preventScroll: true });
 }
 
 function settle() {

@@ -13,7 +13,10 @@ export function dominatorsPage(dump) {
   const [object, levels] = [option("at"), numberOption("levels")];
   const [parts, members] = [new List("parts"), new List("members")];
   const pageOf = ({ skip, top }) => dump.ask({ question: "dominators", object, levels, skip, top });
-  return dump.show(pageOf(parts), (opened) => [
+  const asked = pageOf(parts);
+  const above = asked.value?.value.trail.at(-1);
+  const onkeydown = ({ key }) => key === "Escape" && above && goTo(dump.branchAddress(above));
+  const content = dump.show(asked, (opened) => [
     mapSection(dump, opened),
     partsSection(dump, opened, parts),
     opened.branch.instances > 1 &&
@@ -26,6 +29,7 @@ export function dominatorsPage(dump) {
         ),
       ),
   ]);
+  return h("div", { onkeydown }, content);
 }
 
 function mapSection(dump, { trail, branch }) {
@@ -42,15 +46,13 @@ function mapSection(dump, { trail, branch }) {
     branch.id !== "0x0" &&
     branch.instances === 1 &&
     h("a", { href: dump.objectAddress(branch.id) }, "Show this object");
-  const onkeydown = ({ key }) =>
-    key === "Escape" && trail.length > 0 && goTo(dump.branchAddress(trail.at(-1)));
   const box = { width: contentWidth(), height: branch.children.length ? 440 : 60 };
   return section(
     `${size(branch.retained_bytes)} retained`,
     [own, muted("Choose a box to open it; Esc goes up")],
     h(
       "div.card.padded",
-      { onkeydown },
+      {},
       crumbs,
       treemap(branch, box, (each) => dump.branchAddress(each)),
     ),

@@ -16,7 +16,9 @@ export function classLink(dump, name) {
 }
 
 export function objectLink(dump, id, label) {
-  return h("a", { href: dump.objectAddress(id), title: id }, code(label));
+  const href = dump.objectAddress(id);
+  if (dump.has(id)) return h("a", { href, title: id }, code(label));
+  return h("a.absent", { href, title: `${id} is not in this file` }, code(label));
 }
 
 /** An object, or a value with no id, as an answer describes it. */

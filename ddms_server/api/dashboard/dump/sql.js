@@ -3,11 +3,20 @@
 import { goTo, option } from "../base/address.js";
 import { h } from "../base/dom.js";
 import { counted, shortened } from "../base/format.js";
+import { retry } from "../base/requests.js";
 import { muted, nothing, section } from "../parts/layout.js";
 import { List } from "../parts/lists.js";
 import { classLink, code, objectLink } from "./links.js";
 
-const ID_COLUMN = /^(id|id_\d+|source|target|key|value|dominator)$/;
+// The columns that hold ids, each with the table that a query must name for that to be so.
+const ID_COLUMNS = {
+  id: "",
+  dominator: "",
+  source: "refs",
+  target: "refs",
+  key: "entries",
+  value: "entries",
+};
 const LONGEST_CELL = 500;
 const TABLES = [
   "objects(id, class, shallow_bytes, retained_bytes, dominator, reachable)",
@@ -30,6 +39,7 @@ function editor(dump, query) {
   function onsubmit(event) {
     event.preventDefault();
     goTo(dump.address(["sql"], { query: event.target.elements.query.value }));
+    if (event.target.elements.query.value.trim() === query) retry();
   }
   const onkeydown = ({ key, ctrlKey, metaKey, target }) =>
     key === "Enter" && (ctrlKey || metaKey) && target.form.requestSubmit();
@@ -67,8 +77,8 @@ function resultSection(dump, query) {
     const column = (name) => ({
       title: code(name),
       isNumber:
-        !ID_COLUMN.test(name) && rows.every((row) => row[name] === null || isNumber(row[name])),
-      cell: (row) => cell(dump, name, row[name]),
+        !holdsIds(name, query) && rows.every((row) => row[name] === null || isNumber(row[name])),
+      cell: (row) => cell(dump, row[name], holdsIds(name, query)),
     });
     return total ? list.table(columns.map(column), rows, total) : nothing("No rows.");
   }
@@ -79,9 +89,14 @@ function isNumber(value) {
   return ["number", "bigint"].includes(typeof value);
 }
 
-function cell(dump, column, value) {
+function holdsIds(column, query) {
+  const table = ID_COLUMNS[column.replace(/_\d+$/, "")];
+  return typeof table === "string" && query.toLowerCase().includes(table);
+}
+
+function cell(dump, value, isId) {
   if (value === null) return muted("null");
-  if (ID_COLUMN.test(column) && /^\d+$/.test(value) && isNumber(value)) {
+  if (isId && /^\d+$/.test(value) && isNumber(value)) {
     const id = `0x${value.toString(16)}`;
     return objectLink(dump, id, id);
   }

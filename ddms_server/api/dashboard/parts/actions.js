@@ -8,7 +8,7 @@ import { redraw } from "../base/screen.js";
 import { button } from "./layout.js";
 
 const MESSAGE_LASTS = 12_000;
-const MOST_MESSAGES = 4;
+const MOST_MESSAGES = 5;
 
 const underWay = new Set();
 let messages = [];
@@ -41,11 +41,22 @@ export function actionButton({ key, kind = "plain", label, busyLabel, isBusy, wo
   return button(kind, (isWorking && busyLabel) || label, () => isOff || act(key, work), attributes);
 }
 
-/** A message in the corner, perhaps with a `link`. A bad one stays until it is closed. */
+/** A message in the corner, perhaps with a `link`. A bad one waits for the reader to move on. */
 export function tell(text, { tone = "good", link = null } = {}) {
   const message = { key: Math.random(), text: shortened(sentence(text), 600), tone, link };
-  messages = [...messages, message].slice(-MOST_MESSAGES);
-  if (tone !== "bad") setTimeout(() => dismiss(message), MESSAGE_LASTS);
+  messages.push(message);
+  if (messages.length > MOST_MESSAGES) {
+    messages.splice(
+      Math.max(
+        messages.findIndex((each) => each.tone !== "bad"),
+        0,
+      ),
+      1,
+    );
+  }
+  const close = () => dismiss(message);
+  const closeOnLeaving = () => addEventListener("hashchange", close, { once: true });
+  setTimeout(tone === "bad" ? closeOnLeaving : close, MESSAGE_LASTS);
   redraw();
 }
 

@@ -92,6 +92,7 @@ export function legend() {
     gc: "collection",
     mark: "dump",
     gap: "not watched",
+    death: "death",
   };
   const key = ([kind, text]) => h(`span.key.${kind}`, {}, text);
   return h("div.legend.muted", {}, Object.entries(keys).map(key));
@@ -142,8 +143,8 @@ function endMark({ time, reason, kind }, { x, height }) {
     hasDied ? "svg.end.died" : "svg.end",
     { x: x(time) },
     svg("title", {}, `${clock(time)}: ${printable(reason)}`),
-    svg("line", { y1: 14, y2: height }),
-    svg("path", { d: hasDied ? "M-4 3l8 8m0-8l-8 8" : "M-3 4h6v6h-6z" }),
+    svg("line", { y1: 30, y2: height }),
+    svg("path", { d: hasDied ? "M-4 19l8 8m0-8l-8 8" : "M-3 20h6v6h-6z" }),
   );
 }
 

@@ -26,6 +26,7 @@ export function dumpProgress({ received_bytes: done, announced_bytes: all }) {
 
 /** Why it was taken. */
 export function causeOf({ rule, reason, method }) {
+  if (method === "oom") return "at its OutOfMemoryError";
   const brought = { import: "imported", watch: "from a watched folder", file: "" }[method];
   return printable([rule, reason].filter(Boolean).join(": ") || (brought ?? "on request"));
 }
@@ -104,14 +105,17 @@ function state(dump) {
   if (dump.method === "file") return badge("not stored");
   const labels = Object.entries(dump.labels).map(([key, value]) => printable(`${key}=${value}`));
   const packed = dump.compressed_bytes && `${size(dump.compressed_bytes)} compressed`;
-  return [badge("complete", "good"), muted(joined([causeOf(dump), ...labels, dump.redacted && "redacted", packed]))];
+  return [
+    badge("complete", "good"),
+    muted(joined([causeOf(dump), ...labels, dump.redacted && "redacted", packed])),
+  ];
 }
 
 function actions(dump) {
   const href = addressOf(["dump", dump.id]);
   const isStored = dump.method !== "file";
   return [
-    isReadable(dump) && h("a.button.quiet.accent", { href }, "Report"),
+    isReadable(dump) && dump.format !== "unknown" && h("a.button.quiet.accent", { href }, "Report"),
     isReadable(dump) && isStored && downloadButton(dump),
     dump.state !== "receiving" &&
       isStored &&

@@ -2,6 +2,7 @@
 
 import { h } from "../base/dom.js";
 import { percent, sentence, signed, size } from "../base/format.js";
+import { retry } from "../base/requests.js";
 
 export function pageTitle(title, details, tools) {
   const names = h("div.names", {}, h("h1", {}, title), h("p.muted", {}, details));
@@ -10,7 +11,7 @@ export function pageTitle(title, details, tools) {
 
 export function section(title, tools, ...children) {
   const heading = h("div.heading", {}, h("h2", {}, title), h("div.actions", {}, tools));
-  return h("section", { key: title, "aria-label": title }, heading, children);
+  return h("section", { key: title, "aria-label": title, tabindex: -1 }, heading, children);
 }
 
 /** Each of `pairs` is a label and a value, or false. */
@@ -56,7 +57,7 @@ export function change(amount, spell = size) {
 /** `view(value)` once the request has its value; until then what `doing()` says, or the failure. */
 export function whenAnswered(request, view, doing = () => "Loading…") {
   if (request.hasValue) return view(request.value);
-  if (request.error) return failed(request.error.message);
+  if (request.error) return failed(request.error.message, mayPass(request.error));
   return h(
     "div.waiting.card.padded",
     { role: "status" },
@@ -66,8 +67,13 @@ export function whenAnswered(request, view, doing = () => "Loading…") {
 }
 
 /** What stands between backticks is shown as code. */
-export function failed(message) {
+export function failed(message, offersRetry = false) {
   const parts = sentence(message).split("`");
   const words = parts.map((part, index) => (index % 2 ? h("code", {}, part) : part));
-  return h("p.failure.card.padded", { role: "alert" }, words);
+  const again = offersRetry && [" ", button("quiet.accent", "Try again", retry)];
+  return h("p.failure.card.padded", { role: "alert" }, words, again);
+}
+
+function mayPass({ code }) {
+  return Boolean(code) && !["invalid_request", "bad_dump"].includes(code);
 }
