@@ -141,8 +141,11 @@ class Heap:
 
             return analysis(self._heap())
         from ddms_server.heap.answers.branches import branches
+        from ddms_server.heap.answers.findings.suspects import holder_sizes
 
-        return replace(self.analyze(), tree=branches(self._heap()))
+        sizes, least = holder_sizes(self._heap())
+        tree = branches(self._heap())
+        return replace(self.analyze(), tree=tree, holder_bytes=sizes, least_holder_bytes=least)
 
     def _dump(self) -> IndexedDump:
         if not self._opened:

@@ -171,7 +171,8 @@ class Branch(Sized):
 class Analysis(Histogram):
     """`soft_bytes` and `finalizer_bytes` are parts of `reachable_bytes`.
 
-    `leak_rules` names what could have been found to be a certain leak in this dump.
+    `leak_rules` names what could have been found to be a certain leak in this dump. With a
+    `tree` comes `holder_bytes`, by name; a holder that it lacks has under `least_holder_bytes`.
     """
 
     classes: Sequence[RetainedRow]
@@ -188,6 +189,8 @@ class Analysis(Histogram):
     finalizer_bytes: int = 0
     leak_rules: list[str] = field(default_factory=list)
     sparse_collections: list[SparseCollections] = field(default_factory=list)
+    holder_bytes: dict[str, int] | None = None
+    least_holder_bytes: int | None = None
 
 
 @dataclass

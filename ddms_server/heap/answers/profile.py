@@ -44,6 +44,10 @@ def analysis(profile: ProfileDump, *, tree: bool) -> Analysis:
         duplicates=[],
         bitmaps=[],
         tree=_branch("all", profile.positive, 0, least) if tree else None,
+        holder_bytes={r.name: r.shallow_bytes for r in own.values() if r.shallow_bytes >= least}
+        if tree
+        else None,
+        least_holder_bytes=int(least) if tree else None,
     )
 
 

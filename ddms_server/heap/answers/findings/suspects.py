@@ -1,5 +1,7 @@
 """The few variables that explain a heap."""
 
+from collections import Counter
+
 from ddms_server.heap.answers.findings.choosing import Share, shares
 from ddms_server.heap.answers.findings.contents import Contents
 from ddms_server.heap.answers.findings.naming import MOST, Naming
@@ -14,6 +16,7 @@ MOST_SUSPECTS = 5
 SUSPECT_SHARE = 0.05
 # What is the platform's alone must be this large to be listed beside what is not.
 PLATFORM_SHARE, PLATFORM_BYTES = 0.1, 2 << 20
+MOST_SIZED, SIZED_SHARE = 40, 0.005
 
 
 def suspects(owners: Owners) -> list[Held]:
@@ -26,6 +29,17 @@ def suspects(owners: Owners) -> list[Held]:
     found.sort(key=lambda share: -share.total(weights))
     telling = [share for share in found if _is_telling(owners, share, weights)]
     return [_described(owners, share, weights) for share in (telling or found)[:MOST_SUSPECTS]]
+
+
+def holder_sizes(owners: Owners) -> tuple[dict[str, int], int]:
+    """The bytes of small holders too, by name; and what any that is left out has at most."""
+    weights = owners.routes.heap_bytes + owners.routes.native_bytes
+    least = int(weights[0] * SIZED_SHARE)
+    found, sizes = shares(owners, weights, least), Counter[str]()
+    for share in found[:MOST_SIZED]:
+        name = Naming(owners, Contents(owners, share, weights), weights).name()
+        sizes[name] += share.total(weights)
+    return dict(sizes), found[MOST_SIZED].total(weights) if len(found) > MOST_SIZED else least
 
 
 def _join_other_holders(owners: Owners, share: Share, found: list[Share], weights: Array) -> None:
