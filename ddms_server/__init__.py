@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ddms_server.client.asynchronous import AsyncClient
     from ddms_server.client.blocking import Client
     from ddms_server.model.errors import (
+        ArchiveFailed,
         BadDump,
         Busy,
         DaemonUnavailable,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification
 
 __all__ = [
+    "ArchiveFailed",
     "AsyncClient",
     "BadDump",
     "Busy",

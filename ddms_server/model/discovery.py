@@ -59,7 +59,8 @@ class Contact(Value):
     listen: str
     api: str
     token: str = field(repr=False)
-    folder_id: str | None = None  # release 0.1.0 wrote none
+    folder_id: str | None = None  # release 0.1.0 wrote neither of these
+    read_token: str | None = field(default=None, repr=False)
 
 
 class _Copied(DaemonUnavailable):

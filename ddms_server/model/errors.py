@@ -78,6 +78,12 @@ class StorageFailed(DdmsError):
     code, http_status = "storage_failed", 507
 
 
+class ArchiveFailed(DdmsError):
+    """The bucket could not be reached, or refused, or gave something else than was stored."""
+
+    code, http_status = "archive_failed", 502
+
+
 class BadDump(DdmsError):
     """A file cannot be read as a heap dump."""
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from ddms_server.model.errors import InvalidRequest
-from ddms_server.model.values import Dump
+from ddms_server.model.values import DUMP_ID, Dump
 
 LATEST = "latest"
 MOST_LABELS = 32
@@ -18,7 +18,7 @@ _LABEL_KEY = re.compile(r"\w[\w./-]{0,63}")
 
 
 def is_dump_id(text: str) -> bool:
-    return bool(re.fullmatch("[0-9a-f]{8}", text))
+    return bool(re.fullmatch(DUMP_ID, text))
 
 
 def parse_labels(texts: Iterable[str]) -> dict[str, str]:

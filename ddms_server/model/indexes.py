@@ -12,11 +12,12 @@ from pathlib import Path
 
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.text import parse_size
+from ddms_server.model.values import DUMP_ID
 
 STORE_ROOT = "indexes"  # in the data folder, where an entry is named by its dump's id
 DEFAULT_LIMIT = 20 << 30
 
-_ENTRY = re.compile("[0-9a-f]{8}|[0-9a-f]{32}")
+_ENTRY = re.compile(DUMP_ID + "|[0-9a-f]{32}")
 
 
 def cache_root() -> Path:

@@ -9,6 +9,7 @@ SQL_TIMEOUT = 60.0
 SQL_MEMORY = 2 << 30
 IS_OPEN = "answering"  # the stage that follows the opening of a dump
 SQL_RUNS = "running the query"  # the stage from which its time counts
+WAITS_FOR_CLUSTER = "waiting for the cluster"  # the start of a stage, which goes on to say why
 SHOWN_AT_ONCE = 1000
 MOST_COMPARED = 50  # dumps
 

@@ -1,4 +1,4 @@
-"""Waiting for whichever of several things happens first."""
+"""Waiting for the first, or for all, of several things."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -24,3 +24,21 @@ async def race(*runners: Callable[[], Awaitable[T]]) -> T:
         for runner in runners:
             nursery.start_soon(run, runner)
     return ends[0].unwrap()
+
+
+async def all_of(*runners: Callable[[], Awaitable[object]]) -> None:
+    """Run them side by side. The first error is raised, not in a group, and cancels the rest."""
+    errors: list[Exception] = []
+
+    async def run(runner: Callable[[], Awaitable[object]]) -> None:
+        try:
+            await runner()
+        except Exception as error:
+            errors.append(error)
+            nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        for runner in runners:
+            nursery.start_soon(run, runner)
+    if errors:
+        raise errors[0]

@@ -9,9 +9,11 @@ from typing import Any, Literal, Self
 
 MAX_NAME = 4096
 UNNAMED = "unnamed"
+DUMP_ID = "[0-9a-f]{8}(?:[0-9a-f]{8})?"  # a store that shares an archive makes the long ones
 
 RuntimeKind = Literal["android", "jvm", "python", "node", "native", "other"]
 DumpState = Literal["receiving", "complete", "partial", "refused"]
+ArchiveState = Literal["stored", "dropped"]
 
 
 def now() -> datetime:
@@ -86,6 +88,9 @@ class Dump(Value):
     `checksum` is that of the file, which is gzip if there are `compressed_bytes`. Of two dumps in
     one store, the later has the higher `sequence`, whatever the clock did between them.
     `flaw` is what the daemon's last analysis found wrong with it, though it may have arrived whole.
+
+    `archive` is `stored` while a bucket has the dump at `archive_url`, and `dropped` once it has
+    gone from there. A stored dump with no `path` is fetched when it is needed.
     """
 
     id: str
@@ -115,6 +120,19 @@ class Dump(Value):
     reason: str | None = None
     flaw: str | None = None
     redacted: bool = False
+    archive: ArchiveState | None = None
+    archive_url: str | None = None
+
+    @property
+    def can_be_read(self) -> bool:
+        return self.state != "receiving" and (self.path is not None or self.archive == "stored")
+
+    @property
+    def why_no_file(self) -> str:
+        if self.archive == "stored" and self.archive_url:
+            archive = self.archive_url.rsplit("/", 3)[0]
+            return f"only the archive has it; give --archive {archive}"
+        return self.error or f"it is {self.state}"
 
     @property
     def file_bytes(self) -> int:
@@ -132,7 +150,11 @@ class Verification(Value):
 
 @dataclass(frozen=True, kw_only=True)
 class Status(Value):
-    """A running daemon. `time` is when it started. One that cannot redact has no `redacts_all`."""
+    """A running daemon. `time` is when it started. One that cannot redact has no `redacts_all`.
+
+    `archive` has its `url`; the dumps `waiting` for it, and their `waiting_bytes`; an `error`; and
+    `gap`, which says why lists may lack some of its dumps. `dask` has an `address` and an `error`.
+    """
 
     version: str
     pid: int
@@ -145,6 +167,8 @@ class Status(Value):
     attached: list[str]
     counters: dict[str, int]
     redacts_all: bool | None = None
+    archive: dict[str, Any] | None = None
+    dask: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

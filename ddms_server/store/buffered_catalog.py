@@ -23,7 +23,9 @@ class BufferedCatalog:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self.expected_files = catalog.expected_files  # these two leave out writes still to do
+        self.expected_files = catalog.expected_files  # these four leave out writes still to do
+        self.never_archived = catalog.never_archived
+        self.archived_between = catalog.archived_between
         self.first_and_newest = catalog.first_and_newest
         self._pending: dict[str, Record | None] = {}
         self._changed = threading.Condition()

@@ -37,7 +37,7 @@ _ORDER_COLUMNS = {
 }
 
 # Retention keeps each process's newest file, and its first and newest complete one. Where none is
-# complete, it keeps the first of any kind.
+# complete, it keeps the first of any kind. The file of a dump that the archive has can always go.
 _SIBLING = """SELECT 1 FROM dumps AS other INDEXED BY by_process
     WHERE other.found_bytes IS NOT NULL
     AND other.process = dumps.process AND other.device IS dumps.device"""
@@ -45,6 +45,7 @@ _EARLIER = "AND (other.sequence, other.time) < (dumps.sequence, dumps.time)"
 _LATER = "AND (other.sequence, other.time) > (dumps.sequence, dumps.time)"
 _COMPLETE = "AND other.state = 'complete' AND other.problem IS NULL"
 _EXPENDABLE = f"""CASE
+    WHEN archive = 'stored' THEN found_bytes IS NOT NULL
     WHEN found_bytes IS NULL THEN state != 'receiving'
     WHEN state = 'complete' AND problem IS NULL
         THEN EXISTS ({_SIBLING} {_COMPLETE} {_EARLIER}) AND EXISTS ({_SIBLING} {_COMPLETE} {_LATER})
@@ -188,6 +189,15 @@ class Catalog:
         oldest, newest = "sequence, time", "sequence DESC, time DESC"
         first = end(complete, oldest) or end(same, oldest)
         return map(self._record, [*first, *end(complete, newest), *end(same, newest)])
+
+    def never_archived(self) -> Iterator[Record]:
+        """The complete dumps with sound files that no archive has had, oldest first."""
+        return self._paged("archive IS NULL AND state = 'complete' AND problem IS NULL", [])
+
+    def archived_between(self, first_url: str, last_url: str) -> list[tuple[str, str]]:
+        """The `id` and `archive_url` of each dump whose URL sorts between these."""
+        query = "SELECT id, archive_url FROM dumps WHERE archive_url BETWEEN ? AND ?"
+        return self._reader.rows(query, first_url, last_url)
 
     def apply(self, changes: Mapping[str, Record | None]) -> None:
         """Store records by their ids, in one transaction. None deletes."""

@@ -10,16 +10,17 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ddms_server.model import indexes
-from ddms_server.model.values import Dump, DumpState
+from ddms_server.model.values import DUMP_ID, Dump, DumpState
 from ddms_server.store import disk
 from ddms_server.store.record import sequence_at
 
-_TIME = "%Y%m%dT%H%M%SZ"
-_SUFFIXES = ("hprof", "heapsnapshot", "rawheap", "pprof", "bin", "partial", "receiving")
+TIME_IN_NAMES = "%Y%m%dT%H%M%SZ"
+STEM = rf"(?P<time>\d{{8}}T\d{{6}}Z)-(?P<process>[\w.]*)-(?P<id>{DUMP_ID})"
+FORMAT_SUFFIXES = ("hprof", "heapsnapshot", "rawheap", "pprof", "bin")
+
+_SUFFIXES = (*FORMAT_SUFFIXES, "partial", "receiving")
 _NAME = re.compile(
-    r"(?P<time>\d{8}T\d{6}Z)-(?P<process>[\w.]*)-(?P<id>[0-9a-f]{8})"
-    rf"\.(?P<suffix>{'|'.join(_SUFFIXES)})(?:\.gz|(?P<draft>\.packing))?",
-    re.ASCII,
+    rf"{STEM}\.(?P<suffix>{'|'.join(_SUFFIXES)})(?:\.gz|(?P<draft>\.packing))?", re.ASCII
 )
 _UNFINISHED: dict[str, DumpState] = {"receiving": "receiving", "partial": "partial"}
 
@@ -78,17 +79,13 @@ class Folder:
         return False
 
     def path_for(self, dump: Dump) -> Path:
-        """Only letters, digits, dots and underscores of the peer's name reach the file system."""
-        process = re.sub(r"[^\w.]+", "_", dump.process, flags=re.ASCII).strip("._")[:64]
-        finished = "bin" if dump.format in (None, "unknown") else dump.format
-        suffix = finished if dump.state == "complete" else dump.state
-        return self.path / f"{dump.time:{_TIME}}-{process}-{dump.id}.{suffix}"
+        return self.path / name_of(dump)
 
     def names(self) -> set[str]:
         return set(os.listdir(self.path))  # noqa: PTH208  (a Path for each of many files is slow)
 
     def scan(self) -> tuple[dict[str, list[str]], dict[str, str]]:
-        """By id, the names of the dumps' files; and those of compressions that have not ended.
+        """By id, the names of the dumps' files; and those of drafts of them.
 
         Other files are nobody's business.
         """
@@ -101,11 +98,19 @@ class Folder:
         return files, drafts
 
 
+def name_of(dump: Dump) -> str:
+    """Of its plain file. Of the peer's name it has only letters, digits, dots and underscores."""
+    process = re.sub(r"[^\w.]+", "_", dump.process, flags=re.ASCII).strip("._")[:64]
+    finished = "bin" if dump.format in (None, "unknown") else dump.format
+    suffix = finished if dump.state == "complete" else dump.state
+    return f"{dump.time:{TIME_IN_NAMES}}-{process}-{dump.id}.{suffix}"
+
+
 def described_by_name(path: Path) -> Dump | None:
     """What the name of a dump's file says, or None if it is not such a name."""
     if name := _NAME.fullmatch(path.name):
         with suppress(ValueError):  # digits that are no date
-            time = datetime.strptime(name["time"], _TIME).replace(tzinfo=UTC)
+            time = datetime.strptime(name["time"], TIME_IN_NAMES).replace(tzinfo=UTC)
             return Dump(
                 id=name["id"],
                 process=name["process"],
@@ -160,4 +165,5 @@ def twin_path(path: Path) -> Path:
 
 
 def draft_path(plain: Path) -> Path:
+    """Where a compression, or a copy from the archive, is written until it is whole."""
     return plain.with_name(f"{plain.name}.packing")

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
-from ddms_server.model.values import Dump, DumpState
+from ddms_server.model.values import ArchiveState, Dump, DumpState
 from ddms_server.store import disk
 from ddms_server.store.folder import note_path
 from ddms_server.store.record import Record, sequence_at
@@ -68,6 +68,8 @@ _KEYS: dict[str, Callable[[Any], bool]] = {
     "plain_checksum": _is_text,
     # From version 3:
     "redacted": lambda value: isinstance(value, bool),
+    "archive": lambda value: value in get_args(ArchiveState),
+    "archive_url": _is_text,
 }
 
 
@@ -76,22 +78,33 @@ def write_note(record: Record, beside: Path) -> None:
 
     The catalog has the same, and without either the file's name and contents give the essentials.
     """
-    values = record.dump.to_json() | {"plain_checksum": record.plain_checksum}
-    note = {"version": VERSION} | {key: values[key] for key in _KEYS}
-    with suppress(OSError), open(note_path(beside), "w", opener=disk.owner_only) as file:
-        json.dump(note, file, indent=1)
+    with suppress(OSError), open(note_path(beside), "wb", opener=disk.owner_only) as file:
+        file.write(note_of(record))
 
 
 def read_note(beside: Path) -> Record | None:
     """A record whose dump has no path; or None, if the note is missing or damaged."""
     try:
-        note = dict(json.loads(note_path(beside).read_bytes()))
+        return record_in(note_path(beside).read_bytes())
+    except OSError:
+        return None
+
+
+def note_of(record: Record) -> bytes:
+    values = record.dump.to_json() | {"plain_checksum": record.plain_checksum}
+    return json.dumps({"version": VERSION} | {key: values[key] for key in _KEYS}, indent=1).encode()
+
+
+def record_in(text: bytes) -> Record | None:
+    """The reverse of `note_of`. None for anything that it could not have given."""
+    try:
+        note = dict(json.loads(text))
         known = {key: note[key] for key in _KEYS if note.get(key) is not None}
         if not known.keys() >= _REQUIRED or not all(_KEYS[key](known[key]) for key in known):
             return None
         dump = Dump.from_json(known)
         sequence = sequence_at(dump.time)  # which also refuses a time with no zone
-    except (OSError, ValueError, TypeError, RecursionError):
+    except (ValueError, TypeError, RecursionError):
         return None
     dump = replace(dump, sequence=dump.sequence or sequence)
     return Record(dump, plain_checksum=known.get("plain_checksum"))

@@ -17,7 +17,6 @@ from ddms_server.model.values import Dump
 from ddms_server.store import disk
 from ddms_server.store.contents import checksum_of
 from ddms_server.store.folder import draft_path, packed_path
-from ddms_server.store.notes import write_note
 from ddms_server.store.record import Record
 
 READERS_POLL = 0.2
@@ -25,7 +24,7 @@ READERS_TIMEOUT = 600.0
 
 
 def pack(dump: Dump, plain: Path, carry_on: Callable[[], None]) -> Record:
-    """The caller holds the dump's claim. `carry_on` raises to give up."""
+    """The caller holds the dump's claim, and writes the note. `carry_on` raises to give up."""
     draft, packed = draft_path(plain), packed_path(plain)
     try:
         if _compress(plain, draft, carry_on) != dump.checksum:
@@ -40,9 +39,7 @@ def pack(dump: Dump, plain: Path, carry_on: Callable[[], None]) -> Record:
     finally:
         draft.unlink(missing_ok=True)
     compressed = replace(dump, path=packed, checksum=checksum, compressed_bytes=size)
-    record = Record.just_written(compressed, plain_checksum=dump.checksum)
-    write_note(record, packed)
-    return record
+    return Record.just_written(compressed, plain_checksum=dump.checksum)
 
 
 def _compress(plain: Path, draft: Path, carry_on: Callable[[], None]) -> str:

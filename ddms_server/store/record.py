@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from ddms_server.model.values import Dump
+from ddms_server.model.values import ArchiveState, Dump
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -61,6 +61,14 @@ class Record:
             return self.dump
         path = self.found.path if self.found else None
         return replace(self.dump, state="partial", path=path, error=self.problem)
+
+    def archived_as(self, state: ArchiveState | None, url: str | None) -> Self:
+        return replace(self, dump=replace(self.dump, archive=state, archive_url=url))
+
+    def without_local_file(self) -> Self:
+        """Of a dump that the archive has. What comes back from there is the plain file."""
+        checksum = self.plain_checksum or self.dump.checksum
+        return type(self)(replace(self.dump, path=None, compressed_bytes=None, checksum=checksum))
 
     @property
     def order(self) -> tuple[int, datetime, str]:

@@ -134,6 +134,8 @@ def _without_file(record: Record) -> Record:
         return Record(replace(dump, state="partial", path=None, error=INTERRUPTED))
     if dump.path is None:
         return record
+    if dump.archive == "stored":
+        return record.without_local_file()
     return replace(record, found=None, problem=f"its file is gone: {dump.path}")
 
 

@@ -49,7 +49,9 @@ CREATE TABLE dumps (
     found_modified_ns INTEGER,
     found_path TEXT,  -- NULL if it is `path`
     flaw TEXT,
-    redacted INTEGER NOT NULL DEFAULT 0
+    redacted INTEGER NOT NULL DEFAULT 0,
+    archive TEXT,
+    archive_url TEXT
 )"""
 _INDEXES = (
     "CREATE INDEX by_order ON dumps (sequence, time, id)",
@@ -58,6 +60,7 @@ _INDEXES = (
     "WHERE found_bytes IS NOT NULL",
     "CREATE INDEX by_process_id ON dumps (process_id) WHERE process_id IS NOT NULL",
     "CREATE INDEX by_size ON dumps (found_bytes) WHERE found_bytes IS NOT NULL",
+    "CREATE INDEX by_archive_url ON dumps (archive_url) WHERE archive_url IS NOT NULL",
 )
 
 _COLUMNS_1 = (
@@ -68,7 +71,7 @@ _COLUMNS_2 = (
     f"{_COLUMNS_1}, sequence, host, address, gc, labels, reason, "
     "plain_checksum, is_guess, problem, found_bytes, found_modified_ns, found_path"
 )
-COLUMNS = [*_COLUMNS_2.split(", "), "flaw", "redacted"]
+COLUMNS = [*_COLUMNS_2.split(", "), "flaw", "redacted", "archive", "archive_url"]
 _DUMP_COLUMNS = [field.name for field in fields(Dump)]
 
 # By version: what to select from a table of that version, and the columns here that it fills.

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import IO
 
 from ddms_server.model import indexes
 from ddms_server.model.discovery import setting_up
@@ -15,6 +16,7 @@ from ddms_server.model.files import exclusively, in_use
 from ddms_server.model.filters import LATEST, DumpFilter, DumpSearch, is_dump_id
 from ddms_server.model.values import MAX_NAME, Dump, RuntimeKind, Verification, now
 from ddms_server.store import recovery
+from ddms_server.store.archived import ArchivedDumps
 from ddms_server.store.buffered_catalog import BufferedCatalog
 from ddms_server.store.catalog import Catalog, Usage
 from ddms_server.store.contents import checksum_of
@@ -26,6 +28,7 @@ from ddms_server.store.folder import (
     possible_paths,
     report_path,
 )
+from ddms_server.store.notes import write_note
 from ddms_server.store.packing import pack
 from ddms_server.store.record import FileState, Record, sequence_at
 from ddms_server.store.writer import DumpWriter
@@ -53,8 +56,12 @@ class Origin:
 
 
 class Store:
-    def __init__(self, data_dir: Path) -> None:
-        """Open or create the store, and settle what dead writers left behind."""
+    def __init__(self, data_dir: Path, *, long_ids: bool = False) -> None:
+        """Open or create the store, and settle what dead writers left behind.
+
+        `long_ids` are for a store whose dumps meet those of other hosts.
+        """
+        self._id_bytes = 8 if long_ids else 4
         self._writers: dict[str, DumpWriter] = {}
         self._numbering = threading.Lock()
         self._looking = threading.Lock()  # so that a look at the files cannot undo a removal
@@ -68,6 +75,7 @@ class Store:
         self._catalog = BufferedCatalog(catalog)
         self._catalog.change(changes)
         self._catalog.wait_briefly()
+        self.archived = ArchivedDumps(self._folder, self._catalog, self._looking)
 
     def close(self) -> None:
         self._catalog.close()
@@ -129,7 +137,7 @@ class Store:
             return self.get(name)
         process = None if name == LATEST else name
         for dump in self.newest_first(DumpFilter(process=process)):
-            if dump.path and dump.state != "receiving":
+            if dump.can_be_read:
                 return dump
         what = "yet" if name == LATEST else repr(name)
         raise NotFound(f"no dump {what}; `ddms dumps` lists them")
@@ -157,7 +165,7 @@ class Store:
 
     def is_still_expendable(self, dump: Dump) -> bool:
         """Whether its process's first and newest dumps are as recorded, and it is none of them."""
-        if dump.path is None:
+        if dump.path is None or dump.archive == "stored":
             return True
         kept = self._catalog.first_and_newest(dump)
         return all(each.dump.id != dump.id and self._current(each) == each.shown for each in kept)
@@ -166,8 +174,19 @@ class Store:
         """The file of a dump that has ended."""
         dump = self._ended(dump_id)
         if dump.path is None:
-            raise NotFound(f"dump {dump_id} has no file: {dump.error}")
+            raise NotFound(f"dump {dump_id} has no file: {dump.why_no_file}")
         return dump.path
+
+    def open_file(self, dump_id: str) -> tuple[Record, IO[bytes]]:
+        """The file with the record that describes it. It holds up no compression or removal."""
+        with in_use(lambda: self.file_of(dump_id)) as path:
+            if record := self._catalog.get(dump_id):
+                return record, path.open("rb")
+        raise NotFound(f"dump {dump_id} has been removed")
+
+    def report_file(self, dump: Dump) -> Path:
+        """Where its report is kept, even while only the archive has the dump itself."""
+        return report_path(dump.path or self._folder.path_for(dump))
 
     def compress(self, dump_id: str, carry_on: Callable[[], None]) -> Dump:
         with self._claimed(dump_id):
@@ -175,9 +194,15 @@ class Store:
             if dump.state != "complete" or dump.compressed_bytes or dump.format == "pprof":
                 return dump
             try:
-                self._record(record := pack(dump, plain, carry_on))
+                record = pack(dump, plain, carry_on)
             except OSError as error:
                 raise StorageFailed(f"cannot compress {plain}: {cause_of(error)}") from None
+            with self._looking:
+                if latest := self._catalog.get(dump_id):  # it may have been archived meanwhile
+                    record = record.archived_as(latest.dump.archive, latest.dump.archive_url)
+                write_note(record, plain)
+                self._catalog.change({dump_id: record})
+            self._catalog.wait_briefly()
             self._folder.drop_index(dump_id)  # which was of the plain file
             return record.dump
 
@@ -187,15 +212,21 @@ class Store:
         with exclusively(path) if path else nullcontext():
             self.remove(dump_id)
 
-    def remove(self, dump_id: str) -> Dump:
+    def remove(self, dump_id: str, *, unlist: bool = False) -> Dump:
+        """Delete its files. A dump that the archive has stays listed, unless `unlist` is given."""
         dump = self._ended(dump_id)
         if not self._folder.is_writable:
             raise StorageFailed(f"cannot delete dump {dump_id}: {self._folder.path} is read-only")
-        if dump.path and draft_path(dump.path).exists():
-            raise Busy(f"dump {dump_id} is being compressed; try again when that has ended")
+        if draft_path(dump.path or self._folder.path_for(dump)).exists():
+            raise Busy(
+                f"dump {dump_id} is being compressed or fetched; try again when that has ended"
+            )
         with self._looking:  # the files go first, or a crash here would bring the dump back
             _delete_files(dump.path or self._folder.path_for(dump))
-            self._catalog.change({dump_id: None})
+            record, left = self._catalog.get(dump_id), None
+            if record and record.dump.archive == "stored" and not unlist:
+                left = record.without_local_file()
+            self._catalog.change({dump_id: left})
         self._catalog.wait_briefly()
         self._folder.drop_claim(dump_id)
         self._folder.drop_index(dump_id)
@@ -205,7 +236,7 @@ class Store:
         """A file that fails makes its dump partial, until the file is right again."""
         dump = self._ended(dump_id)
         if dump.path is None:
-            return Verification(id=dump_id, ok=False, error=dump.error)
+            return Verification(id=dump_id, ok=False, error=dump.why_no_file)
         try:
             with in_use(lambda: self.get(dump_id).path or Path()) as path:
                 dump = self.get(dump_id)
@@ -274,7 +305,7 @@ class Store:
         self._catalog.wait_briefly()
 
     def _new_id(self) -> str:
-        while self._catalog.is_known_to_have(dump_id := secrets.token_hex(4)):
+        while self._catalog.is_known_to_have(dump_id := secrets.token_hex(self._id_bytes)):
             pass
         return dump_id
 

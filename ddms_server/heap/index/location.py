@@ -11,12 +11,13 @@ from pathlib import Path
 from xxhash import xxh3_128
 
 from ddms_server.model import indexes
+from ddms_server.model.values import DUMP_ID
 
 VERSION = 1
 KEPT_FOR = 14 * 24 * 3600  # seconds since its last use, in the user's cache
 SAMPLES, SAMPLE_SIZE = 64, 64 << 10
 
-_STORED_NAME = re.compile(r"\d{8}T\d{6}Z-[\w.]*-(?P<id>[0-9a-f]{8})\.[a-z.]+")
+_STORED_NAME = re.compile(rf"\d{{8}}T\d{{6}}Z-[\w.]*-(?P<id>{DUMP_ID})\.[a-z.]+")
 
 
 def fingerprint(path: Path) -> str | None:
