@@ -1,0 +1,1 @@
+"""Which holders grow across hosts, from build to build or over time."""

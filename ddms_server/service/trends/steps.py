@@ -1,0 +1,96 @@
+"""Sorting dumps into the steps of a trend: one for each value of a label, or two in time.
+
+In a step, a host is represented by its newest dump of each process, and a holder's size there is
+the largest in those dumps' reports.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ddms_server.model.values import Dump
+
+MOST_STEPS = 8
+LONGEST_NAME = 500
+EARLIEST, LATEST = "earliest", "latest"
+
+
+class Size(NamedTuple):
+    """If it `is_bound`, the holder was too small to be in the report, and has at most `bytes`."""
+
+    bytes: int
+    is_bound: bool
+    dump: str
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """What a trend needs of one report. A holder that it lacks has at most `floor` bytes."""
+
+    holders: dict[str, int]
+    floor: int
+
+    @classmethod
+    def of(cls, report: Mapping[str, Any]) -> "Holdings | None":
+        """None for a report that is not as we write them: it may have come from a bucket."""
+        holders, floor = report.get("holder_bytes"), report.get("least_holder_bytes")
+        if not isinstance(holders, dict) or not all(map(_is_size, [floor, *holders.values()])):
+            return None
+        holders = {name[:LONGEST_NAME]: size for name, size in holders.items() if size}
+        return cls(holders, max(report["least_holder_bytes"], 1))
+
+
+@dataclass
+class Step:
+    name: str
+    dumps: list[Dump]
+    by_host: dict[str, list[tuple[str, Holdings]]] = field(default_factory=dict)
+
+    def sizes(self, holder: str) -> dict[str, Size]:
+        """By host."""
+
+        def size(dump: str, held: Holdings) -> Size:
+            return Size(held.holders.get(holder, held.floor), holder not in held.holders, dump)
+
+        return {
+            host: max((size(*each) for each in reports), key=lambda s: (not s.is_bound, s.bytes))
+            for host, reports in self.by_host.items()
+        }
+
+
+def steps_of(dumps: list[Dump], label: str | None) -> tuple[list[Step], list[str]]:
+    """`dumps` begins with the oldest. Also returns notes on what is left out."""
+    if label is None:
+        return _steps_in_time(dumps), []
+    groups = defaultdict[str, dict[object, Dump]](dict)
+    for dump in dumps:
+        if label in dump.labels:
+            groups[dump.labels[label]][dump.host, dump.process] = dump
+    values, notes = list(groups), []
+    if all(re.fullmatch(r"v?\d{1,18}(\.\d{1,18})*", value) for value in values):
+        values.sort(key=lambda value: list(map(int, value.lstrip("v").split("."))))
+    if unlabelled := sum(label not in dump.labels for dump in dumps):
+        notes.append(f"Dumps with no label `{label}` are left out: {unlabelled:,}.")
+    if len(values) > MOST_STEPS:
+        notes.append(f"Of {len(values):,} values of `{label}`, these are the last {MOST_STEPS}.")
+    return [Step(value, [*groups[value].values()]) for value in values[-MOST_STEPS:]], notes
+
+
+def _steps_in_time(dumps: list[Dump]) -> list[Step]:
+    """A process that a host has dumped only once counts for the half of the dumps that it is in."""
+    series = defaultdict[object, list[int]](list)
+    for index, dump in enumerate(dumps):
+        series[dump.host, dump.process].append(index)
+    earliest, latest = Step(EARLIEST, []), Step(LATEST, [])
+    for first, *later in series.values():
+        if later or first < len(dumps) / 2:
+            earliest.dumps.append(dumps[first])
+        if later or first >= len(dumps) / 2:
+            latest.dumps.append(dumps[later[-1] if later else first])
+    return [step for step in (earliest, latest) if step.dumps]
+
+
+def _is_size(value: object) -> bool:
+    return type(value) is int and 0 <= value < 2**62
