@@ -11,6 +11,7 @@ from typing import Any
 
 from ddms_server.model.errors import InvalidRequest, cause_of
 from ddms_server.model.filters import label_texts, parse_host_name, parse_labels
+from ddms_server.model.fleet import S3Url, parse_dask_address
 from ddms_server.model.targets import require_target
 from ddms_server.model.text import (
     Address,
@@ -237,6 +238,8 @@ _TOP: dict[str, Reader] = {
     "host_name": lambda value: parse_host_name(_text(value)),
     "labels": _labels,
     "redact": _flag,
+    "archive": lambda value: S3Url.parse(_text(value)),
+    "dask": lambda value: parse_dask_address(_text(value)),
     "adb": _flag,
     "attach": _several(lambda value: require_target(_text(value))),
     "assume_ddm": _flag,
@@ -266,5 +269,6 @@ _ELSEWHERE = (
     | {
         "data_dir": "every command needs it, so use --data-dir or DDMS_DATA_DIR",
         "token": "give it as DDMS_TOKEN",
+        "read_token": "give it as DDMS_READ_TOKEN",
     }
 )

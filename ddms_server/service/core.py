@@ -126,9 +126,11 @@ class Service:
 
     @property
     def has_work_left(self) -> bool:
-        return bool(self.dumps_under_way or self._follow_ups.pending)
+        is_uploading = self.stored.archive and self.stored.archive.is_uploading
+        return bool(self.dumps_under_way or self._follow_ups.pending or is_uploading)
 
     def status(self) -> Status:
+        archive, cluster = self.stored.archive, self.stored.jobs.cluster
         return Status(
             version=self._version,
             pid=os.getpid(),
@@ -140,6 +142,8 @@ class Service:
             receiving=self.dumps_under_way,
             attached=[str(t) for each in self._connectors.values() for t in each.attached()],
             redacts_all=self.settings.redact,
+            archive=archive.status() if archive else None,
+            dask=cluster.status() if cluster else None,
             counters={
                 **self.journal.counters,
                 "dropped_timeline_events": self.journal.timeline.region.dropped,

@@ -70,7 +70,7 @@ async def private(
 ) -> AsyncIterator[discovery.Contact]:
     """A daemon for one command, on free ports. Others may use the folder meanwhile."""
     any_port = Address("127.0.0.1", 0)
-    settings = replace(settings, listen=any_port, api=any_port, max_connections=16)
+    settings = replace(settings, listen=any_port, api=any_port, max_connections=16, is_private=True)
     async with _running(settings, api, take_agents=take_agents, announce=False) as (_, contact):
         yield contact
 
@@ -86,9 +86,9 @@ async def _running(
         listener = await sockets.listen(settings.api, "--api")
         held.enter_context(listener.socket)
         agents = inbound.address if inbound else None
-        token = settings.token or (_lasting_token(settings.data_dir) if announce else _new_token())
-        store = held.enter_context(closing(Store(settings.data_dir)))
-        contact = _contact(settings.data_dir, token, sockets.local_address(listener), agents)
+        store = Store(settings.data_dir, long_ids=bool(settings.archive))
+        held.callback(store.close)
+        contact = _contact(settings, sockets.local_address(listener), agents)
         size, path = settings.timeline_size, settings.data_dir / discovery.TIMELINE_FILE
         region = held.enter_context(
             open_timeline(path, size) if announce else Region.in_memory(size)
@@ -129,15 +129,21 @@ async def _running(
             http.cancel_scope.cancel()
 
 
-def _contact(data_dir: Path, token: str, api: Address, agents: Address | None) -> discovery.Contact:
+def _contact(settings: Settings, api: Address, agents: Address | None) -> discovery.Contact:
+    def token(file_name: str) -> str:
+        return (
+            _new_token() if settings.is_private else _lasting_token(settings.data_dir / file_name)
+        )
+
     if not ip_address(api.host).is_loopback:
         log.warning("the API on %s is plain HTTP; prefer an SSH tunnel or a TLS proxy", api)
     return discovery.Contact(
         pid=os.getpid(),
         listen=str(agents.dialable) if agents else "",
         api=f"http://{api.dialable}",
-        token=token,
-        folder_id=discovery.folder_id(data_dir),
+        token=settings.token or token("token"),
+        read_token=settings.read_token or token("read-token"),
+        folder_id=discovery.folder_id(settings.data_dir),
     )
 
 
@@ -145,9 +151,8 @@ def _new_token() -> str:
     return secrets.token_urlsafe(32)
 
 
-def _lasting_token(data_dir: Path) -> str:
+def _lasting_token(path: Path) -> str:
     """It outlives a restart, so that a dashboard and Prometheus carry on."""
-    path = data_dir / "token"
     with suppress(OSError, ValueError):
         if len(kept := path.read_text("ascii").strip()) >= SHORTEST_TOKEN and kept.isprintable():
             return kept
@@ -172,7 +177,8 @@ async def _let_dumps_finish(service: Service) -> None:
         return
     timeout = service.settings.stop_timeout
     log.info(
-        "waiting up to %g s for dumps in flight and their rules; a signal stops at once", timeout
+        "waiting up to %g s for dumps in flight, their rules and uploads; a signal stops at once",
+        timeout,
     )
     with trio.move_on_after(timeout):
         while service.has_work_left:  # a rule's work begins just after its dump has ended

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.fleet import S3Url
 from ddms_server.model.targets import PidTarget, Target, is_pid
 from ddms_server.model.text import Address, Threshold
 from ddms_server.model.values import Dump, DumpOptions
@@ -63,6 +64,9 @@ class Settings:
     api: Address = Address("127.0.0.1", 8751)  # noqa: RUF009
     api_host: tuple[str, ...] = ()
     token: str | None = field(default=None, repr=False)
+    read_token: str | None = field(default=None, repr=False)
+    archive: S3Url | None = None
+    dask: str | None = None
     host_name: str | None = None  # None is the machine's own
     labels: dict[str, str] = field(default_factory=dict)
     redact: bool = False
@@ -85,6 +89,7 @@ class Settings:
     rules: tuple[Rule, ...] = ()
     retention: Retention | None = None
     viewing: Viewing = Viewing()
+    is_private: bool = False  # it lasts for one command
 
     def refuse_if_open_to_all(self, host: str) -> None:
         """`host` is the IP address that `listen` stands for."""

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
 from ddms_server.model.errors import Busy, NotFound, StorageFailed
@@ -17,13 +17,15 @@ log = logging.getLogger(__name__)
 
 
 class Sweeper:
-    """`spared` holds the ids of dumps that must stay for now. It may change during a pass."""
+    """`must_stay` is asked of each dump just before it would go."""
 
-    def __init__(self, store: Store, limits: Retention, spared: Container[str]) -> None:
+    def __init__(
+        self, store: Store, limits: Retention, must_stay: Callable[[Dump], bool] = lambda _: False
+    ) -> None:
         self.is_over = False  # after the last pass
         self._store = store
         self._limits = limits
-        self._spared = spared
+        self._must_stay = must_stay
         self._undeletable: set[str] = set()
         self._recounted_at = time.monotonic()  # the store has just read its folder
 
@@ -51,7 +53,7 @@ class Sweeper:
         return count <= ALWAYS_RECOUNT_UP_TO or waited >= count * RECOUNT_PAUSE_PER_DUMP
 
     def _remove(self, dump: Dump) -> bool:
-        if dump.id in self._spared or not self._store.is_still_expendable(dump):
+        if self._must_stay(dump) or not self._store.is_still_expendable(dump):
             return False
         try:
             self._store.remove_if_unused(dump.id)

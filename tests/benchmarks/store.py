@@ -94,7 +94,7 @@ def large_store(folder):
 
 def _pass(store, limits):
     began = time.process_time()
-    list(Sweeper(store, limits, ()).sweep(now()))
+    list(Sweeper(store, limits).sweep(now()))
     return (time.process_time() - began) * 1000
 
 

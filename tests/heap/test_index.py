@@ -183,7 +183,7 @@ def test_a_stored_dumps_index_lies_in_the_store_and_goes_first(dump, reopen, dat
     store = reopen()
     assert {path.name for path in data_dir.glob("indexes/*")} == {each.id for each in stored}
     limit = Retention(max_bytes=store.usage().bytes + 100)
-    assert list(Sweeper(store, limit, ()).sweep(now())) == []
+    assert list(Sweeper(store, limit).sweep(now())) == []
     assert list(data_dir.glob("indexes/*")) == []
 
 

@@ -29,7 +29,7 @@ def survivors(reopen, monkeypatch):
             names[put(store, data, process=word[0]).id] = word
             store.close()
             store = reopen()
-        removed = list(Sweeper(store, Retention(**limits), ()).sweep(NOW))
+        removed = list(Sweeper(store, Retention(**limits)).sweep(NOW))
         assert len(removed) + len(store.dumps()) == len(words)
         return " ".join(names[dump.id] for dump in store.dumps())
 
@@ -58,7 +58,7 @@ def test_files_deleted_by_hand_make_room(reopen):
     dumps = [put(store) for _ in range(6)]
     for dump in dumps[2:5]:
         dump.path.unlink()
-    assert list(Sweeper(store, Retention(max_count=3), ()).sweep(NOW)) == []
+    assert list(Sweeper(store, Retention(max_count=3)).sweep(NOW)) == []
     assert store.usage().files == 3
 
 
@@ -70,7 +70,7 @@ def test_a_process_keeps_its_last_file_when_the_others_went_by_hand(reopen, monk
     first, middle, newest = (put(store) for _ in range(3))
     first.path.unlink(), newest.path.unlink()
     for _ in range(3):
-        list(Sweeper(store, Retention(**limit), ()).sweep(NOW))
+        list(Sweeper(store, Retention(**limit)).sweep(NOW))
     assert middle.path.exists()
 
 

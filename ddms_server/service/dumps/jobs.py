@@ -1,12 +1,14 @@
 """Questions about stored dumps, which worker processes answer."""
 
 import logging
+import math
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import trio
 
@@ -25,6 +27,9 @@ from ddms_server.service.dumps.worker_pool import Need, WorkerPool
 from ddms_server.service.dumps.workers import Reply, WorkerDied
 from ddms_server.service.settings import Settings
 from ddms_server.service.telemetry.events import Events
+
+if TYPE_CHECKING:
+    from ddms_server.service.dumps.cluster import Cluster
 
 MOST_JOBS = 1000
 SQL_GRACE = 5.0  # some of DuckDB's functions cannot be interrupted
@@ -71,6 +76,7 @@ class Jobs:
     """A worker's death costs only the job that it had.
 
     `lend` holds a dump's file for a block, and `review` hears of each answer before its asker.
+    With a `cluster`, only dumps that its archive will not have are read on this machine.
     """
 
     def __init__(
@@ -82,6 +88,7 @@ class Jobs:
         nursery: trio.Nursery,
     ) -> None:
         self._lend, self._review, self._events, self._nursery = lend, review, events, nursery
+        self.cluster: Cluster | None = None
         self._viewing = settings.viewing
         self._pool = WorkerPool(nursery, settings.analysis_memory)
         self._running: dict[str, RunningJob] = {}
@@ -111,7 +118,7 @@ class Jobs:
         try:
             self._events.publish("job.changed", job.status.to_json())
             with job.scope:
-                outcome = await self._answer(job)
+                outcome = await self._answer_elsewhere(job) or await self._answer(job)
                 await self._review(job, outcome)
             if job.scope.cancelled_caught:
                 is_late = trio.current_time() >= job.scope.deadline
@@ -129,9 +136,22 @@ class Jobs:
             job.outcome = outcome
             self._set_stage(job, "done" if isinstance(outcome, Reply) else "failed")
 
+    async def _answer_elsewhere(self, job: RunningJob) -> Reply | DdmsError | None:
+        """None if it must be answered here."""
+        on_stage = partial(self._set_stage, job)
+        if not self.cluster or not (files := await self.cluster.files_of(job.dumps, on_stage)):
+            return None
+        sent = Job(job.question, [], which=job.which)
+        try:
+            return await self.cluster.answer(sent, files, _need_of(job).to_open, on_stage)
+        except DdmsError as error:
+            return error
+
     async def _answer(self, job: RunningJob) -> Reply | DdmsError:
         """The question's own error is returned, since the worker is still of use after it."""
         async with AsyncExitStack() as held:
+            if any(dump.archive == "stored" and not dump.path for dump in job.dumps):
+                self._set_stage(job, "fetching from the archive")
             files = [str(await held.enter_async_context(self._lend(d.id))) for d in job.dumps]
             worker = await held.enter_async_context(self._pool.worker_for(_need_of(job)))
             self._set_stage(job, "reading")
@@ -146,15 +166,18 @@ class Jobs:
                 return error
 
     def _set_stage(self, job: RunningJob, stage: str) -> None:
+        if stage == job.status.stage:
+            return
         if isinstance(job.question, questions.Sql) and stage == questions.IS_OPEN:
             self._pool.let_others_pass(job.dumps[-1].id)
         if isinstance(job.question, questions.Sql) and stage == questions.SQL_RUNS:
             job.scope.deadline = trio.current_time() + job.question.timeout + SQL_GRACE
-        if stage != job.status.stage:
-            job.status = replace(job.status, stage=stage)
-            self._events.publish("job.changed", job.status.to_json())
-            job.changed.set()
-            job.changed = trio.Event()
+        elif stage.startswith("waiting"):  # it has lost its worker, and will begin again
+            job.scope.deadline = math.inf
+        job.status = replace(job.status, stage=stage)
+        self._events.publish("job.changed", job.status.to_json())
+        job.changed.set()
+        job.changed = trio.Event()
 
 
 def _need_of(job: RunningJob) -> Need:

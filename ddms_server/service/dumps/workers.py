@@ -1,15 +1,14 @@
 """One worker process, from the daemon's side. `heap/worker.py` has the other, and the format."""
 
 import json
-import os
 import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import trio
 
+from ddms_server.model import analyser
 from ddms_server.model.errors import DdmsError, error_for
 from ddms_server.model.questions import Job
 
@@ -28,6 +27,13 @@ class Reply:
     keys: dict[str, Any]
 
 
+def reply_of(message: dict[str, Any], value: bytes) -> Reply:
+    """From a worker's last words on a job. Raises the job's `DdmsError`."""
+    if "error" in message:
+        raise error_for(message["code"], message["error"])
+    return Reply(value, message)
+
+
 class Worker:
     """Its stderr is the daemon's. After a cancelled `ask`, it can only be closed."""
 
@@ -38,8 +44,7 @@ class Worker:
 
     @classmethod
     async def start(cls) -> Self:
-        command = [sys.executable, "-P", "-m", "ddms_server.heap.worker"]
-        environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}  # NumPy's would only spin
+        command, environment = analyser.COMMAND, analyser.environment()
         pipe = subprocess.PIPE
         return cls(
             await trio.lowlevel.open_process(command, stdin=pipe, stdout=pipe, env=environment)
@@ -55,14 +60,10 @@ class Worker:
             await self._stdin.send_all(json.dumps(job.to_json()).encode() + b"\n")
             while "stage" in (message := json.loads(await self._line())):
                 on_stage(message["stage"])
-            if "error" in message:
-                raise error_for(message["code"], message["error"])
-            return Reply(await self._exactly(message.pop("size")), message)
+            return reply_of(message, await self._exactly(message.pop("size", 0)))
         except (trio.BrokenResourceError, EOFError):
             status = await self._process.wait()
-        if status < 0:
-            raise WorkerDied(f"was killed by signal {-status}, perhaps for lack of memory")
-        raise WorkerDied(f"ended with status {status}; the daemon's stderr may say why")
+        raise WorkerDied(analyser.ending(status))
 
     async def aclose(self) -> None:
         """It ends the process, even if the caller is cancelled."""

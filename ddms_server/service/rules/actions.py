@@ -24,6 +24,15 @@ from ddms_server.store.folder import report_path
 AT_ONCE = 2
 LOGGED_OUTPUT = 500
 
+_TOKENS = {"DDMS_TOKEN", "DDMS_READ_TOKEN"}
+_ARCHIVE_KEYS = {
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_SECURITY_TOKEN",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+}
+
 log = logging.getLogger(__name__)
 
 
@@ -84,7 +93,8 @@ class FollowUps:
             environment = {f"DDMS_{name.upper()}": value for name, value in facts.items()}
             name = printable(dump.process).encode(sys.getfilesystemencoding(), "backslashreplace")
             environment["DDMS_PROCESS"] = os.fsdecode(name)
-            inherited = {name: value for name, value in os.environ.items() if name != "DDMS_TOKEN"}
+            withheld = _TOKENS | _ARCHIVE_KEYS if self._stored.archive else _TOKENS
+            inherited = {name: value for name, value in os.environ.items() if name not in withheld}
             await _run(command, inherited | environment, rule.command_timeout)
 
 

@@ -111,13 +111,24 @@ class Journal:
         self._publish_dump("dump.ended" if has_ended else "dump.started", dump)
 
     def dump_removed(self, dump: Dump, by: str) -> None:
-        log.info("dump %s was removed by %s", dump.id, by)
+        """Of a dump that the archive still has, only the local file has gone."""
+        is_listed = dump.archive == "stored"
+        log.info("%sdump %s was removed by %s", "the file of " * is_listed, dump.id, by)
         self.totals["removed_dumps", by] += 1
-        self._publish_dump("dump.removed", dump)
+        self._publish_dump("dump.changed" if is_listed else "dump.removed", dump)
 
     def dump_amended(self, dump: Dump) -> None:
         """After its end, as when it is compressed or found to be damaged."""
         self._publish_dump("dump.changed", dump)
+
+    def dump_archived(self, dump: Dump) -> None:
+        log.info("dump %s is archived as %s", dump.id, dump.archive_url)
+        self.totals["archived_dumps", ""] += 1
+        self._publish_dump("dump.changed", dump)
+
+    def dumps_refreshed(self) -> None:
+        """Any number of the archive's have come or gone."""
+        self.dump_changes += 1
 
     def clear(self) -> None:
         self.timeline.clear()

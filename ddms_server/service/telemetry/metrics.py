@@ -26,6 +26,7 @@ _TOTALS: dict[str, tuple[str, str | None, tuple[str, ...]]] = {
     "samples": ("Heap samples taken.", None, ("",)),
     "received_bytes": ("Bytes of the dumps that have ended.", None, ("",)),
     "dumps": ("Dumps that have ended.", "state", ("complete", "partial", "refused")),
+    "archived_dumps": ("Dumps uploaded to the archive.", None, ()),
     "removed_dumps": ("Dumps deleted.", "by", ("request", "retention")),
     "rule_firings": ("Dumps that rules asked for.", "rule", ()),
     "failed_follow_ups": ("Failures after a dump.", "step", ("analyze", "compress", "command")),
@@ -58,6 +59,13 @@ class _Snapshot:
         yield GaugeMetricFamily("ddms_receiving_dumps", "Dumps under way.", status.receiving)
         yield GaugeMetricFamily("ddms_stored_dumps", "Dump files in the store.", self.stored.files)
         yield GaugeMetricFamily("ddms_stored_bytes", "Their size.", self.stored.bytes)
+        if archive := status.archive:
+            for name, meaning, value in (
+                ("waiting_dumps", "Dumps that wait for the archive.", archive["waiting"]),
+                ("waiting_bytes", "Their size.", archive["waiting_bytes"]),
+                ("failing", "1 while the archive fails.", int(bool(archive["error"]))),
+            ):
+                yield GaugeMetricFamily(f"ddms_archive_{name}", meaning, value)
         for name, count in status.counters.items():
             yield CounterMetricFamily(
                 f"ddms_{name}", f"{name.replace('_', ' ')}.".capitalize(), count

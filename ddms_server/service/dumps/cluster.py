@@ -1,0 +1,245 @@
+"""Having jobs answered by a Dask cluster, whose workers read the dumps from the archive.
+
+A job may run on any worker that has the memory for it. The scheduler remembers which one last
+answered for a dump, and that worker gets the dump's later jobs from every daemon. Only a question
+and a dump's URL are sent: workers have their own keys.
+"""
+
+import logging
+import math
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import trio
+from distributed import Client, KilledWorker
+
+from ddms_server.fleet import dask_task
+from ddms_server.model.errors import DdmsError
+from ddms_server.model.fleet import ArchivedFile
+from ddms_server.model.questions import WAITS_FOR_CLUSTER, Job
+from ddms_server.model.values import Dump
+from ddms_server.service.archive.archive import Archive
+from ddms_server.service.dumps.workers import Reply, reply_of
+
+TIMEOUT = 5.0
+HEARTBEAT = 1.0
+POLL = 0.02
+STAYS_CONNECTED = 60.0  # after its last job
+MOST_SENT = 64
+MOST_LOST_WORKERS = 3  # for one job, which may be what kills them
+MEMORY_RESOURCES = ("MEMORY", "memory")
+
+T = TypeVar("T")
+Workers = dict[str, dict[str, Any]]  # as the scheduler describes them, by address
+
+log = logging.getLogger(__name__)
+for _name in ("distributed", "distributed.client", "tornado", "tornado.application", "asyncio"):
+    _logger = logging.getLogger(_name)  # which would print a traceback for each lost connection
+    _logger.handlers, _logger.propagate = [logging.NullHandler()], False
+
+
+class _Lost(Exception):
+    """The scheduler or the job's workers have gone, and the job must be sent again."""
+
+
+class Cluster:
+    def __init__(self, address: str, archive: Archive, nursery: trio.Nursery) -> None:
+        self._address, self._archive = address, archive
+        self._client: Any = None
+        self._workers: Workers = {}
+        self._error: str | None = None
+        self._stages: dict[str, str | None] = {}  # by the key of each task that is under way
+        self._slots = trio.CapacityLimiter(MOST_SENT)
+        self._threads = trio.CapacityLimiter(MOST_SENT + 1)
+        self._first_turns = WeakValueDictionary[str, trio.Lock]()
+        self._wanted_at = trio.current_time()
+        nursery.start_soon(self._connect_when_wanted)
+
+    def status(self) -> dict[str, Any]:
+        return {"address": self._address, "error": self._error}
+
+    @property
+    def is_away(self) -> bool:
+        return self._error is not None
+
+    async def files_of(
+        self, dumps: list[Dump], on_stage: Callable[[str], None]
+    ) -> list[ArchivedFile] | None:
+        """It waits for their uploads. None if the archive is not to have one of them."""
+        files = []
+        for dump in dumps:
+            if dump.method == "file":  # which is only being viewed
+                return None
+            if self._archive.uploader.wants(dump):
+                error = self._archive.uploader.error
+                late = f"{WAITS_FOR_CLUSTER}, which reads from the archive: {error}"
+                on_stage(late if error else "waiting for the dump to reach the archive")
+            if not (file := await self._archive.file_once_sent(dump.id)):
+                return None
+            files.append(file)
+        return files
+
+    async def answer(
+        self, job: Job, files: list[ArchivedFile], memory: int, on_stage: Callable[[str], None]
+    ) -> Reply:
+        """`job` lacks its files. It waits while the cluster is away. Raises `DdmsError`."""
+        losses = 0
+        while losses < MOST_LOST_WORKERS:
+            while not (client := self._client) or not self._workers:
+                self._wanted_at = trio.current_time()
+                if self._error:
+                    on_stage(f"{WAITS_FOR_CLUSTER}: {self._error}")
+                await trio.sleep(POLL if self._error is None else HEARTBEAT / 4)
+            on_stage("waiting for a worker of the cluster")
+            try:
+                return await self._answer_near_index(client, job, files, memory, on_stage)
+            except _Lost:
+                await trio.sleep(2 * HEARTBEAT)  # to learn what is left
+                losses += client is self._client
+            except KilledWorker:
+                break
+        raise DdmsError("several of the cluster's workers died on this job; see their logs")
+
+    async def _answer_near_index(
+        self,
+        client: Any,
+        job: Job,
+        files: list[ArchivedFile],
+        memory: int,
+        on_stage: Callable[[str], None],
+    ) -> Reply:
+        """While no worker has the dump's index, its jobs take turns, so that only one builds it."""
+        entry = ["ddms", files[-1].checksum]
+        send = partial(self._send, client, job, files, on_stage)
+        async with self._first_turns.setdefault(files[-1].checksum, trio.Lock()):
+            last = await self._ask(client, client.scheduler.get_metadata, keys=entry, default=None)
+            place = placement(self._workers, memory, last)
+            if place["workers"] != [last]:
+                worker, message, value = await send(place)
+                with suppress(_Lost):
+                    await self._ask(client, client.scheduler.set_metadata, keys=entry, value=worker)
+                return reply_of(message, value)
+        _, message, value = await send(place)
+        return reply_of(message, value)
+
+    async def _send(
+        self,
+        client: Any,
+        job: Job,
+        files: list[ArchivedFile],
+        on_stage: Callable[[str], None],
+        place: dict[str, Any],
+    ) -> dask_task.Outcome:
+        key, future = f"ddms-{job.question.name}-{secrets.token_hex(8)}", None
+        async with self._slots:
+            self._stages[key] = None
+            try:
+                task = partial(dask_task.answer, key, job.to_json(), files)
+                future = client.submit(task, key=key, **place)
+                while not future.done():
+                    if client is not self._client or not self._workers.keys() & place["workers"]:
+                        raise _Lost
+                    if stage := self._stages[key]:
+                        on_stage(stage)
+                    self._wanted_at = trio.current_time()
+                    await trio.sleep(POLL)
+                if future.status == "error":
+                    raise _explained(await self._in_thread(partial(future.exception, TIMEOUT)))
+                outcome: dask_task.Outcome = await self._in_thread(partial(future.result, TIMEOUT))
+                return outcome
+            except (DdmsError, KilledWorker):
+                raise
+            except Exception:  # the library has many ways to say that a connection has gone
+                raise _Lost from None
+            finally:
+                del self._stages[key]
+                if future:
+                    future.release()  # which cancels it, if it has not ended
+
+    async def _connect_when_wanted(self) -> None:
+        while True:
+            if self._is_wanted():
+                try:
+                    await self._stay_connected()
+                except Exception:
+                    self._note(f"the scheduler at {self._address} does not answer")
+                    await trio.sleep(HEARTBEAT)
+            else:
+                self._error = None
+                await trio.sleep(HEARTBEAT / 4)
+
+    async def _stay_connected(self) -> None:
+        connect = partial(Client, self._address, timeout=TIMEOUT, set_as_default=False, name="ddms")
+        client: Any = await self._in_thread(connect)
+        try:
+            await self._in_thread(partial(client.subscribe_topic, dask_task.TOPIC, self._on_event))
+            first = about = await self._ask(client, client.scheduler.identity, n_workers=-1)
+            while self._is_wanted() and about["id"] == first["id"]:
+                self._client, self._workers = client, about["workers"]
+                self._note(None if self._workers else f"{self._address} has no workers")
+                await trio.sleep(HEARTBEAT)
+                about = await self._ask(client, client.scheduler.identity, n_workers=-1)
+        finally:
+            self._client, self._workers = None, {}
+            with trio.move_on_after(HEARTBEAT, shield=True), suppress(Exception):
+                await self._in_thread(client.close)
+
+    def _is_wanted(self) -> bool:
+        return trio.current_time() - self._wanted_at < STAYS_CONNECTED
+
+    async def _on_event(self, event: tuple[float, dict[str, str]]) -> None:
+        """It runs on the library's own thread."""
+        _, said = event
+        if said["key"] in self._stages:
+            self._stages[said["key"]] = said["stage"]
+
+    def _note(self, error: str | None) -> None:
+        if error and error != self._error:
+            log.warning("%s; jobs wait meanwhile", error)
+        self._error = error
+
+    async def _ask(self, client: Any, call: Any, **arguments: object) -> Any:
+        try:
+            return await self._in_thread(
+                partial(client.sync, call, callback_timeout=TIMEOUT, **arguments)
+            )
+        except Exception:
+            raise _Lost from None
+
+    async def _in_thread(self, call: Callable[[], T]) -> T:
+        return await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._threads)
+
+
+def placement(workers: Workers, memory: int, preferred: str | None) -> dict[str, Any]:
+    """Dask's `workers` and `resources` for a job. If no worker is large enough, the largest try.
+
+    A worker's size is the memory resource that it declares, and else its memory limit. Only with
+    the resource does the scheduler keep jobs that do not fit together from running at once.
+    """
+    sizes = {address: _size_of(worker) for address, worker in workers.items()}
+    memory = int(min(memory, max(sizes.values(), default=0)))
+    chosen = [address for address, size in sizes.items() if size >= memory]
+    if preferred in chosen:
+        chosen = [preferred]
+    for name in MEMORY_RESOURCES:
+        if all(name in workers[address]["resources"] for address in chosen):
+            return {"workers": chosen, "resources": {name: memory}}
+    return {"workers": chosen}
+
+
+def _size_of(worker: dict[str, Any]) -> float:
+    declared = (worker["resources"].get(name) for name in MEMORY_RESOURCES)
+    return float(next(filter(None, declared), None) or worker["memory_limit"] or math.inf)
+
+
+def _explained(error: BaseException) -> Exception:
+    if isinstance(error, DdmsError | KilledWorker):
+        return error
+    return DdmsError(
+        f"the cluster cannot run the job: {error!r:.300}; its scheduler and workers need this "
+        "version of ddms-server, with the `fleet` extra"
+    )

@@ -1,0 +1,50 @@
+"""From a filter to a trend: choosing the dumps, and reading their reports."""
+
+from typing import Any
+
+import trio
+
+from ddms_server.model.errors import InvalidRequest, NotFound
+from ddms_server.model.filters import DumpFilter
+from ddms_server.model.race import all_of
+from ddms_server.model.values import Dump
+from ddms_server.service.dumps.stored import StoredDumps
+from ddms_server.service.trends.growth import trend
+from ddms_server.service.trends.steps import Holdings, Step, steps_of
+
+MOST_DUMPS, MOST_REPORTS = 100_000, 10_000
+READERS = 8
+
+
+async def find_trend(stored: StoredDumps, wanted: DumpFilter, label: str | None) -> dict[str, Any]:
+    """It analyses nothing. With a `label`, the steps are its values."""
+    found = await stored.dumps(wanted, MOST_DUMPS + 1, lambda dump: dump)
+    gap = stored.archive and stored.archive.refresher.gap
+    steps, notes = steps_of(list(filter(_can_have_report, found)), label)
+    if len(found) > MOST_DUMPS or sum(len(step.dumps) for step in steps) > MOST_REPORTS:
+        raise InvalidRequest("too many dumps match; narrow it with --since, --host or --label")
+    if not steps:
+        lack = f"has the label `{label}`" if found and label else "matches"
+        hint = f"but the archive may have more: {gap}" if gap else "`ddms dumps` lists them"
+        raise NotFound(f"no complete dump of {wanted.process!r} {lack}; {hint}")
+    if gap:
+        notes.append(f"Some of the archive's dumps may be left out: {gap}.")
+    holdings = await _holdings_in(stored, steps)
+    return await trio.to_thread.run_sync(trend, steps, label, holdings, notes)
+
+
+def _can_have_report(dump: Dump) -> bool:
+    return dump.state == "complete" and dump.format != "unknown" and not dump.flaw
+
+
+async def _holdings_in(stored: StoredDumps, steps: list[Step]) -> dict[str, Holdings]:
+    left = (dump for step in steps for dump in step.dumps)
+    holdings = {}
+
+    async def read_some() -> None:
+        for dump in left:
+            if (report := await stored.reports.kept(dump)) and (held := Holdings.of(report)):
+                holdings[dump.id] = held
+
+    await all_of(*[read_some] * READERS)
+    return holdings
