@@ -16,7 +16,7 @@ from ddms_server.service.history.overview import ProcessOrder
 
 
 async def daemon(service: Service, request: Request) -> Response:
-    return Json(setup.described(service))
+    return Json(setup.described(service) | {"is_read_only": request.state.is_read_only})
 
 
 async def local_programs(service: Service, request: Request) -> Response:

@@ -1,5 +1,6 @@
 """Who may use the API. Every request passes here first."""
 
+import re
 import secrets
 import time
 from collections.abc import Container, Iterable
@@ -15,6 +16,12 @@ from ddms_server.model.errors import DdmsError, Forbidden, Unauthorized
 
 TICKET_SECONDS = 120.0
 MOST_TICKETS = 100
+
+# What the read-only token may GET: lists and figures, and nothing from inside a heap.
+_READABLE = re.compile(
+    r"/metrics|/v1/(status|events|processes|dumps(/\w+)?|jobs|charts|timeline|pending/\w+"
+    r"|ui/(daemon|attention|dumps|processes(/\w+)?))"
+)
 
 
 class Tickets:
@@ -44,19 +51,25 @@ class Guard:
         self._app = app
         self._open_paths = open_paths
         self._tickets = Tickets()
-        self._token = contact.token.encode()
-        self._folder_id = contact.folder_id
+        self._contact = contact
         self._host_names = {"localhost", *(name.lower() for name in host_names)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
             return
-        refusal = self._refusal(scope)
-        scope["state"] = {"tickets": self._tickets, "token": self._token.decode()}
+        is_read_only = _bears(scope, self._contact.read_token) and not _bears(
+            scope, self._contact.token
+        )
+        refusal = self._refusal(scope, is_read_only=is_read_only)
+        scope["state"] = {
+            "tickets": self._tickets,
+            "contact": self._contact,
+            "is_read_only": is_read_only,
+        }
         await (error_response(refusal) if refusal else self._app)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> DdmsError | None:
+    def _refusal(self, scope: Scope, *, is_read_only: bool) -> DdmsError | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
         if not self._is_ours(host):
@@ -64,17 +77,20 @@ class Guard:
         origin = headers.get("origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             return Forbidden(f"pages from {origin!r} may not use this API")
-        if scope["method"] in ("GET", "HEAD"):
+        if only_reads := scope["method"] in ("GET", "HEAD"):
             ticket = QueryParams(scope["query_string"]).get("ticket", "")
             if scope["path"] in self._open_paths or self._tickets.redeem(ticket, scope["path"]):
                 return None
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not secrets.compare_digest(token.encode(), self._token):
+        if is_read_only and not (only_reads and _READABLE.fullmatch(scope["path"])):
+            return Forbidden(
+                "this token can only read lists and figures; use the daemon's other one"
+            )
+        if not is_read_only and not _bears(scope, self._contact.token):
             return Unauthorized(
                 "the token is missing or wrong; take it from the daemon's daemon.json, and give "
                 "it as DDMS_TOKEN or as `Authorization: Bearer TOKEN`"
             )
-        if headers.get(FOLDER_HEADER, self._folder_id) != self._folder_id:
+        if headers.get(FOLDER_HEADER, self._contact.folder_id) != self._contact.folder_id:
             return Unauthorized("this is the daemon of another folder, with the same token")
         return None
 
@@ -85,3 +101,9 @@ class Guard:
             return name in self._host_names or bool(ip_address(name))
         except ValueError:
             return False
+
+
+def _bears(scope: Scope, token: str | None) -> bool:
+    scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+    is_bearer = scheme.lower() == "bearer"
+    return bool(token and is_bearer and secrets.compare_digest(given.encode(), token.encode()))

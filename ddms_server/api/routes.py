@@ -26,6 +26,7 @@ from ddms_server.model.values import DumpOptions, Value
 from ddms_server.service.connectors.base import AttachOptions
 from ddms_server.service.core import Service
 from ddms_server.service.dumps.jobs import RunningJob
+from ddms_server.service.trends.finding import find_trend
 from ddms_server.timeline.charts import Charts
 from ddms_server.timeline.layout import Filter, microseconds
 from ddms_server.timeline.trace import trace_pieces
@@ -151,7 +152,13 @@ async def get_dump(service: Service, request: Request) -> Result:
 
 @_route("DELETE", "dumps/{id}")
 async def remove(service: Service, request: Request) -> Result:
-    return await service.stored.remove(request.path_params["id"])
+    from_archive = query.flag(request, "from_archive")
+    return await service.stored.remove(request.path_params["id"], from_archive=from_archive)
+
+
+@_route("POST", "dumps/{id}/fetch")
+async def fetch(service: Service, request: Request) -> Result:
+    return await service.stored.fetch(request.path_params["id"])
 
 
 @_route("GET", "dumps/{id}/file")
@@ -172,6 +179,13 @@ async def compress(service: Service, request: Request) -> Result:
 @_route("POST", "dumps/{id}/analyze")
 async def analyze(service: Service, request: Request) -> Result:
     return Json(await service.stored.analyze(request.path_params["id"]))
+
+
+@_route("GET", "trend")
+async def trend(service: Service, request: Request) -> Result:
+    query.text(request, "process")  # holders of unrelated programs cannot be compared
+    wanted, label = query.dump_filter(request), request.query_params.get("by") or None
+    return Json(await find_trend(service.stored, wanted, label))
 
 
 @_route("POST", "dumps/{id}/diff")
@@ -259,7 +273,9 @@ async def ticket(service: Service, request: Request) -> Result:
 
 @_route("GET", "token")
 async def token(service: Service, request: Request) -> Result:
-    return Json({"token": request.state.token}, headers={"Cache-Control": "no-store"})
+    contact = request.state.contact
+    chosen = contact.read_token if query.flag(request, "read_only") else contact.token
+    return Json({"token": chosen}, headers={"Cache-Control": "no-store"})
 
 
 @_route("GET", "/healthz")

@@ -194,8 +194,21 @@ class AsyncClient:
     async def verify(self, dump: Dump | str) -> Verification:
         return await _in_thread(self._client.verify, dump)
 
-    async def remove(self, dump: Dump | str) -> Dump:
-        return await _in_thread(self._client.remove, dump)
+    async def remove(self, dump: Dump | str, *, from_archive: bool = False) -> Dump:
+        return await _in_thread(self._client.remove, dump, from_archive=from_archive)
+
+    async def trend(
+        self,
+        process: str,
+        *,
+        by: str | None = None,
+        host: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: datetime | None = None,
+    ) -> dict[str, Any]:
+        return await _in_thread(
+            self._client.trend, process, by=by, host=host, labels=labels, since=since
+        )
 
     async def timeline(
         self,

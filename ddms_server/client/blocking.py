@@ -221,7 +221,7 @@ class Client:
         The copy is compressed if its name ends in .gz, and otherwise not. `progress` gets the
         dump's record, with `received_bytes` counting the copy.
         """
-        record = self.get_dump(dump)
+        record = self._with_file(self.get_dump(dump))
         path = Path(to)
         if path.is_dir() and record.path:
             path /= PureWindowsPath(record.path).name  # whichever slashes the daemon uses
@@ -308,8 +308,31 @@ class Client:
         """Read the stored file again, and compare it with its checksum."""
         return Verification.from_json(self._call("POST", f"{_route(dump)}/verify", timeout=PATIENT))
 
-    def remove(self, dump: Dump | str) -> Dump:
-        return Dump.from_json(self._call("DELETE", _route(dump)))
+    def remove(self, dump: Dump | str, *, from_archive: bool = False) -> Dump:
+        """An archived dump loses only the daemon's copy, unless `from_archive` is given."""
+        return Dump.from_json(self._call("DELETE", _route(dump), from_archive=from_archive))
+
+    def trend(
+        self,
+        process: str,
+        *,
+        by: str | None = None,
+        host: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: datetime | None = None,
+    ) -> dict[str, Any]:
+        """What `ddms trend --json` prints. Its `unreported` dumps count once they are analysed."""
+        found = self._call(
+            "GET",
+            "trend",
+            process=process,
+            by=by,
+            host=host,
+            label=label_texts(labels),
+            since=_moment(since),
+            timeout=PATIENT,
+        )
+        return dict(found)
 
     def timeline(
         self,
@@ -339,6 +362,12 @@ class Client:
     ) -> Answer:
         names = [dump.id if isinstance(dump, Dump) else dump for dump in dumps]
         return jobs.ask(self._transport, question, names, progress)
+
+    def _with_file(self, dump: Dump) -> Dump:
+        """The daemon fetches one that only its archive has."""
+        if dump.archive != "stored":
+            return dump
+        return Dump.from_json(self._call("POST", f"{_route(dump)}/fetch", timeout=PATIENT))
 
     def _look_for(self, target: str | int, *, last_try: bool) -> Process | None:
         try:

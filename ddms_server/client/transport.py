@@ -19,7 +19,9 @@ from ddms_server.model import discovery
 from ddms_server.model.errors import (
     DaemonUnavailable,
     DdmsError,
+    Forbidden,
     InvalidRequest,
+    NotSupported,
     Unauthorized,
     cause_of,
     error_for,
@@ -49,14 +51,25 @@ class Transport:
     def close(self) -> None:
         _close_all(self._idle)
 
-    def dashboard(self, *, once: bool, page: str = "") -> str:
-        """Its address. With `once` it works a single time, and is fit for a command line."""
-        ticket = self.call("POST", "tickets", path="/v1/token")["ticket"]
+    def dashboard(self, *, once: bool, read_only: bool = False, page: str = "") -> str:
+        """Its address. With `once` it lacks the full token, and so is fit for a command line."""
+        self.call("GET", "status")
         base = str(self.url) if "://" in str(self.url) else f"http://{self.url}"
-        key = {"ticket": ticket} if once else {"token": self._token}
+        key = {"token": self._token}
+        with suppress(Forbidden):  # ours is the read-only token
+            if read_only:
+                key = self._read_only_key()
+            elif once:
+                key = {"ticket": self.call("POST", "tickets", path="/v1/token")["ticket"]}
         if page:
             key["page"] = page
         return f"{base.rstrip('/')}/#{urlencode(key, safe='/')}"
+
+    def _read_only_key(self) -> dict[str, str]:
+        key: dict[str, str] = self.call("GET", "token", read_only=True)
+        if key["token"] == self._token:
+            raise NotSupported("this daemon has no read-only token; upgrade it")
+        return key
 
     def call(self, method: str, route: str, *, timeout: float = QUICK, **options: Any) -> Any:
         with closing(self.stream(method, route, timeout=timeout, **options)) as pieces:
