@@ -16,6 +16,7 @@ from ddms_server.cli.commands import (
     run,
     send,
     serve,
+    trend,
     ui,
     watching,
 )
@@ -44,6 +45,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         objects.threads,
         objects.sql,
         answers.diff,
+        trend.trend,
         answers.histogram,
         answers.export,
     ],

@@ -18,7 +18,7 @@ from ddms_server.cli.render import output
 from ddms_server.cli.sources import Source
 from ddms_server.model import shortage
 from ddms_server.model.errors import NotSupported
-from ddms_server.model.questions import IS_OPEN, Answer, Job, Question
+from ddms_server.model.questions import IS_OPEN, WAITS_FOR_CLUSTER, Answer, Job, Question
 
 DUMPS = (
     "DUMP is an id from `ddms dumps`; `latest`; a process's name, for its newest dump; a target "
@@ -72,6 +72,7 @@ class Asker:
         given["--which"] = self.which != 1 and self.which
         if dump.stored:
             given |= {"--data-dir": self.where.data_dir, "--url": self.where.url}
+            given["--archive"] = "DDMS_ARCHIVE" not in os.environ and self.where.archive
         words += [str(word) for pair in given.items() if pair[1] for word in pair]
         return shlex.join(words)
 
@@ -81,6 +82,7 @@ def asker(command: Callable[..., None]) -> Callable[..., None]:
 
     @_mapping
     @_metadata
+    @options.archive
     @options.where
     @functools.wraps(command)
     def with_asker(
@@ -122,4 +124,12 @@ def _stages() -> Iterator[Callable[[str], object]]:
 
             return held.enter_context(Console(stderr=True).status("reading"))
 
-        yield lambda stage: stage not in _BRIEF and sys.stderr.isatty() and spinner().update(stage)
+        say_once = functools.cache(output.say)
+
+        def show(stage: str) -> None:
+            if stage not in _BRIEF and sys.stderr.isatty():
+                spinner().update(stage.replace("[", "\\["))  # an IPv6 address is no markup
+            elif stage.startswith(WAITS_FOR_CLUSTER):  # which may last for good
+                say_once(f"ddms: {stage}")
+
+        yield show

@@ -14,6 +14,7 @@ from ddms_server.cli import completion
 from ddms_server.model import discovery, files
 from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
 from ddms_server.model.filters import parse_labels
+from ddms_server.model.fleet import S3Url
 from ddms_server.model.targets import is_pid, parse_target
 from ddms_server.model.text import Address, parse_duration, parse_moment, parse_pace, parse_size
 
@@ -64,6 +65,13 @@ as_json = click.option(
     "--json", "as_json", is_flag=True, is_eager=True, help="Print the result as JSON."
 )
 _url = click.option("--url", metavar="URL", help="A remote daemon, with DDMS_TOKEN. [or: DDMS_URL]")
+archive = click.option(
+    "--archive",
+    type=Parsed("url", S3Url.parse),
+    envvar="DDMS_ARCHIVE",
+    metavar="s3://BUCKET/PREFIX",
+    help="A bucket that keeps every host's dumps. [or: DDMS_ARCHIVE]",
+)
 
 target = click.argument("target", shell_complete=completion.targets)
 dump_or_file = functools.partial(
@@ -87,6 +95,7 @@ def labels(text: str) -> Callable[[F], F]:
 class Where:
     data_dir: Path | None
     url: str | None
+    archive: S3Url | None = None
 
     def daemon(self) -> "Client":
         from ddms_server.client.blocking import Client
@@ -97,14 +106,15 @@ class Where:
     def any_daemon(self, *, create: bool = True) -> Iterator["Client"]:
         """The running daemon, or else a private one that lasts for this command."""
         if client := self.running_daemon():
+            self._check_archive_of(client)
             yield client
         else:
             from ddms_server.cli.private import private_daemon
 
             folder = discovery.data_folder(self.data_dir)
-            if not create and not folder.exists():
+            if not create and not self.archive and not folder.exists():
                 raise NotFound(f"there are no dumps in {folder}; is that the right --data-dir?")
-            with private_daemon(folder) as client:
+            with private_daemon(folder, archive=self.archive) as client:
                 yield client
 
     @contextmanager
@@ -126,17 +136,31 @@ class Where:
             return None
         return client
 
+    def _check_archive_of(self, client: "Client") -> None:
+        if not self.archive:
+            return
+        its_own = (client.status().archive or {}).get("url")
+        if its_own != str(self.archive):
+            raise InvalidRequest(
+                f"the running daemon has {its_own or 'no archive'}, and not {self.archive}; "
+                "restart it with that --archive, or choose another --data-dir"
+            )
+
 
 def where(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --data-dir and --url, and pass them on as the command's first argument."""
+    """Add --data-dir and --url, and pass them on as the command's first argument.
+
+    So too --archive, if the command has it.
+    """
 
     @data_dir
     @_url
     @functools.wraps(command)
-    def with_where(data_dir: Path | None, url: str | None, **others: Any) -> None:
-        command(
-            Where(data_dir, url or (None if data_dir else os.environ.get("DDMS_URL"))), **others
-        )
+    def with_where(
+        data_dir: Path | None, url: str | None, archive: S3Url | None = None, **others: Any
+    ) -> None:
+        url = url or (None if data_dir else os.environ.get("DDMS_URL"))
+        command(Where(data_dir, url, archive), **others)
 
     return with_where
 

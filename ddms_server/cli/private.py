@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,15 +12,19 @@ from typing import Any
 from anyio.from_thread import start_blocking_portal
 
 from ddms_server.api.server import serve_api
-from ddms_server.client.blocking import Client
+from ddms_server.client.blocking import POLL, Client
+from ddms_server.model.errors import ArchiveFailed
+from ddms_server.model.fleet import require_extra
 from ddms_server.service import daemon
 from ddms_server.service.settings import Settings
 
 
 @contextmanager
 def private_daemon(data_dir: Path, *, take_agents: bool = False, **more: Any) -> Iterator[Client]:
-    """`more` is settings."""
+    """`more` is settings. With an archive, the dumps that it stores are uploaded at its end."""
     settings = replace(Settings(data_dir=data_dir, sample_every=0), **more)
+    if settings.archive:
+        require_extra("--archive", "botocore")
     logging.basicConfig(format="ddms: %(message)s", level=logging.ERROR)
     logging.getLogger("ddms_server.store").setLevel(logging.WARNING)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a cancelled job tidies up
@@ -29,6 +34,18 @@ def private_daemon(data_dir: Path, *, take_agents: bool = False, **more: Any) ->
         )
         contact = running.__enter__()
         try:
-            yield Client(url=contact.api, token=contact.token)
+            yield (client := Client(url=contact.api, token=contact.token))
+            if settings.archive:
+                _wait_for_uploads(client)
         finally:
             running.__exit__(None, None, None)  # the command's errors are not the daemon's
+
+
+def _wait_for_uploads(client: Client) -> None:
+    while (archive := client.status().archive) and archive["waiting"]:
+        if archive["error"]:
+            raise ArchiveFailed(
+                f"{archive['error']}. The dump is stored on this machine, and `ddms dumps` lists "
+                f"it; `ddms serve --archive {archive['url']}` will upload it"
+            )
+        time.sleep(POLL)

@@ -20,7 +20,10 @@ from ddms_server.model.values import Dump
 
 @dataclass
 class Source:
-    """`name` is what to type for the same dump again. A remote daemon's dump has no `file` yet."""
+    """`name` is what to type for the same dump again.
+
+    A dump has no `file` yet if its daemon is remote, or has a cluster to answer questions.
+    """
 
     name: str
     title: str
@@ -50,7 +53,7 @@ def find(where: Where, dump: str, held: ExitStack) -> Source:
     try:
         return _stored(where, dump, held)
     except NotFound:
-        if is_dump_id(dump) or dump == LATEST:
+        if is_dump_id(dump) or dump == LATEST or (where.archive and not Path(dump).suffix):
             raise
         if Path(dump).exists():
             return as_file
@@ -69,7 +72,8 @@ def _may_be_a_program(path: Path) -> bool:
 
 def _stored(where: Where, name: str, held: ExitStack) -> Source:
     look_up: Callable[[str], Dump]
-    if client := where.running_daemon():
+    client = held.enter_context(where.any_daemon()) if where.archive else where.running_daemon()
+    if client:
         look_up = client.get_dump
     else:
         from ddms_server.store.store import Store
@@ -79,12 +83,17 @@ def _stored(where: Where, name: str, held: ExitStack) -> Source:
         logging.basicConfig(format="ddms: %(message)s", level=logging.WARNING)
         look_up = held.enter_context(closing(Store(folder))).find
     stored = look_up(name)
-    if stored.state == "receiving" or not stored.path:
+    if not stored.can_be_read:
         raise NotFound(f"dump {stored.id} has no file to read: it is {stored.state}")
     title = f"{stored.process}, {output.local_time(stored.time)}"
     if name != stored.id:
         output.say(f"dump {stored.id}: {title}")
-    if where.url:
+    if where.url or (client and client.status().dask):
         return Source(stored.id, title, None, stored)
+    if not stored.path and client:
+        output.say(f"fetching {output.size(stored.received_bytes)} from the archive")
+        stored = client._with_file(stored)
+    if not stored.path:
+        raise NotFound(f"dump {stored.id} has no file to read: {stored.why_no_file}")
     file = held.enter_context(in_use(lambda: look_up(stored.id).path or Path()))
     return Source(stored.id, title, file, stored)

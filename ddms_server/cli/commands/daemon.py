@@ -1,10 +1,13 @@
 """status and stop."""
 
+from collections.abc import Iterator
+
 import click
 
 from ddms_server.cli import options
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import output
+from ddms_server.model.values import Status
 
 
 @click.command()
@@ -35,6 +38,9 @@ def stop(where: Where, as_json: bool) -> None:
     if client and running:
         if running.receiving:
             output.say(f"waiting for dumps in flight: {running.receiving}")
+        if running.archive and running.archive["waiting"]:
+            waiting = running.archive["waiting"]
+            output.say(f"dumps not archived yet: {waiting}; any that are left go at the next start")
         client.stop()
     if as_json:
         output.print_json({"stopped": running is not None})
@@ -57,6 +63,7 @@ def show_status(where: Where, as_json: bool) -> None:
             ("data", status.data_dir),
             ("processes", status.processes),
             ("receiving", status.receiving),
+            *_fleet_rows(status),
             *(("attached", target) for target in status.attached),
             *(
                 ("counted", f"{n} {name.replace('_', ' ')}")
@@ -65,3 +72,15 @@ def show_status(where: Where, as_json: bool) -> None:
             ),
         ]
     )
+
+
+def _fleet_rows(status: Status) -> Iterator[tuple[str, object]]:
+    if archive := status.archive:
+        yield "archive", archive["url"]
+        yield "waiting", f"{archive['waiting']:,} ({output.size(archive['waiting_bytes'])})"
+        if problem := archive["error"] or archive["gap"]:
+            yield "problem", problem
+    if cluster := status.dask:
+        yield "dask", cluster["address"]
+        if cluster["error"]:
+            yield "problem", cluster["error"]

@@ -11,7 +11,7 @@ from ddms_server.cli import completion, options
 from ddms_server.cli.options import CHECK_FAILED, Where
 from ddms_server.cli.render import output
 from ddms_server.model import discovery
-from ddms_server.model.errors import BadDump, Busy, DumpFailed
+from ddms_server.model.errors import ArchiveFailed, BadDump, Busy, DumpFailed
 from ddms_server.model.files import name_for
 from ddms_server.model.values import Dump
 
@@ -22,6 +22,7 @@ from ddms_server.model.values import Dump
 @options.labels("Only those with this label.")
 @click.option("--since", type=options.MOMENT, help="Such as 10m (ago) or 2030-01-31T08:00.")
 @click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the newest N.")
+@options.archive
 @options.where
 @options.as_json
 def dumps(where: Where, limit: int | None, as_json: bool, **wanted: Any) -> None:
@@ -32,20 +33,25 @@ def dumps(where: Where, limit: int | None, as_json: bool, **wanted: Any) -> None
       ddms dumps --process 'shop*' --label build=42 --since 1d --limit 10
     """
     stored, folder = [], discovery.data_folder(where.data_dir)
-    if where.url or not _is_unmade(folder):
+    place, gap = where.url or where.archive or folder, None
+    if where.url or where.archive or not _is_unmade(folder):
         with where.any_daemon() as client:
             stored = client.dumps(**wanted, limit=limit and limit + 1)
+            archive = client.status().archive or {}
+        if (gap := archive.get("gap")) and where.archive and archive["error"] and not stored:
+            raise ArchiveFailed(gap)
+    if gap:
+        output.say(f"ddms: some of the archive's dumps may be left out: {gap}")
     if limit and len(stored) > limit:
         stored = stored[-limit:]
         output.say(f"older dumps are left out, by --limit {limit}")
     if as_json:
         output.print_json(stored)
     elif stored:
-        output.table(("ID", "TIME", "STATE", ">SIZE", "PROCESS", "NOTE"), map(_row, stored))
+        _show_table(stored)
     elif any(wanted.values()):
-        output.say(f"no dump in {where.url or folder} matches; `ddms dumps` lists them all")
+        output.say(f"no dump in {place} matches; `ddms dumps` lists them all")
     else:
-        place = where.url or folder
         output.say(f"no dumps in {place}; take one with `ddms dump`, or add one with `ddms import`")
 
 
@@ -56,6 +62,16 @@ def _is_unmade(folder: Path) -> bool:
     except OSError as error:
         return isinstance(error, FileNotFoundError)
     return False
+
+
+def _show_table(stored: list[Dump]) -> None:
+    headings = ["ID", "TIME", "STATE", ">SIZE", "PROCESS", "NOTE"]
+    rows = [list(_row(dump)) for dump in stored]
+    if any(dump.archive for dump in stored):
+        headings.insert(-1, "HOST")
+        for row, dump in zip(rows, stored, strict=True):
+            row.insert(-1, dump.host)
+    output.table(headings, rows)
 
 
 def _row(dump: Dump) -> tuple[object, ...]:
@@ -72,6 +88,10 @@ def _row(dump: Dump) -> tuple[object, ...]:
         remarks.append("redacted")
     if dump.compressed_bytes:
         remarks.append(f"{output.size(dump.compressed_bytes)} compressed")
+    if dump.archive == "stored":
+        remarks.append("archived" if dump.path else "in the archive only")
+    elif dump.archive:
+        remarks.append("no longer in the archive")
     note = dump.error or dump.flaw or ", ".join(remarks)
     size = output.size(dump.received_bytes)
     return dump.id, output.local_time(dump.time), dump.state, size, dump.process, note
@@ -88,6 +108,7 @@ def _row(dump: Dump) -> tuple[object, ...]:
     callback=options.output_path,
     help="A file, a folder, or - for stdout. [default: the current folder]",
 )
+@options.archive
 @options.where
 @options.as_json
 def get(where: Where, dump_id: str, copy: Path, as_json: bool) -> None:
@@ -111,12 +132,15 @@ def get(where: Where, dump_id: str, copy: Path, as_json: bool) -> None:
 @click.argument(
     "dump_ids", metavar="ID...", nargs=-1, required=True, shell_complete=completion.dump_ids
 )
+@click.option("--from-archive", is_flag=True, help="Delete them from the bucket, for every host.")
+@options.archive
 @options.where
 @options.as_json
-def rm(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
+def rm(where: Where, dump_ids: tuple[str, ...], from_archive: bool, as_json: bool) -> None:
     """Delete dumps from the store.
 
-    If one ID is wrong, nothing is deleted.
+    If one ID is wrong, nothing is deleted. An archived dump loses only its copy on this machine,
+    unless --from-archive is given.
 
     \b
       ddms rm 3fa9c1d2 77b0e4aa
@@ -125,29 +149,33 @@ def rm(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
         doomed = [client.get_dump(dump_id) for dump_id in dict.fromkeys(dump_ids)]
         if busy := [dump.id for dump in doomed if dump.state == "receiving"]:
             raise Busy(f"nothing was deleted: dump {busy[0]} is still being received")
-        removed = [client.remove(dump) for dump in doomed]
+        removed = [client.remove(dump, from_archive=from_archive) for dump in doomed]
     if as_json:
         output.print_json(removed)
     else:
         for dump in removed:
-            output.say(f"removed {dump.id}, {output.size(dump.received_bytes)}")
+            if dump.archive == "stored":
+                output.say(f"{dump.id} is now only in the archive; --from-archive deletes it there")
+            else:
+                output.say(f"removed {dump.id}, {output.size(dump.received_bytes)}")
 
 
 @click.command()
 @click.argument("dump_ids", metavar="[ID]...", nargs=-1, shell_complete=completion.dump_ids)
+@options.archive
 @options.where
 @options.as_json
 def verify(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
     """Check stored files against their checksums.
 
-    With no ID, all of them. Exits 3 if one does not match.
+    With no ID, all that are on this machine. Exits 3 if one does not match.
 
     \b
       ddms verify 3fa9c1d2
     """
     results = []
     with where.any_daemon(create=False) as client:
-        for dump_id in dump_ids or [dump.id for dump in client.dumps() if dump.checksum]:
+        for dump_id in dump_ids or [dump.id for dump in client.dumps() if _is_kept_here(dump)]:
             results.append(result := client.verify(dump_id))
             if not as_json:
                 output.line(f"{result.id}  {'ok' if result.ok else f'DAMAGED: {result.error}'}")
@@ -159,10 +187,15 @@ def verify(where: Where, dump_ids: tuple[str, ...], as_json: bool) -> None:
         raise click.exceptions.Exit(CHECK_FAILED)
 
 
+def _is_kept_here(dump: Dump) -> bool:
+    return bool(dump.checksum) and bool(dump.path or not dump.archive)
+
+
 @click.command("import")
 @click.argument("file", type=click.Path(readable=False, path_type=Path))
 @click.option("--name", help="The process to list it under. [default: the file's name]")
 @options.labels("Record this with the dump.")
+@options.archive
 @options.where
 @options.as_json
 def import_(

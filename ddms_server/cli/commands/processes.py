@@ -180,6 +180,7 @@ def gc(where: Where, target: str, risk_deadlock: bool, as_json: bool) -> None:
     "--all", "every_match", is_flag=True, help="Dump every listed process of this name or pattern."
 )
 @options.labels("Record this with the dump.")
+@options.archive
 @options.where
 @options.as_json
 def dump(

@@ -18,6 +18,7 @@ from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import InvalidRequest, StorageFailed, cause_of
 from ddms_server.model.filters import parse_host_name
+from ddms_server.model.fleet import parse_dask_address, require_extra
 from ddms_server.model.targets import require_target
 from ddms_server.model.text import Threshold, format_size, parse_timeline_size
 from ddms_server.service.settings import SHORTEST_TOKEN, Rule, Settings
@@ -61,6 +62,12 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
 )
 @options.labels("Record this with every dump.")
 @click.option("--redact", is_flag=True, help="Store every dump without its data.")
+@options.archive
+@click.option(
+    "--dask",
+    type=Parsed("address", parse_dask_address),
+    help="A Dask scheduler, whose workers analyse the archive's dumps.",
+)
 @click.option("--adb", is_flag=True, help="List the debuggable apps of every Android device.")
 @_setting("listen", ADDRESS, "Where agents dial in; port 0 picks a free one.")
 @click.option(
@@ -96,12 +103,14 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
 def serve(data_dir: Path | None, detach: bool, check: bool, as_json: bool, **given: Any) -> None:
     """Run the daemon.
 
-    The API's token is kept in DIR/token, unless DDMS_TOKEN gives one.
+    The API's token is kept in DIR/token, unless DDMS_TOKEN gives one. A second, which can only read
+    lists and figures, is in DIR/read-token, or DDMS_READ_TOKEN.
 
     \b
       ddms serve --detach --adb
       ddms serve --detach --dump-above 75%
       ddms serve --config ddms.toml
+      ddms serve --archive s3://dumps/staging --dask tcp://dask:8786
       ddms serve --listen 0.0.0.0:8750 --allow 10.1.0.0/16
     """
     settings = _settings(discovery.data_folder(data_dir), **given)
@@ -121,16 +130,17 @@ def _settings(
 ) -> Settings:
     from ddms_server.service.config import read_config
 
-    token = os.environ.get("DDMS_TOKEN", "").strip() or None
-    if token and not (len(token) >= SHORTEST_TOKEN and token.isascii() and token.isprintable()):
-        raise InvalidRequest(f"DDMS_TOKEN must be {SHORTEST_TOKEN} or more ASCII characters")
+    token, read_token = _token_in("DDMS_TOKEN"), _token_in("DDMS_READ_TOKEN")
+    if token and token == read_token:
+        raise InvalidRequest("DDMS_READ_TOKEN is the same as DDMS_TOKEN; give it another value")
     chosen = read_config(config) if config else {}
     chosen |= {k: v for k, v in given.items() if v is not None and v is not False and v != ()}
     chosen["labels"] = chosen.get("labels", {}) | labels
     if above := chosen.pop("dump_above", None):
         chosen["rules"] = (*chosen.get("rules", ()), Rule(name="--dump-above", above=above))
     chosen["watch"] = tuple(Path(os.path.realpath(each)) for each in chosen.get("watch", ()))
-    settings = Settings(data_dir=data_dir, token=token, **chosen)
+    settings = Settings(data_dir=data_dir, token=token, read_token=read_token, **chosen)
+    _check_fleet(settings)
     _check_watched(settings)
     if settings.sample_every == 0 and any(not rule.every for rule in settings.rules):
         raise InvalidRequest("a rule on the heap's size needs samples; set --sample-every above 0")
@@ -140,6 +150,24 @@ def _settings(
         if rule.command and "{" not in rule.command[0] and not shutil.which(rule.command[0]):
             output.say(f"ddms: note that {rule.name} runs {rule.command[0]}, which is not found")
     return settings
+
+
+def _token_in(variable: str) -> str | None:
+    token = os.environ.get(variable, "").strip() or None
+    if token and not (len(token) >= SHORTEST_TOKEN and token.isascii() and token.isprintable()):
+        raise InvalidRequest(f"{variable} must be {SHORTEST_TOKEN} or more ASCII characters")
+    return token
+
+
+def _check_fleet(settings: Settings) -> None:
+    if settings.dask:
+        require_extra("--dask", "distributed")
+    if settings.archive:
+        require_extra("--archive", "botocore")
+    elif settings.dask:
+        raise InvalidRequest(
+            "Dask's workers read dumps from a bucket; add --archive s3://BUCKET/PREFIX"
+        )
 
 
 def _check_watched(settings: Settings) -> None:

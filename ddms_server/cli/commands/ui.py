@@ -13,6 +13,7 @@ import click
 
 from ddms_server.cli import asking, options
 from ddms_server.cli.asking import DUMPS, Asker
+from ddms_server.cli.options import Where
 from ddms_server.cli.render import output
 from ddms_server.cli.sources import Source
 from ddms_server.model.questions import MOST_COMPARED
@@ -21,13 +22,16 @@ from ddms_server.model.values import Dump
 if TYPE_CHECKING:
     from ddms_server.client.blocking import Client
 
+UNTIL_INTERRUPTED = "The page works until you press Ctrl-C here."
+
 
 @click.command(epilog=DUMPS)
 @options.dump_or_file("dumps", nargs=-1, metavar="[DUMP]...")
 @click.option("--open/--no-open", "opens", default=True, help="Start a browser. [default: --open]")
+@click.option("--read-only", is_flag=True, help="With the token that shows only lists and figures.")
 @asking.asker
 @options.as_json
-def ui(asker: Asker, dumps: tuple[str, ...], opens: bool, as_json: bool) -> None:
+def ui(asker: Asker, dumps: tuple[str, ...], opens: bool, read_only: bool, as_json: bool) -> None:
     """Open the dashboard, or a dump's pages, and print the address.
 
     Several dumps are compared. A file needs no daemon and is not stored: it is shown until Ctrl-C.
@@ -45,8 +49,10 @@ def ui(asker: Asker, dumps: tuple[str, ...], opens: bool, as_json: bool) -> None
     if not dumps:
         if has_options:
             raise click.UsageError("--mapping and --metadata apply to a DUMP; name one")
-        show_dashboard(asker.where.daemon(), opens, as_json)
+        _show_overview(asker.where, opens, read_only, as_json)
         return
+    if read_only:
+        raise click.UsageError("--read-only cannot show what is in a dump; leave out one of them")
     sources = list(map(asker.find, dumps))
     stored = [source.stored for source in sources if source.stored]
     if len(stored) == len(sources) and not has_options and (client := asker.where.running_daemon()):
@@ -56,15 +62,30 @@ def ui(asker: Asker, dumps: tuple[str, ...], opens: bool, as_json: bool) -> None
         _show_privately(asker, [_viewed(asker, source) for source in sources], opens, as_json)
 
 
-def show_dashboard(client: "Client", opens: bool, as_json: bool, page: str = "") -> None:
-    address = client._transport.dashboard(once=False, page=page)
+def _show_overview(where: Where, opens: bool, read_only: bool, as_json: bool) -> None:
+    """An archive can be looked through with no daemon."""
+    is_private = bool(where.archive) and not where.running_daemon()
+    with (
+        suppress(KeyboardInterrupt),
+        where.any_daemon() if where.archive else where.daemon() as client,
+    ):
+        show_dashboard(client, opens, as_json, read_only=read_only)
+        if is_private:
+            output.say(UNTIL_INTERRUPTED)
+            wait_for_interrupt()
+
+
+def show_dashboard(
+    client: "Client", opens: bool, as_json: bool, page: str = "", *, read_only: bool = False
+) -> None:
+    address = client._transport.dashboard(once=False, read_only=read_only, page=page)
     output.print_json({"url": address}) if as_json else output.line(address)
     screens = {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}
     has_screen = sys.platform != "linux" or screens & os.environ.keys()
     if opens and has_screen:  # else a text browser would take the terminal
         import webbrowser
 
-        webbrowser.open(client._transport.dashboard(once=True, page=page))
+        webbrowser.open(client._transport.dashboard(once=True, read_only=read_only, page=page))
 
 
 def wait_for_interrupt() -> NoReturn:
@@ -91,7 +112,7 @@ def _show_privately(asker: Asker, files: list[Dump], opens: bool, as_json: bool)
         private_daemon(Path(folder), viewing=viewing) as client,
     ):
         show_dashboard(client, opens, as_json, _page_of(files))
-        output.say("The page works until you press Ctrl-C here.")
+        output.say(UNTIL_INTERRUPTED)
         wait_for_interrupt()
 
 

@@ -5,9 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from ddms_server.cli.options import Where
+from ddms_server.cli.render import output
 from ddms_server.local import lineage
 from ddms_server.model import discovery
-from ddms_server.model.errors import DdmsError
+from ddms_server.model.errors import ArchiveFailed, DdmsError
+from ddms_server.model.fleet import S3Url
 from ddms_server.model.runs import RUNS, RunFolder, RunRecord, run_tokens
 from ddms_server.model.values import Dump
 
@@ -41,8 +43,13 @@ def store_dumps(data_dir: Path, folder: RunFolder) -> list[Dump]:
 
     with suppress(DdmsError):  # it may have stopped, or be of a release that knows no runs
         return finish_run(Where(data_dir, None).daemon(), folder.path.name)
-    with private_daemon(data_dir) as client:
-        return finish_run(client, folder.path.name)
+    archive, stored = os.environ.get("DDMS_ARCHIVE"), []
+    try:
+        with private_daemon(data_dir, archive=S3Url.parse(archive) if archive else None) as client:
+            stored = finish_run(client, folder.path.name)
+    except ArchiveFailed as error:
+        output.say(f"ddms: {error}")
+    return stored
 
 
 def _remove_ended(data_dir: Path, pid_space: str | None) -> None:
