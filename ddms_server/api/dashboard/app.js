@@ -11,6 +11,7 @@ import { lockedPage } from "./pages/locked.js";
 import { overviewPage } from "./pages/overview.js";
 import { processPage } from "./pages/process.js";
 import { storedDumpPage } from "./pages/stored-dump.js";
+import { trendPage } from "./pages/trend.js";
 import { messageCards } from "./parts/actions.js";
 import { framed } from "./parts/frame.js";
 import { failed } from "./parts/layout.js";
@@ -25,9 +26,11 @@ function page() {
   // These go into routes, so an address must not be able to point them elsewhere.
   if (!rest.every((part) => /^\w+$/.test(part))) return noSuchPage();
   if (!kind) return overviewPage();
+  if (kind === "process" && rest.length) return processPage(rest[0]);
+  if (daemon.isReadOnly) return failed("this browser's token can only read lists and figures");
+  if (kind === "trend") return trendPage();
   if (kind === "attach") return attachPage();
   if (kind === "compare") return comparisonPage(rest);
-  if (kind === "process" && rest.length) return processPage(rest[0]);
   if (["dump", "report"].includes(kind) && rest.length)
     return storedDumpPage(rest[0], rest.slice(1));
   return noSuchPage();

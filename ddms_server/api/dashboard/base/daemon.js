@@ -21,6 +21,11 @@ export const daemon = {
   about: null,
   heardAt: 0,
 
+  /** Whether this browser's token can only read lists and figures. */
+  get isReadOnly() {
+    return Boolean(this.about?.is_read_only);
+  },
+
   /** By the daemon's clock, which stands still here while the daemon is away. */
   get now() {
     return this.about.now;
@@ -89,7 +94,7 @@ export function upload(file, onProgress, signal) {
 
 /** An address that the browser can save from. A link cannot carry the token. */
 export async function downloadAddress(id) {
-  const { path, error } = await call("GET", `dumps/${id}`);
+  const { path, error } = await call("POST", `dumps/${id}/fetch`);
   if (!path) throw new Error(error);
   const { ticket } = await call("POST", "tickets", { path: `/v1/dumps/${id}/file` });
   return urlOf(`dumps/${id}/file`, { ticket });

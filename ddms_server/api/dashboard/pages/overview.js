@@ -3,7 +3,7 @@
 import { addressOf, option } from "../base/address.js";
 import { call, daemon, setToken, watch } from "../base/daemon.js";
 import { h } from "../base/dom.js";
-import { clock, counted, printable, size } from "../base/format.js";
+import { clock, counted, printable, sentence, size } from "../base/format.js";
 import { actionButton } from "../parts/actions.js";
 import { dumpsSection } from "../parts/dumps.js";
 import {
@@ -13,6 +13,7 @@ import {
   nothing,
   pageTitle,
   section,
+  warning,
   whenAnswered,
 } from "../parts/layout.js";
 import { List, searchField } from "../parts/lists.js";
@@ -32,7 +33,11 @@ export function overviewPage() {
   const takesPrograms = Boolean(daemon.about.listen);
   const tools = [
     searchField("search", "Search names, pids, hosts", ["attention", "processes", "dumps"]),
-    takesPrograms && h("a.button", { href: addressOf(["attach"]) }, "Attach"),
+    !daemon.isReadOnly && [
+      (takesPrograms || daemon.about.archive) &&
+        h("a.button", { href: addressOf(["trend"]) }, "Trend"),
+      takesPrograms && h("a.button", { href: addressOf(["attach"]) }, "Attach"),
+    ],
     uploadButton(),
   ];
   const noDumps = "None yet. Press Dump on a process, or drop a dump file on this page.";
@@ -42,6 +47,7 @@ export function overviewPage() {
       takesPrograms && `${counted(daemon.about.processes, "process", "processes")} connected`,
       tools,
     ),
+    fleetWarnings(daemon.about),
     takesPrograms &&
       whenAnswered(attention, (worrying) =>
         whenAnswered(processes, (listed) => [
@@ -54,6 +60,20 @@ export function overviewPage() {
   ];
 }
 
+function fleetWarnings({ archive, dask }) {
+  return [
+    archive?.error &&
+      archive.waiting > 0 &&
+      warning(sentence(`${waitingWords(archive)}: ${archive.error}`)),
+    dask?.error && warning(sentence(`Questions wait for the cluster: ${dask.error}`)),
+  ];
+}
+
+function waitingWords({ waiting, waiting_bytes: bytes }) {
+  if (!waiting) return "Nothing waits for it";
+  return `${counted(waiting, "dump waits", "dumps wait")} for the archive (${size(bytes)})`;
+}
+
 function attentionSection(list, { rows, total }) {
   return section("Needs attention", null, cards(rows), list.pager(rows.length, total));
 }
@@ -61,7 +81,13 @@ function attentionSection(list, { rows, total }) {
 /** A few processes are shown as cards, and many as a table. */
 function processesSection(list, { rows, total }, worrying, search) {
   if (!total)
-    return section("Processes", null, search ? nothing("No process matches.") : welcome());
+    return section(
+      "Processes",
+      null,
+      search || daemon.isReadOnly
+        ? nothing(`No process ${search ? "matches" : "is connected"}.`)
+        : welcome(),
+    );
   const calm = !worrying.total && muted("None is growing, near a limit, or has died lately");
   if (total > MOST_CARDS || list.skip) {
     return section(
@@ -125,9 +151,16 @@ function daemonSection(about) {
         fact("Retention", about.retention ?? muted("Off: nothing is deleted")),
         fact("Agents dial", code(about.listen)),
       ],
+      about.archive &&
+        fact("Archive", joined([code(about.archive.url), waitingWords(about.archive)])),
+      about.dask && fact("Dask", code(about.dask.address)),
       fact(
         "Folder",
-        joined([code(about.data_dir), free, !about.listen && muted("deleted when ddms ui ends")]),
+        joined([
+          code(about.data_dir),
+          free,
+          !about.listen && !about.archive && muted("deleted when ddms ui ends"),
+        ]),
       ),
       fact("Running", `Version ${about.version}, pid ${about.pid}, since ${clock(about.time)}`),
     ),

@@ -7,7 +7,7 @@ import { clock, printable, sentence, size } from "../base/format.js";
 import { request } from "../base/requests.js";
 import { Dump } from "../dump/dump.js";
 import { dumpTabs } from "../dump/tabs.js";
-import { causeOf, downloadButton, dumpProgress, isReadable } from "../parts/dumps.js";
+import { causeOf, downloadButton, dumpProgress, isReadable, whereKept } from "../parts/dumps.js";
 import { failed, joined, nothing, pageTitle, warning, whenAnswered } from "../parts/layout.js";
 
 const CHECK_EVERY = 10_000;
@@ -58,6 +58,8 @@ function readable(record, rest) {
 }
 
 function unreadable(record) {
+  if (record.archive === "stored")
+    return failed(`only ${record.archive_url} has this dump; start the daemon with --archive`);
   if (record.state !== "receiving")
     return failed(`this dump is ${record.state}, with no file: ${record.error}`);
   return nothing(
@@ -76,6 +78,7 @@ function details(record) {
     host && `on ${printable(host)}`,
     causeOf(record),
     record.redacted && "redacted",
+    record.state === "complete" && whereKept(record),
     ...Object.entries(labels).map(([key, value]) => printable(`${key}=${value}`)),
   ]);
 }
@@ -85,6 +88,7 @@ function tools(record) {
   const isStored = isReadable(record) && record.method !== "file";
   return [
     href && h("a.button", { href }, "Its process"),
+    isStored && h("a.button", { href: addressOf(["trend"], { process: record.process }) }, "Trend"),
     isStored && downloadButton(record, "plain"),
   ];
 }

@@ -34,6 +34,7 @@ export async function act(key, work) {
 
 /** It is off while the daemon is away, and says `busyLabel` while its work goes on. */
 export function actionButton({ key, kind = "plain", label, busyLabel, isBusy, work }) {
+  if (daemon.isReadOnly) return null;
   const isWorking = isBusy || underWay.has(key);
   const isOff = isWorking || daemon.link !== "live";
   // Not `disabled`, which would take the focus from it.

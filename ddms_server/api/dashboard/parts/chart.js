@@ -5,6 +5,7 @@
 import { addressOf } from "../base/address.js";
 import { h, svg } from "../base/dom.js";
 import { clock, printable, size } from "../base/format.js";
+import { isReadable } from "./dumps.js";
 
 const MINUTE = 60_000;
 const [HOUR, DAY] = [60 * MINUTE, 1440 * MINUTE];
@@ -150,7 +151,7 @@ function endMark({ time, reason, kind }, { x, height }) {
 
 function dumpMark(dump, { x, height }) {
   const about = `Dump at ${clock(dump.time)}${dump.reason ? `: ${printable(dump.reason)}` : ""}`;
-  const href = dump.path && dump.state !== "receiving" && addressOf(["dump", dump.id]);
+  const href = isReadable(dump) && addressOf(["dump", dump.id]);
   // The keyboard reaches a dump through its row in the list.
   const diamond = svg(
     "a",

@@ -3,18 +3,20 @@
 import { addressOf, addressWith, option, replaceAddress } from "../base/address.js";
 import { call, daemon, downloadAddress, watch } from "../base/daemon.js";
 import { h } from "../base/dom.js";
-import { clock, printable, shortened, size } from "../base/format.js";
+import { clock, printable, sentence, shortened, size } from "../base/format.js";
 import { redraw } from "../base/screen.js";
 import { actionButton, confirmed } from "./actions.js";
-import { badge, joined, muted, nothing, section, whenAnswered } from "./layout.js";
+import { badge, joined, muted, nothing, section, warning, whenAnswered } from "./layout.js";
 import { List } from "./lists.js";
 
 // The daemon says when its dumps change. This is for what others do to its folder.
 const CHECK_EVERY = 10_000;
 const MOST_COMPARED = 50;
 
+/** Whether this browser can look into it. */
 export function isReadable(dump) {
-  return dump.path != null && dump.state !== "receiving";
+  const isInArchive = dump.archive === "stored" && Boolean(daemon.about.archive);
+  return (dump.path != null || isInArchive) && dump.state !== "receiving" && !daemon.isReadOnly;
 }
 
 export function dumpProgress({ received_bytes: done, announced_bytes: all }) {
@@ -41,10 +43,12 @@ export function dumpsSection(query, ifNone) {
     !query.process && found.value?.stored_bytes > 0 && `${size(found.value.stored_bytes)} on disk`;
   const table = ({ rows, total }) =>
     total ? list.table(columns(query), rows, total, (dump) => dump.id) : nothing(ifNone);
-  const canCompare = found.value?.total > 1 || chosen().length > 0;
+  const canCompare = !daemon.isReadOnly && (found.value?.total > 1 || chosen().length > 0);
+  const gap = !query.process && daemon.about.archive?.gap;
   return section(
     "Dumps",
     [stored && muted(stored), canCompare && comparing()],
+    gap && warning(sentence(`Some of the archive's dumps may be left out: ${gap}`)),
     whenAnswered(found, table),
   );
 }
@@ -56,7 +60,7 @@ export function downloadButton({ id }, kind = "quiet") {
 
 function columns({ process }) {
   return [
-    { title: "Choose", isUnnamed: true, kind: "tick", cell: tickBox },
+    !daemon.isReadOnly && { title: "Choose", isUnnamed: true, kind: "tick", cell: tickBox },
     { title: "Time", order: "time", kind: "when", cell: timeLink },
     !process && { title: "Process", order: "process", cell: whose },
     !process && {
@@ -107,8 +111,15 @@ function state(dump) {
   const packed = dump.compressed_bytes && `${size(dump.compressed_bytes)} compressed`;
   return [
     badge("complete", "good"),
-    muted(joined([causeOf(dump), ...labels, dump.redacted && "redacted", packed])),
+    muted(joined([causeOf(dump), ...labels, dump.redacted && "redacted", packed, whereKept(dump)])),
   ];
+}
+
+export function whereKept({ archive, path, redacted }) {
+  if (archive === "stored") return path ? "archived" : "in the archive only";
+  if (archive === "dropped") return "no longer in the archive";
+  const mayLeave = redacted || !daemon.about.redacts_all;
+  return daemon.about.archive && mayLeave && "waiting for the archive";
 }
 
 function actions(dump) {
@@ -128,10 +139,17 @@ function actions(dump) {
   ];
 }
 
-async function remove({ id, process }) {
-  const question = `Delete dump ${id} of ${shortened(printable(process), 200)}? It cannot be undone.`;
+/** An archived dump first loses its copy here, and only at a second asking the archive's. */
+async function remove({ id, process, archive, path }) {
+  const what = `dump ${id} of ${shortened(printable(process), 200)}`;
+  const fromArchive = archive === "stored" && !path;
+  let question = `Delete ${what}? It cannot be undone.`;
+  if (fromArchive)
+    question = `Delete ${what} from the archive, for every host? It cannot be undone.`;
+  else if (archive === "stored")
+    question = `Delete this machine's copy of ${what}? The archive keeps it.`;
   if (await confirmed(question, "Delete")) {
-    await call("DELETE", `dumps/${id}`);
+    await call("DELETE", `dumps/${id}`, { from_archive: fromArchive });
     choose(id, false);
   }
 }

@@ -29,6 +29,7 @@ export function acceptDroppedFiles() {
 }
 
 export function uploadButton() {
+  if (daemon.isReadOnly) return null;
   function onchange({ target }) {
     send(target.files);
     target.value = "";
@@ -42,7 +43,11 @@ export function uploadButton() {
 }
 
 export function dropTarget() {
-  return isDraggedOver && h("div.drop-target", {}, "Drop heap dumps here to store them");
+  return (
+    isDraggedOver &&
+    !daemon.isReadOnly &&
+    h("div.drop-target", {}, "Drop heap dumps here to store them")
+  );
 }
 
 export function uploadCards() {
