@@ -168,6 +168,43 @@ def launch(data_dir, cleanup, tmp_path):
     return start
 
 
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    from tests.support.fleet import Minio
+
+    with closing(Minio(tmp_path_factory.mktemp("minio"))) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio, monkeypatch):
+    """A new one, whose keys the test's daemons and commands have."""
+    from tests.support.fleet import Bucket, aws_variables
+
+    for name, value in aws_variables(minio.endpoint).items():
+        monkeypatch.setenv(name, value)
+    return Bucket(minio)
+
+
+@pytest.fixture
+def proxy(minio, bucket, cleanup, monkeypatch):
+    """The way to the bucket for all that the test starts from now on."""
+    from tests.support.fleet import Proxy
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", (started := Proxy(minio.port)).endpoint)
+    return cleanup.enter_context(closing(started))
+
+
+@pytest.fixture
+def host(serve, bucket, tmp_path):
+    """Starts a daemon on the bucket, with a folder for each name. The first is `data_dir`."""
+
+    def start(name="data", *options):
+        return serve("--archive", bucket.url, "--host-name", name, *options, folder=tmp_path / name)
+
+    return start
+
+
 def pytest_terminal_summary(terminalreporter, config):
     """List the skipped tests, so that `pytest @FILE` can run them once their peers are there."""
     skipped = (report.nodeid for report in terminalreporter.stats.get("skipped", []))

@@ -112,6 +112,12 @@ class Daemon:
 
         return until(ended)
 
+    def archived(self, content, name="shop", **labels):
+        """Imports a dump, and returns it once the archive has it."""
+        dump = self.client.import_dump([content], name, labels=labels)
+        until(lambda: self.client.get_dump(dump).archive == "stored", 120)
+        return self.client.get_dump(dump)
+
     def endings(self):
         """How each process ended, as the timeline has it."""
         events = json.loads(Command(self.data_dir)("timeline", "-o", "-").stdout)["traceEvents"]

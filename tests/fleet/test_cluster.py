@@ -1,0 +1,121 @@
+"""Jobs on a real Dask scheduler with real workers."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import httpx
+import psutil
+import pytest
+
+from ddms_server import DdmsError
+from ddms_server.service.dumps.cluster import placement
+from tests.support.daemon import until
+from tests.support.fleet import DaskCluster, shop_dump
+
+ENDLESS = (
+    "select count(*) from objects a, objects b, objects c, objects d where a.id+b.id=c.id*d.id"
+)
+GB = 10**9
+
+pytestmark = pytest.mark.timeout(400)
+
+
+@pytest.fixture
+def cluster(minio, tmp_path, cleanup):
+    (tmp_path / "dask").mkdir()
+    return cleanup.enter_context(closing(DaskCluster(tmp_path / "dask", minio.endpoint)))
+
+
+@pytest.fixture
+def pool():
+    yield (pool := ThreadPoolExecutor())
+    pool.shutdown(wait=False)
+
+
+def stages(daemon):
+    jobs = httpx.get(f"{daemon.api}/v1/jobs", headers=daemon.headers, trust_env=False).json()
+    return " ".join(job["stage"] for job in jobs)
+
+
+def analysers(process):
+    found = []
+    for child in psutil.Process(process.pid).children():
+        with suppress(psutil.Error):
+            found += [child] * ("ddms_server.heap.worker" in child.cmdline())
+    return found
+
+
+def test_jobs_go_to_a_worker_that_fits_and_then_to_the_one_with_the_index(
+    host, cluster, bucket, ddms, tmp_path, pool
+):
+    workers = {
+        name: cluster.start_worker(name, "--resources", f"MEMORY={memory}")
+        for name, memory in (("small", 10**8), ("one", 4 * GB), ("two", 4 * GB))
+    }
+    cluster.wait_for_workers(3)
+    first = host("first", "--dask", cluster.address)
+    dump = first.archived(shop_dump(tmp_path / "a", 1000).read_bytes())
+    until(lambda: bucket.listed("reports"), 200)
+
+    daemon = host("data", "--dask", cluster.address)
+    assert "Shop.CACHE" in ddms.json("analyze", dump.id)["suspects"][0]["name"]
+    counts = pool.map(lambda _: len(daemon.client.objects(dump, "shop.Entry")), range(6))
+    assert list(counts) == [1200] * 6
+    assert [cluster.dumps_on(name) for name in workers] in ([0, 0, 1], [0, 1, 0])
+    assert not analysers(daemon.process) and not analysers(first.process)
+    assert daemon.client.get_dump(dump).path is None
+    with pytest.raises(DdmsError, match="no.Such"):
+        daemon.client.objects(dump, "no.Such")
+
+    chosen = workers["one" if cluster.dumps_on("one") else "two"]
+    endless = pool.submit(daemon.client.sql, dump, ENDLESS)
+    until(lambda: "running the query" in stages(daemon), 60)
+    daemon.kill()
+    assert endless.exception()
+    until(lambda: not analysers(chosen))
+
+
+def test_jobs_outlive_a_worker_and_the_scheduler_and_wait_meanwhile(
+    host, cluster, proxy, ddms, tmp_path, pool
+):
+    proxy.stalls = "PUT"
+    daemon = host("data", "--dask", cluster.address)
+    dump = daemon.client.import_dump([shop_dump(tmp_path / "a", 1000).read_bytes()], "shop")
+    asked = pool.submit(ddms, "objects", dump.id, "shop.Entry")
+    until(lambda: "reach the archive" in stages(daemon) and proxy.stalled)
+    proxy.mend()
+    until(lambda: f"waiting for the cluster: {cluster.address} has no workers" in stages(daemon))
+    assert "has no workers" in ddms("status").stdout
+    until(lambda: daemon.client.get_dump(dump).archive)
+
+    doomed = cluster.start_worker("doomed")
+    analyser = until(lambda: analysers(doomed), 60)[0]
+    analyser.suspend()
+    doomed.kill()
+    analyser.kill()
+    heir = cluster.start_worker("heir")
+    done = asked.result(200)
+    assert "shop.Entry" in done.stdout and "waiting for the cluster" in done.stderr
+
+    heir.send_signal(signal.SIGSTOP)
+    asked = pool.submit(daemon.client.objects, dump, "shop.Entry")
+    until(lambda: "waiting for a worker" in stages(daemon))
+    cluster.scheduler.kill()
+    heir.kill()
+    until(lambda: "does not answer" in stages(daemon), 60)
+    cluster.start_scheduler()
+    cluster.start_worker("last")
+    assert len(asked.result(200)) == 1200 and not analysers(daemon.process)
+
+
+def test_placement_by_limits_where_no_resource_is_declared():
+    workers = {
+        name: {"memory_limit": limit, "resources": {}}
+        for name, limit in (("s", 2 * GB), ("m", 8 * GB), ("l", 32 * GB))
+    }
+    assert placement(workers, 4 * GB, None) == {"workers": ["m", "l"]}
+    assert placement(workers, 4 * GB, "s") == {"workers": ["m", "l"]}
+    assert placement(workers, 4 * GB, "l") == placement(workers, 99 * GB, "m") == {"workers": ["l"]}
+    workers["l"]["resources"] = {"memory": 16 * GB}
+    assert placement(workers, 99 * GB, None) == {"workers": ["l"], "resources": {"memory": 16 * GB}}

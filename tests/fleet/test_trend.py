@@ -1,0 +1,87 @@
+"""Holders that grow across hosts."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from ddms_server import Dump
+from ddms_server.service.trends.growth import trend
+from ddms_server.service.trends.steps import Holdings, steps_of
+from tests.support.fleet import shop_dump
+
+MB = 1 << 20
+
+
+def trend_of(rows, by="build"):
+    """Each row is a host, a build and the holders' megabytes. Any other has under one."""
+    time, dumps, holdings = datetime.now(UTC), [], {}
+    for number, (host, build, holders) in enumerate(rows):
+        about = {"host": host, "labels": {"build": build} if build else {}}
+        dumps.append(Dump(id=str(number), process="shop", state="complete", time=time, **about))
+        holdings[str(number)] = Holdings({name: n * MB for name, n in holders.items()}, MB)
+    steps, notes = steps_of(dumps, by)
+    return trend(steps, by, holdings, notes)
+
+
+def sentences(found):
+    return [f"{holder['name']} {holder['text']}" for holder in found["holders"]]
+
+
+def test_the_build_that_brought_a_lasting_growth_is_named():
+    cache = {"9": 10, "41": 10, "42": 80, "43": 82}
+    spike = {"9": 5, "41": 50, "42": 5, "43": 5}
+    found = trend_of(
+        (f"h{n}", build, {"CACHE": cache[build] if n else 10, "SPIKE": spike[build], "FLAT": 99})
+        for build in ("43", "9", "42", "41")
+        for n in range(12)
+    )
+    assert sentences(found) == ["CACHE is 8 times larger in build 42, on 11 of 12 hosts"]
+    assert found["holders"][0]["medians"] == [10 * MB, 10 * MB, 80 * MB, 82 * MB]
+    assert found["holders"][0]["bytes_delta"] == 11 * 70 * MB
+
+
+def test_new_pods_and_a_holder_that_was_too_small_to_report():
+    old = [(f"old{n}", "f00d", {"A": size}) for n, size in enumerate((9, 10, 90))]
+    found = trend_of([*old, ("new", "beef", {"A": 15, "NEW": 30}), ("other", None, {"A": 999})])
+    assert sentences(found) == [
+        "NEW is at least 30 times larger in build beef, on 1 of 1 host",
+        "A is 1.5 times larger in build beef, on 1 of 1 host",
+    ]
+    assert found["holders"][0]["medians"] == [None, 30 * MB]
+    assert found["notes"] == ["Dumps with no label `build` are left out: 1."]
+
+
+def test_over_time_each_host_is_compared_with_itself():
+    sizes = {"large": (100, 105, 110), "small": (2, 4, 8)}
+    found = trend_of([(host, None, {"A": n}) for host in sizes for n in sizes[host]], by=None)
+    assert sentences(found) == ["A is 4 times larger in the latest dumps, on 1 of 2 hosts"]
+
+
+@pytest.mark.parametrize("holders", [None, [1], {"a": "1"}, {"a": -1}, {"a": 1.5}])
+def test_an_unsound_report_counts_as_none(holders):
+    assert Holdings.of({"holder_bytes": holders, "least_holder_bytes": 1}) is None
+
+
+def test_from_a_laptop_and_then_from_the_reports_alone(host, bucket, proxy, ddms, tmp_path):
+    for name, later_kib in (("a", 800), ("b", 800), ("c", 100)):
+        daemon = host(name)
+        for build, kib in (("41", 100), ("42", later_kib)):
+            daemon.archived(shop_dump(tmp_path / "dump", kib, 3000).read_bytes(), build=build)
+    asked = "trend", "--process", "sh*", "--archive", bucket.url
+    assert "with no report are left out: 6" in ddms(*asked, "--analyze", "0").stdout
+    assert "has the label `biuld`" in ddms(*asked, "--by", "biuld", status=1).stderr
+    first, *_, last = ddms(*asked, "--by", "build").stdout.splitlines()
+    assert "Shop.CACHE is 8 times larger in build 42, on 2 of 3 hosts" in first
+    assert last.startswith("Next: ddms diff ")
+
+    proxy.requests.clear()
+    found = host("new").client.trend("shop")
+    assert [holder["grown_hosts"] for holder in found["holders"]] == [2]
+    assert not found["unreported"] and not [each for each in proxy.requests if ".gz" in each]
+
+    damaged = bucket.listed("reports")[0]
+    bucket.write(
+        damaged, json.dumps(json.loads(bucket.read(damaged)) | {"holder_bytes": 1}).encode()
+    )
+    assert len(host("newer").client.trend("shop")["unreported"]) == 1
