@@ -14,6 +14,7 @@ from tests.benchmarks import (
     by_pid,
     daemon,
     dashboard,
+    fleet,
     native,
     python,
     runtimes,
@@ -33,6 +34,7 @@ MODULES = (
     store,
     unattended,
     dashboard,
+    fleet,
     native,
 )
 BENCHMARKS = {each.__name__: each for module in MODULES for each in module.BENCHMARKS}
