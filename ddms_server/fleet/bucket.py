@@ -91,7 +91,7 @@ class Bucket:
         with self._doing("write", key):
             return str(self._s3.create_multipart_upload(Bucket=self._name, Key=key)["UploadId"])
 
-    def write_part(self, key: str, upload: str, number: int, content: bytes) -> str:
+    def write_part(self, key: str, upload: str, number: int, content: bytearray) -> str:
         """Parts are numbered from 1. Returns the tag that `finish_upload` needs."""
         with self._doing("write", key):
             written = self._s3.upload_part(

@@ -8,7 +8,6 @@ from typing import IO, Any, cast
 READ_SIZE = 1 << 20
 GZIP_LEVEL = 1  # ISA-L's, which packs a heap as well as zlib's 3
 
-_GZIP_FRAMING = 31
 _ZSTD_SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # pzstd begins with one
 
 
@@ -46,14 +45,6 @@ def pieces_of(file: IO[bytes]) -> Iterator[bytes]:
     """With `read1`, since `read` drops what it has when it meets an error."""
     while piece := cast(io.BufferedIOBase, file).read1(READ_SIZE):
         yield piece
-
-
-def gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    from isal import isal_zlib
-
-    packer = isal_zlib.compressobj(GZIP_LEVEL, wbits=_GZIP_FRAMING)
-    yield from filter(None, map(packer.compress, pieces))
-    yield packer.flush()
 
 
 def gzip_writer(file: IO[bytes]) -> IO[bytes]:

@@ -80,3 +80,9 @@ def sync_folder(folder: Path) -> None:
                 raise
         finally:
             os.close(fd)
+
+
+def read_ahead(fd: int, offset: int, size: int) -> None:
+    """Have the disk start on these bytes, where the system can be asked to."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(fd, offset, size, os.POSIX_FADV_WILLNEED)

@@ -45,10 +45,10 @@ class Layout:
         return (dump_url or "").rpartition("/")[0] == str(self.dumps)
 
     def record_key(self, stem: str) -> str:
-        return (self.records / f"{stem}.json").key
+        return f"{self.records.key}/{stem}.json"
 
     def report_key(self, stem: str) -> str:
-        return (self._reports / f"{stem}.json").key
+        return f"{self._reports.key}/{stem}.json"
 
     def stem_of_record(self, key: str) -> str | None:
         """None for a key that we would not have written."""

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import trio
 
@@ -23,7 +24,7 @@ from ddms_server.service.archive.layout import LARGEST_RECORD, Layout, stem_befo
 from ddms_server.service.archive.threads import in_thread
 from ddms_server.store.store import Store
 
-READERS = 8
+PAGES_AT_ONCE, READERS = 2, 6  # the readers are for each page
 RECENT_PAST = timedelta(hours=1)
 PAUSE_FOR_EACH_PAGE = 3.0  # seconds between whole listings, for each page after the first
 # How long a request waits for a refresh: in all, with no answer, and the same after a failure.
@@ -34,6 +35,14 @@ UNWAITED_PAUSE = 30.0
 _AFTER_STEM, _AFTER_ALL = "/", "~"
 
 log = logging.getLogger(__name__)
+
+
+class _Page(NamedTuple):
+    """`sizes` has, by stem, all the records that sort between `after` and `until`."""
+
+    sizes: dict[str, int]
+    after: str
+    until: str
 
 
 class Refresher:
@@ -106,37 +115,45 @@ class Refresher:
         began, after = now(), ""
         if self._listed_at and trio.current_time() < self._next_whole_at:
             after = stem_before(self._listed_at - RECENT_PAST)
-        was_unreadable = self._unreadable.copy()
-        pages, unreadable = await self._compare_from(after)
+        pages = self._pages(after)
+        listing, count, stale = trio.Lock(), 0, self._unreadable.copy()
+
+        async def compare_pages() -> None:
+            nonlocal count
+            while True:
+                async with listing:
+                    if not (page := await in_thread(lambda: next(pages, None))):
+                        return
+                self._answered_at, count = trio.current_time(), count + 1
+                stale.difference_update(page.sizes.items())
+                await self._compare(page)
+
+        await all_of(*[compare_pages] * PAGES_AT_ONCE)
         if not after:
-            self._next_whole_at = trio.current_time() + (pages - 1) * PAUSE_FOR_EACH_PAGE
-            self._unreadable -= was_unreadable - unreadable
+            self._next_whole_at = trio.current_time() + (count - 1) * PAUSE_FOR_EACH_PAGE
+            self._unreadable -= stale
         self._listed_at = began
 
-    async def _compare_from(self, after: str) -> tuple[int, set[tuple[str, int]]]:
-        """Returns the number of pages, and the records known to be unreadable that they had."""
-        prefix, pages, unreadable = f"{self._layout.records.key}/", 0, set[tuple[str, int]]()
+    def _pages(self, after: str) -> Iterator[_Page]:
+        """It blocks."""
+        prefix = f"{self._layout.records.key}/"
         last_key, has_more = prefix + after, True
         while has_more:
-            listed, has_more = await in_thread(self._bucket.list_page, prefix, last_key)
-            self._answered_at, pages = trio.current_time(), pages + 1
+            listed, has_more = self._bucket.list_page(prefix, last_key)
             if has_more and (not listed or listed[-1].key <= last_key):
                 raise ArchiveFailed(f"{self._layout.root} does not list its keys in order")
             stems = ((self._layout.stem_of_record(key), size) for key, size in listed)
             sizes = {stem: size for stem, size in stems if stem}
-            unreadable |= self._unreadable & sizes.items()
             if sizes or not has_more:
                 until = max(sizes) + _AFTER_STEM if has_more else _AFTER_ALL
-                await self._compare(sizes, after, until)
+                yield _Page(sizes, after, until)
                 after = until
             last_key = listed[-1].key if listed else last_key
-        return pages, unreadable
 
-    async def _compare(self, sizes: dict[str, int], after: str, until: str) -> None:
-        """`sizes` has the records whose stems sort between `after` and `until`."""
-        folder = f"{self._layout.dumps}/"
+    async def _compare(self, page: _Page) -> None:
+        folder, sizes = f"{self._layout.dumps}/", page.sizes
         between = self._store.archived.between
-        rows = await trio.to_thread.run_sync(between, folder + after, folder + until)
+        rows = await trio.to_thread.run_sync(between, folder + page.after, folder + page.until)
         known = {str(stem_of(url)): dump_id for dump_id, url in rows}
         new = [each for each in sizes.items() if each[0] not in known]
         if found := await self._read([each for each in new if each not in self._unreadable]):
