@@ -1,7 +1,10 @@
 """Heap profiles in pprof's protocol buffer, not compressed, with Go's four sample types."""
 
 import operator
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from protocol.errors import ProtocolError
@@ -23,7 +26,11 @@ SAMPLE_TYPES = (
 # What Node's `pprof` package calls the last two.
 _OTHER_NAMES = {("objects", "count"): "inuse_objects", ("space", "bytes"): "inuse_space"}
 INCOMPLETE = "incomplete: "  # how a comment begins if records were lost
+AT_PEAK = "these are the stacks at the peak"  # a comment
 MOST_FRAMES = 50_000_000
+
+_PEAK = re.compile(r"peak: (\d{1,20}) bytes, give or take (\d{1,20})")  # a comment
+_UNNAMED = re.compile(r"(^|\+)0x[0-9a-f]+$|^\[")
 
 # The fields of a Profile.
 _TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING = range(1, 7)
@@ -33,20 +40,29 @@ T = TypeVar("T")
 
 
 class Module(NamedTuple):
-    """The executable mapping of a file."""
+    """The executable mapping of a file. `build_id` is in hex."""
 
     path: str
     start: int
     end: int
     offset: int
+    build_id: str = ""
 
 
 class Frame(NamedTuple):
+    """One that `is_inlined` is part of the next frame's code, and has the same address."""
+
     function: str
     file: str = ""
     line: int = 0
     address: int = 0
     module: Module | None = None
+    is_inlined: bool = False
+
+    @property
+    def is_named(self) -> bool:
+        """Not if its `function` only says where it is, as `libz.so.1+0x1a2b` does."""
+        return not _UNNAMED.search(self.function)
 
     @property
     def place(self) -> str:
@@ -69,20 +85,32 @@ class Sample(NamedTuple):
     live_bytes: int
 
 
+class Peak(NamedTuple):
+    """The most that was held at once. Sampling may have put it off by `error_bytes`."""
+
+    bytes: int
+    error_bytes: int
+
+
 @dataclass
 class Profile:
+    """If it `is_at_peak`, the live figures of its samples are of that moment."""
+
     samples: list[Sample] = field(default_factory=list)
     interval: int = 0
     time_ns: int = 0
     duration_ns: int = 0
     losses: list[str] = field(default_factory=list)
+    peak: Peak | None = None
+    is_at_peak: bool = False
 
     def held(self) -> list[Sample]:
         """The stacks that hold memory or lost it, by magnitude. Those that read alike are one."""
         merged: dict[object, Sample] = {}
+        reading = cache(lambda frame: (frame.function, frame.place))
         for sample in self.samples:
             if sample.live_bytes or sample.live_allocations:
-                key = sample.heap, tuple((frame.function, frame.place) for frame in sample.frames)
+                key = sample.heap, tuple(map(reading, sample.frames))
                 before = merged[key][2:] if key in merged else (0,) * len(SAMPLE_TYPES)
                 figures = map(operator.add, before, sample[2:])
                 merged[key] = Sample(sample.frames or (Frame("[unknown]"),), sample.heap, *figures)
@@ -90,27 +118,31 @@ class Profile:
         return sorted(changed, key=lambda sample: -abs(sample.live_bytes))
 
     def encode(self) -> bytes:
-        text, functions, frames = _Ids[str](), _Ids[tuple[str, str]](), _Ids[Frame]()
+        text, functions, locations = _Ids[str](), _Ids[tuple[str, str]](), _Ids[tuple[Frame, ...]]()
         parts = [encode_message(_TYPE, text[name], text[unit]) for name, unit in SAMPLE_TYPES]
         for sample in self.samples:
-            stack = encode_packed(frames[frame] for frame in sample.frames)
+            stack = encode_packed(locations[each] for each in _by_address(sample.frames))
             label = encode_fields(text["heap"], text[sample.heap])
             values = encode_packed(min(value, 2**63 - 1) for value in sample[2:])
             parts.append(encode_message(_SAMPLE, stack, values, label))
-        used = sorted({frame.module for frame in frames if frame.module}, key=_program_first)
+        used = sorted({each[0].module for each in locations if each[0].module}, key=_program_first)
         modules = {module: number for number, module in enumerate(used, 1)}
-        for frame, number in frames.items():
-            line = encode_fields(functions[frame.function, frame.file], frame.line)
-            mapping = modules[frame.module] if frame.module else 0
-            parts.append(encode_message(_LOCATION, number, mapping, frame.address, line))
+        for frames, number in locations.items():
+            mapping = modules[frames[0].module] if frames[0].module else 0
+            lines = (encode_message(4, functions[f.function, f.file], f.line) for f in frames)
+            location = encode_fields(number, mapping, frames[0].address) + b"".join(lines)
+            parts.append(encode_field(_LOCATION, location))
         for (name, file), number in functions.items():
             parts.append(encode_message(_FUNCTION, number, text[name], text[name], text[file]))
+        # A tool looks for the files of the mappings that lack names, and only for those.
+        unnamed = {each[0].module for each in locations if not each[0].is_named}
+        with_lines = {each[0].module for each in locations if each[0].line}
         for module, number in modules.items():
-            # The ones say that it has its names already, so that no tool looks for the file.
-            parts.append(
-                encode_message(_MAPPING, number, *module[1:], text[module.path], 0, 1, 1, 1)
-            )
-        parts += [encode_field(_COMMENT, text[INCOMPLETE + loss]) for loss in self.losses]
+            place = module.start, module.end, module.offset
+            identity = text[module.path], text[module.build_id] if module.build_id else 0
+            has = module not in unnamed, *[module in with_lines] * 3
+            parts.append(encode_message(_MAPPING, number, *place, *identity, *has))
+        parts += [encode_field(_COMMENT, text[comment]) for comment in self._comments()]
         parts += [
             encode_field(_TIME, self.time_ns),
             encode_field(_DURATION, self.duration_ns),
@@ -128,6 +160,22 @@ class Profile:
             return _decode(Message(data))
         except (IndexError, KeyError):
             raise ProtocolError("the profile is cut off or damaged") from None
+
+    def _comments(self) -> Iterator[str]:
+        yield from (INCOMPLETE + loss for loss in self.losses)
+        if self.peak:
+            yield f"peak: {self.peak.bytes} bytes, give or take {self.peak.error_bytes}"
+        if self.is_at_peak:
+            yield AT_PEAK
+
+
+def _by_address(frames: tuple[Frame, ...]) -> Iterator[tuple[Frame, ...]]:
+    """Each frame that has code of its own, after those that are inlined into it."""
+    start = 0
+    for end, frame in enumerate(frames, 1):
+        if not frame.is_inlined:
+            yield frames[start:end]
+            start = end
 
 
 def _program_first(module: Module) -> tuple[bool, Module]:
@@ -151,6 +199,11 @@ def _why_not_of_a_heap(types: list[tuple[str, str]]) -> str:
     )
 
 
+def _module_in(mapping: Message, text: list[str]) -> Module:
+    start, end, offset, path, build_id = map(mapping.number, range(2, 7))
+    return Module(text[path], start, end, offset, text[build_id])
+
+
 def _decode(top: Message) -> Profile:
     text = [each.decode(errors="replace") for each in top.blobs[_STRING]]
     given = [(text[each.number(1)], text[each.number(2)]) for each in top.messages(_TYPE)]
@@ -160,18 +213,17 @@ def _decode(top: Message) -> Profile:
     if "inuse_space" not in types:
         raise ProtocolError(_why_not_of_a_heap(given))
     columns = [types.index(name) if name in types else None for name, _ in SAMPLE_TYPES]
-    modules = {
-        each.number(1): Module(text[each.number(5)], *map(each.number, (2, 3, 4)))
-        for each in top.messages(_MAPPING)
-    }
+    modules = {each.number(1): _module_in(each, text) for each in top.messages(_MAPPING)}
     functions = {
         f.number(1): (text[f.number(2)], text[f.number(4)]) for f in top.messages(_FUNCTION)
     }
     locations = {}
     for each in top.messages(_LOCATION):
         where = (address := each.number(3), modules.get(each.number(2)))
-        inlined = [Frame(*functions[at.number(1)], at.number(2), *where) for at in each.messages(4)]
-        locations[each.number(1)] = inlined or [Frame(hex(address), "", 0, *where)]
+        lines = [(*functions[line.number(1)], line.number(2)) for line in each.messages(4)]
+        *inlined, outermost = lines or [(hex(address), "", 0)]
+        frames = [Frame(*line, *where, is_inlined=True) for line in inlined]
+        locations[each.number(1)] = [*frames, Frame(*outermost, *where)]
     samples, room = [], MOST_FRAMES
     for each in top.messages(_SAMPLE):
         stack = [locations[number] for number in each.numbers(1)]
@@ -179,9 +231,17 @@ def _decode(top: Message) -> Profile:
             raise ProtocolError(f"the profile has over {MOST_FRAMES:,} frames")
         labels = {text[label.number(1)]: text[label.number(2)] for label in each.messages(3)}
         values = list(map(signed, each.numbers(2)))
-        frames = tuple(frame for location in stack for frame in location)
+        called = tuple(frame for location in stack for frame in location)
         figures = (0 if column is None else values[column] for column in columns)
-        samples.append(Sample(frames, labels.get("heap", ""), *figures))
-    comments = (text[number] for number in top.numbers(_COMMENT))
-    losses = [each.removeprefix(INCOMPLETE) for each in comments if each.startswith(INCOMPLETE)]
-    return Profile(samples, top.number(_PERIOD), top.number(_TIME), top.number(_DURATION), losses)
+        samples.append(Sample(called, labels.get("heap", ""), *figures))
+    comments = [text[number] for number in top.numbers(_COMMENT)]
+    peaks = (Peak(*map(int, found.groups())) for found in map(_PEAK.fullmatch, comments) if found)
+    return Profile(
+        samples,
+        interval=top.number(_PERIOD),
+        time_ns=top.number(_TIME),
+        duration_ns=top.number(_DURATION),
+        losses=[each.removeprefix(INCOMPLETE) for each in comments if each.startswith(INCOMPLETE)],
+        peak=next(peaks, None),
+        is_at_peak=AT_PEAK in comments,
+    )
