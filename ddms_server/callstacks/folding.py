@@ -1,0 +1,96 @@
+"""A stack from the user's own frame outwards, with the standard library's frames folded."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from ddms_server.callstacks.names import title
+from ddms_server.callstacks.owners import Owner, owner_of
+from protocol.pprof import Frame, Sample
+
+
+class Line(NamedTuple):
+    """One frame; or if it is `folded`, the outermost of that many in a row."""
+
+    frame: Frame
+    folded: int = 0
+
+
+class Stack:
+    """`own` is the frame to blame: the innermost of those that are most the user's."""
+
+    def __init__(self, frames: tuple[Frame, ...]) -> None:
+        self.frames = frames
+        self._owners = list(map(owner_of, frames))
+        self._own_depth = self._owners.index(max(self._owners))
+        self.own = frames[self._own_depth]
+
+    @property
+    def title(self) -> str:
+        return with_place(title(self.own.function), self.own.place)
+
+    @property
+    def outwards(self) -> tuple[Frame, ...]:
+        """`own`, and its callers."""
+        return self.frames[self._own_depth :]
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """Innermost first. What `own` calls is one line, and the program's start-up is left out."""
+        depth, lines = self._own_depth, []
+        if depth:
+            lines.append(Line(self.frames[depth - 1], depth))
+        callers = zip(self._owners[depth + 1 : self._end], self.frames[depth + 1 :], strict=False)
+        lines += [Line(self.own), *_folded(callers)]
+        return lines[:-1] if lines[-1].folded else lines
+
+    @property
+    def _end(self) -> int:
+        """Past `main`. In Rust that is not the user's, and only starts the runtime."""
+        for depth, frame in enumerate(self.outwards, self._own_depth):
+            if frame.function == "main":
+                is_rusts = "lang_start" in self.frames[depth - 1].function
+                return depth if is_rusts else depth + 1
+        return len(self.frames)
+
+    def in_one_line(self, most: int = 6) -> str:
+        """Outermost first, down to `own`."""
+        names = [title(line.frame.function) for line in self.lines if not line.folded]
+        return " -> ".join([*["..."] * (len(names) > most), *reversed(names[:most])])
+
+
+@dataclass
+class Finding:
+    """The stacks that are the same from `own` outwards. `stack` is the largest of them."""
+
+    stack: Stack
+    live_bytes: int
+    live_allocations: int
+
+
+def findings(held: Iterable[Sample]) -> list[Finding]:
+    """`held` is ordered by magnitude, and so is the result."""
+    found: dict[object, Finding] = {}
+    for sample in held:
+        stack = Stack(sample.frames)
+        key = sample.heap, *(frame[:3] for frame in stack.outwards)
+        finding = found.setdefault(key, Finding(stack, 0, 0))
+        finding.live_bytes += sample.live_bytes
+        finding.live_allocations += sample.live_allocations
+    return sorted(found.values(), key=lambda each: -abs(each.live_bytes))
+
+
+def with_place(function: str, place: str) -> str:
+    """A stripped frame has its library's name already."""
+    return f"{function} ({place})" if place and not function.startswith(place) else function
+
+
+def _folded(frames: Iterable[tuple[Owner, Frame]]) -> Iterator[Line]:
+    for is_standard, group in groupby(frames, key=lambda each: each[0] == Owner.STANDARD):
+        run = [frame for _, frame in group]
+        if is_standard:
+            yield Line(run[-1], len(run))
+        else:
+            yield from map(Line, run)

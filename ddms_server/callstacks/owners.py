@@ -1,0 +1,61 @@
+"""Whose code a frame is."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+from ddms_server.callstacks.names import title
+from protocol.pprof import Frame
+
+
+class Owner(IntEnum):
+    """The higher, the better a frame serves as the title of its stack."""
+
+    STANDARD = 0  # the language's library, or an allocator
+    UNNAMED = 1  # stripped code of the system's
+    SYSTEM = 2  # installed with the system, as libssl is
+    USER = 3
+
+
+_STANDARD_NAME = re.compile(
+    r"[<&*]*(mut |const |dyn )?(std|__gnu_cxx|__cxxabiv1|__rustc)::"
+    r"|operator new|__rust_|__rdl_|__libc_|_start$"
+)
+# In C++ these could be the user's own namespaces, but there a name has parameters or a file.
+_RUST_STANDARD_NAME = re.compile(
+    r"[<&*]*(mut |const |dyn )?(alloc|core|hashbrown)::|<(\w+|[\[(].*) as (alloc|core|std)::"
+)
+_STANDARD_FILE = re.compile(
+    r"/usr/include/|/include/c\+\+/"
+    r"|^/rustc/|^/rust/deps/|^/usr/src/rustc-|/rustlib/src/|(^|/)library/(std|core|alloc)/src/"
+)
+_STANDARD_LIBRARY = re.compile(
+    r"/(ld-linux[\w-]*|lib(c|m|dl|pthread|gcc_s|stdc\+\+|c\+\+(abi)?|(je|mi|tc)malloc\w*))[.-][^/]*$"
+)
+# Programs wrap malloc in such as xmalloc, zcalloc, sqlite3DbMallocRaw, ngx_palloc and g_strdup.
+_ALLOCATOR_NAME = re.compile(
+    r"((?i:(m|c|re|p|pn|z|x)alloc|memalign|strn?dup|memdup))(?![a-z])[^:]*$|(\b|_)alloc$|Alloc$"
+)
+_SYSTEM_FOLDER = re.compile(r"(/usr)?/(lib|lib64|libexec|bin|sbin)/")
+
+
+def owner_of(frame: Frame) -> Owner:
+    return _owner(frame.function, frame.file, frame.module.path if frame.module else "")
+
+
+@lru_cache(1 << 16)
+def _owner(function: str, file: str, module: str) -> Owner:
+    name, is_named = title(function), Frame(function).is_named
+    if (
+        _STANDARD_LIBRARY.search(module)
+        or _STANDARD_FILE.search(file)
+        or _STANDARD_NAME.match(name)
+    ):
+        return Owner.STANDARD
+    if not file and not function.endswith(")") and _RUST_STANDARD_NAME.match(name):
+        return Owner.STANDARD
+    if is_named and _ALLOCATOR_NAME.search(name):
+        return Owner.STANDARD
+    if _SYSTEM_FOLDER.match(module):
+        return Owner.SYSTEM if is_named else Owner.UNNAMED
+    return Owner.USER
