@@ -27,6 +27,13 @@ COUNT = Parsed("class=n", _parse_count)
 
 def leaked(result: Analysis, is_accepted: Callable[[Held], bool]) -> list[str]:
     """The offences, as all the checks here give them."""
+    if result.runtime == "native" and result.suspects:
+        largest = result.suspects[0]
+        return [
+            f"{output.size(largest.retained_bytes)} is held by {largest.name or largest.class_}, "
+            "and a profile cannot show whether that has leaked; in place of --fail-on-leak, give "
+            "a budget with --max-bytes, or use `ddms diff --max-growth`"
+        ]
     if not result.leak_rules and not result.leaks:
         output.say(
             "ddms: note that --fail-on-leak has no rule that applies to this dump: it knows "

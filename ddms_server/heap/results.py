@@ -92,6 +92,19 @@ class Step:
 
 
 @dataclass
+class StackLine:
+    """A frame of a profile's stack; or if it is `folded`, the outermost of that many in a row.
+
+    `function` is its name among the `classes`, and `title` a shorter one.
+    """
+
+    function: str
+    title: str
+    place: str
+    folded: int
+
+
+@dataclass
 class Sized:
     id: str
     class_: str
@@ -105,6 +118,8 @@ class Held(Sized, Result):
     `name` is the variable that holds it, and `how` adds to that. `summary` and `short_path` are
     `holds` and `path` in a line each. A leak has a `reason`, a `signature` that is the same in
     other dumps, and if it is the framework's, the name by which it is `known`.
+
+    In a profile `path` has every frame, and `stack` is that for a reader, innermost first.
     """
 
     instances: int
@@ -121,6 +136,7 @@ class Held(Sized, Result):
     allocated_at: str | None = None
     signature: str | None = None
     known: str | None = None
+    stack: list[StackLine] | None = None
 
 
 @dataclass
@@ -345,6 +361,7 @@ class HolderGrowth:
     entries_delta: int | None
     retained_bytes: int
     earlier_id: str | None = None
+    stack: list[StackLine] | None = None
 
 
 @dataclass

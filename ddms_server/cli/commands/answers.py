@@ -155,7 +155,7 @@ def why(asker: Asker, dump: str, what: str, top: int, as_json: bool) -> None:
 
     found = [Held.from_json(each) for each in answer.value]
     if answer.runtime == "native":
-        reports.stacks(found[:top], 0, None)
+        reports.stacks(found[:top], 0, whole=True)
         if len(found) > top:
             output.line(f"... and {len(found) - top:,} more stacks; see them with --top N")
         return

@@ -73,7 +73,8 @@ def groups(found: list[Held], top: int) -> None:
 
 def diff(result: Diff, top: int) -> None:
     for each in result.holders[:top]:
-        entries = f", {each.entries_delta:+,} entries" if each.entries_delta else ""
+        noun = "allocations" if each.stack else "entries"
+        entries = f", {each.entries_delta:+,} {noun}" if each.entries_delta else ""
         line(f"{each.name} {signed_size(each.bytes_delta)}{entries}")
         line(f"  {each.short_path}")
     if len(result.holders) > top:

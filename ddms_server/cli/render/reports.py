@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ddms_server.cli.render.output import WIDEST_CELL, line, signed_size, size, table
+from ddms_server.cli.render.output import line, signed_size, size, table
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Held, Histogram
 
 MOST_STACKS = 5
 SHOWN_FRAMES = 6
-_LIBRARY = re.compile(r"([^(<]* )?(std::|__gnu_cxx::|alloc::|core::)|operator new")
 
 
 def histogram(result: Histogram, top: int) -> None:
@@ -23,14 +21,16 @@ def histogram(result: Histogram, top: int) -> None:
     table((">SIZE", ">OBJECTS", "CLASS"), rows)
 
 
-def stacks(
-    found: list[Held], total: int, most_frames: int | None = SHOWN_FRAMES, *, signed: bool = False
-) -> None:
+def stacks(found: list[Held], total: int, *, signed: bool = False, whole: bool = False) -> None:
+    """`whole` shows every frame."""
     signed = signed or any(each.retained_bytes < 0 for each in found)
     for each in found:
-        frames = [(step.class_, step.via) for step in reversed(each.path)]
-        held, count = each.retained_bytes, each.instances
-        for text in stack_lines(held, count, total, frames, most_frames, signed=signed):
+        if whole or not each.stack:  # an earlier daemon's answer has no `stack`
+            frames = [(step.class_, step.via, 0) for step in reversed(each.path)]
+        else:
+            frames = [(row.title, row.place, row.folded) for row in each.stack]
+        held, count, most = each.retained_bytes, each.instances, None if whole else SHOWN_FRAMES
+        for text in stack_lines(held, count, total, frames, most, signed=signed):
             line(text)
 
 
@@ -38,30 +38,32 @@ def stack_lines(
     held: int,
     count: int,
     total: int,
-    frames: list[tuple[str, str]],
+    frames: Sequence[tuple[str, str, int]],
     most: int | None = SHOWN_FRAMES,
     *,
     signed: bool = False,
 ) -> Iterator[str]:
-    """A call stack, innermost frame first. Each frame is a function and its place.
+    """Each frame is a function, its place, and how many are folded into it; the innermost first.
 
     `signed` is for the difference of two profiles, where a share of the net total means nothing.
     """
-    names = [function for function, _ in frames]
-    frames = frames[: names.index("main") + 1] if "main" in names else frames
     amount, times = _figures(held, count, signed)
     share = f"{held / total:.0%}" if total and not signed and 0 <= held <= total else ""
     figures = f"{amount:>10} {share:>4} {times:>10}x"
-    own = next((n for n, name in enumerate(names) if not _LIBRARY.match(name)), 0)
-    if most and own > 2:  # else a container's insides would hide who uses it
-        frames = [frames[0], (f"... {own - 2} more", ""), *frames[own - 1 :]]
-    shown = frames[:most]
-    for function, place in shown:
-        name = function if len(function) <= WIDEST_CELL else f"{function[:WIDEST_CELL]}..."
-        yield f"{figures}  {name}{f' ({place})' * bool(place and not function.startswith(place))}"
+    texts = [_frame_words(*frame) for frame in frames]
+    if len(frames) > 1 and frames[0][2]:  # the user's own frame is the title
+        texts[:2] = texts[1], f"  allocates through {texts[0].removeprefix('... ')}"
+    for text in texts[:most]:
+        yield f"{figures}  {text}"
         figures = " " * len(figures)
-    if len(frames) > len(shown):
-        yield f"{figures}  ... {len(frames) - len(shown)} more"
+    if most and len(texts) > most:
+        yield f"{figures}  ... {len(texts) - most} more"
+
+
+def _frame_words(function: str, place: str, folded: int) -> str:
+    if folded:
+        return f"... {function}" + f" and {folded - 1} more" * (folded > 1)
+    return f"{function} ({place})" if place and not function.startswith(place) else function
 
 
 def profile(result: Analysis) -> None:

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
+from ddms_server.heap.formats.pprof import ProfileDump
 from ddms_server.heap.holders.opening import open_owners
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.graph import Graph
@@ -71,6 +73,10 @@ def diff(
             result.warnings.append(MISORDERED)
         first, last = (int(each.routes.native_bytes[0]) for each in (heaps[0], heaps[-1]))
         result.native_bytes_delta = last - first
+    elif set(result.runtimes) == {"native"}:
+        from ddms_server.heap.answers.profile import growing_stacks
+
+        result.holders = growing_stacks([cast(ProfileDump, dump.records) for dump in dumps])
     return result
 
 

@@ -1,17 +1,24 @@
 """A pprof heap profile, answered like a heap: functions for classes, call stacks for paths."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
+from ddms_server.callstacks.folding import Finding, Stack, findings
+from ddms_server.callstacks.names import signature, title
 from ddms_server.heap.formats.pprof import ProfileDump, by_magnitude, live_bytes
 from ddms_server.heap.results import (
     Analysis,
     Branch,
     ClassRow,
     Held,
+    HolderGrowth,
     Page,
     RetainedRow,
     Sized,
+    StackLine,
     Step,
 )
 from ddms_server.model.errors import NotFound
@@ -26,15 +33,17 @@ SMALLEST_BRANCH = 0.002  # of the live bytes
 def analysis(profile: ProfileDump, *, tree: bool) -> Analysis:
     histogram, below = profile.histogram(), Counter[str]()
     for sample in profile.held:
-        below.update(dict.fromkeys((f.function for f in sample.frames), sample.live_bytes))
+        below.update(
+            dict.fromkeys((signature(f.function) for f in sample.frames), sample.live_bytes)
+        )
     own = {row.name: row for row in histogram.classes}
     rows = [
         RetainedRow(**vars(own.get(name, ClassRow(name, 0, 0))), retained_bytes=size)
         for name, size in by_magnitude(below)
     ]
-    stacks = [_as_held(sample) for sample in profile.held[:MOST_STACKS]]
+    stacks = [_as_held(finding) for finding in findings(profile.held)[:MOST_STACKS]]
     least = live_bytes(profile.positive) * SMALLEST_BRANCH
-    return Analysis(
+    result = Analysis(
         **vars(replace(histogram, classes=rows)),
         reachable_bytes=histogram.total_bytes,
         native_bytes=0,
@@ -43,12 +52,14 @@ def analysis(profile: ProfileDump, *, tree: bool) -> Analysis:
         leaks=[],
         duplicates=[],
         bitmaps=[],
-        tree=_branch("all", profile.positive, 0, least) if tree else None,
-        holder_bytes={r.name: r.shallow_bytes for r in own.values() if r.shallow_bytes >= least}
-        if tree
-        else None,
-        least_holder_bytes=int(least) if tree else None,
     )
+    if tree:
+        result.tree = _branch("all", list(map(_folded_path, profile.positive)), 0, least)
+        result.holder_bytes = {
+            n: r.shallow_bytes for n, r in own.items() if r.shallow_bytes >= least
+        }
+        result.least_holder_bytes = int(least)
+    return result
 
 
 def why(profile: ProfileDump, what: str | int) -> list[Held]:
@@ -62,28 +73,105 @@ def why(profile: ProfileDump, what: str | int) -> list[Held]:
         )
     left_out = len(found) - MOST_CALLERS
     notes = [f"{left_out:,} smaller stacks are left out."] if left_out > 0 else []
-    return Page(map(_as_held, found[:MOST_CALLERS]), len(found), notes)
+    each = (
+        Finding(Stack(s.frames), s.live_bytes, s.live_allocations) for s in found[:MOST_CALLERS]
+    )
+    return Page(map(_as_held, each), len(found), notes)
+
+
+def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
+    """Those that grew at every step, largest growth first.
+
+    Stacks are matched by their functions, from the user's own outwards, since lines and addresses
+    change with each build. Of several that match, the one that gained most is shown.
+    """
+    sizes = [Counter[object]() for _ in profiles]
+    counts, gains = Counter[object](), defaultdict[object, Counter[object]](Counter)
+    stacks: dict[object, Stack] = {}
+    for step, profile in enumerate(profiles):
+        sign = (step == len(profiles) - 1) - (step == 0)
+        for finding in findings(profile.held):
+            key = tuple(frame.function for frame in finding.stack.outwards)
+            exact = tuple(frame[:3] for frame in finding.stack.outwards)
+            sizes[step][key] += finding.live_bytes
+            counts[key] += sign * finding.live_allocations
+            gains[key][exact] += sign * finding.live_bytes
+            stacks[exact] = finding.stack
+    grown = {
+        key: size - sizes[0][key]
+        for key, size in sizes[-1].items()
+        if all(before[key] < after[key] for before, after in pairwise(sizes))
+    }
+    found = []
+    for grown_key, gain in Counter(grown).most_common(MOST_STACKS):
+        stack = stacks[gains[grown_key].most_common(1)[0][0]]
+        growth = HolderGrowth(
+            name=stack.title,
+            id=hex(stack.own.address),
+            path=_path_of(stack),
+            short_path=stack.in_one_line(),
+            bytes_delta=gain,
+            entries_delta=counts[grown_key] or None,
+            retained_bytes=sizes[-1][grown_key],
+            stack=stack_lines(stack),
+        )
+        found.append(growth)
+    return found
+
+
+def stack_lines(stack: Stack) -> list[StackLine]:
+    return [
+        StackLine(signature(frame.function), title(frame.function), frame.place, folded)
+        for frame, folded in stack.lines
+    ]
 
 
 def _is_called(frame: Frame, what: str | int) -> bool:
-    name = frame.function.partition("(")[0]
-    return what in (frame.function, name, frame.address) or name.endswith((f"::{what}", f".{what}"))
+    function = frame.function
+    name = title(function).replace("<…>", "")
+    is_named = what in (function, signature(function), title(function), function.partition("(")[0])
+    return is_named or what in (name, frame.address) or name.endswith((f"::{what}", f".{what}"))
 
 
-def _as_held(sample: Sample) -> Held:
-    path = [Step(f.place, f.function, hex(f.address), 1) for f in reversed(sample.frames)]
-    top, count = path[-1], sample.live_allocations
-    return Held(top.id, top.class_, sample.live_bytes, count, 0, path, [], name=top.class_)
+def _path_of(stack: Stack) -> list[Step]:
+    return [Step(f.place, signature(f.function), hex(f.address), 1) for f in reversed(stack.frames)]
 
 
-def _branch(name: str, samples: list[Sample], depth: int, least: float) -> Branch:
-    callees = defaultdict[str, list[Sample]](list)
-    for sample in samples:
-        if depth < min(len(sample.frames), DEEPEST):
-            callees[sample.frames[-1 - depth].function].append(sample)
+def _as_held(finding: Finding) -> Held:
+    stack = finding.stack
+    return Held(
+        id=hex(stack.own.address),
+        class_=signature(stack.own.function),
+        retained_bytes=finding.live_bytes,
+        instances=finding.live_allocations,
+        native_bytes=0,
+        path=_path_of(stack),
+        holds=[],
+        name=stack.title,
+        short_path=stack.in_one_line(),
+        stack=stack_lines(stack),
+    )
+
+
+class _Path(NamedTuple):
+    functions: list[str]  # outermost first
+    live_bytes: int
+
+
+def _folded_path(sample: Sample) -> _Path:
+    lines = reversed(Stack(sample.frames).lines)
+    return _Path([signature(line.frame.function) for line in lines], sample.live_bytes)
+
+
+def _branch(name: str, paths: list[_Path], depth: int, least: float) -> Branch:
+    callees, sizes = defaultdict[str, list[_Path]](list), Counter[str]()
+    for path in paths:
+        if depth < min(len(path.functions), DEEPEST):
+            callees[path.functions[depth]].append(path)
+            sizes[path.functions[depth]] += path.live_bytes
     children = [
-        _branch(callee, part, depth + 1, least)
-        for callee, part in sorted(callees.items(), key=lambda item: -live_bytes(item[1]))
-        if live_bytes(part) >= least
+        _branch(callee, callees[callee], depth + 1, least)
+        for callee, size in sizes.most_common()
+        if size >= least
     ]
-    return Branch("0x0", name, live_bytes(samples), "", 1, children)
+    return Branch("0x0", name, sum(path.live_bytes for path in paths), "", 1, children)

@@ -1,10 +1,13 @@
-"""A pprof heap profile, whose histogram has functions for classes."""
+"""A pprof heap profile, whose histogram has functions for classes: each stack's own one."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from ddms_server.callstacks.folding import Stack
+from ddms_server.callstacks.names import signature
+from ddms_server.callstacks.words import peak_words
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.results import (
     ClassRow,
@@ -28,20 +31,21 @@ class ProfileDump:
             profile = Profile.decode(data.tobytes())
         except ProtocolError as error:
             raise BadDump(f"{path}: {error}") from None
-        self.held, self._losses, self._interval = profile.held(), profile.losses, profile.interval
+        self.held, self._profile = profile.held(), replace(profile, samples=[])
         self.positive = [sample for sample in self.held if sample.live_bytes >= 0]
 
     def histogram(self) -> Histogram:
         counts, sizes, heaps = Counter[str](), Counter[str](), Counter[str]()
         for sample in self.held:
-            counts[sample.frames[0].function] += sample.live_allocations
-            sizes[sample.frames[0].function] += sample.live_bytes
+            function = signature(Stack(sample.frames).own.function)
+            counts[function] += sample.live_allocations
+            sizes[function] += sample.live_bytes
             heaps[sample.heap] += sample.live_bytes
         rows = [ClassRow(name, counts[name], size) for name, size in by_magnitude(sizes)]
         histogram = Histogram.of_rows("native", rows, counts.total())
         return replace(
             histogram,
-            partial=bool(self._losses),
+            partial=bool(self._profile.losses),
             heaps=dict(heaps) if len(heaps) > 1 else {},
             notes=list(self._notes()),
         )
@@ -54,10 +58,17 @@ class ProfileDump:
                 f"others lost {format_size(lost)}. Totals are net, and the call tree shows only "
                 "the gains."
             )
-        if self._interval > 1:
-            each = format_size(self._interval)
+        if self._profile.interval > 1:
+            each = format_size(self._profile.interval)
             yield f"These sizes and counts are estimates, from a sample each {each}."
-        for loss in self._losses:
+        if peak := self._profile.peak:
+            whose = (
+                "These are the stacks at the peak, which"
+                if self._profile.is_at_peak
+                else "The peak"
+            )
+            yield f"{whose} was {peak_words(peak)}."
+        for loss in self._profile.losses:
             yield f"The profile is incomplete: {loss}."
 
 

@@ -5,7 +5,7 @@ import { h } from "../base/dom.js";
 import { count, counted, percent, printable, sentence, size } from "../base/format.js";
 import { badge, figures, joined, muted, nothing, section, sizeWithBar } from "../parts/layout.js";
 import { List, matching, searchField } from "../parts/lists.js";
-import { classLink, code, objectLink, pathList, stackList } from "./links.js";
+import { classLink, code, objectLink, frameList, pathList, stackList } from "./links.js";
 
 const CARDS = 10;
 
@@ -51,7 +51,10 @@ export function totals(dump, analysis) {
   ]);
 }
 
-/** A page of cards, for what `analyze` or `why` has found. Shares are of `total`, if it is given. */
+/** A page of cards, for what `analyze` or `why` has found.
+ *
+ * Shares are of `total`. With none, a stack has every frame.
+ */
 export function findingCards(dump, name, found, total) {
   const list = new List(name, { top: CARDS });
   const shown = list.pageOf(found);
@@ -63,7 +66,7 @@ export function findingCards(dump, name, found, total) {
 
 function findingCard(dump, held, total) {
   const bytes = held.retained_bytes + held.native_bytes;
-  const href = dump.isProfile ? dump.classAddress(held.name) : dump.objectAddress(held.id);
+  const href = dump.isProfile ? dump.classAddress(held.class) : dump.objectAddress(held.id);
   const header = h(
     "header",
     {},
@@ -74,7 +77,9 @@ function findingCard(dump, held, total) {
     total > 0 && h("span.share.muted.number", {}, percent(bytes, total)),
   );
   const lines = dump.isProfile ? [counted(held.instances, "allocation")] : description(dump, held);
-  const path = (dump.isProfile ? stackList : pathList)(dump, held.path);
+  const isFolded = held.stack && total !== undefined;
+  const whole = dump.isProfile ? frameList : pathList;
+  const path = isFolded ? stackList(dump, held.stack) : whole(dump, held.path);
   return h(
     "article.finding.card",
     {},

@@ -54,8 +54,21 @@ export function pathList(dump, path) {
   return h("ol.path", {}, path.map(step));
 }
 
-/** A profile's path, with the innermost frame first. */
-export function stackList(dump, path) {
+/** A profile's stack: the user's own frame, what that calls, and then its callers. */
+export function stackList(dump, stack) {
+  function line({ function: name, title, place, folded }, index) {
+    const link = h("a", { href: dump.classAddress(name) }, code(title));
+    if (!folded) return h("li", {}, link, muted(printable(place)));
+    const more = folded > 1 && muted(`and ${count(folded - 1)} more`);
+    return h("li", {}, muted(index ? "…" : "allocates through"), link, more);
+  }
+  const lines = stack.map(line);
+  if (stack[0].folded) lines.splice(0, 2, lines[1], lines[0]);
+  return h("ol.path", {}, lines);
+}
+
+/** Every frame of a profile's path, the innermost first. */
+export function frameList(dump, path) {
   const frame = ({ class: name, via }) => h("li", {}, classLink(dump, name), muted(printable(via)));
   return h("ol.path", {}, path.toReversed().map(frame));
 }

@@ -4,7 +4,7 @@
 import { addressOf, option } from "../base/address.js";
 import { h } from "../base/dom.js";
 import { clock, count, counted, printable, sentence, signed, size } from "../base/format.js";
-import { pathList } from "../dump/links.js";
+import { pathList, stackList } from "../dump/links.js";
 import {
   change,
   failed,
@@ -80,12 +80,11 @@ function changes(diff, records) {
   return [
     diff.partial && warning("A dump is partial: the figures cover only what it holds."),
     [...diff.warnings, ...diff.notes].map((text) => warning(sentence(text))),
-    !after.isProfile &&
-      section(
-        isSteady ? "Holders that grew at every step" : "Holders that grew",
-        null,
-        diff.holders.length ? holders(diff.holders, before, after) : nothing(noHolder),
-      ),
+    section(
+      `${after.isProfile ? "Stacks" : "Holders"} that grew${isSteady ? " at every step" : ""}`,
+      null,
+      diff.holders.length ? holders(diff.holders, before, after) : nothing(noHolder),
+    ),
     section(
       "The whole heap",
       null,
@@ -121,7 +120,21 @@ function holders(grown, before, after) {
       pathList(after, holder.path),
     );
   }
-  return [shown.map(card), list.pager(shown.length, grown.length)];
+  return [
+    shown.map(after.isProfile ? (each) => stackCard(after, each) : card),
+    list.pager(shown.length, grown.length),
+  ];
+}
+
+function stackCard(dump, { name, stack, bytes_delta: growth, retained_bytes: bytes }) {
+  const title = h("span.title", {}, h("code", {}, printable(name)));
+  return h(
+    "article.finding.card",
+    {},
+    h("header", {}, title, h("strong.number", {}, change(growth))),
+    h("p", {}, `${size(bytes - growth)} before → ${size(bytes)} after`),
+    stackList(dump, stack),
+  );
 }
 
 function classes(rows, before, after) {
