@@ -71,6 +71,12 @@ class Command:
             elif got.si_code <= 0 and got.si_pid != pid:  # the terminal's reach it by themselves
                 os.kill(pid, got.si_signo)
 
+    def allow_interrupt(self) -> None:
+        """Once the command has ended, let a new Ctrl-C or SIGTERM be meant for us."""
+        while self.is_interrupted_within(0):
+            pass
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM})
+
     def is_interrupted_within(self, seconds: float) -> bool:
         return bool(signal.sigtimedwait({signal.SIGINT, signal.SIGTERM, signal.SIGHUP}, seconds))
 

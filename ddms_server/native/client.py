@@ -13,11 +13,12 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from ddms_server.native.ledger import MOST_HEAPS, Heap
+from ddms_server.native.ledger import MOST_HEAPS, HeapLedger, Level
 from ddms_server.native.stacks import Stacks
+from ddms_server.native.symbols.naming import Symbols
 from protocol import ProtocolError
 from protocol.heapprofd import Free, Malloc, RingReader, decode_record, encode_configuration
-from protocol.pprof import Profile
+from protocol.pprof import Peak, Profile, Sample
 
 RING_SIZE = 8 << 20
 HANDSHAKE_TIMEOUT = 5.0
@@ -44,10 +45,13 @@ class Sampling:
 class Client:
     """`serve` reads the ring. Other threads may ask for figures meanwhile, and afterwards."""
 
-    def __init__(self, sock: socket.socket, sampling: Sampling) -> None:
+    def __init__(self, sock: socket.socket, sampling: Sampling, symbols: Symbols) -> None:
         """Takes the socket, and hears the client out. Raises `OSError` or `ProtocolError`."""
-        self._socket = sock
-        self._heaps: dict[int, Heap] = {}
+        self._socket, self._symbols = sock, symbols
+        self.was_left_running = False  # by `stop`
+        self._level = Level()
+        self._largest_interval = 0
+        self._heaps: dict[int, HeapLedger] = {}
         self._losses: list[str] = []
         self._skipped = 0
         self._since = time.time_ns()
@@ -57,7 +61,7 @@ class Client:
         self._is_stopped = False
         with ExitStack() as held:
             held.enter_context(sock)
-            self._stacks = held.enter_context(closing(Stacks(self._receive_maps(held))))
+            self._stacks = held.enter_context(closing(Stacks(self._receive_maps(held), symbols)))
             held.callback(os.close, ring_fd := _sealed_memory())
             memory = held.enter_context(mmap.mmap(ring_fd, 0))
             self._ring = RingReader(held.enter_context(memoryview(memory)), mmap.PAGESIZE)
@@ -81,6 +85,7 @@ class Client:
             if not is_connected and not (outlasts_socket and self._stacks.has_program()):
                 break
         with self._caught_up():
+            self.was_left_running = self._is_stopped and self._stacks.has_program()
             self._finish(has_ended=not (is_connected and self._stacks.has_program()))
 
     def stop(self) -> None:
@@ -89,27 +94,38 @@ class Client:
     def live(self) -> tuple[int, int]:
         """Allocations and bytes."""
         with self._caught_up():
-            each = [heap.live() for heap in self._heaps.values()]
-        return sum(count for count, _ in each), sum(size for _, size in each)
+            return sum(heap.live_allocations() for heap in self._heaps.values()), self._level.bytes
+
+    def peak(self) -> Peak:
+        with self._caught_up():
+            return self._level.peak(self._largest_interval)
 
     def reset(self) -> None:
         with self._caught_up():
             for heap in self._heaps.values():
                 heap.reset()
+            self._level.reset()
             self._since = time.time_ns()
 
-    def profile(self) -> Profile:
+    def profile(self, *, at_peak: bool = False) -> Profile:
+        """The ring is read on while the stacks are named."""
         with self._caught_up():
             heaps, losses = self._heaps.values(), list(self._losses)
             if lost := self._skipped + sum(heap.lost for heap in heaps):
                 losses.append(f"{lost:,} records were lost or malformed")
-            return Profile(
-                samples=[sample for heap in heaps for sample in heap.samples()],
-                interval=max((heap.interval for heap in heaps), default=0),
+            rows = [(heap.name, *each) for heap in heaps for each in heap.totals(at_peak=at_peak)]
+            profile = Profile(
+                interval=self._largest_interval,
                 time_ns=self._since,
                 duration_ns=max(time.time_ns() - self._since, 0),
                 losses=losses,
+                peak=self._level.peak(self._largest_interval),
+                is_at_peak=at_peak,
             )
+        named = self._symbols.frames_of([stack for _, stack, _ in rows])
+        for frames, (heap_name, _, figures) in zip(named, rows, strict=True):
+            profile.samples.append(Sample(frames, heap_name, *figures))
+        return profile
 
     def _receive_maps(self, held: ExitStack) -> int:
         self._socket.settimeout(HANDSHAKE_TIMEOUT)
@@ -158,7 +174,7 @@ class Client:
         if (heap := self._heaps.get(record.heap)) is None:
             if len(self._heaps) >= MOST_HEAPS:
                 raise ProtocolError("too many heaps")
-            heap = self._heaps[record.heap] = Heap(f"heap {record.heap}")
+            heap = self._heaps[record.heap] = HeapLedger(f"heap {record.heap}", self._level)
         if isinstance(record, Free):
             heap.apply(record.sequence, record.address)
         elif isinstance(record, Malloc):
@@ -166,6 +182,7 @@ class Client:
             heap.allocated(record.sequence, record.address, record.size, record.sample_size, stack)
         else:
             heap.name, heap.interval = record.name or heap.name, record.interval
+            self._largest_interval = max(self._largest_interval, record.interval)
             self._stacks.read_map()
 
     def _finish(self, has_ended: bool) -> None:
@@ -173,7 +190,7 @@ class Client:
             self._losses.append("the program ended in the middle of a record")
         self._is_open = False
         for heap in self._heaps.values():
-            heap.stop_waiting()
+            heap.end()
         self._ring.shut_down()
         self._held.close()
 

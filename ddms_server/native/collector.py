@@ -6,28 +6,19 @@ import socket
 import stat
 import struct
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from ddms_server.native import NativeError
 from ddms_server.native.client import Client, Sampling
+from ddms_server.native.programs import Program, name_of
+from ddms_server.native.symbols.naming import Symbols
 from protocol import ProtocolError
-from protocol.pprof import Profile
 
 MOST_AT_ONCE = 128
 
 _CREDENTIALS = struct.Struct("iII")
-
-
-@dataclass(eq=False)
-class Program:
-    """What a process runs, until it ends or calls exec."""
-
-    pid: int
-    client: Client
-    ended: threading.Event = field(default_factory=threading.Event)
 
 
 class Collector:
@@ -45,7 +36,22 @@ class Collector:
         self._serving: dict[threading.Thread, Client | None] = {}
         self._is_closed = False
         self._lock = threading.Lock()
+        self._symbols = Symbols()
         self._listener = _listen(path)
+        # The hooks send a datagram to the same name for each fork, and each program they leave out.
+        self._notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        if not path:
+            with suppress(OSError):
+                self._notices.bind(self._listener.getsockname())
+
+    @property
+    def programs(self) -> list[Program]:
+        return list(self._programs.values())
+
+    def has_seen_children(self) -> bool:
+        with suppress(OSError):
+            return bool(self._notices.recv(1, socket.MSG_PEEK))
+        return False
 
     @property
     def hidden_name(self) -> str:
@@ -57,6 +63,7 @@ class Collector:
     def close(self) -> None:
         """Read what is left in the rings. Programs that still run do so unprofiled."""
         self._listener.shutdown(socket.SHUT_RDWR)
+        self._notices.close()
         if self._path:
             self._path.unlink(missing_ok=True)
         with self._lock:
@@ -65,12 +72,6 @@ class Collector:
             client.stop()
         for thread in serving:
             thread.join()
-
-    def profile(self) -> Profile | None:
-        """Of all the programs together."""
-        if not self._programs:
-            return None
-        return _merged([each.client.profile() for each in self._programs.values()], self.problems)
 
     def _accept(self) -> None:
         with self._listener, suppress(OSError):
@@ -94,7 +95,7 @@ class Collector:
 
     def _serve(self, sock: socket.socket, pid: int) -> None:
         try:
-            program = Program(pid, Client(sock, self._sampling))
+            program = Program(pid, name_of(pid), Client(sock, self._sampling, self._symbols))
             self._admit(program)
             program.client.serve(outlasts_socket=not self._path)
             program.ended.set()
@@ -139,13 +140,3 @@ def _is_stale(path: Path) -> bool:
             and probe.connect_ex(str(path)) == errno.ECONNREFUSED
         )
     return False
-
-
-def _merged(profiles: list[Profile], problems: Iterable[str]) -> Profile:
-    return Profile(
-        samples=[sample for profile in profiles for sample in profile.samples],
-        interval=max(profile.interval for profile in profiles),
-        time_ns=min(profile.time_ns for profile in profiles),
-        duration_ns=max(profile.duration_ns for profile in profiles),
-        losses=sorted({*problems, *(loss for profile in profiles for loss in profile.losses)}),
-    )

@@ -2,7 +2,7 @@
 //
 // An allocation that is not sampled costs a thread-local subtraction, and its free one load.
 // All else happens under one lock, so records enter the ring whole and in order. A forked child
-// never takes that lock, because it is not profiled.
+// starts afresh, with a lock and a ring of its own, or else is not profiled.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -38,6 +38,9 @@ enum {
     MAIN_STACK_REACH = 8 << 20,
     FILTER_BITS = 18,
     SAMPLES_PER_DOUBLING = 8192,  // keeps a burst from costing the profile its accuracy
+    SAMPLES_PER_IDLE_DOUBLING = 1024,  // if none of them has stayed live
+    ENOUGH_LIVE_SAMPLES = 12000,       // for a standard error of 1% or so
+    STEEPNESS = 4,                     // growth is steep if one sample in this many stays live
     WAIT_MICROSECONDS = 200,
     HANDSHAKE_SECONDS = 10,
     HIGH_DESCRIPTOR = 900,  // out of the way of the numbers that a program expects
@@ -87,11 +90,17 @@ static _Atomic uint64_t interval;  // 0 until the start, so that the first alloc
 static _Atomic bool through_tcmalloc;
 static pid_t owner;
 
+// Kept from the start, since a server may write over its environment before it forks.
+static struct sockaddr_un collector = {AF_UNIX, ""};
+static socklen_t collector_length;
+static bool follows_children;
+static const char *heap_name;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct configuration config;
 static struct ring *ring;
 static char *ring_data;
-static uint64_t ring_size, sequence, samples_at_interval;
+static uint64_t ring_size, sequence;
 static int socket_fd = -1;
 static ino_t socket_inode;
 
@@ -103,7 +112,7 @@ static THREAD_LOCAL bool in_hook;
 
 static uintptr_t *slots;
 static size_t slot_count, slots_used;
-static _Atomic uint32_t filter[1 << FILTER_BITS];
+static _Alignas(4096) _Atomic uint32_t filter[1 << FILTER_BITS];
 
 static inline uint64_t hash(uintptr_t address) { return address * 0x9e3779b97f4a7c15u; }
 
@@ -125,6 +134,7 @@ static bool grow_set(void) {
     void *fresh = mmap(NULL, count * sizeof *slots, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (fresh == MAP_FAILED) return false;
+    madvise(fresh, count * sizeof *slots, MADV_DONTFORK);
     slots = fresh;
     slot_count = count;
     for (size_t at = 0; at < old_count; at++)
@@ -157,6 +167,12 @@ static bool forget(uintptr_t address) {
     slots_used--;
     --*counter_of(address);
     return true;
+}
+
+static void forget_all(void) {
+    slots = NULL;
+    slot_count = slots_used = 0;
+    if (madvise(filter, sizeof filter, MADV_DONTNEED)) memset(filter, 0, sizeof filter);
 }
 
 // The ring. Raw system calls are used where libc's are cancellation points.
@@ -266,27 +282,53 @@ static OUT_OF_LINE void send_malloc(uintptr_t address, size_t size, uint64_t sam
     commit(record, sizeof *record + copy_stack(record + 1, record->stack_pointer));
 }
 
+// Adapting the interval. It doubles while the collector is behind. But what stays live makes up the
+// peak and the leaks, so until there are enough live samples, those do not count towards a doubling,
+// and steep growth brings back the first interval. It must be longer each time, which bounds the cost.
+
+static struct {
+    uint64_t first_interval, samples, live_at_change, last_live, most_live;
+    int64_t growth, growth_wanted;
+} adapting;
+
+static int64_t bytes_to_next_sample(uint64_t mean);
+
+static void change_interval(uint64_t changed) {
+    adapting.samples = adapting.growth = 0;
+    adapting.live_at_change = slots_used;
+    interval = changed;
+    if (changed > 1) countdown = bytes_to_next_sample(changed);
+    send_name("");
+}
+
 static void adapt(void) {
+    bool wants_more = slots_used < ENOUGH_LIVE_SAMPLES, is_new_high = slots_used > adapting.most_live;
+    adapting.growth += STEEPNESS * (int64_t)(slots_used - adapting.last_live) - 1;
+    if (adapting.growth < 0) adapting.growth = 0;
+    if (is_new_high) adapting.most_live = slots_used;
+    adapting.samples += !(wants_more && is_new_high);
+    adapting.last_live = slots_used;
+
+    bool is_idle = slots_used <= adapting.live_at_change + 1;
+    bool is_due = adapting.samples >= (is_idle ? SAMPLES_PER_IDLE_DOUBLING : SAMPLES_PER_DOUBLING);
     bool may_grow = !config.adapt_up_to || interval < config.adapt_up_to;
-    if (++samples_at_interval >= SAMPLES_PER_DOUBLING && room() < config.adapt_below && may_grow) {
-        samples_at_interval = 0;
-        interval = 2 * interval;
-        send_name("");
+    if (wants_more && interval > adapting.first_interval && adapting.growth >= adapting.growth_wanted) {
+        adapting.growth_wanted *= 4;
+        change_interval(adapting.first_interval);
+    } else if (is_due && may_grow && room() < config.adapt_below) {
+        change_interval(2 * interval);
     }
 }
 
 // The handshake.
 
-static int exchange_with(const char *abstract_name) {
-    struct sockaddr_un address = {AF_UNIX, ""};
-    size_t length = strnlen(abstract_name, sizeof address.sun_path - 1);
-    memcpy(address.sun_path + 1, abstract_name, length);
+static int exchange_with_collector(void) {
     socket_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct timeval limit = {HANDSHAKE_SECONDS, 0};
     setsockopt(socket_fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
     setsockopt(socket_fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
     struct ucred peer;  // once our collector has died, another user could take its name
-    if (connect(socket_fd, (void *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length) ||
+    if (connect(socket_fd, (void *)&collector, collector_length) ||
         getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) ||
         peer.uid != geteuid())
         return -1;
@@ -330,9 +372,7 @@ static bool map_ring(int fd) {
 }
 
 static bool connect_to_collector(void) {
-    const char *name = getenv("DDMS_NATIVE_SOCKET"), *parent = getenv("DDMS_NATIVE_PARENT");
-    if (!name || (parent && atoi(parent) != getppid())) return false;
-    int ring_fd = exchange_with(name);
+    int ring_fd = exchange_with_collector();
     bool is_mapped = map_ring(ring_fd);
     close(ring_fd);
     int high = is_mapped ? fcntl(socket_fd, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR) : -1;
@@ -351,9 +391,47 @@ static uint64_t interval_of(const char *heap) {
     return config.all_heaps ? config.default_interval : 0;
 }
 
+static bool begin_profile(void) {
+    owner = getpid();
+    if (!connect_to_collector() || !interval_of(heap_name)) return false;
+    pthread_mutex_lock(&lock);
+    interval = interval_of(heap_name);
+    adapting = (__typeof__(adapting)){.first_interval = interval, .growth_wanted = 5 * STEEPNESS};
+    state = ON;
+    send_name(heap_name);
+    pthread_mutex_unlock(&lock);
+    return true;
+}
+
+// So that the collector can say that there were children. Nothing waits for it to be read.
+static void tell_of_child(void) {
+    int saved_errno = errno, fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    syscall(SYS_sendto, fd, "c", 1, MSG_NOSIGNAL, &collector, collector_length);
+    syscall(SYS_close, fd);
+    errno = saved_errno;
+}
+
+static void after_fork_in_parent(void) {
+    static _Atomic bool has_told;
+    if (state == ON && !atomic_exchange(&has_told, true)) tell_of_child();
+}
+
+// It connects at once, since a worker's next step is often to become another user. What it has
+// inherited stays in its parent's profile.
 static void after_fork_in_child(void) {
+    int saved_errno = errno, cancel_state;
+    bool is_followed = follows_children && state == ON && !in_hook;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     stop();
     if (socket_is_ours()) close(socket_fd);
+    if (is_followed) {
+        lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        forget_all();
+        sequence = random_state = countdown = 0;
+        begin_profile();
+    }
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
 }
 
 static bool hook_into_tcmalloc(void);
@@ -362,18 +440,20 @@ static bool uses_tcmalloc(void);
 static void start(void) {
     __typeof__(relaxed(state)) expected = NEW;
     if (!environ || !atomic_compare_exchange_strong(&state, &expected, STARTING)) return;
-    owner = getpid();
-    const char *heap = uses_tcmalloc() ? "tcmalloc" : "libc.malloc";
-    if (!connect_to_collector() || !interval_of(heap)) {
-        stop();
-        return;
+    const char *name = getenv("DDMS_NATIVE_SOCKET"), *parent = getenv("DDMS_NATIVE_PARENT");
+    if (name) {
+        size_t length = strnlen(name, sizeof collector.sun_path - 1);
+        memcpy(collector.sun_path + 1, name, length);
+        collector_length = offsetof(struct sockaddr_un, sun_path) + 1 + length;
     }
-    pthread_mutex_lock(&lock);
-    interval = interval_of(heap);
-    state = ON;
-    send_name(heap);
-    pthread_mutex_unlock(&lock);
-    through_tcmalloc = uses_tcmalloc() && hook_into_tcmalloc();
+    follows_children = !parent;
+    heap_name = uses_tcmalloc() ? "tcmalloc" : "libc.malloc";
+    if (name && (follows_children || atoi(parent) == getppid()) && begin_profile()) {
+        through_tcmalloc = uses_tcmalloc() && hook_into_tcmalloc();
+    } else {
+        stop();
+        if (name) tell_of_child();
+    }
 }
 
 // Sampling.
@@ -424,7 +504,7 @@ __attribute__((constructor)) static void start_once(void) {
 
 // Apart from `start`, which may run inside an allocation that another handler's registration makes.
 __attribute__((constructor)) static void handle_forks(void) {
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+    pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child);
 }
 
 static OUT_OF_LINE void consider(const void *block, size_t size) {

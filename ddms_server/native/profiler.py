@@ -2,20 +2,49 @@
 
 import os
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from ddms_server.native import NativeError, libdw, reporter, toolchain
 from ddms_server.native.client import Sampling
 from ddms_server.native.collector import Collector
+from ddms_server.native.programs import Program
 from ddms_server.supervising import Command
 from protocol.pprof import Profile
 
 IDLE_POLL = 0.1
+LAST_FORKS = 0.1  # for a server that goes into the background to make itself known
 
 
-def profile(
+@dataclass
+class Run:
+    """What is left when the command has ended. `status` is as `Command.run` gives it."""
+
+    programs: list[Program]
+    problems: list[str]
+    status: int
+    left_out_children: bool
+
+    def profile(self, *, at_peak: bool) -> Profile:
+        """Of all the programs together. Its peak is that of the one that held most."""
+        largest = max(self.programs, key=lambda each: each.client.peak())
+        chosen = [largest] if at_peak else self.programs
+        profiles = [each.client.profile(at_peak=at_peak) for each in chosen]
+        return Profile(
+            samples=[sample for profile in profiles for sample in profile.samples],
+            interval=max(profile.interval for profile in profiles),
+            time_ns=min(profile.time_ns for profile in profiles),
+            duration_ns=max(profile.duration_ns for profile in profiles),
+            losses=sorted({*self.problems, *(loss for each in profiles for loss in each.losses)}),
+            peak=largest.client.peak(),
+            is_at_peak=at_peak,
+        )
+
+
+def run(
     words: Sequence[str],
     sampling: Sampling,
     *,
@@ -25,8 +54,8 @@ def profile(
     locate: reporter.Locate,
     cache: Path,
     keep_stdout: bool,
-) -> tuple[Profile | None, int]:
-    """The profile, if any client came, and the command's status. A socket means no hooks."""
+) -> Run:
+    """A socket means no hooks. With no `words`, it lasts until the socket's clients have left."""
     libdw.load()
     environment, status = dict(os.environ), 0
     with ExitStack() as held:
@@ -50,7 +79,11 @@ def profile(
         else:
             while not (command.is_interrupted_within(IDLE_POLL) or collector.is_idle.is_set()):
                 pass
-    return collector.profile(), status
+        has_children = collector.has_seen_children()
+        if has_children and children:
+            time.sleep(LAST_FORKS)
+    command.allow_interrupt()  # naming the stacks may wait for a debuginfod server
+    return Run(collector.programs, collector.problems, status, has_children and not children)
 
 
 def _find_program(name: str) -> Path:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ddms_server.agent import memory, wire
 from ddms_server.agent.session import DumpSource, Session
-from ddms_server.native.collector import Program
+from ddms_server.native.programs import Program
 from protocol.chunks import When
 from protocol.pprof import Profile
 
@@ -56,7 +56,7 @@ class Reporters:
             pause = RETRY_PAUSE
             with suppress(OSError):
                 if address := self._locate():
-                    name = self._name or _own_name(program.pid)
+                    name = self._name or program.name
                     with closing(_session_for(program, name, address)) as session:
                         self._serve(program, session)
 
@@ -100,11 +100,6 @@ def _session_for(program: Program, name: str, address: tuple[str, int]) -> Sessi
     session = Session(address, name=name, runtime="native", vm="malloc", pid=program.pid)
     session.handlers |= {b"HPIF": on_figures, b"HPDS": on_dump, b"DSRS": on_reset}
     return session
-
-
-def _own_name(pid: int) -> str:
-    first_word = Path(f"/proc/{pid}/cmdline").read_bytes().partition(b"\0")[0]
-    return first_word.decode(errors="replace").rpartition("/")[2]
 
 
 def _resident(pid: int) -> int | None:

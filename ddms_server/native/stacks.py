@@ -1,4 +1,4 @@
-"""From registers and a raw stack to named frames. Of the stack, only addresses are kept."""
+"""From registers and a raw stack to the addresses of its calls. Nothing else of it is kept."""
 
 import os
 import re
@@ -9,20 +9,26 @@ from contextlib import suppress
 from itertools import dropwhile, groupby, pairwise
 from typing import NamedTuple
 
-from ddms_server.native.ledger import Stack
-from ddms_server.native.libdw import Dwfl
+from ddms_server.native.symbols.naming import UNKNOWN_STACK, Location, Stack, Symbols
 from ddms_server.native.toolchain import LIBRARY_PREFIX
+from ddms_server.native.unwinder import Unwinder
 from protocol.heapprofd import ARM64, X86_64, Malloc
-from protocol.pprof import Frame, Module
+from protocol.pprof import Module
 
 LARGEST_MAP = 64 << 20
 MOST_REMEMBERED = 50_000
 MOST_SHAPES = 64
-UNKNOWN_STACK = (Frame("[cannot unwind]"),)
 
-_MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) ..(.). ([0-9a-f]+) \S+ \d+ +(/.*)$", re.MULTILINE)
+_MAPPING = re.compile(rb"(?m)^([0-9a-f]+)-([0-9a-f]+) ..(.). ([0-9a-f]+) \S+ (\d+) +(/.*)$")
 _ALLOCATOR = re.compile(rf"/({LIBRARY_PREFIX}|libtcmalloc|(lib)?heapprofd_)[^/]*$")
-_ALLOCATING = re.compile(r"operator new|(tc_)?(malloc|calloc|realloc)$|tc_new|AHeapProfile_")
+
+
+class _Code(NamedTuple):
+    """An executable mapping, with its file's path as the system has it."""
+
+    module: Module
+    path: bytes
+    inode: int
 
 
 class _Registers(NamedTuple):
@@ -47,17 +53,19 @@ class Stacks:
     those words lie is its shape.
     """
 
-    def __init__(self, maps_fd: int) -> None:
-        self._maps_fd = maps_fd
-        self._dwfl = Dwfl()
-        self._modules: list[Module] = []
-        self._frames: dict[int, Frame] = {}
+    def __init__(self, maps_fd: int, symbols: Symbols) -> None:
+        self._maps_fd, self._symbols = maps_fd, symbols
+        self._unwinder = Unwinder()
+        self._code: list[_Code] = []
+        self._locations: dict[int, Location] = {}
         self._shapes: dict[tuple[int, ...], dict[struct.Struct, dict[tuple[int, ...], Stack]]] = {}
         self._remembered = 0
         self.read_map()
 
     def close(self) -> None:
-        self._dwfl.close()
+        self._unwinder.close()
+        self._locations.clear()
+        self._forget()
 
     def has_program(self) -> bool:
         """False once it has ended, or made way for another by exec."""
@@ -74,13 +82,14 @@ class Stacks:
             ):
                 text += piece
         files = list(_files_with_code(bytes(text)))
-        modules = sorted((module for *_, code in files for module in code), key=lambda m: m.start)
-        if modules == self._modules or not self.has_program():
+        code = sorted((each for *_, found in files for each in found), key=_start_of)
+        if code == self._code or not self.has_program():
             return False
-        self._dwfl.report(file[:3] for file in files)
-        kept = {*modules, *self._modules} == {*modules}
-        self._frames = {pc: frame for pc, frame in self._frames.items() if kept and frame.module}
-        self._modules = modules
+        self._unwinder.report(file[:3] for file in files)
+        if not {*self._code} <= {*code}:  # another library may now be where one was
+            self._locations.clear()
+        self._locations = {pc: each for pc, each in self._locations.items() if each.module}
+        self._code = code
         self._forget()
         return True
 
@@ -100,11 +109,11 @@ class Stacks:
                 return stack
         pcs, words = self._unwind(arch, registers, record)
         if (
-            any(pc not in self._frames and not self._module_at(pc) for pc in pcs)
+            any(pc not in self._locations and not self._code_at(pc) for pc in pcs)
             and self.read_map()
         ):
             pcs, words = self._unwind(arch, registers, record)
-        stack = tuple(dropwhile(_is_allocator, map(self._frame_at, pcs))) or UNKNOWN_STACK
+        stack = tuple(dropwhile(_is_allocator, map(self._location_of, pcs))) or UNKNOWN_STACK
         returns = {pc + 1 for pc in pcs} | {*pcs}
         turning = {
             at: word
@@ -126,7 +135,9 @@ class Stacks:
                 return None
             return words.setdefault(at, int.from_bytes(record.stack[at : at + 8], "little"))
 
-        return self._dwfl.unwind(registers[: arch.numbered], registers[arch.pc], read_word), words
+        return self._unwinder.unwind(
+            registers[: arch.numbered], registers[arch.pc], read_word
+        ), words
 
     def _remember(self, start: tuple[int, ...], turning: dict[int, int], stack: Stack) -> None:
         if self._remembered >= MOST_REMEMBERED:
@@ -143,31 +154,33 @@ class Stacks:
         self._shapes.clear()
         self._remembered = 0
 
-    def _module_at(self, pc: int) -> Module | None:
-        place = bisect(self._modules, pc, key=lambda module: module.start)
-        return module if place and pc < (module := self._modules[place - 1]).end else None
+    def _code_at(self, pc: int) -> _Code | None:
+        place = bisect(self._code, pc, key=_start_of)
+        return code if place and pc < (code := self._code[place - 1]).module.end else None
 
-    def _frame_at(self, pc: int) -> Frame:
-        if pc not in self._frames:
-            function, file, line = self._dwfl.describe(pc)
-            if (module := self._module_at(pc)) and not function:
-                function = (
-                    f"{module.path.rpartition('/')[2]}+{pc - module.start + module.offset:#x}"
-                )
-            self._frames[pc] = Frame(function or "[unknown]", file, max(line, 0), pc, module)
-        return self._frames[pc]
+    def _location_of(self, pc: int) -> Location:
+        if pc not in self._locations:
+            location = self._locations[pc] = Location(pc)
+            if code := self._code_at(pc):
+                location.binary = self._symbols.binary(code.path, code.inode)
+                location.module = code.module._replace(build_id=location.binary.build_id)
+                location.bias = self._unwinder.bias_at(pc)
+        return self._locations[pc]
 
 
-def _files_with_code(maps: bytes) -> Iterator[tuple[bytes, int, int, list[Module]]]:
-    for path, group in groupby(_MAPPING.findall(maps), key=lambda row: row[4]):
-        rows = [(int(a, 16), int(b, 16), int(offset, 16), x) for a, b, x, offset, _ in group]
+def _start_of(code: _Code) -> int:
+    return code.module.start
+
+
+def _files_with_code(maps: bytes) -> Iterator[tuple[bytes, int, int, list[_Code]]]:
+    for (inode, path), group in groupby(_MAPPING.findall(maps), key=lambda row: row[4:]):
+        rows = [(int(a, 16), int(b, 16), int(offset, 16), x) for a, b, x, offset, *_ in group]
         name = path.decode(errors="replace")
-        if code := [Module(name, *row[:3]) for row in rows if row[3] == b"x"]:
+        if code := [_Code(Module(name, *r[:3]), path, int(inode)) for r in rows if r[3] == b"x"]:
             # A library that is also mapped as data begins at the last offset 0 before its code.
-            starts = [row[0] for row in rows if row[2] == 0 and row[0] <= code[0].start]
+            starts = [row[0] for row in rows if row[2] == 0 and row[0] <= _start_of(code[0])]
             yield path, max(starts, default=rows[0][0]), rows[-1][1], code
 
 
-def _is_allocator(frame: Frame) -> bool:
-    in_library = frame.module and _ALLOCATOR.search(frame.module.path)
-    return bool(in_library or _ALLOCATING.match(frame.function))
+def _is_allocator(location: Location) -> bool:
+    return bool(location.module and _ALLOCATOR.search(location.module.path))

@@ -14,7 +14,8 @@ from ddms_server import DdmsError, heap
 from ddms_server.agent import wire as agent_wire
 from ddms_server.heap.formats.mapping import Mapping
 from ddms_server.model import discovery, text
-from ddms_server.native.ledger import Heap as Ledger
+from ddms_server.native.ledger import HeapLedger, Level
+from ddms_server.native.symbols.naming import placeholder
 from ddms_server.runtimes.jvm.session import program_name
 from ddms_server.service.config import read_config
 from ddms_server.service.settings import Settings
@@ -114,17 +115,21 @@ def _rings(_):
 
 @target(_rings)
 def ring(data, _):
-    reader, ledger = heapprofd.RingReader(memoryview(_sized(data, 64 + 1024)), 64), Ledger("")
+    reader = heapprofd.RingReader(memoryview(_sized(data, 64 + 1024)), 64)
+    ledger = HeapLedger("", level := Level())
     with suppress(ProtocolError):
         for record in map(heapprofd.decode_record, reader.messages()):
             if isinstance(record, heapprofd.Malloc):
-                sizes = record.size, record.sample_size
-                ledger.allocated(record.sequence, record.address, *sizes, (pprof.Frame("f"),))
+                sizes, stack = (record.size, record.sample_size), placeholder(f"{record.size % 3}")
+                ledger.allocated(record.sequence, record.address, *sizes, stack)
             elif isinstance(record, heapprofd.Free):
                 ledger.apply(record.sequence, record.address)
     ledger.stop_waiting()
-    decoded = pprof.Profile.decode(pprof.Profile(list(ledger.samples())).encode())
-    assert sum(sample.live_bytes for sample in decoded.samples) == ledger.live()[1]
+    for at_peak, expected in ((False, level.bytes), (True, level.peak_bytes)):
+        totals = ledger.totals(at_peak=at_peak)
+        samples = [pprof.Sample(stack[0].frames, "", *figures) for stack, figures in totals]
+        decoded = pprof.Profile.decode(pprof.Profile(samples).encode())
+        assert sum(sample.live_bytes for sample in decoded.samples) == expected
 
 
 def _sized(data, size):

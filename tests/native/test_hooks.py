@@ -78,7 +78,7 @@ def test_many_threads(profile, subject):
     assert (found["leak"][0], found["worker"][0]) == (32 * 20 * 1000, 0)
 
 
-@pytest.mark.parametrize(("options", "blocks"), [((), 3), (("--children",), 3 + 50 * 7)])
+@pytest.mark.parametrize(("options", "blocks"), [((), 3), (("--children",), 3 + 50 * 7 + 40 * 5)])
 def test_a_hundred_forks_under_load(profile, subject, options, blocks):
     found = profile(subject, "forks", options=("--interval", 999, *options))
     assert found["leak"][0] == blocks * 1000

@@ -4,26 +4,20 @@ import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from ddms_server.cli import options
 from ddms_server.cli.commands.send import to_option
 from ddms_server.cli.options import SIZE, Where
-from ddms_server.cli.render import output, reports
+from ddms_server.cli.render import output
 from ddms_server.model import discovery
 from ddms_server.model.errors import DaemonUnavailable, DdmsError, NotSupported
 from ddms_server.model.files import refuse_to_replace, whole_file
 from ddms_server.model.text import Address
 
-if TYPE_CHECKING:
-    from protocol.pprof import Profile
-
 INTERVAL = 4096
 LARGEST_INTERVAL = 1 << 40
-SHOWN_STACKS = 5
-LISTED_STACKS = 100
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -44,9 +38,11 @@ LISTED_STACKS = 100
 @click.option(
     "--when-full",
     type=click.Choice(["block", "adapt"]),
-    help="If samples come too fast: wait, or also sample less. [default: block with --interval]",
+    help="If samples come too fast: wait, or also sample less. [default: adapt; block with "
+    "--interval or --socket]",
 )
-@click.option("--children", is_flag=True, help="Also profile the programs that it starts.")
+@click.option("--peak", is_flag=True, help="Give the stacks of the moment when most was held.")
+@click.option("--children", is_flag=True, help="Also profile its forks, and what it starts.")
 @click.option(
     "--socket", type=click.Path(path_type=Path), help="Serve Perfetto's client here; load no hooks."
 )
@@ -62,6 +58,7 @@ def native(
     file: Path | None,
     interval: int | None,
     when_full: str | None,
+    peak: bool,
     children: bool,
     socket: Path | None,
     name: str | None,
@@ -76,6 +73,7 @@ def native(
 
     \b
       ddms native -- ./server --port 8000
+      ddms native --peak -- sqlite3 :memory: ".read import.sql"
       ddms native --interval 1 -o heap.pb.gz -- ./tests
     """
     if not (command or socket):
@@ -86,6 +84,7 @@ def native(
         raise NotSupported("`ddms native` works on Linux only")
     import platformdirs
 
+    from ddms_server.cli.render import native_reports
     from ddms_server.native import NativeError, profiler, reporter
     from ddms_server.native.client import Sampling
     from ddms_server.supervising import end_like
@@ -98,10 +97,12 @@ def native(
     if file and command:
         refuse_to_replace(Path(shutil.which(command[0]) or command[0]), file, "the program itself")
     folder = discovery.data_folder(data_dir)
+    # Perfetto's client doubles its interval at every sample while the ring is half full.
+    adapts = when_full == "adapt" if when_full else not (interval or socket)
     try:
-        profile, status = profiler.profile(
+        run = profiler.run(
             command,
-            Sampling(interval or INTERVAL, when_full == "adapt" or not (when_full or interval)),
+            Sampling(interval or INTERVAL, adapts),
             socket_path=socket,
             children=children,
             name=name,
@@ -111,54 +112,22 @@ def native(
         )
     except NativeError as error:
         raise DdmsError(error) from None
-    if profile is None:
+    if not run.programs:
         why = "is it static, or privileged, or was its environment cleared?"
         output.say(
             f"ddms: no profile: {'no client came' if socket else f'the hooks did not start; {why}'}"
         )
-        end_like(status or 1)
+        end_like(run.status or 1)
+    profile = run.profile(at_peak=peak)
     if file:
         with whole_file(file := file / "heap.pb.gz" if file.is_dir() else file) as opened:
             opened.write(reporter.packed(profile))
-    summary = _summary(profile) | {"exit_status": status, "path": file and str(file.absolute())}
-    output.print_json(summary) if as_json else _show(summary)
-    if command and not children and not summary["stacks"]:
-        output.say("ddms: if it starts other programs, --children profiles those too")
-    end_like(status)
-
-
-def _summary(profile: "Profile") -> dict[str, Any]:
-    held = profile.held()
-    return {
-        "live_bytes": sum(sample.live_bytes for sample in held),
-        "live_allocations": sum(sample.live_allocations for sample in held),
-        "interval": profile.interval,
-        "losses": profile.losses,
-        "stacks": [
-            {
-                "live_bytes": sample.live_bytes,
-                "live_allocations": sample.live_allocations,
-                "frames": [{"function": f.function, "place": f.place} for f in sample.frames],
-            }
-            for sample in held[:LISTED_STACKS]
-        ],
-    }
-
-
-def _show(summary: dict[str, Any]) -> None:
-    interval, total, count = (summary[k] for k in ("interval", "live_bytes", "live_allocations"))
-    how = "exact" if interval == 1 else f"estimated from a sample each {output.size(interval)}"
-    output.say(f"ddms: {output.size(total)} in {count:,} allocations is still held ({how})")
-    for stack in summary["stacks"][:SHOWN_STACKS]:
-        frames = [(frame["function"], frame["place"]) for frame in stack["frames"]]
-        for text in reports.stack_lines(
-            stack["live_bytes"], stack["live_allocations"], total, frames
-        ):
-            output.say(text)
-    for loss in summary["losses"]:
-        output.say(f"ddms: the profile is incomplete: {loss}")
-    if summary["path"]:
-        output.say(f"ddms: wrote {summary['path']}")
+    if as_json:
+        output.print_json(native_reports.summary(run, profile, file))
+    else:
+        native_reports.show(run, profile, file)
+    native_reports.say_what_is_left_out(run)
+    end_like(run.status)
 
 
 @click.command()

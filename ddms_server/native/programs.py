@@ -1,0 +1,41 @@
+"""A profiled process, and what to call it."""
+
+import os
+import shutil
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ddms_server.native.client import Client
+
+
+@dataclass(eq=False)
+class Program:
+    """What a process runs, until it ends or calls exec."""
+
+    pid: int
+    name: str
+    client: Client
+    ended: threading.Event = field(default_factory=threading.Event)
+
+
+def name_of(pid: int) -> str:
+    """That of its executable, or of the link by which that was started.
+
+    Servers write their state over their arguments, so those count only if they lead to the file.
+    """
+    process = Path(f"/proc/{pid}")
+    try:
+        executable = (process / "exe").readlink()
+        first_word = os.fsdecode((process / "cmdline").read_bytes().partition(b"\0")[0])
+        short_name = os.fsdecode((process / "comm").read_bytes().strip())
+    except OSError:
+        return "unnamed"
+    started_as = process / "cwd" / first_word if "/" in first_word else shutil.which(first_word)
+    name = executable.name.removesuffix(" (deleted)")
+    for link in filter(None, (executable.parent / short_name, started_as)):
+        with suppress(OSError):
+            if executable.samefile(link):
+                name = Path(link).name
+    return os.fsencode(name).decode(errors="replace")

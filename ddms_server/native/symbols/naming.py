@@ -1,0 +1,91 @@
+"""Naming the addresses in stacks. It waits until a profile is wanted, and holds up no program."""
+
+import re
+import threading
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import chain, dropwhile
+
+from ddms_server.native.symbols.binary import Binary
+from ddms_server.native.symbols.demangling import demangled
+from ddms_server.native.symbols.dwarf import Call
+from protocol.pprof import Frame, Module
+
+_ALLOCATING = re.compile(r"operator new|(tc_)?(malloc|calloc|realloc)$|tc_new|AHeapProfile_")
+
+
+@dataclass(eq=False, slots=True)
+class Location:
+    """An address in a process, which is `bias` above the same in its `binary`.
+
+    `frames` has what is there, innermost first, once it has been named.
+    """
+
+    address: int
+    module: Module | None = None
+    binary: Binary | None = None
+    bias: int = 0
+    frames: tuple[Frame, ...] = ()
+
+
+Stack = tuple[Location, ...]
+
+
+def placeholder(text: str) -> Stack:
+    """A stack that only says why there is none."""
+    return (Location(0, frames=(Frame(text),)),)
+
+
+UNKNOWN_STACK = placeholder("[cannot unwind]")
+
+
+class Symbols:
+    """The files of all the profiled programs, each read once. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._binaries: dict[tuple[bytes, int], Binary] = {}
+        self._naming = threading.Lock()
+
+    def binary(self, path: bytes, inode: int) -> Binary:
+        if (path, inode) not in self._binaries:
+            self._binaries.setdefault((path, inode), Binary(path))
+        return self._binaries[path, inode]
+
+    def frames_of(self, stacks: Collection[Stack]) -> list[tuple[Frame, ...]]:
+        """For each stack, without the allocator's entry point."""
+        with self._naming:
+            _name({each for each in set(chain.from_iterable(stacks)) if not each.frames})
+        called = (chain.from_iterable([each.frames for each in stack]) for stack in stacks)
+        return [
+            tuple(dropwhile(lambda frame: _ALLOCATING.match(frame.function), frames))
+            or UNKNOWN_STACK[0].frames
+            for frames in called
+        ]
+
+
+def _name(locations: Collection[Location]) -> None:
+    unknown = [Call(b"", b"", 0)]
+    calls = {
+        each: each.binary.calls_at(each.address - each.bias) if each.binary else unknown
+        for each in locations
+    }
+    names = demangled({call.function for found in calls.values() for call in found})
+    for location, found in calls.items():
+        location.frames = tuple(
+            Frame(
+                names[call.function] or _where(location),
+                call.file.decode(errors="replace"),
+                call.line,
+                location.address,
+                location.module,
+                is_inlined=depth < len(found),
+            )
+            for depth, call in enumerate(found, 1)
+        )
+
+
+def _where(location: Location) -> str:
+    if not (module := location.module):
+        return "[unknown]"
+    offset = location.address - module.start + module.offset
+    return f"{module.path.rpartition('/')[2]}+{offset:#x}"
