@@ -46,7 +46,7 @@ def test_a_daemon_carries_on_in_a_released_folder(serve, data_dir, tmp_path):
     client = serve("--timeline-size", "256KiB").client
     made_anew = client.analyze(old[3]["id"])
     assert made_anew.keys() > kept.keys() and made_anew["suspects"][0]["name"]
-    assert (made_anew["version"], made_anew["counts"]) == (2, kept["counts"])
+    assert (made_anew["version"], made_anew["counts"]) == (3, kept["counts"])
     new = client.import_dump([wire.hprof()], "new")
     assert [dump.id for dump in client.dumps()] == [*(dump["id"] for dump in old), new.id]
     trace = json.loads(Path(client.timeline(tmp_path / "trace.json")).read_text())
