@@ -15,6 +15,7 @@ def built(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def own_cache(built, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(built / "cache"))
+    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
 
 
 @pytest.fixture(scope="session")
