@@ -31,7 +31,9 @@ template <int N> struct Shelf {
     std::vector<std::map<std::string, int>> items;
     void keep() { items.reserve(1 + N); }
 };
-template <int N> __attribute__((noipa)) void fill() { (new (room) Shelf<N>)->keep(); }
+template <int N> __attribute__((noipa)) void fill() {
+    (new (room) Shelf<N>)->keep(), room[63]++;
+}
 template <int... N> int fill_all(std::integer_sequence<int, N...>) { return (fill<N>(), ..., 0); }
 int filled = fill_all(std::make_integer_sequence<int, 250>());
 }
@@ -103,7 +105,7 @@ def native_symbols(folder):
 
     def name_stacks():
         options = {"socket_path": None, "children": False, "name": None, "keep_stdout": True}
-        exact = Sampling(1, adapts=False)
+        exact = Sampling(1, adaptive=False)
         run = profiler.run([str(program)], exact, locate=lambda: None, cache=folder, **options)
         start = time.perf_counter()
         held = run.profile(at_peak=False).held()
