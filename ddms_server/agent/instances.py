@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import gc
 import struct
+from itertools import chain, repeat
+from operator import is_
 
 from . import hprof, owned, reflect
 from .hprof import ARRAY_OVERHEAD, INSTANCE, INSTANCE_OVERHEAD, INSTANCE_TAG, NO_TRACE
-from .shapes import COMPANION, ITEMS, LONG_PADDING, Shape, object_array
+from .shapes import COMPANION, ITEMS, LONG_PADDING, Shape, instance_records, object_array
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Container, Iterator, Sequence
+    from typing import Any, Iterable, Iterator
 
     from .buffers import Buffers
+    from .presence import Presence
     from .shapes import Traces
 
 # Attributes past these limits are reached through `__dict__`. The limit falls as instances grow
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 MOST_FIELDS = 256
 MOST_FIELDS_OF_MANY = 32
 FIELD_BUDGET = 10_000
+LEAST_ALIKE = 8  # fewer objects are quicker read one by one
 
 _END_OF_ENTRIES = object()  # it is never in the dump, and so is written as null
 
@@ -44,8 +48,19 @@ class Instance(Shape):
         self._attributes: dict[str, None] = {}
         self._inline_names: list[str] = []
         self._unseen_dicts: set[int] = set()  # objects with a dict that the collector may not show
+        # Only a class of plain Python has nothing that the collector does not show.
+        self._may_be_alike = not any(map(reflect.is_written_in_c, reflect.bases(kind)[:-1]))
 
-    def add(self, instance: Any) -> Sequence[Any]:
+    def add(self, batch: list[Any]) -> Iterable[Any]:
+        columns = self._read_alike(batch)
+        if columns is None:
+            return [each for instance in batch for each in self._add_one(instance)]
+        self._structure.update((name, None) for name, _ in self._slots)
+        self.objects += batch
+        self.lengths.extend(repeat(0, len(batch)))
+        return chain.from_iterable(columns.values())
+
+    def _add_one(self, instance: Any) -> list[Any]:
         named, items = self._read(instance, learn=True)
         extra = self._owner.extra_bytes(instance) if self._owner else None
         if extra is None:
@@ -71,19 +86,37 @@ class Instance(Shape):
         instances = len(self.objects) * (INSTANCE.size + 8 * len(self.fields()))
         return instances + companions * hprof.OBJECT_ARRAY.size + 8 * sum(self.lengths)
 
-    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
-        names, kind, size = self._names(), id(self.kind), 8 * len(self.fields())
-        pack = struct.Struct(f"{INSTANCE.format}{len(names)}Q{size - 8 * len(names)}x").pack
+    def records(self, present: Presence, traces: Traces) -> Iterator[bytes]:
+        names = self._names()
+        padding = 8 * (len(self.fields()) - len(names))
+        layout = struct.Struct(f"{INSTANCE.format}{len(names)}Q{padding}x")
+        for batch, lengths in self._batches():
+            columns = None if any(lengths) else self._read_alike(batch)
+            if columns is None:
+                yield from self._records_one_by_one(zip(batch, lengths), layout, present, traces)
+                continue
+            values = [
+                present.references_to(columns[name]) if name in columns else [0] * len(batch)
+                for name in names
+            ]
+            yield instance_records(layout, self.kind, batch, traces, values)
+
+    def _records_one_by_one(
+        self,
+        with_lengths: Iterable[tuple[Any, int]],
+        layout: struct.Struct,
+        present: Presence,
+        traces: Traces,
+    ) -> Iterator[bytes]:
+        names, kind, size = self._names(), id(self.kind), layout.size - INSTANCE.size
         absent = object()
-        for instance, length in zip(self.objects, self.lengths):
+        for instance, length in with_lengths:
             own = id(instance)
             named, items = self._read(instance, learn=False)
-            ids = [
-                n if n in present else 0 for n in [id(named.get(name, absent)) for name in names]
-            ]
+            ids = present.references_to([named.get(name, absent) for name in names])
             if length:
                 ids[names.index(ITEMS)] = own + COMPANION
-            yield pack(INSTANCE_TAG, own, traces.get(own, NO_TRACE), kind, size, *ids)
+            yield layout.pack(INSTANCE_TAG, own, traces.get(own, NO_TRACE), kind, size, *ids)
             if length:
                 yield from object_array(
                     own + COMPANION, hprof.PLAIN_ARRAY_CLASS, items, length, present
@@ -95,6 +128,25 @@ class Instance(Shape):
 
     def _referents(self, instance: Any) -> list[Any]:
         return reflect.referents(instance)
+
+    def _read_alike(self, batch: list[Any]) -> dict[str, list[Any]] | None:
+        """Each field's values, if every object has all the known fields and nothing else.
+
+        That is so for most objects, and several times quicker than `_read`. It is proved by the
+        collector, which must show just these values, and then the class, for each in turn.
+        """
+        if len(batch) < LEAST_ALIKE or not self._may_be_alike:
+            return None
+        try:
+            columns = {name: list(map(get, batch)) for name, get in self._slots}
+            for name in self._inline_names:
+                columns[name] = list(map(object.__getattribute__, batch, repeat(name)))
+        except (AttributeError, ValueError, TypeError):  # one is empty
+            return None
+        expected = list(chain.from_iterable(zip(*columns.values(), [self.kind] * len(batch))))
+        found = gc.get_referents(*batch)
+        is_same = len(found) == len(expected) and all(map(is_, found, expected))
+        return columns if is_same else None
 
     def _read(self, instance: Any, learn: bool) -> tuple[dict[str, Any], list[Any]]:
         """What the object refers to: by name where there is one, and the rest."""

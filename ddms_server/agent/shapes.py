@@ -2,7 +2,7 @@
 
 A shape meets each object twice. `add` finds what it refers to and fixes the length of its
 records; `records` reads it again and keeps to that length, so the announced size holds even if
-the program has changed the object since.
+the program has changed the object since. Both work on batches, so that most loops run in C.
 
 An object with contents of varying length has a companion array, whose id is its own plus 8.
 Arrays are padded with nulls up to the size that Python allocated.
@@ -14,7 +14,8 @@ import gc
 import struct
 from array import array
 from collections import deque
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, repeat
 
 from . import hprof, reflect
 from .buffers import Buffers, NativeBuffer
@@ -22,14 +23,18 @@ from .hprof import ARRAY_OVERHEAD, INSTANCE, INSTANCE_TAG, NO_TRACE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Container, Dict, Iterator, Sequence
+    from typing import Any, Callable, Dict, Iterable, Iterator
+
+    from .presence import Presence
 
     Traces = Dict[int, int]
 
 COMPANION = 8
 ITEMS = "<items>"
+BATCH = 1024  # objects
 PIECE = 1 << 15  # elements read at a time from a large object
 
+SHORT_ARRAY = 64  # in words
 LONG_PADDING = 128  # in words
 TOO_LARGE = -(2**63)
 PLAIN_INT_BYTES = 32
@@ -47,8 +52,8 @@ class Shape:
         self._sizeof = reflect.sizer(kind)
         self._header = reflect.hidden_header_size(kind)
 
-    def add(self, instance: Any) -> Sequence[Any]:
-        """Take an object in, and return those that it refers to."""
+    def add(self, batch: list[Any]) -> Iterable[Any]:
+        """Take objects in, and return those that they refer to."""
         raise NotImplementedError
 
     def finish(self) -> None:
@@ -68,12 +73,17 @@ class Shape:
     def size(self) -> int:
         raise NotImplementedError
 
-    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
+    def records(self, present: Presence, traces: Traces) -> Iterator[bytes]:
         """A reference to an object whose id is not `present` becomes null.
 
         `traces` has the serial of the stack that allocated an object, by its id.
         """
         raise NotImplementedError
+
+    def _batches(self) -> Iterator[tuple[list[Any], array[int]]]:
+        """The objects, with their `lengths`."""
+        for start in range(0, len(self.objects), BATCH):
+            yield self.objects[start : start + BATCH], self.lengths[start : start + BATCH]
 
 
 class Collection(Shape):
@@ -83,31 +93,38 @@ class Collection(Shape):
         super().__init__(kind, buffers)
         self.name += "[]"
 
-    def add(self, instance: Any) -> Sequence[Any]:
-        items = self._items(instance)
-        allocated = (self._sizeof(instance) + self._header - ARRAY_OVERHEAD) // 8
-        self.objects.append(instance)
-        self.lengths.append(max(len(items), allocated))
-        return items
+    def add(self, batch: list[Any]) -> Iterable[Any]:
+        contents, overhead = self._contents(batch), ARRAY_OVERHEAD - self._header
+        allocated = [(size - overhead) // 8 for size in map(self._sizeof, batch)]
+        self.objects += batch
+        self.lengths.extend(map(max, map(len, contents), allocated))
+        return chain.from_iterable(contents)
 
     def size(self) -> int:
         return len(self.objects) * hprof.OBJECT_ARRAY.size + 8 * sum(self.lengths)
 
-    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
-        for instance, length in zip(self.objects, self.lengths):
-            own, items = id(instance), self._items(instance)
-            trace = traces.get(own, NO_TRACE)
-            yield from object_array(own, id(self.kind), items, length, present, trace)
+    def records(self, present: Presence, traces: Traces) -> Iterator[bytes]:
+        kind, tag = id(self.kind), hprof.OBJECT_ARRAY_TAG
+        for batch, lengths in self._batches():
+            for own, items, length in zip(map(id, batch), self._contents(batch), lengths):
+                trace = traces.get(own, NO_TRACE)
+                if len(items) <= length <= SHORT_ARRAY:
+                    ids = present.references_to(items)
+                    yield _short_array(len(ids), length)(tag, own, trace, length, kind, *ids)
+                else:
+                    yield from object_array(own, kind, items, length, present, trace)
 
-    def _items(self, instance: Any) -> list[Any]:
+    def _contents(self, batch: list[Any]) -> list[list[Any]]:
         if self.kind is dict:
-            return list(chain.from_iterable(instance.items()))
-        items = gc.get_referents(instance)  # which passes over slots that are not filled yet
-        if self.kind is list or self.kind is tuple:
-            items.reverse()
-        elif items and items[0] is self.kind:
-            del items[0]
-        return items
+            return list(map(list, map(chain.from_iterable, map(dict.items, batch))))
+        contents = list(map(gc.get_referents, batch))  # which passes over slots not filled yet
+        is_sequence = self.kind is list or self.kind is tuple
+        for items in contents:
+            if is_sequence:
+                items.reverse()
+            elif items and items[0] is self.kind:
+                del items[0]
+        return contents
 
 
 class SharedBuffer(Shape):
@@ -117,8 +134,8 @@ class SharedBuffer(Shape):
         super().__init__(kind, buffers)
         self.name += "[]"
 
-    def add(self, instance: Any) -> Sequence[Any]:
-        self.objects.append(instance)
+    def add(self, batch: list[Any]) -> Iterable[Any]:
+        self.objects += batch
         return ()
 
     def finish(self) -> None:
@@ -131,7 +148,7 @@ class SharedBuffer(Shape):
     def size(self) -> int:
         return len(self.objects) * hprof.OBJECT_ARRAY.size + 8 * sum(self.lengths)
 
-    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
+    def records(self, present: Presence, traces: Traces) -> Iterator[bytes]:
         for instance, length in zip(self.objects, self.lengths):
             yield from object_array(id(instance), id(self.kind), [], length, present)
 
@@ -143,11 +160,12 @@ class Number(Shape):
         super().__init__(kind, buffers)
         self._digit_words: dict[int, int] = {}  # by the id of each large int
 
-    def add(self, instance: Any) -> Sequence[Any]:
-        self.objects.append(instance)
-        if self.kind is int and instance.bit_length() > LONGEST_PLAIN_INT:
-            beyond = self._sizeof(instance) - PLAIN_INT_BYTES - ARRAY_OVERHEAD
-            self._digit_words[id(instance)] = max(0, beyond // 8)
+    def add(self, batch: list[Any]) -> Iterable[Any]:
+        self.objects += batch
+        for number in batch if self.kind is int else ():
+            if number.bit_length() > LONGEST_PLAIN_INT:
+                beyond = self._sizeof(number) - PLAIN_INT_BYTES - ARRAY_OVERHEAD
+                self._digit_words[id(number)] = max(0, beyond // 8)
         return ()
 
     def fields(self) -> list[tuple[str, int]]:
@@ -159,21 +177,18 @@ class Number(Shape):
         digits = sum(hprof.OBJECT_ARRAY.size + 8 * words for words in self._digit_words.values())
         return len(self.objects) * (INSTANCE.size + 8 * len(self.fields())) + digits
 
-    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
+    def records(self, present: Presence, traces: Traces) -> Iterator[bytes]:
         layout = struct.Struct(INSTANCE.format + ("d" if self.kind is float else "qQ"))
-        kind, size = id(self.kind), layout.size - INSTANCE.size
-        for number in self.objects:
-            own = id(number)
-            trace = traces.get(own, NO_TRACE)
-            if self.kind is float:
-                yield layout.pack(INSTANCE_TAG, own, trace, kind, size, number)
-            elif own in self._digit_words:
-                digits, words = own + COMPANION, self._digit_words[own]
-                yield layout.pack(INSTANCE_TAG, own, trace, kind, size, TOO_LARGE, digits)
-                yield from object_array(digits, hprof.PLAIN_ARRAY_CLASS, [], words, present)
-            else:
-                value = number if number.bit_length() < 64 else TOO_LARGE
-                yield layout.pack(INSTANCE_TAG, own, trace, kind, size, value, 0)
+        for batch, _ in self._batches():
+            values = [batch]
+            if self.kind is int:
+                values = [
+                    [number if number.bit_length() < 64 else TOO_LARGE for number in batch],
+                    [n + COMPANION if n in self._digit_words else 0 for n in map(id, batch)],
+                ]
+            yield instance_records(layout, self.kind, batch, traces, values)
+        for own, words in self._digit_words.items():
+            yield from object_array(own + COMPANION, hprof.PLAIN_ARRAY_CLASS, [], words, present)
 
 
 class Contents(Shape):
@@ -181,12 +196,10 @@ class Contents(Shape):
 
     _LAYOUT = struct.Struct(INSTANCE.format + "Q" + hprof.PRIMITIVE_ARRAY.format[1:])
 
-    def add(self, instance: Any) -> Sequence[Any]:
-        self.objects.append(instance)
-        if self._is_wide(instance):
-            self.lengths.append(sum(map(len, self._pieces(instance, 0))))
-        else:
-            self.lengths.append(len(instance))
+    def add(self, batch: list[Any]) -> Iterable[Any]:
+        self.objects += batch
+        has_wide = self.kind is str and not all(map(str.isascii, batch))
+        self.lengths.extend(map(self._length_of if has_wide else len, batch))
         return ()
 
     def fields(self) -> list[tuple[str, int]]:
@@ -195,21 +208,25 @@ class Contents(Shape):
     def size(self) -> int:
         return len(self.objects) * self._LAYOUT.size + sum(self.lengths)
 
-    def records(self, present: Container[int], traces: Traces) -> Iterator[bytes]:
+    def records(self, present: Presence, traces: Traces) -> Iterator[bytes]:
         pack, kind, tag = self._LAYOUT.pack, id(self.kind), hprof.PRIMITIVE_ARRAY_TAG
+        is_text = self.kind is str
         for instance, length in zip(self.objects, self.lengths):
             own = id(instance)
             value, trace = own + COMPANION, traces.get(own, NO_TRACE)
-            count, element = (
-                (length // 2, hprof.CHAR) if self._is_wide(instance) else (length, hprof.BYTE)
-            )
-            yield pack(
+            is_wide = is_text and not instance.isascii()
+            count, element = (length // 2, hprof.CHAR) if is_wide else (length, hprof.BYTE)
+            head = pack(
                 INSTANCE_TAG, own, trace, kind, 8, value, tag, value, NO_TRACE, count, element
             )
-            yield from self._pieces(instance, length)
+            if is_text and not is_wide and length <= PIECE:
+                yield head + instance.encode()
+            else:
+                yield head
+                yield from self._pieces(instance, length)
 
-    def _is_wide(self, instance: Any) -> bool:
-        return self.kind is str and not instance.isascii()
+    def _length_of(self, text: str) -> int:
+        return len(text) if text.isascii() else sum(map(len, self._pieces(text, 0)))
 
     def _pieces(self, instance: Any, length: int) -> Iterator[bytes]:
         if self.kind is str:
@@ -231,16 +248,32 @@ BUILT_IN_SHAPES: dict[int, type[Shape]] = {
 }
 
 
+def instance_records(
+    layout: struct.Struct, kind: type, batch: list[Any], traces: Traces, values: list[list[Any]]
+) -> bytes:
+    """`layout` begins as `INSTANCE` does, and `values` has a list for each field after that."""
+    ids, size = list(map(id, batch)), layout.size - INSTANCE.size
+    serials = map(traces.get, ids, repeat(NO_TRACE))
+    heads = repeat(INSTANCE_TAG), ids, serials, repeat(id(kind)), repeat(size)
+    return b"".join(map(layout.pack, *heads, *values))
+
+
+@lru_cache(None)
+def _short_array(count: int, length: int) -> Callable[..., bytes]:
+    """Packs a head and `count` ids, with nulls up to `length`."""
+    return struct.Struct(f"{hprof.OBJECT_ARRAY.format}{count}Q{8 * (length - count)}x").pack
+
+
 def object_array(
     own: int,
     kind: int,
     items: list[Any],
     length: int,
-    present: Container[int],
+    present: Presence,
     trace: int = NO_TRACE,
 ) -> Iterator[bytes]:
     yield hprof.OBJECT_ARRAY.pack(hprof.OBJECT_ARRAY_TAG, own, trace, length, kind)
     for start in range(0, length, PIECE):
         count = min(PIECE, length - start)
-        ids = [n if n in present else 0 for n in map(id, items[start : start + count])]
+        ids = present.references_to(items[start : start + count])
         yield struct.pack(f">{len(ids)}Q", *ids).ljust(8 * count, b"\0")

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from contextvars import Context
 from types import ModuleType
 
 from . import frames, reflect, unpatched
 from .buffers import Buffers, NativeBuffer
 from .instances import Instance, ThreadLocal
-from .shapes import BUILT_IN_SHAPES, Shape
+from .presence import Presence
+from .shapes import BATCH, BUILT_IN_SHAPES, Shape
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
     from .snapshot import Snapshot
 
-OBJECTS_PER_CHECK = 1024
 MOST_STATICS = 60_000  # HPROF counts them in 16 bits; the rest are reached through `__dict__`
 
 
@@ -43,7 +43,7 @@ class Walk:
 
     def __init__(self, snapshot: Snapshot, buffers: Buffers, check: Callable[[], None]) -> None:
         self.snapshot = snapshot
-        self.present: set[int] = set()
+        self.present = Presence()
         self.shapes: dict[int, Shape] = {}
         self.namespaces: list[Namespace] = []
         self.frames: list[Namespace] = []
@@ -56,11 +56,11 @@ class Walk:
         snapshot.released_with += [self.held_from_c, self._unreached]
 
         agent, off_limits = self._own_data()
-        self.present.update(map(id, agent), off_limits)
+        self.present.add([*map(id, agent), *off_limits])
         self._from_frames_and_modules()
         own = self._mark_all_behind(agent) | off_limits
         self._from_c()
-        self.present -= own
+        self.present.remove(own)
         self._add_own_types([each for each in self.shapes if each in own])
         self._finish_shapes()
 
@@ -68,7 +68,7 @@ class Walk:
         """A fork strands what the parent's agent thread held, and every object needs its class."""
         for shape in map(self.shapes.__getitem__, ids):
             self.namespaces.append(Namespace(shape.kind, reflect.name_of(shape.kind), {}, []))
-        self.present.update(ids)
+        self.present.add(ids)
 
     def _finish_shapes(self) -> None:
         if id(NativeBuffer) in self.shapes and id(bytes) in self.shapes:  # one may wrap the other
@@ -99,8 +99,8 @@ class Walk:
                 name = f"<frame>.{getattr(code, 'co_qualname', code.co_name)}"
                 named = reflect.named_items(frames.variables(frame))
                 self.frames.append(Namespace(frame, name, named, [frame.f_globals]))
-                self.present.add(id(frame))
-        self.modules += [m for m in list(sys.modules.values()) if id(m) not in self.present]
+                self.present.add([id(frame)])
+        self.modules += self.present.absent(list(sys.modules.values()))
         self._reach(self.modules)
         self._reach(thread for thread, _ in snapshot.stacks if thread is not None)
         for namespace in self.frames:
@@ -109,11 +109,10 @@ class Walk:
     def _mark_all_behind(self, agent: list[Any]) -> set[int]:
         own = set(map(id, agent))
         while agent:
-            for each in gc.get_referents(agent.pop()):
+            for each in self.present.absent(gc.get_referents(agent.pop())):
                 # Types and untracked objects may be shared with what only C holds.
                 is_shared = issubclass(type(each), type) and not _is_ours(each)
-                if id(each) not in self.present and gc.is_tracked(each) and not is_shared:
-                    self.present.add(id(each))
+                if gc.is_tracked(each) and not is_shared and self.present.add_new([each]):
                     own.add(id(each))
                     agent.append(each)
         return own
@@ -125,20 +124,20 @@ class Walk:
         excess = {n: sys.getrefcount(each) - explained[n] for n, each in unreached.items()}
         # A forked child has dropped the other threads' contexts.
         roots = [e for n, e in unreached.items() if excess[n] > excess[0] or type(e) is Context]
-        self.held_from_c += [each for each in roots if id(each) not in self.present]
+        self.held_from_c += self.present.absent(roots)
         self._reach(self.held_from_c)
 
     def _gather_unreached(self) -> tuple[dict[int, Any], Counter[int]]:
         unreached, present = self._unreached, self.present
-        pending = [each for each in self.snapshot.objects if id(each) not in present]
+        pending = present.absent(self.snapshot.objects)
         unreached.update(zip(map(id, pending), pending))
         self.snapshot.objects.clear()
         explained: Counter[int] = Counter()
         while pending:
-            if not len(pending) % OBJECTS_PER_CHECK:
+            if not len(pending) % BATCH:
                 self._check()
-            for each in gc.get_referents(pending.pop()):
-                if id(each) not in present and gc.is_tracked(each):
+            for each in present.absent(gc.get_referents(pending.pop())):
+                if gc.is_tracked(each):
                     explained[id(each)] += 1
                     if id(each) not in unreached:
                         unreached[id(each)] = each
@@ -146,25 +145,26 @@ class Walk:
         return unreached, explained
 
     def _reach(self, roots: Iterable[Any]) -> None:
-        present, shapes = self.present, self.shapes
-        pending = [roots]
+        """Take in all that the roots lead to, a batch at a time, sorted by type."""
+        pending = list(roots)
         while pending:
-            for each in pending.pop():
-                if id(each) in present:
-                    continue
-                present.add(id(each))
-                if not len(present) % OBJECTS_PER_CHECK:
-                    self._check()
-                kind = type(each)
-                if id(kind) in shapes:
-                    found = shapes[id(kind)].add(each)
-                elif issubclass(kind, (type, ModuleType)):
-                    found = self._add_namespace(each)
-                else:
-                    shapes[id(kind)] = self._shape_for(kind)
-                    found = [kind, *shapes[id(kind)].add(each)]
-                if found:
-                    pending.append(found)
+            self._check()
+            new_by_type: defaultdict[int, list[Any]] = defaultdict(list)
+            for each in self.present.add_new(pending[-BATCH:]):
+                new_by_type[id(type(each))].append(each)
+            del pending[-BATCH:]
+            for objects in new_by_type.values():
+                pending += self._add(objects)
+
+    def _add(self, objects: list[Any]) -> Iterable[Any]:
+        """They are of one type. Returns what they refer to."""
+        kind = type(objects[0])
+        if id(kind) in self.shapes:
+            return self.shapes[id(kind)].add(objects)
+        if issubclass(kind, (type, ModuleType)):
+            return [each for owner in objects for each in self._add_namespace(owner)]
+        shape = self.shapes[id(kind)] = self._shape_for(kind)
+        return [kind, *shape.add(objects)]
 
     def _shape_for(self, kind: type) -> Shape:
         if type.__subclasscheck__(unpatched.thread_local, kind):

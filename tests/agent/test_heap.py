@@ -160,3 +160,30 @@ def test_a_dump_in_process_keeps_nothing_alive(daemon, app):
     daemon.client.dump("app", in_process=True)
     app.do("import gc; first.set()")
     until(lambda: app.ask("watched() is None and gc.isenabled()"))
+
+
+ALIKE = """
+class Plain:
+    colour = "the class's"
+    def __init__(self, n): self.number, self.colour = n + 1000, str(n)
+class Slots:
+    __slots__ = ("number", "colour")
+    __init__ = Plain.__init__
+PLAIN, SLOTS = ([kind(n) for n in range(5000)] for kind in (Plain, Slots))
+del PLAIN[1500].colour, SLOTS[1500].colour
+PLAIN[1500].extra = "as many attributes as the others"
+"""
+
+
+def test_an_odd_object_among_thousands_that_are_alike(daemon, app, in_process):
+    app.do(ALIKE)
+    heap = Heap(daemon.client.dump("app", in_process=in_process).path)
+    assert heap.dangling() == set()
+    main = heap.statics("__main__.<module>")
+    for name in ("PLAIN", "SLOTS"):
+        objects = [heap.values[own] for own in heap.values[main[name]][:5000]]
+        assert [heap.plain(each["number"]) for each in objects] == list(range(1000, 6000))
+        colours = [each["colour"] and heap.plain(each["colour"]) for each in objects]
+        assert colours == [0 if n == 1500 else str(n) for n in range(5000)]
+    odd = heap.values[heap.values[main["PLAIN"]][1500]]
+    assert heap.plain(odd["extra"]) == "as many attributes as the others"
