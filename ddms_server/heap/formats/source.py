@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -45,13 +46,22 @@ def map_dump(path: Path, limits: Mapping[str, int], keep: Keeper) -> Array:
 def _unpacked(source: DumpInput, limits: Mapping[str, int]) -> Iterator[bytes]:
     size = 0
     try:
-        for piece in source.pieces():
+        for piece in _read_ahead(source.pieces()):
             _check_size(source, size := size + len(piece), limits)
             yield piece
     except BadDump as error:
         # The other formats show by themselves that they are cut.
         if not isinstance(error.__cause__, CutOff) or source.format == "pprof":
             raise
+
+
+def _read_ahead(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """A second core unpacks the next piece while the caller writes this one."""
+    with ThreadPoolExecutor(1) as second_core:
+        coming = second_core.submit(next, pieces, None)
+        while (piece := coming.result()) is not None:
+            coming = second_core.submit(next, pieces, None)
+            yield piece
 
 
 def _check_size(source: DumpInput, size: int, limits: Mapping[str, int]) -> None:
