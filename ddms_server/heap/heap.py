@@ -14,6 +14,7 @@ from ddms_server.heap.answers.threads import threads
 from ddms_server.heap.answers.why import why
 from ddms_server.heap.holders.opening import open_owners
 from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.index.compile_ahead import compiling_ahead
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.results import Analysis, Held, Item, OpenedBranch, Page, Rows, Shown, Thread
 from ddms_server.model.errors import InvalidRequest
@@ -40,10 +41,11 @@ class Heap:
         progress: Callable[[str], object] = lambda stage: None,
     ) -> None:
         dump = IndexedDump(file, mapping, metadata, which, progress)
-        self.runtime, self.partial = dump.histogram.runtime, dump.histogram.partial
         self._path = dump.path
         self._opened: IndexedDump | None = dump
-        self._owners = None if self.runtime == "native" else open_owners(dump)
+        with compiling_ahead():
+            self.runtime, self.partial = dump.histogram.runtime, dump.histogram.partial
+            self._owners = None if self.runtime == "native" else open_owners(dump)
 
     def __enter__(self) -> Self:
         return self

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import event, types
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 from ddms_server.heap import compile_notice
@@ -21,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F, **options: bool) -> F:
     """The cache misses edits to functions in other files: delete `__pycache__` after one."""
-    dispatcher = numba.njit(function, boundscheck=True, nogil=True, **options)
+    dispatcher = _dispatcher(function, nogil=True, **options)
     with suppress(RuntimeError, OSError):  # neither our folder nor the user's cache is writable
         dispatcher._cache = KernelCache(function)
     return cast(F, dispatcher)
@@ -32,8 +33,22 @@ def lean(function: F) -> F:
     return kernel(function, _nrt=False)
 
 
+def inner(function: F) -> F:
+    """Like a lean kernel, but only other kernels can call it, which makes it quicker to compile."""
+    return cast(F, _dispatcher(function, no_cpython_wrapper=True, _nrt=False))
+
+
 def inlined(function: F) -> F:
-    return cast(F, numba.njit(function, boundscheck=True, forceinline=True, _nrt=False))
+    """An inner function whose code is copied into each caller."""
+    return cast(F, _dispatcher(function, no_cpython_wrapper=True, _nrt=False, forceinline=True))
+
+
+def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
+    dispatcher = numba.njit(function, boundscheck=True, no_cfunc_wrapper=True, **options)
+    template_for = dispatcher.get_call_template
+    # Else a call with a variable that starts as a constant is compiled twice.
+    dispatcher.get_call_template = lambda args, kws: template_for(tuple(map(unliteral, args)), kws)
+    return dispatcher
 
 
 def scratch(count: int, length: int) -> list[Array]:

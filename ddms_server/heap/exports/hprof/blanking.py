@@ -9,7 +9,7 @@ from ddms_server.heap.formats.hprof.classes import Class, Classes
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.layout import PYTHON_HEAP, STACK_CHUNK
 from ddms_server.heap.formats.hprof.tags import BOOLEAN, INT, LONG, REFERENCE, VALUE_SIZES
-from ddms_server.heap.jit import inlined, lean, u2, u8
+from ddms_server.heap.jit import inlined, inner, u2, u8
 from ddms_server.heap.objects.java import android
 
 # What becomes of one byte of an instance. `MINUS_ONE` marks the last byte of a long that stays only
@@ -100,7 +100,7 @@ def blank_instance(
             out[to + offset] = rule == FLAG and value != 0
 
 
-@lean
+@inner
 def blank_class(out: Array, start: int, width: int, source: int, spared: Array) -> None:
     """Blank, in place, the copy at `start` of the class record that is at `source` in the file."""
     at = start + 7 * width + 9

@@ -9,7 +9,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof.scan import id_at, index_in, record_end
-from ddms_server.heap.jit import inlined, kernel, lean, u4
+from ddms_server.heap.jit import inlined, inner, kernel, lean, u4
 from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE
 
 FIRST_RECORD: int = FILE_HEADER.sizeof()
@@ -31,10 +31,10 @@ def end_of(data: Array, at: int) -> int:
 
 @inlined
 def _byte_at(data: Array, at: int) -> int:
-    return int(data[at]) if 0 <= at < len(data) else -1
+    return np.int64(data[at]) if 0 <= at < len(data) else -1  # type: ignore[return-value]
 
 
-@lean
+@inner
 def _is_lost_segment(data: Array, at: int, width: int) -> bool:
     """Whether a record that is not tagged as heap is made of heap records."""
     body, end = at + RECORD_HEADER_SIZE, end_of(data, at)
@@ -52,7 +52,7 @@ def _is_lost_segment(data: Array, at: int, width: int) -> bool:
     return position < end
 
 
-@lean
+@inner
 def condition_of(data: Array, at: int, width: int) -> int:
     """Whether the body suits the tag, for a record that is wholly in the file and is no heap."""
     tag, body, length = data[at], at + RECORD_HEADER_SIZE, u4(data, at + LENGTH_AT)
@@ -92,18 +92,23 @@ def _resembles_string(data: Array, at: int, neighbour: int, width: int) -> bool:
     )
 
 
-@kernel
-def survey(
-    data: Array, start: int, width: int, which: int
-) -> tuple[Array, Array, int, bool, Array]:
-    """Find one of the dumps in the records from `start` on, counting from 1.
+def survey(data: Array, width: int, which: int) -> tuple[Array, Array, int, bool, Array]:
+    """Find one of the file's dumps, counting from 1.
 
     Returns the offsets of its heap records that are not empty, and of the load-class records; the
     number of dumps; whether that one ends; and for each condition, the number of records in it and
     the offset of the first.
     """
-    heap_records, loads, conditions = [], [], np.zeros((3, 2), np.int64)
-    at, previous, dumps, is_open, has_end = start, start, 0, False, False
+    conditions = np.zeros((3, 2), np.int64)
+    return (*_survey(data, width, which, conditions), conditions)
+
+
+@kernel
+def _survey(
+    data: Array, width: int, which: int, conditions: Array
+) -> tuple[Array, Array, int, bool]:
+    heap_records, loads = [], []
+    at, previous, dumps, is_open, has_end = FIRST_RECORD, FIRST_RECORD, 0, False, False
     while at + RECORD_HEADER_SIZE <= len(data):
         tag, end, condition = data[at], end_of(data, at), SOUND
         if tag in (SEGMENT, WHOLE_HEAP):
@@ -132,7 +137,7 @@ def survey(
             conditions[condition, 1] = at
         conditions[condition, 0] += 1
         previous, at = at, end
-    return np.array(heap_records, np.int64), np.array(loads, np.int64), dumps, has_end, conditions
+    return np.array(heap_records, np.int64), np.array(loads, np.int64), dumps, has_end
 
 
 @lean

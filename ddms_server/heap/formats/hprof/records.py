@@ -33,7 +33,7 @@ class Records:
         self.data = data
         self._read_header()
         heap_records, loads, self.dumps_in_file, self.has_end, conditions = outer.survey(
-            data, outer.FIRST_RECORD, self.width, which
+            data, self.width, which
         )
         self.damage = self._skipped("Damaged records", *conditions[outer.DAMAGED])
         self.notes = self._skipped(
@@ -133,9 +133,7 @@ class Records:
 
     def _check_is_separate(self, other: int) -> None:
         """A tag that has turned into an end splits a dump, but only real dumps share classes."""
-        heap_records, _, _, has_end, _ = outer.survey(
-            self.data, outer.FIRST_RECORD, self.width, other
-        )
+        heap_records, _, _, has_end, _ = outer.survey(self.data, self.width, other)
         if not (has_end and self.has_end and len(heap_records)):
             return
         segments = self._bodies(heap_records)

@@ -17,13 +17,14 @@ from ddms_server.heap.formats.hprof.tags import (
     UNREACHABLE,
     VALUE_SIZES,
 )
-from ddms_server.heap.jit import inlined, kernel, lean, u2, u4, u8
+from ddms_server.heap.jit import inlined, inner, kernel, lean, u2, u4, u8
 
 _ROOT_IDS, _ROOT_BYTES = np.zeros((2, 256), np.int64)
 for _tag, (_, _ids, _bytes) in ROOTS.items():
     _ROOT_IDS[_tag], _ROOT_BYTES[_tag] = _ids, _bytes
 
 HEAPS = ("app", "zygote", "image")
+_ZYGOTE, _IMAGE = b"ZI"
 
 LARGEST_SIZE = 2**32 - 1  # of one object in a graph
 
@@ -35,7 +36,7 @@ def id_at(data: Array, at: int, width: int) -> int:
     return u8(data, at) if width == 8 else u4(data, at)  # type: ignore[no-any-return]
 
 
-@lean
+@inner
 def _class_end(data: Array, at: int, end: int, width: int) -> int:
     at += 7 * width + 9
     for part in range(3):  # constants, statics, fields
@@ -87,17 +88,18 @@ def _slot(table: Array, own: int) -> int:
     return slot
 
 
-@kernel
 def id_table(ids: Array) -> Array:
     """An open-addressed table from an id to `FIRST_CLASS` plus its index: for classes, the kind."""
-    size = 16
-    while size < 4 * len(ids):
-        size *= 2
-    table = np.zeros((size, 2), np.int64)
-    for index, own in enumerate(ids):
-        slot = _slot(table, own)
-        table[slot, 0], table[slot, 1] = own, FIRST_CLASS + index
+    table = np.zeros((1 << max(4 * len(ids) - 1, 15).bit_length(), 2), np.int64)
+    _fill_id_table(ids, table)
     return table
+
+
+@lean
+def _fill_id_table(ids: Array, table: Array) -> None:
+    for index in range(len(ids)):
+        slot = _slot(table, ids[index])
+        table[slot, 0], table[slot, 1] = ids[index], FIRST_CLASS + index
 
 
 @inlined
@@ -126,7 +128,7 @@ def is_object(tag: int) -> bool:
 @inlined
 def heap_of(data: Array, at: int) -> int:
     letter = u4(data, at + 1)
-    return 1 if letter == ord("Z") else 2 if letter == ord("I") else 0
+    return 1 if letter == _ZYGOTE else 2 if letter == _IMAGE else 0
 
 
 @kernel
@@ -203,10 +205,9 @@ def measure_kinds(
             at = record_end(data, at, end, width)
 
 
-@kernel
-def hash_contents(data: Array, offsets: Array, width: int) -> Array:
-    """A 64-bit hash of each primitive array's type, length and elements."""
-    hashes = np.empty(len(offsets), np.int64)
+@lean
+def hash_contents(data: Array, offsets: Array, width: int, hashes: Array) -> None:
+    """Fill in a 64-bit hash of each primitive array's type, length and elements."""
     for index in range(len(offsets)):
         start = np.int64(offsets[index])
         at, end, mixed = start + width + 5, record_end(data, start, len(data), width), 0  # type: ignore[arg-type]
@@ -216,4 +217,3 @@ def hash_contents(data: Array, offsets: Array, width: int) -> Array:
             mixed ^= (mixed >> 29) & 0x7FFFFFFFF
             at += 8 if whole else 1
         hashes[index] = mixed
-    return hashes

@@ -33,10 +33,8 @@ def equal_arrays(
             found = found[graph.ids[found] % 2 == 0]
         found = found[data[tables.offsets[found]] == tags.PRIMITIVE_ARRAY]
         own = slice(count, count := count + len(found))
-        nodes[own], hashes[own] = (
-            found,
-            scan.hash_contents(data, tables.offsets[found], tables.width),
-        )
+        nodes[own] = found
+        scan.hash_contents(data, tables.offsets[found], tables.width, hashes[own])
     return _most_wasteful(graph, nodes[:count], hashes[:count], room)
 
 

@@ -13,7 +13,7 @@ from ddms_server.heap.index.building.id_search import IdSearch, first_at_least, 
 from ddms_server.heap.index.graph import Graph, kind_type
 from ddms_server.heap.index.tables import HprofTables
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.jit import lean
+from ddms_server.heap.jit import inner, lean
 from ddms_server.model.errors import BadDump
 
 
@@ -108,7 +108,7 @@ def _locate(
             at = scan.record_end(data, at, end, width)
 
 
-@lean
+@inner
 def _next_free(ids: Array, offsets: Array, taken: int) -> int:
     """For a damaged dump that has an id several times: its first node that has no record yet."""
     low, high = taken + 1, len(ids) - 1

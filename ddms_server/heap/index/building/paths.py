@@ -8,7 +8,7 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.routes import UNREACHED, Plan, Tier
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.jit import AHEAD, inlined, lean, prefetch
+from ddms_server.heap.jit import AHEAD, inlined, inner, lean, prefetch
 
 _RESERVED = UNREACHED - 1
 _END = -1
@@ -105,7 +105,7 @@ def _prefetch_for(
         prefetch(holders, targets[edge])
 
 
-@lean
+@inner
 def _let_wait(
     node: int, position: int, sources: Array, tiers: Array, waiting: Array, links: Array
 ) -> None:

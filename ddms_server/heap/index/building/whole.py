@@ -34,23 +34,24 @@ def build_index(dump: IndexedDump, planning: Planning) -> Index:
     dump.progress("finding dominators")
     # Arrays in files are slow, so steps whose arrays do not fit side by side take turns.
     room.is_tight = graph.root * SIDE_BY_SIDE_BYTES > room.allowance
-    with ThreadPoolExecutor(1) as second_core:
-        kept_graph = second_core.submit(dump.keep, "graph", built)
+    with ThreadPoolExecutor(2) as others:
+        kept_graph = others.submit(dump.keep, "graph", built)
         if room.is_tight:
             graph = Graph(**kept_graph.result()["graph"])
         edges = graph.starts, graph.targets, graph.root
         del records, graph, tables, built
         side_work = partial(_all_but_dominators, dump, kept_graph, planning, room)
-        started = None if room.is_tight else second_core.submit(side_work)
+        started = None if room.is_tight else others.submit(side_work)
         search = depth_first(*edges, room)
         del edges
         parts = {"graph": kept_graph.result()}
         graph = Index(dump, parts).graph
         tree = dominator_tree(search, graph.sizes, room)
         del search
+        kept_tree = others.submit(dump.keep, "dominators", as_if_read(tree))
         parts["totals"] = dump.keep("totals", class_totals(graph, tree))
-        parts["dominators"] = dump.keep("dominators", as_if_read(tree))
-        del tree
+        parts["dominators"] = kept_tree.result()
+        del tree, kept_tree
         return Index(dump, parts | (started.result() if started else side_work()))
 
 
