@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from tests.benchmarks import (
+    against_release,
     analysis,
     by_pid,
     daemon,
@@ -30,6 +31,7 @@ MODULES = (
     runtimes,
     by_pid,
     analysis,
+    against_release,
     snapshots,
     store,
     unattended,

@@ -69,7 +69,7 @@ def analysis(folder):
     yield Figure("histogram", counting / unit, "units", at_most=1)
     yield Figure("its memory", rounds[0][1][1], "MiB", at_most=300)
     yield Figure("the release's analyze", old, "s")
-    yield Figure("the first analyze, against that", full / old, "x", at_most=1)
+    yield Figure("the first analyze, against that", full / old, "x", at_most=0.7)
     yield Figure("its memory", max(each[3][1] for each in rounds) * 2**20 / 1e9, "GB", at_most=1.2)
     yield from later_questions(large, old)
     yield from pages(folder, large)

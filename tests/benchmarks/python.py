@@ -26,9 +26,9 @@ def together_mib(pid):
     return total
 
 
-def timed_dump(daemon):
+def timed_dump(daemon, process="app"):
     start = time.perf_counter()
-    dump = daemon.client.dump("app")
+    dump = daemon.client.dump(process)
     seconds = time.perf_counter() - start
     daemon.client.remove(dump)
     return seconds

@@ -15,10 +15,10 @@ PYTHON = os.environ.get("DDMS_TEST_PYTHON", sys.executable)
 class Program:
     """DDMS_TEST_PYTHON names another interpreter for it."""
 
-    def __init__(self, data_dir, script, *options, before=(), cwd=None, agent=True):
+    def __init__(self, data_dir, script, *options, before=(), cwd=None, agent=True, ddms=DDMS):
         python = os.environ.get("DDMS_TEST_PYTHON")
         options = [*options, "--python", python] if python else options
-        command = [*before, DDMS, "run", "--name", "app", *map(str, options), PROGRAMS / script]
+        command = [*before, ddms, "run", "--name", "app", *map(str, options), PROGRAMS / script]
         if not agent:
             command = [*before, PYTHON, PROGRAMS / script]
         pipe = subprocess.PIPE
