@@ -14,6 +14,7 @@ from typing import Protocol
 import trio
 
 from ddms_server.link.pump import BodySink, PeerClosed, receive_body
+from ddms_server.link.sockets import lent_out
 from ddms_server.link.throttle import Throttle
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.model import endings
@@ -35,6 +36,7 @@ PACKETS_PER_SECOND = 2000
 DUMP_COST = 40  # in packets: a dump takes files and syncs, however small it is
 
 RESET = "the connection was reset: the program exited or was killed, or the link broke"
+OUT_OF_STEP = "a write was interrupted, which left the connection out of step"
 
 
 class DumpSink(BodySink, Protocol):
@@ -172,10 +174,23 @@ class Connection:
 
     async def tell(self, chunk: Chunk) -> None:
         """Send a chunk whose reply, if one comes, is of no interest."""
-        self._refuse_if_unsafe(jdwp.DDM)
-        self._decoder.expect_reply(packet_id := self._new_id(), jdwp.DDM)
-        self._stop_waiting(packet_id)
-        await self._send(jdwp.encode_command(packet_id, jdwp.DDM, chunk.encode()))
+        await self._send(self._unheeded_packet(chunk))
+
+    def tell_now(self, chunk: Chunk) -> bool:
+        """As `tell`, for a small chunk. Returns False, with nothing sent, if it must wait."""
+        if self._socket_lock.locked() or self._decoder.mid_packet or self.close_reason:
+            return False
+        packet = self._unheeded_packet(chunk)
+        try:
+            with lent_out(self._socket) as lent:
+                sent = lent.send(packet)
+        except OSError as error:
+            self._was_reset |= not isinstance(error, BlockingIOError)
+            return False
+        if sent < len(packet):
+            self._is_mid_write = True
+            self.close(OUT_OF_STEP)
+        return True
 
     @asynccontextmanager
     async def posted(
@@ -195,6 +210,12 @@ class Connection:
             for packet_id in commands:
                 if not self._pending.pop(packet_id).is_settled:
                     self._stop_waiting(packet_id)
+
+    def _unheeded_packet(self, chunk: Chunk) -> bytes:
+        self._refuse_if_unsafe(jdwp.DDM)
+        self._decoder.expect_reply(packet_id := self._new_id(), jdwp.DDM)
+        self._stop_waiting(packet_id)
+        return jdwp.encode_command(packet_id, jdwp.DDM, chunk.encode())
 
     def _stop_waiting(self, packet_id: int) -> None:
         self._unheeded.append(packet_id)
@@ -239,7 +260,7 @@ class Connection:
             raise Disconnected(self.close_reason or "the peer closed the connection") from None
         finally:
             if 0 < sent < len(packet):
-                self.close("a write was interrupted, which left the connection out of step")
+                self.close(OUT_OF_STEP)
 
     async def _next_event(self) -> Event:
         while True:
@@ -249,8 +270,7 @@ class Connection:
             if event is not None:
                 return event
             await self._wait_readable()
-            if not await self._receive_some():
-                raise PeerClosed
+            self._receive_some()
 
     async def _wait_readable(self) -> None:
         # Waiting apart from receiving keeps an idle connection from holding a buffer.
@@ -262,10 +282,12 @@ class Connection:
             await trio.lowlevel.wait_readable(self._socket)
             self._idle_since = math.inf
 
-    async def _receive_some(self) -> int:
-        data = await self._socket.recv(LARGE_READ_SIZE if self._pending else READ_SIZE)
-        self._decoder.feed(data)
-        return len(data)
+    def _receive_some(self) -> None:
+        """Not through trio, which would give every other task one more turn first."""
+        with lent_out(self._socket) as lent, suppress(BlockingIOError):
+            if not (data := lent.recv(LARGE_READ_SIZE if self._pending else READ_SIZE)):
+                raise PeerClosed
+            self._decoder.feed(data)
 
     async def _dispatch(self, event: Event, receiver: Receiver) -> None:
         match event:

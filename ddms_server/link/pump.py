@@ -15,6 +15,7 @@ from typing import Protocol
 
 import trio
 
+from ddms_server.link.sockets import lent_out
 from protocol import Decoder
 from protocol.events import DumpData
 
@@ -47,7 +48,7 @@ async def receive_body(
     Raises `PeerClosed`, `OSError`, or `trio.TooSlowError` on a stall. A cancellation waits for
     the worker's turn to end, so the sink and the socket are free when this returns.
     """
-    with _lent(sock) as lent:
+    with lent_out(sock) as lent:
         while not await trio.to_thread.run_sync(_turn, lent, decoder, sink, limiter=_limiter()):
             with trio.fail_after(stall_timeout):
                 await trio.lowlevel.wait_readable(sock)
@@ -127,13 +128,3 @@ def _buffer() -> Iterator[memoryview]:
         yield buffer
     finally:
         _spare_buffers.append(buffer)
-
-
-@contextmanager
-def _lent(sock: trio.socket.SocketType) -> Iterator[socket.socket]:
-    lent = socket.socket(sock.family, sock.type, sock.proto, sock.fileno())
-    try:
-        lent.setblocking(False)
-        yield lent
-    finally:
-        lent.detach()

@@ -1,7 +1,8 @@
 """Listening and dialling."""
 
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import trio
 
@@ -52,6 +53,17 @@ def keep_alive(stream: trio.SocketStream) -> None:
         for name, value in _KEEPALIVE.items():
             if hasattr(socket, name):
                 stream.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+@contextmanager
+def lent_out(sock: trio.socket.SocketType) -> Iterator[socket.socket]:
+    """The same descriptor as a plain socket that does not block. It stays open after the block."""
+    lent = socket.socket(sock.family, sock.type, sock.proto, sock.fileno())
+    try:
+        lent.setblocking(False)
+        yield lent
+    finally:
+        lent.detach()
 
 
 async def turn_away(stream: trio.SocketStream, *, linger: bool) -> None:

@@ -7,6 +7,7 @@ import trio
 import trio.lowlevel
 
 BURST_SECONDS = 2.0
+PACKETS_PER_TURN = 8
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +19,12 @@ class Throttle:
         self._rate = rate
         self._address = address
         self._paid_until = -math.inf
+        self._since_turn = 0
         self._has_warned = False
 
     async def spend(self, packets: int) -> None:
-        """Always gives other tasks a turn."""
+        """Waits if the peer is over its rate. Every few packets, it gives other tasks a turn."""
+        self._since_turn += packets
         now = trio.current_time()
         self._paid_until = max(self._paid_until, now - BURST_SECONDS) + packets / self._rate
         if self._paid_until > now and not self._has_warned:
@@ -29,5 +32,6 @@ class Throttle:
             log.warning("%s floods; slowed to %d packets a second", self._address, self._rate)
         if self._paid_until > now:
             await trio.sleep_until(self._paid_until)
-        else:
+        elif self._since_turn >= PACKETS_PER_TURN:
+            self._since_turn = 0
             await trio.lowlevel.checkpoint()

@@ -109,6 +109,10 @@ class Runtime(ABC):
         """Have the observer hear of the figures, now or soon."""
         await self.heap()
 
+    def sample_now(self) -> bool:
+        """Do what `sample` does, if that needs no waiting. Returns whether it was done."""
+        return False
+
     async def reset(self) -> None:
         raise NotSupported(NOTHING_TO_RESET)
 

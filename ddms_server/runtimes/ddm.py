@@ -158,6 +158,14 @@ class DdmSession:
             self._next_sample = trio.current_time() + UNANSWERED_PAUSE
             await self._connection.tell(_FIGURES_NOW)
 
+    def sample_now(self) -> bool:
+        now = trio.current_time()
+        if self._is_subscribed and now >= self._next_sample:
+            if not self._connection.tell_now(_FIGURES_NOW):
+                return False
+            self._next_sample = now + UNANSWERED_PAUSE
+        return self._is_subscribed
+
     async def reset(self) -> None:
         if not self._kind.resets:
             raise NotSupported(NOTHING_TO_RESET)

@@ -79,6 +79,9 @@ class Peer(Runtime):
         if self._kind_known.is_set():
             await (self._jvm.heap() if self._jvm else self._ddm.sample())
 
+    def sample_now(self) -> bool:
+        return self._connection.speaks_ddm and not self._jvm and self._ddm.sample_now()
+
     async def reset(self) -> None:
         await self._ddm.reset()
 

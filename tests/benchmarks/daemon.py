@@ -67,7 +67,7 @@ def receive(folder):
                 f"{label}: median ratio of a pair",
                 median(map(truediv, ours, plain)),
                 "x",
-                at_most=1.15,
+                at_most=0.8,
             )
 
 

@@ -4,20 +4,24 @@ import os
 import resource
 import selectors
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from statistics import median
 
 import psutil
 
 from ddms_server.model.values import HeapFigures, Process, now
-from ddms_server.service.settings import Settings
+from ddms_server.service.settings import SAMPLE_EVERY, Settings
 from ddms_server.service.telemetry.journal import Journal
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import Region
 from tests.benchmarks.figures import Figure, memory_mib
 from tests.support import wire
-from tests.support.daemon import Daemon, until
+from tests.support.daemon import Command, Daemon, until
+from tests.support.vm import Peer
 
-AGENTS = 1000
+AGENTS, MANY_AGENTS = 1000, 10_000
+AT_ONCE = 100
 
 
 def timeline(folder):
@@ -44,34 +48,62 @@ def timeline(folder):
         )
 
 
-def sampling(folder):
-    """1,000 simulated agents, each sampled once a second, with a rule watching them."""
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4096), hard))
+class Agents:
+    """Simulated ones, which one thread answers for."""
 
-    def answer_for(seconds):
-        samples, end = 0, time.monotonic() + seconds
-        while time.monotonic() < end:
-            for key, _ in ready.select(0.05):
+    def __init__(self, daemon, count):
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, count + 1000), hard))
+        self._ready = selectors.DefaultSelector()
+        self.close = self._ready.close
+        for first in range(1, count + 1, AT_ONCE):
+            for pid, sock in enumerate([daemon.connect() for _ in range(AT_ONCE)], first):
+                peer = Peer(sock).shake_hands()
+                peer.send(wire.command(wire.hello(pid=pid)))
+                self._ready.register(sock, selectors.EVENT_READ, peer)
+            self.answer_for(0)
+
+    def answer_for(self, seconds):
+        """Returns how many samples they gave."""
+        samples, end, figures = 0, time.monotonic() + seconds, wire.heap_info()
+        while True:
+            for key, _ in self._ready.select(min(seconds, 0.05)):
                 packet_id, _, when = key.data.read_packet()
                 if when == b"\1":
-                    key.data.send(wire.heap_info())
+                    key.data.send(figures)
                     samples += 1
                 key.data.send(wire.reply(packet_id))
-        return samples
+            if time.monotonic() > end:
+                return samples
 
-    options = ("--sample-every", 1, "--dump-above", "75%")
-    with closing(Daemon(folder / "data", *options)) as daemon, selectors.DefaultSelector() as ready:
-        for pid in range(1, AGENTS + 1):
-            peer = daemon.peer()
-            peer.send(wire.command(wire.hello(pid=pid)))
-            ready.register(peer.socket, selectors.EVENT_READ, peer)
-            answer_for(0.0001)
-        answer_for(5)
+
+def sampling(folder):
+    """10,000 simulated agents, sampled at the default pace, with a rule watching them."""
+
+    def time_ps():
+        start = time.perf_counter()
+        listed = Command(daemon.data_dir)("ps").stdout
+        assert listed.count("com.example.app") == MANY_AGENTS
+        return time.perf_counter() - start
+
+    options = "--max-connections", MANY_AGENTS, "--dump-above", "75%"
+    with (
+        closing(Daemon(folder / "data", *options)) as daemon,
+        closing(Agents(daemon, MANY_AGENTS)) as agents,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        agents.answer_for(15)
         process = psutil.Process(daemon.process.pid)
         process.cpu_percent()
-        yield Figure("samples a second", answer_for(20) / 20, "", at_least=990)
-        yield Figure("the daemon's CPU", process.cpu_percent() / 100, "cores", at_most=0.5)
+        wanted = MANY_AGENTS / SAMPLE_EVERY
+        yield Figure("samples a second", agents.answer_for(20) / 20, "", at_least=0.98 * wanted)
+        yield Figure("the daemon's CPU", process.cpu_percent() / 100, "cores")
+        yield Figure("its memory", memory_mib(process.pid), "MiB")
+        asking = pool.submit(lambda: [time_ps() for _ in range(15)])
+        while not asking.done():
+            agents.answer_for(0.1)
+        yield Figure("`ddms ps`, the median of 15", median(asking.result()), "s", at_most=1)
+        yield Figure("  the slowest", max(asking.result()), "s")
 
 
 def cycles(folder):

@@ -65,12 +65,14 @@ def table(
     titles = [heading.removeprefix(">") for heading in headings]
     cells = [[_cell(value, widest) for value in row] for row in (titles, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for number, row in enumerate(cells):
+    lines = []
+    for row in cells:
         padded = []
         for heading, width, cell in zip(headings, widths, row, strict=True):
             gap = " " * (width - cell_len(cell))
             padded.append(gap + cell if heading.startswith(">") else cell + gap)
-        click.secho("  ".join(padded).rstrip(), bold=number == 0 or None)
+        lines.append("  ".join(padded).rstrip())
+    click.echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))
 
 
 def _cell(value: object, widest: int = WIDEST_CELL) -> str:

@@ -1,5 +1,6 @@
 """Agents that dial in: who is let in, and how many."""
 
+import gc
 import logging
 import sys
 from collections.abc import Iterable
@@ -18,9 +19,11 @@ from ddms_server.service.core import Service
 from ddms_server.service.settings import Settings
 
 MOST_LINGERING = 64
-DESCRIPTORS_PER_CONNECTION = 3  # its socket, and a dump's file and lock
+DESCRIPTORS_PER_DUMP = 2  # its file and its lock, beside the connection's socket
+DUMPS_PROVIDED_FOR = 1024  # at once, where descriptors are too few for one on every connection
 SPARE_DESCRIPTORS = 128
 LOG_PAUSE = 1.0
+OBJECTS_PER_CONNECTION = 10  # new ones, between two of the collector's passes
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ class AgentListener:
         self._allow = settings.allow
         self._most = _affordable(settings.max_connections)
         self._inside = 0
+        self._usual_threshold = gc.get_threshold()[0]
         self._turning_away = 0
         self._next_log = 0.0
 
@@ -70,11 +74,20 @@ class AgentListener:
             await self._turn_away(stream, f"{address}: {refusal}")
             return
         sockets.keep_alive(stream)
-        self._inside += 1
+        self._count_inside(+1)
         try:
             await service.serve_agent(stream, str(address))
         finally:
-            self._inside -= 1
+            self._count_inside(-1)
+
+    def _count_inside(self, change: int) -> None:
+        """Python collects less often as connections grow many.
+
+        Else it would take what each holds between two samples for long-lived, and half of the
+        daemon's time would go into full collections.
+        """
+        self._inside += change
+        gc.set_threshold(max(self._usual_threshold, OBJECTS_PER_CONNECTION * self._inside))
 
     def _refusal(self, host: str) -> str | None:
         if not is_allowed(host, self._allow):
@@ -100,14 +113,17 @@ def _affordable(connections: int) -> int:
         return connections
     import resource
 
-    wanted = connections * DESCRIPTORS_PER_CONNECTION + SPARE_DESCRIPTORS
+    wanted = connections * (1 + DESCRIPTORS_PER_DUMP) + SPARE_DESCRIPTORS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft != resource.RLIM_INFINITY and soft < wanted:
         with suppress(ValueError, OSError):
             raised = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
             resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
             soft = raised
-        if soft < wanted:
-            connections = max(1, (soft - SPARE_DESCRIPTORS) // DESCRIPTORS_PER_CONNECTION)
-            log.warning("%d open files allow %d connections; see `ulimit -n`", soft, connections)
+        usable = soft - SPARE_DESCRIPTORS
+        all_dumping = usable // (1 + DESCRIPTORS_PER_DUMP)
+        most = max(1, all_dumping, usable - DUMPS_PROVIDED_FOR * DESCRIPTORS_PER_DUMP)
+        if most < connections:
+            log.warning("%d open files allow %d connections; see `ulimit -n`", soft, most)
+            return most
     return connections

@@ -4,7 +4,8 @@ import itertools
 import logging
 import re
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -32,7 +33,7 @@ class Entry:
     process: Process
     figures: HeapFigures | None = None
     on_figures: list[Callable[[HeapFigures], None]] = field(default_factory=list)
-    on_removal: list[Callable[[], None]] = field(default_factory=list)
+    on_removal: list[Callable[[], object]] = field(default_factory=list)
     before_removal: list[Callable[[str], Awaitable[str]]] = field(default_factory=list)
     reason_for_removal: str | None = None
     dump_turn: trio.StrictFIFOLock = field(default_factory=trio.StrictFIFOLock)
@@ -41,14 +42,20 @@ class Entry:
     def is_dumping(self) -> bool:
         return self.dump_turn.locked() or self.runtime.is_sending
 
-    def lifetime(self) -> trio.CancelScope:
+    @contextmanager
+    def lifetime(self) -> Iterator[trio.CancelScope]:
         """A scope that is cancelled when the process goes."""
-        scope = trio.CancelScope()
-        if self.reason_for_removal is None:
+        with trio.CancelScope() as scope:
+            if self.reason_for_removal is not None:
+                scope.cancel()
+                yield scope
+                return
             self.on_removal.append(scope.cancel)
-        else:
-            scope.cancel()
-        return scope
+            try:
+                yield scope
+            finally:
+                if self.reason_for_removal is None:
+                    self.on_removal.remove(scope.cancel)
 
 
 class Registry:

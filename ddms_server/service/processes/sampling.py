@@ -1,5 +1,6 @@
 """Asking processes for their heap figures, again and again."""
 
+import heapq
 import logging
 import math
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from ddms_server.service.settings import ANDROID_SAMPLE_EVERY, SAMPLE_EVERY
 FIRST_SAMPLE_AFTER = 1.0  # an agent that only pushes a dump has begun by then
 WATCH_BACKLOG = 1024
 SLOTS = 32  # in each period, so that one waking of the daemon serves many processes
+SAMPLES_PER_TURN = 64  # so that requests are not kept waiting behind their answers
 EARLIEST_SHARE = 0.75  # of the pace that a watcher asked for: samples come a little unevenly
 
 log = logging.getLogger(__name__)
@@ -24,12 +26,19 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Schedule:
-    watches: list[float] = field(default_factory=list)
-    pause: trio.CancelScope = field(default_factory=trio.CancelScope)
+    entry: Entry
+    due: float = math.inf
+    watches: list[float] = field(default_factory=list)  # the pace that each has asked for
+    is_asking: bool = False
+    complaint: str | None = None  # the last that was logged
 
 
 class Sampler:
-    """A process is sampled while it is watched, named, or costs little to ask."""
+    """A process is sampled while it is watched, named, or costs little to ask.
+
+    One task keeps time for all. Most samples are one small write, which it does itself; any other
+    gets a task for as long as it takes.
+    """
 
     def __init__(
         self, nursery: trio.Nursery, every: float | None, is_named: Callable[[Entry], bool]
@@ -37,21 +46,25 @@ class Sampler:
         self._nursery = nursery
         self._every = every
         self._is_named = is_named
-        self._schedules: dict[Entry, _Schedule] = {}
+        self._schedules: dict[str, _Schedule] = {}  # by process id
+        # A heap of times and process ids. A time that is no longer its schedule's is passed over.
+        self._queue: list[tuple[float, str]] = []
+        self._pause = trio.CancelScope()
+        nursery.start_soon(self._keep_time)
 
     def consider(self, entry: Entry) -> None:
-        if entry not in self._schedules and self._own_pace(entry) < math.inf:
+        if entry.process.id not in self._schedules and self._own_pace(entry) < math.inf:
             self._start(entry)
 
     def pace_of(self, entry: Entry) -> float:
         """The seconds between its samples, which are infinite if it is not sampled."""
-        schedule = self._schedules.get(entry)
+        schedule = self._schedules.get(entry.process.id)
         return min([self._own_pace(entry), *schedule.watches]) if schedule else math.inf
 
     def hurry(self, entry: Entry, within: float) -> None:
         """Bring the next sample forward, unless asking costs the program something."""
-        if entry.runtime.is_connected and (schedule := self._schedules.get(entry)):
-            schedule.pause.deadline = min(schedule.pause.deadline, trio.current_time() + within)
+        if entry.runtime.is_connected and (schedule := self._schedules.get(entry.process.id)):
+            self._bring_forward(schedule, trio.current_time() + within)
 
     @contextmanager
     def watch(
@@ -69,9 +82,9 @@ class Sampler:
                 due = now + least_gap
                 sender.send_nowait(sample)
 
-        schedule = self._schedules.get(entry) or self._start(entry)
+        schedule = self._schedules.get(entry.process.id) or self._start(entry)
         schedule.watches.append(every := every or self._usual_pace(entry))
-        schedule.pause.deadline = min(schedule.pause.deadline, trio.current_time() + every)
+        self._bring_forward(schedule, trio.current_time() + every)
         entry.on_figures.append(pass_on)
         entry.on_removal.append(sender.close)
         try:
@@ -91,30 +104,60 @@ class Sampler:
         return math.inf
 
     def _start(self, entry: Entry) -> _Schedule:
-        schedule = self._schedules[entry] = _Schedule()
-        schedule.pause.deadline = trio.current_time() + FIRST_SAMPLE_AFTER
-        self._nursery.start_soon(self._keep_sampling, entry, schedule)
+        schedule = self._schedules[entry.process.id] = _Schedule(entry)
+        entry.on_removal.append(lambda: self._schedules.pop(entry.process.id, None))
+        self._bring_forward(schedule, trio.current_time() + FIRST_SAMPLE_AFTER)
         return schedule
 
-    async def _keep_sampling(self, entry: Entry, schedule: _Schedule) -> None:
-        complaint = None
-        with entry.lifetime():
-            while True:
-                with schedule.pause:
-                    await trio.sleep_forever()
-                if (pace := self.pace_of(entry)) == math.inf:
+    def _bring_forward(self, schedule: _Schedule, due: float) -> None:
+        if due < schedule.due:
+            schedule.due = due
+            self._enqueue(schedule)
+
+    def _enqueue(self, schedule: _Schedule) -> None:
+        if not schedule.is_asking:  # else when the answer has come
+            heapq.heappush(self._queue, (schedule.due, schedule.entry.process.id))
+            if schedule.due < self._pause.deadline:
+                self._pause.deadline = schedule.due
+
+    async def _keep_time(self) -> None:
+        while True:
+            self._pause = trio.CancelScope(deadline=self._queue[0][0] if self._queue else math.inf)
+            with self._pause:
+                await trio.sleep_forever()
+            for _ in range(SAMPLES_PER_TURN):
+                if not self._queue or self._queue[0][0] > trio.current_time():
                     break
-                due = max(schedule.pause.deadline + pace, trio.current_time() + pace / 2)
-                schedule.pause = trio.CancelScope(deadline=due - math.remainder(due, pace / SLOTS))
-                try:
-                    if not entry.is_dumping:
-                        await entry.runtime.sample()
-                except Exception as error:
-                    if str(error) != complaint:
-                        complaint, is_fault = str(error), not isinstance(error, DdmsError)
-                        who = describe([entry.process])
-                        log.info("cannot sample %s: %s", who, error, exc_info=is_fault)
-                    if isinstance(error, NotSupported):
-                        break
-                    schedule.pause.deadline = trio.current_time() + pace
-        del self._schedules[entry]
+                due, process_id = heapq.heappop(self._queue)
+                schedule = self._schedules.get(process_id)
+                if schedule and schedule.due == due and not schedule.is_asking:
+                    self._sample(schedule)
+
+    def _sample(self, schedule: _Schedule) -> None:
+        entry, pace = schedule.entry, self.pace_of(schedule.entry)
+        if pace == math.inf:
+            del self._schedules[entry.process.id]
+            return
+        due = max(schedule.due + pace, trio.current_time() + pace / 2)
+        schedule.due = due - math.remainder(due, pace / SLOTS)
+        if not (entry.is_dumping or entry.runtime.sample_now()):
+            schedule.is_asking = True
+            self._nursery.start_soon(self._ask, schedule, pace)
+        self._enqueue(schedule)
+
+    async def _ask(self, schedule: _Schedule, pace: float) -> None:
+        entry = schedule.entry
+        with entry.lifetime():
+            try:
+                await entry.runtime.sample()
+            except Exception as error:
+                if str(error) != schedule.complaint:
+                    schedule.complaint, is_fault = str(error), not isinstance(error, DdmsError)
+                    who = describe([entry.process])
+                    log.info("cannot sample %s: %s", who, error, exc_info=is_fault)
+                if isinstance(error, NotSupported):
+                    self._schedules.pop(entry.process.id, None)
+                    return
+                schedule.due = trio.current_time() + pace
+        schedule.is_asking = False
+        self._enqueue(schedule)

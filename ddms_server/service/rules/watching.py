@@ -126,7 +126,6 @@ class Rules:
                 await trio.sleep_forever()
         if entry.reason_for_removal is not None:
             return None
-        entry.on_removal.remove(waiting.cancel)
         if not rule.every:
             entry.on_figures.remove(check)
         return reason
