@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Any, NamedTuple, Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import h11
 import trio
@@ -65,7 +65,8 @@ async def list_pages(dial: Dial) -> list[Page] | None:
 def _page(listed: dict[str, Any]) -> Page:
     """Of its address only the path counts, so that a listing cannot send us to another host."""
     texts = [str(listed.get(key, "")) for key in ("id", "type", "title", "url")]
-    return Page._make([*texts, urlsplit(listed["webSocketDebuggerUrl"]).path])
+    path = urlsplit(str(listed["webSocketDebuggerUrl"])).path
+    return Page._make([*texts, quote(path or "/", safe="/%:@")])
 
 
 def _host(stream: trio.SocketStream) -> str:
