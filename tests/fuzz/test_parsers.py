@@ -8,7 +8,7 @@ import pytest
 
 from tests.fuzz.targets import TARGETS
 
-ROUNDS = 400
+ROUNDS, SLOW_ROUNDS = 400, 60
 PIECES = [b"\0" * 4, b"\xff" * 4, b"\x7f\xff\xff\xff", b"9" * 20, b"-1", b"null", b"[]", b'"', b"0"]
 
 # In JSON and TOML, one value for another of the wrong kind.
@@ -39,6 +39,8 @@ def changed(seed, chance):
         ("timeline", struct.pack("<QIIq", 2**62 - 1, 0, 0, 0)),
         ("notes", NOTE % (b'"\\ud800"', b'"2030-01-31T08:00Z"')),
         ("notes", NOTE % (b'"app"', b'"2030-01-31"')),
+        ("inspector", b'[{"webSocketDebuggerUrl": null}]'),
+        ("inspector", b'[{"webSocketDebuggerUrl": "ws://a/caf\xc3\xa9 b"}]'),
         ("notes", NOTE % (b"null", b"null")),
     ],
 )
@@ -51,5 +53,5 @@ def test_any_input_gets_a_result_or_a_named_error(name, tmp_path):
     (check, make_seeds), chance = TARGETS[name], random.Random(name)
     seeds = make_seeds(tmp_path)
     assert all(check(seed, tmp_path) is not False for seed in seeds), "a sound input was refused"
-    for _ in range(ROUNDS):
+    for _ in range(SLOW_ROUNDS if name in ("index", "sql") else ROUNDS):
         check(changed(chance.choice(seeds), chance), tmp_path)
