@@ -11,6 +11,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -93,10 +94,13 @@ def test_stored_dumps_with_no_daemon(ddms, file, tmp_path):
     assert ddms.json("dumps") == []
 
 
-def test_importing_a_cut_archive(ddms, file):
-    file.write_bytes(lzma.compress(DUMP)[:-20])
+def test_importing_a_cut_archive_keeps_what_it_holds_as_partial(ddms, file):
+    whole = wire.hprof(1000, 4096)
+    file.write_bytes(lzma.compress(whole, preset=0)[:-200])
     assert "cut off or damaged" in ddms("import", file, status=1).stderr
-    assert "complete" not in [dump["state"] for dump in ddms.json("dumps")]
+    [dump] = ddms.json("dumps")
+    assert dump["state"] == "partial" and len(whole) / 2 < dump["received_bytes"] < len(whole)
+    assert Path(dump["path"]).read_bytes() == whole[: dump["received_bytes"]]
 
 
 def test_a_folder_whose_name_is_not_text(ddms, file, tmp_path):

@@ -118,7 +118,7 @@ def test_kill_9_at_random_moments(serve):
             while True:
                 peer.send(wire.dump(data))
 
-    for _ in range(8):
+    def restart_and_check():
         daemon = serve()
         dumps = daemon.client.dumps()
         assert seen_complete <= {dump.id for dump in dumps if dump.state == "complete"}
@@ -129,6 +129,10 @@ def test_kill_9_at_random_moments(serve):
             assert not dump.path or daemon.client.verify(dump).ok
             daemon.client.remove(dump)
         assert list((daemon.data_dir / "dumps").iterdir()) == []
+        return daemon
+
+    daemon = serve()
+    for _ in range(7):
         pushers = [threading.Thread(target=push, args=(daemon.peer(),)) for _ in range(3)]
         for pusher in pushers:
             pusher.start()
@@ -139,3 +143,4 @@ def test_kill_9_at_random_moments(serve):
         for pusher in pushers:
             pusher.join()
         assert seen_complete
+        daemon = restart_and_check()

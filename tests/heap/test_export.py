@@ -1,5 +1,6 @@
 import gzip
 import json
+import struct
 import subprocess
 import tempfile
 import tracemalloc
@@ -8,11 +9,14 @@ from pathlib import Path
 import pytest
 
 from ddms_server import heap
+from ddms_server.heap.holders.opening import open_owners
+from ddms_server.heap.index.indexed_dump import IndexedDump
 from tests.support import devtools, needs, wire
 from tests.support.art import Art, top_level
 from tests.support.jvm import visualvm
 
 HPROF_CONV = Path("/usr/lib/android-sdk/platform-tools/hprof-conv")
+ELEMENT_SIZES = {4: 1, 5: 2, 6: 4, 7: 8, 8: 1, 9: 2, 10: 4, 11: 8}
 
 
 @pytest.mark.parametrize("name", needs.HPROF_FILES[:2])
@@ -27,13 +31,23 @@ def test_the_same_bytes_as_hprof_conv(ddms, tmp_path, name):
     )
 
 
+def array_contents(path):
+    """The elements of every primitive array, as bytes."""
+    index = open_owners(IndexedDump(path)).objects.index
+    data, width, offsets = index.dump.data, index.tables.width, index.tables.offsets
+    for at in offsets[data[offsets] == 0x23].tolist():
+        count, kind = struct.unpack_from(">IB", data, at + width + 5)
+        yield data[at + width + 10 :][: count * ELEMENT_SIZES[kind]].tobytes()
+
+
 @pytest.mark.parametrize("name", needs.HPROF_FILES)
-def test_redaction_keeps_the_graph_and_the_sizes(tmp_path, name):
+def test_redaction_blanks_every_array_and_keeps_the_graph(tmp_path, name):
     source, out = needs.corpus(f"hprof/{name}"), tmp_path / "out"
     heap.export(source, out, redact=True)
     before, after = heap.Heap(source).analyze(), heap.Heap(out).analyze()
     assert (before.classes, before.biggest) == (after.classes, after.biggest)
-    assert {each.text.strip("\0") for each in after.duplicates if each.text} <= {""}
+    assert not any(map(any, array_contents(out)))
+    assert sum(map(any, array_contents(source))) > 100
 
 
 def test_visualvm_opens_an_exported_partial_dump(tmp_path):

@@ -109,9 +109,14 @@ def test_a_failing_step(data_dir, monkeypatch, step, lasting):
     assert dump.state == ("complete" if harmless else "refused" if step < 2 else "partial")
     assert harmless or "Input/output error" in dump.error
     assert steps.count("fsync") <= 1
-    is_only_in_the_catalog = dump.path is None and lasting
-    listed = [d.state for d in check_after_restart(data_dir)]
-    assert listed == [dump.state] or (is_only_in_the_catalog and listed in ([], ["partial"]))
+    # Only a dump of which no byte was written, and whose catalog never recovered, may be lost.
+    has_bytes = step > STEPS.index("write")
+    assert bool(dump.path) == (has_bytes or harmless)
+    listed = [(each.state, each.received_bytes) for each in check_after_restart(data_dir)]
+    if lasting and not has_bytes:
+        assert listed == ([("partial", 0)] if STEPS[step] == "write" else [])
+    else:
+        assert listed == [(dump.state, dump.received_bytes)]
     assert dump.state != "complete" or check_after_restart(data_dir) == [dump]
 
 
