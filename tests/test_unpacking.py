@@ -15,7 +15,7 @@ from contextlib import closing
 import pytest
 
 from ddms_server import BadDump
-from ddms_server.unpacking import DumpInput
+from ddms_server.files.unpacking import DumpInput
 from tests.support import needs, wire
 from tests.support.art import Art
 

@@ -11,7 +11,7 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ddms_server.api.responses import error_response
-from ddms_server.model.discovery import FOLDER_HEADER, Contact
+from ddms_server.files.discovery import FOLDER_HEADER, Contact
 from ddms_server.model.errors import DdmsError, Forbidden, Unauthorized
 
 TICKET_SECONDS = 120.0

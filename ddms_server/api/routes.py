@@ -19,10 +19,10 @@ from ddms_server.api.responses import DumpFile, Held, Json, Stream, error_respon
 from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
 from ddms_server.model.filters import LATEST
 from ddms_server.model.questions import MOST_COMPARED, Diff, Question
-from ddms_server.model.race import race
 from ddms_server.model.targets import target_or_pid
 from ddms_server.model.text import parse_pace
 from ddms_server.model.values import DumpOptions, Value
+from ddms_server.race import race
 from ddms_server.service.connectors.base import AttachOptions
 from ddms_server.service.core import Service
 from ddms_server.service.dumps.jobs import RunningJob

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ddms_server.api.deferring import Deferring
 from ddms_server.api.guard import Guard
 from ddms_server.api.routes import OPEN_PATHS, build_app
-from ddms_server.model.discovery import Contact
+from ddms_server.files.discovery import Contact
 from ddms_server.service.core import Service
 
 MAX_CONNECTIONS = 512

@@ -21,8 +21,8 @@ from ddms_server.cli.commands import (
     watching,
 )
 from ddms_server.cli.render import output
-from ddms_server.model import shortage
 from ddms_server.model.errors import DdmsError, InvalidRequest
+from ddms_server.system import shortage
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Running a program": [demo.demo, run.run, native.native],

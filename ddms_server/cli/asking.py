@@ -16,9 +16,9 @@ from ddms_server.cli import options, sources
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import output
 from ddms_server.cli.sources import Source
-from ddms_server.model import shortage
 from ddms_server.model.errors import NotSupported
 from ddms_server.model.questions import IS_OPEN, WAITS_FOR_CLUSTER, Answer, Job, Question
+from ddms_server.system import shortage
 
 DUMPS = (
     "DUMP is an id from `ddms dumps`; `latest`; a process's name, for its newest dump; a target "

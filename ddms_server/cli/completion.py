@@ -5,7 +5,7 @@ from contextlib import suppress
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
-from ddms_server.model import discovery
+from ddms_server.files import discovery
 from ddms_server.model.errors import DdmsError
 
 SAFE_IN_A_SHELL = str.maketrans("", "", "._-:/")

@@ -11,7 +11,7 @@ import click
 
 from ddms_server.cli.render import output
 from ddms_server.client.blocking import Client
-from ddms_server.model import discovery
+from ddms_server.files import discovery
 from ddms_server.model.errors import DaemonUnavailable, StorageFailed, cause_of
 
 POLL = 0.02

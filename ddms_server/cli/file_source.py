@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from ddms_server.agent import wire
 from ddms_server.agent.session import DumpSource
+from ddms_server.files.unpacking import DumpInput
 from ddms_server.model.errors import BadDump
-from ddms_server.unpacking import DumpInput
 
 
 class FileSource(DumpSource):

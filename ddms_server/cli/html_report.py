@@ -7,8 +7,8 @@ from typing import Any
 from ddms_server.api.pages import LIST_LENGTH, report_page
 from ddms_server.cli.asking import Asker
 from ddms_server.cli.sources import Source
+from ddms_server.files.writing import whole_file
 from ddms_server.model import questions
-from ddms_server.model.files import whole_file
 
 MOST_LEAKS, SHOWN_BIGGEST = 100, 5
 LONGEST_TEXT = 1000

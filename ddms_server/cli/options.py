@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ddms_server.cli import completion
-from ddms_server.model import discovery, files
+from ddms_server.files import discovery, writing
 from ddms_server.model.errors import DaemonUnavailable, InvalidRequest, NotFound, StorageFailed
 from ddms_server.model.filters import parse_labels
 from ddms_server.model.fleet import S3Url
@@ -45,7 +45,7 @@ def _positive(parse: Callable[[str], float]) -> Callable[[str], float]:
     return parse_positive
 
 
-STDOUT = files.STDOUT
+STDOUT = writing.STDOUT
 CHECK_FAILED = 3
 
 ADDRESS = Parsed("host:port", Address.parse)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import output
-from ddms_server.model import discovery
+from ddms_server.files import discovery
+from ddms_server.files.locks import in_use
 from ddms_server.model.errors import BadDump, NotFound
-from ddms_server.model.files import in_use
 from ddms_server.model.filters import LATEST, is_dump_id
 from ddms_server.model.targets import parse_target
 from ddms_server.model.values import Dump

@@ -12,9 +12,10 @@ from typing import Any, Self
 
 from ddms_server.client import jobs
 from ddms_server.client.transport import PATIENT, Transport
+from ddms_server.files.checksum import Checksum
+from ddms_server.files.compression import Damaged, decompressed
+from ddms_server.files.writing import whole_file
 from ddms_server.model import questions
-from ddms_server.model.checksum import Checksum
-from ddms_server.model.compression import Damaged, decompressed
 from ddms_server.model.errors import (
     Busy,
     DaemonUnavailable,
@@ -24,7 +25,6 @@ from ddms_server.model.errors import (
     StorageFailed,
     TimedOut,
 )
-from ddms_server.model.files import whole_file
 from ddms_server.model.filters import LATEST, DumpFilter, is_dump_id, label_texts, parse_labels
 from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT, Answer
 from ddms_server.model.targets import choose, describe

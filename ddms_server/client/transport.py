@@ -15,7 +15,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from ddms_server.model import discovery
+from ddms_server.files import discovery
 from ddms_server.model.errors import (
     DaemonUnavailable,
     DdmsError,

@@ -13,9 +13,9 @@ from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 
+from ddms_server.files.checksum import Checksum
+from ddms_server.files.compression import READ_SIZE, Damaged, decompressed
 from ddms_server.fleet.bucket_errors import LIBRARY_ERRORS, NoSuchObject, translated
-from ddms_server.model.checksum import Checksum
-from ddms_server.model.compression import READ_SIZE, Damaged, decompressed
 from ddms_server.model.errors import ArchiveFailed
 from ddms_server.model.fleet import ArchivedFile, S3Url
 

@@ -18,11 +18,12 @@ from typing import Any, NamedTuple
 from distributed import get_worker
 from filelock import FileLock
 
+from ddms_server.files import indexes
+from ddms_server.files.writing import whole_file
 from ddms_server.fleet.bucket import Bucket
-from ddms_server.model import analyser, indexes
 from ddms_server.model.errors import DdmsError
-from ddms_server.model.files import whole_file
 from ddms_server.model.fleet import ArchivedFile
+from ddms_server.system import analyser
 
 TOPIC = "ddms"  # of the events that carry each job's stage
 MOST_IDLE = 2

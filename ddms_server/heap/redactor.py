@@ -10,11 +10,10 @@ import sys
 import threading
 import time
 
-from ddms_server import memory
+from ddms_server.files.writing import STDOUT
 from ddms_server.heap.exports.files import export_dump
-from ddms_server.model import shortage
 from ddms_server.model.errors import DdmsError
-from ddms_server.model.files import STDOUT
+from ddms_server.system import memory, shortage
 
 NICENESS = 5
 PARENT_POLL = 0.05

@@ -13,12 +13,11 @@ import sys
 import threading
 from typing import Any
 
-from ddms_server import memory
 from ddms_server.heap.compile_notice import on_compile
 from ddms_server.heap.jobs import Answerer
-from ddms_server.model import shortage
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.questions import Job
+from ddms_server.system import memory, shortage
 
 NICENESS = 5  # so that a frozen program's dump goes first
 

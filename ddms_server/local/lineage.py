@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from ddms_server.model.runs import RunFolder, RunRecord
+from ddms_server.files.runs import RunFolder, RunRecord
 
 _FORKED_WITHOUT_EXEC = 0x40
 

@@ -12,7 +12,7 @@ from ddms_server.native import NativeError, libdw, reporter, toolchain
 from ddms_server.native.client import Sampling
 from ddms_server.native.collector import Collector
 from ddms_server.native.programs import Program
-from ddms_server.supervising import Command
+from ddms_server.system.supervising import Command
 from protocol.pprof import Profile
 
 IDLE_POLL = 0.1

@@ -10,8 +10,8 @@ import trio
 
 from ddms_server.link.connection import QUIET, RESET, Connection
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed, TimedOut
-from ddms_server.model.race import race
 from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures, RuntimeKind, now
+from ddms_server.race import race
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.base import (
     ANSWER_TIMEOUT,

@@ -10,9 +10,9 @@ from ddms_server.local.process import LocalProcess
 from ddms_server.local.sockets import is_at_other_end
 from ddms_server.model import endings
 from ddms_server.model.errors import DdmsError, NotSupported
-from ddms_server.model.race import race
 from ddms_server.model.text import Address
 from ddms_server.model.values import MAX_NAME, HeapFigures
+from ddms_server.race import race
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.base import ANSWER_TIMEOUT, DumpRequest, Host, Identity, Runtime
 from ddms_server.runtimes.ddm import DdmSession

@@ -9,10 +9,10 @@ from typing import Any
 
 import trio
 
+from ddms_server.files.runs import RUNS
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.model import endings
 from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError, NotFound
-from ddms_server.model.runs import RUNS
 from ddms_server.model.targets import (
     AdbTarget,
     InspectTarget,

@@ -16,12 +16,12 @@ from typing import Protocol
 import trio
 from filelock import FileLock, Timeout
 
+from ddms_server.files import discovery
+from ddms_server.files.writing import whole_file
 from ddms_server.link import sockets
-from ddms_server.model import discovery
 from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed
-from ddms_server.model.files import whole_file
-from ddms_server.model.race import race
 from ddms_server.model.text import Address
+from ddms_server.race import race
 from ddms_server.service.connectors.inbound import AgentListener
 from ddms_server.service.core import Service
 from ddms_server.service.history.history_file import HistoryFile

@@ -8,7 +8,7 @@ from typing import Any
 
 import trio
 
-from ddms_server.model import discovery
+from ddms_server.files import discovery
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.text import format_duration, format_size
 from ddms_server.service.core import Service

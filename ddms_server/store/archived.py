@@ -8,8 +8,8 @@ from pathlib import Path
 
 from xxhash import xxh32_hexdigest
 
+from ddms_server.files.writing import reserve
 from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
-from ddms_server.model.files import reserve
 from ddms_server.model.values import Dump
 from ddms_server.store import disk
 from ddms_server.store.buffered_catalog import BufferedCatalog

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ddms_server.model import discovery
+from ddms_server.files import discovery
 from ddms_server.model.errors import StorageFailed
 from ddms_server.store import schema
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ddms_server.model.checksum import Checksum
-from ddms_server.model.compression import READ_SIZE, Damaged, decompressed, pieces_of
+from ddms_server.files.checksum import Checksum
+from ddms_server.files.compression import READ_SIZE, Damaged, decompressed, pieces_of
 from protocol.formats import identify
 from protocol.hprof import Framing
 

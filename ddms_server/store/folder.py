@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ddms_server.model import indexes
+from ddms_server.files import indexes
 from ddms_server.model.values import DUMP_ID, Dump, DumpState
 from ddms_server.store import disk
 from ddms_server.store.record import sequence_at

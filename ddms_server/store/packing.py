@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from ddms_server.model.checksum import Checksum
-from ddms_server.model.compression import READ_SIZE, gzip_writer
+from ddms_server.files.checksum import Checksum
+from ddms_server.files.compression import READ_SIZE, gzip_writer
+from ddms_server.files.locks import exclusively
 from ddms_server.model.errors import Busy, StorageFailed
-from ddms_server.model.files import exclusively
 from ddms_server.model.values import Dump
 from ddms_server.store import disk
 from ddms_server.store.contents import checksum_of

@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ddms_server.model import indexes
+from ddms_server.files import indexes
 from ddms_server.model.errors import StorageFailed, cause_of
 from ddms_server.store import disk
 from ddms_server.store.catalog import Catalog

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Generator
 from typing import IO
 
-from ddms_server.model.compression import READ_SIZE
+from ddms_server.files.compression import READ_SIZE
 from ddms_server.model.errors import BadDump
 
 AT_ONCE = 2

@@ -9,10 +9,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO
 
-from ddms_server.model import indexes
-from ddms_server.model.discovery import setting_up
+from ddms_server.files import indexes
+from ddms_server.files.discovery import setting_up
+from ddms_server.files.locks import exclusively, in_use
 from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
-from ddms_server.model.files import exclusively, in_use
 from ddms_server.model.filters import LATEST, DumpFilter, DumpSearch, is_dump_id
 from ddms_server.model.values import MAX_NAME, Dump, RuntimeKind, Verification, now
 from ddms_server.store import recovery

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import IO
 
-from ddms_server.model.checksum import Checksum
+from ddms_server.files.checksum import Checksum
 from ddms_server.model.errors import BadDump, cause_of
 from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump

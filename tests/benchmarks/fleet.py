@@ -11,7 +11,7 @@ from operator import truediv
 from statistics import median
 from unittest import mock
 
-from ddms_server.model.compression import pieces_of
+from ddms_server.files.compression import pieces_of
 from ddms_server.service.archive.parallel_gzip import gzipped
 from tests.benchmarks.analysis import big_heap
 from tests.benchmarks.figures import Figure, memory_mib

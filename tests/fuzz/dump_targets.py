@@ -12,8 +12,8 @@ import zipfile
 from contextlib import closing, suppress
 
 from ddms_server import DdmsError, heap
+from ddms_server.files.unpacking import DumpInput
 from ddms_server.heap.index import location
-from ddms_server.unpacking import DumpInput
 from protocol import pprof
 from protocol.hprof import Framing
 from tests.fuzz.registry import saved, target

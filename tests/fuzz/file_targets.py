@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ddms_server import DdmsError, Dump
+from ddms_server.files import discovery
 from ddms_server.heap.formats.mapping import Mapping
-from ddms_server.model import discovery, text
+from ddms_server.model import text
 from ddms_server.model.fleet import S3Url
 from ddms_server.service.archive import layout as archive_layout
 from ddms_server.service.config import read_config

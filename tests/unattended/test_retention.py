@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ddms_server import StorageFailed
-from ddms_server.model.files import in_use
+from ddms_server.files.locks import in_use
 from ddms_server.store.retention import Retention
 from ddms_server.store.store import Store
 from ddms_server.store.sweep import Sweeper

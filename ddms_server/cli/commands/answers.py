@@ -12,9 +12,9 @@ from ddms_server.cli.asking import DUMPS, Asker
 from ddms_server.cli.options import BUDGET
 from ddms_server.cli.render import finding_reports, output, reports
 from ddms_server.cli.sources import Source
+from ddms_server.files.writing import refuse_to_replace
 from ddms_server.model import questions
 from ddms_server.model.errors import NotFound
-from ddms_server.model.files import refuse_to_replace
 
 _top = click.option("--top", type=click.IntRange(1), default=20, help="Rows to show. [default: 20]")
 _subclasses = click.option(

@@ -16,7 +16,7 @@ from ddms_server.cli.asking import working
 from ddms_server.cli.commands.ui import show_dashboard, wait_for_interrupt
 from ddms_server.cli.launching.environment import agent_environment
 from ddms_server.cli.render import finding_reports, output
-from ddms_server.model import discovery
+from ddms_server.files import discovery
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.text import Threshold
 from ddms_server.service.settings import Rule

@@ -10,9 +10,9 @@ import click
 from ddms_server.cli import completion, options
 from ddms_server.cli.options import CHECK_FAILED, Where
 from ddms_server.cli.render import output
-from ddms_server.model import discovery
+from ddms_server.files import discovery
+from ddms_server.files.writing import name_for
 from ddms_server.model.errors import ArchiveFailed, BadDump, Busy, DumpFailed
-from ddms_server.model.files import name_for
 from ddms_server.model.values import Dump
 
 
@@ -209,7 +209,7 @@ def import_(
       ddms import java_pid42.hprof.gz --name billing
       ssh lab cat crash.rawheap | ddms import /dev/stdin --name crash
     """
-    from ddms_server.unpacking import DumpInput
+    from ddms_server.files.unpacking import DumpInput
 
     def pieces() -> Iterator[bytes]:
         done = 0

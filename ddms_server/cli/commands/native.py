@@ -11,9 +11,9 @@ from ddms_server.cli import options
 from ddms_server.cli.commands.send import to_option
 from ddms_server.cli.options import SIZE, Where
 from ddms_server.cli.render import output
-from ddms_server.model import discovery
+from ddms_server.files import discovery
+from ddms_server.files.writing import refuse_to_replace, whole_file
 from ddms_server.model.errors import DaemonUnavailable, DdmsError, NotSupported
-from ddms_server.model.files import refuse_to_replace, whole_file
 from ddms_server.model.text import Address
 
 INTERVAL = 4096
@@ -87,7 +87,7 @@ def native(
     from ddms_server.cli.render import native_reports
     from ddms_server.native import NativeError, profiler, reporter
     from ddms_server.native.client import Sampling
-    from ddms_server.supervising import end_like
+    from ddms_server.system.supervising import end_like
 
     def locate() -> Address | None:
         with suppress(DaemonUnavailable):

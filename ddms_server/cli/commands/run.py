@@ -12,12 +12,12 @@ from ddms_server.cli import options
 from ddms_server.cli.commands.send import to_option
 from ddms_server.cli.launching import command_line, environment
 from ddms_server.cli.render import output
-from ddms_server.model import discovery
+from ddms_server.files import discovery
 from ddms_server.model.errors import DdmsError, StorageFailed, cause_of
 from ddms_server.model.text import Address
 
 if TYPE_CHECKING:
-    from ddms_server.model.runs import Ending, RunFolder
+    from ddms_server.files.runs import Ending, RunFolder
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -112,8 +112,8 @@ def _supervise(
     folder: "RunFolder | None",
     dump_at_exit: bool,
 ) -> NoReturn:
-    from ddms_server import supervising
-    from ddms_server.model.runs import Ending
+    from ddms_server.files.runs import Ending
+    from ddms_server.system import supervising
 
     if folder:
         variables["JAVA_TOOL_OPTIONS"] = environment.java_options(folder.path, dump_at_exit)

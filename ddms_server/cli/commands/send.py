@@ -7,9 +7,9 @@ import click
 
 from ddms_server.cli import options
 from ddms_server.cli.render import output
-from ddms_server.model import discovery
+from ddms_server.files import discovery
+from ddms_server.files.writing import name_for
 from ddms_server.model.errors import DaemonUnavailable, DdmsError, cause_of
-from ddms_server.model.files import name_for
 from ddms_server.model.text import Address
 
 OUTCOME_TIMEOUT = 600.0  # the daemon answers only once the dump is synced
@@ -39,7 +39,7 @@ def send(
     """
     from ddms_server.agent.session import AgentError, DumpTooLong, Session
     from ddms_server.cli.file_source import FileSource
-    from ddms_server.unpacking import DumpInput
+    from ddms_server.files.unpacking import DumpInput
 
     name = name or name_for(file)
     try:

@@ -15,7 +15,7 @@ from ddms_server.cli import options
 from ddms_server.cli.commands.daemon import show_status
 from ddms_server.cli.options import ADDRESS, PACE, SECONDS, SIZE, F, Parsed, Where
 from ddms_server.cli.render import output
-from ddms_server.model import discovery
+from ddms_server.files import discovery
 from ddms_server.model.errors import InvalidRequest, StorageFailed, cause_of
 from ddms_server.model.filters import parse_host_name
 from ddms_server.model.fleet import parse_dask_address, require_extra

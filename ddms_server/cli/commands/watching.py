@@ -11,9 +11,9 @@ import click
 from ddms_server.cli import options
 from ddms_server.cli.options import MOMENT, Where
 from ddms_server.cli.render import output
-from ddms_server.model import discovery
+from ddms_server.files import discovery
+from ddms_server.files.writing import whole_file
 from ddms_server.model.errors import NotFound, StorageFailed
-from ddms_server.model.files import whole_file
 
 if TYPE_CHECKING:
     from ddms_server.client.blocking import Client

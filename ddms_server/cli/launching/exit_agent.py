@@ -21,7 +21,7 @@ public final class DdmsExitDump extends Thread {
 import zipfile
 from pathlib import Path
 
-from ddms_server.model.files import whole_file
+from ddms_server.files.writing import whole_file
 from protocol.classfile import ClassFile
 
 NAME = "DdmsExitDump"

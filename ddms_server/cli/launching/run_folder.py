@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import output
+from ddms_server.files import discovery
+from ddms_server.files.runs import RUNS, RunFolder, RunRecord, run_tokens
 from ddms_server.local import lineage
-from ddms_server.model import discovery
 from ddms_server.model.errors import ArchiveFailed, DdmsError
 from ddms_server.model.fleet import S3Url
-from ddms_server.model.runs import RUNS, RunFolder, RunRecord, run_tokens
 from ddms_server.model.values import Dump
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ddms_server.files.writing import refuse_to_replace, whole_file
 from ddms_server.heap.exports import Format
 from ddms_server.heap.exports.hprof.safe_names import stand_ins
 from ddms_server.heap.exports.hprof.writer import write_hprof
@@ -13,7 +14,6 @@ from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.opening import File, dump_bytes, read_dump
 from ddms_server.heap.formats.pprof import ProfileDump
 from ddms_server.model.errors import InvalidRequest
-from ddms_server.model.files import refuse_to_replace, whole_file
 
 
 @dataclass(frozen=True)

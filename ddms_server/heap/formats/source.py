@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from ddms_server.files.compression import CutOff
+from ddms_server.files.unpacking import DumpInput
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.mapped import map_open_file
-from ddms_server.model.compression import CutOff
 from ddms_server.model.errors import BadDump, StorageFailed, cause_of
 from ddms_server.model.text import format_size
-from ddms_server.unpacking import DumpInput
 
 Keeper = Callable[[Iterator[bytes]], Array | None]
 

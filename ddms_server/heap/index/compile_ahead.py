@@ -26,7 +26,7 @@ def compiling_ahead() -> Iterator[None]:
 def _start_helper(held: ExitStack) -> None:
     from subprocess import DEVNULL, Popen
 
-    from ddms_server import memory
+    from ddms_server.system import memory
 
     if (os.cpu_count() or 1) > 1 and memory.free_for_this_process() > LEAST_FREE_MEMORY:
         with suppress(OSError):  # it only saves time

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from xxhash import xxh3_128
 
-from ddms_server.model import indexes
+from ddms_server.files import indexes
 from ddms_server.model.values import DUMP_ID
 
 VERSION = 1

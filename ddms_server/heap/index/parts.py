@@ -16,9 +16,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ddms_server.files import indexes
 from ddms_server.heap.index import part_file
 from ddms_server.heap.index.location import file_stamp
-from ddms_server.model import indexes
 
 ALWAYS_CHECKED = 8 << 20  # bytes
 SPARE_SHARE, MOST_SPARE = 0.1, 2 << 30  # of the disk, which is left for dumps

@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ddms_server.files.writing import reserve
 from ddms_server.heap.arrays import Array
-from ddms_server.model.files import reserve
 
 ALWAYS_IN_MEMORY = 1 << 20  # bytes
 USUAL_ALLOWANCE, SHARE_OF_DUMP = 1536 << 20, 0.45  # the larger holds
@@ -35,7 +35,7 @@ class Workspace:
 
     @classmethod
     def for_dump(cls, size: int, folder: Path | None) -> Self:
-        from ddms_server import memory
+        from ddms_server.system import memory
 
         spare = (memory.free_for_this_process() - LEFT_FOR_THE_REST) * SHARE_OF_FREE
         return cls(min(max(USUAL_ALLOWANCE, size * SHARE_OF_DUMP), spare), folder)

@@ -11,9 +11,9 @@ import trio
 from ddms_server.link.connection import Connection
 from ddms_server.link.device import Device
 from ddms_server.model.errors import Busy, DdmsError, Disconnected, NotSupported, RuntimeFailed
-from ddms_server.model.race import race
 from ddms_server.model.targets import AdbTarget
 from ddms_server.model.values import DumpOptions, HeapFigures
+from ddms_server.race import race
 from ddms_server.runtimes.android import scratch, shell
 from ddms_server.runtimes.android.lookup import USABLE
 from ddms_server.runtimes.base import ANSWER_TIMEOUT, DumpRequest, Host, Identity, Runtime

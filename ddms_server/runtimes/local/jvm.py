@@ -14,9 +14,9 @@ from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
 from ddms_server.local.scratch import Scratch, open_written_file, scratch_folder
 from ddms_server.model.errors import DdmsError, Disconnected, RuntimeFailed, TimedOut
-from ddms_server.model.race import race
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
+from ddms_server.race import race
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, DumpRequest, Host
 from ddms_server.runtimes.jvm.session import DUMP_PER_HEAP_BYTE, WRITES_TWICE_FROM, program_name

@@ -13,19 +13,19 @@ from ipaddress import ip_address
 
 import trio
 
-from ddms_server import memory
 from ddms_server.link import devtools
 from ddms_server.local import sockets
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
 from ddms_server.model.errors import DdmsError, NotSupported, TimedOut
-from ddms_server.model.race import race
 from ddms_server.model.text import Address
 from ddms_server.model.values import HeapFigures
+from ddms_server.race import race
 from ddms_server.runtimes.base import DumpRequest, Host
 from ddms_server.runtimes.javascript import JavaScriptSession
 from ddms_server.runtimes.local.base import LocalRuntime
 from ddms_server.store.intake import Transfer
+from ddms_server.system import memory
 
 USUAL_PORT = 9229
 OPEN_TIMEOUT = 10.0

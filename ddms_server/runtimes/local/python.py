@@ -9,19 +9,19 @@ from typing import Any
 import trio
 import xxhash
 
-from ddms_server import memory
 from ddms_server.link.connection import Connection
 from ddms_server.local import python_scripts, sockets
 from ddms_server.local.process import LocalProcess, own_path
 from ddms_server.local.recognising import Program
 from ddms_server.local.scratch import Scratch, open_written_file, scratch_folder
 from ddms_server.model.errors import Disconnected, NotSupported, RuntimeFailed, TimedOut
-from ddms_server.model.race import race
 from ddms_server.model.values import HeapFigures, now
+from ddms_server.race import race
 from ddms_server.runtimes.base import DumpRequest, Host
 from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.runtimes.local.base import LocalRuntime
 from ddms_server.store.intake import Transfer
+from ddms_server.system import memory
 
 LOAD_TIMEOUT = 30.0
 POLL = 0.1

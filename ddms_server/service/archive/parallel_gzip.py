@@ -13,7 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from isal import isal_zlib
 
-from ddms_server.model.compression import GZIP_LEVEL
+from ddms_server.files.compression import GZIP_LEVEL
 
 THREADS, PIECES_AHEAD = 2, 6
 SAMPLES, SAMPLE_SIZE, WORTHWHILE_RATIO = 8, 1024, 0.95

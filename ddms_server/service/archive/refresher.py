@@ -18,8 +18,8 @@ import trio
 from ddms_server.fleet.bucket import Bucket
 from ddms_server.fleet.bucket_errors import NoSuchObject
 from ddms_server.model.errors import ArchiveFailed, Busy, DdmsError, NotFound
-from ddms_server.model.race import all_of
 from ddms_server.model.values import Dump, now
+from ddms_server.race import all_of
 from ddms_server.service.archive.layout import LARGEST_RECORD, Layout, stem_before, stem_of
 from ddms_server.service.archive.threads import in_thread
 from ddms_server.store.store import Store

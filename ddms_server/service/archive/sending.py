@@ -6,11 +6,11 @@ from typing import IO
 
 import trio
 
+from ddms_server.files.checksum import Checksum
+from ddms_server.files.compression import Damaged, decompressed, pieces_of
 from ddms_server.fleet.bucket import Bucket
-from ddms_server.model.checksum import Checksum
-from ddms_server.model.compression import Damaged, decompressed, pieces_of
 from ddms_server.model.errors import BadDump
-from ddms_server.model.race import all_of
+from ddms_server.race import all_of
 from ddms_server.service.archive.parallel_gzip import gzipped
 from ddms_server.service.archive.threads import in_thread
 from ddms_server.store import disk

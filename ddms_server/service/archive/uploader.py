@@ -13,12 +13,12 @@ from pathlib import Path
 
 import trio
 
+from ddms_server.files.locks import exclusively
 from ddms_server.fleet.bucket import Bucket
 from ddms_server.model.errors import BadDump, Busy, DdmsError, NotFound, cause_of
-from ddms_server.model.files import exclusively
 from ddms_server.model.fleet import ArchivedFile, S3Url
-from ddms_server.model.race import all_of
 from ddms_server.model.values import Dump, now
+from ddms_server.race import all_of
 from ddms_server.service.archive.layout import Layout, record_of, stem_of
 from ddms_server.service.archive.sending import send
 from ddms_server.service.archive.threads import in_thread

@@ -13,8 +13,8 @@ import trio
 
 from ddms_server.link import sockets
 from ddms_server.model.errors import InvalidRequest
-from ddms_server.model.race import race
 from ddms_server.model.text import Address
+from ddms_server.race import race
 from ddms_server.service.core import Service
 from ddms_server.service.settings import Settings
 

@@ -9,9 +9,9 @@ import trio
 from ddms_server.link import sockets
 from ddms_server.model import endings
 from ddms_server.model.errors import Disconnected
-from ddms_server.model.race import race
 from ddms_server.model.targets import JdwpTarget
 from ddms_server.model.text import Address
+from ddms_server.race import race
 from ddms_server.runtimes.base import Host
 from ddms_server.runtimes.peer import Peer
 from ddms_server.service.connectors.base import AttachOptions, Connector

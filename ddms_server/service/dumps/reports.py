@@ -9,8 +9,8 @@ from weakref import WeakValueDictionary
 
 import trio
 
+from ddms_server.files.writing import whole_file
 from ddms_server.model.errors import ArchiveFailed, NotFound, StorageFailed
-from ddms_server.model.files import whole_file
 from ddms_server.model.values import Dump
 from ddms_server.store.store import Store
 

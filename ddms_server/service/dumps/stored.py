@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import trio
 
+from ddms_server.files.locks import in_use
 from ddms_server.model import questions
 from ddms_server.model.errors import ArchiveFailed, BadDump, DdmsError, InvalidRequest, NotFound
-from ddms_server.model.files import in_use
 from ddms_server.model.filters import DumpFilter, DumpSearch, is_dump_id
 from ddms_server.model.fleet import S3Url
 from ddms_server.model.text import printable

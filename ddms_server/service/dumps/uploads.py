@@ -8,13 +8,13 @@ from pathlib import Path
 
 import trio
 
+from ddms_server.files.unpacking import DumpInput, is_packed
+from ddms_server.files.writing import name_for
 from ddms_server.model.errors import BadDump, StorageFailed, cause_of
-from ddms_server.model.files import name_for
 from ddms_server.model.values import Dump
 from ddms_server.service.dumps.written import pieces_of
 from ddms_server.store.intake import Intake
 from ddms_server.store.store import Origin
-from ddms_server.unpacking import DumpInput, is_packed
 from protocol import formats
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from xxhash import xxh32_hexdigest
 
+from ddms_server.files.unpacking import DumpInput
 from ddms_server.model.errors import BadDump
 from ddms_server.model.values import Dump
-from ddms_server.unpacking import DumpInput
 
 
 def as_dump(file: Path) -> Dump:

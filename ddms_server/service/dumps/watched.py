@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import trio
 
+from ddms_server.files.writing import name_for, whole_file
 from ddms_server.model.errors import DdmsError, StorageFailed, cause_of
-from ddms_server.model.files import name_for, whole_file
 from ddms_server.model.filters import DumpFilter
 from ddms_server.model.text import printable
 from ddms_server.service.dumps.written import Signature, WrittenFile, signature_of

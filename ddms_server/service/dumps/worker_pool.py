@@ -101,7 +101,7 @@ class WorkerPool:
         is_open = need.dump in {each.dump for each in self._busy} | {i.dump for i in self._idle}
         lease = _Lease(need.dump, need.when_open if is_open else need.to_open)
         if not self._busy:
-            from ddms_server import memory  # most daemons are never asked a question
+            from ddms_server.system import memory  # most daemons are never asked a question
 
             self._budget = self._fixed_budget or int(
                 memory.free_on_machine() * SHARE_OF_FREE_MEMORY

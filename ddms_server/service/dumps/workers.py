@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import trio
 
-from ddms_server.model import analyser
 from ddms_server.model.errors import DdmsError, error_for
 from ddms_server.model.questions import Job
+from ddms_server.system import analyser
 
 READ_SIZE = 1 << 16
 

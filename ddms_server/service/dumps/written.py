@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import trio
 
-from ddms_server.model.checksum import Checksum
+from ddms_server.files.checksum import Checksum
+from ddms_server.files.unpacking import DumpInput
 from ddms_server.model.errors import BadDump, StorageFailed
 from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump
 from ddms_server.store.intake import Intake
 from ddms_server.store.store import Origin
-from ddms_server.unpacking import DumpInput
 from protocol.hprof import Framing
 
 SETTLE_SECONDS = 0.5

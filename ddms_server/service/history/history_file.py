@@ -14,8 +14,8 @@ from typing import Any
 
 import trio
 
+from ddms_server.files.writing import whole_file
 from ddms_server.model.errors import StorageFailed
-from ddms_server.model.files import whole_file
 from ddms_server.service.dumps.pacing import Pacer
 from ddms_server.service.history.histories import Histories, Identity, identity_of
 from ddms_server.service.history.history import Ending, Firing, Gap, History

@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 
 import trio
 
+from ddms_server.files import runs
 from ddms_server.local.lineage import lineage_of, seconds_since_boot
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import is_helper, recognise_quickly
-from ddms_server.model import runs
 from ddms_server.model.errors import DdmsError
 from ddms_server.service.connectors.local import LocalConnector
 from ddms_server.service.processes.registry import Entry, Registry

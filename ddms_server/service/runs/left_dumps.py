@@ -6,9 +6,9 @@ from pathlib import Path
 
 import trio
 
+from ddms_server.files.locks import exclusively
+from ddms_server.files.runs import LeftDump
 from ddms_server.model.errors import Busy, DdmsError, cause_of
-from ddms_server.model.files import exclusively
-from ddms_server.model.runs import LeftDump
 from ddms_server.model.targets import PidTarget
 from ddms_server.model.values import DumpOptions, Process
 from ddms_server.service.dumps.written import WrittenFile

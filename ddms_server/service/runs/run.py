@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ddms_server.files.runs import RunFolder, RunRecord
 from ddms_server.local import lineage
-from ddms_server.model.runs import RunFolder, RunRecord
 from ddms_server.service.processes.registry import Entry
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import trio
 
+from ddms_server.files.runs import RunFolder, run_tokens
 from ddms_server.local import lineage
 from ddms_server.model.errors import NotFound
-from ddms_server.model.runs import RunFolder, run_tokens
 from ddms_server.model.values import Dump
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.runs.descendants import Descendants

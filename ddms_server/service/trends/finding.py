@@ -6,8 +6,8 @@ import trio
 
 from ddms_server.model.errors import InvalidRequest, NotFound
 from ddms_server.model.filters import DumpFilter
-from ddms_server.model.race import all_of
 from ddms_server.model.values import Dump
+from ddms_server.race import all_of
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.trends.growth import trend
 from ddms_server.service.trends.steps import Holdings, Step, steps_of

@@ -11,7 +11,6 @@ from typing import Any
 
 import duckdb
 
-from ddms_server import memory
 from ddms_server.heap.answers.paging import MOST_ITEMS, page_end
 from ddms_server.heap.answers.sql.query import mentions_in
 from ddms_server.heap.answers.sql.tables import FIXED, Tables
@@ -22,6 +21,7 @@ from ddms_server.model.class_names import near_names
 from ddms_server.model.errors import DdmsError, InvalidRequest, TimedOut
 from ddms_server.model.questions import SQL_MEMORY, SQL_RUNS
 from ddms_server.model.text import format_size
+from ddms_server.system import memory
 
 LEAST_MEMORY = 64 << 20
 LARGEST_ANSWER = 1 << 30  # characters, roughly

@@ -15,8 +15,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from ddms_server.model import compression
-from ddms_server.model.compression import READ_SIZE, CutOff, Damaged, PiecesFile, pieces_of
+from ddms_server.files import compression
+from ddms_server.files.compression import READ_SIZE, CutOff, Damaged, PiecesFile, pieces_of
 from ddms_server.model.errors import BadDump, cause_of
 from ddms_server.model.text import format_size
 from protocol import formats

@@ -1,18 +1,14 @@
-"""Writing a file that a user named, and marking one as being read."""
+"""Writing a file that a user named."""
 
 import os
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from ddms_server.model.compression import gzip_writer
-from ddms_server.model.errors import Busy, InvalidRequest, StorageFailed, cause_of
-
-if sys.platform != "win32":
-    import fcntl
+from ddms_server.files.compression import gzip_writer
+from ddms_server.model.errors import InvalidRequest, StorageFailed, cause_of
 
 STDOUT = Path("/dev/stdout")  # it stands for stdout on any system
 _DESCRIPTORS = {Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")}
@@ -70,38 +66,3 @@ def reserve(file: IO[bytes], size: int) -> None:
 def refuse_to_replace(source: Path, output: Path, what: str) -> None:
     if output.resolve() == source.resolve():
         raise InvalidRequest(f"{output} is {what}; choose another name")
-
-
-@contextmanager
-def in_use(locate: Callable[[], Path]) -> Iterator[Path]:
-    """Keep `exclusively`, in any process, from a file. It may move until it is held."""
-    while True:
-        try:
-            file = (path := locate()).open("rb")
-        except OSError as error:
-            if isinstance(error, FileNotFoundError) and locate() != path:
-                continue
-            raise StorageFailed(f"cannot read {path}: {cause_of(error)}") from None
-        with file:
-            if sys.platform != "win32":  # where an open file cannot be deleted anyway
-                fcntl.flock(file, fcntl.LOCK_SH)
-            if path.exists():
-                yield path
-                return
-
-
-@contextmanager
-def exclusively(path: Path) -> Iterator[None]:
-    """For deleting a file. Raises `Busy` if it is `in_use`."""
-    try:
-        if sys.platform == "win32":
-            with suppress(FileNotFoundError):
-                path.rename(path)  # which fails while it is open
-            yield
-            return
-        with ExitStack() as held:
-            with suppress(FileNotFoundError):
-                fcntl.flock(held.enter_context(path.open("rb")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            yield
-    except (BlockingIOError, PermissionError):
-        raise Busy(f"{path} is in use") from None

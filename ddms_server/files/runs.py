@@ -19,9 +19,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar, cast
 
+from ddms_server.files.writing import whole_file
 from ddms_server.model.command_lines import Kind
 from ddms_server.model.errors import NotFound
-from ddms_server.model.files import whole_file
 from ddms_server.model.values import Value
 
 RUNS = "runs"

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ddms_server.files.locks import exclusively
 from ddms_server.model.errors import Busy, DaemonUnavailable, StorageFailed, cause_of
-from ddms_server.model.files import exclusively
 from ddms_server.model.values import Value
 
 FILE_NAME = "daemon.json"

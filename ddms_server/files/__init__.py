@@ -1,0 +1,1 @@
+"""Files that the daemon, the commands and the analyser all handle, and where they lie."""

@@ -1,0 +1,1 @@
+"""What is asked of the operating system: memory, and child processes."""
