@@ -167,7 +167,7 @@ class HeapInfoRequest(Chunk):
 
 
 @dataclass(frozen=True)
-class Heap:
+class HeapRecord:
     id: int
     device_ms: int
     reason: int
@@ -204,12 +204,12 @@ _ONE_HEAP, _WIDE_TAIL = struct.Struct(">IIQB4I"), struct.Struct(">4x4q")
 
 @FROM_VM.chunk(
     "HPIF",
-    "heaps" / counted(record(Heap, _HEAP), MAX_HEAPS),
+    "heaps" / counted(record(HeapRecord, _HEAP), MAX_HEAPS),
     "wide" / tail(record(WideFigures, _WIDE)),
 )
 @dataclass(frozen=True)
 class HeapInfo(Chunk):
-    heaps: tuple[Heap, ...]
+    heaps: tuple[HeapRecord, ...]
     wide: WideFigures | None = None
 
     @classmethod
@@ -218,9 +218,9 @@ class HeapInfo(Chunk):
         if len(data) >= _ONE_HEAP.size and (fields := _ONE_HEAP.unpack_from(data))[0] == 1:
             rest = data[_ONE_HEAP.size :]
             if not rest:
-                return cls((Heap(*fields[1:]),))
+                return cls((HeapRecord(*fields[1:]),))
             if len(rest) == _WIDE_TAIL.size and rest.startswith(b"WIDE"):
-                return cls((Heap(*fields[1:]),), WideFigures(*_WIDE_TAIL.unpack(rest)))
+                return cls((HeapRecord(*fields[1:]),), WideFigures(*_WIDE_TAIL.unpack(rest)))
         return super().decode(data)
 
 

@@ -16,13 +16,13 @@ from .snapshot import Snapshot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .exit_dump import DumpFile
+    from .exit_dump import ExitDumpFile
 
 # What the child reports, after `fork.FILES_CLOSED`. A failure is followed by its reason.
 _STREAMING, _DONE, _FAILED = b"S", b"D", b"F"
 
 
-def dump(receiver: Session | DumpFile, process_bytes: int, timeout: float) -> None:
+def dump(receiver: Session | ExitDumpFile, process_bytes: int, timeout: float) -> None:
     """Raises `AgentError` if nothing was sent, and `ConnectionError` if the dump was cut."""
     # The child reports on a socket, because the program may reap it and take its exit status.
     ours, childs = _socket.socketpair()
@@ -63,7 +63,7 @@ def _await_child(pid: int, reports: _socket.socket, timeout: float) -> bytes:
 
 
 def _be_the_child(
-    receiver: Session | DumpFile,
+    receiver: Session | ExitDumpFile,
     snapshot: Snapshot,
     reports: _socket.socket,
     process_bytes: int,

@@ -16,7 +16,7 @@ else:
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .exit_dump import DumpFile
+    from .exit_dump import ExitDumpFile
 
 # Estimates for each block that the interpreter has allocated.
 WALK_BYTES = 150
@@ -38,7 +38,7 @@ def dump(session: Session, in_process: bool, timeout: float) -> None:
         dump_in_process.dump(session, used, timeout)
 
 
-def dump_to_file(file: DumpFile, timeout: float) -> None:
+def dump_to_file(file: ExitDumpFile, timeout: float) -> None:
     """Raises `AgentError`."""
     if _missing or not fork.is_possible():
         raise AgentError(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 LONGEST_NAME = 100
 
 
-class DumpFile(io.FileIO):
+class ExitDumpFile(io.FileIO):
     """It takes a dump as a `Session` does."""
 
     def send_dump(self, source: DumpSource, on_start: Callable[[], None]) -> None:
@@ -45,7 +45,7 @@ def register(agent: Agent, folder: str, is_outermost: bool) -> None:
 def _write(path: str) -> None:
     draft = f"{path}.part"
     try:
-        with dumping_thread(), DumpFile(draft, "x") as file:
+        with dumping_thread(), ExitDumpFile(draft, "x") as file:
             dumping.dump_to_file(file, DUMP_TIMEOUT)
         os.rename(draft, path)
     except (AgentError, OSError) as error:

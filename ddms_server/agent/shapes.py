@@ -191,7 +191,7 @@ class Number(Shape):
             yield from object_array(own + COMPANION, hprof.PLAIN_ARRAY_CLASS, [], words, present)
 
 
-class Contents(Shape):
+class TextOrBytes(Shape):
     """Text or bytes: an instance whose `value` is a byte[], or a char[] for text beyond ASCII."""
 
     _LAYOUT = struct.Struct(INSTANCE.format + "Q" + hprof.PRIMITIVE_ARRAY.format[1:])
@@ -243,7 +243,7 @@ class Contents(Shape):
 BUILT_IN_SHAPES: dict[int, type[Shape]] = {
     **dict.fromkeys(map(id, (list, tuple, dict, set, frozenset, deque)), Collection),
     **dict.fromkeys(map(id, (int, float)), Number),
-    **dict.fromkeys(map(id, (str, bytes, bytearray)), Contents),
+    **dict.fromkeys(map(id, (str, bytes, bytearray)), TextOrBytes),
     id(NativeBuffer): SharedBuffer,
 }
 

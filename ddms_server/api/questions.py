@@ -15,7 +15,7 @@ from ddms_server.model import questions
 from ddms_server.model.errors import DdmsError, InvalidRequest
 from ddms_server.model.text import parse_duration, parse_size
 from ddms_server.service.dumps.jobs import RunningJob
-from ddms_server.service.dumps.workers import Reply
+from ddms_server.service.dumps.workers import WorkerReply
 
 LARGEST_BODY = 1 << 20
 TOTAL_HEADER = "Ddms-Total"
@@ -51,7 +51,7 @@ async def from_body(pieces: AsyncGenerator[bytes]) -> questions.Question:
         raise InvalidRequest("the request's body must be a question in JSON") from None
 
 
-def plain_answer(reply: Reply) -> Response:
+def plain_answer(reply: WorkerReply) -> Response:
     total = reply.keys["total"]
     headers = {"Cache-Control": "no-store"} | ({} if total is None else {TOTAL_HEADER: str(total)})
     return Response(reply.value, headers=headers, media_type="application/json")

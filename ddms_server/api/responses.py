@@ -48,7 +48,7 @@ class Held(Response):
             await response(scope, receive, send)
 
 
-class DumpFile(FileResponse):
+class DumpResponse(FileResponse):
     chunk_size = 1 << 20
 
     def __init__(self, path: Path) -> None:

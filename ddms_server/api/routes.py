@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from ddms_server.api import dashboard_routes, pages, query, questions
-from ddms_server.api.responses import DumpFile, Held, Json, Stream, error_response, event_stream
+from ddms_server.api.responses import DumpResponse, Held, Json, Stream, error_response, event_stream
 from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
 from ddms_server.model.filters import LATEST
 from ddms_server.model.questions import MOST_COMPARED, Diff, Question
@@ -163,7 +163,7 @@ async def fetch(service: Service, request: Request) -> Result:
 
 @_route("GET", "dumps/{id}/file")
 async def download(service: Service, request: Request) -> Result:
-    return Held(service.stored.using(request.path_params["id"]), DumpFile)
+    return Held(service.stored.using(request.path_params["id"]), DumpResponse)
 
 
 @_route("POST", "dumps/{id}/verify")

@@ -42,7 +42,7 @@ class Sampling:
         )
 
 
-class Client:
+class RingClient:
     """`serve` reads the ring. Other threads may ask for figures meanwhile, and afterwards."""
 
     def __init__(self, sock: socket.socket, sampling: Sampling, symbols: Symbols) -> None:

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ddms_server.native import NativeError
-from ddms_server.native.client import Client, Sampling
-from ddms_server.native.programs import Program, name_of
+from ddms_server.native.client import RingClient, Sampling
+from ddms_server.native.programs import ProfiledProgram, name_of
 from ddms_server.native.symbols.naming import Symbols
 from protocol import ProtocolError
 
@@ -25,15 +25,15 @@ class Collector:
     """Listens at `path` for any heapprofd client, or else at a hidden name for our hooks."""
 
     def __init__(
-        self, sampling: Sampling, path: Path | None, on_program: Callable[[Program], None]
+        self, sampling: Sampling, path: Path | None, on_program: Callable[[ProfiledProgram], None]
     ) -> None:
         self.is_idle = threading.Event()  # clients have come, and all have left
         self.problems: list[str] = []
         self._sampling = sampling
         self._path = path
         self._on_program = on_program
-        self._programs: dict[object, Program] = {}
-        self._serving: dict[threading.Thread, Client | None] = {}
+        self._programs: dict[object, ProfiledProgram] = {}
+        self._serving: dict[threading.Thread, RingClient | None] = {}
         self._is_closed = False
         self._lock = threading.Lock()
         self._symbols = Symbols()
@@ -45,7 +45,7 @@ class Collector:
                 self._notices.bind(self._listener.getsockname())
 
     @property
-    def programs(self) -> list[Program]:
+    def programs(self) -> list[ProfiledProgram]:
         return list(self._programs.values())
 
     def has_seen_children(self) -> bool:
@@ -95,7 +95,9 @@ class Collector:
 
     def _serve(self, sock: socket.socket, pid: int) -> None:
         try:
-            program = Program(pid, name_of(pid), Client(sock, self._sampling, self._symbols))
+            program = ProfiledProgram(
+                pid, name_of(pid), RingClient(sock, self._sampling, self._symbols)
+            )
             self._admit(program)
             program.client.serve(outlasts_socket=not self._path)
             program.ended.set()
@@ -109,7 +111,7 @@ class Collector:
                 if self._programs and not self._serving:
                     self.is_idle.set()
 
-    def _admit(self, program: Program) -> None:
+    def _admit(self, program: ProfiledProgram) -> None:
         with self._lock:
             self._serving[threading.current_thread()] = program.client
             if self._is_closed:

@@ -11,8 +11,8 @@ from pathlib import Path
 from ddms_server.native import NativeError, libdw, reporter, toolchain
 from ddms_server.native.client import Sampling
 from ddms_server.native.collector import Collector
-from ddms_server.native.programs import Program
-from ddms_server.system.supervising import Command
+from ddms_server.native.programs import ProfiledProgram
+from ddms_server.system.supervising import SupervisedCommand
 from protocol.pprof import Profile
 
 IDLE_POLL = 0.1
@@ -20,10 +20,10 @@ LAST_FORKS = 0.1  # for a server that goes into the background to make itself kn
 
 
 @dataclass
-class Run:
-    """What is left when the command has ended. `status` is as `Command.run` gives it."""
+class ProfiledRun:
+    """What is left when the command has ended. `status` is as `SupervisedCommand.run` gives it."""
 
-    programs: list[Program]
+    programs: list[ProfiledProgram]
     problems: list[str]
     status: int
     left_out_children: bool
@@ -54,7 +54,7 @@ def run(
     locate: reporter.Locate,
     cache: Path,
     keep_stdout: bool,
-) -> Run:
+) -> ProfiledRun:
     """A socket means no hooks. With no `words`, it lasts until the socket's clients have left."""
     libdw.load()
     environment, status = dict(os.environ), 0
@@ -64,7 +64,7 @@ def run(
         if not socket_path:
             toolchain.refuse_if_closed_to_hooks(program)
             hooks = held.enter_context(toolchain.hooks_library(cache))
-        command = Command()
+        command = SupervisedCommand()
         reporters = reporter.Reporters(name, locate)
         collector = Collector(sampling, socket_path, reporters.start)
         held.enter_context(closing(collector)).start()
@@ -83,7 +83,9 @@ def run(
         if has_children and children:
             time.sleep(LAST_FORKS)
     command.allow_interrupt()  # naming the stacks may wait for a debuginfod server
-    return Run(collector.programs, collector.problems, status, has_children and not children)
+    return ProfiledRun(
+        collector.programs, collector.problems, status, has_children and not children
+    )
 
 
 def _find_program(name: str) -> Path:

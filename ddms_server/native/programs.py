@@ -7,16 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ddms_server.native.client import Client
+from ddms_server.native.client import RingClient
 
 
 @dataclass(eq=False)
-class Program:
+class ProfiledProgram:
     """What a process runs, until it ends or calls exec."""
 
     pid: int
     name: str
-    client: Client
+    client: RingClient
     ended: threading.Event = field(default_factory=threading.Event)
 
 

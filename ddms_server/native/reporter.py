@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ddms_server.agent import memory, wire
 from ddms_server.agent.session import DumpSource, Session
-from ddms_server.native.programs import Program
+from ddms_server.native.programs import ProfiledProgram
 from protocol.chunks import When
 from protocol.pprof import Profile
 
@@ -38,7 +38,7 @@ class Reporters:
         self._statuses: dict[int, int] = {}
         self._has_status = threading.Event()
 
-    def start(self, program: Program) -> None:
+    def start(self, program: ProfiledProgram) -> None:
         thread = threading.Thread(target=self._keep_connected, args=(program,), daemon=True)
         thread.start()
         self._threads[program.pid] = thread
@@ -50,7 +50,7 @@ class Reporters:
         if thread := self._threads.get(pid):
             thread.join(GOODBYE_WITHIN)
 
-    def _keep_connected(self, program: Program) -> None:
+    def _keep_connected(self, program: ProfiledProgram) -> None:
         pause = FIRST_PAUSE
         while not program.ended.wait(pause):
             pause = RETRY_PAUSE
@@ -60,7 +60,7 @@ class Reporters:
                     with closing(_session_for(program, name, address)) as session:
                         self._serve(program, session)
 
-    def _serve(self, program: Program, session: Session) -> None:
+    def _serve(self, program: ProfiledProgram, session: Session) -> None:
         while not program.ended.is_set():
             if session.has_request(POLL):
                 session.serve_one()
@@ -81,7 +81,7 @@ class _Bytes(DumpSource):
         write(self._data)
 
 
-def _session_for(program: Program, name: str, address: tuple[str, int]) -> Session:
+def _session_for(program: ProfiledProgram, name: str, address: tuple[str, int]) -> Session:
     def on_figures(when: bytes) -> bytes:
         if when == bytes([When.NOW]):
             count, size = program.client.live()

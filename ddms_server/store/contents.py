@@ -9,7 +9,7 @@ from protocol.formats import identify
 from protocol.hprof import Framing
 
 
-class Contents(NamedTuple):
+class FileFacts(NamedTuple):
     """`checksum` is that of the file. The rest is of what it unpacks to, if it is named .gz."""
 
     checksum: str
@@ -19,7 +19,7 @@ class Contents(NamedTuple):
     flaw: str | None
 
 
-def read_contents(path: Path) -> Contents:
+def read_contents(path: Path) -> FileFacts:
     plain_checksum, framing, damage = Checksum(), Framing(), None
     is_packed = path.suffix == ".gz"
     with path.open("rb") as file:
@@ -31,7 +31,7 @@ def read_contents(path: Path) -> Contents:
             damage = f"its compression is cut off or damaged: {error}"
     checksum = checksum_of(path) if is_packed else str(plain_checksum)
     flaw = damage or framing.flaw
-    return Contents(checksum, str(plain_checksum), framing.size, format_of(framing), flaw)
+    return FileFacts(checksum, str(plain_checksum), framing.size, format_of(framing), flaw)
 
 
 def checksum_of(path: Path) -> str:

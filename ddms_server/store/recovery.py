@@ -16,7 +16,7 @@ from ddms_server.files import indexes
 from ddms_server.model.errors import StorageFailed, cause_of
 from ddms_server.store import disk
 from ddms_server.store.catalog import Catalog
-from ddms_server.store.contents import Contents, checksum_of, read_contents
+from ddms_server.store.contents import FileFacts, checksum_of, read_contents
 from ddms_server.store.folder import (
     Folder,
     described_by_name,
@@ -220,7 +220,7 @@ def _interrupted(folder: Folder, known: Record | None, file: FileState) -> Recor
     return Record.just_written(replace(record.dump, path=path), record.plain_checksum)
 
 
-def _with_contents(record: Record, file: FileState, contents: Contents) -> Record:
+def _with_contents(record: Record, file: FileState, contents: FileFacts) -> Record:
     is_packed = file.path != plain_path(file.path)
     dump = replace(
         record.dump,

@@ -15,7 +15,7 @@ _PASSED_ON = {each for each in signal.Signals if each.name.removeprefix("SIG") i
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
-class Command:
+class SupervisedCommand:
     """For Linux. Make it before any thread: they must all inherit the signals that it blocks."""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ def run_in_our_place(
     executable: str, words: Sequence[str], environment: Mapping[str, str]
 ) -> tuple[int, int]:
     """Its pid, and its exit status or minus the signal that ended it."""
-    run = Command().run_tied_to_us if sys.platform == "linux" else _run_portably
+    run = SupervisedCommand().run_tied_to_us if sys.platform == "linux" else _run_portably
     try:
         return run(executable, words, environment)
     except OSError as error:

@@ -41,7 +41,7 @@ LITERALS = [
         FROM_VM,
         "HPIF",
         "00000001" + HEAP,
-        chunks.HeapInfo((chunks.Heap(1, 99, 3, 256 << 20, 32 << 20, 20 << 20, 1234),)),
+        chunks.HeapInfo((chunks.HeapRecord(1, 99, 3, 256 << 20, 32 << 20, 20 << 20, 1234),)),
     ),
 ]
 

@@ -8,7 +8,7 @@ from ddms_server.callstacks.names import title
 from ddms_server.callstacks.words import peak_words
 from ddms_server.cli.render import reports
 from ddms_server.cli.render.output import say, size
-from ddms_server.native.profiler import Run
+from ddms_server.native.profiler import ProfiledRun
 from protocol.pprof import Profile
 
 SHOWN_STACKS, LISTED_STACKS = 5, 100
@@ -16,7 +16,7 @@ SHOWN_PROCESSES = 8
 HIGH_PEAK_FACTOR, HIGH_PEAK_BYTES = 2, 1 << 20  # above what is held at exit
 
 
-def summary(run: Run, profile: Profile, file: Path | None) -> dict[str, Any]:
+def summary(run: ProfiledRun, profile: Profile, file: Path | None) -> dict[str, Any]:
     """With --peak the `live_` figures and the stacks are of the peak."""
     assert profile.peak
     held, processes = profile.held(), _processes(run)
@@ -44,7 +44,7 @@ def summary(run: Run, profile: Profile, file: Path | None) -> dict[str, Any]:
     }
 
 
-def show(run: Run, profile: Profile, file: Path | None) -> None:
+def show(run: ProfiledRun, profile: Profile, file: Path | None) -> None:
     _show_totals(run, profile)
     found = findings(profile.held())
     total = sum(each.live_bytes for each in found)
@@ -63,7 +63,7 @@ def show(run: Run, profile: Profile, file: Path | None) -> None:
         say(f"ddms: wrote {file.absolute()}")
 
 
-def say_what_is_left_out(run: Run) -> None:
+def say_what_is_left_out(run: ProfiledRun) -> None:
     if run.left_out_children:
         say("ddms: it started other processes, which were not profiled; --children adds them")
     if running := [each for each in run.programs if each.client.was_left_running]:
@@ -73,7 +73,7 @@ def say_what_is_left_out(run: Run) -> None:
         )
 
 
-def _show_totals(run: Run, profile: Profile) -> None:
+def _show_totals(run: ProfiledRun, profile: Profile) -> None:
     assert profile.peak
     counts, sizes = zip(*(each.client.live() for each in run.programs), strict=True)
     sampled = f"estimated from a sample each {size(profile.interval)}"
@@ -85,7 +85,7 @@ def _show_totals(run: Run, profile: Profile) -> None:
     say(f"ddms: {whose} was {peak_words(profile.peak)}{more}")
 
 
-def _processes(run: Run) -> list[dict[str, Any]]:
+def _processes(run: ProfiledRun) -> list[dict[str, Any]]:
     """The one with the highest peak comes first."""
     rows: list[dict[str, Any]] = [
         {

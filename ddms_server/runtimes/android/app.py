@@ -85,7 +85,7 @@ class App(Runtime):
         options = request.options
         async with AsyncExitStack() as on_device:
             path = await on_device.enter_async_context(scratch.scratch_file(self.device))
-            file = shell.DumpFile(self.device, self.pid, path, self.host.stall_timeout)
+            file = shell.AmDumpheap(self.device, self.pid, path, self.host.stall_timeout)
             await race(lambda: file.make(self.identity.name, options.gc), self._until_gone)
             has_collected = options.gc and self.device.api_level >= shell.MEMINFO_COLLECTS_FROM
             dump = await self.begin_dump(request, "am dumpheap", file.size, has_collected)

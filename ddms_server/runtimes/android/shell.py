@@ -51,7 +51,7 @@ async def meminfo(device: Device, pid: int) -> HeapFigures:
     )
 
 
-class DumpFile:
+class AmDumpheap:
     """One run of `am dumpheap`. Its exit status proves nothing, so the file is the witness."""
 
     def __init__(self, device: Device, pid: int, path: str, stall_timeout: float) -> None:

@@ -23,7 +23,7 @@ from ddms_server.model.fleet import ArchivedFile
 from ddms_server.model.questions import WAITS_FOR_CLUSTER, Job
 from ddms_server.model.values import Dump
 from ddms_server.service.archive.archive import Archive
-from ddms_server.service.dumps.workers import Reply, reply_of
+from ddms_server.service.dumps.workers import WorkerReply, reply_of
 
 TIMEOUT = 5.0
 HEARTBEAT = 1.0
@@ -85,7 +85,7 @@ class Cluster:
 
     async def answer(
         self, job: Job, files: list[ArchivedFile], memory: int, on_stage: Callable[[str], None]
-    ) -> Reply:
+    ) -> WorkerReply:
         """`job` lacks its files. It waits while the cluster is away. Raises `DdmsError`."""
         losses = 0
         while losses < MOST_LOST_WORKERS:
@@ -111,7 +111,7 @@ class Cluster:
         files: list[ArchivedFile],
         memory: int,
         on_stage: Callable[[str], None],
-    ) -> Reply:
+    ) -> WorkerReply:
         """While no worker has the dump's index, its jobs take turns, so that only one builds it."""
         entry = ["ddms", files[-1].checksum]
         send = partial(self._send, client, job, files, on_stage)

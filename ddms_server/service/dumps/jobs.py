@@ -24,7 +24,7 @@ from ddms_server.model.errors import (
 from ddms_server.model.questions import Job, Question
 from ddms_server.model.values import Dump, JobStatus, now
 from ddms_server.service.dumps.worker_pool import Need, WorkerPool
-from ddms_server.service.dumps.workers import Reply, WorkerDied
+from ddms_server.service.dumps.workers import WorkerDied, WorkerReply
 from ddms_server.service.settings import Settings
 from ddms_server.service.telemetry.events import Events
 
@@ -40,7 +40,7 @@ HPROF_USUAL_MOST, HPROF_LEAST_SHARE = 1536 << 20, 0.45
 OTHER_FORMATS_SHARE = 3
 
 Lender = Callable[[str], AbstractAsyncContextManager[Path]]
-Reviewer = Callable[["RunningJob", Reply | DdmsError], Awaitable[None]]
+Reviewer = Callable[["RunningJob", WorkerReply | DdmsError], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class RunningJob:
             id=secrets.token_hex(4), question=question.name, dumps=ids, stage="waiting", time=now()
         )
         self.changed, self.scope = trio.Event(), trio.CancelScope()
-        self.outcome: Reply | DdmsError | None = None
+        self.outcome: WorkerReply | DdmsError | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -63,7 +63,7 @@ class RunningJob:
     def __exit__(self, *_: object) -> None:
         self.scope.cancel()
 
-    async def reply(self) -> Reply:
+    async def reply(self) -> WorkerReply:
         """Raises the job's error. Cancelling this does not cancel the job."""
         while self.outcome is None:
             await self.changed.wait()
@@ -113,7 +113,7 @@ class Jobs:
         return job.status
 
     async def _run(self, job: RunningJob) -> None:
-        outcome: Reply | DdmsError = DaemonUnavailable("the daemon is stopping")
+        outcome: WorkerReply | DdmsError = DaemonUnavailable("the daemon is stopping")
         what = f"the {job.question.name} job on dump {job.dumps[-1].id}"
         try:
             self._events.publish("job.changed", job.status.to_json())
@@ -134,9 +134,9 @@ class Jobs:
         finally:
             del self._running[job.status.id]
             job.outcome = outcome
-            self._set_stage(job, "done" if isinstance(outcome, Reply) else "failed")
+            self._set_stage(job, "done" if isinstance(outcome, WorkerReply) else "failed")
 
-    async def _answer_elsewhere(self, job: RunningJob) -> Reply | DdmsError | None:
+    async def _answer_elsewhere(self, job: RunningJob) -> WorkerReply | DdmsError | None:
         """None if it must be answered here."""
         on_stage = partial(self._set_stage, job)
         if not self.cluster or not (files := await self.cluster.files_of(job.dumps, on_stage)):
@@ -147,7 +147,7 @@ class Jobs:
         except DdmsError as error:
             return error
 
-    async def _answer(self, job: RunningJob) -> Reply | DdmsError:
+    async def _answer(self, job: RunningJob) -> WorkerReply | DdmsError:
         """The question's own error is returned, since the worker is still of use after it."""
         async with AsyncExitStack() as held:
             if any(dump.archive == "stored" and not dump.path for dump in job.dumps):

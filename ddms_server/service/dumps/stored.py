@@ -24,7 +24,7 @@ from ddms_server.model.values import Dump, Verification, now
 from ddms_server.service.dumps.jobs import Jobs, RunningJob
 from ddms_server.service.dumps.pacing import Pacer
 from ddms_server.service.dumps.reports import Report, Reports
-from ddms_server.service.dumps.workers import Reply
+from ddms_server.service.dumps.workers import WorkerReply
 from ddms_server.service.settings import Settings
 from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.catalog import Usage
@@ -254,7 +254,7 @@ class StoredDumps:
         is_in_use = time.monotonic() < self._fetched_stay_until.get(dump.id, 0)
         return dump.id in self.spared or is_waiting or is_in_use
 
-    async def _note_flaw(self, job: RunningJob, outcome: Reply | DdmsError) -> None:
+    async def _note_flaw(self, job: RunningJob, outcome: WorkerReply | DdmsError) -> None:
         """So that lists show what reading a dump has shown."""
         dump, flaw = job.dumps[0], None
         if len(job.dumps) > 1 or job.which != 1 or dump.id in self._viewed:

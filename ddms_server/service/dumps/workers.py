@@ -20,18 +20,18 @@ class WorkerDied(DdmsError):
 
 
 @dataclass(frozen=True)
-class Reply:
+class WorkerReply:
     """An `Answer` whose value is still JSON, since it may be too long for the daemon to parse."""
 
     value: bytes
     keys: dict[str, Any]
 
 
-def reply_of(message: dict[str, Any], value: bytes) -> Reply:
+def reply_of(message: dict[str, Any], value: bytes) -> WorkerReply:
     """From a worker's last words on a job. Raises the job's `DdmsError`."""
     if "error" in message:
         raise error_for(message["code"], message["error"])
-    return Reply(value, message)
+    return WorkerReply(value, message)
 
 
 class Worker:
@@ -54,7 +54,7 @@ class Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    async def ask(self, job: Job, on_stage: Callable[[str], None]) -> Reply:
+    async def ask(self, job: Job, on_stage: Callable[[str], None]) -> WorkerReply:
         """Raises the job's `DdmsError`, or `WorkerDied`."""
         try:
             await self._stdin.send_all(json.dumps(job.to_json()).encode() + b"\n")

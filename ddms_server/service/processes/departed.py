@@ -14,7 +14,7 @@ RECONNECTS_WITHIN = 60.0
 MOST_PROGRAMS = 10_000
 
 
-class Program(NamedTuple):
+class ProgramKey(NamedTuple):
     """What stays the same through restarts, as one rule sees it."""
 
     rule_number: int
@@ -33,15 +33,15 @@ class _Departure(NamedTuple):
 
 class DepartedTriggers:
     def __init__(self) -> None:
-        self._departures: dict[Program, list[_Departure]] = {}  # the latest to go comes last
+        self._departures: dict[ProgramKey, list[_Departure]] = {}  # the latest to go comes last
 
-    def add(self, program: Program, pid: int | None, trigger: Trigger, now: float) -> None:
+    def add(self, program: ProgramKey, pid: int | None, trigger: Trigger, now: float) -> None:
         earlier = [each for each in self._departures.pop(program, []) if each.matters_at(now)]
         self._departures[program] = [*earlier, _Departure(pid, now, trigger)]
         if len(self._departures) > MOST_PROGRAMS:
             del self._departures[next(iter(self._departures))]
 
-    def take_own(self, program: Program, pid: int | None, now: float) -> Trigger | None:
+    def take_own(self, program: ProgramKey, pid: int | None, now: float) -> Trigger | None:
         """The trigger of this very process, if it was here a moment ago."""
         for each in self._departures.get(program, []):
             if each.pid == pid and now < each.time + RECONNECTS_WITHIN:
@@ -49,7 +49,7 @@ class DepartedTriggers:
                 return each.trigger
         return None
 
-    def take_predecessor(self, program: Program, successor: Trigger) -> Trigger | None:
+    def take_predecessor(self, program: ProgramKey, successor: Trigger) -> Trigger | None:
         """Of those last dumped before the successor came, the one that is free soonest."""
         departures = self._departures.get(program, [])
         before = [each for each in departures if each.trigger.fired_before(successor.created)]

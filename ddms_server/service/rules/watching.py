@@ -11,7 +11,7 @@ from ddms_server.model.errors import DdmsError
 from ddms_server.model.targets import describe
 from ddms_server.model.text import format_duration
 from ddms_server.model.values import HeapFigures
-from ddms_server.service.processes.departed import DepartedTriggers, Program
+from ddms_server.service.processes.departed import DepartedTriggers, ProgramKey
 from ddms_server.service.processes.registry import Entry
 from ddms_server.service.processes.requests import Requests
 from ddms_server.service.rules.actions import FollowUps
@@ -172,8 +172,8 @@ class Rules:
         return True
 
 
-def _program(entry: Entry, rule_number: int) -> Program:
-    return Program(rule_number, entry.runtime.identity.name, entry.runtime.serial)
+def _program(entry: Entry, rule_number: int) -> ProgramKey:
+    return ProgramKey(rule_number, entry.runtime.identity.name, entry.runtime.serial)
 
 
 def _covers(rule: Rule, entry: Entry) -> bool:

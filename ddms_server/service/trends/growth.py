@@ -11,14 +11,14 @@ from statistics import median_low
 from typing import Any, NamedTuple
 
 from ddms_server.model.text import format_size
-from ddms_server.service.trends.steps import Holdings, Size, Step
+from ddms_server.service.trends.steps import ReportedHolders, Size, Step
 
 LEAST_FACTOR, LEAST_GAIN = 1.25, 64 << 10
 MOST_HOLDERS = 500  # that are compared
 
 
 def trend(
-    steps: list[Step], label: str | None, holdings: Mapping[str, Holdings], notes: list[str]
+    steps: list[Step], label: str | None, holdings: Mapping[str, ReportedHolders], notes: list[str]
 ) -> dict[str, Any]:
     """What `ddms trend --json` prints. `holdings` has the dumps with reports, by id."""
     unreported = [dump.id for step in steps for dump in step.dumps if dump.id not in holdings]

@@ -26,14 +26,14 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Holdings:
+class ReportedHolders:
     """What a trend needs of one report. A holder that it lacks has at most `floor` bytes."""
 
     holders: dict[str, int]
     floor: int
 
     @classmethod
-    def of(cls, report: Mapping[str, Any]) -> "Holdings | None":
+    def of(cls, report: Mapping[str, Any]) -> "ReportedHolders | None":
         """None for a report that is not as we write them: it may have come from a bucket."""
         holders, floor = report.get("holder_bytes"), report.get("least_holder_bytes")
         if not isinstance(holders, dict) or not all(map(_is_size, [floor, *holders.values()])):
@@ -46,12 +46,12 @@ class Holdings:
 class Step:
     name: str
     dumps: list[Dump]
-    by_host: dict[str, list[tuple[str, Holdings]]] = field(default_factory=dict)
+    by_host: dict[str, list[tuple[str, ReportedHolders]]] = field(default_factory=dict)
 
     def sizes(self, holder: str) -> dict[str, Size]:
         """By host."""
 
-        def size(dump: str, held: Holdings) -> Size:
+        def size(dump: str, held: ReportedHolders) -> Size:
             return Size(held.holders.get(holder, held.floor), holder not in held.holders, dump)
 
         return {

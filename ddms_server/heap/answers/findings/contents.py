@@ -22,7 +22,7 @@ NOTHING = ("None", "null", "undefined")
 MOST_TRACED, MOST_COUNTED = 48, 2000
 
 
-class Contents:
+class FindingContents:
     """`line` is the routes from the first owner down through the heaviest child of each.
 
     `main` is the one of them whose members are the most of what the share holds.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ddms_server.heap.answers.findings.choosing import shares
-from ddms_server.heap.answers.findings.contents import Contents, entry_count
+from ddms_server.heap.answers.findings.contents import FindingContents, entry_count
 from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
@@ -34,7 +34,7 @@ def growing_holders(dumps: Sequence[Owners]) -> list[HolderGrowth]:
     found = []
     for share in shares(last, steady, max(int(steady.max() * SMALLEST_SHARE), LEAST_BYTES)):
         if min(map(share.total, gains)) > 0:
-            contents = Contents(last, share, steady)
+            contents = FindingContents(last, share, steady)
             naming = Naming(last, contents, steady)
             node = int(last.routes.largest[naming.route])
             found.append(
@@ -87,7 +87,9 @@ def _indexes_in(values: Array, wanted: Array) -> Array:
     return np.where(values[found] == wanted, found, -1)
 
 
-def _new_entries(first: Owners, last: Owners, match: Array, contents: Contents) -> int | None:
+def _new_entries(
+    first: Owners, last: Owners, match: Array, contents: FindingContents
+) -> int | None:
     """Of the outermost collection that has gained any; or else how many main members are new."""
     for route in contents.line[: contents.line.index(contents.main) + 1]:
         now = entry_count(last, route)

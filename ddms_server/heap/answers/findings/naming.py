@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from ddms_server.heap.answers.findings.contents import Contents
+from ddms_server.heap.answers.findings.contents import FindingContents
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import short_path
@@ -16,7 +16,7 @@ THREAD_TO_VARIABLE = 2  # steps; in Python a frame lies between
 class Naming:
     """`route` is the one that the name stands for: the owner, or its entry that has most of it."""
 
-    def __init__(self, owners: Owners, contents: Contents, weights: Array) -> None:
+    def __init__(self, owners: Owners, contents: FindingContents, weights: Array) -> None:
         self._owners, self._line, self._main = owners, contents.line, contents.main
         self._holder = owners.holder(self._line[0])
         self._inner = self._inner_variable()

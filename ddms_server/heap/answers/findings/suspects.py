@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ddms_server.heap.answers.findings.choosing import Share, shares
-from ddms_server.heap.answers.findings.contents import Contents
+from ddms_server.heap.answers.findings.contents import FindingContents
 from ddms_server.heap.answers.findings.naming import MOST, Naming
 from ddms_server.heap.answers.findings.sharing import other_holders
 from ddms_server.heap.arrays import Array
@@ -37,20 +37,20 @@ def holder_sizes(owners: Owners) -> tuple[dict[str, int], int]:
     least = int(weights[0] * SIZED_SHARE)
     found, sizes = shares(owners, weights, least), Counter[str]()
     for share in found[:MOST_SIZED]:
-        name = Naming(owners, Contents(owners, share, weights), weights).name()
+        name = Naming(owners, FindingContents(owners, share, weights), weights).name()
         sizes[name] += share.total(weights)
     return dict(sizes), found[MOST_SIZED].total(weights) if len(found) > MOST_SIZED else least
 
 
 def _join_other_holders(owners: Owners, share: Share, found: list[Share], weights: Array) -> None:
     """Another holder's share is taken out of `found`, unless it has objects of its own to show."""
-    line = Contents(owners, share, weights).line
+    line = FindingContents(owners, share, weights).line
     line = [route for route in line if weights[route] >= (1 - MOST) * weights[line[0]]]
     for owner, holder in other_holders(owners, line):
         share.other_holders.append(holder.name)
         for other in found[found.index(share) + 1 :]:
             is_its_share = owner in other.owners and owners.holder(owner) == holder
-            if is_its_share and not Contents(owners, other, weights).is_programs():
+            if is_its_share and not FindingContents(owners, other, weights).is_programs():
                 share.join(other)
                 found.remove(other)
 
@@ -58,14 +58,18 @@ def _join_other_holders(owners: Owners, share: Share, found: list[Share], weight
 def _is_telling(owners: Owners, share: Share, weights: Array) -> bool:
     if share.total(weights) >= max(PLATFORM_SHARE * weights[0], PLATFORM_BYTES):
         return True
-    links = owners.links(Contents(owners, share, weights).main)
+    links = owners.links(FindingContents(owners, share, weights).main)
     origins = [link.holder.origin for link in links if link.holder and link.holder.is_variable]
     origins += [owners.words.origin(link.node) for link in links[1:][-1:]]
     return any(origin > Origin.PLATFORM for origin in origins)
 
 
 def _described(owners: Owners, share: Share, weights: Array) -> Held:
-    objects, routes, contents = owners.objects, owners.routes, Contents(owners, share, weights)
+    objects, routes, contents = (
+        owners.objects,
+        owners.routes,
+        FindingContents(owners, share, weights),
+    )
     naming = Naming(owners, contents, weights)
     node, how = int(routes.largest[naming.route]), naming.how()
     variables = [owners.holder(route).name for route in share.owners] + share.other_holders

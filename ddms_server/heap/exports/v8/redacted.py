@@ -7,7 +7,7 @@ import numpy as np
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.exports.v8.redaction.javascript import JavaScriptRules
 from ddms_server.heap.exports.v8.redaction.julia import JuliaRules
-from ddms_server.heap.exports.v8.redaction.rules import Rule, Rules, blank
+from ddms_server.heap.exports.v8.redaction.rules import RedactionRules, Rule, blank
 from ddms_server.heap.exports.v8.redaction.search import Search, is_named
 from ddms_server.heap.formats.v8.edges import EDGE_TYPES, INTERNAL, WEAK, Edges
 from ddms_server.heap.formats.v8.model import Snapshot, distinct
@@ -81,7 +81,7 @@ class Redacted(Snapshot):
             is_numeral = is_named(edges) & self._search.numerals.take(edges.names, mode="clip")
         return is_numeral & self._is_element_store[owners]  # type: ignore[no-any-return]
 
-    def _rename_nodes(self, rules: Rules) -> None:
+    def _rename_nodes(self, rules: RedactionRules) -> None:
         whole, types_by_rule = self._whole, defaultdict[Rule, list[int]](list)
         for number, name in enumerate(whole.type_names):
             types_by_rule[rules.for_nodes(name)].append(number)
@@ -92,7 +92,7 @@ class Redacted(Snapshot):
             old_names = whole.names[is_meant]
             self.names[is_meant] = self._renamed(distinct(old_names), rule)[old_names]
 
-    def _rename_edges(self, rules: Rules) -> None:
+    def _rename_edges(self, rules: RedactionRules) -> None:
         """Make `_edge_names`, from an old name to the new for each type, and `_numerals`."""
         is_used = defaultdict[int, Array](lambda: np.zeros(self._whole.string_count, bool))
         most_slots = 0

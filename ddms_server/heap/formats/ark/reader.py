@@ -108,7 +108,9 @@ class RawHeap(Snapshot):
                     raise outside("an object's offset points")
         self.ids[0] = 1
         slots, salt = np.zeros(count * 3 // 2 + 1, np.int32), secrets.randbits(63) | 1
-        self._objects = scan.Objects(addresses, offsets, self.sizes, types, self.names, slots, salt)
+        self._objects = scan.ObjectTable(
+            addresses, offsets, self.sizes, types, self.names, slots, salt
+        )
         scan.index_addresses(self._objects)
 
     def _locate_tokens(self) -> None:

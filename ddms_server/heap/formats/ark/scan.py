@@ -25,7 +25,7 @@ IS_INLINE = 1 << 4  # of a property's attributes
 DICTIONARY_CAPACITY = 2  # the slot that holds it
 
 
-class Objects(NamedTuple):
+class ObjectTable(NamedTuple):
     """By node, but for `slots`, a hash table of nodes. Node 0 is the root, and means none."""
 
     addresses: Array
@@ -47,24 +47,24 @@ def _slot_of(addresses: Array, slots: Array, salt: int, address: int) -> int:
 
 
 @inlined
-def _find(objects: Objects, address: int) -> int:
+def _find(objects: ObjectTable, address: int) -> int:
     return objects.slots[_slot_of(objects.addresses, objects.slots, objects.salt, address)]  # type: ignore[no-any-return]
 
 
 @lean
-def index_addresses(objects: Objects) -> None:
+def index_addresses(objects: ObjectTable) -> None:
     addresses, slots = objects.addresses, objects.slots
     for node in range(1, len(addresses)):
         slots[_slot_of(addresses, slots, objects.salt, addresses[node])] = node
 
 
 @kernel
-def find_all(objects: Objects, addresses: Array) -> Array:
+def find_all(objects: ObjectTable, addresses: Array) -> Array:
     return np.array([_find(objects, address) for address in addresses], np.int32)
 
 
 @lean
-def read_types(data: Array, objects: Objects, bit_field: int, first: int, end: int) -> None:
+def read_types(data: Array, objects: ObjectTable, bit_field: int, first: int, end: int) -> None:
     """Version 1: an object's first word is its class, which has its type."""
     for node in range(first, end):
         own = _find(objects, little_u8(data, objects.offsets[node]))
@@ -78,7 +78,7 @@ def _token_size(data: Array, at: int) -> int:
 
 @lean
 def locate_tokens(
-    data: Array, objects: Objects, manners: Array, at: int, first: int, end: int
+    data: Array, objects: ObjectTable, manners: Array, at: int, first: int, end: int
 ) -> int:
     """Version 2: only a walk shows where each object's tokens begin."""
     for node in range(first, end):
@@ -90,7 +90,7 @@ def locate_tokens(
 
 
 @kernel
-def read_names(data: Array, at: int, objects: Objects, first_name: int) -> Array:
+def read_names(data: Array, at: int, objects: ObjectTable, first_name: int) -> Array:
     """Name the objects that the string section lists. Gives the span of each string."""
     count, width, at = little_u4(data, at), objects.addresses.itemsize, at + 8
     spans = np.empty((min(count, len(data) // 8), 2), np.int64)
@@ -132,26 +132,26 @@ def _add(out: Edges, count: int, kind: int, name: int, target: int) -> int:
 
 
 @inlined
-def _word(data: Array, objects: Objects, node: int, offset: int) -> int:
+def _word(data: Array, objects: ObjectTable, node: int, offset: int) -> int:
     """A hole, if the object is too short."""
     fits = node and offset >= 0 and offset + WORD <= objects.sizes[node]
     return little_u8(data, objects.offsets[node] + offset) if fits else 0
 
 
 @inlined
-def _referent(objects: Objects, word: int, holder: int) -> int:
+def _referent(objects: ObjectTable, word: int, holder: int) -> int:
     target = _find(objects, word & ~1) if word and not word & NOT_A_REFERENCE else 0
     return 0 if target == holder else target
 
 
 @inlined
-def _add_word(objects: Objects, out: Edges, count: int, node: int, name: int, word: int) -> int:
+def _add_word(objects: ObjectTable, out: Edges, count: int, node: int, name: int, word: int) -> int:
     return _add(out, count, WEAK if word & 1 else PROPERTY, name, _referent(objects, word, node))
 
 
 @inlined
 def _link_properties(
-    data: Array, objects: Objects, layouts: Layouts, node: int, own: int, out: Edges, count: int
+    data: Array, objects: ObjectTable, layouts: Layouts, node: int, own: int, out: Edges, count: int
 ) -> int:
     store = _referent(objects, _word(data, objects, node, layouts.properties), 0)
     if store and objects.types[store] == layouts.dictionary:
@@ -182,7 +182,9 @@ def _link_properties(
 
 
 @lean
-def dictionary_bytes(data: Array, objects: Objects, layouts: Layouts, first: int, end: int) -> int:
+def dictionary_bytes(
+    data: Array, objects: ObjectTable, layouts: Layouts, first: int, end: int
+) -> int:
     """How much of dictionaries the linker will read."""
     total = 0
     for node in range(first, end):
@@ -195,7 +197,7 @@ def dictionary_bytes(data: Array, objects: Objects, layouts: Layouts, first: int
 @lean
 def link_words(
     data: Array,
-    objects: Objects,
+    objects: ObjectTable,
     layouts: Layouts,
     first: int,
     counts: Array,
@@ -236,7 +238,7 @@ def link_words(
 @lean
 def link_tokens(
     data: Array,
-    objects: Objects,
+    objects: ObjectTable,
     layouts: Layouts,
     first: int,
     counts: Array,

@@ -11,7 +11,7 @@ from ddms_server.heap.formats.v8 import julia
 from ddms_server.heap.formats.v8.edges import HIDDEN, WEAK, Edges
 from ddms_server.heap.formats.v8.model import Snapshot, distinct, spread
 from ddms_server.heap.formats.v8.reader import JsonSnapshot
-from ddms_server.heap.formats.v8.shapes import PlainObjects, Shape
+from ddms_server.heap.formats.v8.shapes import PlainObjects, PlainObjectShape
 from ddms_server.heap.jit import kernel, scratch
 from ddms_server.heap.results import ClassRow, Histogram
 
@@ -26,7 +26,7 @@ _UNOWNED, _SHARED = -1, -2
 class SnapshotDump:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._shapes: list[Shape] | None = None
+        self._shapes: list[PlainObjectShape] | None = None
 
     def name_like(self, other: "SnapshotDump") -> None:
         """Know plain objects by the other's shapes, so that the two can be compared."""

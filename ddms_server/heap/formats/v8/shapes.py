@@ -16,7 +16,7 @@ LONGEST_NAME = 120
 RAREST = 1000  # a shape needs one in so many of the plain objects, and at least two
 
 
-class Shape(NamedTuple):
+class PlainObjectShape(NamedTuple):
     name: str
     keys: list[int]  # hashes of their text, which hold in another snapshot too
 
@@ -27,7 +27,7 @@ class PlainObjects:
         self._snapshot = snapshot
         self._hashes = tokens.hash_spans(snapshot.text, snapshot.spans)
 
-    def common_shapes(self) -> list[Shape]:
+    def common_shapes(self) -> list[PlainObjectShape]:
         """The commonest first."""
         snapshot, edges = self._snapshot, self._snapshot.all_edges()
         [proto] = tokens.hash_spans(np.frombuffer(b"__proto__", np.uint8), np.array([[0, 9]]))
@@ -41,10 +41,10 @@ class PlainObjects:
             own = slice(snapshot.starts[self.nodes[first]], ends[first])
             keys = [k for k in edges.names[own][edges.types[own] == PROPERTY] if widths[k] >= 0]
             name = ", ".join(_spelt(snapshot.string(key)) for key in keys)
-            shapes.append(Shape(f"{{{name}}}", self._hashes[keys].tolist()))
+            shapes.append(PlainObjectShape(f"{{{name}}}", self._hashes[keys].tolist()))
         return shapes
 
-    def match(self, shapes: list[Shape]) -> Array:
+    def match(self, shapes: list[PlainObjectShape]) -> Array:
         """For each, the first of the largest shapes whose keys it has; -1 if there is none."""
         if not shapes:
             return np.full(len(self.nodes), -1)

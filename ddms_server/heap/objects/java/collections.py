@@ -9,12 +9,12 @@ from ddms_server.heap.objects.java.shapes import (
     VALUES,
     Buckets,
     Chain,
+    CollectionShape,
     Columns,
     ConcurrentBuckets,
     Inline,
     Pairs,
     Segments,
-    Shape,
     Slots,
     Tree,
     Wrapper,
@@ -23,12 +23,12 @@ from ddms_server.heap.objects.java.shapes import (
 _QUEUE = Chain(("head",), None, may_hold_null=False)
 
 
-def _in(package: str, shapes: dict[str, list[Shape]]) -> dict[str, list[Shape]]:
+def _in(package: str, shapes: dict[str, list[CollectionShape]]) -> dict[str, list[CollectionShape]]:
     """A key may have several names, with spaces between them."""
     return {package + name: own for names, own in shapes.items() for name in names.split()}
 
 
-_UTIL: dict[str, list[Shape]] = {
+_UTIL: dict[str, list[CollectionShape]] = {
     "ArrayList": [Slots("elementData", "size"), Slots("array", "size")],
     "Vector": [Slots("elementData", "elementCount")],
     "Arrays$ArrayList": [Slots("a", may_hold_null=True)],
@@ -62,7 +62,7 @@ _UTIL: dict[str, list[Shape]] = {
     "TaskQueue": [Slots("queue")],
     "Timer": [Wrapper("queue")],
 }
-_VIEWS: dict[str, list[Shape]] = {
+_VIEWS: dict[str, list[CollectionShape]] = {
     "UnmodifiableCollection SynchronizedCollection CheckedCollection": [Wrapper("c")],
     "UnmodifiableMap SynchronizedMap CheckedMap": [Wrapper("m")],
     "CheckedQueue": [Wrapper("queue")],
@@ -72,14 +72,14 @@ _VIEWS: dict[str, list[Shape]] = {
     "SingletonMap": [Inline(("v",), "k")],
     "EmptyList EmptySet EmptyMap": [Inline(())],
 }
-_IMMUTABLE: dict[str, list[Shape]] = {
+_IMMUTABLE: dict[str, list[CollectionShape]] = {
     "List12 Set12": [Inline(("e0", "e1"))],
     "ListN": [Slots("elements", may_hold_null=True)],
     "SetN": [Slots("elements")],
     "Map1": [Inline(("v0",), "k0")],
     "MapN": [Pairs("table")],
 }
-_CONCURRENT: dict[str, list[Shape]] = {
+_CONCURRENT: dict[str, list[CollectionShape]] = {
     "ConcurrentHashMap": [
         ConcurrentBuckets("table", None, value="val", more="nextTable"),
         Segments("segments"),
@@ -106,7 +106,7 @@ _CONCURRENT: dict[str, list[Shape]] = {
 }
 
 
-def _android(package: str) -> dict[str, list[Shape]]:
+def _android(package: str) -> dict[str, list[CollectionShape]]:
     """The framework and the support libraries have the same classes."""
     sparse = {
         name: [
@@ -115,7 +115,7 @@ def _android(package: str) -> dict[str, list[Shape]]:
         ]
         for name in ("SparseArray", "SparseArrayCompat", "LongSparseArray")
     }
-    shapes: dict[str, list[Shape]] = {
+    shapes: dict[str, list[CollectionShape]] = {
         "ArrayMap SimpleArrayMap": [Pairs("mArray", "mSize"), Pairs("array", "size")],
         "ArraySet": [Slots("mArray", "mSize"), Slots("array", "_size")],
         "SparseIntArray SparseLongArray SparseBooleanArray": [Columns("mKeys", "mValues", "mSize")],
@@ -124,7 +124,7 @@ def _android(package: str) -> dict[str, list[Shape]]:
     return _in(package, shapes | {name: [*own] for name, own in sparse.items()})
 
 
-SHAPES: dict[str, list[Shape]] = {
+SHAPES: dict[str, list[CollectionShape]] = {
     **_in("java.util.", _UTIL),
     **_in("java.util.Collections$", _VIEWS),
     **_in("java.util.ImmutableCollections$", _IMMUTABLE),

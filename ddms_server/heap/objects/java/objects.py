@@ -8,13 +8,13 @@ from ddms_server.heap.objects.base import Contents, Field, Ref, Value
 from ddms_server.heap.objects.hprof import HprofObjects
 from ddms_server.heap.objects.java import texts
 from ddms_server.heap.objects.java.collections import SHAPES
-from ddms_server.heap.objects.java.shapes import Collection, Shape
+from ddms_server.heap.objects.java.shapes import Collection, CollectionShape
 from ddms_server.heap.objects.origins import Origin
 
 DEEPEST = 8  # of texts made from texts, and of collections in wrappers
 
 # A shape, and the full name of each field that the class that has the shape can see.
-_Layout = tuple[Shape, dict[str, str]]
+_Layout = tuple[CollectionShape, dict[str, str]]
 
 
 class JavaObjects(HprofObjects):

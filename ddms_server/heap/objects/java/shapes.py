@@ -41,7 +41,7 @@ class Collection:
         )
 
 
-class Shape(Protocol):
+class CollectionShape(Protocol):
     @property
     def needs(self) -> tuple[str | None, ...]: ...
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ddms_server.heap.exports.v8.redaction import code_names
 from ddms_server.heap.exports.v8.redaction.code_names import ARK_FUNCTION, DOTTED_NAME, IDENTIFIER
-from ddms_server.heap.exports.v8.redaction.rules import Rule, Rules, blank
+from ddms_server.heap.exports.v8.redaction.rules import RedactionRules, Rule, blank
 from ddms_server.heap.exports.v8.redaction.search import NUMERAL, Search
 from ddms_server.heap.exports.v8.redaction.tags import STANDARD_TAGS
 from ddms_server.heap.formats.v8.model import V8_NODE_TYPES
@@ -44,7 +44,7 @@ _SHORTCUT = re.compile(r"bound_(argument_\d+|this)|global_object|native_context|
 _ARK_FIELD = re.compile(r"hclass|[A-Z][A-Za-z0-9]*")
 
 
-class JavaScriptRules(Rules):
+class JavaScriptRules(RedactionRules):
     def __init__(self, search: Search) -> None:
         super().__init__()
         self._search, self._producer = search, search.snapshot.producer

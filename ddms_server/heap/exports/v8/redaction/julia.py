@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ddms_server.heap.exports.v8.redaction.rules import Rule, Rules, blank
+from ddms_server.heap.exports.v8.redaction.rules import RedactionRules, Rule, blank
 from ddms_server.heap.exports.v8.redaction.search import Search
 from ddms_server.heap.formats.v8.edges import PROPERTY
 from ddms_server.heap.formats.v8.model import V8_NODE_TYPES
@@ -24,7 +24,7 @@ _FIELD = re.compile(r"[\w!#.\[\]]+")
 _NAMED_BY_VALUE = ("String", "jl_sym_t", *set(V8_NODE_TYPES) - {"object", "synthetic"})
 
 
-class JuliaRules(Rules):
+class JuliaRules(RedactionRules):
     def __init__(self, search: Search) -> None:
         super().__init__()
         snapshot = search.snapshot

@@ -6,7 +6,7 @@ from collections.abc import Callable
 Rule = Callable[[str], str]  # from a name to what is written in its place
 
 
-class Rules(ABC):
+class RedactionRules(ABC):
     """A rule keeps only the forms that it knows, and a type that is not known has no name."""
 
     def __init__(self) -> None:
