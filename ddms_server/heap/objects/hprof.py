@@ -12,6 +12,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array, where
 from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.formats.hprof.offsets import BODY_AT, ELEMENTS_AT, LENGTH_AT
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.index.tables import HprofTables
 from ddms_server.heap.objects.base import (
@@ -49,9 +50,9 @@ class HprofObjects(Objects):
         # Each thread has a trace, and one more stands for none.
         self.is_traced = len(self.stacks.trace_serials) > len(self.stacks.serials) + 1
         # From the start of a record: to an array's length, and to the contents of each kind.
-        self._length_at = tables.width + 5
-        self._body_at = 2 * tables.width + 9
-        self._primitives_at = tables.width + 10
+        self._length_at = int(LENGTH_AT[tables.width])
+        self._body_at = int(BODY_AT[tables.width])
+        self._primitives_at = int(ELEMENTS_AT[tables.width])
         self._array_types = {code: np.dtype(f">{f}") for code, f in self.classes.formats.items()}
 
     @property

@@ -8,6 +8,7 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof.classes import Class, Classes
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.layout import PYTHON_HEAP, STACK_CHUNK
+from ddms_server.heap.formats.hprof.offsets import MEMBERS_AT
 from ddms_server.heap.formats.hprof.tags import BOOLEAN, INT, LONG, REFERENCE, VALUE_SIZES
 from ddms_server.heap.jit import inlined, inner, u2, u8
 from ddms_server.heap.objects.java import android
@@ -103,7 +104,7 @@ def blank_instance(
 @inner
 def blank_class(out: Array, start: int, width: int, source: int, spared: Array) -> None:
     """Blank, in place, the copy at `start` of the class record that is at `source` in the file."""
-    at = start + 7 * width + 9
+    at = start + MEMBERS_AT[width]
     for reserved in range(at - 4 - 2 * width, at - 4):
         out[reserved] = 0
     for name_size in (2, width):  # constants, then statics

@@ -13,6 +13,7 @@ import numpy as np
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import outer, search, tags
 from ddms_server.heap.formats.hprof.dump import HprofDump
+from ddms_server.heap.formats.hprof.offsets import BODY_AT, ELEMENT_TYPE_AT, ELEMENTS_AT, LENGTH_AT
 from ddms_server.heap.formats.hprof.records import MAX_NAME_BYTES, decode_name
 from protocol.hprof import RECORD_HEADER_SIZE
 
@@ -85,12 +86,15 @@ def _names_in_code(dump: HprofDump) -> Iterator[str]:
     tuple_ids = _references(dump, search.instances_of(records, code_classes), "co_names")
     text_ids: set[int] = set()
     for at, length in _arrays(dump, tuple_ids, tags.OBJECT_ARRAY):
-        elements = at + 2 * width + 9 + width * np.arange(length)
+        elements = at + BODY_AT[width] + width * np.arange(length)
         text_ids.update(records.numbers(elements, width).tolist())
     texts = search.objects_with_ids(records, text_ids)
     array_ids = _references(dump, texts[records.data[texts] == tags.INSTANCE], "value")
     for at, length in _arrays(dump, array_ids, tags.PRIMITIVE_ARRAY):
-        start, is_wide = at + width + 10, records.data[at + width + 9] == tags.CHAR
+        start, is_wide = (
+            at + ELEMENTS_AT[width],
+            records.data[at + ELEMENT_TYPE_AT[width]] == tags.CHAR,
+        )
         size = min(2 * length if is_wide else length, MAX_NAME_BYTES)
         raw = records.data[start : start + size].tobytes()
         yield raw.decode("utf-16-be" if is_wide else "ascii", errors="replace")
@@ -111,5 +115,5 @@ def _arrays(dump: HprofDump, ids: Iterator[int], tag: int) -> Iterator[tuple[int
     records = dump.records
     offsets = search.objects_with_ids(records, ids)
     offsets = offsets[records.data[offsets] == tag]
-    lengths = records.numbers(offsets + records.width + 5, 4)
+    lengths = records.numbers(offsets + LENGTH_AT[records.width], 4)
     return zip(offsets.tolist(), lengths.tolist(), strict=True)

@@ -19,6 +19,7 @@ from ddms_server.heap.exports.hprof.blanking import (
 from ddms_server.heap.exports.hprof.safe_names import safe_strings
 from ddms_server.heap.formats.hprof import outer, scan, tags
 from ddms_server.heap.formats.hprof.dump import HprofDump
+from ddms_server.heap.formats.hprof.offsets import BODY_AT, ELEMENTS_AT, LENGTH_AT
 from ddms_server.heap.formats.hprof.records import partial_marker, top_level_record
 from ddms_server.heap.formats.hprof.scan import record_end
 from ddms_server.heap.jit import inlined, lean
@@ -196,8 +197,8 @@ def _write_header(data: Array, at: int, tag: int, length: int, out: Array, to: i
 def _head_end(data: Array, at: int, end: int, width: int) -> int:
     """Where an instance's values or an array's elements begin. Other records are all head."""
     if data[at] in (tags.INSTANCE, tags.OBJECT_ARRAY):
-        return at + 2 * width + 9
-    return at + width + 10 if data[at] == tags.PRIMITIVE_ARRAY else end
+        return at + BODY_AT[width]  # type: ignore[no-any-return]
+    return at + ELEMENTS_AT[width] if data[at] == tags.PRIMITIVE_ARRAY else end
 
 
 @inlined
@@ -222,4 +223,4 @@ def _retag(out: Array, at: int, width: int) -> None:
         out[at] = UNKNOWN_ROOT
     elif out[at] == tags.EMPTY_ARRAY:
         out[at] = tags.PRIMITIVE_ARRAY
-        _zero(4, out, at + width + 5)  # its length
+        _zero(4, out, at + LENGTH_AT[width])  # its length

@@ -128,7 +128,9 @@ class Records:
             self.segments[-1, 1] = at
         elif fault:
             what = _FAULTS[fault].format(tag=self.data[at])
-            after = f", after tag {self.data[previous]:#04x} at byte {previous}" * (previous >= 0)
+            after = ""
+            if previous >= 0:
+                after = f", after tag {self.data[previous]:#04x} at byte {previous}"
             raise BadDump(f"the dump is corrupt: {what} at byte {at}{after}")
 
     def _check_is_separate(self, other: int) -> None:

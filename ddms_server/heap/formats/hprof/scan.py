@@ -3,6 +3,16 @@
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.hprof.offsets import (
+    ARRAY_CLASS_AT,
+    BODY_AT,
+    BODY_SIZE_AT,
+    ELEMENT_TYPE_AT,
+    ELEMENTS_AT,
+    INSTANCE_CLASS_AT,
+    LENGTH_AT,
+    MEMBERS_AT,
+)
 from ddms_server.heap.formats.hprof.tags import (
     CLASS,
     CLASS_KIND,
@@ -38,7 +48,7 @@ def id_at(data: Array, at: int, width: int) -> int:
 
 @inner
 def _class_end(data: Array, at: int, end: int, width: int) -> int:
-    at += 7 * width + 9
+    at += MEMBERS_AT[width]
     for part in range(3):  # constants, statics, fields
         if at + 2 > end:
             return TOO_LONG
@@ -51,7 +61,7 @@ def _class_end(data: Array, at: int, end: int, width: int) -> int:
             if not size:
                 return BAD_TYPE
             at += 1 if part == 2 else 1 + size
-    return at
+    return at  # type: ignore[no-any-return]
 
 
 @inlined
@@ -59,16 +69,16 @@ def record_end(data: Array, at: int, end: int, width: int) -> int:
     """Where the sub-record at `at` ends, or one of the negative reasons that it does not."""
     tag, after = data[at], TOO_LONG
     if tag == INSTANCE:
-        if at + 2 * width + 9 <= end:
-            after = at + 2 * width + 9 + u4(data, at + 2 * width + 5)
+        if at + BODY_AT[width] <= end:
+            after = at + BODY_AT[width] + u4(data, at + BODY_SIZE_AT[width])
     elif tag == OBJECT_ARRAY:
-        if at + 2 * width + 9 <= end:
-            after = at + 2 * width + 9 + width * u4(data, at + width + 5)
+        if at + BODY_AT[width] <= end:
+            after = at + BODY_AT[width] + width * u4(data, at + LENGTH_AT[width])
     elif tag in (PRIMITIVE_ARRAY, EMPTY_ARRAY):
-        if at + width + 10 <= end:
-            size = VALUE_SIZES[data[at + width + 9]]
-            length = u4(data, at + width + 5) if tag == PRIMITIVE_ARRAY else 0
-            after = at + width + 10 + size * length if size else BAD_TYPE
+        if at + ELEMENTS_AT[width] <= end:
+            size = VALUE_SIZES[data[at + ELEMENT_TYPE_AT[width]]]
+            length = u4(data, at + LENGTH_AT[width]) if tag == PRIMITIVE_ARRAY else 0
+            after = at + ELEMENTS_AT[width] + size * length if size else BAD_TYPE
     elif tag == CLASS:
         after = _class_end(data, at, end, width)
     elif tag == HEAP_INFO:
@@ -112,12 +122,14 @@ def index_in(table: Array, own: int) -> int:
 def kind_and_length(data: Array, at: int, width: int, table: Array) -> tuple[int, int]:
     tag = data[at]
     if tag == INSTANCE:
-        return table[_slot(table, id_at(data, at + width + 5, width)), 1], 0
+        return table[_slot(table, id_at(data, at + INSTANCE_CLASS_AT[width], width)), 1], 0
     if tag == OBJECT_ARRAY:
-        return table[_slot(table, id_at(data, at + width + 9, width)), 1], u4(data, at + width + 5)
+        return table[_slot(table, id_at(data, at + ARRAY_CLASS_AT[width], width)), 1], u4(
+            data, at + LENGTH_AT[width]
+        )
     if tag == CLASS:
         return CLASS_KIND, 0
-    return np.int64(data[at + width + 9]), u4(data, at + width + 5)  # type: ignore[return-value]
+    return np.int64(data[at + ELEMENT_TYPE_AT[width]]), u4(data, at + LENGTH_AT[width])  # type: ignore[return-value]
 
 
 @inlined
@@ -210,7 +222,7 @@ def hash_contents(data: Array, offsets: Array, width: int, hashes: Array) -> Non
     """Fill in a 64-bit hash of each primitive array's type, length and elements."""
     for index in range(len(offsets)):
         start = np.int64(offsets[index])
-        at, end, mixed = start + width + 5, record_end(data, start, len(data), width), 0  # type: ignore[arg-type]
+        at, end, mixed = start + LENGTH_AT[width], record_end(data, start, len(data), width), 0  # type: ignore[arg-type]
         while at < end:
             whole = at + 8 <= end
             mixed = (mixed ^ (u8(data, at) if whole else data[at])) * 0x2545F4914F6CDD1D + 1

@@ -9,6 +9,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import scan, tags
+from ddms_server.heap.formats.hprof.offsets import BODY_AT, BODY_SIZE_AT, INSTANCE_CLASS_AT
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.hprof.scan import id_at, index_in, record_end
 from ddms_server.heap.jit import kernel
@@ -26,13 +27,13 @@ def instances_of(records: Records, class_ids: Iterable[int]) -> Array:
 
 def classes_of(records: Records, instances: Array) -> Array:
     """The class id of each instance."""
-    return records.numbers(instances + records.width + 5, records.width)
+    return records.numbers(instances + INSTANCE_CLASS_AT[records.width], records.width)
 
 
 def field_values(records: Records, instances: Array, offset: int, size: int) -> Array:
     """A field of 4 or 8 bytes in each instance; 0 where the record is too short to have it."""
-    bodies = instances + 2 * records.width + 9
-    is_there = records.numbers(bodies - 4, 4) >= offset + size
+    bodies = instances + BODY_AT[records.width]
+    is_there = records.numbers(instances + BODY_SIZE_AT[records.width], 4) >= offset + size
     values = np.zeros(len(instances), np.int64)
     values[is_there] = records.numbers(bodies[is_there] + offset, size)
     return values
@@ -54,7 +55,7 @@ def _search(records: Records, ids: Iterable[int], *, by_class: bool) -> Array:
 
 @kernel
 def _find(data: Array, segments: Array, width: int, wanted: Array, by_class: bool) -> Array:
-    found, id_offset = [], width + 5 if by_class else 1
+    found, id_offset = [], INSTANCE_CLASS_AT[width] if by_class else 1
     for segment in range(len(segments)):
         at, end = segments[segment, 0], segments[segment, 1]
         while at < end:

@@ -10,6 +10,7 @@ from ddms_server.heap.arrays import Array, where
 from ddms_server.heap.formats.hprof import scan, search, tags
 from ddms_server.heap.formats.hprof.classes import Class
 from ddms_server.heap.formats.hprof.dump import HprofDump
+from ddms_server.heap.formats.hprof.offsets import BODY_AT, BODY_SIZE_AT, LENGTH_AT
 from ddms_server.heap.index.building.id_search import IdSearch, node_of
 from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.index.routes import field_hash
@@ -26,7 +27,7 @@ class Links:
     def __init__(self, dump: HprofDump, offsets: Array, kinds: Array, ids: IdSearch) -> None:
         self._dump, self._offsets, self._kinds, self._search = dump, offsets, kinds, ids
         records, classes = dump.records, dump.classes
-        self._class_nodes = self.nodes_of([each.id * each.is_dumped for each in classes])
+        self._class_nodes = self.nodes_of([each.id if each.is_dumped else 0 for each in classes])
         pairs = zip(self._class_nodes.tolist(), classes, strict=True)
         self.class_objects = {n: c for n, c in pairs if n >= 0 and kinds[n] == tags.CLASS_KIND}
         self.root_tags = self._roots()
@@ -62,7 +63,9 @@ class Links:
         slots = self._counts @ field_counts + records.lengths[:, tags.FIRST_CLASS :].sum()
         slots += records.lengths[:, tags.UNKNOWN_KIND].sum()
         most = min(slots, len(records.data) // records.width) + len(self._given)
-        most += self._counts[self._class_nodes >= 0].sum() + nodes * self._dump.is_partial
+        most += self._counts[self._class_nodes >= 0].sum()
+        if self._dump.is_partial:  # the root may then refer to any node
+            most += nodes
         if most > MAX_EDGES:
             raise BadDump(f"the dump has too many references to analyse: over {MAX_EDGES:,}")
         starts, targets = room.zeros(nodes + 2, np.uint32), room.zeros(most)
@@ -182,17 +185,17 @@ def _link_objects(
         if node == len(offsets):
             break
         at, kind = np.int64(offsets[node]), kinds[node]
-        body, first, count, size = at + 2 * width + 9, -1, 0, 0
+        body, first, count, size = at + BODY_AT[width], -1, 0, 0
         if data[at] == tags.INSTANCE:
-            first, size = field_starts[kind], u4(data, body - 4)
+            first, size = field_starts[kind], u4(data, at + BODY_SIZE_AT[width])
             count = field_starts[kind + 1] - first
         elif data[at] == tags.OBJECT_ARRAY:
-            count = u4(data, at + width + 5)
+            count = u4(data, at + LENGTH_AT[width])
             size = count * width
         for index in range(count):
             offset = index * width if first < 0 else field_offsets[first + index]
             if offset + width <= size:
-                target = node_of(ids, scan.id_at(data, body + offset, width))  # type: ignore[arg-type]
+                target = node_of(ids, scan.id_at(data, body + offset, width))
                 if target >= 0:
                     if first >= 0:
                         labels[edge] = label_of_name[first + index]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array, slabs
 from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.formats.hprof.offsets import BODY_AT, BODY_SIZE_AT, ELEMENTS_AT, LENGTH_AT
 from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.objects.base import Ref
 from ddms_server.heap.objects.classes import Slot
@@ -130,7 +131,7 @@ class HprofColumns(Columns):
         is_text &= (kinds == tags.CHAR) | (kinds == tags.BYTE)
         # 0 is Latin-1, 1 is UTF-16 in bytes, and 2 is UTF-16 in a char[].
         encodings = np.where(kinds == tags.CHAR, 2, numbers("coder", 0) != 0)
-        unit, first = np.where(encodings, 2, 1), at + self._width + 10
+        unit, first = np.where(encodings, 2, 1), at + int(ELEMENTS_AT[self._width])
         last = first + self.array_lengths(at) * tags.VALUE_SIZES[kinds * is_text]
         starts = first + numbers("offset", 0).clip(0) * unit
         ends = np.minimum(starts + numbers("count", LONGEST_STRING).clip(0) * unit, last)
@@ -146,7 +147,9 @@ class HprofColumns(Columns):
         values, is_known = np.zeros(len(offsets), stored), np.zeros(len(offsets), bool)
         for rows, slot in places:
             if slot.code == code:
-                values[rows] = self._read(offsets[rows], 2 * self._width + 9 + slot.offset, stored)
+                values[rows] = self._read(
+                    offsets[rows], int(BODY_AT[self._width]) + slot.offset, stored
+                )
                 is_known[rows] = lengths()[rows] >= slot.offset + stored.itemsize
         if code == tags.REFERENCE:
             return Column(values.astype(np.uint64), is_known & (values != 0))
@@ -156,11 +159,13 @@ class HprofColumns(Columns):
 
     def _record_lengths(self, offsets: Array) -> Array:
         """The bytes of each instance's fields, which damage may have made too few."""
-        lengths = self._read(offsets, 2 * self._width + 5, np.dtype(np.uint32))
+        lengths = self._read(offsets, int(BODY_SIZE_AT[self._width]), np.dtype(np.uint32))
         return np.asarray(lengths * (self._data.take(offsets) == tags.INSTANCE))
 
     def array_lengths(self, offsets: Array) -> Array:
-        return self._read(offsets, self._width + 5, np.dtype(np.uint32)).astype(np.int64)
+        return self._read(offsets, int(LENGTH_AT[self._width]), np.dtype(np.uint32)).astype(
+            np.int64
+        )
 
     def _read(self, offsets: Array, further: int, wanted: np.dtype[np.generic]) -> Array:
         """The big-endian value after each offset. One beyond the file is nonsense, and no error."""
