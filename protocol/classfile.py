@@ -84,7 +84,8 @@ class ClassFile:
     ) -> None:
         """A public one."""
         code = {"name": self._text("Code"), "body": {"code": _assemble(instructions)}}
-        self._methods.append(self._member(_PUBLIC | _STATIC * is_static, name, signature, [code]))
+        access = _PUBLIC | _STATIC if is_static else _PUBLIC
+        self._methods.append(self._member(access, name, signature, [code]))
 
     def interface_call(self, owner: str, name: str, signature: str, arguments: int) -> Instruction:
         """None of the `arguments` may be a long or a double."""

@@ -68,7 +68,8 @@ class Frame(NamedTuple):
     def place(self) -> str:
         """Its file and line, or else its library."""
         path = self.file or (self.module.path if self.module else "")
-        return path.rpartition("/")[2] + f":{self.line}" * bool(self.line)
+        name = path.rpartition("/")[2]
+        return f"{name}:{self.line}" if self.line else name
 
 
 class Sample(NamedTuple):

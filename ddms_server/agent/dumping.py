@@ -57,9 +57,10 @@ def after_fork() -> None:
 def _check_headroom(forking: bool, used: int) -> None:
     room = memory.headroom()
     blocks = sys.getallocatedblocks() or used // 64
-    for_walk = BASE_BYTES + blocks * (WALK_BYTES + TRACED_BYTES * places.is_tracing())
-    # Counting a reference writes to the object, so the child copies each page that has one.
-    needed = for_walk + forking * min(used, blocks * COPIED_BYTES)
+    per_block = WALK_BYTES + TRACED_BYTES if places.is_tracing() else WALK_BYTES
+    needed = for_walk = BASE_BYTES + blocks * per_block
+    if forking:  # counting a reference writes to the object, so each page that has one is copied
+        needed += min(used, blocks * COPIED_BYTES)
     if room is not None and room < needed:
         advice = "raise its limit"
         if room >= for_walk:

@@ -109,7 +109,9 @@ def keeps_attributes_inline(kind: type) -> bool:
 
 def hidden_header_size(kind: type) -> int:
     """What lies before the object's address, and `__sizeof__` leaves out."""
-    return 16 * bool(_of_type(kind, "__flags__") & _HAVE_GC) + 16 * keeps_attributes_inline(kind)
+    for_collector = 16 if _of_type(kind, "__flags__") & _HAVE_GC else 0
+    for_attributes = 16 if keeps_attributes_inline(kind) else 0
+    return for_collector + for_attributes
 
 
 def basic_size(kind: type) -> int:

@@ -58,7 +58,9 @@ class Stack:
     def in_one_line(self, most: int = 6) -> str:
         """Outermost first, down to `own`."""
         names = [title(line.frame.function) for line in self.lines if not line.folded]
-        return " -> ".join([*["..."] * (len(names) > most), *reversed(names[:most])])
+        if len(names) > most:
+            names[most:] = ["..."]
+        return " -> ".join(reversed(names))
 
 
 @dataclass

@@ -41,7 +41,7 @@ def leaked(result: Analysis, is_accepted: Callable[[Held], bool]) -> list[str]:
             "use --max-bytes, --max-instances, or `ddms diff --max-growth`"
         )
     return [
-        f"{leak.class_} has leaked{f' {leak.instances:,} times' * (leak.instances > 1)}, "
+        f"{leak.class_} has leaked{f' {leak.instances:,} times' if leak.instances > 1 else ''}, "
         f"held by {leak.name or leak.id}; to accept that, give --ignore {leak.signature}"
         for leak in result.leaks
         if not leak.known and not is_accepted(leak)

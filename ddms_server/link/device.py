@@ -76,7 +76,8 @@ class Device:
 
     async def process_names(self) -> dict[int, str]:
         """Every process, debuggable or not. Before Android 8, `ps` takes -A for a name."""
-        listing = await self.shell("ps", *["-A"] * (self.api_level >= 26))
+        of_all_users = ["-A"] if self.api_level >= 26 else []
+        listing = await self.shell("ps", *of_all_users)
         rows = (line.split() for line in listing.splitlines())
         return {int(row[1]): row[-1] for row in rows if len(row) > 2 and row[1].isdecimal()}
 

@@ -31,8 +31,9 @@ def trickle(habit: str) -> None:
     while True:
         if habit == "tidy" and len(shop.recent_visits) > MOST_VISITS[habit]:
             shop.recent_visits.clear()
-        for _ in range(40 * (len(shop.recent_visits) <= MOST_VISITS[habit])):
-            shop.serve()
+        if len(shop.recent_visits) <= MOST_VISITS[habit]:
+            for _ in range(40):
+                shop.serve()
         time.sleep(0.1)
 
 

@@ -95,7 +95,10 @@ def timeline(
     if as_json:
         output.print_json({"path": to and str(to.absolute()), "cleared": clear})
     else:
-        output.say(", and ".join([f"wrote {to}"] * bool(to) + ["cleared the timeline"] * clear))
+        done = [f"wrote {to}"] if to else []
+        if clear:
+            done.append("cleared the timeline")
+        output.say(", and ".join(done))
 
 
 def _write_stored(

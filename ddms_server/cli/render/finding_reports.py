@@ -86,7 +86,7 @@ def diff(result: Diff, top: int) -> None:
     outside = f"; and by {signed_size(result.native_bytes_delta)} outside it"
     line(
         f"The heap changed by {signed_size(result.bytes_delta)}, to {size(result.total_bytes)}"
-        + outside * bool(result.native_bytes_delta)
+        + (outside if result.native_bytes_delta else "")
     )
     reports.caveats(result.partial, result.notes)
     rows = [
@@ -101,7 +101,9 @@ def diff(result: Diff, top: int) -> None:
 
 def _leak(leak: Held, *, is_excused: bool = False) -> None:
     who = f"{leak.instances:,} of {leak.class_}" if leak.instances > 1 else leak.class_
-    excuse = f"; a known leak of Android, {leak.known}" if leak.known else "; accepted" * is_excused
+    excuse = "; accepted" if is_excused else ""
+    if leak.known:
+        excuse = f"; a known leak of Android, {leak.known}"
     line(f"{leak.name} leaks {who}, with {_amount(leak)}: {leak.reason}{excuse}")
     if leak.how:
         line(f"  {leak.how}")

@@ -81,7 +81,9 @@ def _show_totals(run: ProfiledRun, profile: Profile) -> None:
     say(f"ddms: {size(sum(sizes))} in {sum(counts):,} allocations is still held ({how})")
     whose = "the highest peak of a process" if len(run.programs) > 1 else "the peak"
     is_high = profile.peak.bytes > HIGH_PEAK_FACTOR * sum(sizes) + HIGH_PEAK_BYTES
-    more = "; its stacks:" if profile.is_at_peak else "; --peak shows its stacks" * is_high
+    more = "; --peak shows its stacks" if is_high else ""
+    if profile.is_at_peak:
+        more = "; its stacks:"
     say(f"ddms: {whose} was {peak_words(profile.peak)}{more}")
 
 

@@ -44,7 +44,7 @@ def size(count: int | None) -> str:
 
 
 def signed_size(count: int) -> str:
-    return "+" * (count > 0) + size(count)
+    return f"+{size(count)}" if count > 0 else size(count)
 
 
 def local_time(time: datetime) -> str:

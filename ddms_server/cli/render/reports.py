@@ -62,7 +62,7 @@ def stack_lines(
 
 def _frame_words(function: str, place: str, folded: int) -> str:
     if folded:
-        return f"... {function}" + f" and {folded - 1} more" * (folded > 1)
+        return f"... {function} and {folded - 1} more" if folded > 1 else f"... {function}"
     return f"{function} ({place})" if place and not function.startswith(place) else function
 
 
@@ -77,7 +77,8 @@ def path_lines(steps: list[tuple[str, str, int]]) -> list[str]:
     lines = [f"root ({root_kind}): {first}"]
     for via, name, count in rest:
         held_by = via if via.startswith(("[", "local variable")) else f".{via}"
-        lines.append(f"  {held_by} -> {name}{f' ({count:,} in a row)' * (count > 1)}")
+        repeats = f" ({count:,} in a row)" if count > 1 else ""
+        lines.append(f"  {held_by} -> {name}{repeats}")
     return lines
 
 

@@ -89,7 +89,7 @@ def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
     counts, gains = Counter[object](), defaultdict[object, Counter[object]](Counter)
     stacks: dict[object, Stack] = {}
     for step, profile in enumerate(profiles):
-        sign = (step == len(profiles) - 1) - (step == 0)
+        sign = {0: -1, len(profiles) - 1: +1}.get(step, 0)  # gains are from the first to the last
         for finding in findings(profile.held):
             key = tuple(frame.function for frame in finding.stack.outwards)
             exact = tuple(frame[:3] for frame in finding.stack.outwards)

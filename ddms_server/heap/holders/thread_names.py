@@ -19,4 +19,4 @@ def quoted_threads(names: list[str]) -> str:
         by_pattern.setdefault(pattern_of(name), []).append(_NUMBER.split(name))
     alike = max(by_pattern.values(), key=len)
     common = "".join(each[0] if len(set(each)) == 1 else "*" for each in zip(*alike, strict=False))
-    return f'threads "{common}"' + " and others" * (len(by_pattern) > 1)
+    return f'threads "{common}" and others' if len(by_pattern) > 1 else f'threads "{common}"'

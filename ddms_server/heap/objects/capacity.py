@@ -41,7 +41,8 @@ def fill_of_collections(objects: HprofObjects) -> tuple[Unused, Unused]:
     sizes = graph.sizes[arrays] * (holders[arrays] == owners if is_java else 1)
     empty, spare = nodes[~is_used[nodes]], ~is_used[owners]
     empty_sizes = np.bincount(empty.searchsorted(owners[spare]), sizes[spare], len(empty))
-    empty_sizes += graph.sizes[empty] * is_java
+    if is_java:
+        empty_sizes += graph.sizes[empty]
 
     large = np.flatnonzero((used > 0) & (sizes >= 4 * FEWEST_SLOTS))
     offsets = objects.tables.offsets[arrays[large]].astype(np.int64)

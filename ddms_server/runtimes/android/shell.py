@@ -68,7 +68,7 @@ class AmDumpheap:
         if gc and MEMINFO_COLLECTS_FROM <= device.api_level < AM_COLLECTS_FROM:
             with suppress(RuntimeFailed):  # its collection goes on all the same
                 await meminfo(device, pid)
-        options = ["-g"] * (gc and device.api_level >= AM_COLLECTS_FROM)
+        options = ["-g"] if gc and device.api_level >= AM_COLLECTS_FROM else []
         with trio.move_on_after(FIRST_PASS_TIMEOUT):
             said = await device.shell(
                 "am", "dumpheap", *options, str(pid), self._path, timeout=math.inf

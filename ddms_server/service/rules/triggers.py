@@ -142,7 +142,10 @@ class Trigger:
 
     def _end_rest_if_it_stays_high(self, now: float, allocated: int) -> None:
         """The runtime's own collections then fail to bring it down, so it is not just garbage."""
-        self._high.append(allocated) if allocated > self._threshold else self._high.clear()
+        if allocated > self._threshold:
+            self._high.append(allocated)
+        else:
+            self._high.clear()
         has_collected = any(later < earlier for earlier, later in pairwise(self._high))
         is_resting = self._false_alarms and now < self.quiet_until
         stays_high = has_collected and len(self._high) == HIGH_SAMPLES

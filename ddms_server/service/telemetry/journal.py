@@ -113,7 +113,8 @@ class Journal:
     def dump_removed(self, dump: Dump, by: str) -> None:
         """Of a dump that the archive still has, only the local file has gone."""
         is_listed = dump.archive == "stored"
-        log.info("%sdump %s was removed by %s", "the file of " * is_listed, dump.id, by)
+        what = "the file of dump" if is_listed else "dump"
+        log.info("%s %s was removed by %s", what, dump.id, by)
         self.totals["removed_dumps", by] += 1
         self._publish_dump("dump.changed" if is_listed else "dump.removed", dump)
 

@@ -53,7 +53,8 @@ def write_snapshot(snapshot: Snapshot, out: IO[bytes]) -> None:
     starts, count = snapshot.starts, len(snapshot.ids)
     slabs = [(first, min(first + SLAB, count)) for first in range(0, count, SLAB)]
     fields = [*NODE_FIELDS, "trace_node_id", "detachedness"]
-    fields += ["native_size"] * (snapshot.runtime == "ark")
+    if snapshot.runtime == "ark":
+        fields.append("native_size")
 
     def nodes() -> Rows:
         for first, end in slabs:

@@ -190,7 +190,8 @@ def dictionary_bytes(
     for node in range(first, end):
         if layouts.manners[objects.types[node]] == JS_OBJECT:
             store = _referent(objects, _word(data, objects, node, layouts.properties), 0)
-            total += objects.sizes[store] * (objects.types[store] == layouts.dictionary)
+            if objects.types[store] == layouts.dictionary:
+                total += objects.sizes[store]
     return total
 
 

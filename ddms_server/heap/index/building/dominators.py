@@ -120,7 +120,13 @@ def _find_dominators(
     parents: Array, semi: Array, bounds: Array, later: Array,
     ancestors: Array, best: Array, path: Array,
 ) -> None:  # fmt: skip
-    """Turns `parents` into immediate dominators."""
+    """Turns `parents` into immediate dominators.
+
+    The first loop finds semidominators, from the highest number down. The nodes that it has done
+    are a forest, in which `ancestors` leads upwards and `best` is the lowest semidominator on the
+    way; each climb shortens the path that it took. The second loop then builds the dominator tree
+    from the lowest number up.
+    """
     for node in range(len(parents) - 1, 0, -1):
         for edge in range(bounds[node + 1] - 1, bounds[node] - 1, -1):
             predecessor = later[edge]
@@ -153,6 +159,11 @@ def _preorder(
     visited: Array, dominators: Array, spans: Array,
     nodes: Array, parents: Array, ends: Array, places: Array,
 ) -> None:  # fmt: skip
+    """Lay the tree out as `DominatorTree` has it. `spans` starts as ones.
+
+    A dominator's number is lower than those of its subtree. So one pass down the numbers gives each
+    subtree's size, and one pass up hands each child the next free range within its parent's.
+    """
     for number in range(len(visited) - 1, 0, -1):
         spans[dominators[number]] += spans[number]
     nodes[0], parents[0], ends[0], places[visited[0]] = visited[0], 0, spans[0], 0

@@ -180,7 +180,7 @@ def _weigh(
         soon = nodes[min(position + AHEAD, last)]
         prefetch(sizes, soon), prefetch(is_shared, soon), prefetch(of_node, soon)
         node, route = nodes[position], routes[position]
-        size = np.int64(sizes[node]) * (not is_shared[node])
+        size = 0 if is_shared[node] else np.int64(sizes[node])
         weights[position] = min((size + _UNIT - 1) // _UNIT, _MOST_UNITS)
         table[max(route, ~route), _HEAP] += size
         of_node[node] = route

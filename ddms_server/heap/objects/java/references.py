@@ -59,4 +59,5 @@ def name_of_thread_local(objects: JavaObjects, key: Ref | None) -> str:
     if not holders:
         return f"(of the class {simple_name(objects.class_name(key))})"
     name, is_static, node = max(holders, key=lambda h: (origins.of_java_class(h[0]), h[1]))
-    return f"{'static ' * is_static}{name}.{objects.edge_name(node, key)}"
+    field = f"{name}.{objects.edge_name(node, key)}"
+    return f"static {field}" if is_static else field
