@@ -8,23 +8,29 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ddms_server.cli import options
-from ddms_server.cli.asking import working
 from ddms_server.cli.commands.ui import show_dashboard, wait_for_interrupt
 from ddms_server.cli.launching.environment import agent_environment
 from ddms_server.cli.render import finding_reports, output
 from ddms_server.files import discovery
+from ddms_server.model import questions
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.text import Threshold
+from ddms_server.model.values import Dump
 from ddms_server.service.settings import Rule
+
+if TYPE_CHECKING:
+    from ddms_server import Client
 
 NAME = "demo-shop"
 ROUNDS = 6
 PAUSE = 0.2
 BYTES_PER_MARK = 2 << 20
+QUERY = "select text, count(*) n from Visit join strings s on s.id = browser group by 1 order by -n"
 
 
 @click.command()
@@ -49,8 +55,7 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
     tell = output.say if as_json else output.line
     folder = discovery.data_folder(data_dir)
     with ThreadPoolExecutor(1) as helper, private_daemon(folder, take_agents=True) as ddms:
-        with _start_shop(ddms.status().listen, NAME) as shop:
-            assert shop.stdin and shop.stdout
+        with _start_shop(ddms.status().listen, NAME, trace_allocations=True) as shop:
             process = ddms.wait_for(NAME, timeout=10)
             tell(f"Started a private daemon, and a shop that leaks (pid {process.pid}).")
             tell("")
@@ -58,12 +63,9 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
             baseline = ddms.dump(process)
             warming = helper.submit(ddms.analyze, baseline)
             for _ in range(ROUNDS):
-                shop.stdin.write(b"\n")
-                if not (visits := shop.stdout.readline()):
-                    raise DdmsError("the demo's program ended early")
-                allocated = ddms.heap(process).allocated_bytes
+                visits, allocated = _serve_visitors(shop), ddms.heap(process).allocated_bytes
                 bar = "#" * ((allocated or 0) // BYTES_PER_MARK)
-                tell(f"  {int(visits):>6,} visits  {output.size(allocated):>9}  {bar}")
+                tell(f"  {visits:>6,} visits  {output.size(allocated):>9}  {bar}")
                 time.sleep(PAUSE)
             with output.dump_progress("dumping") as progress:
                 dump = ddms.dump(process, progress=progress)
@@ -74,17 +76,37 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
         if not warming.done():
             output.say("Waiting for the analyser, which is compiled at its first use...")
         warming.result()
+        output.print_json(dump) if as_json else _investigate(ddms, baseline, dump)
         ddms.remove(baseline)
-    if as_json:
-        output.print_json(dump)
-        return
-    from ddms_server import heap
 
-    with working() as stage:
-        result = heap.Heap(str(dump.path), progress=stage).analyze()
+
+def _serve_visitors(shop: "subprocess.Popen[bytes]") -> int:
+    """Returns how many it has had in all."""
+    assert shop.stdin and shop.stdout
+    shop.stdin.write(b"\n")
+    if not (visits := shop.stdout.readline()):
+        raise DdmsError("the demo's program ended early")
+    return int(visits)
+
+
+def _investigate(ddms: "Client", baseline: Dump, dump: Dump) -> None:
+    from ddms_server.heap.results import Analysis, Diff
+
+    output.line(f"What holds the memory?  ddms analyze {dump.id}")
+    result = Analysis.from_json(ddms.analyze(dump))
     finding_reports.finding(result.suspects[0], result.reachable_bytes)
-    tell(f"That list is the leak. See more with `ddms analyze {dump.id}`; `ddms rm` deletes it.")
-    tell("For your own program: `ddms serve --detach`, `ddms run app.py`, `ddms dump app.py`.")
+    output.line("Did it grow?  ddms diff BEFORE AFTER")
+    finding_reports.growth(
+        Diff.from_json(ddms._ask(questions.Diff(), baseline, dump).value).holders[0]
+    )
+    output.line("")
+    output.line(f"What is in it?  ddms sql {dump.id} '{QUERY}'")
+    rows = [row.values() for row in ddms.sql(dump, QUERY)]
+    output.table(("BROWSER", ">VISITS"), [(name, f"{count:,}") for name, count in rows])
+    output.line("")
+    output.line("So nothing trims that list, and most of it is a health check's visits.")
+    output.line("Try your own program: `ddms ps --local`, then `ddms analyze pid:N`.")
+    output.line(f"`ddms ui {dump.id}` opens this dump in a browser, and `ddms rm` deletes it.")
 
 
 def _on_dashboard(as_json: bool) -> None:
@@ -106,9 +128,14 @@ def _on_dashboard(as_json: bool) -> None:
         wait_for_interrupt()
 
 
-def _start_shop(to: str | None, name: str, *arguments: str) -> "subprocess.Popen[bytes]":
+def _start_shop(
+    to: str | None, name: str, *arguments: str, trace_allocations: bool = False
+) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-P", str(Path(__file__).with_name("demo_shop.py")), *arguments]
-    environment, pipe = agent_environment(to=to, name=name, supervisor=os.getpid()), subprocess.PIPE
+    environment = agent_environment(
+        to=to, name=name, supervisor=os.getpid(), trace_allocations=trace_allocations
+    )
+    pipe = subprocess.PIPE
     return subprocess.Popen(
         command, env=environment, stdin=pipe, stdout=pipe, bufsize=0, start_new_session=True
     )

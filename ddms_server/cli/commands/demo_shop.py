@@ -15,6 +15,7 @@ MOST_VISITS = {"leaky": 60_000, "tidy": 4_000}
 class Visit:
     def __init__(self, number: int) -> None:
         self.visitor = f"visitor-{number}"
+        self.browser = "Firefox" if number % 8 == 0 else "health-check"
         self.basket = [number, number + 1]
         self.page = os.urandom(2000)
 

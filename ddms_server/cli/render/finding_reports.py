@@ -9,7 +9,7 @@ from ddms_server.cli.render import reports
 from ddms_server.cli.render.output import line, signed_size, size, table
 
 if TYPE_CHECKING:
-    from ddms_server.heap.results import Analysis, Diff, Held
+    from ddms_server.heap.results import Analysis, Diff, Held, HolderGrowth
 
 MOST_FINDINGS, MOST_LEAKS, MOST_CLASSES, MOST_BITMAPS = 3, 10, 5, 3
 LEAST_WASTE = 0.002  # of the heap
@@ -71,12 +71,16 @@ def groups(found: list[Held], top: int) -> None:
         line(f"... and {count:,} more, with {amount}, on other paths; see them with --top N")
 
 
+def growth(holder: HolderGrowth) -> None:
+    noun = "allocations" if holder.stack else "entries"
+    entries = f", {holder.entries_delta:+,} {noun}" if holder.entries_delta else ""
+    line(f"{holder.name} {signed_size(holder.bytes_delta)}{entries}")
+    line(f"  {holder.short_path}")
+
+
 def diff(result: Diff, top: int) -> None:
     for each in result.holders[:top]:
-        noun = "allocations" if each.stack else "entries"
-        entries = f", {each.entries_delta:+,} {noun}" if each.entries_delta else ""
-        line(f"{each.name} {signed_size(each.bytes_delta)}{entries}")
-        line(f"  {each.short_path}")
+        growth(each)
     if len(result.holders) > top:
         line(f"... and {len(result.holders) - top:,} more holders; see them with --top N")
     if len(result.runtimes) > 2 and not result.holders:
