@@ -1,6 +1,7 @@
 """A program behaves under `ddms run` as under `python`."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -155,6 +156,8 @@ def test_the_demo(ddms, data_dir):
     assert dump["path"] in shown
     assert len(Heap(Path(dump["path"])).instances["__main__.Visit"]) == 4000 * len(sizes)
     assert "Shop.recent_visits in __main__.shop holds" in shown
+    assert re.search(r"allocated at .*demo_shop.py:\d+", shown) and "+24,000 entries" in shown
+    assert re.search(r"health-check +21,000", shown)
     assert not psutil.pid_exists(dump["pid"])
 
 
@@ -165,3 +168,13 @@ def test_a_program_that_closes_every_descriptor(daemon, app, tmp_path):
     assert daemon.client.heap(daemon.client.wait_for("app")).objects
     app.do("for log in LOGS: log.write('mine'); log.close()")
     assert {path.read_text() for path in tmp_path.glob("log?")} == {"mine"}
+
+
+def test_the_tutorials_gate_fails_until_its_fix_is_made(ddms, tmp_path):
+    leaking = Path(__file__).parents[2] / "examples" / "checkout.py"
+    fixed = tmp_path / "checkout.py"
+    fixed.write_text(re.sub("key = .*", "key = product", leaking.read_text()))
+    for program, status in ((leaking, 3), (fixed, 0)):
+        ddms("run", "--dump-at-exit", program, 20000)
+        said = ddms("analyze", "checkout.py", "--max-bytes", "20MiB", status=status).stderr
+        assert ("most by __main__.QUOTES" in said) == bool(status)
