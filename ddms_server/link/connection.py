@@ -20,7 +20,7 @@ from ddms_server.link.watchdog import Watchdog
 from ddms_server.model import endings
 from ddms_server.model.errors import Disconnected, NotSupported, TimedOut, cause_of
 from protocol import Decoder, ProtocolError, jdwp
-from protocol.chunks import Chunk
+from protocol.chunks import Chunk, HeapInfo
 from protocol.events import Command, DumpStarted, Event, Handshake, Reply, Skipped
 from protocol.hprof import Framing
 
@@ -299,7 +299,8 @@ class Connection:
                 await self._throttle.spend(DUMP_COST)
             case Chunk() | Command() | Skipped():
                 receiver.on_event(event)
-                await self._throttle.spend(1)
+                # The turn lets whoever waited for an earlier reply act before a later one comes.
+                await self._throttle.spend(1, may_keep_turn=isinstance(event, HeapInfo))
 
     async def _receive_dump(self, started: DumpStarted, receiver: Receiver) -> None:
         sink = await receiver.open_dump(started.length)

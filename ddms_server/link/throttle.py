@@ -22,8 +22,8 @@ class Throttle:
         self._since_turn = 0
         self._has_warned = False
 
-    async def spend(self, packets: int) -> None:
-        """Waits if the peer is over its rate. Every few packets, it gives other tasks a turn."""
+    async def spend(self, packets: int, *, may_keep_turn: bool = False) -> None:
+        """Gives other tasks a turn; or with `may_keep_turn`, only after every few packets."""
         self._since_turn += packets
         now = trio.current_time()
         self._paid_until = max(self._paid_until, now - BURST_SECONDS) + packets / self._rate
@@ -32,6 +32,6 @@ class Throttle:
             log.warning("%s floods; slowed to %d packets a second", self._address, self._rate)
         if self._paid_until > now:
             await trio.sleep_until(self._paid_until)
-        elif self._since_turn >= PACKETS_PER_TURN:
+        elif self._since_turn >= PACKETS_PER_TURN or not may_keep_turn:
             self._since_turn = 0
             await trio.lowlevel.checkpoint()
