@@ -8,7 +8,7 @@ import signal
 import time
 from contextlib import closing, suppress
 
-from . import fork, memory, unpatched
+from . import allocators, fork, memory, unpatched
 from .buffers import Buffers
 from .heap import PythonHeap
 from .session import AgentError, Session, describe
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _STREAMING, _DONE, _FAILED = b"S", b"D", b"F"
 
 
-def dump(receiver: Session | ExitDumpFile, process_bytes: int, timeout: float) -> None:
+def dump(receiver: Session | ExitDumpFile, figures: dict[str, int], timeout: float) -> None:
     """Raises `AgentError` if nothing was sent, and `ConnectionError` if the dump was cut."""
     # The child reports on a socket, because the program may reap it and take its exit status.
     ours, childs = _socket.socketpair()
@@ -34,7 +34,7 @@ def dump(receiver: Session | ExitDumpFile, process_bytes: int, timeout: float) -
             except OSError as error:
                 raise AgentError(f"cannot fork: {error}; try `ddms dump --in-process`") from None
             if pid == 0:
-                _be_the_child(receiver, snapshot, childs, process_bytes, timeout)
+                _be_the_child(receiver, snapshot, childs, figures, timeout)
         report = _await_child(pid, ours, timeout)
     if report == _STREAMING + _DONE:
         return
@@ -66,7 +66,7 @@ def _be_the_child(
     receiver: Session | ExitDumpFile,
     snapshot: Snapshot,
     reports: _socket.socket,
-    process_bytes: int,
+    figures: dict[str, int],
     timeout: float,
 ) -> None:
     """It never returns, and runs no exit handler."""
@@ -76,8 +76,9 @@ def _be_the_child(
         unpatched.signal(signal.SIGALRM, signal.SIG_DFL)  # the deadline holds if the program exits
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
         signal.alarm(int(timeout) + 2)
+        allocators.restore()
         snapshot.complete()
-        heap = PythonHeap(snapshot, process_bytes, Buffers(memory.file_mappings()))
+        heap = PythonHeap(snapshot, figures, Buffers(memory.file_mappings()))
         receiver.send_dump(heap, on_start=lambda: _report(reports, _STREAMING))
         _report(reports, _DONE)
     except BaseException as error:

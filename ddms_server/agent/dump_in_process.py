@@ -32,9 +32,9 @@ STALL_TIMEOUT = 10.0
 _allowance_factor = 1  # doubled each time that a dump runs out of time
 
 
-def dump(session: Session, process_bytes: int, timeout: float) -> None:
+def dump(session: Session, figures: dict[str, int], timeout: float) -> None:
     """Raises `AgentError` if nothing was sent, and `ConnectionError` if the dump was cut."""
-    estimate = BASE_ALLOWANCE + process_bytes * ALLOWANCE_PER_BYTE
+    estimate = BASE_ALLOWANCE + figures["process_bytes"] * ALLOWANCE_PER_BYTE
     estimate += sys.getallocatedblocks() * ALLOWANCE_PER_BLOCK
     allowance = min(estimate * _allowance_factor, timeout, MOST_ALLOWANCE)
     buffers = Buffers(memory.file_mappings())
@@ -42,7 +42,7 @@ def dump(session: Session, process_bytes: int, timeout: float) -> None:
     snapshot, failure = Snapshot(), None
     try:
         pause.begin(allowance)
-        attempt.run(snapshot, process_bytes, buffers)
+        attempt.run(snapshot, figures, buffers)
     except Exception as error:
         failure = describe(error)  # only the text may outlast the pause: a traceback holds the heap
     finally:
@@ -62,9 +62,9 @@ class _Attempt:
         self._is_longest = is_longest
         self._began = time.monotonic()
 
-    def run(self, snapshot: Snapshot, process_bytes: int, buffers: Buffers) -> None:
+    def run(self, snapshot: Snapshot, figures: dict[str, int], buffers: Buffers) -> None:
         snapshot.take()
-        heap = PythonHeap(snapshot, process_bytes, buffers, self._check_walk)
+        heap = PythonHeap(snapshot, figures, buffers, self._check_walk)
         size = heap.measure()
         self._check_walk()
         self._session.stream_dump(heap, size, self._send)

@@ -33,9 +33,9 @@ def dump(session: Session, in_process: bool, timeout: float) -> None:
     used = memory.usage()[1] or 0
     _check_headroom(forking, used)
     if forking:
-        dump_in_child.dump(session, used, timeout)
+        dump_in_child.dump(session, _figures(used), timeout)
     else:
-        dump_in_process.dump(session, used, timeout)
+        dump_in_process.dump(session, _figures(used), timeout)
 
 
 def dump_to_file(file: ExitDumpFile, timeout: float) -> None:
@@ -45,13 +45,19 @@ def dump_to_file(file: ExitDumpFile, timeout: float) -> None:
             "it is not supported in a Python that cannot fork, or has no GIL or ctypes"
         )
     _check_headroom(True, used := memory.usage()[1] or 0)
-    dump_in_child.dump(file, used, timeout)
+    dump_in_child.dump(file, _figures(used), timeout)
 
 
 def after_fork() -> None:
     """In a worker that the program forked: undo what a dump in its parent had changed."""
     if not _missing:
         pause.restore_settings()
+
+
+def _figures(used: int) -> dict[str, int]:
+    """The program's private memory now and at its highest, without tracemalloc's; or else 0."""
+    own = max(used - places.tracing_bytes(), 0)
+    return {"process_bytes": own, "peak_bytes": own and own + memory.fall_since_peak()}
 
 
 def _check_headroom(forking: bool, used: int) -> None:

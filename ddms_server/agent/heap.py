@@ -25,14 +25,14 @@ WRITE_SIZE = 256 << 10
 class PythonHeap(DumpSource):
     """Making one walks the heap.
 
-    `process_bytes` is the program's private memory, or 0. `check` is called often during the walk,
+    `figures` are the process's own, which the dump states. `check` is called often during the walk,
     and may raise to end it.
     """
 
     def __init__(
         self,
         snapshot: Snapshot,
-        process_bytes: int,
+        figures: dict[str, int],
         buffers: Buffers,
         check: Callable[[], None] = lambda: None,
     ) -> None:
@@ -48,7 +48,7 @@ class PythonHeap(DumpSource):
         snapshot.released_with.append(self._places)
         self._heap_size = 0
         self._facts = dict(hprof.STUB_CONSTANTS[hprof.HEAP_FACTS])
-        self._facts.update(process_bytes=process_bytes, omitted_bytes=0)
+        self._facts.update(figures, omitted_bytes=0)
 
     def measure(self) -> int:
         # The classes go first, since they give the names their ids.

@@ -31,6 +31,12 @@ def usage(pid: int | str = "self") -> tuple[int | None, int | None]:
     return peak, peak
 
 
+def fall_since_peak() -> int:
+    """How much more was resident at this process's highest than is now. 0 without /proc."""
+    status = _table(f"{PROC}/self/status")
+    return max(status.get("VmHWM", 0) - status.get("VmRSS", 0) - status.get("VmSwap", 0), 0) * 1024
+
+
 def limit(pid: int | str = "self") -> int | None:
     return min((most for most, _, _ in _limited_cgroups(pid)), default=None)
 

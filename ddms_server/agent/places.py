@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from types import CodeType, FrameType
 
 TYPE_CHECKING = False
@@ -19,7 +20,17 @@ TRACED_FRAMES = 8  # enough to get out of most libraries, and each one slows the
 def start_tracing() -> None:
     import tracemalloc
 
-    tracemalloc.start(TRACED_FRAMES)
+    if not tracemalloc.is_tracing():
+        with suppress(ImportError):  # without ctypes there are no dumps to be slow
+            from . import allocators
+
+            allocators.remember()
+        tracemalloc.start(TRACED_FRAMES)
+
+
+def tracing_bytes() -> int:
+    """What tracemalloc's own tables take."""
+    return int(sys.modules["_tracemalloc"].get_tracemalloc_memory()) if is_tracing() else 0
 
 
 def is_tracing() -> bool:

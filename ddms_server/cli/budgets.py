@@ -9,7 +9,7 @@ import click
 
 from ddms_server.cli.options import CHECK_FAILED, Parsed
 from ddms_server.cli.render import output
-from ddms_server.model.class_names import classes_meant
+from ddms_server.model.class_names import classes_meant, near_names
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held
@@ -66,6 +66,15 @@ def over_bytes(result: Analysis, max_bytes: int) -> list[str]:
     return []
 
 
+def over_peak(result: Analysis, max_peak: int) -> list[str]:
+    if result.peak_bytes is None:
+        return ["--max-peak needs a dump of Python or a profile of `ddms native`; use --max-bytes"]
+    if result.peak_bytes > max_peak:
+        peak, budget = output.size(result.peak_bytes), output.size(max_peak)
+        return [f"the process had {peak} at its peak, over --max-peak {budget}"]
+    return []
+
+
 def over_growth(result: Diff, max_growth: int) -> list[str]:
     budget, unexplained = f"--max-growth {output.size(max_growth)}", result.unexplained_growth_bytes
     growth = result.bytes_delta + result.native_bytes_delta
@@ -94,7 +103,7 @@ def over_count(counts: dict[str, int], wanted: str, most: int, noun: str) -> lis
     """All the classes that a wildcard stands for share its budget."""
     meant = {name: counts[name] for name in classes_meant(wanted, counts)}
     if not meant:  # perhaps it is misspelt
-        output.say(f"ddms: note that no class {wanted} has {noun}")
+        output.say(f"ddms: note that no class {wanted} has {noun}{near_names(wanted, counts)}")
     if "*" in wanted:
         meant = {wanted: sum(max(count, 0) for count in meant.values())}
     return [

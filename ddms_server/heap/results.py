@@ -50,6 +50,7 @@ class Histogram(Result):
     `process_bytes` is the process's own figure for its private memory, and `unexplained_bytes` the
     part of that which is in no object of the dump. Both are None if the dump lacks the figure.
     `omitted_bytes` is raw data that the agent found, but left out to keep the dump within 4 GiB.
+    `peak_bytes` is the most that a Python process or a native program has had, if the dump says.
     """
 
     runtime: DumpedRuntime
@@ -63,6 +64,7 @@ class Histogram(Result):
     process_bytes: int | None = field(default=None, kw_only=True)
     unexplained_bytes: int | None = field(default=None, kw_only=True)
     omitted_bytes: int = field(default=0, kw_only=True)
+    peak_bytes: int | None = field(default=None, kw_only=True)
 
     @property
     def suspicious_bytes(self) -> int:

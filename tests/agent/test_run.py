@@ -178,3 +178,11 @@ def test_the_tutorials_gate_fails_until_its_fix_is_made(ddms, tmp_path):
         ddms("run", "--dump-at-exit", program, 20000)
         said = ddms("analyze", "checkout.py", "--max-bytes", "20MiB", status=status).stderr
         assert ("most by __main__.QUOTES" in said) == bool(status)
+
+
+def test_what_a_local_held_shows_in_the_peak(ddms, tmp_path):
+    (tmp_path / "job.py").write_text("def main(): rows = b'x' * (200 << 20)\nmain()")
+    ddms("run", "--dump-at-exit", tmp_path / "job.py")
+    passed = ddms("analyze", "job.py", "--max-bytes", "100MiB", "--max-peak", "300MiB")
+    assert re.search(r"had 2[012]\d\.\d MiB at its peak", passed.stdout)
+    assert "over --max-peak" in ddms("analyze", "job.py", "--max-peak", "100MiB", status=3).stderr

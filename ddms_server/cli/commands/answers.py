@@ -59,6 +59,9 @@ def histogram(asker: Asker, dump: str, top: int, as_json: bool) -> None:
 )
 @click.option("--max-bytes", type=BUDGET, help="Exit 3 if more than this is held.")
 @click.option(
+    "--max-peak", type=BUDGET, help="Python, native: exit 3 if the process ever had more than this."
+)
+@click.option(
     "--max-instances", type=budgets.COUNT, multiple=True, help="Exit 3 if the class has more."
 )
 @_subclasses
@@ -81,6 +84,7 @@ def analyze(
     ignore: tuple[str, ...],
     baseline: str | None,
     max_bytes: int | None,
+    max_peak: int | None,
     max_instances: tuple[tuple[str, int], ...],
     subclasses: bool,
     as_json: bool,
@@ -110,14 +114,19 @@ def analyze(
             output.print_json(answer.value)
         else:
             finding_reports.analysis(result, is_accepted)
+            if result.runtime != "native" and (found := result.leaks + result.suspects):
+                output.line(f"Next: {asker.command('show', source, found[0].id)}")
     offences = budgets.leaked(result, is_accepted) if fail_on_leak else []
-    offences += [] if max_bytes is None else budgets.over_bytes(result, max_bytes)
+    if max_bytes is not None:
+        offences += budgets.over_bytes(result, max_bytes)
+    if max_peak is not None:
+        offences += budgets.over_peak(result, max_peak)
     for wanted, most in max_instances:
         counts = {row.name: row.instances for row in result.classes}
         if subclasses:
             counts = _with_subclasses(asker, wanted, source)
         offences += budgets.over_count(counts, wanted, most, "instances")
-    if fail_on_leak or max_bytes is not None or max_instances:
+    if fail_on_leak or max_bytes is not None or max_peak is not None or max_instances:
         budgets.judge(offences, result.partial)
 
 

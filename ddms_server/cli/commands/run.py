@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 @to_option
 @click.option("--name", help="The process name to give. [default: that of the script or program]")
 @click.option(
-    "--dump-at-exit", is_flag=True, help="Store a dump of each program as it exits, for a CI gate."
+    "--dump-at-exit",
+    is_flag=True,
+    help="Store a dump of each program as it exits, for a CI gate. Locals are gone by then: see "
+    "`ddms analyze --max-peak`.",
 )
 @click.option(
     "--python",

@@ -48,6 +48,7 @@ class ProfileDump:
             partial=bool(self._profile.losses),
             heaps=dict(heaps) if len(heaps) > 1 else {},
             notes=list(self._notes()),
+            peak_bytes=self._profile.peak.bytes if self._profile.peak else None,
         )
 
     def _notes(self) -> Iterator[str]:

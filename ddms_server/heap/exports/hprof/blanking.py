@@ -26,7 +26,7 @@ _SPARED_STATICS = {
     "java.lang.Class$Atomic": ("annotationDataOffset", "annotationTypeOffset"),
     "java.util.concurrent.FutureTask": ("runnerOffset", "waitersOffset"),
     "android.os.Build$VERSION": ("SDK_INT",),
-    PYTHON_HEAP: ("format", "process_bytes", "omitted_bytes"),
+    PYTHON_HEAP: ("format", "process_bytes", "peak_bytes", "omitted_bytes"),
 }
 
 # By declaring class, name and type: lengths in all but name, and the sign that a leak is no leak.

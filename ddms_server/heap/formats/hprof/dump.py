@@ -17,7 +17,7 @@ from ddms_server.heap.formats.hprof.layout import (
 )
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.mapping import Mapping, look_minified
-from ddms_server.heap.results import ClassRow, Histogram
+from ddms_server.heap.results import ClassRow, Histogram, is_much_unexplained
 from ddms_server.model.text import format_size
 
 CLASS_OF_CLASSES = "java.lang.Class"
@@ -71,6 +71,7 @@ class HprofDump:
             process_bytes=process_bytes,
             unexplained_bytes=process_bytes and max(process_bytes - shallow.total(), 0),
             omitted_bytes=self._python_figure("omitted_bytes") or 0,
+            peak_bytes=self._python_figure("peak_bytes"),
         )
         if result.omitted_bytes:
             result.notes.append(
@@ -82,6 +83,14 @@ class HprofDump:
                 f"{format_size(result.suspicious_bytes)} of the process's "
                 f"{format_size(process_bytes or 0)} is in no Python object. A C library may hold "
                 "it, or the allocator may have kept it; `ddms native` shows who allocated it."
+            )
+        peak = result.peak_bytes or 0
+        if process_bytes and is_much_unexplained(peak - process_bytes, peak):
+            result.notes.append(
+                f"The process had {format_size(peak)} at its peak, and {format_size(process_bytes)}"
+                " at this dump, which lacks what was freed between, such as the locals of a "
+                "function that has returned. `ddms analyze --max-peak` checks the peak, and "
+                "`ddms serve --dump-above SIZE` takes a dump on the way up."
             )
         return result
 
