@@ -17,7 +17,7 @@ from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.compile_ahead import compiling_ahead
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.results import Analysis, Held, Item, OpenedBranch, Page, Rows, Shown, Thread
-from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.errors import InvalidRequest, NotFound
 from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT
 
 if TYPE_CHECKING:
@@ -89,7 +89,12 @@ class Heap:
 
         Each of its lists is cut to `top` items, from `skip` on.
         """
-        return show(self._heap(), _id_if_item(what), skip=skip, top=top)
+        try:
+            return show(self._heap(), _id_if_item(what), skip=skip, top=top)
+        except NotFound:
+            if not (finding := self._finding_named(str(what))):
+                raise
+        return show(self._heap(), finding.id, skip=skip, top=top)
 
     def dominators(
         self,
@@ -148,6 +153,14 @@ class Heap:
         sizes, least = holder_sizes(self._heap())
         tree = branches(self._heap())
         return replace(self.analyze(), tree=tree, holder_bytes=sizes, least_holder_bytes=least)
+
+    def _finding_named(self, name: str) -> Held | None:
+        """By its whole name, or by the variable that this begins with."""
+        if lookup.is_id(name):
+            return None
+        result, beginnings = self.analyze(), (f"{name} in ", f"{name} and ")
+        found = result.suspects + result.leaks
+        return next((f for f in found if f.name == name or f.name.startswith(beginnings)), None)
 
     def _dump(self) -> IndexedDump:
         if not self._opened:

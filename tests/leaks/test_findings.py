@@ -156,3 +156,59 @@ def test_waste_has_its_holder_and_its_bytes(opened):
         ("Product.tags", "empty", 50, 50 * (16 + 64)),
     ]
     assert (result.duplicates[0].holder, result.duplicates[0].copies) == ("Product.image", 50)
+
+
+def test_a_small_holders_size_does_not_depend_on_the_heaps(opened):
+    def sizes(cached):
+        shop = Shop()
+        parts = {name: shop.listed(shop.orders(40)) for name in "abcde"}
+        shop.define("shop.Config", **dict.fromkeys(parts, "L"))
+        cache = shop.listed([shop.bytes(bytes(100_000)) for _ in range(cached)])
+        shop.define(
+            "shop.Shop", statics={"CONFIG": shop.new("shop.Config", **parts), "CACHE": cache}
+        )
+        return opened(shop).analyze(tree=True).holder_bytes
+
+    small, large = sizes(20), sizes(200)
+    assert len(small) == 6 and list(large) == ["Shop.CACHE"]
+
+
+def test_a_redacted_dump_has_no_copies(opened, tmp_path):
+    shop = Shop()
+    shop.define("java.lang.String", value="L")
+    names = [shop.new("java.lang.String", value=shop.bytes(b"name %d" % n)) for n in range(9)]
+    shop.define("shop.Shop", statics={"ALL": shop.listed(shop.orders(50) + names)})
+    assert opened(shop).analyze().duplicates == []
+    heap.export(tmp_path / "dump", tmp_path / "redacted", redact=True)
+    assert heap.Heap(tmp_path / "redacted").analyze().duplicates == []
+
+
+LISTENERS = """
+const config = module.exports = new (require("events"))().setMaxListeners(0);
+class Session { rows = new Array(2000).fill(0.5); onReload() { return config; } }
+for (let n = 0; n < 500; n++) { const s = new Session(); config.on("reload", s.onReload.bind(s)); }
+globalThis.keep = () => config;
+setImmediate(() => require("v8").writeHeapSnapshot(process.argv[3]));
+"""
+
+
+def test_a_bound_listener_is_named_and_its_emitter_only_once(dumper, tmp_path):
+    (tmp_path / "app.js").write_text(LISTENERS)
+    dump = heap.Heap(dumper.node("-", tmp_path / "app.js"))
+    top = dump.analyze().suspects[0]
+    assert top.name.endswith("._events.reload") and " and " not in top.name
+    assert "function onReload (app.js:3)" in top.short_path
+    listener = dump.show(top.name).entries[0].value
+    assert "It is the function onReload (app.js:3)." in dump.show(listener).notes
+
+
+SESSIONS = """
+SESSIONS = {f"id{n}": {"user": n, "viewed": [str(m) * 50 for m in range(99)]} for n in range(500)}
+print(flush=True), input()
+"""
+
+
+def test_the_key_that_every_session_keeps_it_under(dumper, tmp_path):
+    (tmp_path / "app.py").write_text(SESSIONS)
+    top = heap.Heap(dumper.python("sessions", tmp_path / "app.py")).analyze().suspects[0]
+    assert (top.name, top.how) == ("__main__.SESSIONS", "each keeps it under ['viewed']")

@@ -80,7 +80,8 @@ def _named(objects: Objects, name: str) -> list[Ref]:
             raise NotFound(f"{name} holds no object; `ddms show DUMP {owner}` has its value")
         if fields and not found:
             near = near_names(wanted, [field.name for field in fields])
-            raise NotFound(f"{owner} has no field {wanted}{near}")
+            others = f"; `ddms objects DUMP {owner}` lists its objects, which have fields"
+            raise NotFound(f"{owner} itself has no field {wanted}{near or others}")
     if not found:
         near = near_names(name, objects.graph.kind_names)
         raise NotFound(f"{name!r} is no id such as 0x7f3a or @4211, and no class or static{near}")

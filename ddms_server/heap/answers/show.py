@@ -36,6 +36,8 @@ def show(owners: Owners, what: str | int, *, skip: int, top: int | None) -> Show
     largest = children[largest_first(tree.retained[children], page(len(children)).stop)[skip:]]
     has_dominator = own.reachable and tree.parents[place]
     notes = [objects.caveat] if objects.caveat and (fields or contents) else []
+    if owners.words.is_function(node):  # whose noun says where it is defined
+        notes.append(f"It is the {owners.words.noun(node)}.")
     if namesakes:
         others = ", ".join(hex(objects.id_of(other)) for other in namesakes[:MOST_NAMESAKES])
         notes.append(

@@ -18,12 +18,15 @@ LONGEST_TEXT = 160
 
 
 def duplicates(owners: Owners) -> list[Duplicate]:
+    """A redacted dump has none: all its arrays are zeros, which its blank texts show."""
     objects, routes, found = owners.objects, owners.routes, []
-    copies = objects.index.copies
-    for node, count in zip(copies.samples.tolist(), copies.counts.tolist(), strict=True):
+    nodes, counts = objects.index.copies.samples.tolist(), objects.index.copies.counts.tolist()
+    texts = [objects.text_in(node, int(routes.holders[node]), LONGEST_TEXT + 1) for node in nodes]
+    if {text.strip("\0") for text in texts if text} == {""}:
+        return []
+    for node, count, text in zip(nodes, counts, texts, strict=True):
         holder = int(routes.holders[node])
-        text = objects.text_in(node, holder, LONGEST_TEXT + 1)
-        if text is None or text.strip("\0"):  # else it was redacted
+        if text is None or text.strip("\0"):
             wasted = (count - 1) * int(objects.graph.sizes[node])
             owner = holder if objects.runtime == "python" else node
             found.append(

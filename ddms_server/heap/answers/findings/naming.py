@@ -1,15 +1,18 @@
 """A share's name, how it is held, and its path in one line."""
 
+from collections import Counter
 from itertools import pairwise
 
 from ddms_server.heap.answers.findings.contents import FindingContents
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
-from ddms_server.heap.holders.paths import short_path
+from ddms_server.heap.holders.paths import link_to, short_path
 from ddms_server.heap.objects.origins import Origin
 
 MOST = 0.75  # of a share, for the name to go on to that part of it
 MOST_SUFFIXES = 3
+KEYS_SAMPLED = 16
+QUOTED = ('["', "['")  # how a key that is text begins
 THREAD_TO_VARIABLE = 2  # steps; in Python a frame lies between
 
 
@@ -44,6 +47,8 @@ class Naming:
             link, is_named = owners.link(route), route in (self._line[0], self._inner)
             if link.how and (is_named or not depth or (route in self._line and not link.holder)):
                 hows.append(link.how)
+        if key := self._common_key():
+            hows.append(f"each keeps it under {key}")
         return "; ".join(dict.fromkeys(hows)) or None
 
     def short_path(self) -> str:
@@ -53,6 +58,21 @@ class Naming:
             below = self._line[self._line.index(end) + 1 :]
             end = next((route for route in below if owners.link(route).holder), self._line[-1])
         return short_path(owners.words, owners.links(end))
+
+    def _common_key(self) -> str | None:
+        """The key under which each of many maps has it, as sessions have an attribute."""
+        owners, end = self._owners, self._line.index(self._main) + 1
+        for above, route in pairwise(self._line[:end]):
+            link = owners.link(route)
+            if link.is_key and owners.has_many(above) and not link.is_per_thread:
+                members = owners.routes.members(route)
+                sample = members[:: -(-len(members) // KEYS_SAMPLED)].tolist()
+                keys = Counter(link_to(owners.words, node).suffix for node in sample)
+                if str(link.suffix).startswith(QUOTED) and keys[link.suffix] > max(
+                    1, len(sample) / 4
+                ):
+                    return link.suffix
+        return None
 
     def _with_keys(self, weights: Array) -> tuple[int, str]:
         """Such as `.events` or `['acme']`, where the variable alone would leave a doubt."""

@@ -9,12 +9,17 @@ from ddms_server.heap.objects.origins import Origin
 SAMPLE, MOST_REFERRERS, MOST_FOUND = 16, 8, 2
 
 
-def other_holders(owners: Owners, line: list[int]) -> list[tuple[int, Holder]]:
-    """Each with its owner. `line` is the routes that have the most of the share, from its owner."""
+def other_holders(owners: Owners, line: list[int], named_route: int) -> list[tuple[int, Holder]]:
+    """Each with its owner. `line` is the routes that have the most of the share, from its owner.
+
+    Another name for an object above the `named_route` does not count: it lets go with the first.
+    """
     routes, referrers = owners.routes, owners.objects.index.referrers
     named = {link.holder.name for link in owners.links(line[-1]) if link.holder}
     found = dict[str, tuple[int, Holder]]()
-    for route in line if owners.holder(line[0]).kind != "scope" else ():
+    if owners.holder(line[0]).kind == "scope":
+        return []
+    for route in line[line.index(named_route) :] if named_route in line else line:
         members = routes.members(route)
         sample = members[:: -(-len(members) // SAMPLE)].tolist()
         if not owners.has_many(route):

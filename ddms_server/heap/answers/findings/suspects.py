@@ -17,6 +17,7 @@ SUSPECT_SHARE = 0.05
 # What is the platform's alone must be this large to be listed beside what is not.
 PLATFORM_SHARE, PLATFORM_BYTES = 0.1, 2 << 20
 MOST_SIZED, SIZED_SHARE = 40, 0.005
+SIZED_DOWN_TO = 16 << 10
 
 
 def suspects(owners: Owners) -> list[Held]:
@@ -35,7 +36,10 @@ def holder_sizes(owners: Owners) -> tuple[dict[str, int], int]:
     """The bytes of small holders too, by name; and what any that is left out has at most."""
     weights = owners.routes.heap_bytes + owners.routes.native_bytes
     least = int(weights[0] * SIZED_SHARE)
-    found, sizes = shares(owners, weights, least), Counter[str]()
+    # A holder too small for a share counts with the one above it. So that this does not differ
+    # between a small heap and a large one, the shares are made finer than those that are kept.
+    finer = shares(owners, weights, min(least, SIZED_DOWN_TO))
+    found, sizes = [share for share in finer if share.total(weights) >= least], Counter[str]()
     for share in found[:MOST_SIZED]:
         name = Naming(owners, FindingContents(owners, share, weights), weights).name()
         sizes[name] += share.total(weights)
@@ -44,9 +48,10 @@ def holder_sizes(owners: Owners) -> tuple[dict[str, int], int]:
 
 def _join_other_holders(owners: Owners, share: Share, found: list[Share], weights: Array) -> None:
     """Another holder's share is taken out of `found`, unless it has objects of its own to show."""
-    line = FindingContents(owners, share, weights).line
-    line = [route for route in line if weights[route] >= (1 - MOST) * weights[line[0]]]
-    for owner, holder in other_holders(owners, line):
+    contents = FindingContents(owners, share, weights)
+    least = (1 - MOST) * weights[contents.line[0]]
+    line = [route for route in contents.line if weights[route] >= least]
+    for owner, holder in other_holders(owners, line, Naming(owners, contents, weights).route):
         share.other_holders.append(holder.name)
         for other in found[found.index(share) + 1 :]:
             is_its_share = owner in other.owners and owners.holder(owner) == holder

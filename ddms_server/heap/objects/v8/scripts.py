@@ -9,6 +9,7 @@ from ddms_server.heap.objects.base import StackFrame
 from ddms_server.heap.objects.v8.nodes import SnapshotNodes
 
 CONTEXT_CLASS = "system / Context"  # the variables that the functions of one call have captured
+BOUND_FUNCTION = "native_bind"
 
 
 class Scripts:
@@ -31,7 +32,12 @@ class Scripts:
         )
 
     def place_of(self, node: int) -> StackFrame | None:
-        """Of a function or a suspended call; or of an object's constructor."""
+        """Of a function or a suspended call; or of an object's constructor.
+
+        A function made by `bind` has that of the one that it calls.
+        """
+        if self._nodes.name(node) == BOUND_FUNCTION:
+            node = self._nodes.inner(node, "bound_function") or node
         at = self._locations[:, 0].searchsorted(node)
         if at == len(self._locations) or self._locations[at, 0] != node:
             return None
