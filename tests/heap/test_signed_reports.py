@@ -29,7 +29,7 @@ def test_figures_have_signs_and_no_shares(difference, capsys):
         "-100.0 MiB -100x drop",
         "+30.0 MiB +30x grow",
         "-70.0 MiB in -70 allocations",
-        "SIZE OBJECTS CLASS",
+        "SIZE ALLOCATIONS FUNCTION",
         "-100.0 MiB -100 drop",
         "+30.0 MiB +30 grow",
     ]

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 MOST_FINDINGS, MOST_LEAKS, MOST_CLASSES, MOST_BITMAPS = 3, 10, 5, 3
 LEAST_WASTE = 0.002  # of the heap
-# In a Python dump these are the insides of objects, and count with them.
-_PYTHON_PARTS = ("byte[]", "char[]", "java.lang.Object[]")
 
 
 def analysis(result: Analysis, is_accepted: Callable[[Held], bool] = lambda leak: False) -> None:
@@ -32,7 +30,7 @@ def analysis(result: Analysis, is_accepted: Callable[[Held], bool] = lambda leak
     _totals(result)
     _waste(result)
     line("")
-    hidden = _PYTHON_PARTS if result.runtime == "python" else ()
+    hidden = reports.PYTHON_PARTS if result.runtime == "python" else ()
     rows = [
         (size(row.retained_bytes), size(row.shallow_bytes), f"{row.instances:,}", row.name)
         for row in result.classes
@@ -93,14 +91,23 @@ def diff(result: Diff, top: int) -> None:
         + (outside if result.native_bytes_delta else "")
     )
     reports.caveats(result.partial, result.notes)
+    runtime, classes = result.runtimes[-1], result.classes[:top]
+    count_heading, name_heading = reports.headings_for(runtime)
     rows = [
-        (signed_size(r.bytes_delta), f"{r.instances_delta:+,}", f"{r.new_instances or 0:,}", r.name)
-        for r in result.classes[:top]
+        [
+            signed_size(row.bytes_delta),
+            f"{row.instances_delta:+,}",
+            reports.class_words(row.name, runtime),
+        ]
+        for row in classes
     ]
-    if rows and result.classes[0].new_instances is None:
-        table((">SIZE", ">OBJECTS", "CLASS"), [(*row[:2], row[3]) for row in rows])
-    elif rows:
-        table((">SIZE", ">OBJECTS", ">NEW", "CLASS"), rows)
+    headings = [">SIZE", count_heading, name_heading]
+    if classes and classes[0].new_instances is not None:
+        headings.insert(2, ">NEW")
+        for cells, row in zip(rows, classes, strict=True):
+            cells.insert(2, f"{row.new_instances or 0:,}")
+    if rows:
+        table(headings, rows)
 
 
 def _leak(leak: Held, *, is_excused: bool = False) -> None:

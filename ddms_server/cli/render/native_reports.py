@@ -78,7 +78,8 @@ def _show_totals(run: ProfiledRun, profile: Profile) -> None:
     counts, sizes = zip(*(each.client.live() for each in run.programs), strict=True)
     sampled = f"estimated from a sample each {size(profile.interval)}"
     how = "exact" if profile.interval == 1 else sampled
-    say(f"ddms: {size(sum(sizes))} in {sum(counts):,} allocations is still held ({how})")
+    noun = "allocation" if sum(counts) == 1 else "allocations"
+    say(f"ddms: {size(sum(sizes))} in {sum(counts):,} {noun} is still held ({how})")
     whose = "the highest peak of a process" if len(run.programs) > 1 else "the peak"
     is_high = profile.peak.bytes > HIGH_PEAK_FACTOR * sum(sizes) + HIGH_PEAK_BYTES
     more = "; --peak shows its stacks" if is_high else ""

@@ -12,13 +12,30 @@ if TYPE_CHECKING:
 
 MOST_STACKS = 5
 SHOWN_FRAMES = 6
+# In a Python dump these are the insides of objects.
+PYTHON_PARTS = {
+    "byte[]": "(contents of str and bytes)",
+    "char[]": "(contents of str beyond ASCII)",
+    "java.lang.Object[]": "(buffers and items of other objects)",
+}
 
 
 def histogram(result: Histogram, top: int) -> None:
     summary(result)
     signed = _is_difference(result)
-    rows = [(*_figures(r.shallow_bytes, r.instances, signed), r.name) for r in result.classes[:top]]
-    table((">SIZE", ">OBJECTS", "CLASS"), rows)
+    rows = [
+        (*_figures(r.shallow_bytes, r.instances, signed), class_words(r.name, result.runtime))
+        for r in result.classes[:top]
+    ]
+    table((">SIZE", *headings_for(result.runtime)), rows)
+
+
+def headings_for(runtime: str) -> tuple[str, str]:
+    return (">ALLOCATIONS", "FUNCTION") if runtime == "native" else (">OBJECTS", "CLASS")
+
+
+def class_words(name: str, runtime: str) -> str:
+    return PYTHON_PARTS.get(name, name) if runtime == "python" else name
 
 
 def stacks(found: list[Held], total: int, *, signed: bool = False, whole: bool = False) -> None:

@@ -82,17 +82,18 @@ def why(profile: ProfileDump, what: str | int) -> list[Held]:
 def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
     """Those that grew at every step, largest growth first.
 
-    Stacks are matched by their functions, from the user's own outwards, since lines and addresses
-    change with each build. Of several that match, the one that gained most is shown.
+    Stacks are matched from the user's own frame outwards. Across builds only their functions count,
+    since lines move; of several that match, the one that gained most is then shown.
     """
+    is_one_build = _are_of_one_build(profiles)
     sizes = [Counter[object]() for _ in profiles]
     counts, gains = Counter[object](), defaultdict[object, Counter[object]](Counter)
     stacks: dict[object, Stack] = {}
     for step, profile in enumerate(profiles):
         sign = {0: -1, len(profiles) - 1: +1}.get(step, 0)  # gains are from the first to the last
         for finding in findings(profile.held):
-            key = tuple(frame.function for frame in finding.stack.outwards)
             exact = tuple(frame[:3] for frame in finding.stack.outwards)
+            key = exact if is_one_build else tuple(function for function, _, _ in exact)
             sizes[step][key] += finding.live_bytes
             counts[key] += sign * finding.live_allocations
             gains[key][exact] += sign * finding.live_bytes
@@ -117,6 +118,14 @@ def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
         )
         found.append(growth)
     return found
+
+
+def _are_of_one_build(profiles: Sequence[ProfileDump]) -> bool:
+    builds = [
+        {f.module.build_id for sample in each.held for f in sample.frames if f.module}
+        for each in profiles
+    ]
+    return all(builds) and all("" not in each and each == builds[0] for each in builds)
 
 
 def stack_lines(stack: Stack) -> list[StackLine]:
