@@ -83,7 +83,7 @@ class Guard:
                 return None
         if is_read_only and not (only_reads and _READABLE.fullmatch(scope["path"])):
             return Forbidden(
-                "this token can only read lists and figures; use the daemon's other one"
+                "this token can only read lists and figures; use the `token` of its daemon.json"
             )
         if not is_read_only and not _bears(scope, self._contact.token):
             return Unauthorized(

@@ -14,7 +14,7 @@ from ddms_server.files import discovery
 from ddms_server.files.locks import in_use
 from ddms_server.model.errors import BadDump, NotFound
 from ddms_server.model.filters import LATEST, is_dump_id
-from ddms_server.model.targets import parse_target
+from ddms_server.model.targets import is_pid, parse_target
 from ddms_server.model.values import Dump
 
 
@@ -58,6 +58,8 @@ def find(where: Where, dump: str, held: ExitStack) -> Source:
         if Path(dump).exists():
             return as_file
         nor = "; nor is it a process in `ddms dumps`" if _may_be_a_name(dump) else ""
+        if is_pid(dump):
+            nor = f"; to dump the process with that pid, write pid:{dump}"
         raise BadDump(f"cannot read {dump}: No such file or directory{nor}") from None
 
 
@@ -87,7 +89,9 @@ def _stored(where: Where, name: str, held: ExitStack) -> Source:
         raise NotFound(f"dump {stored.id} has no file to read: it is {stored.state}")
     title = f"{stored.process}, {output.local_time(stored.time)}"
     if name != stored.id:
-        output.say(f"dump {stored.id}: {title}")
+        host = f", from {stored.host}" if stored.archive and stored.host else ""
+        reason = f" ({stored.reason})" if stored.reason else ""
+        output.say(f"dump {stored.id}: {title}{host}{reason}")
     if where.url or (client and client.status().dask):
         return Source(stored.id, title, None, stored)
     if not stored.path and client:

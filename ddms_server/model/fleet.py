@@ -55,7 +55,7 @@ class ArchivedFile:
 
 
 def parse_dask_address(text: str) -> str:
-    found = _DASK_ADDRESS.fullmatch(text.strip())
+    found = _DASK_ADDRESS.fullmatch(text.strip().lower())
     if not found or not 0 < int(found["port"]) < 1 << 16:
         raise InvalidRequest(
             f"{text[:100]!r} is not a scheduler's address, such as tcp://dask:8786"
@@ -67,5 +67,5 @@ def require_extra(option: str, module: str) -> None:
     if not find_spec(module):
         raise NotSupported(
             f"{option} needs the `fleet` extra; install ddms-server with it, "
-            "as in: pip install '.[fleet]'"
+            "as in: pip install '.[fleet]', or pip install 'ddms-server[fleet] @ ITS_URL'"
         )

@@ -186,3 +186,10 @@ def test_a_daemon_that_redacts_takes_no_raw_dump_from_the_bucket(host, bucket, t
     plant(bucket, "0000000a")
     with pytest.raises(DdmsError, match="is not redacted"):
         host("data", "--redact").client.download("0000000a", tmp_path)
+
+
+def test_another_archives_dumps_are_not_listed_as_this_ones(bucket, ddms):
+    plant(bucket, "0a" * 8)
+    assert len(ddms.json("dumps", "--archive", bucket.url)) == 1
+    assert ddms.json("dumps", "--archive", f"s3://{bucket.name}/other") == []
+    assert len(ddms.json("dumps", "--archive", bucket.url)) == 1

@@ -7,7 +7,7 @@ import pytest
 
 from ddms_server import Dump
 from ddms_server.service.trends.growth import trend
-from ddms_server.service.trends.steps import Holdings, steps_of
+from ddms_server.service.trends.steps import ReportedHolders, steps_of
 from tests.support.fleet import shop_dump
 
 MB = 1 << 20
@@ -19,7 +19,7 @@ def trend_of(rows, by="build"):
     for number, (host, build, holders) in enumerate(rows):
         about = {"host": host, "labels": {"build": build} if build else {}}
         dumps.append(Dump(id=str(number), process="shop", state="complete", time=time, **about))
-        holdings[str(number)] = Holdings({name: n * MB for name, n in holders.items()}, MB)
+        holdings[str(number)] = ReportedHolders({name: n * MB for name, n in holders.items()}, MB)
     steps, notes = steps_of(dumps, by)
     return trend(steps, by, holdings, notes)
 
@@ -60,7 +60,7 @@ def test_over_time_each_host_is_compared_with_itself():
 
 @pytest.mark.parametrize("holders", [None, [1], {"a": "1"}, {"a": -1}, {"a": 1.5}])
 def test_an_unsound_report_counts_as_none(holders):
-    assert Holdings.of({"holder_bytes": holders, "least_holder_bytes": 1}) is None
+    assert ReportedHolders.of({"holder_bytes": holders, "least_holder_bytes": 1}) is None
 
 
 def test_from_a_laptop_and_then_from_the_reports_alone(host, bucket, proxy, ddms, tmp_path):

@@ -68,6 +68,10 @@ class Archive:
     def has(self, dump: Dump) -> bool:
         return dump.archive == "stored" and self._layout.holds(dump.archive_url)
 
+    def is_only_in_another(self, dump: Dump) -> bool:
+        """The catalog still has what it learnt of any archive that the folder was used with."""
+        return dump.archive == "stored" and not dump.path and not self.has(dump)
+
     async def file_once_sent(self, dump_id: str) -> ArchivedFile | None:
         """It waits for the dump's upload. None if the dump is not to be in this archive."""
         while not (file := self.uploader.sent.get(dump_id)):

@@ -93,7 +93,10 @@ class StoredDumps:
         """The newest `limit` dumps, oldest first. `form` is paced with the rest of the work."""
         if self.archive:
             await self.archive.refresher.catch_up()
-        dumps = itertools.islice(self._store.newest_first(wanted), limit)
+        found = self._store.newest_first(wanted)
+        if self.archive:
+            found = itertools.filterfalse(self.archive.is_only_in_another, found)
+        dumps = itertools.islice(found, limit)
         return (await self.pacer.collect(map(form, dumps)))[::-1]
 
     async def search(self, wanted: DumpSearch) -> tuple[list[Dump], int]:

@@ -4,8 +4,10 @@ from typing import Any
 
 import trio
 
+from ddms_server.model.class_names import near_names
 from ddms_server.model.errors import InvalidRequest, NotFound
 from ddms_server.model.filters import DumpFilter
+from ddms_server.model.targets import LONGEST_NAME, MOST_NAMED
 from ddms_server.model.values import Dump
 from ddms_server.race import all_of
 from ddms_server.service.dumps.stored import StoredDumps
@@ -26,7 +28,16 @@ async def find_trend(stored: StoredDumps, wanted: DumpFilter, label: str | None)
     if not steps:
         lack = f"has the label `{label}`" if found and label else "matches"
         hint = f"but the archive may have more: {gap}" if gap else "`ddms dumps` lists them"
-        raise NotFound(f"no complete dump of {wanted.process!r} {lack}; {hint}")
+        if found and label:
+            hint += near_names(label, {name for dump in found for name in dump.labels})
+        where = f" on {wanted.host!r}" if wanted.host else ""
+        raise NotFound(f"no complete dump of {wanted.process!r}{where} {lack}; {hint}")
+    if len(names := sorted({dump.process for step in steps for dump in step.dumps})) > 1:
+        some = ", ".join(name[:LONGEST_NAME] for name in names[:MOST_NAMED])
+        notes.append(
+            f"{len(names):,} process names match, such as {some}. They are compared as one "
+            "program; if they are not, give one name."
+        )
     if gap:
         notes.append(f"Some of the archive's dumps may be left out: {gap}.")
     holdings = await _holdings_in(stored, steps)

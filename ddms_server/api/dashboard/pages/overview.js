@@ -88,7 +88,7 @@ function processesSection(list, { rows, total }, worrying, search) {
         ? nothing(`No process ${search ? "matches" : "is connected"}.`)
         : welcome(),
     );
-  const calm = !worrying.total && muted("None is growing, near a limit, or has died lately");
+  const calm = !worrying.total && muted("None here is growing, near a limit, or has died lately");
   if (total > MOST_CARDS || list.skip) {
     return section(
       "Processes",

@@ -102,7 +102,7 @@ function card(holder, number, names) {
       "header",
       {},
       h("span.title", {}, h("code", {}, printable(holder.name)), " ", printable(holder.text)),
-      h("strong.number", { title: "On all hosts together" }, change(holder.bytes_delta)),
+      h("span.number", {}, h("strong", {}, change(holder.bytes_delta)), muted(" in all")),
     ),
     h("p", {}, "Median of the hosts: ", medians.join(" → ")),
     hosts.table(HOST_COLUMNS, hosts.pageOf(holder.hosts), holder.hosts.length),

@@ -111,6 +111,7 @@ function state(dump) {
   const packed = dump.compressed_bytes && `${size(dump.compressed_bytes)} compressed`;
   return [
     badge("complete", "good"),
+    dump.method === "oom" && badge("out of memory", "bad"),
     muted(joined([causeOf(dump), ...labels, dump.redacted && "redacted", packed, whereKept(dump)])),
   ];
 }
