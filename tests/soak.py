@@ -1,11 +1,15 @@
 """A daemon under mixed abuse on loopback: `python -m tests.soak [SECONDS]`. It needs root to mount.
 
 Simulated runtimes dump, get cut, stall and reconnect, while a real Python program is sampled and
-dumped. In the first half the daemon is killed again and again. In the second it is left to run, and
-its descriptors, threads and memory are compared. The disk fills up all along. At the end, each
-dump that was seen `complete`, and was not deleted, must be there with the bytes that were sent.
+dumped, and packed files are imported and asked questions. All is archived on the MinIO that
+DDMS_MINIO names. In the first half the daemon and MinIO are killed again and again. In the second
+they are left to run, and the daemon's descriptors, threads and memory are compared. The disk fills
+up all along. At the end, each dump that was seen `complete`, and was not deleted, must be there
+with the bytes that were sent, and each record in the bucket must have its whole dump.
 """
 
+import gzip
+import json
 import os
 import random
 import socket
@@ -21,10 +25,12 @@ from functools import cache
 from pathlib import Path
 
 import psutil
+import xxhash
 
 from ddms_server import Client, DdmsError
 from tests.support import wire
-from tests.support.daemon import Daemon, until
+from tests.support.daemon import Command, Daemon, until
+from tests.support.fleet import Bucket, Minio, aws_variables, shop_dump
 from tests.support.program import Program
 from tests.support.vm import Peer, Vm
 
@@ -40,10 +46,14 @@ def payload(segments):
 
 
 class Soak:
-    def __init__(self, folder, disk):
+    def __init__(self, folder, disk, minio):
+        self.minio, self.bucket = minio, Bucket(minio)
+        self.options = *OPTIONS, "--archive", self.bucket.url
+        self.packed = folder / "shop.hprof.gz"
+        self.packed.write_bytes(gzip.compress(shop_dump(folder / "shop", 900).read_bytes()))
         self.data_dir, self.disk = folder / "data", disk
         self.data_dir.symlink_to(disk)
-        self.client, self.daemon = Client(self.data_dir), Daemon(self.data_dir, *OPTIONS)
+        self.client, self.daemon = Client(self.data_dir), Daemon(self.data_dir, *self.options)
         self.promised, self.deleted, self.states, self.done = set(), set(), {}, Counter()
         self.logs = []
 
@@ -79,6 +89,31 @@ class Soak:
         self.client.timeline(os.devnull)
         return "dumped Python"
 
+    def question(self):
+        """The index is built on the disk that fills up, and the answers must be right or absent."""
+        time.sleep(2)
+        if (done := Command(self.data_dir)._run(["import", self.packed], None, {})).returncode:
+            assert "Traceback" not in done.stderr, done.stderr
+            return "could not import"
+        assert self.client.analyze("shop")["suspects"][0]["name"] == "Shop.CACHE"
+        assert self.client.sql("shop", "select count(*) n from Entry") == [{"n": 1100}]
+        return "asked questions"
+
+    def kill_the_bucket(self):
+        time.sleep(random.uniform(10, 30))
+        self.minio.kill()
+        self.minio.start()
+        return "killed MinIO"
+
+    def check_the_bucket(self):
+        until(lambda: not self.client.status().archive["waiting"], 120)
+        dumps = {Path(key).name.rsplit(".", 2)[0]: key for key in self.bucket.listed("dumps")}
+        for key in (records := self.bucket.listed("records")):
+            kept = gzip.decompress(self.bucket.read(dumps[Path(key).stem]))
+            checksum = json.loads(self.bucket.read(key))["checksum"]
+            assert checksum == f"xxh128:{xxhash.xxh3_128_hexdigest(kept)}", key
+        assert records
+
     def tidy(self):
         time.sleep(0.3)
         dumps = [dump for dump in self.client.dumps() if dump.state != "receiving"]
@@ -87,7 +122,7 @@ class Soak:
         for dump in dumps[:-KEPT_DUMPS]:
             self.check(dump)
             self.deleted.add(dump.id)
-            self.client.remove(dump)
+            self.client.remove(dump, from_archive=dump.archive == "stored")
         return "tidied"
 
     def check(self, dump):
@@ -118,7 +153,7 @@ class Soak:
 
     def _restart(self):
         try:
-            self.daemon = Daemon(self.data_dir, *OPTIONS)
+            self.daemon = Daemon(self.data_dir, *self.options)
         except AssertionError as refusal:  # no room even for daemon.json
             assert "Traceback" not in str(refusal), refusal
             self.done["could not start on a full disk"] += 1
@@ -143,9 +178,9 @@ class Soak:
             list(pool.map(repeat, actions))
 
     def at_rest(self):
-        """Descriptors, threads and MiB, once trio's idle workers have left."""
+        """Descriptors, threads and MiB, once idle threads and analysers have left."""
         self.tidy()
-        time.sleep(12)
+        time.sleep(65)
         process = psutil.Process(self.daemon.process.pid)
         print("open:", *sorted(Path(each.path).name for each in process.open_files()))
         return process.num_fds(), process.num_threads(), process.memory_info().rss / 2**20
@@ -157,11 +192,15 @@ def main(seconds="600"):
         (disk := folder / "disk").mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "tmpfs", disk], check=True)
         held.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
-        soak = Soak(folder, disk)
+        (folder / "minio").mkdir()
+        minio = held.enter_context(closing(Minio(folder / "minio")))
+        os.environ.update(aws_variables(minio.endpoint))
+        soak = Soak(folder, disk, minio)
         held.callback(lambda: soak.daemon.close())
         program = held.enter_context(closing(Program(soak.data_dir, "console.py")))
         load = [*[soak.push] * 3, *[soak.ask] * 2, soak.python, soak.tidy, soak.fill_the_disk]
-        soak.run(float(seconds) / 2, *load, soak.kill)
+        load.append(soak.question)
+        soak.run(float(seconds) / 2, *load, soak.kill, soak.kill_the_bucket)
         soak.run(float(seconds) / 8, *load)
         before = soak.at_rest()
         soak.run(float(seconds) * 3 / 8, *load)
@@ -173,6 +212,7 @@ def main(seconds="600"):
         for dump in (dumps := soak.client.dumps()):
             soak.check(dump)
         assert soak.promised - soak.deleted <= {dump.id for dump in dumps}
+        soak.check_the_bucket()
         stored = {path for path in disk.glob("dumps/*") if path.suffix != ".json"}
         assert {path.name for path in stored} == {dump.path.name for dump in dumps if dump.path}
         for log in (*soak.logs, soak.daemon.log):
