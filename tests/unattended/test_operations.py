@@ -7,7 +7,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import needs
-from tests.support.daemon import DDMS
+from tests.support.daemon import DDMS, until
 
 NAME = 'a"b\\c\n# HELP x'
 
@@ -47,6 +47,7 @@ def test_a_ticket_opens_one_path_once(daemon):
 def test_json_logs(serve):
     daemon = serve("--log-format", "json")
     daemon.vm(name=NAME)
+    until(lambda: "is at" in daemon.log and daemon.log.endswith("\n"))  # a thread writes it
     entries = [json.loads(line) for line in daemon.log.splitlines()]
     assert NAME in entries[-1]["message"] and entries[-1]["time"].endswith("Z")
 

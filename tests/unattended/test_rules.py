@@ -10,7 +10,7 @@ import pytest
 
 from ddms_server.model.text import Threshold
 from ddms_server.model.values import HeapFigures
-from ddms_server.service.processes.departed import DepartedTriggers, Program
+from ddms_server.service.processes.departed import DepartedTriggers, ProgramKey
 from ddms_server.service.rules.triggers import Trigger
 from ddms_server.service.settings import Rule
 from tests.support import needs, wire
@@ -210,7 +210,7 @@ def test_workers_side_by_side_have_a_count_each_through_their_restarts(configure
 
 def test_a_crash_loop_is_dumped_again_after_a_day():
     rule = Rule(name="", above=Threshold.parse("75%"), max_dumps=2)
-    departed, program, fired = DepartedTriggers(), Program(0, "app", None), []
+    departed, program, fired = DepartedTriggers(), ProgramKey(0, "app", None), []
     for hour in range(60):
         trigger = Trigger(rule, now := hour * 3600)
         if predecessor := departed.take_predecessor(program, trigger):
