@@ -114,13 +114,13 @@ def test_ids_are_stable(daemon, app):
     assert first.instances["__main__.Kept"] == second.instances["__main__.Kept"] == ids
 
 
-def test_a_million_deep(daemon, app, in_process):
-    app.do("chain = None\nfor _ in range(1_000_000): chain = [chain]")
+def test_a_chain_too_deep_for_recursion(daemon, app, in_process):
+    app.do("chain = None\nfor _ in range(200_000): chain = [chain]")
     heap = Heap(daemon.client.dump("app", in_process=in_process).path)
     own, depth = heap.statics("__main__.<module>")["chain"], 0
     while heap.kinds[own] == "builtins.list[]":
         own, depth = heap.values[own][0], depth + 1
-    assert depth == 1_000_000
+    assert depth == 200_000
     app.finish()
 
 

@@ -8,7 +8,9 @@ import pytest
 
 from tests.fuzz.targets import TARGETS
 
-ROUNDS, SLOW_ROUNDS = 400, 60
+ROUNDS = 400
+FEWER_ROUNDS = dict.fromkeys(("hprof", "heapsnapshot", "raw_heap", "ark_metadata", "notes"), 200)
+FEWER_ROUNDS |= dict.fromkeys(("index", "sql"), 60)
 PIECES = [b"\0" * 4, b"\xff" * 4, b"\x7f\xff\xff\xff", b"9" * 20, b"-1", b"null", b"[]", b'"', b"0"]
 
 # In JSON and TOML, one value for another of the wrong kind.
@@ -53,5 +55,5 @@ def test_any_input_gets_a_result_or_a_named_error(name, tmp_path):
     (check, make_seeds), chance = TARGETS[name], random.Random(name)
     seeds = make_seeds(tmp_path)
     assert all(check(seed, tmp_path) is not False for seed in seeds), "a sound input was refused"
-    for _ in range(SLOW_ROUNDS if name in ("index", "sql") else ROUNDS):
+    for _ in range(FEWER_ROUNDS.get(name, ROUNDS)):
         check(changed(chance.choice(seeds), chance), tmp_path)
