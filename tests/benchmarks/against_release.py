@@ -41,7 +41,7 @@ def gzip(folder):
 
 
 def first_use(folder):
-    """Whole commands on a dump of 10 MB, with no kernel compiled yet."""
+    """Whole commands on a dump of 18 MB, with no kernel compiled yet."""
     dump = big_heap(folder, 0.01)
     for question in ("analyze", "histogram"):
 

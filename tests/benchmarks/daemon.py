@@ -9,8 +9,9 @@ from contextlib import ExitStack, closing
 from operator import truediv
 from statistics import median, quantiles
 
+from ddms_server.store import disk
 from tests.benchmarks.figures import MIB, Figure, memory_mib
-from tests.benchmarks.sender import send_dump, sender
+from tests.benchmarks.sender import BLOCK, send_dump, sender
 from tests.support import wire
 from tests.support.daemon import Daemon, until
 
@@ -41,6 +42,22 @@ def plain_loop(folder, write_size):
     return seconds
 
 
+def disk_alone(folder):
+    """The same bytes from memory, with early write-back and no socket: what nothing can beat."""
+    start = time.monotonic()
+    with (folder / "plain").open("wb", buffering=0) as file:
+        disk.reserve(file.fileno(), 512 * MIB)
+        for written in range(1, 513):
+            file.write(BLOCK)
+            if written % 8 == 0:
+                disk.write_back(file.fileno(), (written - 8) * MIB, written * MIB)
+        os.fsync(file.fileno())
+    seconds = time.monotonic() - start
+    (folder / "plain").unlink()
+    os.sync()
+    return seconds
+
+
 def through_daemon(daemon, write_size):
     with sender(daemon.listen, 512, write_size=write_size) as go:
         start = go()
@@ -53,6 +70,7 @@ def through_daemon(daemon, write_size):
 
 def receive(folder):
     """512 MiB, first byte to `complete`, against a plain loop; medians of interleaved runs."""
+    yield Figure("the disk alone", median(disk_alone(folder) for _ in range(ROUNDS)), "s")
     with closing(Daemon(folder / "data")) as daemon:
         for label, write_size in (("1 MiB writes", MIB), ("4 KiB writes", 4096)):
             plain, ours = [], []
