@@ -7,7 +7,6 @@ from ddms_server.heap.index.building import (
     class_totals,
     dominators,
     paths,
-    reachable,
     referrers,
     routes,
     warm_up,
@@ -27,7 +26,7 @@ def calls(monkeypatch):
 
         return call
 
-    for module in (class_totals, dominators, paths, reachable, referrers, routes):
+    for module in (class_totals, dominators, paths, referrers, routes):
         for name, each in list(vars(module).items()):
             if getattr(each, "targetoptions", {}).get("nogil"):
                 monkeypatch.setattr(module, name, noting(each))

@@ -4,7 +4,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import ClassTotals, DominatorTree, Graph
-from ddms_server.heap.jit import lean
+from ddms_server.heap.jit import AHEAD, lean, prefetch
 
 LEAST_STEP = 1 << 15
 STEP_PER_KIND = 16  # so that the running totals take a byte for each object at most
@@ -31,6 +31,8 @@ def _add_up(
 ) -> None:  # fmt: skip
     for row in range(1, len(sums)):
         for place in range(max((row - 1) * step, 1), min(row * step, len(nodes))):
+            soon = nodes[min(place + 2 * AHEAD, len(nodes) - 1)]
+            prefetch(kinds, soon), prefetch(sizes, soon)
             kind = kinds[nodes[place]]
             sums[row, 0, kind] += 1
             sums[row, 1, kind] += sizes[nodes[place]]

@@ -3,9 +3,14 @@
 A depth-first search numbers the nodes, and every array but `numbers` is by that number. A node's
 *semidominator* is the lowest number from which a path of higher numbers leads to it. Its dominator
 is then the nearest ancestor in the dominator tree so far that is no higher than that. The time is
-nearly linear, and the memory seven numbers for each node and three for each edge that points back.
+nearly linear, and the memory eight numbers for each node and three for each edge that points back.
+
+Most nodes have a single referrer, which is their semidominator. An edge back from such a node tells
+no more than one from its *anchor*, its nearest ancestor with several referrers. So the edges from
+all the objects below one anchor to one target, such as to their class, are listed only once.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +20,15 @@ from ddms_server.heap.index.graph import DominatorTree
 from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.jit import AHEAD, lean, prefetch
 
+_NO_REFERRER, _SEVERAL_REFERRERS = -1, -3  # in `numbers`, until a node gets its number
+RECENT_EDGES = 1024  # that are remembered, to be listed only once; a power of two
+
 
 class Search(NamedTuple):
     """What the rest of the algorithm needs, so that the graph can leave memory before it.
 
-    `later[bounds[n]:bounds[n + 1]]` are the predecessors of n that have a higher number.
+    `later[bounds[n]:bounds[n + 1]]` are the predecessors of n that have a higher number, or their
+    anchors.
     """
 
     numbers: Array
@@ -31,12 +40,25 @@ class Search(NamedTuple):
     spare: Array
 
 
-def depth_first(starts: Array, targets: Array, root: int, room: Workspace) -> Search:
+def depth_first(
+    starts: Array,
+    targets: Array,
+    root: int,
+    room: Workspace,
+    on_reached: Callable[[Array], object] = lambda is_reached: None,
+) -> Search:
+    """`on_reached` is told for each node whether the root reaches it, as soon as that is known."""
     total = len(starts) - 1
-    numbers, visited = room.full(total, -1), room.zeros(total, in_order=True)
-    parents, semi, spare = (room.zeros(total) for _ in range(3))
+    numbers, visited = room.full(total, _NO_REFERRER), room.zeros(total, in_order=True)
+    parents, semi, spare, anchors = (room.zeros(total) for _ in range(4))
     back_edges = room.zeros(2 * len(targets), in_order=True).reshape(-1, 2)
-    count, used = _search(starts, targets, root, numbers, visited, parents, semi, back_edges, spare)
+    _count_referrers(targets, numbers)
+    count, used = _search(
+        starts, targets, root, numbers, visited, parents, semi, back_edges,
+        spare, anchors, np.zeros((RECENT_EDGES, 2), np.int32),
+    )  # fmt: skip
+    del anchors
+    on_reached(numbers >= 0)
     bounds, later = room.zeros(count + 1, in_order=True), room.zeros(used)
     _group_by_target(back_edges[:used], bounds, later)
     return Search(numbers, visited[:count], parents[:count], semi, bounds, later, spare)
@@ -57,14 +79,23 @@ def dominator_tree(search: Search, weights: Array, room: Workspace) -> Dominator
 
 
 @lean
+def _count_referrers(targets: Array, numbers: Array) -> None:
+    for edge in range(len(targets)):
+        prefetch(numbers, targets[min(edge + 2 * AHEAD, len(targets) - 1)])
+        if numbers[targets[edge]] != _SEVERAL_REFERRERS:
+            numbers[targets[edge]] -= 1
+
+
+@lean
 def _search(
     starts: Array, targets: Array, root: int, numbers: Array, visited: Array, parents: Array,
-    semi: Array, back_edges: Array, resume: Array,
+    semi: Array, back_edges: Array, resume: Array, anchors: Array, recent: Array,
 ) -> tuple[int, int]:  # fmt: skip
     """Number the nodes that the root reaches. Returns how many there are, and of `back_edges`.
 
     A predecessor with a lower number is folded into `semi` at once, and the others are listed as
-    (source, target). `resume` has the next edge at each depth.
+    (source, target). `resume` and `anchors` have the next edge and the anchor at each depth, and
+    `recent` the last edges listed, by the low bits of their targets.
     """
     numbers[root], visited[0] = 0, root
     count, used, current, depth = 1, 0, 0, 0
@@ -83,6 +114,7 @@ def _search(
                 parents[count] = semi[count] = current
                 if starts[target] < starts[target + 1]:
                     resume[depth], current, depth = edge, count, depth + 1
+                    anchors[depth] = count if number == _SEVERAL_REFERRERS else anchors[depth - 1]
                     edge, end = np.int64(starts[target]), np.int64(starts[target + 1])
                     for soon in range(edge + 1, min(end, edge + AHEAD // 2)):
                         prefetch(numbers, targets[soon])
@@ -90,8 +122,12 @@ def _search(
             elif current <= number:
                 semi[number] = min(semi[number], current)
             else:
-                back_edges[used, 0], back_edges[used, 1] = current, number
-                used += 1
+                source = anchors[depth] if anchors[depth] > number else current
+                slot = number & (RECENT_EDGES - 1)
+                if recent[slot, 0] != source or recent[slot, 1] != number:
+                    recent[slot, 0], recent[slot, 1] = source, number
+                    back_edges[used, 0], back_edges[used, 1] = source, number
+                    used += 1
         elif depth:
             current, depth = parents[current], depth - 1
             edge, end = np.int64(resume[depth]), np.int64(starts[visited[current] + 1])
@@ -170,6 +206,7 @@ def _preorder(
     # From here a finished entry of `visited` is its place, and of `spans` its next free place.
     visited[0], spans[0] = 0, 1
     for number in range(1, len(visited)):
+        prefetch(places, visited[min(number + 2 * AHEAD, len(visited) - 1)])
         up, node = dominators[number], visited[number]
         place = spans[up]
         nodes[place], parents[place], ends[place] = node, visited[up], place + spans[number]
@@ -180,6 +217,7 @@ def _preorder(
 @lean
 def _accumulate(nodes: Array, parents: Array, weights: Array, retained: Array) -> None:
     for place in range(len(nodes) - 1, -1, -1):
+        prefetch(weights, nodes[max(place - 2 * AHEAD, 0)])
         retained[place] += weights[nodes[place]]
         if place:
             retained[parents[place]] += retained[place]

@@ -6,7 +6,6 @@ import numpy as np
 
 from ddms_server.heap.index.building.class_totals import class_totals
 from ddms_server.heap.index.building.dominators import depth_first, dominator_tree
-from ddms_server.heap.index.building.reachable import reachable
 from ddms_server.heap.index.building.referrers import referrers
 from ddms_server.heap.index.building.routes import find_routes
 from ddms_server.heap.index.graph import DominatorTree, Graph
@@ -20,7 +19,6 @@ def warm_up() -> None:
     graph, room = Graph(**as_if_read(_one_object())), Workspace()
     search = depth_first(graph.starts, graph.targets, graph.root, room)
     referrers(graph, room)
-    reachable(graph, room)
     tree = dominator_tree(search, graph.sizes, room)
     find_routes(graph, _plan_for_it(), room)
     class_totals(graph, DominatorTree(**as_if_read(tree)))

@@ -4,12 +4,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.index.building.class_totals import class_totals
 from ddms_server.heap.index.building.copies import equal_arrays, equal_strings
 from ddms_server.heap.index.building.dominators import depth_first, dominator_tree
 from ddms_server.heap.index.building.graphs import graph_of
-from ddms_server.heap.index.building.reachable import reachable
 from ddms_server.heap.index.building.referrers import referrers
 from ddms_server.heap.index.building.routes import find_routes
 from ddms_server.heap.index.building.stacks import read_stacks, thread_shares
@@ -40,9 +40,13 @@ def build_index(dump: IndexedDump, planning: Planning) -> Index:
             graph = Graph(**kept_graph.result()["graph"])
         edges = graph.starts, graph.targets, graph.root
         del records, graph, tables, built
-        side_work = partial(_all_but_dominators, dump, kept_graph, planning, room)
+        reached = Future[Array]()
+        side_work = partial(_all_but_dominators, dump, kept_graph, reached, planning, room)
         started = None if room.is_tight else others.submit(side_work)
-        search = depth_first(*edges, room)
+        try:
+            search = depth_first(*edges, room, on_reached=reached.set_result)
+        finally:
+            reached.cancel()  # after a failure, so that the other thread does not wait for ever
         del edges
         parts = {"graph": kept_graph.result()}
         graph = Index(dump, parts).graph
@@ -56,13 +60,18 @@ def build_index(dump: IndexedDump, planning: Planning) -> Index:
 
 
 def _all_but_dominators(
-    dump: IndexedDump, kept_graph: Future[Any], planning: Planning, room: Workspace
+    dump: IndexedDump,
+    kept_graph: Future[Any],
+    reached: Future[Array],
+    planning: Planning,
+    room: Workspace,
 ) -> dict[str, Any]:
+    """`reached` will say for each node whether the roots hold it strongly."""
     parts = {"graph": kept_graph.result()}
     index, runtime = Index(dump, parts), dump.histogram.runtime
     graph, tables = index.graph, index.tables
     parts["referrers"] = dump.keep("referrers", referrers(graph, room))
-    is_reachable = reachable(graph, room)
+    is_reachable = reached.result()
     plan = planning(index, is_reachable, room)
     parts["routes"] = dump.keep("routes", find_routes(graph, plan, room))
     del plan
