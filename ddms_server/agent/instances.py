@@ -137,6 +137,8 @@ class Instance(Shape):
         """
         if len(batch) < LEAST_ALIKE or not self._may_be_alike:
             return None
+        if not self._unseen_dicts.isdisjoint(map(id, batch)):
+            return None
         try:
             columns = {name: list(map(get, batch)) for name, get in self._slots}
             for name in self._inline_names:

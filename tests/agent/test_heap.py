@@ -185,5 +185,8 @@ def test_an_odd_object_among_thousands_that_are_alike(daemon, app, in_process):
         assert [heap.plain(each["number"]) for each in objects] == list(range(1000, 6000))
         colours = [each["colour"] and heap.plain(each["colour"]) for each in objects]
         assert colours == [0 if n == 1500 else str(n) for n in range(5000)]
+    tables = {own for own, kind in heap.kinds.items() if kind == "builtins.dict[]"}
+    held = {target for own in heap.values for target in heap.references(own)}
+    assert tables - held <= set().union(*heap.roots.values())  # as one that the walk made is
     odd = heap.values[heap.values[main["PLAIN"]][1500]]
     assert heap.plain(odd["extra"]) == "as many attributes as the others"
