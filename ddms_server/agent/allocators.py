@@ -1,6 +1,6 @@
 """Taking tracemalloc's hooks off in a forked child, while keeping what it has recorded.
 
-Else the dump's own allocations would be traced too, which makes it ten times slower. Stopping
+Else the dump's own allocations would be traced too, which makes it many times slower. Stopping
 tracemalloc is no help, since that forgets where the program's objects were made.
 """
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from ddms_server.callstacks.names import title
+from ddms_server.callstacks.names import title, with_place
 from ddms_server.callstacks.owners import Owner, owner_of
 from protocol.pprof import Frame, Sample
 
@@ -35,6 +35,11 @@ class Stack:
     def outwards(self) -> tuple[Frame, ...]:
         """`own`, and its callers."""
         return self.frames[self._own_depth :]
+
+    @property
+    def identity(self) -> tuple[tuple[str, str, int], ...]:
+        """The same for stacks that differ only below `own`, or in their addresses."""
+        return tuple((frame.function, frame.file, frame.line) for frame in self.outwards)
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -77,16 +82,10 @@ def findings(held: Iterable[Sample]) -> list[Finding]:
     found: dict[object, Finding] = {}
     for sample in held:
         stack = Stack(sample.frames)
-        key = sample.heap, *(frame[:3] for frame in stack.outwards)
-        finding = found.setdefault(key, Finding(stack, 0, 0))
+        finding = found.setdefault((sample.heap, stack.identity), Finding(stack, 0, 0))
         finding.live_bytes += sample.live_bytes
         finding.live_allocations += sample.live_allocations
     return sorted(found.values(), key=lambda each: -abs(each.live_bytes))
-
-
-def with_place(function: str, place: str) -> str:
-    """A stripped frame has its library's name already."""
-    return f"{function} ({place})" if place and not function.startswith(place) else function
 
 
 def _folded(frames: Iterable[tuple[Owner, Frame]]) -> Iterator[Line]:

@@ -29,6 +29,11 @@ def title(function: str) -> str:
     return _QUALIFIERS.sub("", _shortened(function, keeps_parameters=False))
 
 
+def with_place(function: str, place: str) -> str:
+    """A stripped frame has its library's name already."""
+    return f"{function} ({place})" if place and not function.startswith(place) else function
+
+
 def _shortened(function: str, *, keeps_parameters: bool) -> str:
     if "<" not in function and "::" not in function and not function.endswith(")"):
         return function

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ddms_server.model.values import UNNAMED
 from ddms_server.native.client import RingClient
 
 
@@ -31,7 +32,7 @@ def name_of(pid: int) -> str:
         first_word = os.fsdecode((process / "cmdline").read_bytes().partition(b"\0")[0])
         short_name = os.fsdecode((process / "comm").read_bytes().strip())
     except OSError:
-        return "unnamed"
+        return UNNAMED
     started_as = process / "cwd" / first_word if "/" in first_word else shutil.which(first_word)
     name = executable.name.removesuffix(" (deleted)")
     for link in filter(None, (executable.parent / short_name, started_as)):

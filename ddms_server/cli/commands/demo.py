@@ -76,7 +76,10 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
         if not warming.done():
             output.say("Waiting for the analyser, which is compiled at its first use...")
         warming.result()
-        output.print_json(dump) if as_json else _investigate(ddms, baseline, dump)
+        if as_json:
+            output.print_json(dump)
+        else:
+            _investigate(ddms, baseline, dump)
         ddms.remove(baseline)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from ddms_server.callstacks.names import with_place
 from ddms_server.cli.render.output import line, signed_size, size, table
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def stack_lines(
 def _frame_words(function: str, place: str, folded: int) -> str:
     if folded:
         return f"... {function} and {folded - 1} more" if folded > 1 else f"... {function}"
-    return f"{function} ({place})" if place and not function.startswith(place) else function
+    return with_place(function, place)
 
 
 def profile(result: Analysis) -> None:

@@ -92,7 +92,7 @@ def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
     for step, profile in enumerate(profiles):
         sign = {0: -1, len(profiles) - 1: +1}.get(step, 0)  # gains are from the first to the last
         for finding in findings(profile.held):
-            exact = tuple(frame[:3] for frame in finding.stack.outwards)
+            exact = finding.stack.identity
             key = exact if is_one_build else tuple(function for function, _, _ in exact)
             sizes[step][key] += finding.live_bytes
             counts[key] += sign * finding.live_allocations

@@ -128,6 +128,11 @@ class Routes:
             return self.largest[route : route + 1]
         return where(self.of_node, lambda routes: routes == route)
 
+    def sample_of(self, route: int, most: int) -> list[int]:
+        """Up to `most` of its members, evenly spread."""
+        members = self.members(route)
+        return list(members[:: -(-len(members) // most)].tolist())
+
     def lineage(self, route: int) -> list[int]:
         """From a child of the root down to itself."""
         found = []

@@ -85,11 +85,11 @@ class FindingContents:
         for route in self.line[at:] + self.line[:at][::-1]:
             if not words.objects.is_traced:
                 break
-            members, places = self._routes.members(route), Counter[str]()
-            for node in members[:: -(-len(members) // MOST_TRACED)].tolist():
+            places = Counter[str]()
+            for node in self._routes.sample_of(route, MOST_TRACED):
                 if stack := words.objects.allocation_stack(node):
                     places[place_of(max(stack, key=words.origin_of_frame))] += 1
-            if places.total() * 2 >= min(len(members), MOST_TRACED):
+            if places.total() * 2 >= min(self._routes.counts[route], MOST_TRACED):
                 return places.most_common(1)[0][0]
         return None
 

@@ -65,12 +65,10 @@ class Naming:
         for above, route in pairwise(self._line[:end]):
             link = owners.link(route)
             if link.is_key and owners.has_many(above) and not link.is_per_thread:
-                members = owners.routes.members(route)
-                sample = members[:: -(-len(members) // KEYS_SAMPLED)].tolist()
+                sample = owners.routes.sample_of(route, KEYS_SAMPLED)
                 keys = Counter(link_to(owners.words, node).suffix for node in sample)
-                if str(link.suffix).startswith(QUOTED) and keys[link.suffix] > max(
-                    1, len(sample) / 4
-                ):
+                is_common = keys[link.suffix] > max(1, len(sample) / 4)
+                if is_common and str(link.suffix).startswith(QUOTED):
                     return link.suffix
         return None
 

@@ -20,9 +20,9 @@ def other_holders(owners: Owners, line: list[int], named_route: int) -> list[tup
     if owners.holder(line[0]).kind == "scope":
         return []
     for route in line[line.index(named_route) :] if named_route in line else line:
-        members = routes.members(route)
-        sample = members[:: -(-len(members) // SAMPLE)].tolist()
-        if not owners.has_many(route):
+        if owners.has_many(route):
+            sample = routes.sample_of(route, SAMPLE)
+        else:
             sample = [int(routes.largest[route])]
         votes = Counter[tuple[int, Holder]]()
         for node in sample:
