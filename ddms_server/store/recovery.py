@@ -201,9 +201,11 @@ def _interrupted(folder: Folder, known: Record | None, file: FileState) -> Recor
     is_current = known and known.dump.state == "partial" and known.found == file
     if is_current and not folder.is_writable:
         return known
-    known, named = read_note(file.path) or known, described_by_name(file.path)
-    if not named:
+    if not (named := described_by_name(file.path)):
         return None
+    note = read_note(file.path)
+    if note and (note.dump.state != "receiving" or not known):  # else the catalog is no older
+        known = note
     dump = replace(known.dump, id=named.id) if known else named
     dump = replace(dump, state="partial", error=dump.error or INTERRUPTED)
     record = _with_contents(Record(dump), file, read_contents(file.path))

@@ -16,7 +16,7 @@ from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump
 from ddms_server.store import disk
 from ddms_server.store.contents import format_of
-from ddms_server.store.folder import Folder
+from ddms_server.store.folder import Folder, note_path
 from ddms_server.store.notes import write_note
 from ddms_server.store.record import Record
 from ddms_server.store.redaction import redacted
@@ -154,7 +154,10 @@ class DumpWriter:
         return None
 
     def _new_file(self) -> IO[bytes]:
-        return io.FileIO(self._path, "x", opener=disk.owner_only)
+        file = io.FileIO(self._path, "x", opener=disk.owner_only)
+        # The catalog is written later, and a kill before that must not lose the dump's origin.
+        write_note(Record(self._dump), self._path)
+        return file
 
     def _redact(self, raw: IO[bytes], format: str | None) -> Framing:
         """Write the redacted dump, and give its framing. After a failure nothing is written."""
@@ -188,5 +191,6 @@ class DumpWriter:
         if self._file is not None:
             with suppress(OSError):
                 self._file.close()
+                note_path(self._path).unlink(missing_ok=True)
                 self._path.unlink()
             self._file = None

@@ -17,11 +17,11 @@ import pytest
 from ddms_server import DumpFailed, StorageFailed
 from ddms_server.store import disk, writer
 from ddms_server.store.buffered_catalog import BufferedCatalog
-from ddms_server.store.store import Store
+from ddms_server.store.store import Origin, Store
 from tests.support import needs, wire
 from tests.support.store import DUMP, put
 
-STEPS = "open reserve commit write write truncate fsync close note rename fsync-folder commit"
+STEPS = "open note reserve commit write write truncate fsync close note rename fsync-folder commit"
 STEPS = STEPS.split()
 each_step = pytest.mark.parametrize("step", range(len(STEPS)), ids=STEPS)
 
@@ -106,9 +106,11 @@ def test_a_failing_step(data_dir, monkeypatch, step, lasting):
         assert store.dumps() == [dump] or dump.path.suffix == ".receiving"
         store._catalog._pending.clear()  # as if the catalog never recovered
     harmless = step == len(STEPS) - 1 or (STEPS[step] in ("commit", "note") and not lasting)
-    assert dump.state == ("complete" if harmless else "refused" if step < 2 else "partial")
+    failed_as = "refused" if step <= STEPS.index("reserve") else "partial"
+    assert dump.state == ("complete" if harmless else failed_as)
     assert harmless or "Input/output error" in dump.error
     assert steps.count("fsync") <= 1
+    assert dump.path or list(data_dir.glob("dumps/*")) == []
     # Only a dump of which no byte was written, and whose catalog never recovered, may be lost.
     has_bytes = step > STEPS.index("write")
     assert bool(dump.path) == (has_bytes or harmless)
@@ -133,13 +135,32 @@ def die_before(step, data_dir):
     put(store)
 
 
+def run_until_killed(call):
+    script, root = f"import {__name__} as test; test.{call}", Path(__file__).parents[2]
+    assert subprocess.run([sys.executable, "-c", script], cwd=root).returncode == -signal.SIGKILL
+
+
 @each_step
 def test_a_kill_before_each_step(data_dir, step):
-    script = f"import {__name__} as test; test.die_before({step}, {str(data_dir)!r})"
-    root = Path(__file__).parents[2]
-    assert subprocess.run([sys.executable, "-c", script], cwd=root).returncode == -signal.SIGKILL
+    run_until_killed(f"die_before({step}, {str(data_dir)!r})")
     state = "complete" if step > STEPS.index("rename") else "partial"
     assert [dump.state for dump in check_after_restart(data_dir)] == [state] * bool(step)
+
+
+def die_ahead_of_the_catalog(data_dir):
+    store = Store(Path(data_dir))
+    store._catalog._write = lambda _: False
+    origin = Origin("my app", "hpds", 7, rule="big", reason="80 MiB", labels={"build": "42"})
+    store.begin(origin, len(DUMP)).write(DUMP[:100])
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_kill_before_the_catalog_is_written_keeps_where_the_dump_came_from(data_dir):
+    run_until_killed(f"die_ahead_of_the_catalog({str(data_dir)!r})")
+    [dump] = check_after_restart(data_dir)
+    assert (dump.state, dump.received_bytes, dump.announced_bytes) == ("partial", 100, len(DUMP))
+    assert (dump.process, dump.pid, dump.labels) == ("my app", 7, {"build": "42"})
+    assert (dump.rule, dump.reason) == ("big", "80 MiB")
 
 
 def test_the_order_as_the_kernel_sees_it(serve, tmp_path):
