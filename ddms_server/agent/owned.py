@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .buffers import Buffers
 
 # The C structures of the standard library's types are known up to this version.
-_LAYOUTS_ARE_KNOWN = sys.version_info < (3, 15)
+_LAYOUTS_ARE_KNOWN = sys.version_info < (3, 16)
 
 # From a version of a library, or an array on a GPU, that an entry does not fit. The dump goes on,
 # and that memory is among what it leaves unexplained.
