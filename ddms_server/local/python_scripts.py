@@ -18,14 +18,19 @@ from ddms_server.local.process import LocalProcess
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed
 
 GDB_TIMEOUT = 20.0
-WITH_OWN_MEANS = "3.14"
 
 _PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _LARGEST_DATA = 64 << 20
 
-# The table that CPython 3.14 keeps for debuggers (PEP 768), as far as we need it.
+# The table that CPython keeps for debuggers (PEP 768), as far as we need it. Each version adds to
+# the part in the middle that we skip.
 _COOKIE = b"xdebugpy"
-_OFFSETS = struct.Struct("=8xQ24xQ8x2Q8xQ624x6Q")
+_TABLES = {
+    "3.14": struct.Struct("=8xQ24xQ8x2Q8xQ624x6Q"),
+    "3.15": struct.Struct("=8xQ24xQ8x2Q8xQ752x6Q"),
+}
+WITH_OWN_MEANS = frozenset(_TABLES)
+_SCRIPT_PATH_SIZE = 512  # the table's last entry, which shows that we have read it rightly
 _POINTER, _INT = struct.Struct("=Q"), struct.Struct("=i")
 _PLEASE_STOP = 1 << 5
 _MOST_INTERPRETERS = 1000
@@ -55,12 +60,21 @@ class _Offsets(NamedTuple):
     script_path: int
     script_path_size: int
 
+    def are_those_of(self, version: str) -> bool:
+        """If not, writing where they point could crash the program."""
+        major, minor, _, level = self.version.to_bytes(8, "big")[4:]
+        is_final = level == 0xF0  # the layout changes between alphas
+        ends_as_expected = self.script_path_size == _SCRIPT_PATH_SIZE
+        return f"{major}.{minor}" == version and is_final and ends_as_expected
+
 
 @asynccontextmanager
-async def asked_by_own_means(process: LocalProcess, script: PurePosixPath) -> AsyncIterator[None]:
-    """What `sys.remote_exec` does, for 3.14. A request still open after the block is withdrawn."""
+async def asked_by_own_means(
+    process: LocalProcess, version: str, script: PurePosixPath
+) -> AsyncIterator[None]:
+    """What `sys.remote_exec` does. A request still open after the block is withdrawn."""
     with _memory_of(process) as memory:
-        runtime, offsets = _find_offsets(process, memory)
+        runtime, offsets = _find_offsets(process, version, memory)
         interpreter = memory.pointer(runtime + offsets.first_interpreter)
         for _ in range(_MOST_INTERPRETERS):  # the main one has the id 0
             if not interpreter or not memory.pointer(interpreter + offsets.interpreter_id):
@@ -95,7 +109,7 @@ async def asked_through_gdb(
     gdb allocates in the stopped process, which hangs if it was stopped inside `malloc`.
     """
     if not (gdb := shutil.which("gdb")):
-        raise NotSupported("loading the agent into a Python before 3.14 needs gdb; install it")
+        raise NotSupported("loading the agent into this version of Python needs gdb; install it")
     with _memory_of(process):  # which needs the same permission, and explains its lack
         pass
     code = _PENDING_CALL.format(path=str(script), deadline=time.time() + GDB_TIMEOUT + within)
@@ -162,17 +176,15 @@ def _memory_of(process: LocalProcess) -> Iterator[_Memory]:
             os.close(fd)
 
 
-def _find_offsets(process: LocalProcess, memory: _Memory) -> tuple[int, _Offsets]:
+def _find_offsets(process: LocalProcess, version: str, memory: _Memory) -> tuple[int, _Offsets]:
     """The table begins the interpreter's state, in the data of its executable or its library."""
-    executable = process.executable()
+    executable, table = process.executable(), _TABLES[version]
     for start, end, is_writable, file in process.mappings():
         if is_writable and (file == executable or file.name.startswith("libpython")):
             data = memory.read(start, min(end - start, _LARGEST_DATA))
             at = data.find(_COOKIE)
-            if 0 <= at <= len(data) - _OFFSETS.size:
-                offsets = _Offsets._make(_OFFSETS.unpack_from(data, at))
-                major, minor, _, level = offsets.version.to_bytes(8, "big")[4:]
-                is_final = level == 0xF0  # the layout changed between alphas
-                if f"{major}.{minor}" == WITH_OWN_MEANS and is_final:
+            if 0 <= at <= len(data) - table.size:
+                offsets = _Offsets._make(table.unpack_from(data, at))
+                if offsets.are_those_of(version):
                     return start + at, offsets
-    raise NotSupported(f"pid {process.pid} is not a final 64-bit CPython 3.14; use `ddms run`")
+    raise NotSupported(f"pid {process.pid} is not a final 64-bit CPython {version}; use `ddms run`")

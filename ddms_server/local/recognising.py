@@ -29,7 +29,7 @@ class Program(NamedTuple):
     @property
     def needs(self) -> str | None:
         """The flag without which it cannot be dumped."""
-        needs_gdb = self.kind == "python" and self.version != WITH_OWN_MEANS
+        needs_gdb = self.kind == "python" and self.version not in WITH_OWN_MEANS
         return "--risk-deadlock" if needs_gdb else None
 
 

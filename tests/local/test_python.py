@@ -61,6 +61,18 @@ def test_remote_debugging_may_be_turned_off(newest, daemon):
     assert_left_alone(program)
 
 
+def test_nothing_is_written_where_an_unknown_table_points(newest, daemon):
+    program = newest()
+    damage = (
+        "import ctypes; table = (ctypes.c_uint64 * 120).in_dll(ctypes.pythonapi, '_PyRuntime'); "
+        "table[max(at for at, word in enumerate(table) if word == 512)] = 0"
+    )
+    program.ask(f"exec({damage!r})")
+    with pytest.raises(NotSupported, match="not a final 64-bit CPython"):
+        daemon.client.dump(program.target)
+    assert_left_alone(program)
+
+
 @pytest.mark.parametrize("means", ["its own", "gdb"])
 def test_a_sleeping_main_thread_is_named_and_nothing_stays_armed(child, means):
     python = newest_python() if means == "its own" else needs.program("gdb") and sys.executable

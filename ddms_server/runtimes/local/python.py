@@ -139,7 +139,7 @@ class LocalPython(LocalRuntime):
         about = f"pid {self.process.pid} is Python {self._version}"
         if tuple(map(int, self._version.split("."))) < OLDEST:
             raise NotSupported(f"{about}, and the agent needs 3.8 or later")
-        if self._version != python_scripts.WITH_OWN_MEANS and not self._may_use_gdb:
+        if self._version not in python_scripts.WITH_OWN_MEANS and not self._may_use_gdb:
             raise NotSupported(
                 f"{about}, into which only gdb can load the agent, with a small risk that the "
                 "program hangs; accept that with --risk-deadlock, or start it with `ddms run` "
@@ -148,8 +148,8 @@ class LocalPython(LocalRuntime):
 
     def _asked_to_run(self, scratch: Scratch) -> AbstractAsyncContextManager[None]:
         script = scratch.path / _LOADER.name
-        if self._version == python_scripts.WITH_OWN_MEANS:
-            return python_scripts.asked_by_own_means(self.process, script)
+        if self._version in python_scripts.WITH_OWN_MEANS:
+            return python_scripts.asked_by_own_means(self.process, self._version, script)
         return python_scripts.asked_through_gdb(self.process, script, LOAD_TIMEOUT)
 
     async def _accept(self, listener: trio.socket.SocketType) -> trio.SocketStream:
