@@ -223,13 +223,18 @@ def test_a_profile_has_a_flame_graph(daemon, page, visit):
 
 
 def test_a_slow_query_can_be_stopped(daemon, page, visit, tmp_path):
+    def queries():
+        """The page also asks for the dump's analysis, which may run beside them."""
+        jobs = daemon.client._transport.call("GET", "jobs")
+        return [job for job in jobs if job["question"] == "sql"]
+
     visit(daemon, f"dump/{store(daemon, shop_heap(tmp_path / 'a', 5))}/sql")
     page.get_by_label("Query").fill("select sum(hash(range)) from range(1000000000000000)")
     button(page, "Run").click()
     expect(page.locator(".waiting")).to_have_text("Running the query…", timeout=COMPILING)
-    [job] = daemon.client._transport.call("GET", "jobs")
+    [job] = queries()
     daemon.client._transport.call("DELETE", f"jobs/{job['id']}")
     button(page, "Try again").click()
     expect(page.locator(".waiting")).to_have_text("Running the query…")
     link(page, "Stop").click()
-    until(lambda: not daemon.client._transport.call("GET", "jobs"), timeout=10)
+    until(lambda: not queries(), timeout=10)
