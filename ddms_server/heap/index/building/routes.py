@@ -120,6 +120,8 @@ def _assign(
         elif role == _PART or (role in (_WRAPPER, _ARRAY) and roles[up] == _WRAPPER):
             routes[position] = ~above
             continue
+        elif routes[up] < 0 and roles[holder_positions[up]] < _COLLECTION:
+            label = np.int64(labels[up])  # a field's value may lie in a part, such as a cell
         elif roles[up] >= _COLLECTION:
             label = np.int64(0)
         step = label << _IDENTITY_BITS | routes[position]
