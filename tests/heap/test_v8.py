@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from ddms_server import DumpFailed, heap
 from tests.support import devtools, needs
@@ -99,12 +98,7 @@ def test_redaction_drops_the_strings_alone(snapshots, tmp_path):
 
 
 def test_a_page_with_detached_elements(tmp_path):
-    with sync_playwright() as playwright, (path := tmp_path / "page").open("w") as file:
-        page = playwright.chromium.launch(executable_path=needs.program("chromium")).new_page()
-        page.evaluate(PAGE)
-        session = page.context.new_cdp_session(page)
-        session.on("HeapProfiler.addHeapSnapshotChunk", lambda event: file.write(event["chunk"]))
-        session.send("HeapProfiler.takeHeapSnapshot")
+    path = devtools.snapshot_of_page(PAGE, tmp_path)
     ours, _ = assert_agrees_with_devtools(path)
     assert ours["Detached <div>"][0] == 300
     [leak] = heap.Heap(path).analyze().leaks

@@ -4,6 +4,8 @@ import json
 import subprocess
 from collections import defaultdict
 
+from playwright.sync_api import sync_playwright
+
 from tests.support import needs
 
 SUMMARY = """
@@ -29,6 +31,19 @@ def summary(path):
     for name, *figures in json.loads(subprocess.check_output(command(path), cwd=folder())):
         totals[name] = [a + b for a, b in zip(totals[name], figures, strict=True)]
     return dict(totals)
+
+
+def snapshot_of_page(script, folder):
+    """Chromium's, of a page that has run the text as its `page.js`."""
+    (folder / "page.js").write_text(script)
+    (folder / "page.html").write_text("<body><script src=page.js></script>")
+    with sync_playwright() as playwright, (path := folder / "page").open("w") as file:
+        page = playwright.chromium.launch(executable_path=needs.program("chromium")).new_page()
+        page.goto((folder / "page.html").as_uri())
+        session = page.context.new_cdp_session(page)
+        session.on("HeapProfiler.addHeapSnapshotChunk", lambda event: file.write(event["chunk"]))
+        session.send("HeapProfiler.takeHeapSnapshot")
+    return path
 
 
 def objects(path, *, weak_slots_are_numbers=False):

@@ -10,15 +10,22 @@ from ddms_server.heap.objects.base import StackFrame
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.objects.v8.nodes import is_plain_object
 from ddms_server.heap.objects.v8.objects import STACK_ROOTS, SnapshotObjects
-from ddms_server.heap.objects.v8.scripts import CONTEXT_CLASS
+from ddms_server.heap.objects.v8.scripts import CONTEXT_CELL, is_context
 
 MOST_REFERRERS = 16
 
 _IDENTIFIER = re.compile(r"[^\W\d][\w$]*|[$#][\w$]*")
 _GLOBAL_OBJECT = re.compile(r"(global|Window)\b")
+_WINDOW = re.compile(r"Window( \S+)? / ")  # and its origin
+_CACHED_DOCUMENT = "<symbol Window#DocumentCachedAccessor>"
 _BUILT_IN_GLOBALS = ("process", "console", "document", "window", "globalThis", "__proto__")
 # Node's classes whose fields say less than this.
 _TIMERS = dict.fromkeys(("TimersList", "ImmediateList"), "the pending timers")
+# Chromium's classes that stand for a callback, each with a word for them in a path and in a name.
+_CALLBACKS = {
+    "EventListener": ("listeners", "the listeners of {}"),
+    "DOMTimer": ("timers", "the pending timers"),
+}
 
 
 class JavaScriptWords(Words):
@@ -46,13 +53,16 @@ class JavaScriptWords(Words):
         edge_types = edges.types[edges.targets == node]
         if CONTEXT in edge_types:
             return self._variable(member, field, node)
+        if last_part != member and objects.nodes.name(last_part) == CONTEXT_CELL:
+            return self._variable(member, objects.edge_name(member, last_part), node)
+        if objects.nodes.type_name(node) == "native" and (found := self._callbacks(member, node)):
+            return found
         if last_part == member and PROPERTY in edge_types:
             return self._property(member, field, node)
         if last_part != member and self.is_collection(member):
             key = self.entry(member, node)
             return Link(node, key or ANY_ENTRY, noun, suffix=key, is_key=bool(key))
-        is_context = objects.class_name(member) == CONTEXT_CLASS
-        return Link(node, field, None if is_context else noun)
+        return Link(node, field, None if is_context(objects.class_name(member)) else noun)
 
     def noun(self, node: int) -> str:
         objects = self.objects
@@ -60,8 +70,10 @@ class JavaScriptWords(Words):
             what = "function" if objects.nodes.type_name(node) == "closure" else "suspended"
             return f"{what} {place_of(place._replace(function=place.function or '(anonymous)'))}"
         label = objects.label(node)
-        if label == CONTEXT_CLASS:
+        if is_context(label):
             return "scope"
+        if _WINDOW.match(label):
+            return "window"
         return "string" if label.endswith("string)") else label
 
     def origin(self, node: int) -> Origin:
@@ -84,6 +96,12 @@ class JavaScriptWords(Words):
         own = (name for name in scripts if origins.of_script(name) == Origin.OWN)
         return {_file_of(StackFrame("", name, None, [])) for name in own}
 
+    def _callbacks(self, target: int, node: int) -> Link | None:
+        if not (words := _CALLBACKS.get(self.objects.class_name(node))):
+            return None
+        (via, name), noun = words, self.noun(target)
+        return Link(node, via, f"{via} of {noun}", Holder(name.format(noun), Origin.LIBRARY))
+
     def _variable(self, context: int, field: str, node: int) -> Link:
         place = self._place_of_context(context)
         origin = self.origin_of_frame(place) if place else Origin.LIBRARY
@@ -102,6 +120,7 @@ class JavaScriptWords(Words):
     def _property(self, member: int, field: str, node: int) -> Link:
         objects = self.objects
         class_name, origin = objects.class_name(member), self.origin(member)
+        field = "document" if field == _CACHED_DOCUMENT else field
         suffix = f".{field}" if _IDENTIFIER.fullmatch(field) else f'["{field}"]'
         suffix = field if field.startswith("[") else suffix
         if _GLOBAL_OBJECT.match(class_name):
@@ -133,7 +152,7 @@ class JavaScriptWords(Words):
             referrers = objects.index.referrers.of(pending.pop())[:MOST_REFERRERS].tolist()
             for place in filter(None, map(objects.scripts.place_of, referrers)):
                 return place
-            pending += [each for each in referrers if objects.class_name(each) == CONTEXT_CLASS]
+            pending += [each for each in referrers if is_context(objects.class_name(each))]
         return None
 
 

@@ -6,11 +6,11 @@ from ddms_server.heap.objects.v8.objects import SnapshotObjects
 
 # Chromium has named them by their tags since version 124, and by their classes before.
 _ELEMENT = re.compile(r"<[a-z][\w-]*>|(HTML|SVG)\w*(Element|Document)\b")
-_DETACHED = "Detached "
+DETACHED = "Detached "
 
 
 def is_of_a_page(objects: SnapshotObjects) -> bool:
-    return any(_ELEMENT.match(name.removeprefix(_DETACHED)) for name in objects.graph.kind_names)
+    return any(_ELEMENT.match(name.removeprefix(DETACHED)) for name in objects.graph.kind_names)
 
 
 def detached_nodes(objects: SnapshotObjects) -> list[int]:
@@ -18,6 +18,6 @@ def detached_nodes(objects: SnapshotObjects) -> list[int]:
     kinds = [
         kind
         for kind, name in enumerate(objects.graph.kind_names)
-        if name.startswith(_DETACHED) and _ELEMENT.match(name, len(_DETACHED))
+        if name.startswith(DETACHED) and _ELEMENT.match(name, len(DETACHED))
     ]
     return list(objects.graph.nodes_of(kinds).tolist())

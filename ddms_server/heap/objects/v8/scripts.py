@@ -8,8 +8,17 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.objects.base import StackFrame
 from ddms_server.heap.objects.v8.nodes import SnapshotNodes
 
-CONTEXT_CLASS = "system / Context"  # the variables that the functions of one call have captured
+CONTEXT_CLASS = "system / Context"
+CONTEXT_CELL = "system / ContextCell"  # newer V8 keeps the value of a top-level `let` in one
 BOUND_FUNCTION = "native_bind"
+
+
+def is_context(class_name: str) -> bool:
+    """A context has the variables that the functions of one call have captured.
+
+    Newer V8 adds the id of its scope to the name.
+    """
+    return class_name == CONTEXT_CLASS or class_name.startswith(f"{CONTEXT_CLASS} / ")
 
 
 class Scripts:
