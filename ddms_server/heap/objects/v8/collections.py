@@ -68,7 +68,8 @@ def _slots(nodes: SnapshotNodes, table: int) -> tuple[Array, Array, Array]:
     numbers = names.astype(np.int64)
     named = np.flatnonzero((types != ELEMENT) & (types != HIDDEN))
     numbers[named] = nodes.numerals(names[named])
-    kept = np.flatnonzero(numbers >= 0)
+    # Node 22 and 24 write the mark that a deleted entry leaves.
+    kept = np.flatnonzero((numbers >= 0) & ~nodes.are_holes(targets))
     kept = kept[numbers[kept].argsort(kind="stable")]
     return numbers[kept], targets[kept], types[kept] == WEAK
 

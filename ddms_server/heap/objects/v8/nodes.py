@@ -12,6 +12,7 @@ LONGEST_LABEL = 160
 LONGEST_NUMERAL = 10
 MOST_PROTOTYPES = 50
 FEW_EDGES = 32
+HOLE = "system / Hole"
 UNKNOWN_INDEX = 2**32 - 1  # as Julia 1.12 gives for many elements
 
 
@@ -80,12 +81,16 @@ class SnapshotNodes:
         rows, edges = spans(tables.edge_starts, nodes)
         is_inner = tables.edge_types[edges] == INTERNAL
         rows, edges = rows[is_inner], edges[is_inner]
-        names = tables.edge_names[edges]
-        lengths = np.diff(tables.string_spans[names]).ravel()
-        candidates = np.unique(names[lengths == len(name)]).tolist()
-        is_meant = np.isin(names, [each for each in candidates if self.string(each) == name])
+        is_meant = self._spell(tables.edge_names[edges], name)
         found[rows[is_meant]] = tables.edge_targets[edges[is_meant]]
         return found
+
+    def are_holes(self, nodes: Array) -> Array:
+        """Which of them only mark a slot as empty."""
+        is_vms = np.array([name in ("hidden", "native") for name in self.tables.type_names])
+        found = is_vms[self.tables.types[nodes]]
+        found[found] = self._spell(self.tables.names[nodes[found]], HOLE)
+        return np.asarray(found)
 
     def constructors(self, node: int) -> list[str]:
         """The name of its class, then those along its chain of prototypes."""
@@ -95,6 +100,12 @@ class SnapshotNodes:
             names.append(self.name(constructor or prototype))
             prototype = self.property(prototype, "__proto__")
         return names
+
+    def _spell(self, strings: Array, text: str) -> Array:
+        """Which of these strings are the text, which must be ASCII."""
+        lengths = np.diff(self.tables.string_spans[strings]).ravel()
+        candidates = np.unique(strings[lengths == len(text)]).tolist()
+        return np.isin(strings, [each for each in candidates if self.string(each) == text])
 
     def _target(self, node: int, name: str, edge_type: int) -> Ref | None:
         types, names, targets = self.edges(node)
