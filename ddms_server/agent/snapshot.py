@@ -59,17 +59,21 @@ class Snapshot:
         thread_locals = compress(tracked, map(_is_thread_local, map(type, tracked)))
         behind = starmap(gc.get_referents, map(gc.get_referents, self._thread_locals))
         stacks = frames.stacks_below(gil.items_of(self._top_frames.values))
-        return [
+        of_objects: list[gil.Step] = [
             partial(tracked.extend, gil.items_of(gc.get_objects)),
             partial(self.objects.extend, not_tuples),
             partial(self._thread_locals.extend, thread_locals),
             partial(self._behind_thread_locals.extend, behind),
             tracked.clear,
+        ]
+        of_frames: list[gil.Step] = [
             partial(self._threads.update, threads),
             top_frames_step(self._top_frames),
             partial(self._top_frames.pop, unpatched.get_ident(), None),
             partial(self._thread_stacks.extend, stacks),
         ]
+        # Without the GIL the threads run on, and reading a running frame can crash the program.
+        return of_objects + of_frames if gil.exists() else of_objects
 
     def complete(self) -> None:
         for local, behind in zip(self._thread_locals, self._behind_thread_locals):
@@ -79,7 +83,8 @@ class Snapshot:
         self._thread_locals.clear()  # or they would seem to be held from C
         self._behind_thread_locals.clear()
         self.stacks += zip(map(self._threads.get, self._top_frames), self._thread_stacks)
-        self.stacks += frames.suspended_greenlets(self.objects)
+        if gil.exists():
+            self.stacks += frames.suspended_greenlets(self.objects)
         for _, stack in self.stacks:
             self.places.update((id(frame), (frame.f_code, frame.f_lineno or 0)) for frame in stack)
 

@@ -147,6 +147,17 @@ def test_threads_that_mutate_during_the_dump(daemon, launch, in_process):
     program.finish()
 
 
+def test_without_the_gil_no_running_frame_is_read(daemon, launch):
+    """The lack of a GIL is simulated, unless DDMS_TEST_PYTHON names a free-threaded build."""
+    program = launch("planted.py")
+    program.do("import sys; sys._is_gil_enabled = lambda: False")
+    heap = Heap(daemon.client.dump(daemon.client.wait_for("app")).path)
+    assert len(heap.instances["__main__.OfFrame"]) == 1
+    assert [name for name in heap.names.values() if name.startswith("<frame>")] == []
+    assert heap.dangling() == set()
+    program.finish()
+
+
 def test_a_dump_in_process_keeps_nothing_alive(daemon, app):
     app.do(
         "import threading, weakref\n"
