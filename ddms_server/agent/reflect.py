@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _MANAGED_DICT = 1 << 4
 _HAVE_GC = 1 << 14
+_GC_HEADER = sys.getsizeof([]) - [].__sizeof__()  # a free-threaded build has none
 
 # Other C extensions, Cython's above all, may call back into Python to measure themselves.
 _TRUSTED_SIZES = {"builtins", "collections", "array", "_io", "decimal", "numpy"}
@@ -109,7 +110,7 @@ def keeps_attributes_inline(kind: type) -> bool:
 
 def hidden_header_size(kind: type) -> int:
     """What lies before the object's address, and `__sizeof__` leaves out."""
-    for_collector = 16 if _of_type(kind, "__flags__") & _HAVE_GC else 0
+    for_collector = _GC_HEADER if _of_type(kind, "__flags__") & _HAVE_GC else 0
     for_attributes = 16 if keeps_attributes_inline(kind) else 0
     return for_collector + for_attributes
 
