@@ -42,7 +42,7 @@ def dump_to_file(file: ExitDumpFile, timeout: float) -> None:
     """Raises `AgentError`."""
     if _missing or not fork.is_possible():
         raise AgentError(
-            "it is not supported in a Python that cannot fork, or has no GIL or ctypes"
+            "it is not supported in a Python that is free-threaded, cannot fork or has no ctypes"
         )
     _check_headroom(True, used := memory.usage()[1] or 0)
     dump_in_child.dump(file, _figures(used), timeout)

@@ -11,6 +11,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import os
+import sys
 from functools import partial
 from itertools import chain, compress, tee
 
@@ -34,8 +35,11 @@ if _HAS_FORK:
 
 
 def is_possible() -> bool:
-    """It can change: a free-threaded build turns the GIL on when an extension needs it."""
-    return _HAS_FORK and gil.exists()
+    """Not in a free-threaded build, even with its GIL on.
+
+    There a fork stops the world, and the child's snapshot would wait for ever to stop it again.
+    """
+    return _HAS_FORK and "t" not in sys.abiflags
 
 
 def fork(snapshot: Snapshot, connection: int, parents_end: int, childs_end: int) -> int:

@@ -147,13 +147,16 @@ def test_threads_that_mutate_during_the_dump(daemon, launch, in_process):
     program.finish()
 
 
-def test_without_the_gil_no_running_frame_is_read(daemon, launch):
-    """The lack of a GIL is simulated, unless DDMS_TEST_PYTHON names a free-threaded build."""
+@pytest.mark.parametrize("has_gil", [True, False])
+def test_a_free_threaded_build_is_not_forked_and_its_frames_need_the_gil(daemon, launch, has_gil):
+    """The build is simulated."""
     program = launch("planted.py")
-    program.do("import sys; sys._is_gil_enabled = lambda: False")
+    program.do(f"import sys; sys.abiflags, sys._is_gil_enabled = 't', lambda: {has_gil}")
+    program.do("import os; FORKS = []; os.register_at_fork(before=lambda: FORKS.append(1))")
     heap = Heap(daemon.client.dump(daemon.client.wait_for("app")).path)
+    assert program.ask("FORKS") == []
     assert len(heap.instances["__main__.OfFrame"]) == 1
-    assert [name for name in heap.names.values() if name.startswith("<frame>")] == []
+    assert any(name.startswith("<frame>") for name in heap.names.values()) == has_gil
     assert heap.dangling() == set()
     program.finish()
 
