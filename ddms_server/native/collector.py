@@ -4,7 +4,6 @@ import errno
 import os
 import socket
 import stat
-import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,13 +11,12 @@ from pathlib import Path
 
 from ddms_server.native import NativeError
 from ddms_server.native.client import RingClient, Sampling
+from ddms_server.native.notices import CREDENTIALS, Notices
 from ddms_server.native.programs import ProfiledProgram, name_of
 from ddms_server.native.symbols.naming import Symbols
 from protocol import ProtocolError
 
 MOST_AT_ONCE = 128
-
-_CREDENTIALS = struct.Struct("iII")
 
 
 class Collector:
@@ -38,20 +36,16 @@ class Collector:
         self._lock = threading.Lock()
         self._symbols = Symbols()
         self._listener = _listen(path)
-        # The hooks send a datagram to the same name for each fork, and each program they leave out.
-        self._notices = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self.notices = Notices()
         if not path:
             with suppress(OSError):
-                self._notices.bind(self._listener.getsockname())
+                self.notices.listen(self._listener.getsockname())
 
     @property
     def programs(self) -> list[ProfiledProgram]:
-        return list(self._programs.values())
-
-    def has_seen_children(self) -> bool:
-        with suppress(OSError):
-            return bool(self._notices.recv(1, socket.MSG_PEEK))
-        return False
+        """Once it is closed. What a process held before an exec is gone."""
+        replaced = self.notices.unentered
+        return [each for each in self._programs.values() if each.pid not in replaced]
 
     @property
     def hidden_name(self) -> str:
@@ -63,7 +57,7 @@ class Collector:
     def close(self) -> None:
         """Read what is left in the rings. Programs that still run do so unprofiled."""
         self._listener.shutdown(socket.SHUT_RDWR)
-        self._notices.close()
+        self.notices.close()
         if self._path:
             self._path.unlink(missing_ok=True)
         with self._lock:
@@ -78,9 +72,9 @@ class Collector:
             while True:
                 sock = self._listener.accept()[0]
                 credentials = sock.getsockopt(
-                    socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size
+                    socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size
                 )
-                pid, uid, _ = _CREDENTIALS.unpack(credentials)
+                pid, uid, _ = CREDENTIALS.unpack(credentials)
                 with self._lock:
                     if self._is_closed or not (self._path or uid == os.geteuid()):
                         sock.close()  # a hidden name has no permissions of its own
@@ -116,7 +110,6 @@ class Collector:
             self._serving[threading.current_thread()] = program.client
             if self._is_closed:
                 program.client.stop()
-            # What a process held before an exec is gone.
             self._programs[program if self._path else program.pid] = program
         self._on_program(program)
 

@@ -21,11 +21,11 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
-#define EXPORT __attribute__((visibility("default")))
+#include "notices.h"
+
 #define OUT_OF_LINE __attribute__((noinline))
 // Any other model may allocate at a thread's first use.
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -91,8 +91,6 @@ static _Atomic bool through_tcmalloc;
 static pid_t owner;
 
 // Kept from the start, since a server may write over its environment before it forks.
-static struct sockaddr_un collector = {AF_UNIX, ""};
-static socklen_t collector_length;
 static bool follows_children;
 static const char *heap_name;
 
@@ -403,17 +401,9 @@ static bool begin_profile(void) {
     return true;
 }
 
-// So that the collector can say that there were children. Nothing waits for it to be read.
-static void tell_of_child(void) {
-    int saved_errno = errno, fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    syscall(SYS_sendto, fd, "c", 1, MSG_NOSIGNAL, &collector, collector_length);
-    syscall(SYS_close, fd);
-    errno = saved_errno;
-}
-
 static void after_fork_in_parent(void) {
     static _Atomic bool has_told;
-    if (state == ON && !atomic_exchange(&has_told, true)) tell_of_child();
+    if (state == ON && !atomic_exchange(&has_told, true)) tell_of_fork();
 }
 
 // It connects at once, since a worker's next step is often to become another user. What it has
@@ -446,13 +436,13 @@ static void start(void) {
         memcpy(collector.sun_path + 1, name, length);
         collector_length = offsetof(struct sockaddr_un, sun_path) + 1 + length;
     }
+    tell_of_start();
     follows_children = !parent;
     heap_name = uses_tcmalloc() ? "tcmalloc" : "libc.malloc";
     if (name && (follows_children || atoi(parent) == getppid()) && begin_profile()) {
         through_tcmalloc = uses_tcmalloc() && hook_into_tcmalloc();
     } else {
         stop();
-        if (name) tell_of_child();
     }
 }
 

@@ -21,12 +21,16 @@ LAST_FORKS = 0.1  # for a server that goes into the background to make itself kn
 
 @dataclass
 class ProfiledRun:
-    """What is left when the command has ended. `status` is as `SupervisedCommand.run` gives it."""
+    """What is left when the command has ended. `status` is as `SupervisedCommand.run` gives it.
+
+    `unentered` has, by pid, the programs that were to be profiled and did not load the hooks.
+    """
 
     programs: list[ProfiledProgram]
     problems: list[str]
     status: int
     left_out_children: bool
+    unentered: dict[int, str]
 
     def profile(self, *, at_peak: bool) -> Profile:
         """Of all the programs together. Its peak is that of the one that held most."""
@@ -57,7 +61,7 @@ def run(
 ) -> ProfiledRun:
     """A socket means no hooks. With no `words`, it lasts until the socket's clients have left."""
     libdw.load()
-    environment, status = dict(os.environ), 0
+    environment, pid, status = dict(os.environ), 0, 0
     with ExitStack() as held:
         if words:
             program = _find_program(words[0])
@@ -79,12 +83,16 @@ def run(
         else:
             while not (command.is_interrupted_within(IDLE_POLL) or collector.is_idle.is_set()):
                 pass
-        has_children = collector.has_seen_children()
-        if has_children and children:
+        if children:
             time.sleep(LAST_FORKS)
     command.allow_interrupt()  # naming the stacks may wait for a debuginfod server
+    notices = collector.notices
     return ProfiledRun(
-        collector.programs, collector.problems, status, has_children and not children
+        collector.programs,
+        collector.problems,
+        status,
+        left_out_children=notices.has_children and not children,
+        unentered={own: name for own, name in notices.unentered.items() if children or own == pid},
     )
 
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from ddms_server.native import NativeError
 
-SOURCE = Path(__file__).with_name("hooks.c")
+SOURCES = [Path(__file__).with_name(name) for name in ("hooks.c", "notices.c")]
+HEADER = Path(__file__).with_name("notices.h")
 LIBRARY_PREFIX = "libddms-hooks-"
 FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-Wl,-z,now")
 LIBRARIES = ("-ldl", "-lm", "-lpthread")
@@ -29,7 +30,8 @@ _INTERPRETER = b"\3\0\0\0"
 def hooks_library(cache: Path) -> Iterator[Path]:
     """From `cache`, or else built for this one use."""
     machine = repr((FLAGS, platform.machine(), platform.libc_ver()))
-    digest = hashlib.sha256(SOURCE.read_bytes() + machine.encode()).hexdigest()
+    code = b"".join(each.read_bytes() for each in (*SOURCES, HEADER))
+    digest = hashlib.sha256(code + machine.encode()).hexdigest()
     name = f"{LIBRARY_PREFIX}{digest[:16]}.so"
     with suppress(OSError):
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -53,7 +55,7 @@ def _built(library: Path) -> Path:
         raise NativeError(f"the hooks need a C compiler once, and there is none; {advice}")
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:
         draft = Path(folder, library.name)
-        command = [*compiler, *FLAGS, "-o", str(draft), str(SOURCE), *LIBRARIES]
+        command = [*compiler, *FLAGS, "-o", str(draft), *map(str, SOURCES), *LIBRARIES]
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )

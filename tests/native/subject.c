@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -103,6 +104,29 @@ void forks(void) {
     done = 1;
 }
 
+// Runs `printenv X Y` in each way that libc has. A child whose exec fails prints the errno.
+void start_in_every_way(char *path, char **variables) {
+    char *words[] = {"printenv", "X", "Y", NULL};
+    for (int way = 0; way < 10; way++) {
+        pid_t child = 0;
+        if (way == 0) posix_spawn(&child, path, NULL, NULL, words, variables);
+        if (way == 1) posix_spawnp(NULL, path, NULL, NULL, words, variables);
+        if (way > 1 && !fork()) {
+            if (way == 2) execve(path, words, variables);
+            if (way == 3) execvpe(path, words, variables);
+            if (way == 4) execle(path, "printenv", "X", "Y", NULL, variables);
+            if (way == 5) fexecve(open(path, O_RDONLY), words, variables);
+            environ = variables;
+            if (way == 6) execv(path, words);
+            if (way == 7) execvp(path, words);
+            if (way == 8) execl(path, "printenv", "X", "Y", NULL);
+            if (way == 9) execlp(path, "printenv", "X", "Y", NULL);
+            _exit(printf("%d\n", errno) + fflush(stdout));
+        }
+        wait(NULL);
+    }
+}
+
 int main(int count, char **words) {
     long number = count > 2 ? atol(words[2]) : 0;
 #define MODE(name) if (!strcmp(words[1], name))
@@ -114,6 +138,7 @@ int main(int count, char **words) {
     MODE("forks") in_threads(4, load, 0, forks);
     MODE("coroutine") in_threads(1, run_coroutine, 0, NULL), run_coroutine(NULL);
     MODE("exec") leak(100), execl(words[0], words[0], "leak", "7", NULL);
+    MODE("ways") start_in_every_way(words[2], count > 3 ? words + 3 : environ);
     MODE("crash") leak(7), abort();
     MODE("plugins") for (int n = 2; n < count; n++) {
         void *plugin = dlopen(words[n], RTLD_NOW);

@@ -1,6 +1,8 @@
 """Real programs under the hooks, read back by Go's pprof."""
 
+import errno
 import gzip
+import json
 import os
 import shutil
 import signal
@@ -91,6 +93,40 @@ def test_a_coroutine_whose_stack_ends_at_a_guard_page(profile, subject):
 def test_an_exec_starts_afresh_and_a_crash_loses_nothing(profile, subject):
     assert profile("sh", "-c", 'exec "$0" exec', subject)["leak"][0] == 7000
     assert profile(subject, "crash", status=-signal.SIGABRT)["leak"][0] == 7000
+
+
+@pytest.mark.parametrize(("variables", "not_profiled"), [((), 0), (("X=1", "Y=2"), 10)])
+def test_children_without_the_hooks_are_named(ddms, subject, variables, not_profiled):
+    command = subject, "ways", needs.program("printenv"), *variables
+    done = ddms("native", "--json", "--children", "--", *command, env={"X": "1", "Y": "2"})
+    result = json.loads(done.stdout)
+    assert done.stderr.startswith("1\n2\n" * 10)
+    assert [each["name"] for each in result["not_profiled"]] == ["printenv"] * not_profiled
+    assert len(result["processes"]) == 11 - not_profiled
+    assert ("did not start: 10, such as printenv (pid" in done.stderr) == bool(not_profiled)
+
+
+def test_an_exec_that_fails_keeps_its_errno_and_its_profile(ddms, subject):
+    done = ddms("native", "--json", "--children", "--", subject, "ways", "/dev/null")
+    result = json.loads(done.stdout)
+    assert done.stderr == f"{errno.EACCES}\n" * 8
+    assert (result["not_profiled"], len(result["processes"])) == ([], 9)
+
+
+def test_a_child_with_its_own_environment_is_said_to_be_left_out(ddms):
+    needs.program("gcc")
+    script = "import subprocess; subprocess.run(['/bin/true'], env={})"
+    assert "--children adds them" in ddms("native", "--", sys.executable, "-c", script).stderr
+
+
+def test_what_was_held_before_an_exec_is_never_the_result(ddms, subject, build):
+    static = build("static", "-static", source="int main() {}")
+    for command, name in (
+        (("env", "-i", subject, "leak"), "subject"),
+        (("sh", "-c", 'exec "$0"', static), "static"),
+    ):
+        told = ddms("native", "--", *command, status=1).stderr
+        assert told.startswith(f"ddms: no profile: the hooks did not start in {name};")
 
 
 def test_a_program_that_takes_over_our_descriptor(profile, subject, tmp_path):

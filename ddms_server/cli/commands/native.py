@@ -113,10 +113,10 @@ def native(
     except NativeError as error:
         raise DdmsError(error) from None
     if not run.programs:
-        why = "is it static, or privileged, or was its environment cleared?"
-        output.say(
-            f"ddms: no profile: {'no client came' if socket else f'the hooks did not start; {why}'}"
-        )
+        if socket:
+            output.say("ddms: no profile: no client came")
+        else:
+            native_reports.say_why_there_is_none(run)
         end_like(run.status or 1)
     profile = run.profile(at_peak=peak)
     if file:

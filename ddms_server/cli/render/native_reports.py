@@ -14,6 +14,7 @@ from protocol.pprof import Profile
 SHOWN_STACKS, LISTED_STACKS = 5, 100
 SHOWN_PROCESSES = 8
 HIGH_PEAK_FACTOR, HIGH_PEAK_BYTES = 2, 1 << 20  # above what is held at exit
+WHY_NO_HOOKS = "is it static, or privileged, or was its environment cleared?"
 
 
 def summary(run: ProfiledRun, profile: Profile, file: Path | None) -> dict[str, Any]:
@@ -30,6 +31,7 @@ def summary(run: ProfiledRun, profile: Profile, file: Path | None) -> dict[str, 
         "losses": profile.losses,
         "processes": processes,
         "left_out_children": run.left_out_children,
+        "not_profiled": [{"pid": pid, "name": name} for pid, name in run.unentered.items()],
         "stacks": [
             {
                 "name": Stack(sample.frames).title,
@@ -63,7 +65,18 @@ def show(run: ProfiledRun, profile: Profile, file: Path | None) -> None:
         say(f"ddms: wrote {file.absolute()}")
 
 
+def say_why_there_is_none(run: ProfiledRun) -> None:
+    name = next(iter(run.unentered.values()), "the program")
+    say(f"ddms: no profile: the hooks did not start in {name}; {WHY_NO_HOOKS}")
+
+
 def say_what_is_left_out(run: ProfiledRun) -> None:
+    if run.unentered:
+        pid, name = next(iter(run.unentered.items()))
+        say(
+            f"ddms: programs in which the hooks did not start: {len(run.unentered):,}, such as "
+            f"{name} (pid {pid}); {WHY_NO_HOOKS}"
+        )
     if run.left_out_children:
         say("ddms: it started other processes, which were not profiled; --children adds them")
     if running := [each for each in run.programs if each.client.was_left_running]:

@@ -1,0 +1,128 @@
+// Tells the collector of each program that is started, and of each that the hooks have entered.
+// The difference is what goes unprofiled. All that follows a vfork here must allocate nothing.
+#define _GNU_SOURCE
+#include "notices.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+enum kind { STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED };
+enum { PATIENCE_SECONDS = 1 };
+
+struct sockaddr_un collector = {AF_UNIX, ""};
+socklen_t collector_length;
+
+// Raw system calls are used where libc's are cancellation points.
+static void tell(enum kind kind, pid_t child, const char *path) {
+    if (!collector_length) return;
+    struct {
+        int32_t kind, child;
+        char name[64];
+    } notice = {kind, child, ""};
+    const char *slash = strrchr(path, '/');
+    strncpy(notice.name, slash ? slash + 1 : path, sizeof notice.name - 1);
+    int saved_errno = errno, fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct timeval limit = {PATIENCE_SECONDS, 0};
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    TEMP_FAILURE_RETRY(
+        syscall(SYS_sendto, fd, &notice, sizeof notice, MSG_NOSIGNAL, &collector, collector_length));
+    syscall(SYS_close, fd);
+    errno = saved_errno;
+}
+
+void tell_of_start(void) { tell(STARTED, 0, ""); }
+
+void tell_of_fork(void) { tell(FORKED, 0, ""); }
+
+// libc's ways to start a program do not call each other through the linker, so each is replaced.
+
+static struct {
+    __typeof__(execve) *execve, *execvpe;
+    __typeof__(fexecve) *fexecve;
+    __typeof__(posix_spawn) *posix_spawn, *posix_spawnp;
+} real;
+
+// Another library's constructor may start a program before this has run.
+__attribute__((constructor)) static void resolve(void) {
+#define FIND(name) real.name = real.name ? real.name : dlsym(RTLD_NEXT, #name)
+    FIND(execve), FIND(execvpe), FIND(fexecve), FIND(posix_spawn), FIND(posix_spawnp);
+}
+
+static void before_exec(const char *path) {
+    resolve();
+    tell(WILL_EXEC, 0, path);
+}
+
+static int after_exec(int failure) {
+    tell(EXEC_FAILED, 0, "");
+    return failure;
+}
+
+EXPORT int execve(const char *path, char *const words[], char *const variables[]) {
+    before_exec(path);
+    return after_exec(real.execve(path, words, variables));
+}
+
+EXPORT int execvpe(const char *name, char *const words[], char *const variables[]) {
+    before_exec(name);
+    return after_exec(real.execvpe(name, words, variables));
+}
+
+EXPORT int fexecve(int fd, char *const words[], char *const variables[]) {
+    before_exec(words[0] ? words[0] : "");
+    return after_exec(real.fexecve(fd, words, variables));
+}
+
+EXPORT int execv(const char *path, char *const words[]) { return execve(path, words, environ); }
+
+EXPORT int execvp(const char *name, char *const words[]) { return execvpe(name, words, environ); }
+
+// `rest` has the words after the first, then a null, and then the variables if `variables` is null.
+static int exec_listed(__typeof__(execve) *exec, const char *path, const char *first, va_list rest,
+                       char **variables) {
+    size_t count = 1;  // with the null
+    va_list counted;
+    va_copy(counted, rest);
+    for (const char *word = first; word; word = va_arg(counted, const char *)) count++;
+    va_end(counted);
+    char *words[count];
+    for (size_t at = 0; at < count; at++) words[at] = at ? va_arg(rest, char *) : (char *)first;
+    return exec(path, words, variables ? variables : va_arg(rest, char **));
+}
+
+static char **own_variables(void) {
+    static char *none[] = {NULL};
+    return environ ? environ : none;
+}
+
+#define LISTED(name, exec, variables)                                  \
+    EXPORT int name(const char *path, const char *first, ...) {        \
+        va_list rest;                                                  \
+        va_start(rest, first);                                         \
+        int failure = exec_listed(exec, path, first, rest, variables); \
+        va_end(rest);                                                  \
+        return failure;                                                \
+    }
+LISTED(execl, execve, own_variables())
+LISTED(execlp, execvpe, own_variables())
+LISTED(execle, execve, NULL)
+
+#define SPAWNING(name)                                                                       \
+    EXPORT int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, \
+                    const posix_spawnattr_t *attributes, char *const words[],                \
+                    char *const variables[]) {                                               \
+        pid_t unwanted, *child = pid ? pid : &unwanted;                                      \
+        resolve();                                                                           \
+        int error = real.name(child, path, actions, attributes, words, variables);           \
+        if (!error) tell(SPAWNED, *child, path);                                             \
+        return error;                                                                        \
+    }
+SPAWNING(posix_spawn)
+SPAWNING(posix_spawnp)

@@ -1,0 +1,75 @@
+"""What the hooks say of the programs that are started; `notices.c` sends it."""
+
+import socket
+import struct
+import threading
+from enum import IntEnum
+
+CREDENTIALS = struct.Struct("iII")
+
+_NOTICE = struct.Struct("ii64s")  # its kind, the pid of a child, and a file's name
+
+
+class _Kind(IntEnum):
+    STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED = range(5)
+
+
+class Notices:
+    """Its answers are complete once it is closed. The system vouches for each sender's pid."""
+
+    def __init__(self) -> None:
+        self._started: set[int] = set()
+        self._has_forks = False
+        self._spawned: dict[int, str] = {}  # a child may start before or after we hear of it
+        self._in_exec: dict[int, str] = {}
+        self._is_closed = False
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        self._reader = threading.Thread(target=self._read, daemon=True)
+
+    @property
+    def has_children(self) -> bool:
+        return self._has_forks or len(self._started | self.unentered.keys()) > 1
+
+    @property
+    def unentered(self) -> dict[int, str]:
+        """By pid, the programs that were started and that the hooks never entered."""
+        spawned = {pid: name for pid, name in self._spawned.items() if pid not in self._started}
+        return spawned | self._in_exec
+
+    def listen(self, address: bytes) -> None:
+        self._socket.bind(address)
+        self._reader.start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        with self._socket:
+            if self._reader.is_alive():
+                self._socket.shutdown(socket.SHUT_RD)  # what has been sent can still be read
+                self._reader.join()
+
+    def _read(self) -> None:
+        while True:
+            data, control, _, _ = self._socket.recvmsg(
+                _NOTICE.size, socket.CMSG_SPACE(CREDENTIALS.size)
+            )
+            if self._is_closed and not data:
+                return
+            if len(data) == _NOTICE.size:
+                kind, child, name = _NOTICE.unpack(data)
+                pid, _, _ = CREDENTIALS.unpack(control[0][2])
+                self._note(kind, pid, child, name.rstrip(b"\0").decode(errors="replace"))
+
+    def _note(self, kind: int, pid: int, child: int, name: str) -> None:
+        match kind:
+            case _Kind.STARTED:
+                self._started.add(pid)
+                self._in_exec.pop(pid, None)
+            case _Kind.FORKED:
+                self._has_forks = True
+            case _Kind.WILL_EXEC:
+                self._in_exec[pid] = name
+            case _Kind.EXEC_FAILED:
+                self._in_exec.pop(pid, None)
+            case _Kind.SPAWNED:
+                self._spawned[child] = name
