@@ -441,6 +441,7 @@ static void start(void) {
     heap_name = uses_tcmalloc() ? "tcmalloc" : "libc.malloc";
     if (name && (follows_children || atoi(parent) == getppid()) && begin_profile()) {
         through_tcmalloc = uses_tcmalloc() && hook_into_tcmalloc();
+        if (!through_tcmalloc) tell_of_unseen_allocator(dlsym(RTLD_NEXT, "malloc"));
     } else {
         stop();
     }

@@ -1,19 +1,21 @@
-// Tells the collector of each program that is started, and of each that the hooks have entered.
-// The difference is what goes unprofiled. All that follows a vfork here must allocate nothing.
+// Tells the collector what goes unprofiled: allocators that bypass the hooks, and programs that are
+// started but never load them. What may follow a vfork here must allocate nothing.
 #define _GNU_SOURCE
 #include "notices.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <spawn.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
-enum kind { STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED };
+enum kind { STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED, OWN_MALLOC, OWN_NEW };
 enum { PATIENCE_SECONDS = 1 };
 
 struct sockaddr_un collector = {AF_UNIX, ""};
@@ -40,6 +42,41 @@ static void tell(enum kind kind, pid_t child, const char *path) {
 void tell_of_start(void) { tell(STARTED, 0, ""); }
 
 void tell_of_fork(void) { tell(FORKED, 0, ""); }
+
+// The file that defines a function. A program's stub for another file's function does not count.
+static struct link_map *file_of(void *function) {
+    Dl_info unused;
+    ElfW(Sym) *symbol = NULL;
+    struct link_map *file = NULL;
+    dladdr1(function, &unused, (void **)&symbol, RTLD_DL_SYMENT);
+    if (symbol && symbol->st_shndx != SHN_UNDEF)
+        dladdr1(function, &unused, (void **)&file, RTLD_DL_LINKMAP);
+    return file;
+}
+
+static bool is_cxx(const struct link_map *file) {
+    uintptr_t names = 0;
+    for (const ElfW(Dyn) *each = file->l_ld; each && each->d_tag; each++)
+        if (each->d_tag == DT_STRTAB) names = each->d_un.d_ptr;
+    if (names < file->l_addr) names += file->l_addr;  // it is relocated only if it is writable
+    for (const ElfW(Dyn) *each = file->l_ld; each && each->d_tag; each++)
+        if (each->d_tag == DT_NEEDED && strstr((char *)names + each->d_un.d_val, "c++.so"))
+            return true;
+    return false;
+}
+
+// jemalloc's operator new does not call its malloc. That is no loss to a program in C.
+void tell_of_unseen_allocator(void *real_malloc) {
+    struct link_map *allocator = file_of(real_malloc), *program = _r_debug.r_map;
+    if (file_of(dlsym(RTLD_DEFAULT, "malloc")) == program) {
+        tell(OWN_MALLOC, 0, program_invocation_name);
+    } else if (allocator && file_of(dlsym(RTLD_DEFAULT, "_Znwm")) == allocator) {
+        struct link_map *user = program;
+        while (user && (user == allocator || !is_cxx(user))) user = user->l_next;
+        if (user) tell(OWN_NEW, 0, allocator->l_name);
+    }
+    dlerror(), dlerror();  // the first takes the message of a failed search, and the second frees it
+}
 
 // libc's ways to start a program do not call each other through the linker, so each is replaced.
 

@@ -9,3 +9,4 @@ extern socklen_t collector_length;  // 0 if there is none
 
 void tell_of_start(void);
 void tell_of_fork(void);
+void tell_of_unseen_allocator(void *real_malloc);

@@ -1,4 +1,4 @@
-"""What the hooks say of the programs that are started; `notices.c` sends it."""
+"""What the hooks say of all that goes unprofiled; `notices.c` sends it."""
 
 import socket
 import struct
@@ -11,13 +11,20 @@ _NOTICE = struct.Struct("ii64s")  # its kind, the pid of a child, and a file's n
 
 
 class _Kind(IntEnum):
-    STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED = range(5)
+    STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED, OWN_MALLOC, OWN_NEW = range(7)
+
+
+_LOSSES: dict[int, str] = {
+    _Kind.OWN_MALLOC: "{} has a malloc of its own, which is not seen; build it with the system's",
+    _Kind.OWN_NEW: "operator new of {} is not seen; put libstdc++.so.6 first in LD_PRELOAD",
+}
 
 
 class Notices:
     """Its answers are complete once it is closed. The system vouches for each sender's pid."""
 
     def __init__(self) -> None:
+        self.losses: dict[int, str] = {}  # by pid
         self._started: set[int] = set()
         self._has_forks = False
         self._spawned: dict[int, str] = {}  # a child may start before or after we hear of it
@@ -64,6 +71,7 @@ class Notices:
         match kind:
             case _Kind.STARTED:
                 self._started.add(pid)
+                self.losses.pop(pid, None)
                 self._in_exec.pop(pid, None)
             case _Kind.FORKED:
                 self._has_forks = True
@@ -73,3 +81,5 @@ class Notices:
                 self._in_exec.pop(pid, None)
             case _Kind.SPAWNED:
                 self._spawned[child] = name
+            case _Kind.OWN_MALLOC | _Kind.OWN_NEW:
+                self.losses[pid] = _LOSSES[kind].format(name)

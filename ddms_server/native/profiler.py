@@ -86,10 +86,11 @@ def run(
         if children:
             time.sleep(LAST_FORKS)
     command.allow_interrupt()  # naming the stacks may wait for a debuginfod server
-    notices = collector.notices
+    programs, notices = collector.programs, collector.notices
+    losses = [notices.losses[each.pid] for each in programs if each.pid in notices.losses]
     return ProfiledRun(
-        collector.programs,
-        collector.problems,
+        programs,
+        collector.problems + losses,
         status,
         left_out_children=notices.has_children and not children,
         unentered={own: name for own, name in notices.unentered.items() if children or own == pid},

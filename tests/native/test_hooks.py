@@ -159,6 +159,28 @@ def test_operator_new_with_names_demangled(profile, build, heap, tmp_path):
     assert heap.encode() in gzip.decompress((tmp_path / "heap.pb.gz").read_bytes())
 
 
+def test_an_operator_new_that_bypasses_malloc_is_a_loss(ddms, build, subject, profile):
+    if not list(Path("/usr/lib").glob("*/libjemalloc.so.2")):
+        needs.missing("libjemalloc2 is not installed")
+    cxx = build(
+        "new-jemalloc", "-Wl,--no-as-needed", "-l:libjemalloc.so.2", source=NEW, compiler="g++"
+    )
+    assert json.loads(ddms("native", "--json", "--", cxx).stdout)["losses"] == [
+        "operator new of libjemalloc.so.2 is not seen; put libstdc++.so.6 first in LD_PRELOAD"
+    ]
+    as_advised = profile(cxx, env={"LD_PRELOAD": "libstdc++.so.6"})
+    assert as_advised["shop::Cart::make(int)"][0] == 100 * 500
+    assert profile(subject, "leak", 7, env={"LD_PRELOAD": "libjemalloc.so.2"})["leak"][0] == 7000
+
+
+def test_a_programs_own_malloc_is_a_loss_but_its_address_of_ours_is_not(ddms, build, profile):
+    own = "void *__libc_malloc(); void *malloc(long n) { return __libc_malloc(n); } int main() {}"
+    told = ddms("native", "--", build("own", source=own)).stderr
+    assert "the profile is incomplete: own has a malloc of its own" in told
+    taking = "void *malloc(), *(*volatile f)(); int main() { (f = malloc)(9); }"
+    assert profile(build("taking", "-fno-pie", "-no-pie", source=taking))["main"][0] == 9
+
+
 def test_python_itself(profile):
     needs.program("gcc")
     keep = (
