@@ -85,6 +85,13 @@ def test_export_keeps_ids_and_weak_edges_for_diff(snapshots, tmp_path):
         heap.export(snapshots[0], tmp_path / "out.hprof")
 
 
+def test_ids_tell_the_order_within_one_process_alone(snapshots, tmp_path):
+    assert heap.diff(*snapshots[::-1]).true_order == [1, 0]
+    subprocess.run([needs.program("node"), LEAKY, "100", tmp_path / "other"], check=True)
+    result = heap.diff(snapshots[1], tmp_path / "other")
+    assert (result.true_order, result.classes[0].new_instances) == (None, None)
+
+
 def test_redaction_drops_the_strings_alone(snapshots, tmp_path):
     heap.export(snapshots[0], tmp_path / "out", redact=True)
     assert b"hunter2" in snapshots[0].read_bytes()

@@ -43,6 +43,16 @@ def test_with_no_daemon_and_the_inspector_closed_again(node, ddms):
     app.finish()
 
 
+def test_ids_that_began_afresh_tell_neither_order_nor_what_is_new(node, daemon):
+    app = node()
+    app.ask("(globalThis.many = Array.from({length: 50000}, (_, i) => ({i}))).length")
+    full = daemon.client.dump(app.target)
+    app.ask("many.length = 0")
+    result = heap.diff(full.path, daemon.client.dump(app.target).path)
+    assert result.bytes_delta < -1e6 and (result.true_order, result.warnings) == (None, [])
+    assert {row.new_instances for row in result.classes} == {None}
+
+
 def test_an_inspector_that_was_open_stays_open(node, daemon):
     app = node("--inspect=127.0.0.1:0")
     [port] = listening_ports(app.pid)

@@ -4,12 +4,10 @@ from collections import Counter
 from itertools import pairwise
 from typing import cast
 
-import numpy as np
-
+from ddms_server.heap.answers.lasting_ids import LASTING_IDS, last_v8_id, new_objects, share_v8_ids
 from ddms_server.heap.formats.pprof import ProfileDump
 from ddms_server.heap.holders.opening import open_owners
 from ddms_server.heap.holders.owners import Owners
-from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.objects.hprof import HprofObjects
 from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram, is_much_unexplained
@@ -17,8 +15,6 @@ from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.questions import MOST_COMPARED
 from ddms_server.model.text import format_size
 
-# Elsewhere an id is an address that the collector changes, or a place in the file.
-LASTING_IDS = ("python", "v8", "hermes", "ark")
 DIFFERENT_PROGRAMS = (
     "the dumps seem to be of different programs: few of their own names are the same"
 )
@@ -97,7 +93,10 @@ def _comparable_histograms(dumps: list[IndexedDump]) -> tuple[list[Histogram], C
         if not number:
             graphs.append(graph_of(dump.records, dump.workspace())[0])
         dump.drop_records()
-    return histograms, _new_objects(graphs[0], graph_of(last, dumps[-1].workspace())[0])
+    graphs.append(graph_of(last, dumps[-1].workspace())[0])
+    if histograms[0].runtime == "v8" and not share_v8_ids(*graphs):
+        return histograms, None
+    return histograms, new_objects(*graphs)
 
 
 def _growing_classes(histograms: list[Histogram], fresh: Counter[str] | None) -> list[Growth]:
@@ -130,6 +129,9 @@ def _true_order(heaps: list[Owners]) -> list[int] | None:
     ages = [_age(each) or 0 for each in heaps]
     if not all(ages) or ages == sorted(ages):
         return None
+    graphs = [each.objects.graph for each in heaps if each.objects.runtime == "v8"]
+    if not all(share_v8_ids(*pair) for pair in pairwise(graphs)):
+        return None
     return sorted(range(len(ages)), key=ages.__getitem__)
 
 
@@ -138,8 +140,7 @@ def _age(heap: Owners) -> int | None:
     objects = heap.objects
     if isinstance(objects, HprofObjects):
         return objects.time_ms or None
-    ids = objects.graph.ids
-    return int(ids[ids % 2 == 1].max(initial=0)) or None if objects.runtime == "v8" else None
+    return last_v8_id(objects.graph) if objects.runtime == "v8" else None
 
 
 def _unexplained_growth(old: Histogram, new: Histogram) -> int | None:
@@ -150,16 +151,3 @@ def _unexplained_growth(old: Histogram, new: Histogram) -> int | None:
     growth = max(new.unexplained_bytes - old.unexplained_bytes, 0)
     is_much = is_much_unexplained(growth, new.process_bytes - old.process_bytes)
     return growth if is_much or new.suspicious_bytes else 0
-
-
-def _new_objects(old: Graph, new: Graph) -> Counter[str]:
-    """In Python a lower bound: a new object may have the address and the class of one that died."""
-    numbers = {name: number for number, name in enumerate({*old.kind_names, *new.kind_names})}
-    old_names, new_names = (
-        np.array([numbers[n] for n in g.kind_names])[g.kinds[:-1]] for g in (old, new)
-    )
-    old_ids, new_ids = old.ids, new.ids
-    order = old_ids.argsort(kind="stable")
-    twins = order[old_ids[order].searchsorted(new_ids).clip(max=old.root - 1)]
-    is_new = (old_ids[twins] != new_ids) | (old_names[twins] != new_names)
-    return Counter(dict(zip(numbers, np.bincount(new_names[is_new]).tolist(), strict=False)))
