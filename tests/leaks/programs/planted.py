@@ -213,6 +213,26 @@ def plant_pending_tasks():
     asyncio.run(serve())
 
 
+class Broker:
+    def __init__(self):
+        self.subscribers = []
+
+    async def listen(self, greeting):
+        self.subscribers.append(inbox := asyncio.Queue())
+        await inbox.get()
+
+
+def plant_local_of_a_sleeping_coroutine():
+    async def main():
+        broker = Broker()
+        for _ in range(COUNT // 10):
+            asyncio.create_task(broker.listen(payload() * 10))  # noqa: RUF006
+        asyncio.get_running_loop().call_soon(ready)
+        await asyncio.sleep(3600)
+
+    asyncio.run(main())
+
+
 class Workspace:
     def __init__(self):
         self.scratch = payload()

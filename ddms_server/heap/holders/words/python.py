@@ -1,6 +1,6 @@
 """The words of Python."""
 
-from ddms_server.heap.holders.root_names import CLASS, THREAD
+from ddms_server.heap.holders.root_names import CLASS, COROUTINE, THREAD
 from ddms_server.heap.holders.words.base import ANY_ENTRY, Holder, Link, place_of
 from ddms_server.heap.holders.words.hprof import HprofWords
 from ddms_server.heap.objects import origins
@@ -28,6 +28,8 @@ class PythonWords(HprofWords):
             return Link(node, CLASS, holder=Holder(self.noun(node), self.origin(node), "scope"))
         if kind_of_root == THREAD:
             return self.thread_link(node)
+        if kind_of_root == COROUTINE:
+            return Link(node, COROUTINE, holder=Holder(self.noun(node), Origin.OWN, "local"))
         holder = Holder(f"{self.noun(node)} {HELD_BY_C}", Origin.PLATFORM, "root")
         return Link(node, HELD_BY_C, "C code", holder)
 
