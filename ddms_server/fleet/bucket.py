@@ -87,9 +87,11 @@ class Bucket:
         with suppress(NoSuchObject), self._doing("delete", key):
             self._s3.delete_object(Bucket=self._name, Key=key)
 
-    def begin_upload(self, key: str) -> str:
+    def begin_upload(self, key: str) -> tuple[str, bool]:
+        """Its id; and whether the request was repeated, which may have begun a second one."""
         with self._doing("write", key):
-            return str(self._s3.create_multipart_upload(Bucket=self._name, Key=key)["UploadId"])
+            begun = self._s3.create_multipart_upload(Bucket=self._name, Key=key)
+            return str(begun["UploadId"]), begun["ResponseMetadata"]["RetryAttempts"] > 0
 
     def write_part(self, key: str, upload: str, number: int, content: bytearray) -> str:
         """Parts are numbered from 1. Returns the tag that `finish_upload` needs."""

@@ -58,6 +58,8 @@ def translated(error: Exception, doing: str) -> ArchiveFailed:
             return NoSuchObject(f"cannot {doing}: there is no such object")
         named = code if re.fullmatch(r"([A-Z][a-z]+|X|S3)+|\d{3}", code[:60]) else "an error"
         return ArchiveFailed(f"cannot {doing}: {_REFUSALS.get(code, f'the store says {named}')}")
+    if str(error).startswith("Invalid endpoint"):
+        return ArchiveFailed(f"cannot {doing}: AWS_ENDPOINT_URL must be such as https://HOST:PORT")
     causes = (cause for kinds, cause in _FAILURES if isinstance(error, kinds))
     unknown = f"{type(error).__name__}; check AWS_ENDPOINT_URL and the other AWS_ variables"
     return ArchiveFailed(f"cannot {doing}: {next(causes, unknown)}")

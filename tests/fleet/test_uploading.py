@@ -73,6 +73,14 @@ def test_a_kill_at_each_stage_leaves_no_record_and_in_the_end_no_parts(host, buc
     assert bucket.listed("records") and not bucket.unfinished_uploads()
 
 
+def test_an_upload_that_was_begun_twice_leaves_no_parts(host, bucket, proxy):
+    proxy.loses_reply = r"POST .*\?uploads"
+    dump = (daemon := host()).client.import_dump([LARGE], "shop")
+    until(lambda: daemon.client.get_dump(dump).archive)
+    assert sum(each.endswith("?uploads") for each in proxy.requests if "POST" in each) == 2
+    assert not bucket.unfinished_uploads()
+
+
 @pytest.mark.parametrize("stage", ["partNumber=3", "PUT .*/records/"])
 def test_nothing_is_left_of_a_dump_removed_after_a_kill(host, bucket, proxy, ddms, stage):
     proxy.stalls = stage
@@ -129,7 +137,7 @@ def test_a_hung_bucket_holds_up_no_dump_compression_or_stop(host, proxy, ddms):
         ("AWS_ACCESS_KEY_ID", "not-the-secret", "the access key is not known"),
         ("AWS_ACCESS_KEY_ID", "not-the-secret\nx", "check AWS_ENDPOINT_URL and the other AWS_"),
         ("AWS_ACCESS_KEY_ID", "", "there are no keys"),
-        ("AWS_ENDPOINT_URL", "not-the-secret", "check AWS_ENDPOINT_URL"),
+        ("AWS_ENDPOINT_URL", "not-the-secret", "must be such as https://HOST:PORT"),
     ],
 )
 def test_wrong_settings_cost_no_dump(host, ddms, monkeypatch, data_dir, variable, value, cause):

@@ -123,10 +123,14 @@ class Bucket:
 
 
 class Proxy:
-    """It lists each request's line in `requests`, and holds back those that match `stalls`."""
+    """It lists each request's line in `requests`, and holds back those that match `stalls`.
+
+    The next that matches `loses_reply` is carried out, and its connection is then broken.
+    """
 
     def __init__(self, port):
         self.requests, self.stalled, self.stalls = [], [], None
+        self.loses_reply = None
         self._target, self._sockets = ("127.0.0.1", port), []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.endpoint = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -157,6 +161,11 @@ class Proxy:
                 for ends in ((near, far), (far, near)):
                     threading.Thread(target=self._pump, args=ends, daemon=True).start()
 
+    def _send_aside(self, request):
+        with socket.create_connection(self._target) as aside:
+            aside.sendall(request)
+            aside.recv(1)
+
     def _pump(self, source, sink):
         with suppress(OSError):
             source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -166,6 +175,10 @@ class Proxy:
                         self.stalled.append(found[0].decode())
                         return
                     self.requests.append(found[0].decode())
+                    if self.loses_reply and re.search(self.loses_reply, found[0].decode()):
+                        self.loses_reply = None
+                        self._send_aside(piece)
+                        break
                 sink.sendall(piece)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

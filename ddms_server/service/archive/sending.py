@@ -42,7 +42,7 @@ async def send(bucket: Bucket, key: str, record: Record, file: IO[bytes]) -> str
 
 
 async def _send_parts(bucket: Bucket, key: str, pieces: Iterator[bytes], part_size: int) -> None:
-    upload = await in_thread(bucket.begin_upload, key)
+    upload, may_have_twin = await in_thread(bucket.begin_upload, key)
     tags: dict[int, str] = {}
     numbers, reading = itertools.count(1), trio.Lock()
 
@@ -58,6 +58,8 @@ async def _send_parts(bucket: Bucket, key: str, pieces: Iterator[bytes], part_si
 
     await all_of(*[keep_sending] * PARTS_AT_ONCE)
     await in_thread(bucket.finish_upload, key, upload, tags)
+    if may_have_twin:
+        await in_thread(bucket.abort_uploads, key)
 
 
 def _fill(part: bytearray, pieces: Iterator[bytes], size: int) -> None:
