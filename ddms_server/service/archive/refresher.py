@@ -67,7 +67,8 @@ class Refresher:
         if self._is_running and self._has_outlasted_a_wait:
             return f"{self._layout.root} is slow or large, and is still being read"
         if self._unreadable:
-            return f"{len(self._unreadable):,} of its records cannot be read; the log names them"
+            first = self._layout.record_key(min(self._unreadable)[0])
+            return f"{len(self._unreadable):,} of its records cannot be read, such as {first}"
         return None
 
     def refresh_soon(self) -> None:
