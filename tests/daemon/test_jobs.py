@@ -143,7 +143,8 @@ def test_a_worker_ends_when_nobody_waits_for_it(daemon, stored, http, who):
 
 def test_the_report_is_kept_beside_its_dump(daemon, stored):
     assert daemon.client.analyze(stored)["counts"]["instances"] == 3
-    stored.path.with_suffix(".report.json").write_text('{"version": 3, "kept": true}')
+    report = stored.path.with_suffix(".report.json")
+    report.write_text(report.read_text().replace("{", '{"kept": true, ', 1))
     assert daemon.client.analyze(stored)["kept"]
     daemon.client.remove(stored)
     assert list(stored.path.parent.iterdir()) == []

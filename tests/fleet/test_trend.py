@@ -85,3 +85,18 @@ def test_from_a_laptop_and_then_from_the_reports_alone(host, bucket, proxy, ddms
         damaged, json.dumps(json.loads(bucket.read(damaged)) | {"holder_bytes": 1}).encode()
     )
     assert len(host("newer").client.trend("shop")["unreported"]) == 1
+    assert ddms.json(*asked, "--data-dir", tmp_path / "laptop")["unreported"] == []
+
+    assert host("redacting", "--redact").client.trend("shop")["holders"]
+    assert list((tmp_path / "new").rglob("*.report.json"))
+    assert not list((tmp_path / "redacting").rglob("*.report.json"))
+
+
+def test_a_damaged_dump_is_left_out(host, bucket, ddms, tmp_path):
+    daemon = host("a")
+    for build, kib in (("1", 50), ("2", 100), ("3", 800)):
+        daemon.archived(shop_dump(tmp_path / "dump", kib).read_bytes(), build=build)
+        if build == "1":
+            bucket.write(*bucket.listed("dumps"), b"")
+    done = ddms("trend", "--process", "shop", "--by", "build", "--archive", bucket.url)
+    assert "is damaged" in done.stderr and "8 times larger in build 3" in done.stdout

@@ -8,7 +8,7 @@ import click
 from ddms_server.cli import options
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import output
-from ddms_server.model.errors import BadDump, NotFound, NotSupported
+from ddms_server.model.errors import ArchiveFailed, BadDump, NotFound, NotSupported
 
 if TYPE_CHECKING:
     from ddms_server.client.blocking import Client
@@ -62,7 +62,7 @@ def _analyse(client: "Client", dump_ids: list[str]) -> None:
     def analyse(dump_id: str) -> None:
         try:
             client.analyze(dump_id)
-        except (BadDump, NotFound, NotSupported) as error:
+        except (ArchiveFailed, BadDump, NotFound, NotSupported) as error:
             output.say(f"ddms: {error}")
 
     output.say(f"analysing the dumps that have no report yet: {len(dump_ids):,}")

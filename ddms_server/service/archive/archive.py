@@ -68,6 +68,10 @@ class Archive:
     def has(self, dump: Dump) -> bool:
         return dump.archive == "stored" and self._layout.holds(dump.archive_url)
 
+    def may_store(self, dump: Dump) -> bool:
+        """Whether a dump of the bucket's, or its report, may be written to this disk."""
+        return dump.redacted or not self._settings.redact
+
     def is_only_in_another(self, dump: Dump) -> bool:
         """The catalog still has what it learnt of any archive that the folder was used with."""
         return dump.archive == "stored" and not dump.path and not self.has(dump)
@@ -86,7 +90,7 @@ class Archive:
 
     async def fetch(self, dump: Dump) -> Dump:
         """Bring back the file of a dump that this archive `has`, and check it."""
-        if self._settings.redact and not dump.redacted:
+        if not self.may_store(dump):
             raise NotSupported(f"dump {dump.id} is not redacted, and this daemon stores no other")
         if dump.received_bytes > self._settings.max_dump:
             size = format_size(dump.received_bytes)

@@ -12,6 +12,7 @@ import trio
 from ddms_server.files.writing import whole_file
 from ddms_server.model.errors import ArchiveFailed, NotFound, StorageFailed
 from ddms_server.model.values import Dump
+from ddms_server.service.trends.steps import ReportedHolders
 from ddms_server.store.store import Store
 
 if TYPE_CHECKING:
@@ -55,7 +56,8 @@ class Reports:
 
     def _keep(self, dump: Dump, parse: Callable[[], Report | None]) -> Report | None:
         """Returns the report, even with no room for it, or on a read-only disk."""
-        if report := parse():
+        may_write = dump.path or not self.archive or self.archive.may_store(dump)
+        if (report := parse()) and may_write:
             with suppress(NotFound, StorageFailed):
                 path = self._store.report_file(self._store.get(dump.id))  # unless it was removed
                 with whole_file(path) as file:
@@ -75,4 +77,5 @@ def _report_in(text: bytes) -> Report | None:
         report = json.loads(text)
     except (ValueError, RecursionError):
         return None
-    return report if isinstance(report, dict) and report.get("version") == VERSION else None
+    is_current = isinstance(report, dict) and report.get("version") == VERSION
+    return report if is_current and ReportedHolders.of(report) else None
