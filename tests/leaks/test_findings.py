@@ -158,6 +158,16 @@ def test_waste_has_its_holder_and_its_bytes(opened):
     assert (result.duplicates[0].holder, result.duplicates[0].copies) == ("Product.image", 50)
 
 
+def test_a_cut_text_is_marked_though_it_has_emoji(ddms, opened, tmp_path):
+    shop, text = Shop(), "\N{GRINNING FACE}" * 3 + "x" * 300
+    shop.define("java.lang.String", value="L", coder="B")
+    texts = (shop.bytes(text.encode("utf-16-le")) for _ in range(50))
+    names = [shop.new("java.lang.String", value=each, coder=1) for each in texts]
+    shop.define("shop.Shop", statics={"NAMES": shop.listed(names)})
+    assert opened(shop).analyze().duplicates[0].text == f"{text[:160]}…"
+    assert f"50 copies of '{text[:40]}…'" in ddms("analyze", tmp_path / "dump").stdout
+
+
 def test_a_small_holders_size_does_not_depend_on_the_heaps(opened):
     def sizes(cached):
         shop = Shop()

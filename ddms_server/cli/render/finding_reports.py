@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held, HolderGrowth
 
 MOST_FINDINGS, MOST_LEAKS, MOST_CLASSES, MOST_BITMAPS = 3, 10, 5, 3
+LONGEST_COPY = 40
 LEAST_WASTE = 0.002  # of the heap
 
 
@@ -150,11 +151,15 @@ def _waste(result: Analysis) -> None:
         for each in result.sparse_collections[:2]
     ]
     for each in result.duplicates[:2]:
-        what = f"one {each.class_}" if each.text is None else repr(each.text[:40])
+        what = f"one {each.class_}" if each.text is None else repr(_shortened(each.text))
         found.append((each.wasted_bytes, f"{each.copies:,} copies of {what}", each.holder))
     for amount, what, holder in sorted(found, reverse=True):
         if amount >= LEAST_WASTE * result.total_bytes:
             line(f"Waste: {size(amount)} in {what}, held by {holder}")
+
+
+def _shortened(text: str) -> str:
+    return text[:LONGEST_COPY] + "\N{HORIZONTAL ELLIPSIS}" if len(text) > LONGEST_COPY else text
 
 
 def _amount(held: Held, share: str = "") -> str:

@@ -213,8 +213,19 @@ class HprofObjects(Objects):
 
         return Contents(min(len(keys), len(values)), entries, has_keys=True)
 
-    def characters(self, array: Value, start: int, count: int, encoding: str = "latin-1") -> str:
-        """Part of a `char[]`, or of a `byte[]` that has text in this encoding."""
+    def characters(
+        self,
+        array: Value,
+        most: int,
+        encoding: str = "latin-1",
+        start: int = 0,
+        count: int | None = None,
+    ) -> str:
+        """Up to `most` of a `char[]`, or of a `byte[]` that has text in this encoding.
+
+        `start` and `count` bound the text as Java does, for which an emoji is two characters.
+        """
+        count = 2 * most if count is None else min(count, 2 * most)
         if type(array) is not Ref or self._kinds[array] not in (tags.CHAR, tags.BYTE):
             return ""
         if self._kinds[array] == tags.CHAR:
@@ -222,7 +233,7 @@ class HprofObjects(Objects):
         elif encoding.startswith("utf-16"):
             start, count = 2 * start, 2 * count
         part = self.elements(array)[max(start, 0) :][: max(count, 0)]
-        return part.tobytes().decode(encoding, errors="replace")
+        return part.tobytes().decode(encoding, errors="replace")[:most]
 
     @abstractmethod
     def is_collection(self, kind: int) -> bool:

@@ -65,9 +65,9 @@ class PythonObjects(HprofObjects):
         value = self.field(Ref(node), "value")
         match self.class_name(node):
             case "builtins.str":
-                return self.characters(value, 0, most)
+                return self.characters(value, most)
             case "builtins.bytes" | "builtins.bytearray":
-                return repr(self.characters(value, 0, most).encode("latin-1", "replace"))
+                return repr(self.characters(value, most).encode("latin-1", "replace"))
             case "builtins.int" if self._is_too_large(node, value):
                 return None
             case "builtins.int" | "builtins.float":
@@ -86,7 +86,7 @@ class PythonObjects(HprofObjects):
 
     def text_in(self, data: int, holder: int, most: int) -> str | None:
         is_text = self.class_name(holder) == "builtins.str"
-        return self.characters(Ref(data), 0, most) if is_text else None
+        return self.characters(Ref(data), most) if is_text else None
 
     def contents(self, node: int) -> Contents | None:
         """Arrays are padded with nulls. A subclass has its entries in `<items>`, before a null."""
@@ -226,5 +226,5 @@ class PythonObjects(HprofObjects):
             return self.text(key, KEY_LENGTH)
         if self.class_name(key) != "builtins.str":
             return None
-        text = self.characters(self.field(key, "value"), 0, KEY_LENGTH)
+        text = self.characters(self.field(key, "value"), KEY_LENGTH)
         return repr(text) if text.strip("\0") else None  # it is blank if it was redacted

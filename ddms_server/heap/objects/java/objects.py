@@ -59,7 +59,7 @@ class JavaObjects(HprofObjects):
         if self.class_name(holder) != "java.lang.String":
             return None
         encoding = "utf-16-le" if self.field(Ref(holder), "coder") else "latin-1"
-        return self.characters(Ref(data), 0, most, encoding)
+        return self.characters(Ref(data), most, encoding)
 
     def contents(self, node: int, depth: int = 0) -> Contents | None:
         if not (layout := self.layout_of(self._kinds[node])):
@@ -114,7 +114,7 @@ class JavaObjects(HprofObjects):
 
     def _array_text(self, array: Ref, most: int) -> str | None:
         """Up to the zeros at its end; and for bytes, only if they look like text."""
-        text = self.characters(array, 0, most).rstrip("\0")
+        text = self.characters(array, most).rstrip("\0")
         is_text = self._kinds[array] == tags.CHAR or (
             text.isascii() and "".join(text.split()).isprintable()
         )

@@ -27,9 +27,9 @@ def string(objects: HprofObjects, node: Ref, most: int) -> str | None:
     if (array := objects.field(node, "value")) is None:
         return None
     count = objects.field(node, "count")
-    length = min(count, most) if type(count) is int else most
+    length = count if type(count) is int else None
     encoding = "utf-16-le" if objects.field(node, "coder") else "latin-1"
-    return objects.characters(array, objects.number(node, "offset"), length, encoding)
+    return objects.characters(array, most, encoding, objects.number(node, "offset"), length)
 
 
 def _number(objects: HprofObjects, node: Ref, most: int) -> str | None:
@@ -93,7 +93,10 @@ def _date(objects: HprofObjects, node: Ref, most: int) -> str | None:
 
 def _tomcat_chunk(objects: HprofObjects, node: Ref, most: int) -> str | None:
     start, end = objects.number(node, "start"), objects.number(node, "end")
-    return objects.characters(objects.field(node, "buff"), start, min(end - start, most)) or None
+    return (
+        objects.characters(objects.field(node, "buff"), most, start=start, count=end - start)
+        or None
+    )
 
 
 def _tomcat_request(objects: HprofObjects, node: Ref, most: int) -> str | None:
