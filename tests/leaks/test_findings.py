@@ -158,6 +158,18 @@ def test_waste_has_its_holder_and_its_bytes(opened):
     assert (result.duplicates[0].holder, result.duplicates[0].copies) == ("Product.image", 50)
 
 
+def test_waste_under_one_name_is_one_entry(opened):
+    shop = Shop()
+    shop.define("io.netty.Queue", getters="L", putters="L")
+    queues = [
+        shop.new("io.netty.Queue", getters=shop.listed([], 13), putters=shop.listed([], 13))
+        for _ in range(50)
+    ]
+    shop.define("shop.Shop", statics={"QUEUES": shop.listed(queues)})
+    [waste] = opened(shop).analyze().sparse_collections
+    assert (waste.holder, waste.instances, waste.wasted_bytes) == ("Shop.QUEUES", 100, 8000)
+
+
 def test_a_cut_text_is_marked_though_it_has_emoji(ddms, opened, tmp_path):
     shop, text = Shop(), "\N{GRINNING FACE}" * 3 + "x" * 300
     shop.define("java.lang.String", value="L", coder="B")

@@ -50,7 +50,12 @@ def sparse_collections(owners: Owners) -> list[SparseCollections]:
         return []
     empty, oversized = fill_of_collections(owners.objects)
     found = [*_by_route(owners, "empty", *empty), *_by_route(owners, "oversized", *oversized)]
-    return sorted(found, key=lambda each: -each.wasted_bytes)[:MOST_SPARSE]
+    by_words: dict[object, SparseCollections] = {}  # a library's object may have several
+    for each in found:
+        if (first := by_words.setdefault((each.class_, each.holder, each.state), each)) is not each:
+            first.instances += each.instances
+            first.wasted_bytes += each.wasted_bytes
+    return sorted(by_words.values(), key=lambda each: -each.wasted_bytes)[:MOST_SPARSE]
 
 
 def _by_route(owners: Owners, state: str, nodes: Array, sizes: Array) -> list[SparseCollections]:
