@@ -39,6 +39,13 @@ class ClassRow:
 
 
 @dataclass
+class FunctionRow(ClassRow):
+    """Closures or calls that are named by their function. `id` is that of one of them."""
+
+    id: str
+
+
+@dataclass
 class RetainedRow(ClassRow):
     retained_bytes: int
 
@@ -332,11 +339,12 @@ class Page(list[T]):
 
 
 class Rows(Page[dict[str, Any]]):
-    """The result of a query. `pandas.DataFrame(rows)` takes it."""
+    """The result of a query. `pandas.DataFrame(rows)` takes it. `id_columns` hold objects' ids."""
 
     def __init__(self, rows: Iterable[dict[str, Any]], total: int, columns: list[str]) -> None:
         super().__init__(rows, total)
         self.columns = columns
+        self.id_columns: list[str] = []
 
 
 @dataclass

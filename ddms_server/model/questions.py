@@ -113,6 +113,7 @@ class Answer:
     total: int | None = None
     columns: list[str] | None = None
     notes: list[str] | None = None
+    id_columns: list[str] | None = None
 
 
 def to_json(question: Question) -> dict[str, Any]:

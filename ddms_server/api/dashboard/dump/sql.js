@@ -8,15 +8,6 @@ import { muted, nothing, section } from "../parts/layout.js";
 import { List } from "../parts/lists.js";
 import { classLink, code, objectLink } from "./links.js";
 
-// The columns that hold ids, each with the table that a query must name for that to be so.
-const ID_COLUMNS = {
-  id: "",
-  dominator: "",
-  source: "refs",
-  target: "refs",
-  key: "entries",
-  value: "entries",
-};
 const LONGEST_CELL = 500;
 const TABLES = [
   "objects(id, class, shallow_bytes, retained_bytes, dominator, reachable)",
@@ -63,7 +54,7 @@ function editor(dump, query) {
       "div.actions",
       {},
       h("button.primary", {}, "Run"),
-      muted("Ctrl+Enter runs it. The dialect is DuckDB's. A column named id links to its objects."),
+      muted("Ctrl+Enter runs it. The dialect is DuckDB's."),
     ),
   );
 }
@@ -73,12 +64,12 @@ function resultSection(dump, query) {
   const asked = dump.ask({ question: "sql", query, skip: list.skip, top: list.top });
   const stop = asked.isWaiting && h("a.button", { href: dump.address(["sql"]) }, "Stop");
   const found = asked.value && muted(counted(asked.value.total, "row"));
-  function table(rows, { columns, total }) {
+  function table(rows, { columns, id_columns: ids, total }) {
     const column = (name) => ({
       title: code(name),
       isNumber:
-        !holdsIds(name, query) && rows.every((row) => row[name] === null || isNumber(row[name])),
-      cell: (row) => cell(dump, row[name], holdsIds(name, query)),
+        !ids.includes(name) && rows.every((row) => row[name] === null || isNumber(row[name])),
+      cell: (row) => cell(dump, row[name], ids.includes(name)),
     });
     return total ? list.table(columns.map(column), rows, total) : nothing("No rows.");
   }
@@ -89,14 +80,9 @@ function isNumber(value) {
   return ["number", "bigint"].includes(typeof value);
 }
 
-function holdsIds(column, query) {
-  const table = ID_COLUMNS[column.replace(/_\d+$/, "")];
-  return typeof table === "string" && query.toLowerCase().includes(table);
-}
-
 function cell(dump, value, isId) {
   if (value === null) return muted("null");
-  if (isId && /^\d+$/.test(value) && isNumber(value)) {
+  if (isId) {
     const id = `0x${value.toString(16)}`;
     return objectLink(dump, id, id);
   }

@@ -27,6 +27,7 @@ LEAST_MEMORY = 64 << 20
 LARGEST_ANSWER = 1 << 30  # characters, roughly
 ROWS_AT_ONCE = 2048
 INTERRUPT_EVERY = 0.1
+ID_TYPE = "UBIGINT"  # which no other column of the tables has
 
 _SETTINGS: dict[str, Any] = {
     "enable_external_access": False,
@@ -97,6 +98,7 @@ def _within(seconds: float, database: duckdb.DuckDBPyConnection, work: Callable[
 def _fetched(result: duckdb.DuckDBPyConnection, skip: int, top: int | None) -> Rows:
     """Rows beyond the page are only counted."""
     columns = list(_unique([each[0] for each in result.description]))
+    types = {name: str(each[1]) for name, each in zip(columns, result.description, strict=True)}
     rows, total, size = [], 0, 0
     while batch := result.fetchmany(ROWS_AT_ONCE):
         first, total = total, total + len(batch)
@@ -105,7 +107,9 @@ def _fetched(result: duckdb.DuckDBPyConnection, skip: int, top: int | None) -> R
         if size > LARGEST_ANSWER or total > 10 * MOST_ITEMS:
             raise InvalidRequest("the answer is too large; add a LIMIT, or select less")
         rows += [dict(zip(columns, map(_plain, row), strict=True)) for row in wanted]
-    return Rows(rows, total, columns)
+    found = Rows(rows, total, columns)
+    found.id_columns = [name for name, kind in types.items() if kind == ID_TYPE]
+    return found
 
 
 def _unique(names: list[str]) -> Iterator[str]:
