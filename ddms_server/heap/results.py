@@ -134,7 +134,7 @@ class Held(Sized, Result):
     instances: int
     native_bytes: int
     path: list[Step]
-    holds: list[ClassRow]
+    holds: list[FunctionRow | ClassRow]
     reason: str | None = None
     _: KW_ONLY
     name: str = ""

@@ -66,9 +66,10 @@ def test_every_page_of_a_real_jvm(daemon, plain_java, page, visit):
     page.keyboard.type("select nonsense")
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("alert")).to_contain_text("nonsense")
-    page.get_by_label("Query").fill('select id from "Workload$Planted" limit 1')
+    page.get_by_label("Query").fill('select id, payload, 1 as id_2 from "Workload$Planted" limit 1')
     button(page, "Run").click()
-    rows(page, "Result").get_by_role("link").click()
+    expect(rows(page, "Result").get_by_role("link")).to_have_count(2)
+    rows(page, "Result").get_by_role("link").first.click()
     expect(page.locator(".subject")).to_contain_text("Workload$Planted")
 
     page.set_viewport_size({"width": 360, "height": 700})
@@ -77,6 +78,39 @@ def test_every_page_of_a_real_jvm(daemon, plain_java, page, visit):
         expect(page.locator(".tabs [aria-current]")).to_have_text(tab)
         expect(page.locator("section").first).to_be_visible(timeout=COMPILING)
         assert fits(page), tab
+
+
+LISTENERS = """
+HOOKS = []
+def listen(page):
+    def on_reload(): return page
+    HOOKS.append(on_reload)
+print(flush=True), input()
+for n in range(3000): listen(bytes(3000))
+print(flush=True), input()
+"""
+
+
+def test_a_python_programs_pages_have_its_own_words(daemon, child, page, visit, tmp_path):
+    (tmp_path / "app.py").write_text(LISTENERS)
+    app = child(DDMS, "run", tmp_path / "app.py")
+    app.process.stdout.readline()
+    before = daemon.client.dump(daemon.client.wait_for("app.py"))
+    app.ask("")
+    after = daemon.client.dump("app.py")
+    path = "HOOKS -> list -> page in function listen.<locals>.on_reload (app.py:4) -> bytes"
+
+    visit(daemon, f"compare/{before.id}/{after.id}")
+    expect(first_finding(page)).to_contain_text(path)
+    expect(rows(page, "What changed").first).to_contain_text("(contents of str and bytes)")
+
+    visit(daemon, f"dump/{after.id}")
+    expect(first_finding(page)).to_contain_text(path)
+    link(first_finding(page), re.compile("^function .*on_reload")).click()
+    expect(page.locator(".subject")).to_contain_text("builtins.function")
+    link(page.locator(".tabs"), "Classes").click()
+    expect(region(page, "Classes")).to_contain_text("(contents of str and bytes)")
+    expect(region(page, "Classes")).not_to_contain_text("java.lang")
 
 
 def check_shop(page):

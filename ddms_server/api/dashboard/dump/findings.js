@@ -92,14 +92,15 @@ function findingCard(dump, held, total) {
 function description(dump, held) {
   const named = (name) => (dump.classOf(name) ? classLink(dump, dump.classOf(name)) : code(name));
   const many = [`${count(held.instances)} × `, named(held.class)];
-  const classes = held.holds.map(({ name, shallow_bytes: bytes }) => [
-    named(name),
+  const classes = held.holds.map(({ name, id, shallow_bytes: bytes }) => [
+    id ? objectLink(dump, id, name) : named(name),
     ` ${size(bytes)}`,
   ]);
   return [
     held.how && sentence(held.how),
     held.reason && ["Leaks ", many, `; signature ${held.signature}`],
     !held.reason && ["Holds ", held.summary ? printable(held.summary) : many],
+    held.summary && code(held.short_path),
     held.samples.length > 0 && ["Such as ", joined(held.samples.map(code), ", ")],
     classes.length > 0 && ["Largest classes: ", joined(classes, ", ")],
     held.allocated_at && ["Allocated at ", code(held.allocated_at)],

@@ -6,13 +6,20 @@ import { badge, muted } from "../parts/layout.js";
 
 const LONGEST_TEXT = 160;
 const STRINGS = ["java.lang.String", "builtins.str", "(string)", "(concatenated string)", "String"];
+// A Python heap is stored as HPROF, whose arrays have these names.
+const PYTHON_PARTS = new Map([
+  ["byte[]", "(contents of str and bytes)"],
+  ["char[]", "(contents of str beyond ASCII)"],
+  ["java.lang.Object[]", "(buffers and items of other objects)"],
+]);
 
 export function code(text) {
   return h("code", {}, printable(text));
 }
 
-export function classLink(dump, name) {
-  return h("a", { href: dump.classAddress(name) }, code(name));
+export function classLink(dump, name, runtime) {
+  const words = (runtime === "python" && PYTHON_PARTS.get(name)) || name;
+  return h("a", { href: dump.classAddress(name) }, code(words));
 }
 
 export function objectLink(dump, id, label) {

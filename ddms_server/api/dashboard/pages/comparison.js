@@ -4,7 +4,7 @@
 import { addressOf, option } from "../base/address.js";
 import { h } from "../base/dom.js";
 import { clock, count, counted, printable, sentence, signed, size } from "../base/format.js";
-import { pathList, stackList } from "../dump/links.js";
+import { classLink, code, pathList, stackList } from "../dump/links.js";
 import {
   change,
   failed,
@@ -95,7 +95,7 @@ function changes(diff, records) {
         diff.native_bytes_delta !== 0 && ["Outside the heap", change(diff.native_bytes_delta)],
       ]),
     ),
-    classes(diff.classes, before, after),
+    classes(diff.classes, before, after, diff.runtimes.at(-1)),
   ];
 }
 
@@ -117,6 +117,7 @@ function holders(grown, before, after) {
       {},
       h("header", {}, title, h("strong.number", {}, change(growth))),
       h("p", {}, joined([joined(sizes, " → "), entries])),
+      h("p", {}, code(holder.short_path)),
       pathList(after, holder.path),
     );
   }
@@ -137,16 +138,11 @@ function stackCard(dump, { name, stack, bytes_delta: growth, retained_bytes: byt
   );
 }
 
-function classes(rows, before, after) {
+function classes(rows, before, after, runtime) {
   const [noun, things] = after.isProfile ? ["Function", "Allocations"] : ["Class", "Objects"];
   const countLink = (dump, name, number) =>
     number ? h("a", { href: dump.classAddress(name) }, count(number)) : "0";
-  const nameLink = ({ name, instances }) =>
-    h(
-      "a",
-      { href: (instances ? after : before).classAddress(name) },
-      h("code", {}, printable(name)),
-    );
+  const nameLink = ({ name, instances }) => classLink(instances ? after : before, name, runtime);
   const columns = [
     { title: noun, order: "name", cell: nameLink },
     {

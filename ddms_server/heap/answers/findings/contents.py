@@ -12,7 +12,7 @@ from ddms_server.heap.holders.words.base import place_of
 from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.objects.base import Ref, Unrecorded, Value
 from ddms_server.heap.objects.origins import Origin
-from ddms_server.heap.results import ClassRow
+from ddms_server.heap.results import ClassRow, FunctionRow
 
 SMALLEST_SHARE, MOST_ROUTES = 0.005, 2000  # that are looked at
 MAIN_SHARE, MINOR = 0.15, 0.03
@@ -107,8 +107,12 @@ class FindingContents:
         ]:
             node = self._node(route)
             noun = words.noun(node)
-            name = noun if words.is_function(node) else words.objects.class_name(node)
-            row, _ = rows.setdefault(name, (ClassRow(name, 0, 0), noun))
+            empty = (
+                FunctionRow(noun, 0, 0, hex(words.objects.id_of(node)))
+                if words.is_function(node)
+                else ClassRow(words.objects.class_name(node), 0, 0)
+            )
+            row, _ = rows.setdefault(empty.name, (empty, noun))
             row.instances += int(self._routes.counts[route])
             row.shallow_bytes += size
         found = sorted(rows.values(), key=lambda each: -each[0].shallow_bytes)
