@@ -1,14 +1,18 @@
 """A stack from the user's own frame outwards, with the standard library's frames folded."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
 from ddms_server.callstacks.names import title, with_place
-from ddms_server.callstacks.owners import Owner, owner_of
+from ddms_server.callstacks.owners import Owner, may_hide_own, owner_of
 from protocol.pprof import Frame, Sample
+
+NEARLY_ALL = 0.9
+LACKS_LINES = "your code may have been inlined into the library's; build with -g to see it"
 
 
 class Line(NamedTuple):
@@ -19,17 +23,29 @@ class Line(NamedTuple):
 
 
 class Stack:
-    """`own` is the frame to blame: the innermost of those that are most the user's."""
+    """`own` is the frame to blame: the innermost of those that are most the user's.
+
+    If none is the user's, it is one that `may_hide_own` code, since that can have been inlined.
+    """
 
     def __init__(self, frames: tuple[Frame, ...]) -> None:
         self.frames = frames
         self._owners = list(map(owner_of, frames))
         self._own_depth = self._owners.index(max(self._owners))
+        self.may_hide_own = False
+        if self._owners[self._own_depth] == Owner.STANDARD:
+            hiding = [depth for depth, frame in enumerate(frames) if may_hide_own(frame)]
+            self.may_hide_own, self._own_depth = bool(hiding), min(hiding, default=0)
         self.own = frames[self._own_depth]
 
     @property
     def title(self) -> str:
         return with_place(title(self.own.function), self.own.place)
+
+    @property
+    def callee(self) -> str | None:
+        """The function through which `own` allocates."""
+        return self.frames[self._own_depth - 1].function if self._own_depth else None
 
     @property
     def outwards(self) -> tuple[Frame, ...]:
@@ -75,6 +91,13 @@ class Finding:
     stack: Stack
     live_bytes: int
     live_allocations: int
+    bytes_by_callee: Counter[str | None] = field(default_factory=Counter)
+
+    @property
+    def lines(self) -> list[Line]:
+        """Those of `stack`, but with what `own` calls only if that holds for nearly all of it."""
+        lines, callee, sizes = self.stack.lines, self.stack.callee, self.bytes_by_callee
+        return lines[1:] if callee and sizes[callee] < NEARLY_ALL * sizes.total() else lines
 
 
 def findings(held: Iterable[Sample]) -> list[Finding]:
@@ -85,6 +108,7 @@ def findings(held: Iterable[Sample]) -> list[Finding]:
         finding = found.setdefault((sample.heap, stack.identity), Finding(stack, 0, 0))
         finding.live_bytes += sample.live_bytes
         finding.live_allocations += sample.live_allocations
+        finding.bytes_by_callee[stack.callee] += abs(sample.live_bytes)
     return sorted(found.values(), key=lambda each: -abs(each.live_bytes))
 
 

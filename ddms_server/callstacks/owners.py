@@ -43,6 +43,13 @@ def owner_of(frame: Frame) -> Owner:
     return _owner(frame.function, frame.file, frame.module.path if frame.module else "")
 
 
+def may_hide_own(frame: Frame) -> bool:
+    """Whether it is in a file of the user's that has no debug information for it."""
+    module = frame.module.path if frame.module else ""
+    is_users = module and not _SYSTEM_FOLDER.match(module) and not _STANDARD_LIBRARY.search(module)
+    return bool(is_users and not frame.file and frame.function != "_start")
+
+
 @lru_cache(1 << 16)
 def _owner(function: str, file: str, module: str) -> Owner:
     name, is_named = title(function), Frame(function).is_named

@@ -89,6 +89,30 @@ def test_inlined_calls_are_in_the_file_and_folded_in_its_report(ddms, pprof, tmp
     assert ddms.json("why", file, "keep")[0]["retained_bytes"] == 500 * 1001
 
 
+WITH_NO_LINES = """
+#include <string>
+#include <thread>
+#include <vector>
+void *volatile kept;
+int main() {
+    std::thread([] { for (int n = 0; n < 9; n++) kept = new std::string(99999, 'x'); }).join();
+    for (int n = 0; n < 3; n++) kept = new std::string(99999, 'x'), kept = new char[50000];
+}
+"""
+
+
+def test_with_no_lines_a_stack_claims_no_more_than_is_known(ddms, tmp_path):
+    (tmp_path / "app.cc").write_text(WITH_NO_LINES)
+    run("g++", "-O2", tmp_path / "app.cc", "-o", tmp_path / "app")
+    file = tmp_path / "heap.pb.gz"
+    table = ddms("native", "--interval", 1, "-o", file, "--", tmp_path / "app").stderr
+    result = ddms.json("analyze", file)
+    in_thread, in_main, *_ = result["suspects"]
+    assert in_thread["name"] == "std::thread::_State_impl<…>::_M_run (app)"
+    assert "build with -g" in table and "build with -g" in result["notes"][-1]
+    assert [line["title"] for line in in_main["stack"]] == ["main"]
+
+
 def test_a_debug_file_is_found_by_its_link(largest_stack, stripped):
     program, debug_file = stripped
     assert largest_stack(program, 9000).startswith("wrapped+0x")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ddms_server.callstacks.folding import Stack, findings
+from ddms_server.callstacks.folding import LACKS_LINES, Stack, findings
 from ddms_server.callstacks.names import title
 from ddms_server.callstacks.words import peak_words
 from ddms_server.cli.render import reports
@@ -51,7 +51,7 @@ def show(run: ProfiledRun, profile: Profile, file: Path | None) -> None:
     found = findings(profile.held())
     total = sum(each.live_bytes for each in found)
     for each in found[:SHOWN_STACKS]:
-        frames = [(title(f.function), f.place, folded) for f, folded in each.stack.lines]
+        frames = [(title(f.function), f.place, folded) for f, folded in each.lines]
         for text in reports.stack_lines(each.live_bytes, each.live_allocations, total, frames):
             say(text)
     if rest := found[SHOWN_STACKS:]:
@@ -59,6 +59,8 @@ def show(run: ProfiledRun, profile: Profile, file: Path | None) -> None:
         say(f"... and {amount} in smaller stacks: {len(rest):,}")
     if len(processes := _processes(run)) > 1:
         _show_processes(processes)
+    if any(each.stack.may_hide_own for each in found[:SHOWN_STACKS]):
+        say(f"ddms: in some stacks {LACKS_LINES}")
     for loss in profile.losses:
         say(f"ddms: the profile is incomplete: {loss}")
     if file:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from ddms_server.callstacks.folding import Finding, Stack, findings
+from ddms_server.callstacks.folding import LACKS_LINES, Finding, Stack, findings
 from ddms_server.callstacks.names import signature, title
 from ddms_server.heap.formats.pprof import ProfileDump, by_magnitude, live_bytes
 from ddms_server.heap.results import (
@@ -41,10 +41,13 @@ def analysis(profile: ProfileDump, *, tree: bool) -> Analysis:
         RetainedRow(**vars(own.get(name, ClassRow(name, 0, 0))), retained_bytes=size)
         for name, size in by_magnitude(below)
     ]
-    stacks = [_as_held(finding) for finding in findings(profile.held)[:MOST_STACKS]]
+    found = findings(profile.held)[:MOST_STACKS]
+    stacks, notes = list(map(_as_held, found)), histogram.notes
+    if any(each.stack.may_hide_own for each in found):
+        notes = [*notes, f"In some stacks {LACKS_LINES}."]
     least = live_bytes(profile.positive) * SMALLEST_BRANCH
     result = Analysis(
-        **vars(replace(histogram, classes=rows)),
+        **vars(replace(histogram, classes=rows, notes=notes)),
         reachable_bytes=histogram.total_bytes,
         native_bytes=0,
         biggest=[Sized(each.id, each.class_, each.retained_bytes) for each in stacks],
@@ -88,7 +91,7 @@ def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
     is_one_build = _are_of_one_build(profiles)
     sizes = [Counter[object]() for _ in profiles]
     counts, gains = Counter[object](), defaultdict[object, Counter[object]](Counter)
-    stacks: dict[object, Stack] = {}
+    latest: dict[object, Finding] = {}
     for step, profile in enumerate(profiles):
         sign = {0: -1, len(profiles) - 1: +1}.get(step, 0)  # gains are from the first to the last
         for finding in findings(profile.held):
@@ -97,7 +100,7 @@ def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
             sizes[step][key] += finding.live_bytes
             counts[key] += sign * finding.live_allocations
             gains[key][exact] += sign * finding.live_bytes
-            stacks[exact] = finding.stack
+            latest[exact] = finding
     grown = {
         key: size - sizes[0][key]
         for key, size in sizes[-1].items()
@@ -105,7 +108,8 @@ def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
     }
     found = []
     for grown_key, gain in Counter(grown).most_common(MOST_STACKS):
-        stack = stacks[gains[grown_key].most_common(1)[0][0]]
+        finding = latest[gains[grown_key].most_common(1)[0][0]]
+        stack = finding.stack
         growth = HolderGrowth(
             name=stack.title,
             id=hex(stack.own.address),
@@ -114,7 +118,7 @@ def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
             bytes_delta=gain,
             entries_delta=counts[grown_key] or None,
             retained_bytes=sizes[-1][grown_key],
-            stack=stack_lines(stack),
+            stack=_stack_lines(finding),
         )
         found.append(growth)
     return found
@@ -128,10 +132,10 @@ def _are_of_one_build(profiles: Sequence[ProfileDump]) -> bool:
     return all(builds) and all("" not in each and each == builds[0] for each in builds)
 
 
-def stack_lines(stack: Stack) -> list[StackLine]:
+def _stack_lines(finding: Finding) -> list[StackLine]:
     return [
         StackLine(signature(frame.function), title(frame.function), frame.place, folded)
-        for frame, folded in stack.lines
+        for frame, folded in finding.lines
     ]
 
 
@@ -158,7 +162,7 @@ def _as_held(finding: Finding) -> Held:
         holds=[],
         name=stack.title,
         short_path=stack.in_one_line(),
-        stack=stack_lines(stack),
+        stack=_stack_lines(finding),
     )
 
 
