@@ -7,7 +7,10 @@ from contextlib import aclosing, closing
 from itertools import islice
 from pathlib import Path
 
-from ddms_server import AsyncClient
+import pytest
+
+from ddms_server import AsyncClient, NotFound
+from ddms_server.cli.commands import watching
 from tests.support import needs, wire
 from tests.support.daemon import DDMS, environment, until
 
@@ -126,6 +129,25 @@ def test_watch_prints_lines_until_the_process_goes(serve, data_dir):
         vm.close()
         watch.communicate()
     assert watch.returncode == 0
+
+
+def test_watch_waits_a_little_for_a_process_that_is_starting(daemon, monkeypatch, capsys):
+    client, wait_for = daemon.client, daemon.client.wait_for
+    monkeypatch.setattr(watching, "WAIT_FOR_START", 0.1)
+    with pytest.raises(NotFound, match="none is connected"):
+        watching.follow(client, "com.example.app", 0.02, as_json=False)
+
+    def start_late(target, timeout):
+        monkeypatch.setattr(client, "wait_for", wait_for)
+        daemon.vm()
+
+    def press_ctrl_c(text):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(client, "wait_for", start_late)
+    monkeypatch.setattr(watching.output, "line", press_ctrl_c)
+    watching.follow(client, "com.example.app", 0.02, as_json=False)
+    assert "ALLOCATED" in capsys.readouterr().out
 
 
 def test_a_watch_holds_one_connection_and_gives_it_back(daemon, listening_vm):

@@ -13,15 +13,28 @@ from ddms_server.cli.options import MOMENT, Where
 from ddms_server.cli.render import output
 from ddms_server.files import discovery
 from ddms_server.files.writing import whole_file
-from ddms_server.model.errors import NotFound, StorageFailed
+from ddms_server.model.errors import NotFound, StorageFailed, TimedOut
 
 if TYPE_CHECKING:
     from ddms_server.client.blocking import Client
+
+WAIT_FOR_START = 3.0
 
 _ROW = "{:<10}{:>11}{:>12}{:>11}{:>11}{:>13}"
 
 
 def follow(client: "Client", target: str, every: float | None, as_json: bool) -> None:
+    try:
+        _print_samples(client, target, every, as_json)
+    except NotFound as error:  # it may have been started just now
+        try:
+            client.wait_for(target, WAIT_FOR_START)
+        except TimedOut:
+            raise error from None
+        _print_samples(client, target, every, as_json)
+
+
+def _print_samples(client: "Client", target: str, every: float | None, as_json: bool) -> None:
     first = None
     with suppress(KeyboardInterrupt), closing(client.watch(target, every)) as samples:
         for sample in samples:
