@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from ctypes import CFUNCTYPE, byref, c_bool, c_int, c_uint64, c_void_p
+from operator import itemgetter
 from typing import Any
 
 from ddms_server.native import libdw
@@ -29,16 +30,25 @@ class Unwinder:
             _NEXT_THREAD, _HAS_THREAD, self._read, self._begin, None, None
         )
         self._is_attached = False
+        self._files: set[tuple[bytes, int, int]] = set()
         self._pcs: list[int] = []
 
     def close(self) -> None:
         self._dw.dwfl_end(self._handle)
 
     def report(self, files: Iterable[tuple[bytes, int, int]]) -> None:
-        """Each file's path, and the range that it covers. What libdw knows of the same is kept."""
-        dw, handle = self._dw, self._handle
+        """Each file's path, and the range that it covers. What libdw knows of the same is kept.
+
+        Its unwinder borrows from one of the files, and would crash once that had been dropped. So
+        it begins afresh if any file has gone or moved.
+        """
+        dw, earlier, self._files = self._dw, self._files, set(files)
+        if not earlier <= self._files:
+            dw.dwfl_end(self._handle)
+            self._handle, self._is_attached = dw.dwfl_begin(self._finders), False
+        handle = self._handle
         dw.dwfl_report_begin(handle)
-        for file in files:
+        for file in sorted(self._files, key=itemgetter(1)):
             dw.dwfl_report_module(handle, *file)
         dw.dwfl_report_end(handle, None, None)
         if not self._is_attached:
