@@ -79,9 +79,11 @@ void tell_of_unseen_allocator(void *real_malloc) {
 }
 
 // libc's ways to start a program do not call each other through the linker, so each is replaced.
+// It passes on to its namesake, since a program or another library may define the others in its terms.
 
 static struct {
     __typeof__(execve) *execve, *execvpe;
+    __typeof__(execv) *execv, *execvp;
     __typeof__(fexecve) *fexecve;
     __typeof__(posix_spawn) *posix_spawn, *posix_spawnp;
 } real;
@@ -89,7 +91,8 @@ static struct {
 // Another library's constructor may start a program before this has run.
 __attribute__((constructor)) static void resolve(void) {
 #define FIND(name) real.name = real.name ? real.name : dlsym(RTLD_NEXT, #name)
-    FIND(execve), FIND(execvpe), FIND(fexecve), FIND(posix_spawn), FIND(posix_spawnp);
+    FIND(execve), FIND(execvpe), FIND(execv), FIND(execvp), FIND(fexecve);
+    FIND(posix_spawn), FIND(posix_spawnp);
 }
 
 static void before_exec(const char *path) {
@@ -117,40 +120,45 @@ EXPORT int fexecve(int fd, char *const words[], char *const variables[]) {
     return after_exec(real.fexecve(fd, words, variables));
 }
 
-EXPORT int execv(const char *path, char *const words[]) { return execve(path, words, environ); }
+EXPORT int execv(const char *path, char *const words[]) {
+    before_exec(path);
+    return after_exec(real.execv(path, words));
+}
 
-EXPORT int execvp(const char *name, char *const words[]) { return execvpe(name, words, environ); }
+EXPORT int execvp(const char *name, char *const words[]) {
+    before_exec(name);
+    return after_exec(real.execvp(name, words));
+}
 
-// `rest` has the words after the first, then a null, and then the variables if `variables` is null.
-static int exec_listed(__typeof__(execve) *exec, const char *path, const char *first, va_list rest,
-                       char **variables) {
-    size_t count = 1;  // with the null
+// A list of arguments cannot be passed on, so it becomes `words`. For execle, the variables follow.
+
+static size_t count_with_null(const char *first, va_list rest) {
+    size_t count = 1;
     va_list counted;
     va_copy(counted, rest);
     for (const char *word = first; word; word = va_arg(counted, const char *)) count++;
     va_end(counted);
-    char *words[count];
-    for (size_t at = 0; at < count; at++) words[at] = at ? va_arg(rest, char *) : (char *)first;
-    return exec(path, words, variables ? variables : va_arg(rest, char **));
+    return count;
 }
 
-static char **own_variables(void) {
-    static char *none[] = {NULL};
-    return environ ? environ : none;
-}
-
-#define LISTED(name, exec, variables)                                  \
-    EXPORT int name(const char *path, const char *first, ...) {        \
-        va_list rest;                                                  \
-        va_start(rest, first);                                         \
-        int failure = exec_listed(exec, path, first, rest, variables); \
-        va_end(rest);                                                  \
-        return failure;                                                \
+#define LISTED(name, call)                                                      \
+    EXPORT int name(const char *path, const char *first, ...) {                 \
+        va_list rest;                                                           \
+        va_start(rest, first);                                                  \
+        size_t count = count_with_null(first, rest);                            \
+        char *words[count];                                                     \
+        words[0] = (char *)first;                                               \
+        for (size_t at = 1; at < count; at++) words[at] = va_arg(rest, char *); \
+        before_exec(path);                                                      \
+        int failure = call;                                                     \
+        va_end(rest);                                                           \
+        return after_exec(failure);                                             \
     }
-LISTED(execl, execve, own_variables())
-LISTED(execlp, execvpe, own_variables())
-LISTED(execle, execve, NULL)
+LISTED(execl, real.execv(path, words))
+LISTED(execlp, real.execvp(path, words))
+LISTED(execle, real.execve(path, words, va_arg(rest, char **)))
 
+// `versions.map` keeps these from programs built for an older posix_spawn, which also ran scripts.
 #define SPAWNING(name)                                                                       \
     EXPORT int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, \
                     const posix_spawnattr_t *attributes, char *const words[],                \

@@ -16,7 +16,7 @@ from pathlib import Path
 from ddms_server.native import NativeError
 
 SOURCES = [Path(__file__).with_name(name) for name in ("hooks.c", "notices.c")]
-HEADER = Path(__file__).with_name("notices.h")
+HEADER, VERSIONS = (Path(__file__).with_name(name) for name in ("notices.h", "versions.map"))
 LIBRARY_PREFIX = "libddms-hooks-"
 FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-Wl,-z,now")
 LIBRARIES = ("-ldl", "-lm", "-lpthread")
@@ -30,7 +30,7 @@ _INTERPRETER = b"\3\0\0\0"
 def hooks_library(cache: Path) -> Iterator[Path]:
     """From `cache`, or else built for this one use."""
     machine = repr((FLAGS, platform.machine(), platform.libc_ver()))
-    code = b"".join(each.read_bytes() for each in (*SOURCES, HEADER))
+    code = b"".join(each.read_bytes() for each in (*SOURCES, HEADER, VERSIONS))
     digest = hashlib.sha256(code + machine.encode()).hexdigest()
     name = f"{LIBRARY_PREFIX}{digest[:16]}.so"
     with suppress(OSError):
@@ -56,6 +56,7 @@ def _built(library: Path) -> Path:
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:
         draft = Path(folder, library.name)
         command = [*compiler, *FLAGS, "-o", str(draft), *map(str, SOURCES), *LIBRARIES]
+        command += ["-Xlinker", f"--version-script={VERSIONS}"]
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )

@@ -4,6 +4,7 @@ import errno
 import gzip
 import json
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -111,6 +112,25 @@ def test_an_exec_that_fails_keeps_its_errno_and_its_profile(ddms, subject):
     result = json.loads(done.stdout)
     assert done.stderr == f"{errno.EACCES}\n" * 8
     assert (result["not_profiled"], len(result["processes"])) == ([], 9)
+
+
+OWN_EXECVPE = """
+int execvpe(char *name, char **words, char **variables) { return execvp(name, words); }
+int main() { execvpe("echo", (char *[]){"echo", "ran", 0}, 0); }
+"""
+OLD_SPAWN = """
+__asm__(".symver posix_spawn, posix_spawn@GLIBC_2.2.5");
+int main(int count, char **words) { posix_spawn(0, words[1], 0, 0, words + 1, 0), wait(0); }
+"""
+
+
+def test_a_programs_own_ways_to_start_another_still_work(ddms, build, tmp_path):
+    assert ddms("native", "--", build("shim", source=OWN_EXECVPE)).stdout == "ran\n"
+    if platform.machine() == "x86_64":
+        (script := tmp_path / "script").write_text("echo ran with no first line")
+        script.chmod(0o700)
+        done = ddms("native", "--", build("old", source=OLD_SPAWN), script)
+        assert done.stdout == "ran with no first line\n"
 
 
 def test_a_child_with_its_own_environment_is_said_to_be_left_out(ddms):

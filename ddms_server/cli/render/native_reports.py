@@ -14,7 +14,7 @@ from protocol.pprof import Profile
 SHOWN_STACKS, LISTED_STACKS = 5, 100
 SHOWN_PROCESSES = 8
 HIGH_PEAK_FACTOR, HIGH_PEAK_BYTES = 2, 1 << 20  # above what is held at exit
-WHY_NO_HOOKS = "is it static, or privileged, or was its environment cleared?"
+WHY_NO_HOOKS = "is it static or privileged, was its environment cleared, or did it end at once?"
 
 
 def summary(run: ProfiledRun, profile: Profile, file: Path | None) -> dict[str, Any]:
