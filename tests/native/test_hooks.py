@@ -169,24 +169,12 @@ def test_plugins_that_are_loaded_at_one_address(profile, subject, build):
     assert (found["one"][0], found["two"][0]) == (11, 22)
 
 
-MAPPED_AGAIN = """
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-void *volatile kept;
-int main() {
-    kept = malloc(1), dlclose(dlopen("libm.so.6", RTLD_NOW));
-    int own = open("/proc/self/exe", O_RDONLY);
-    mmap((void *)0x10000000, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, own, 4096);
-    dlclose(dlopen("libm.so.6", RTLD_NOW)), kept = malloc(20);
-}
-"""
-
-
-def test_a_program_that_maps_its_own_code_again_as_node_does(profile, build):
-    program = build("again", "-no-pie", source=MAPPED_AGAIN)
-    assert profile(program, env={"MALLOC_PERTURB_": "165"})["main"][0] == 21
+def test_node_which_maps_its_own_code_a_second_time(ddms):
+    needs.program("gcc")
+    script = "require('child_process').spawn('nonesuch').on('error', () => {})"
+    command = "native", "--json", "--", needs.program("node"), "-e", script
+    done = ddms(*command, env={"MALLOC_PERTURB_": "165"})  # so that freed memory shows
+    assert "node::Start" in json.dumps(json.loads(done.stdout)["stacks"])
 
 
 @pytest.mark.parametrize("heap", ["libc.malloc", "tcmalloc"])
