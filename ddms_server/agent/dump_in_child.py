@@ -78,7 +78,7 @@ def _be_the_child(
         signal.alarm(int(timeout) + 2)
         allocators.restore()
         snapshot.complete()
-        heap = PythonHeap(snapshot, figures, Buffers(memory.file_mappings()))
+        heap = PythonHeap(snapshot, figures, Buffers(memory.file_mappings()), is_alone=True)
         receiver.send_dump(heap, on_start=lambda: _report(reports, _STREAMING))
         _report(reports, _DONE)
     except BaseException as error:

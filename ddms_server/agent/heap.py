@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from types import ModuleType
 
-from . import hprof, places, wire
+from . import calls, hprof, places, wire
 from .session import DumpSource
 from .shapes import COMPANION, ITEMS, object_array
 from .walk import Walk
@@ -26,7 +26,7 @@ class PythonHeap(DumpSource):
     """Making one walks the heap.
 
     `figures` are the process's own, which the dump states. `check` is called often during the walk,
-    and may raise to end it.
+    and may raise to end it. `is_alone` says that the program's threads are not running.
     """
 
     def __init__(
@@ -35,6 +35,7 @@ class PythonHeap(DumpSource):
         figures: dict[str, int],
         buffers: Buffers,
         check: Callable[[], None] = lambda: None,
+        is_alone: bool = False,
     ) -> None:
         self._walk = Walk(snapshot, buffers, check)
         self._time_ms = int(time.time() * 1000)
@@ -45,6 +46,7 @@ class PythonHeap(DumpSource):
         for shape in self._walk.shapes.values() if places.is_tracing() else ():
             self._allocations.add(shape.objects, check)
         self._places = [*places.of_code(self._walk.shapes), *self._allocations.places()]
+        self._places += calls.places_with_locals(self._walk.shapes) if is_alone else ()
         snapshot.released_with.append(self._places)
         self._heap_size = 0
         self._facts = dict(hprof.STUB_CONSTANTS[hprof.HEAP_FACTS])

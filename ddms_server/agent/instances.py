@@ -113,6 +113,8 @@ class Instance(Shape):
         for instance, length in with_lengths:
             own = id(instance)
             named, items = self._read(instance, learn=False)
+            if len(items) > length and not self._entries_of:  # as a call's frame object, made by us
+                items = [each for each in items if id(each) in present]
             ids = present.references_to([named.get(name, absent) for name in names])
             if length:
                 ids[names.index(ITEMS)] = own + COMPANION

@@ -1,5 +1,6 @@
 """The objects of a Python program, as our agent writes them in HPROF. See docs/python.md."""
 
+import re
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,7 @@ CALLS = [f"builtins.{name}" for name in ("coroutine", "generator", "async_genera
 WITH_CODE = [*CALLS, "builtins.function", "builtins.method"]
 
 _CODE_FIELDS = ("__code__", "gi_code", "cr_code", "ag_code")
+_LOCAL = re.compile(r"(\w+)=([0-9a-f]{1,16})\b")
 _DICT = "builtins.dict"
 _SEQUENCES = {f"builtins.{name}" for name in ("list", "tuple", "set", "frozenset")}
 _SEQUENCES.add("collections.deque")
@@ -54,7 +56,8 @@ class PythonObjects(HprofObjects):
         if self.class_name(node) in ("builtins.int", "builtins.float"):
             return super().fields(node)[:1] if self.text(node, 1) else []
         stored = super().fields(node)
-        return [f for f in stored if type(f.value) is Ref and f.name != "<superclass>"]
+        named = [Field(name, Ref(value)) for value, name in self.locals_of(node).items()]
+        return named + [f for f in stored if type(f.value) is Ref and f.name != "<superclass>"]
 
     def text(self, node: int, most: int, depth: int = 0) -> str | None:
         if self.is_class(node):
@@ -133,6 +136,14 @@ class PythonObjects(HprofObjects):
         """That of a function, a method, or a call that no thread runs."""
         [code] = self.codes_of(np.array([node])) if self.class_name(node) in WITH_CODE else [-1]
         return Ref(code) if code >= 0 else None
+
+    def locals_of(self, node: int) -> dict[int, str]:
+        """The names of a suspended call's variables by their values, if the agent wrote them."""
+        if self.class_name(node) not in CALLS:
+            return {}
+        signature = self.stack_reader.signature(self.id_of(node)) or ""
+        named = ((self.node_of(int(own, 16)), name) for name, own in _LOCAL.findall(signature))
+        return {value: name for value, name in named if value is not None}
 
     def codes_of(self, nodes: Array) -> Array:
         """For many, or -1. A method's is its function's, and a call's is among its items."""
