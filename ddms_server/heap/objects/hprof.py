@@ -127,7 +127,8 @@ class HprofObjects(Objects):
         """It is given by its number in `Stacks`."""
         node = int(self.stacks.thread_nodes[thread])
         name = self.thread_name(Ref(node)) if node >= 0 else None
-        return f"thread {self.stacks.serials[thread]}" if name is None else name
+        is_unknown = name is None or name.startswith("\0")  # as after redaction
+        return f"thread {self.stacks.serials[thread]}" if is_unknown else str(name)
 
     def allocation_stack(self, node: int) -> list[StackFrame]:
         [serial] = _COUNT.unpack_from(self._data, self._offsets[node] + 1 + self.tables.width)

@@ -82,7 +82,8 @@ class HprofDump:
             result.notes.append(
                 f"{format_size(result.suspicious_bytes)} of the process's "
                 f"{format_size(process_bytes or 0)} is in no Python object. A C library may hold "
-                "it, or the allocator may have kept it; `ddms native` shows who allocated it."
+                "it, which `ddms native` would show. Or the allocator has kept what was freed: a "
+                "dump at exit lacks the locals of `main`, and one during the run has them."
             )
         peak = result.peak_bytes or 0
         if process_bytes and is_much_unexplained(peak - process_bytes, peak):
