@@ -9,7 +9,7 @@ The route that the variable leads to is the *owner* of all the routes that it is
 from typing import NamedTuple
 
 from ddms_server.heap.holders.paths import link_to
-from ddms_server.heap.holders.words.base import Holder, Link, Words
+from ddms_server.heap.holders.words.base import MAP_KEY, Holder, Link, Words
 from ddms_server.heap.index.routes import ROOT_ROUTE
 from ddms_server.heap.objects.origins import Origin
 
@@ -69,14 +69,20 @@ class Owners:
     def name(self, route: int, *, from_root: bool = False) -> str:
         """Its owner's variable, in the program's first one, in a thread, or else in the first.
 
-        The last is left out if it is far away, unless the name is to be `from_root`.
+        Unless the name is to be `from_root`, the last is left out if it is far away, if the owner's
+        is the program's, or if the way from it is by chance: through a map's key, or a function.
         """
         owner, holder = self.owner(route), self.holder(route)
-        above = [link.holder for link in self.links(owner)[:-1] if link.holder]
+        links = self.links(owner)[:-1]
+        above = [link.holder for link in links if link.holder]
         outer = [each for each in above if each.origin == Origin.OWN and each.kind != "scope"]
         outer += [each for each in above if each.kind == "thread"]
         variables = [each for each in above if each.is_variable]
-        outer += variables if from_root or len(variables) < REACH else []
+        is_by_chance = any(
+            each.via == MAP_KEY or self.words.is_function(each.node) for each in links
+        )
+        is_telling = len(variables) < REACH and holder.origin != Origin.OWN and not is_by_chance
+        outer += variables if from_root or is_telling else []
         is_news = outer and not f"{holder.name}.".startswith(f"{outer[0].name}.")
         return f"{holder.name} in {outer[0].name}" if is_news else holder.name
 

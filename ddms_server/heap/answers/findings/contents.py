@@ -18,7 +18,7 @@ SMALLEST_SHARE, MOST_ROUTES = 0.005, 2000  # that are looked at
 MAIN_SHARE, MINOR = 0.15, 0.03
 MANY_MORE = 4  # times the members, for the entries to be named in place of their containers
 MOST_ROWS, MOST_SAMPLES, MOST_SEARCHED = 3, 3, 12
-NOTHING = ("None", "null", "undefined")
+NOTHING = ("None", "null", "undefined", "True", "False", "true", "false")
 MOST_TRACED, MOST_COUNTED = 48, 2000
 
 

@@ -20,6 +20,8 @@ def other_holders(owners: Owners, line: list[int], named_route: int) -> list[tup
     if owners.holder(line[0]).kind == "scope":
         return []
     for route in line[line.index(named_route) :] if named_route in line else line:
+        if (own := owners.link(route).holder) and own.kind == "root":
+            continue  # to let go of it would free nothing
         if owners.has_many(route):
             sample = routes.sample_of(route, SAMPLE)
         else:
@@ -34,6 +36,9 @@ def other_holders(owners: Owners, line: list[int], named_route: int) -> list[tup
                 and routes.holders[source] >= 0
                 and line[0] not in routes.lineage(routes.route_of(source))
             ]
+            if len(sample) == 1 and not owners.words.is_collection(node):
+                # Libraries merely know it, as a session knows its engine.
+                outside = [each for each in outside if _is_own_variable(owners, each, node)]
             votes.update({owners.owner_through(source, node) for source in outside})
         # One object is often known to a library too, or to the method that works on it.
         least = Origin.LIBRARY if len(sample) > 1 else Origin.OWN
@@ -45,3 +50,8 @@ def other_holders(owners: Owners, line: list[int], named_route: int) -> list[tup
         if found:
             break
     return list(found.values())[:MOST_FOUND]
+
+
+def _is_own_variable(owners: Owners, source: int, node: int) -> bool:
+    holder = owners.routes.of_node[source] >= 0 and owners.words.link(source, source, node).holder
+    return bool(holder and holder.origin == Origin.OWN)

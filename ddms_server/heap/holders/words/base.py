@@ -10,7 +10,7 @@ from ddms_server.heap.objects.origins import Origin
 
 LONGEST_KEY = 40
 MOST_SEARCHED = 256  # entries of a collection, for the key of one
-ANY_ENTRY = "[*]"
+ANY_ENTRY, MAP_KEY = "[*]", "<key>"
 
 
 class Holder(NamedTuple):

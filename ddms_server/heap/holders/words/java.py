@@ -13,7 +13,7 @@ from ddms_server.heap.holders.root_names import (
     THREAD,
     THREAD_LOCAL,
 )
-from ddms_server.heap.holders.words.base import ANY_ENTRY, Holder, Link
+from ddms_server.heap.holders.words.base import ANY_ENTRY, MAP_KEY, Holder, Link
 from ddms_server.heap.holders.words.hprof import HprofWords
 from ddms_server.heap.objects import origins
 from ddms_server.heap.objects.base import Ref, StackFrame
@@ -86,7 +86,7 @@ class JavaWords(HprofWords):
         objects, part, noun = self.objects, Ref(last_part), self.noun(collection)
         key = objects.field(part, "key")
         if type(key) is Ref and key == node:
-            return Link(node, "<key>", noun)
+            return Link(node, MAP_KEY, noun)
         if known := self.bracketed(key) or self.entry(collection, node):
             return Link(node, known, noun, suffix=known, is_key=True)
         is_list = any(objects.is_instance(Ref(collection), name) for name in _INDEXED)
