@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Self
@@ -16,6 +17,7 @@ from ddms_server.heap.holders.opening import open_owners
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.compile_ahead import compiling_ahead
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
+from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Analysis, Held, Item, OpenedBranch, Page, Rows, Shown, Thread
 from ddms_server.model.errors import InvalidRequest, NotFound
 from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT
@@ -89,12 +91,7 @@ class Heap:
 
         Each of its lists is cut to `top` items, from `skip` on.
         """
-        try:
-            return show(self._heap(), _id_if_item(what), skip=skip, top=top)
-        except NotFound:
-            if not (finding := self._finding_named(str(what))):
-                raise
-        return show(self._heap(), finding.id, skip=skip, top=top)
+        return show(self._heap(), self._meant(_id_if_item(what)), skip=skip, top=top)
 
     def dominators(
         self,
@@ -153,6 +150,16 @@ class Heap:
         sizes, least = holder_sizes(self._heap())
         tree = branches(self._heap())
         return replace(self.analyze(), tree=tree, holder_bytes=sizes, least_holder_bytes=least)
+
+    def _meant(self, what: str | int) -> str | int:
+        """A name may be a finding's, if nothing else has it, or only a library's function."""
+        owners = self._heap()
+        with suppress(NotFound):
+            largest = lookup.objects_meant(owners.objects, what)[0]
+            if not owners.words.is_function(largest) or owners.words.origin(largest) == Origin.OWN:
+                return what
+        finding = self._finding_named(str(what))
+        return finding.id if finding else what
 
     def _finding_named(self, name: str) -> Held | None:
         """By its whole name, or by the variable that this begins with."""

@@ -36,6 +36,7 @@ def javascript_plan(planner: Planner, objects: SnapshotObjects) -> Plan:
     planner.start_at((context for context, _ in modules), Tier.STATIC, MODULE)
     # These lead anywhere, by caches and feedback.
     planner.postpone(graph.edges_from(objects.nodes.of_type("code", "object shape")), Tier.INTERNAL)
+    _follow_timers_forwards(planner, objects)
     root_tiers = dict.fromkeys(objects.tables.root_run_kinds, Tier.INTERNAL)
     root_tiers |= dict.fromkeys(STACK_ROOTS, Tier.OWN_LOCAL)
     root_tiers["Global handles"] = Tier.OTHER_ROOT
@@ -57,6 +58,17 @@ def _identity(name: str) -> str:
     if is_context(name):
         return CONTEXT_CLASS
     return "Object" if is_plain_object(name) else name
+
+
+def _follow_timers_forwards(planner: Planner, objects: SnapshotObjects) -> None:
+    """Node keeps them in a ring, which would otherwise be entered from both ends."""
+    graph = objects.graph
+    lists = graph.nodes_of([k for k, name in enumerate(graph.kind_names) if name == "TimersList"])
+    sources, edges = graph.edges_from(lists)
+    newest = np.array([objects.nodes.property(each, "_idleNext") or -1 for each in lists.tolist()])
+    oldest = np.array([objects.nodes.property(each, "_idlePrev") or -1 for each in lists.tolist()])
+    is_back = np.isin(graph.targets[edges], np.setdiff1d(oldest, newest))
+    planner.postpone((sources[is_back], edges[is_back]), Tier.INTERNAL)
 
 
 def _global_objects(objects: SnapshotObjects) -> Array:

@@ -13,6 +13,7 @@ from ddms_server.heap.objects.v8.objects import STACK_ROOTS, SnapshotObjects
 from ddms_server.heap.objects.v8.scripts import CONTEXT_CELL, is_context
 
 MOST_REFERRERS = 16
+FEW = 16
 
 _IDENTIFIER = re.compile(r"[^\W\d][\w$]*|[$#][\w$]*")
 _GLOBAL_OBJECT = re.compile(r"(global|Window)\b")
@@ -138,10 +139,21 @@ class JavaScriptWords(Words):
             name = f"require('{_file_of(script)}')"
             return Link(node, field, name, Holder(name, self.origin_of_frame(script)))
         if is_plain_object(class_name) or self.is_collection(member):
-            return Link(node, field, suffix, suffix=suffix, is_key=True)
+            # Nothing else names the properties of an object that is in no variable.
+            is_named = _IDENTIFIER.fullmatch(field) and self._is_in_array(member)
+            own = Holder(field, Origin.LIBRARY) if is_named else None
+            return Link(node, field, suffix, own, suffix, is_key=True)
+        if field.startswith("<symbol") and origin == Origin.PLATFORM:
+            return Link(node, field)
         is_class = objects.nodes.type_name(member) == "closure"
         name = (objects.nodes.name(member) if is_class else class_name) + suffix
         return Link(node, field, name, Holder(name, origin), suffix)
+
+    def _is_in_array(self, node: int) -> bool:
+        """And is one of few, as the plugins of a framework are."""
+        holder, routes = int(self.routes.holders[node]), self.routes
+        is_rare = routes.counts[routes.route_of(node)] <= FEW
+        return bool(is_rare and holder != self.objects.graph.root and self.is_collection(holder))
 
     def _place_of_context(self, context: int) -> StackFrame | None:
         """That of a function which has captured it."""
