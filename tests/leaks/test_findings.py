@@ -135,6 +135,14 @@ def test_a_chain_of_unlike_classes_has_a_short_path(opened):
     assert all(len(each.path) < 110 and len(each.short_path) < 200 for each in dump.why("Order"))
 
 
+def test_a_librarys_static_that_only_leads_there_is_not_in_the_name(opened):
+    shop = Shop()
+    shop.define("shop.Servlet", recent="L")
+    servlet = shop.new("shop.Servlet", recent=shop.listed(shop.orders(50)))
+    shop.define("org.apache.naming.Access", statics={"tokens": servlet})
+    assert opened(shop).analyze().suspects[0].name == "Servlet.recent"
+
+
 def test_waste_has_its_holder_and_its_bytes(opened):
     shop = Shop()
     shop.define("shop.Product", tags="L", sizes="L", image="L")
@@ -222,6 +230,44 @@ def test_a_bound_listener_is_named_and_its_emitter_only_once(dumper, tmp_path):
     assert "function onReload (app.js:3)" in top.short_path
     listener = dump.show(top.name).entries[0].value
     assert "It is the function onReload (app.js:3)." in dump.show(listener).notes
+
+
+NODE_SERVICE = """
+class Order { constructor() { this.lines = new Array(500).fill(1); } }
+const cache = new Map();
+require("http");
+const kept = () => cache;
+for (let n = 0; n < 2000; n++) cache.set(n, new Order());
+for (let n = 0; n < 900; n++) { const order = new Order(); setInterval(() => order, 1e6).unref(); }
+globalThis.keep = kept;
+const orders = () => new Map(Array.from({ length: 500 }, (_, n) => [n, new Order()]));
+process.on("exit", function () {}.bind({ plugins: [{ byCustomer: orders() }] }));
+setImmediate(() => require("v8").writeHeapSnapshot(process.argv[3]));
+"""
+
+
+def test_a_node_services_cache_timers_and_plugin(dumper, tmp_path):
+    (tmp_path / "app.js").write_text(NODE_SERVICE)
+    dump = heap.Heap(dumper.node("-", tmp_path / "app.js"))
+    assert dump.show("cache").length == 2000
+    assert [group.instances for group in dump.why("Order")][:2] == [2000, 900]
+    assert dump.analyze().suspects[2].name == "Order in byCustomer"
+
+
+GENERATOR = """
+def read(first):
+    last = bytes(5_000_000)
+    yield
+next(reader := read([]))
+print(flush=True), input()
+"""
+
+
+def test_a_generator_shows_its_locals_and_keeps_every_one(dumper, tmp_path):
+    (tmp_path / "app.py").write_text(GENERATOR)
+    shown = heap.Heap(dumper.python("-", tmp_path / "app.py")).show("__main__.reader")
+    assert [field.name for field in shown.fields][:2] == ["first", "last"]
+    assert shown.retained_bytes > 5_000_000
 
 
 SESSIONS = """

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import collections
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import gc
@@ -231,6 +232,66 @@ def plant_local_of_a_sleeping_coroutine():
         await asyncio.sleep(3600)
 
     asyncio.run(main())
+
+
+def run_until_ready(start):
+    async def main():
+        kept = start()  # noqa: F841
+        await asyncio.sleep(0)
+        asyncio.get_running_loop().call_soon(ready)
+        await asyncio.sleep(3600)
+
+    asyncio.run(main())
+
+
+inboxes = []
+
+
+def plant_tasks_beside_a_queue_that_knows_the_loop():
+    def start():
+        inboxes.append(asyncio.Queue())
+        inboxes.append(asyncio.get_running_loop().create_future())
+        for _ in range(COUNT):
+            asyncio.create_task(retry_later(payload()))  # noqa: RUF006
+
+    run_until_ready(start)
+
+
+def plant_local_of_a_worker():
+    async def consume(inbox):
+        state = {"name": "consumer", "seen": [payload() for _ in range(COUNT)]}  # noqa: F841
+        await inbox.get()
+
+    run_until_ready(lambda: asyncio.create_task(consume(asyncio.Queue())))
+
+
+def plant_one_abandoned_task():
+    async def export():
+        rows = [payload() for _ in range(COUNT)]  # noqa: F841
+        await asyncio.Event().wait()
+
+    run_until_ready(lambda: inboxes.append(asyncio.create_task(export())))
+
+
+def plant_list_lent_to_a_task():
+    async def report(lent):
+        await asyncio.sleep(3600)
+
+    def start():
+        broker = Broker()
+        broker.subscribers = [payload() for _ in range(COUNT)]
+        asyncio.create_task(report(broker.subscribers))  # noqa: RUF006
+        return broker
+
+    run_until_ready(start)
+
+
+def plant_context_variable():
+    async def trace():
+        contextvars.ContextVar("trail").set([payload() for _ in range(COUNT)])
+        await asyncio.sleep(3600)
+
+    run_until_ready(lambda: asyncio.create_task(trace()))
 
 
 class Workspace:

@@ -7,6 +7,7 @@ from ddms_server.heap.answers.findings.contents import FindingContents
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import link_to, short_path
+from ddms_server.heap.holders.words.base import Holder
 from ddms_server.heap.objects.origins import Origin
 
 MOST = 0.75  # of a share, for the name to go on to that part of it
@@ -28,7 +29,11 @@ class Naming:
     def name(self) -> str:
         """Where no variable of the program's is to blame, it begins with what is the program's."""
         owners, holder = self._owners, self._holder
-        name = holder.name + self._suffix + owners.name(self._line[0]).removeprefix(holder.name)
+        if _is_named_local(holder):
+            name = holder.name.replace(" of ", f"{self._suffix} of ", 1)
+        else:
+            name = holder.name + self._suffix
+        name += owners.name(self._line[0]).removeprefix(holder.name)
         inner = self._inner and owners.link(self._inner).holder
         if inner:
             name = f"{inner.name} in {name}"
@@ -86,7 +91,8 @@ class Naming:
             suffixes.append(link.suffix)
             if link.is_key and len(suffixes) <= MOST_SUFFIXES:
                 found = route, "".join(suffixes)
-        return found if self._holder.kind == "variable" else (self._line[0], "")
+        takes_keys = self._holder.kind == "variable" or _is_named_local(self._holder)
+        return found if takes_keys else (self._line[0], "")
 
     def _inner_variable(self) -> int | None:
         """The route of a few objects' field in which most piles up, as each tenant's orders do."""
@@ -104,3 +110,8 @@ class Naming:
         if is_thread and Origin.OWN in origins.values():
             return min(route for route in origins if origins[route] == Origin.OWN)
         return next((route for route in origins if origins[route] >= least), None)
+
+
+def _is_named_local(holder: Holder) -> bool:
+    """Such as `local app of main`. Java's have no names."""
+    return holder.kind == "local" and holder.name.startswith("local ")

@@ -4,15 +4,18 @@ from functools import partial
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.holders.plans import hprof
 from ddms_server.heap.holders.plans.planner import Planner
-from ddms_server.heap.holders.root_names import COROUTINE
+from ddms_server.heap.holders.root_names import COROUTINE, EVENT_LOOP
 from ddms_server.heap.index.routes import Plan, Role, Tier
 from ddms_server.heap.objects import origins
 from ddms_server.heap.objects.base import StackFrame
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.objects.python import FRAME_PREFIX, WITH_CODE, PythonObjects
+
+MOST_LOOPS = 4  # more may be a leak themselves, and keep their paths
 
 # What the agent adds to an object, and what no program refers to by itself.
 _PARTS = ("java.lang.Object[]", "byte[]", "char[]", "builtins.cell", "ddms.NativeBuffer[]")
@@ -28,6 +31,7 @@ def python_plan(planner: Planner, objects: PythonObjects) -> Plan:
     hprof.start_at_classes(planner, objects, is_lasting)
     hprof.start_at_threads(planner, objects, _tier_of_frame)
     _start_at_coroutines(planner, objects)
+    _start_at_event_loops(planner, objects)
     return planner.finish(hprof.ROOT_TIERS, (np.zeros(0), np.zeros(0)))
 
 
@@ -48,24 +52,41 @@ def _tell_functions_apart(planner: Planner, objects: PythonObjects) -> None:
 
 
 def _start_at_coroutines(planner: Planner, objects: PythonObjects) -> None:
-    """The only call of one of the program's coroutines, such as `main`, is like a thread's frame.
+    """The only call of one of the program's coroutines is like a thread's frame.
 
-    Whatever it happens to await is not to blame for its locals, so an event loop's fields come
-    late. Many calls of one coroutine may be the leak themselves, and keep their paths.
+    One with no arguments, as `main` is, comes first, since the others are lent what it has. Many
+    calls of one coroutine may be the leak themselves, and keep their paths.
     """
-    graph = objects.graph
-    calls = graph.nodes_of(objects.classes.named("builtins.coroutine"))
-    calls = calls[planner.is_reachable[calls]]
+    graph, reader = objects.graph, objects.stack_reader
+    calls = _reachable(planner, objects.classes.named("builtins.coroutine"))
     codes, firsts, counts = np.unique(
         objects.codes_of(calls), return_index=True, return_counts=True
     )
     is_single = (counts == 1) & (codes >= 0)
-    frames = map(objects.stack_reader.frame, graph.ids[codes[is_single]].tolist())
-    is_own = np.array(list(map(_is_own, frames)), bool)
-    planner.start_at(calls[firsts[is_single][is_own]], Tier.OWN_LOCAL, COROUTINE, only=True)
+    singles = zip(graph.ids[codes[is_single]].tolist(), calls[firsts[is_single]], strict=True)
+    for code_id, call in singles:
+        if _is_own(reader.frame(code_id)):
+            has_arguments = not (reader.signature(code_id) or "").startswith(";")
+            tier = Tier.THREAD_FIELD if has_arguments else Tier.OWN_LOCAL
+            planner.start_at([call], tier, COROUTINE)
+
+
+def _start_at_event_loops(planner: Planner, objects: PythonObjects) -> None:
+    """Every queue and future knows its loop, and is not to blame for all that waits there.
+
+    Nor is a future for the task that awaits it, unless nothing else holds that.
+    """
     kinds = range(len(objects.classes.names))
-    loops = [kind for kind in kinds if not _EVENT_LOOPS.isdisjoint(objects.base_names(kind))]
-    planner.postpone(graph.edges_from(graph.nodes_of(loops)), Tier.THREAD_FIELD)
+    loops = _reachable(planner, [k for k in kinds if _EVENT_LOOPS & {*objects.base_names(k)}])
+    if len(loops) <= MOST_LOOPS:
+        planner.start_at(loops, Tier.THREAD_FIELD, EVENT_LOOP, only=True)
+    futures = _reachable(planner, objects.classes.named("_asyncio.Future"))
+    planner.postpone(objects.graph.edges_from(futures), Tier.THREAD_FIELD)
+
+
+def _reachable(planner: Planner, kinds: list[int]) -> Array:
+    nodes = planner.graph.nodes_of(kinds)
+    return np.asarray(nodes[planner.is_reachable[nodes]])
 
 
 def _is_own(frame: StackFrame | None) -> bool:

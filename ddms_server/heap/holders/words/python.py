@@ -1,6 +1,8 @@
 """The words of Python."""
 
-from ddms_server.heap.holders.root_names import CLASS, COROUTINE, THREAD
+from itertools import pairwise
+
+from ddms_server.heap.holders.root_names import CLASS, COROUTINE, EVENT_LOOP, THREAD
 from ddms_server.heap.holders.words.base import ANY_ENTRY, Holder, Link, place_of
 from ddms_server.heap.holders.words.hprof import HprofWords
 from ddms_server.heap.objects import origins
@@ -18,6 +20,7 @@ HELD_BY_C = "held by C code"
 
 _ANONYMOUS = ("types.SimpleNamespace", "argparse.Namespace")
 _THREAD_LOCAL = "_thread._local"
+_CONTEXT_TABLE = "builtins.hamt_bitmap_node"
 
 
 class PythonWords(HprofWords):
@@ -29,7 +32,9 @@ class PythonWords(HprofWords):
         if kind_of_root == THREAD:
             return self.thread_link(node)
         if kind_of_root == COROUTINE:
-            return Link(node, COROUTINE, holder=Holder(self.noun(node), Origin.OWN, "local"))
+            return Link(node, COROUTINE, holder=Holder(self.noun(node), Origin.OWN, "scope"))
+        if kind_of_root == EVENT_LOOP:
+            return Link(node, EVENT_LOOP, holder=Holder("the event loop", Origin.LIBRARY, "root"))
         holder = Holder(f"{self.noun(node)} {HELD_BY_C}", Origin.PLATFORM, "root")
         return Link(node, HELD_BY_C, "C code", holder)
 
@@ -37,6 +42,10 @@ class PythonWords(HprofWords):
         objects = self.objects
         if self.routes.name_of_reference_to(node):  # a thread's frame
             return Link(node, "frame")
+        if name := objects.locals_of(member).get(node):
+            return self._variable(member, name, node)
+        if found := self._in_context(member, node):
+            return found
         if objects.class_name(last_part) == "builtins.cell":
             return self._captured(member, last_part, node)
         if last_part != member or objects.is_object_array(member):
@@ -120,6 +129,17 @@ class PythonWords(HprofWords):
         if owner and objects.field(owner, "__dict__") == collection:
             return Link(node, name, f".{name}", suffix=f".{name}", is_key=True)
         return Link(node, via, noun, suffix=via, is_key=True)
+
+    def _in_context(self, table: int, node: int) -> Link | None:
+        """The collector lists each value just before its `ContextVar`."""
+        objects = self.objects
+        items = objects.class_name(table) == _CONTEXT_TABLE and objects.field(Ref(table), ITEMS)
+        listed = objects.graph.successors(items).tolist() if type(items) is Ref else []
+        for value, key in pairwise(listed):
+            if value == node and objects.class_name(key) == "_contextvars.ContextVar":
+                name = f"ContextVar {self._text(objects.field(Ref(key), 'name')) or '?'}"
+                return Link(node, f"<{name}>", name, Holder(name, Origin.OWN, "root"))
+        return None
 
     def _member_above(self, node: int) -> Ref | None:
         holder = int(self.routes.holders[node])
