@@ -6,6 +6,7 @@ from operator import attrgetter
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 
 from . import frames
+from .places import function_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,5 +31,4 @@ def places_with_locals(shapes: dict[int, Shape]) -> Iterator[Place]:
             if count <= MOST_NAMED and (frame := frame_of(call)):
                 found = frames.variables(frame).items()
                 named = " ".join(f"{name}={id(value):x}" for name, value in found)
-                function = getattr(code, "co_qualname", code.co_name)
-                yield id(call), function, named, code.co_filename, code.co_firstlineno
+                yield id(call), function_of(code), named, code.co_filename, code.co_firstlineno

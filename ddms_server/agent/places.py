@@ -38,15 +38,19 @@ def is_tracing() -> bool:
     return "_tracemalloc" in sys.modules and sys.modules["_tracemalloc"].is_tracing()
 
 
+def function_of(code: CodeType) -> str:
+    """Its name, which from 3.11 has that of its class or outer function too."""
+    return getattr(code, "co_qualname", code.co_name)
+
+
 def of_code(shapes: dict[int, Shape]) -> Iterator[Place]:
     """Where each code object begins, and where each frame that no thread runs has stopped."""
 
     def place(own: object, code: CodeType, line: int | None) -> Place:
-        name = getattr(code, "co_qualname", code.co_name)
         arguments = " ".join(code.co_varnames[: code.co_argcount])
         return (
             id(own),
-            name,
+            function_of(code),
             f"{arguments};{' '.join(code.co_freevars)}",
             code.co_filename,
             line or 0,

@@ -15,6 +15,7 @@ from types import ModuleType
 from . import frames, reflect, unpatched
 from .buffers import Buffers, NativeBuffer
 from .instances import Instance, ThreadLocal
+from .places import function_of
 from .presence import Presence
 from .shapes import BATCH, BUILT_IN_SHAPES, Shape
 
@@ -96,7 +97,7 @@ class Walk:
         for _, stack in snapshot.stacks:
             for frame in stack:
                 code, _ = snapshot.places[id(frame)]
-                name = f"<frame>.{getattr(code, 'co_qualname', code.co_name)}"
+                name = f"<frame>.{function_of(code)}"
                 named = reflect.named_items(frames.variables(frame))
                 self.frames.append(Namespace(frame, name, named, [frame.f_globals]))
                 self.present.add([id(frame)])
