@@ -38,14 +38,10 @@ def share_v8_ids(one: Graph, other: Graph) -> bool:
     has_gaps = np.count_nonzero(later.ids % 2) <= last_v8_id(later) // 2
     if last_v8_id(earlier) < last_v8_id(later) and not has_gaps:
         return False
-    twins = _nodes_with_ids(later, earlier.ids[_are_functions(earlier)])
+    twins = _nodes_with_ids(later, earlier.ids[earlier.nodes_of_class("Function")])
     twins = twins[twins >= 0]
-    return bool(_are_functions(later)[twins].sum() >= LEAST_AGREEMENT * len(twins))
-
-
-def _are_functions(graph: Graph) -> Array:
-    is_function = np.array([name == "Function" for name in graph.kind_names])
-    return np.asarray(is_function[graph.kinds[:-1]])
+    agreeing = np.isin(twins, later.nodes_of_class("Function")).sum()
+    return bool(agreeing >= LEAST_AGREEMENT * len(twins))
 
 
 def _nodes_with_ids(graph: Graph, ids: Array) -> Array:

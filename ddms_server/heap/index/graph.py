@@ -55,6 +55,9 @@ class Graph:
         rows, edges = spans(self.starts, nodes)
         return nodes[rows], edges
 
+    def nodes_of_class(self, name: str) -> Array:
+        return self.nodes_of([kind for kind, own in enumerate(self.kind_names) if own == name])
+
     def nodes_of(self, kinds: list[int]) -> Array:
         """In order. It scans one column."""
         if not kinds:

@@ -63,7 +63,7 @@ def _identity(name: str) -> str:
 def _follow_timers_forwards(planner: Planner, objects: SnapshotObjects) -> None:
     """Node keeps them in a ring, which would otherwise be entered from both ends."""
     graph = objects.graph
-    lists = graph.nodes_of([k for k, name in enumerate(graph.kind_names) if name == "TimersList"])
+    lists = graph.nodes_of_class("TimersList")
     sources, edges = graph.edges_from(lists)
     newest = np.array([objects.nodes.property(each, "_idleNext") or -1 for each in lists.tolist()])
     oldest = np.array([objects.nodes.property(each, "_idlePrev") or -1 for each in lists.tolist()])
