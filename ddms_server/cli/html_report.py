@@ -9,6 +9,7 @@ from ddms_server.cli.asking import Asker
 from ddms_server.cli.sources import Source
 from ddms_server.files.writing import whole_file
 from ddms_server.model import questions
+from ddms_server.model.text import cut_to
 
 MOST_LEAKS, SHOWN_BIGGEST = 100, 5
 LONGEST_TEXT = 1000
@@ -22,8 +23,7 @@ def write(path: Path, analysis: dict[str, Any], asker: Asker, source: Source) ->
     shows = [questions.Show(object_id, top=LIST_LENGTH) for object_id in dict.fromkeys(ids)]
     objects = {show.object: asker.ask(show, source).value for show in shows}
     for shown in objects.values():
-        if shown["text"] and len(shown["text"]) > LONGEST_TEXT:
-            shown["text"] = shown["text"][:LONGEST_TEXT] + "\N{HORIZONTAL ELLIPSIS}"
+        shown["text"] = cut_to(LONGEST_TEXT, shown["text"])
     command = shlex.join(["ddms", "ui", Path(source.name).name])
     with whole_file(path) as file:
         file.write(report_page(source.title, command, analysis, objects).encode())

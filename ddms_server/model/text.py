@@ -1,8 +1,8 @@
-"""How sizes, durations and addresses are typed and shown."""
+"""How texts, sizes, durations and addresses are typed and shown."""
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from ddms_server.model.errors import InvalidRequest
 
@@ -30,6 +30,13 @@ _DURATION_PART = re.compile(r"(?<=[a-z])\s*(?=\d)")
 SHORTEST_PACE = 0.01
 TIMELINE_SIZES = range(256 << 10, (1 << 30) + 1)
 SMALLEST_THRESHOLD = 1024
+
+_Text = TypeVar("_Text", str, str | None)
+
+
+def cut_to(longest: int, text: _Text) -> _Text:
+    """With a mark, if it was longer."""
+    return text[:longest] + "\N{HORIZONTAL ELLIPSIS}" if text and len(text) > longest else text
 
 
 def parse_size(text: str) -> int:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ddms_server.cli.render import reports
 from ddms_server.cli.render.output import line, signed_size, size, table
+from ddms_server.model.text import cut_to
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held, HolderGrowth
@@ -151,15 +152,11 @@ def _waste(result: Analysis) -> None:
         for each in result.sparse_collections[:2]
     ]
     for each in result.duplicates[:2]:
-        what = f"one {each.class_}" if each.text is None else repr(_shortened(each.text))
+        what = f"one {each.class_}" if each.text is None else repr(cut_to(LONGEST_COPY, each.text))
         found.append((each.wasted_bytes, f"{each.copies:,} copies of {what}", each.holder))
     for amount, what, holder in sorted(found, reverse=True):
         if amount >= LEAST_WASTE * result.total_bytes:
             line(f"Waste: {size(amount)} in {what}, held by {holder}")
-
-
-def _shortened(text: str) -> str:
-    return text[:LONGEST_COPY] + "\N{HORIZONTAL ELLIPSIS}" if len(text) > LONGEST_COPY else text
 
 
 def _amount(held: Held, share: str = "") -> str:

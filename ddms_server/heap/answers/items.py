@@ -5,16 +5,11 @@ import math
 from ddms_server.heap.objects.base import Field, Objects, Ref, Unrecorded, Value
 from ddms_server.heap.objects.java.texts import spelt
 from ddms_server.heap.results import Item, NamedItem, PlainField
+from ddms_server.model.text import cut_to
 
 LONGEST_TEXT = 1000
-CUT_MARK = "\N{HORIZONTAL ELLIPSIS}"
 
 _CLASS_OF_VALUES = {bool: "boolean", int: "number", float: "number", str: "char"}
-
-
-def cut_to(longest: int, text: str | None) -> str | None:
-    """With a mark, if it was longer."""
-    return text[:longest] + CUT_MARK if text and len(text) > longest else text
 
 
 def item(objects: Objects, node: int, longest_text: int = LONGEST_TEXT) -> Item:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ddms_server.heap.answers.holdings import Holdings
-from ddms_server.heap.answers.items import cut_to
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.objects.capacity import fill_of_collections
@@ -11,6 +10,7 @@ from ddms_server.heap.objects.hprof import HprofObjects
 from ddms_server.heap.objects.java import android
 from ddms_server.heap.objects.java.objects import JavaObjects
 from ddms_server.heap.results import Bitmap, Duplicate, SparseCollections
+from ddms_server.model.text import cut_to
 
 MOST_LISTED = 20
 MOST_SPARSE = 10

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from ddms_server.heap.objects.base import Objects, Ref, StackFrame, Unrecorded, Value
 from ddms_server.heap.objects.origins import Origin
+from ddms_server.model.text import cut_to
 
 LONGEST_KEY = 40
 MOST_SEARCHED = 256  # entries of a collection, for the key of one
@@ -103,8 +104,7 @@ class Words(ABC):
         text = self.objects.text(value, LONGEST_KEY + 1)
         if not text or not text.strip("\0") or text.startswith("b'\\x00"):
             return None
-        if len(text) > LONGEST_KEY:
-            text = text[:LONGEST_KEY] + "\N{HORIZONTAL ELLIPSIS}"
+        text = cut_to(LONGEST_KEY, text)
         is_text = "str" in self.objects.class_name(value).lower()
         return f'"{text}"' if is_text or not re.fullmatch(r"[\w.+-]+|b'.*", text) else text
 
