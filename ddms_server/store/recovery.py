@@ -20,6 +20,7 @@ from ddms_server.store.contents import FileFacts, checksum_of, read_contents
 from ddms_server.store.folder import (
     Folder,
     described_by_name,
+    note_path,
     packed_path,
     partial_path,
     plain_path,
@@ -213,6 +214,10 @@ def _interrupted(folder: Folder, known: Record | None, file: FileState) -> Recor
         return record
     if FileState.of(file.path) != file:  # someone is still copying it in
         return replace(record, is_guess=True)
+    if dump.redacted and not file.size:  # what had arrived was raw, and went with its writer
+        note_path(file.path).unlink(missing_ok=True)
+        file.path.unlink()
+        return Record(replace(dump, path=None))
     with file.path.open("r+b") as opened:
         opened.truncate(file.size)  # gives back the reservation
         disk.sync_file(opened.fileno())

@@ -40,7 +40,8 @@ class DumpWriter:
     are dropped, and `finish` reports it in the dump's state.
 
     A dump that is to be `redacted` is first written to a file with no name, which cannot outlive
-    this process. `finish`, which no program waits for, writes the redacted dump in its place.
+    this process. Its own file stays empty until `finish`, which no program waits for, writes the
+    redacted dump there.
     """
 
     def __init__(self, folder: Folder, dump: Dump, limit: int | None, waited: float) -> None:
@@ -55,7 +56,7 @@ class DumpWriter:
         self._writeback: list[Future[None]] = []
         self._failure: str | None = None
         self._file: IO[bytes] | None = None
-        self._is_raw = dump.redacted
+        self._raw_file: IO[bytes] | None = None
         self._path = folder.path_for(dump)
         self._claim = folder.claim(dump.id)
         if refusal := self._open(dump.announced_bytes or 0, limit):
@@ -84,7 +85,7 @@ class DumpWriter:
             self._failure = f"it is over the limit of {format_size(self._limit)}; {_RAISE_LIMIT}"
         while rest and not self._failure:  # at a limit a write is short, and only the next fails
             try:
-                count = self._file.write(rest)
+                count = (self._raw_file or self._file).write(rest)
             except OSError as error:
                 if error.errno != errno.ENOSPC or not self._folder.drop_oldest_index():
                     self._failure = f"writing failed: {cause_of(error)}"
@@ -93,7 +94,7 @@ class DumpWriter:
                 self._written += count
                 rest = rest[count:]
         start, end = self._handed_to_disk, self._written
-        is_due = end - start >= WRITEBACK_BYTES and not self._is_raw
+        is_due = end - start >= WRITEBACK_BYTES and not self._raw_file
         if is_due and all(job.done() for job in self._writeback):
             self._writeback = [
                 _writeback_thread.submit(disk.write_back, self._file.fileno(), start, end)
@@ -104,9 +105,9 @@ class DumpWriter:
         """Put the file on stable storage under the name it has earned, and return its record."""
         if self._file is None:
             return self._dump
-        if self._is_raw:
+        if self._raw_file:
             cut = cut or framing.flaw
-            framing = self._redact(self._file, format_of(framing))
+            framing = self._redact(self._raw_file, format_of(framing))
         wait(self._writeback)  # it uses the descriptor
         error = self._failure or cut or framing.flaw
         dump = replace(self.dump, format=format_of(framing), checksum=str(self._checksum))
@@ -147,27 +148,25 @@ class DumpWriter:
                         f"{format_size(free)} free; make room, for example with `ddms rm`"
                     )
             self._claim.acquire()
-            self._file = disk.nameless_file(self._folder.path) if self._is_raw else self._new_file()
-            disk.reserve(self._file.fileno(), size)
+            self._file = io.FileIO(self._path, "x", opener=disk.owner_only)
+            # The catalog is written later, and a kill before that must not lose the dump's origin.
+            write_note(Record(self._dump), self._path)
+            if self._dump.redacted:
+                self._raw_file = disk.nameless_file(self._folder.path)
+            disk.reserve((self._raw_file or self._file).fileno(), size)
         except OSError as error:
             return f"cannot make room in {self._folder.path}: {cause_of(error)}"
         return None
 
-    def _new_file(self) -> IO[bytes]:
-        file = io.FileIO(self._path, "x", opener=disk.owner_only)
-        # The catalog is written later, and a kill before that must not lose the dump's origin.
-        write_note(Record(self._dump), self._path)
-        return file
-
     def _redact(self, raw: IO[bytes], format: str | None) -> Framing:
         """Write the redacted dump, and give its framing. After a failure nothing is written."""
         framing, has_bytes = Framing(), self._written and not self._failure
-        self._is_raw, self._limit, self._written, self._checksum = False, None, 0, Checksum()
+        self._limit, self._written, self._checksum = None, 0, Checksum()
         if not has_bytes:
             return framing
+        self._raw_file = None  # so that `write` now goes to the dump's own file
         try:
             with raw, closing(redacted(raw, format)) as pieces:
-                self._file = self._new_file()
                 for piece in pieces:
                     framing.feed(piece)
                     self.write(piece)
@@ -188,6 +187,9 @@ class DumpWriter:
         return replace(dump, seconds=round(time.monotonic() - self._began, 3))
 
     def _discard(self) -> None:
+        if self._raw_file is not None:
+            with suppress(OSError):
+                self._raw_file.close()
         if self._file is not None:
             with suppress(OSError):
                 self._file.close()

@@ -59,10 +59,11 @@ def test_a_kill_while_it_arrives_leaves_nothing(serve, raw, data_dir):
     daemon = serve("--redact")
     daemon.peer().send(wire.dump(raw.read_bytes())[:-100])
     daemon.wait_for_bytes(20_000)
-    assert not list((data_dir / "dumps").iterdir())
+    assert not files_with_the_secret(data_dir)
     daemon.kill()
     [dump] = serve().client.dumps()
     assert (dump.state, dump.path) == ("partial", None) and not files_with_the_secret(data_dir)
+    assert not list((data_dir / "dumps").iterdir())
 
 
 def test_the_program_waits_for_no_redactor_and_that_ends_with_the_daemon(serve, raw, data_dir):

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -147,18 +148,23 @@ def test_a_kill_before_each_step(data_dir, step):
     assert [dump.state for dump in check_after_restart(data_dir)] == [state] * bool(step)
 
 
-def die_ahead_of_the_catalog(data_dir):
+def die_ahead_of_the_catalog(data_dir, redacted):
     store = Store(Path(data_dir))
     store._catalog._write = lambda _: False
     origin = Origin("my app", "hpds", 7, rule="big", reason="80 MiB", labels={"build": "42"})
-    store.begin(origin, len(DUMP)).write(DUMP[:100])
+    store.begin(replace(origin, redacted=redacted), len(DUMP)).write(DUMP[:100])
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def test_a_kill_before_the_catalog_is_written_keeps_where_the_dump_came_from(data_dir):
-    run_until_killed(f"die_ahead_of_the_catalog({str(data_dir)!r})")
+@pytest.mark.parametrize(("redacted", "kept"), [(False, 100), (True, 0)], ids=["raw", "redacted"])
+def test_a_kill_before_the_catalog_is_written_keeps_where_the_dump_came_from(
+    data_dir, redacted, kept
+):
+    run_until_killed(f"die_ahead_of_the_catalog({str(data_dir)!r}, {redacted})")
     [dump] = check_after_restart(data_dir)
-    assert (dump.state, dump.received_bytes, dump.announced_bytes) == ("partial", 100, len(DUMP))
+    assert check_after_restart(data_dir) == [dump]
+    assert (dump.state, dump.received_bytes, dump.announced_bytes) == ("partial", kept, len(DUMP))
+    assert bool(dump.path) == any(data_dir.glob("dumps/*")) == bool(kept)
     assert (dump.process, dump.pid, dump.labels) == ("my app", 7, {"build": "42"})
     assert (dump.rule, dump.reason) == ("big", "80 MiB")
 
