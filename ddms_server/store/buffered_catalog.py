@@ -12,7 +12,8 @@ from ddms_server.model.filters import DumpFilter, DumpSearch
 from ddms_server.store.catalog import Catalog, Usage
 from ddms_server.store.record import Record
 
-PATIENCE = 0.5
+PATIENCE = 0.5  # with a catalog that is locked, or whose writes fail
+PATIENCE_WITH_DISK = 5.0
 RETRY_PAUSE = 1.0
 
 log = logging.getLogger(__name__)
@@ -51,13 +52,17 @@ class BufferedCatalog:
             self._changed.notify_all()
 
     def wait_briefly(self) -> None:
-        """Wait for the changes so far, unless the catalog is `PATIENCE` seconds behind."""
+        """Wait until the changes so far are written, unless the catalog is too far behind.
+
+        A slow disk is given longer than a lock, so that what a caller is told outlives a kill.
+        """
         with self._changed:
-            awaited = dict(self._pending)
-            self._changed.wait_for(
-                lambda: not awaited.keys() & self._pending.keys(),
-                self._behind_since + PATIENCE - time.monotonic(),
-            )
+            awaited = set(self._pending)
+            deadline = self._behind_since + PATIENCE_WITH_DISK
+            while not awaited.isdisjoint(self._pending):
+                if self._is_stuck() or time.monotonic() >= deadline:
+                    return
+                self._changed.wait(PATIENCE)
 
     def is_known_to_have(self, dump_id: str) -> bool:
         return dump_id in self._pending or self._catalog.is_known_to_have(dump_id)
@@ -93,6 +98,10 @@ class BufferedCatalog:
         """What retention may delete: those from `before` a time, or else all that have files."""
         found = self._catalog.expendable_before(before) if before else self._catalog.expendable()
         return (record for record in found if record.dump.id not in self._pending)
+
+    def _is_stuck(self) -> bool:
+        cannot_write = self._is_failing or self._catalog.is_locked_out
+        return cannot_write and time.monotonic() - self._behind_since >= PATIENCE
 
     def _keep_writing(self) -> None:
         is_last_try = False

@@ -87,9 +87,13 @@ class _Connection:
 
 
 class Catalog:
-    """Methods raise `StorageFailed` if SQLite fails. Reading never waits for writing."""
+    """Methods raise `StorageFailed` if SQLite fails. Reading never waits for writing.
+
+    `is_locked_out` says that the latest `apply` has not got SQLite's lock.
+    """
 
     def __init__(self, folder: Folder) -> None:
+        self.is_locked_out = False
         self._reserve = folder.data_dir / "catalog.reserve"
         self._dumps_folder = folder.path
         self._adjust_reserve()
@@ -214,7 +218,9 @@ class Catalog:
     def _apply(self, changes: Mapping[str, Record | None]) -> None:
         with self._writer.use() as db, db:
             db.execute("PRAGMA synchronous = FULL")
+            self.is_locked_out = True
             db.execute("BEGIN IMMEDIATE")
+            self.is_locked_out = False
             for dump_id, record in changes.items():
                 if record is None:
                     db.execute("DELETE FROM dumps WHERE id = ?", [dump_id])

@@ -5,13 +5,14 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from ddms_server.model.filters import DumpFilter, DumpSearch
-from ddms_server.store import catalog_file
+from ddms_server.store import buffered_catalog, catalog_file, schema
 from ddms_server.store.store import Store
 from tests.support import released, wire
 from tests.support.daemon import until
@@ -158,6 +159,23 @@ def test_a_locked_catalog_holds_up_no_program(daemon, data_dir):
         assert query(data_dir, "SELECT id FROM dumps") == []
     ids = sorted((dump.id,) for dump in others)
     until(lambda: query(data_dir, "SELECT id FROM dumps ORDER BY id") == ids)
+
+
+@pytest.fixture
+def slow_commits(monkeypatch):
+    """As on a busy disk, each change takes longer than a locked catalog is waited for."""
+    row_of = schema.row_of
+    monkeypatch.setattr(buffered_catalog, "PATIENCE", 0.01)
+    monkeypatch.setattr(schema, "row_of", lambda record: time.sleep(0.2) or row_of(record))
+
+
+def test_a_slow_disk_is_waited_for(reopen, data_dir, slow_commits):
+    store = reopen()
+    dump = put(store)
+    assert query(data_dir, "SELECT state FROM dumps") == [("complete",)]
+    assert store.search(DumpSearch(top=10)) == ([dump], 1)
+    store.note_flaw(dump.id, "unreadable")
+    assert query(data_dir, "SELECT flaw FROM dumps") == [("unreadable",)]
 
 
 def test_the_start_lists_the_folder_once_however_many_files_are_gone(reopen, monkeypatch):

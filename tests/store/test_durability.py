@@ -59,11 +59,13 @@ def watch_steps(patch, before):
             before("commit")
             buffered._catalog.apply(changes)
         except StorageFailed:
-            buffered._pending.update(changes)  # and its thread is not woken
+            buffered._is_failing = True
+            buffered._pending.update(changes)
         else:
             buffered._pending.clear()
 
     patch.setattr(BufferedCatalog, "change", commit_at_once)
+    patch.setattr(BufferedCatalog, "_write", lambda *_: False)
 
 
 def check_after_restart(data_dir):
