@@ -288,7 +288,7 @@ class Store:
     def _current(self, record: Record) -> Dump | None:
         """The dump as its writer or its files have it now. None if it was just removed."""
         dump_id = record.dump.id
-        if record.dump.state == "receiving" and (writer := self._writers.get(dump_id)):
+        if writer := self._writers.get(dump_id):  # until `finish` has recorded how it ended
             return writer.dump
         if recovery.is_unchanged(record):
             return record.dump

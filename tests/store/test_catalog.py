@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -176,6 +177,14 @@ def test_a_slow_disk_is_waited_for(reopen, data_dir, slow_commits):
     assert store.search(DumpSearch(top=10)) == ([dump], 1)
     store.note_flaw(dump.id, "unreadable")
     assert query(data_dir, "SELECT flaw FROM dumps") == [("unreadable",)]
+
+
+def test_a_dump_is_listed_as_ended_only_once_it_is_recorded(reopen, data_dir, slow_commits):
+    store = reopen()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(put, store)
+        until(lambda: [dump.state for dump in store.dumps()] == ["complete"])
+        assert query(data_dir, "SELECT state FROM dumps") == [("complete",)]
 
 
 def test_the_start_lists_the_folder_once_however_many_files_are_gone(reopen, monkeypatch):
