@@ -94,8 +94,9 @@ def test_stored_dumps_with_no_daemon(ddms, file, tmp_path):
     assert ddms.json("dumps") == []
 
 
-def test_importing_a_cut_archive_keeps_what_it_holds_as_partial(ddms, file):
-    whole = wire.hprof(1000, 4096)
+@pytest.mark.parametrize("records", [100, 300, 1000])
+def test_importing_a_cut_archive_keeps_what_it_holds_as_partial(ddms, file, records):
+    whole = wire.hprof(records, 4096)
     file.write_bytes(lzma.compress(whole, preset=0)[:-200])
     assert "cut off or damaged" in ddms("import", file, status=1).stderr
     [dump] = ddms.json("dumps")

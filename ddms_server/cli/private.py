@@ -13,7 +13,7 @@ from anyio.from_thread import start_blocking_portal
 
 from ddms_server.api.server import serve_api
 from ddms_server.client.blocking import POLL, Client
-from ddms_server.model.errors import ArchiveFailed
+from ddms_server.model.errors import ArchiveFailed, BadDump
 from ddms_server.model.fleet import require_extra
 from ddms_server.service import daemon
 from ddms_server.service.settings import Settings
@@ -33,10 +33,15 @@ def private_daemon(data_dir: Path, *, take_agents: bool = False, **more: Any) ->
             daemon.private(settings, serve_api, take_agents)
         )
         contact = running.__enter__()
+        client = Client(url=contact.api, token=contact.token)
         try:
-            yield (client := Client(url=contact.api, token=contact.token))
+            yield client
             if settings.archive:
                 _wait_for_uploads(client)
+        except BadDump:  # what an import had read before the damage may still be on its way
+            while client.status().receiving:
+                time.sleep(POLL)
+            raise
         finally:
             running.__exit__(None, None, None)  # the command's errors are not the daemon's
 

@@ -122,7 +122,7 @@ class Service:
 
     @property
     def dumps_under_way(self) -> int:
-        return max(self.requests.open_dumps, len(self.stored.intake.in_flight))
+        return max(self.requests.open_dumps, self.stored.intake.under_way)
 
     @property
     def has_work_left(self) -> bool:

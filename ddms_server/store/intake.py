@@ -138,7 +138,13 @@ class Intake:
         self.host = host
         self._labels = labels
         self._redacts_all = redacts_all
+        self._beginning = 0
         self._threads = trio.CapacityLimiter(THREADS)
+
+    @property
+    def under_way(self) -> int:
+        """The dumps `in_flight`, and those for which room is still being made."""
+        return len(self.in_flight) + self._beginning
 
     async def begin(
         self, origin: Origin, announced: int | None, *, limited: bool = True, waited: float = 0
@@ -150,10 +156,12 @@ class Intake:
             labels=self._labels | origin.labels,
             redacted=origin.redacted or self._redacts_all,
         )
-        transfer = Transfer(
-            self, await self.blocking(self.store.begin, origin, announced, limit, waited)
-        )
-        self.in_flight[transfer.dump.id] = transfer
+        self._beginning += 1
+        try:
+            writer = await self.blocking(self.store.begin, origin, announced, limit, waited)
+        finally:
+            self._beginning -= 1
+        transfer = self.in_flight[writer.dump.id] = Transfer(self, writer)
         if transfer.dump.state == "receiving":
             self.on_change(transfer.dump)
         return transfer
