@@ -3,14 +3,17 @@
 import pytest
 import trio
 
+from ddms_server import DdmsError
+from ddms_server.model import questions
 from ddms_server.model.values import DumpOptions
 from ddms_server.runtimes.base import Runtime
 from ddms_server.service.core import Service
+from ddms_server.service.dumps.worker_pool import WorkerPool
 from ddms_server.service.settings import Settings
 from ddms_server.service.telemetry.journal import Journal
-from ddms_server.store.store import Store
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import Region
+from tests.support.store import put
 
 
 class Faulty(Runtime):
@@ -28,12 +31,14 @@ class Faulty(Runtime):
         await dump.fill_from(pieces())
 
 
-async def test_a_fault_before_and_during_a_dump(data_dir, cleanup, caplog):
-    store = Store(data_dir)
-    cleanup.callback(store.close)
+def service_in(nursery, store, data_dir):
     journal = Journal(Recorder(Region.in_memory(0), "ring"))
+    return Service(Settings(data_dir=data_dir), store, journal, nursery, nursery, "", None)
+
+
+async def test_a_fault_before_and_during_a_dump(data_dir, reopen, caplog):
     async with trio.open_nursery() as nursery:
-        service = Service(Settings(data_dir=data_dir), store, journal, nursery, nursery, "", None)
+        service = service_in(nursery, reopen(), data_dir)
         Faulty(service._host, "nowhere").identify(name="faulty")
         with pytest.raises(ZeroDivisionError):
             await service.requests.dump("faulty", DumpOptions(gc=False))
@@ -44,3 +49,15 @@ async def test_a_fault_before_and_during_a_dump(data_dir, cleanup, caplog):
         nursery.cancel_scope.cancel()
     assert (dump.state, dump.received_bytes) == ("partial", 4)
     assert "internal error in a dump" in caplog.text
+
+
+async def test_a_fault_in_a_job(data_dir, reopen, monkeypatch, caplog):
+    monkeypatch.setattr(WorkerPool, "worker_for", lambda *_: 1 / 0)
+    dump = put(store := reopen())
+    async with trio.open_nursery() as nursery:
+        jobs = service_in(nursery, store, data_dir).stored.jobs
+        with pytest.raises(DdmsError, match="internal error"):
+            await jobs.start(questions.Analyze(), [dump]).reply()
+        assert jobs.statuses() == []
+        nursery.cancel_scope.cancel()
+    assert "ZeroDivisionError" in caplog.text

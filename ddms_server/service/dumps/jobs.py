@@ -131,6 +131,9 @@ class Jobs:
             outcome = error
         except OSError as error:
             outcome = DdmsError(f"cannot start a worker for {what}: {cause_of(error)}")
+        except Exception:  # a fault of ours must cost one job, not the daemon
+            log.exception("internal error in %s", what)
+            outcome = DdmsError(f"an internal error in {what}; see the daemon's log")
         finally:
             del self._running[job.status.id]
             job.outcome = outcome
