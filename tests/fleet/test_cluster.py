@@ -7,9 +7,12 @@ from contextlib import closing, suppress
 import httpx
 import psutil
 import pytest
+import trio
 
 from ddms_server import DdmsError
-from ddms_server.service.dumps.cluster import placement
+from ddms_server.model.fleet import ArchivedFile, S3Url
+from ddms_server.model.questions import Analyze, Job
+from ddms_server.service.dumps.cluster import Cluster, placement
 from tests.support.daemon import until
 from tests.support.fleet import DaskCluster, shop_dump
 
@@ -74,6 +77,24 @@ def test_jobs_go_to_a_worker_that_fits_and_then_to_the_one_with_the_index(
     daemon.kill()
     assert endless.exception()
     until(lambda: not analysers(chosen))
+
+
+async def test_a_job_waits_when_its_client_has_just_lost_the_scheduler(cluster, nursery):
+    cluster.start_worker("only")
+    cluster.wait_for_workers(1)
+    ours, said = Cluster(cluster.address, None, nursery), []
+
+    def on_stage(stage):
+        said.append(stage)
+        if len(said) == 1:  # between our last look at the connection and the job's first request
+            ours._client.close()
+        else:
+            waiting.cancel()
+
+    file = ArchivedFile(S3Url.parse("s3://bucket/dump.hprof.gz"), 1, "xxh128:0")
+    with trio.CancelScope() as waiting:
+        await ours.answer(Job(Analyze(), []), [file], 1, on_stage)
+    assert waiting.cancelled_caught and said[1].startswith("waiting")
 
 
 def test_jobs_outlive_a_worker_and_the_scheduler_and_wait_meanwhile(

@@ -116,12 +116,12 @@ class Cluster:
         entry = ["ddms", files[-1].checksum]
         send = partial(self._send, client, job, files, on_stage)
         async with self._first_turns.setdefault(files[-1].checksum, trio.Lock()):
-            last = await self._ask(client, client.scheduler.get_metadata, keys=entry, default=None)
+            last = await self._ask_scheduler(client, "get_metadata", keys=entry, default=None)
             place = placement(self._workers, memory, last)
             if place["workers"] != [last]:
                 worker, message, value = await send(place)
                 with suppress(_Lost):
-                    await self._ask(client, client.scheduler.set_metadata, keys=entry, value=worker)
+                    await self._ask_scheduler(client, "set_metadata", keys=entry, value=worker)
                 return reply_of(message, value)
         _, message, value = await send(place)
         return reply_of(message, value)
@@ -177,12 +177,12 @@ class Cluster:
         client: Any = await self._in_thread(connect)
         try:
             await self._in_thread(partial(client.subscribe_topic, dask_task.TOPIC, self._on_event))
-            first = about = await self._ask(client, client.scheduler.identity, n_workers=-1)
+            first = about = await self._ask_scheduler(client, "identity", n_workers=-1)
             while self._is_wanted() and about["id"] == first["id"]:
                 self._client, self._workers = client, about["workers"]
                 self._note(None if self._workers else f"{self._address} has no workers")
                 await trio.sleep(HEARTBEAT)
-                about = await self._ask(client, client.scheduler.identity, n_workers=-1)
+                about = await self._ask_scheduler(client, "identity", n_workers=-1)
         finally:
             self._client, self._workers = None, {}
             with trio.move_on_after(HEARTBEAT, shield=True), suppress(Exception):
@@ -202,8 +202,9 @@ class Cluster:
             log.warning("%s; jobs wait meanwhile", error)
         self._error = error
 
-    async def _ask(self, client: Any, call: Any, **arguments: object) -> Any:
+    async def _ask_scheduler(self, client: Any, method: str, **arguments: object) -> Any:
         try:
+            call = getattr(client.scheduler, method)  # the library drops it with the connection
             return await self._in_thread(
                 partial(client.sync, call, callback_timeout=TIMEOUT, **arguments)
             )
