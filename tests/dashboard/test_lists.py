@@ -46,6 +46,25 @@ def test_search_sort_pages_and_back(serve, data_dir, page, visit):
     until(lambda: fits(page))
 
 
+def test_the_focus_comes_back_after_a_slow_answer(serve, data_dir, page, visit):
+    fill(data_dir, 50)
+    visit(serve())
+    dumps, may_answer, held = region(page, "Dumps"), False, []
+    expect(dumps).to_contain_text("1\u201315 of 50")
+    page.route(
+        re.compile("/ui/dumps"),
+        lambda route: route.continue_() if may_answer else held.append(route),
+    )
+    for name in ("Next", "Host"):
+        may_answer = False
+        (control := dumps.get_by_role("link", name=name)).press("Enter")
+        expect(dumps).to_contain_text("Loading")
+        may_answer = True
+        while held:
+            held.pop().continue_()
+        expect(control).to_be_focused()
+
+
 def test_new_tabs_are_unlocked_and_none_stalls_another(daemon, cleanup, page, visit):
     may_send = threading.Event()
     cleanup.callback(may_send.set)

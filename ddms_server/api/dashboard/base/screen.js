@@ -11,6 +11,7 @@ let view = () => null;
 let isScheduled = false;
 let shownPath = null;
 let arrival = null; // at a new address, until its answers are drawn
+let passedFocus = null; // the `place` that had it and its `heir`, until the answers are drawn
 
 /** `wholePage()` gives the children of the body. */
 export function startDrawing(wholePage) {
@@ -57,17 +58,26 @@ function draw() {
     return;
   }
   const focused = document.activeElement;
-  const section = focused?.closest("section");
+  const place = passedFocus?.heir === focused ? passedFocus.place : placeOf(focused);
   patchChildren(document.body, content);
   const heading = document.querySelector("h1")?.textContent;
   document.title = heading ? `${heading} · ddms` : "ddms";
-  if (focused !== document.activeElement) refocus(focused, section);
+  if (place.element !== document.activeElement) refocus(place);
+  passedFocus = waitingSince === null ? null : { place, heir: document.activeElement };
   if (arrival && waitingSince === null) settle();
 }
 
-/** An element that was moved has lost the focus. One that has gone passes it on. */
-function refocus(element, section) {
+function placeOf(element) {
+  return { element, section: element?.closest("section"), name: element?.dataset.focusName };
+}
+
+/** An element that was moved has lost the focus. One that has gone passes it on.
+ *
+ * Its first heir is the element that has been drawn again under the same `data-focus-name`.
+ */
+function refocus({ element, section, name }) {
   const heirs = [
+    name && document.querySelector(`[data-focus-name="${CSS.escape(name)}"]`),
     document.querySelector("[data-inherits-focus]"),
     section,
     document.querySelector("main"),

@@ -52,7 +52,12 @@ export class List {
     const lastSkip = Math.max(Math.ceil(total / this.top) - 1, 0) * this.top;
     const step = (label, skip, isPossible) => {
       const href = addressWith({ [`${this.name}.skip`]: isPossible ? skip : this.skip });
-      return h("a.button.quiet", { href, "aria-disabled": !isPossible && "true" }, label);
+      const attributes = {
+        href,
+        "aria-disabled": !isPossible && "true",
+        "data-focus-name": `${this.name} ${label}`,
+      };
+      return h("a.button.quiet", attributes, label);
     };
     const range = shown ? `${count(this.skip + 1)}–${count(this.skip + shown)}` : "None";
     return h(
@@ -84,7 +89,8 @@ export class List {
       [`${this.name}.skip`]: 0,
     });
     const sorted = isSorted && (this.descending ? "descending" : "ascending");
-    return h(tag, { scope: "col", "aria-sort": sorted }, h("a", { href }, title));
+    const link = h("a", { href, "data-focus-name": `${this.name} by ${column.order}` }, title);
+    return h(tag, { scope: "col", "aria-sort": sorted }, link);
   }
 }
 
