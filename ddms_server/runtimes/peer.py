@@ -121,8 +121,9 @@ class Peer(Runtime):
         if self._connection.speaks_ddm:
             return self._ddm
         raise NotSupported(
-            "the peer has not shown that it speaks DDM, which can crash other VMs. If you know "
-            "that it does, use `ddms serve --assume-ddm` or `ddms attach --assume-ddm`"
+            "the peer has not said what it is; a busy JVM may be slow to, so try again. It has "
+            "not shown that it speaks DDM, which can crash other VMs. If you know that it does, "
+            "use `ddms serve --assume-ddm` or `ddms attach --assume-ddm`"
         )
 
     async def _find_out(self) -> None:
