@@ -96,7 +96,7 @@ def memory(folder):
         idle = memory_mib(daemon.process.pid)
         yield Figure("idle", idle, "MiB", at_most=100)
         send_dump(daemon.peer().socket, 4095)
-        assert until(daemon.ended_dumps, 120)[0].state == "complete"
+        assert daemon.ended_dumps(timeout=120)[0].state == "complete"
         peak = memory_mib(daemon.process.pid, "VmHWM")
         yield Figure("more during a dump of 4 GiB", peak - idle, "MiB", at_most=16)
 

@@ -207,7 +207,7 @@ def test_a_rule_fires_for_live_objects_and_not_for_garbage(serve, java):
     until(lambda: {p.pid for p in daemon.client.processes()} == {churning.pid, growing.pid})
     until(lambda: daemon.client.heap(churning.pid).allocated_bytes > 20 << 20)
     growing.ask("grow")
-    [dump] = until(daemon.ended_dumps, 60)
+    [dump] = daemon.ended_dumps(timeout=60)
     assert (dump.pid, dump.state) == (growing.pid, "complete")
     churning.finish()
 

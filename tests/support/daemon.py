@@ -105,12 +105,12 @@ class Daemon:
             until(lambda: any(p.pid == vm.pid for p in self.client.processes()))
         return vm
 
-    def ended_dumps(self, count=1):
+    def ended_dumps(self, count=1, timeout=20):
         def ended():
             dumps = [dump for dump in self.client.dumps() if dump.state != "receiving"]
             return len(dumps) >= count and dumps
 
-        return until(ended)
+        return until(ended, timeout)
 
     def archived(self, content, name="shop", **labels):
         """Imports a dump, and returns it once the archive has it."""
