@@ -14,6 +14,7 @@ from hypercorn.config import Config
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ASGIFramework
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ddms_server.api.deferring import Deferring
@@ -63,19 +64,27 @@ async def _close_when_cancelled(stream: trio.SocketStream) -> None:
         stream.socket.close()
 
 
+def _has_body(scope: Scope) -> bool:
+    headers = Headers(scope=scope)
+    return "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
+
+
 async def _cancel_on_disconnect(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """Once an answer has begun, keep reading the request, and stop if the client goes.
 
-    Hypercorn deadlocks on a body that nobody reads, and lets an app send on to nobody.
+    Hypercorn deadlocks on a body that nobody reads, and lets an app send on to nobody. It
+    also closes a connection with a body left unread, and does not tell the client beforehand.
     """
     turn = trio.Lock()
     gone = answered = closing = False
+    has_unread_body = _has_body(scope)
 
     async def next_message() -> Message:
-        nonlocal gone
+        nonlocal gone, has_unread_body
         async with turn:
             message = {"type": "http.disconnect"} if gone else await receive()
             gone = message["type"] == "http.disconnect"
+            has_unread_body = bool(message.get("more_body"))
             return message
 
     async def next_for_app() -> Message:
@@ -94,6 +103,8 @@ async def _cancel_on_disconnect(app: ASGIApp, scope: Scope, receive: Receive, se
         nonlocal answered, closing
         if message["type"] == "http.response.start":
             nursery.start_soon(watch)
+            if has_unread_body:
+                message["headers"] = [*message["headers"], (b"connection", b"close")]
         else:
             answered = not message.get("more_body")
         try:

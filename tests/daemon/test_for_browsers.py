@@ -55,6 +55,15 @@ def zipped(data):
     return file.getvalue()
 
 
+def test_an_answer_before_the_end_of_the_body_says_that_the_connection_ends(http):
+    def connection_after(content):
+        return http.post("ui/upload?file=a", content=content).headers.get("connection")
+
+    assert connection_after(wire.hprof()) is None
+    assert http.post("gc?target=nobody").headers.get("connection") is None
+    assert connection_after(b"words\n" * 10**6) == "close"
+
+
 def test_an_upload_is_unpacked_or_refused(daemon, http, data_dir):
     def upload(name, content):
         return http.post("ui/upload", params={"file": name}, content=content).json()
