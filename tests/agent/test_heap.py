@@ -108,7 +108,8 @@ def test_it_carries_the_processs_own_figure(daemon, app, in_process):
 
 
 def test_ids_are_stable(daemon, app):
-    app.do("class Kept: pass\nKEPT = [Kept() for _ in range(10)]")
+    # A collection that fell among them would change the order in which they are listed.
+    app.do("import gc\nclass Kept: pass\ngc.collect()\nKEPT = [Kept() for _ in range(10)]")
     first, second = (Heap(daemon.client.dump("app").path) for _ in range(2))
     ids = app.ask("[id(each) for each in KEPT]")
     assert first.instances["__main__.Kept"] == second.instances["__main__.Kept"] == ids
