@@ -59,6 +59,8 @@ def test_a_kill_while_it_arrives_leaves_nothing(serve, raw, data_dir):
     daemon = serve("--redact")
     daemon.peer().send(wire.dump(raw.read_bytes())[:-100])
     daemon.wait_for_bytes(20_000)
+    sizes = {path.suffix: path.stat().st_size for path in (data_dir / "dumps").iterdir()}
+    assert sizes.keys() == {".receiving", ".json"} and sizes[".receiving"] == 0
     assert not files_with_the_secret(data_dir)
     daemon.kill()
     [dump] = serve().client.dumps()

@@ -12,9 +12,10 @@ from tests.support.daemon import until
 from tests.support.pages import COMPILING, button, fits, link, region, rows, shop_heap
 
 
-def listed_ids(page):
-    """Other cells may change: opening a dump can show it to be damaged."""
-    return [re.search(r"\b[0-9a-f]{8}\b", row)[0] for row in rows(page, "Dumps").all_inner_texts()]
+def listed(page):
+    """The rows' texts, without the last one's state: opening that dump can show it as damaged."""
+    *others, last = rows(page, "Dumps").all_inner_texts()
+    return others, [cell for cell in last.split("\t") if not re.match("complete|damaged", cell)]
 
 
 def test_search_sort_pages_and_back(serve, data_dir, page, visit):
@@ -36,14 +37,14 @@ def test_search_sort_pages_and_back(serve, data_dir, page, visit):
     expect(link(region(page, "Dumps"), "Next")).to_be_focused()
 
     rows(page, "Dumps").last.get_by_role("checkbox").check()
-    shown, place = listed_ids(page), page.evaluate("scrollY")
+    shown, place = listed(page), page.evaluate("scrollY")
     assert place > 0
     link(rows(page, "Dumps").last, "Report").click()
     expect(page.locator(".tabs")).to_be_visible()
     for come_back in (page.go_back, page.reload):
         come_back()
         expect(rows(page, "Dumps").last.get_by_role("checkbox")).to_be_checked()
-        assert listed_ids(page) == shown
+        assert listed(page) == shown
         expect(rows(page, "Dumps").last).to_be_in_viewport()
         assert page.evaluate("scrollY") == place
         expect(page.get_by_role("searchbox")).to_have_value("app2")
