@@ -8,7 +8,7 @@ from pathlib import Path
 from ddms_server.agent import inheritance
 from ddms_server.model.errors import DdmsError
 
-_PRELOAD = Path(inheritance.BOOT, "preload.cjs")
+_PRELOAD = Path(inheritance.BOOT).with_name("node") / "preload.cjs"
 
 
 def agent_environment(**settings: object) -> dict[str, str]:
