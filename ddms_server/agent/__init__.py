@@ -1,7 +1,7 @@
 """What runs inside the observed program: a VM's half of DDM, and the Python heap.
 
 This package imports only the standard library and itself, by relative imports, so that it loads
-in any CPython from 3.8 on and cannot clash with the program's own modules.
+in any CPython from 3.8 on. `isolation` keeps those imports apart from the program's own.
 """
 
 from __future__ import annotations
@@ -30,16 +30,9 @@ def start(
     that dumps say where objects were made. A second call does nothing.
     """
     try:
-        # On `sys`, because `ddms run` loads this package under another name.
-        if not hasattr(sys, "_ddms_agent"):
-            from .agent import Agent
+        from .isolation import agent_module
 
-            agent = Agent(to, name, data_dir, in_process, dump_timeout)
-            vars(sys)["_ddms_agent"] = agent
-            agent.start()
-            if trace_allocations:
-                from .places import start_tracing
-
-                start_tracing()
+        agent = agent_module("agent", os.path.dirname(__file__))
+        agent.start_once(to, name, data_dir, in_process, dump_timeout, trace_allocations)
     except Exception as error:
         print(f"ddms: the agent did not start: {error}", file=sys.stderr)

@@ -6,12 +6,11 @@ import atexit
 import gc
 import io
 import os
-import signal
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
-from . import dumping, memory, unpatched, wire
+from . import dumping, memory, places, threads, unpatched, wire
 from .session import AgentError, Session
 
 DEFAULT_ADDRESS = "127.0.0.1:8750"
@@ -26,30 +25,21 @@ SHORT_LIVED = 1.0  # a descendant of `ddms run` that ends sooner is neither list
 NEVER, NOW, NEXT_GC, EVERY_GC = range(4)
 
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Iterator
-
-# On `sys`, since a program may have two agents, under different names.
-_dumping_threads: set[int] = vars(sys).setdefault("_ddms_dumping_threads", set())
-
-
-@contextmanager
-def dumping_thread() -> Iterator[None]:
-    """During the block, a fork by this thread makes the child that writes a dump, and no worker."""
-    _dumping_threads.add(unpatched.get_ident())
-    try:
-        yield
-    finally:
-        _dumping_threads.discard(unpatched.get_ident())
-
-
-def is_dumping_thread() -> bool:
-    """Call it after each fork. In a worker, a new thread may be given an old one's id."""
-    if unpatched.get_ident() in _dumping_threads:
-        return True
-    _dumping_threads.clear()
-    return False
+def start_once(
+    to: str | None,
+    name: str | None,
+    data_dir: str | os.PathLike[str] | None,
+    in_process: bool,
+    dump_timeout: float,
+    trace_allocations: bool,
+) -> None:
+    """Start an agent, unless the program or `ddms run` has started one for it."""
+    # On `sys`, because each copy of this package has its own modules.
+    if not hasattr(sys, "_ddms_agent"):
+        agent = vars(sys)["_ddms_agent"] = Agent(to, name, data_dir, in_process, dump_timeout)
+        agent.start()
+        if trace_allocations:
+            places.start_tracing()
 
 
 class Agent:
@@ -77,42 +67,27 @@ class Agent:
         self._dump_lock = unpatched.allocate_lock()
 
     def start(self, delay: float = 0) -> None:
-        wire.text("")  # loads the codec now: the thread must never import
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
         atexit.register(self._say_goodbye)
-        self._start_thread(delay)
-
-    def _start_thread(self, delay: float) -> None:
-        """A bare thread: `threading` does not list it, so nothing waits for it or joins it."""
-        if not hasattr(signal, "pthread_sigmask"):
-            unpatched.start_new_thread(self._run, (delay,))
-            return
-        # It inherits the mask, so every signal goes to a thread of the program's own.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
-            unpatched.start_new_thread(self._run, (delay,))
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        threads.start(self._run, delay)
 
     def _after_fork(self) -> None:
         """A forked worker drops its parent's connection, and makes its own."""
-        if is_dumping_thread():
-            return
         self._hang_up()
         dumping.after_fork()
         self._dump_lock = unpatched.allocate_lock()
         self.name, self.wants_number = f"{self._program}:worker", self.workers_want_numbers
         self.started_at = time.monotonic()
         with suppress(RuntimeError):  # no more threads
-            self._start_thread(WORKER_DELAY)
+            threads.start(self._run, WORKER_DELAY)
 
     def _run(self, delay: float) -> None:
         pause = FIRST_PAUSE
         unpatched.sleep(delay)
         while not self._is_replaced():
             began = time.monotonic()
-            with dumping_thread(), suppress(Exception):  # none of it is the program's concern
+            with suppress(Exception):  # none of it is the program's concern
                 self._serve()
             self._hang_up()
             if time.monotonic() - began > LONGEST_PAUSE:

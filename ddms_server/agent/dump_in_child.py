@@ -1,93 +1,142 @@
-"""A dump written by a forked child, while the program runs on."""
+"""A dump written by a forked copy of the program, while the program runs on.
+
+The agent forks a guard, and the guard forks the walker, which writes the dump. Neither ever
+releases the GIL, or runs an exit handler. See `fork` for why.
+"""
 
 from __future__ import annotations
 
-import _socket
+import ctypes
 import os
-import signal
 import time
 from contextlib import closing, suppress
 
-from . import allocators, fork, memory, unpatched
+from . import allocators, fork, gil, guard, memory, pause, threads, unpatched
 from .buffers import Buffers
 from .heap import PythonHeap
-from .session import AgentError, Session, describe
+from .room import Room
+from .session import IO_TIMEOUT, AgentError, describe
 from .snapshot import Snapshot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .exit_dump import ExitDumpFile
+    from typing import Callable, NoReturn
 
-# What the child reports, after `fork.FILES_CLOSED`. A failure is followed by its reason.
-_STREAMING, _DONE, _FAILED = b"S", b"D", b"F"
+    from .session import Receiver
+
+MOST_TRIES = 5
+LONGEST_FORK = 10.0
+START_POLL = 0.005
+WRITE_POLL = guard.STUCK_AFTER / 10
+
+# How far the children have come, as the board shows it. Its text is the reason for a failure.
+_FORKED, _GUARDED, _STUCK, _STREAMING, _DONE = range(5)
 
 
-def dump(receiver: Session | ExitDumpFile, figures: dict[str, int], timeout: float) -> None:
+def dump(receiver: Receiver, figures: dict[str, int], room: Room, timeout: float) -> None:
     """Raises `AgentError` if nothing was sent, and `ConnectionError` if the dump was cut."""
-    # The child reports on a socket, because the program may reap it and take its exit status.
-    ours, childs = _socket.socketpair()
-    with closing(ours):
-        with closing(childs):
-            snapshot = Snapshot()
+    buffers = Buffers(memory.file_mappings())
+    for tries in range(MOST_TRIES):
+        try:
+            with closing(fork.Board()) as board:
+                children = _Children(board, receiver, figures, buffers, room, timeout)
+                return children.run(with_pause=tries > 0)
+        except guard.Stuck:
+            pass
+    raise guard.Stuck
+
+
+class _Children:
+    def __init__(
+        self,
+        board: fork.Board,
+        receiver: Receiver,
+        figures: dict[str, int],
+        buffers: Buffers,
+        room: Room,
+        timeout: float,
+    ) -> None:
+        self._board = board
+        self._receiver = receiver
+        self._figures = figures
+        self._buffers = buffers
+        self._room = room
+        self._timeout = timeout
+
+    def run(self, with_pause: bool) -> None:
+        """Fork them, and return when they have written the dump.
+
+        A thread that asks for the GIL during the fork hangs the child, which waits for that thread
+        to take it. `with_pause` rules that out, and stops the program for some 40 ms more.
+        """
+        try:
+            pid = self._fork_guard(with_pause)
+        except OSError as error:
+            raise AgentError(f"cannot fork: {error}; try `ddms dump --in-process`") from None
+        self._wait_for(pid)
+        stage, why = self._board.stage, self._board.text
+        if stage == _STUCK:
+            raise guard.Stuck
+        why = why or "the child that writes the dump was killed, perhaps for lack of memory"
+        if stage != _DONE:
+            raise ConnectionError(why) if stage == _STREAMING else AgentError(why)
+
+    def _fork_guard(self, with_pause: bool) -> int:
+        with threads.signals_blocked():
             try:
-                pid = fork.fork(snapshot, receiver.fileno(), ours.fileno(), childs.fileno())
-            except OSError as error:
-                raise AgentError(f"cannot fork: {error}; try `ddms dump --in-process`") from None
-            if pid == 0:
-                _be_the_child(receiver, snapshot, childs, figures, timeout)
-        report = _await_child(pid, ours, timeout)
-    if report == _STREAMING + _DONE:
-        return
-    if report.startswith(_STREAMING):
-        raise ConnectionError("the dump was cut, so the connection is out of step")
-    why = report[1:].decode(errors="replace")
-    raise AgentError(why or "the child that writes the dump was killed, perhaps for lack of memory")
+                if with_pause:
+                    pause.begin(LONGEST_FORK)
+                if (pid := fork.fork(self._receiver.fileno(), self._board)) == 0:
+                    self._live_as(self._guard)
+            finally:
+                if with_pause:
+                    pause.end()
+        return pid
 
+    def _wait_for(self, pid: int) -> None:
+        """Reap the guard. It has no reason to sleep before it has started, unless it hangs."""
+        with suppress(ChildProcessError):  # the program waits for every kind of child
+            while self._board.stage == _FORKED:
+                if unpatched.waitpid(pid, os.WNOHANG | fork.ANY_KIND_OF_CHILD)[0]:
+                    return
+                if fork.Progress(pid).is_asleep and self._board.stage == _FORKED:
+                    os.kill(pid, fork.KILL)
+                    self._board.stage = _STUCK
+                unpatched.sleep(START_POLL)
+            unpatched.waitpid(pid, fork.ANY_KIND_OF_CHILD)
 
-def _await_child(pid: int, reports: _socket.socket, timeout: float) -> bytes:
-    """Reap the child, and return what it reported after closing its files."""
-    deadline, report = time.monotonic() + timeout, b""
-    try:
-        while report != fork.FILES_CLOSED + _STREAMING + _DONE:
-            reports.settimeout(max(deadline - time.monotonic(), 0.001))
-            if not (piece := reports.recv(4096)):
-                break
-            report += piece
-    except OSError:
-        with suppress(OSError):
-            os.kill(pid, signal.SIGKILL)
-        report += _FAILED + f"the dump was ended after {timeout:g} s (`dump_timeout`)".encode()
-    with suppress(ChildProcessError):
-        unpatched.waitpid(pid, 0)
-    return report[1:] if report.startswith(fork.FILES_CLOSED) else report
+    def _live_as(self, child: Callable[[], None]) -> NoReturn:
+        try:
+            child()
+        except BaseException as error:
+            self._board.text = describe(error)
+            if isinstance(error, guard.Stuck) and self._board.stage == _GUARDED:
+                self._board.stage = _STUCK
+            os._exit(1)  # while the error holds the objects: freeing them would run finalizers
+        finally:
+            os._exit(0)
 
+    def _guard(self) -> None:
+        core_limit, none = 4, (ctypes.c_uint64 * 2)()
+        gil.libc.setrlimit(core_limit, none)  # a crash must not write the heap to a file
+        self._board.stage = _GUARDED
+        if (walker := fork.fork_again()) == 0:
+            self._live_as(self._walk)
+        guard.watch(walker, self._room, self._timeout)
 
-def _be_the_child(
-    receiver: Session | ExitDumpFile,
-    snapshot: Snapshot,
-    reports: _socket.socket,
-    figures: dict[str, int],
-    timeout: float,
-) -> None:
-    """It never returns, and runs no exit handler."""
-    try:
-        fork.close_all_but(receiver.fileno(), reports.fileno())
-        memory.volunteer_for_oom_kill()
-        unpatched.signal(signal.SIGALRM, signal.SIG_DFL)  # the deadline holds if the program exits
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-        signal.alarm(int(timeout) + 2)
+    def _walk(self) -> None:
+        memory.volunteer_for_oom_kill(gil.write_file)
         allocators.restore()
-        snapshot.complete()
-        heap = PythonHeap(snapshot, figures, Buffers(memory.file_mappings()), is_alone=True)
-        receiver.send_dump(heap, on_start=lambda: _report(reports, _STREAMING))
-        _report(reports, _DONE)
-    except BaseException as error:
-        _report(reports, _FAILED + describe(error).encode(errors="replace"))
-        os._exit(1)  # while the error still holds the objects: freeing them would run finalizers
-    finally:
+        snapshot = Snapshot()
+        snapshot.take()
+        heap = PythonHeap(snapshot, self._figures, self._buffers, is_alone=True)
+        self._receiver.stream_dump(heap, heap.measure(), self._send)
+        self._board.stage = _DONE
         os._exit(0)
 
-
-def _report(reports: _socket.socket, message: bytes) -> None:
-    with suppress(OSError):  # the program has exited, and the dump is still worth finishing
-        reports.sendall(message)
+    def _send(self, data: bytes) -> None:
+        self._board.stage = _STREAMING
+        deadline = time.monotonic() + IO_TIMEOUT
+        while data := data[gil.write_some(self._receiver.fileno(), data, WRITE_POLL) :]:
+            if time.monotonic() > deadline:
+                raise AgentError(f"the daemon read nothing for {IO_TIMEOUT:g} s")

@@ -13,8 +13,13 @@ import time
 from . import gil, memory, pause
 from .buffers import Buffers
 from .heap import PythonHeap
-from .session import AgentError, Session, describe
+from .room import FASTEST_GROWTH, Room
+from .session import AgentError, describe
 from .snapshot import Snapshot
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .session import Receiver
 
 # The longest pause, in seconds. It is several times what a dump takes on a busy machine.
 BASE_ALLOWANCE = 20.0
@@ -32,13 +37,13 @@ STALL_TIMEOUT = 10.0
 _allowance_factor = 1  # doubled each time that a dump runs out of time
 
 
-def dump(session: Session, figures: dict[str, int], timeout: float) -> None:
+def dump(receiver: Receiver, figures: dict[str, int], room: Room, timeout: float) -> None:
     """Raises `AgentError` if nothing was sent, and `ConnectionError` if the dump was cut."""
     estimate = BASE_ALLOWANCE + figures["process_bytes"] * ALLOWANCE_PER_BYTE
     estimate += sys.getallocatedblocks() * ALLOWANCE_PER_BLOCK
     allowance = min(estimate * _allowance_factor, timeout, MOST_ALLOWANCE)
     buffers = Buffers(memory.file_mappings())
-    attempt = _Attempt(session, allowance, is_longest=allowance in (timeout, MOST_ALLOWANCE))
+    attempt = _Attempt(receiver, room, allowance, allowance in (timeout, MOST_ALLOWANCE))
     snapshot, failure = Snapshot(), None
     try:
         pause.begin(allowance)
@@ -55,9 +60,11 @@ def dump(session: Session, figures: dict[str, int], timeout: float) -> None:
 class _Attempt:
     """One dump, which gives up in time to end its pause in good order."""
 
-    def __init__(self, session: Session, allowance: float, is_longest: bool) -> None:
+    def __init__(self, receiver: Receiver, room: Room, allowance: float, is_longest: bool) -> None:
         self.has_sent = False
-        self._session = session
+        self._receiver = receiver
+        self._room = room
+        self._room_lasts_until = 0.0
         self._allowance = allowance
         self._is_longest = is_longest
         self._began = time.monotonic()
@@ -67,20 +74,23 @@ class _Attempt:
         heap = PythonHeap(snapshot, figures, buffers, self._check_walk)
         size = heap.measure()
         self._check_walk()
-        self._session.stream_dump(heap, size, self._send)
+        self._receiver.stream_dump(heap, size, self._send)
 
     def _check_walk(self) -> None:
         self._seconds_left(WALK_SHARE)
+        if (now := time.monotonic()) >= self._room_lasts_until:
+            if (spare := self._room.spare()) <= 0:
+                raise self._room.used_up(forking=False)
+            self._room_lasts_until = now + spare / FASTEST_GROWTH
 
     def _send(self, data: bytes) -> None:
         self.has_sent = True
-        fd = self._session.socket.fileno()
         while data:
             patience = min(STALL_TIMEOUT, self._seconds_left(SENDING_SHARE))
-            if gil.wait_step(fd, gil.WRITABLE, patience)():
-                data = data[gil.send_some(fd, data) :]
-            elif patience == STALL_TIMEOUT:
+            count = gil.write_some(self._receiver.fileno(), data, patience)
+            if not count and patience == STALL_TIMEOUT:
                 raise AgentError(f"the daemon read nothing for {STALL_TIMEOUT:g} s")
+            data = data[count:]
 
     def _seconds_left(self, share: float) -> float:
         """Raises `AgentError` if this share of the allowance is used up."""

@@ -9,12 +9,12 @@ import sys
 import time
 
 from . import dumping
-from .agent import DUMP_TIMEOUT, SHORT_LIVED, Agent, dumping_thread
+from .agent import DUMP_TIMEOUT, SHORT_LIVED, Agent
 from .session import AgentError, DumpSource
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable
+    from .session import Write
 
 LONGEST_NAME = 100
 
@@ -22,11 +22,8 @@ LONGEST_NAME = 100
 class ExitDumpFile(io.FileIO):
     """It takes a dump as a `Session` does."""
 
-    def send_dump(self, source: DumpSource, on_start: Callable[[], None]) -> None:
-        with open(self.fileno(), "wb", closefd=False) as file:
-            source.measure()
-            source.write_to(lambda piece: file.writelines([piece]))
-        on_start()  # only now, since a failure before this leaves nothing out of step
+    def stream_dump(self, source: DumpSource, size: int, send: Write) -> None:
+        source.write_to(send)
 
 
 def register(agent: Agent, folder: str, is_outermost: bool) -> None:
@@ -45,8 +42,8 @@ def register(agent: Agent, folder: str, is_outermost: bool) -> None:
 def _write(path: str) -> None:
     draft = f"{path}.part"
     try:
-        with dumping_thread(), ExitDumpFile(draft, "x") as file:
-            dumping.dump_to_file(file, DUMP_TIMEOUT)
+        with ExitDumpFile(draft, "x") as file:
+            dumping.dump(file, in_process=False, timeout=DUMP_TIMEOUT)
         os.rename(draft, path)
     except (AgentError, OSError) as error:
         print(f"ddms: no dump was taken at exit: {error}", file=sys.stderr)

@@ -7,8 +7,7 @@ import sys
 from contextlib import suppress
 from ctypes import c_ulong, c_void_p, py_object
 from functools import partial
-from itertools import accumulate, chain, compress, repeat, takewhile
-from operator import add, attrgetter, ne
+from itertools import compress
 from types import CellType, FrameType
 
 from . import gil, pointers, reflect, unpatched
@@ -16,54 +15,50 @@ from .pointers import WORD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterable, Iterator
+    from typing import Any
 
 _CO_OPTIMIZED = 1  # a function's frame; the locals of any other are a namespace with an owner
 
 
-def stacks_below(tops: Iterable[FrameType]) -> Iterator[list[FrameType]]:
-    """For each frame, a list of it and its callers. It is lazy, and runs no bytecode."""
-    top_then_names = map(chain, zip(tops), repeat(repeat("f_back")))
-    top_then_callers: Iterator[Any] = map(accumulate, top_then_names, repeat(getattr))
-    until_none: Iterator[Any] = map(partial(takewhile, bool), top_then_callers)
-    return map(list, until_none)
-
-
-def top_frames_step(tops: dict[int, FrameType]) -> gil.Step:
-    """A step that fills `tops` with each thread's running frame, by the thread's id."""
-    return partial(list, map(tops.update, gil.results_of([sys._current_frames])))
+def stack_below(top: FrameType | None) -> list[FrameType]:
+    """Return the frame and its callers."""
+    stack = []
+    while top is not None:
+        stack.append(top)
+        top = top.f_back
+    return stack
 
 
 if sys.version_info < (3, 9):
-    top_frames_after_fork_step = top_frames_step
+
+    def top_frames() -> dict[int, FrameType]:
+        tops = sys._current_frames()
+        del tops[unpatched.get_ident()]
+        return tops
+
 else:
     _own_state = gil.python_api("PyThreadState_Get", c_void_p)
     _interpreter = gil.python_api("PyInterpreterState_Get", c_void_p)
     _first_state = gil.python_api("PyInterpreterState_ThreadHead", c_void_p, c_void_p)
     _next_state = gil.python_api("PyThreadState_Next", c_void_p, c_void_p)
-    _has_frame = gil.python_api("PyThreadState_GetFrame", c_void_p, c_void_p)
-    _frame_of = gil.python_api("PyThreadState_GetFrame", py_object, c_void_p)
+    _frame_of = gil.python_api("PyThreadState_GetFrame", c_void_p, c_void_p)
+    _release = gil.python_api("Py_DecRef", None, c_void_p)
 
-    def top_frames_after_fork_step(tops: dict[int, FrameType]) -> gil.Step:
-        """Like `top_frames_step`, for a child that has not yet called `PyOS_AfterFork_Child`.
+    def top_frames() -> dict[int, FrameType]:
+        """Return the frame of each other thread, by the thread's id. None of them may be running.
 
-        There `sys._current_frames` would wait for ever for a lock, which from 3.13 is always held
-        across a fork. This step takes no lock. It leaks a reference to each frame, and so
-        passes over the calling thread.
+        `sys._current_frames` would also read the frames of other interpreters, which have a GIL of
+        their own and run on. And it takes a lock, which in a forked child may never come free.
         """
-        states: list[int] = []
-        running: list[int] = []
-        first = map(_first_state, [_interpreter()])
-        rest = takewhile(bool, map(_next_state, states))  # it reads `states` while that grows
-        of_others = filter(partial(ne, _own_state()), states)
-        id_fields = map(c_ulong.from_address, map(add, running, repeat(_thread_id_offset())))
-        ids = map(attrgetter("value"), id_fields)
-        steps: list[gil.Step] = [
-            partial(states.extend, chain(first, rest)),
-            partial(running.extend, filter(_has_frame, of_others)),
-            partial(tops.update, zip(ids, map(_frame_of, running))),
-        ]
-        return partial(list, gil.results_of(steps))
+        tops: dict[int, Any] = {}
+        state, id_offset = _first_state(_interpreter()), _thread_id_offset()
+        while state:
+            if state != _own_state() and (address := _frame_of(state)):
+                thread_id = c_ulong.from_address(state + id_offset).value
+                tops[thread_id] = py_object.from_buffer(c_void_p(address)).value
+                _release(address)
+            state = _next_state(state)
+        return tops
 
     def _thread_id_offset() -> int:
         """Where a `PyThreadState` has its `thread_id`. No function gives it, and it has moved."""
@@ -80,7 +75,7 @@ def suspended_greenlets(objects: list[Any]) -> list[tuple[object, list[FrameType
     is_greenlet = partial(type.__subclasscheck__, greenlet)
     top_of = reflect.class_dict(greenlet)["gr_frame"].__get__  # None unless it is suspended
     suspended = list(filter(top_of, compress(objects, map(is_greenlet, map(type, objects)))))
-    return list(zip(suspended, stacks_below(map(top_of, suspended))))
+    return [(each, stack_below(top_of(each))) for each in suspended]
 
 
 def variables(frame: FrameType) -> dict[Any, Any]:

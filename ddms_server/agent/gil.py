@@ -22,24 +22,22 @@ if TYPE_CHECKING:
 
     Step = Callable[[], Any]
 
+READ_SIZE = 64 << 10  # more than any figures that the kernel gives as a file
+
 if sys.platform == "win32":
     libc = ctypes.PyDLL("ws2_32", use_errno=True)
-    _poll, _sleep = libc.WSAPoll, ctypes.PyDLL("kernel32").Sleep
-    _Descriptor, READABLE, WRITABLE = ctypes.c_size_t, 0x100, 0x10
+    _poll, _sleep, _write = libc.WSAPoll, ctypes.PyDLL("kernel32").Sleep, libc.send
+    _Descriptor, _WRITABLE = ctypes.c_size_t, 0x10
 else:
     libc = ctypes.PyDLL(None, use_errno=True)
-    _poll, _sleep = libc.poll, partial(libc.poll, None, ctypes.c_ulong(0))
-    _Descriptor, READABLE, WRITABLE = ctypes.c_int, 0x1, 0x4
+    _poll, _sleep, _write = libc.poll, partial(libc.poll, None, ctypes.c_ulong(0)), libc["write"]
+    _Descriptor, _WRITABLE = ctypes.c_int, 0x4
 
-_send = libc.send
-_send.argtypes = [_Descriptor, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_int]
+# The last is the flags of `send`, which `write` ignores.
+_write.argtypes = [_Descriptor, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_int]
 _POLLFD = struct.Struct(f"{_Descriptor._type_}hh0{_Descriptor._type_}")
 _PollBuffer = type(ctypes.create_string_buffer(_POLLFD.size))
-
-
-def exists() -> bool:
-    """False in a free-threaded build that runs without the GIL."""
-    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+_ReadBuffer = type(ctypes.create_string_buffer(READ_SIZE))
 
 
 def results_of(steps: Iterable[Step]) -> Iterator[Any]:
@@ -59,23 +57,48 @@ def sleep_step(seconds: float) -> Step:
     return partial(_sleep, round(seconds * 1000))
 
 
-def wait_step(fd: int, event: int, seconds: float) -> Step:
-    """A step that waits until a socket is READABLE or WRITABLE. It returns 0 if time ran out."""
-    request = _PollBuffer.from_buffer_copy(_POLLFD.pack(fd, event, 0))
-    return partial(_poll, request, ctypes.c_ulong(1), max(0, round(seconds * 1000)))
+def read_file(path: str) -> bytes:
+    """Return the start of a file, or nothing if it cannot be read."""
+    if (fd := libc.open(os.fsencode(path), os.O_RDONLY | os.O_CLOEXEC)) < 0:
+        return b""
+    count = libc.read(fd, buffer := _ReadBuffer(), ctypes.c_size_t(READ_SIZE))
+    libc.close(fd)
+    return bytes(memoryview(buffer)[: max(count, 0)])
 
 
-def send_some(fd: int, data: bytes) -> int:
-    """Send what fits into a non-blocking socket that is writable, and return the count."""
-    count = int(_send(fd, data, len(data), 0))
+def write_file(path: str, data: bytes) -> None:
+    """Write to a file that exists, if that is allowed."""
+    if (fd := libc.open(os.fsencode(path), os.O_WRONLY | os.O_CLOEXEC)) >= 0:
+        _write(fd, data, len(data), 0)
+        libc.close(fd)
+
+
+def write_some(fd: int, data: bytes, patience: float) -> int:
+    """Write what a file or a non-blocking socket takes within `patience` seconds.
+
+    Returns the count of bytes, which is 0 if it had no room.
+    """
+    request = _PollBuffer.from_buffer_copy(_POLLFD.pack(fd, _WRITABLE, 0))
+    if not _poll(request, ctypes.c_ulong(1), max(0, round(patience * 1000))):
+        return 0
+    count = int(_write(fd, data, len(data), 0))
     if count >= 0:
         return count
     code = ctypes.get_errno()
     if code in (errno.EAGAIN, errno.EINTR):
-        return 0
+        return write_some(fd, data, patience)
     raise OSError(code, os.strerror(code))
 
 
 def python_api(name: str, result: Any, *arguments: Any) -> Any:
     """A function of CPython's. Those of `ctypes.pythonapi` share their types with the program."""
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+def untrace_steps() -> list[Step]:
+    """Return steps that keep the program's debugger or profiler out of this thread."""
+    steps: list[Step] = [partial(sys.settrace, None), partial(sys.setprofile, None)]
+    if sys.version_info >= (3, 12):  # `sys.monitoring` applies to every thread
+        state = python_api("PyThreadState_Get", ctypes.c_void_p)()
+        steps = [partial(python_api("PyThreadState_EnterTracing", None, ctypes.c_void_p), state)]
+    return steps

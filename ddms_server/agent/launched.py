@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import inheritance
+from . import inheritance, places
 from .agent import DUMP_TIMEOUT, SHORT_LIVED, Agent, program_name
 
 _OUR_COMMANDS = ("ddms", "ddms_server")
@@ -53,9 +53,7 @@ def _start(settings: dict[str, str]) -> None:
         exit_dump.register(agent, settings["run"], is_outermost)
     agent.start(delay=0 if is_root else SHORT_LIVED)
     if "trace_allocations" in settings:
-        from .places import start_tracing
-
-        start_tracing()
+        places.start_tracing()
 
 
 def _descendants_name(settings: dict[str, str], program: str) -> str:

@@ -7,8 +7,14 @@ import os
 import sys
 from contextlib import suppress
 
-if sys.platform != "win32":
+if sys.platform == "darwin":
     import resource
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
+    Read = Callable[[str], bytes]  # gives a file's contents, or nothing if it cannot be read
 
 PROC = "/proc"
 _NO_LIMIT = 1 << 60  # cgroup v1 spells it as a huge number
@@ -18,17 +24,29 @@ _V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
 _V2 = ("memory.max", "memory.current", "inactive_file")
 
 
+def _read_file(path: str) -> bytes:
+    try:
+        with io.FileIO(path) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _write_file(path: str, data: bytes) -> None:
+    with suppress(OSError), io.FileIO(path, "w") as file:
+        file.write(data)
+
+
 def usage(pid: int | str = "self") -> tuple[int | None, int | None]:
-    """Resident bytes, and the bytes that belong to no file. Without /proc, the peak for both."""
+    """Resident bytes, and the bytes that belong to no file. On macOS, the peak for both."""
     status = _table(f"{PROC}/{pid}/status")
     if "VmRSS" in status:
         private = status.get("RssAnon", status["VmRSS"]) + status.get("VmSwap", 0)
         return (status["VmRSS"] + status.get("VmSwap", 0)) * 1024, private * 1024
-    if sys.platform == "win32" or pid != "self":
-        return None, None
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak *= 1 if sys.platform == "darwin" else 1024
-    return peak, peak
+    if sys.platform == "darwin" and pid == "self":
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak, peak
+    return None, None
 
 
 def fall_since_peak() -> int:
@@ -42,15 +60,31 @@ def limit(pid: int | str = "self") -> int | None:
 
 
 def headroom(pid: int | str = "self") -> int | None:
-    """The bytes left before the machine, or any cgroup above the process, runs out."""
-    rooms = [
-        most - (_number(f"{folder}/{used}") or 0) + _table(f"{folder}/memory.stat").get(cache, 0)
-        for most, folder, (_, used, cache) in _limited_cgroups(pid)
-    ]
-    machine = _table(f"{PROC}/meminfo")
-    if "MemAvailable" in machine:
-        rooms.append(machine["MemAvailable"] * 1024)
-    return min(rooms, default=None)
+    return Limits(pid).headroom()
+
+
+class Limits:
+    """The machine's memory and the cgroups above a process, for asking again and again."""
+
+    def __init__(self, pid: int | str = "self") -> None:
+        self._cgroups = _limited_cgroups(pid)
+
+    def headroom(self, read: Read = _read_file) -> int | None:
+        """Return the bytes left before the first of them runs out."""
+        rooms = []
+        for most, folder, (_, used_file, cache_key) in self._cgroups:
+            used = _number(f"{folder}/{used_file}", read) or 0
+            cache = _table(f"{folder}/memory.stat", read).get(cache_key, 0)
+            rooms.append(most - used + cache)
+        machine = _table(f"{PROC}/meminfo", read)
+        if "MemAvailable" in machine:
+            rooms.append(machine["MemAvailable"] * 1024)
+        return min(rooms, default=None)
+
+
+def unshared_bytes(pid: int, read: Read) -> int:
+    """Return what a forked child has copied or allocated. It takes about 10 ms for each GB."""
+    return _table(f"{PROC}/{pid}/smaps_rollup", read).get("Private_Dirty", 0) * 1024
 
 
 def file_mappings() -> list[tuple[int, int]] | None:
@@ -65,9 +99,8 @@ def file_mappings() -> list[tuple[int, int]] | None:
     return [(int(start, 16), int(end, 16)) for start, end in ranges] if rows else None
 
 
-def volunteer_for_oom_kill() -> None:
-    with suppress(OSError), io.FileIO(f"{PROC}/self/oom_score_adj", "w") as file:
-        file.write(b"1000")
+def volunteer_for_oom_kill(write: Callable[[str, bytes], None] = _write_file) -> None:
+    write(f"{PROC}/self/oom_score_adj", b"1000")
 
 
 def _limited_cgroups(pid: int | str) -> list[tuple[int, str, tuple[str, str, str]]]:
@@ -94,19 +127,15 @@ def _limited_cgroups(pid: int | str) -> list[tuple[int, str, tuple[str, str, str
     return found
 
 
-def _lines(path: str) -> list[str]:
-    try:
-        with io.FileIO(path) as file:
-            return os.fsdecode(file.read()).splitlines()
-    except OSError:
-        return []
+def _lines(path: str, read: Read = _read_file) -> list[str]:
+    return os.fsdecode(read(path)).splitlines()
 
 
-def _number(path: str) -> int | None:
-    text = "".join(_lines(path))
+def _number(path: str, read: Read = _read_file) -> int | None:
+    text = read(path).strip()
     return int(text) if text.isdigit() else None
 
 
-def _table(path: str) -> dict[str, int]:
-    rows = (line.replace(":", " ").split() for line in _lines(path))
+def _table(path: str, read: Read = _read_file) -> dict[str, int]:
+    rows = (line.replace(":", " ").split() for line in _lines(path, read))
     return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdecimal()}

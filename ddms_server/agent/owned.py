@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import sys
 
-from . import gil, pointers, reflect
+from . import pointers, reflect
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -261,6 +261,6 @@ def owner_for(kind: type, buffers: Buffers) -> Owner | None:
     """Without the GIL there is none, since another thread may free what a member points to."""
     for base in reflect.bases(kind):
         entry = _TABLE.get(reflect.name_of(base))
-        if entry is not None and reflect.is_written_in_c(base) and gil.exists():
+        if entry is not None and reflect.is_written_in_c(base):
             return entry(kind, buffers)
     return None

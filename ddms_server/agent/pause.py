@@ -19,7 +19,7 @@ import sys
 import time
 from functools import partial
 
-from . import gil, unpatched
+from . import frames, gil, unpatched
 
 SETTLE_MARGIN = 0.015  # for a thread whose wait has ended to be given a processor
 LONGEST_SETTLE = 1.0
@@ -35,15 +35,13 @@ def begin(allowance: float) -> None:
     """From the return until `end`, or for `allowance` seconds from the call, no other thread runs.
 
     That holds as long as the caller makes no call that releases the GIL. The collector is off too,
-    since our allocations would start it. Where there is no GIL, that is all that happens.
+    since our allocations would start it.
     """
     global _to_restore
     # The interpreter truncates to microseconds, which could lose one at each pause.
     usual = sys.getswitchinterval() + 0.5e-6
     _to_restore = usual, gc.isenabled()
     gc.disable()
-    if not gil.exists():
-        return
     lengthen = partial(sys.setswitchinterval, allowance)
     settle = gil.sleep_step(min(usual, LONGEST_SETTLE) + SETTLE_MARGIN)
     shorten = partial(sys.setswitchinterval, usual)
@@ -59,7 +57,7 @@ def begin(allowance: float) -> None:
 
 def end() -> None:
     """Call it once every reference to the program's objects has been dropped."""
-    threads = len(sys._current_frames())
+    threads = len(frames.top_frames())
     restore_settings()
     for _ in range(threads + SPARE_WAKEUPS):
         unpatched.sleep(1e-5)

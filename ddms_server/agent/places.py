@@ -18,14 +18,14 @@ TRACED_FRAMES = 8  # enough to get out of most libraries, and each one slows the
 
 
 def start_tracing() -> None:
-    import tracemalloc
+    import _tracemalloc
 
-    if not tracemalloc.is_tracing():
+    if not _tracemalloc.is_tracing():
         with suppress(ImportError):  # without ctypes there are no dumps to be slow
             from . import allocators
 
             allocators.remember()
-        tracemalloc.start(TRACED_FRAMES)
+        _tracemalloc.start(TRACED_FRAMES)
 
 
 def tracing_bytes() -> int:

@@ -11,11 +11,19 @@ from . import unpatched, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable
+    from typing import Callable, Protocol
 
     Write = Callable[[bytes], None]
     Progress = Callable[[int, int], None]
     Handler = Callable[[bytes], bytes]
+
+    class Receiver(Protocol):
+        """Where a dump goes: a `Session`, or a file."""
+
+        def fileno(self) -> int: ...
+
+        def stream_dump(self, source: DumpSource, size: int, send: Write) -> None: ...
+
 
 CONNECT_TIMEOUT = 10.0
 IO_TIMEOUT = 120.0
@@ -120,12 +128,7 @@ class Session:
             finally:
                 self._socket_lock.release()
 
-    def send_dump(
-        self,
-        source: DumpSource,
-        progress: Progress | None = None,
-        on_start: Callable[[], None] | None = None,
-    ) -> int:
+    def send_dump(self, source: DumpSource, progress: Progress | None = None) -> int:
         """Measure, announce, then stream under the socket lock. Returns the size.
 
         If the second pass fails or has another length, the last byte is never sent and the
@@ -136,8 +139,6 @@ class Session:
 
         def send(data: bytes) -> None:
             nonlocal has_begun
-            if on_start and not has_begun:
-                on_start()
             has_begun = True
             self.socket.sendall(data)
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import gc
 import struct
-from array import array
+from _codecs import ascii_encode, utf_16_be_encode  # a codec's name would import a module
 from collections import deque
 from functools import lru_cache
 from itertools import chain, repeat
@@ -47,7 +47,7 @@ class Shape:
         self._buffers = buffers
         self.name = reflect.name_of(kind)
         self.objects: list[Any] = []
-        self.lengths = array("Q")
+        self.lengths: list[int] = []
         self.long_paddings: dict[int, int] = {}  # how many of `lengths` are nulls, by index
         self._sizeof = reflect.sizer(kind)
         self._header = reflect.hidden_header_size(kind)
@@ -80,7 +80,7 @@ class Shape:
         """
         raise NotImplementedError
 
-    def _batches(self) -> Iterator[tuple[list[Any], array[int]]]:
+    def _batches(self) -> Iterator[tuple[list[Any], list[int]]]:
         """The objects, with their `lengths`."""
         for start in range(0, len(self.objects), BATCH):
             yield self.objects[start : start + BATCH], self.lengths[start : start + BATCH]
@@ -230,9 +230,9 @@ class TextOrBytes(Shape):
 
     def _pieces(self, instance: Any, length: int) -> Iterator[bytes]:
         if self.kind is str:
-            encoding = "ascii" if instance.isascii() else "utf-16-be"
+            encode = ascii_encode if instance.isascii() else utf_16_be_encode
             for start in range(0, len(instance), PIECE):
-                yield instance[start : start + PIECE].encode(encoding, "surrogatepass")
+                yield encode(instance[start : start + PIECE], "surrogatepass")[0]
         else:  # slices, since a memoryview would stop the program from resizing a bytearray
             for start in range(0, length, PIECE):
                 count = min(PIECE, length - start)

@@ -1,10 +1,10 @@
-"""The real threads, sleeps, signals and waits, in a program that gevent or eventlet has patched.
+"""The real threads, sleeps and waits, in a program that gevent or eventlet has patched.
 
 Those libraries replace attributes of the standard modules with versions that need their event loop.
 The agent has a thread of its own and no such loop. The names here are bound once, at import, so a
 later patch does not reach them; after an earlier one, the library is asked for the original.
 
-Sockets need nothing from here: the agent uses `_socket`, which neither library patches.
+Sockets and signals need nothing from here: neither library patches `_socket` or `_signal`.
 """
 
 from __future__ import annotations
@@ -31,21 +31,18 @@ if TYPE_CHECKING:
     from _thread import _local as thread_local
     from _thread import allocate_lock, get_ident, start_new_thread
     from os import waitpid
-    from signal import signal
     from time import sleep
 else:
     allocate_lock = _original("_thread", "allocate_lock")
     get_ident = _original("_thread", "get_ident")
     start_new_thread = _original("_thread", "start_new_thread")
     thread_local = _original("_thread", "_local")
-    signal = _original("signal", "signal")
     sleep = _original("time", "sleep")
     waitpid = _original("os", "waitpid")
 
 __all__ = [
     "allocate_lock",
     "get_ident",
-    "signal",
     "sleep",
     "start_new_thread",
     "thread_local",

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from . import dumping, wire
-from .agent import DUMP_TIMEOUT, Agent, dumping_thread, is_dumping_thread
+from . import dumping, threads
+from .agent import DUMP_TIMEOUT, Agent
 
 _visiting: list[Visitor] = []
 
@@ -24,23 +24,21 @@ class Visitor(Agent):
 
     def _run(self, delay: float) -> None:
         _visiting.append(self)
-        with dumping_thread(), suppress(Exception):
+        with suppress(Exception):
             self._serve()
         self._hang_up()
         _visiting.remove(self)
 
 
 def visit(socket_path: str) -> None:
-    wire.text("")  # loads the codec now: the thread must never import
-    Visitor(socket_path)._start_thread(delay=0)
+    threads.start(Visitor(socket_path)._run, 0)
 
 
 def _after_fork() -> None:
     """A forked worker must not keep its parent's connection open."""
-    if not is_dumping_thread():
-        while _visiting:
-            _visiting.pop()._hang_up()
-        dumping.after_fork()
+    while _visiting:
+        _visiting.pop()._hang_up()
+    dumping.after_fork()
 
 
 os.register_at_fork(after_in_child=_after_fork)

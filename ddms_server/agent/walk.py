@@ -9,7 +9,6 @@ from __future__ import annotations
 import gc
 import sys
 from collections import Counter, defaultdict
-from contextvars import Context
 from types import ModuleType
 
 from . import frames, reflect, unpatched
@@ -23,9 +22,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Iterable
 
+    from .isolation import Importer
     from .snapshot import Snapshot
 
 MOST_STATICS = 60_000  # HPROF counts them in 16 bits; the rest are reached through `__dict__`
+
+_IMPORTERS: dict[str, Importer] = vars(sys).get("_ddms_importers", {})
 
 
 class Namespace:
@@ -80,9 +82,10 @@ class Walk:
 
     def _own_data(self) -> tuple[list[Any], set[int]]:
         """The agent's objects; and the ids of those, such as the snapshot, that lead everywhere."""
-        modules = reflect.named_items(sys.modules).items()
-        ours = [module for name, module in modules if f"{name}.".startswith(f"{__package__}.")]
-        agent = [*ours, *map(vars, ours), vars(sys).get("_ddms_agent", self)]
+        agent = [_IMPORTERS, vars(sys).get("_ddms_agent", self)]
+        for importer in _IMPORTERS.values():
+            modules = importer.modules.values()
+            agent += [importer, importer.builtins, *modules, *map(vars, modules)]
         frame = sys._getframe(2)
         while frame is not None:
             agent += [value for value in frame.f_locals.values() if gc.is_tracked(value)]
@@ -123,8 +126,7 @@ class Walk:
         unreached, explained = self._gather_unreached()
         unreached[0] = []  # nothing holds this one, so it shows what the counting itself adds
         excess = {n: sys.getrefcount(each) - explained[n] for n, each in unreached.items()}
-        # A forked child has dropped the other threads' contexts.
-        roots = [e for n, e in unreached.items() if excess[n] > excess[0] or type(e) is Context]
+        roots = [each for n, each in unreached.items() if excess[n] > excess[0]]
         self.held_from_c += self.present.absent(roots)
         self._reach(self.held_from_c)
 
@@ -188,4 +190,6 @@ class Walk:
 
 
 def _is_ours(kind: type) -> bool:
-    return f"{reflect.module_of(kind)}.".startswith(f"{__package__}.")
+    module = reflect.module_of(kind)
+    is_private = any(module in importer.modules for importer in _IMPORTERS.values())
+    return is_private or module.startswith(f"{__package__}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from _codecs import utf_16_be_decode, utf_16_be_encode  # a codec's name would import a module
 
 HANDSHAKE = b"JDWP-Handshake"
 HEADER = struct.Struct(">IIBH")
@@ -20,7 +21,7 @@ def u4(value: int) -> bytes:
 
 
 def _utf16(value: str) -> bytes:
-    return value.encode("utf-16-be", "replace")
+    return utf_16_be_encode(value, "replace")[0]
 
 
 def text(value: str) -> bytes:
@@ -31,7 +32,7 @@ def texts(data: bytes) -> list[str]:
     found = []
     while data:
         end = 4 + 2 * int.from_bytes(data[:4], "big")
-        found.append(data[4:end].decode("utf-16-be", "replace"))
+        found.append(utf_16_be_decode(data[4:end], "replace", True)[0])
         data = data[end:]
     return found
 

@@ -21,15 +21,32 @@ def _boot():  # type: ignore[no-untyped-def]  # Python 2 must get as far as the 
         if str(os.getpid()) == options.get("root"):  # a descendant's stderr may be parsed
             sys.stderr.write("ddms: the agent needs CPython 3.8 or later; running without it\n")
         return
+    if not _is_main_interpreter():  # type: ignore[no-untyped-call]
+        return
 
-    # Not by its own name, which the program may have another version of, or nothing at all.
-    from importlib.machinery import SourceFileLoader
+    from _frozen_importlib_external import SourceFileLoader
 
-    name, folder = "_ddms_agent", os.path.dirname(here)
-    package = sys.modules[name] = type(sys)(name)
-    package.__path__, package.__package__ = [folder], name
-    SourceFileLoader(name, os.path.join(folder, "__init__.py")).exec_module(package)
-    __import__(name + ".launched", fromlist=["start"]).start(options)
+    folder = os.path.dirname(here)
+    isolation = type(sys)("_ddms_agent.isolation")
+    SourceFileLoader(isolation.__name__, os.path.join(folder, "isolation.py")).exec_module(
+        isolation
+    )
+    isolation.agent_module("launched", folder).start(options)
+
+
+def _is_main_interpreter():  # type: ignore[no-untyped-def]
+    """Return False in a sub-interpreter, whose end aborts the process if a thread is left in it."""
+    import _thread
+
+    if hasattr(_thread, "_is_main_interpreter"):  # from 3.12
+        return _thread._is_main_interpreter()
+    import _signal  # type: ignore[import-not-found]
+
+    try:  # only the main interpreter may call it, and at its start there is nothing to unset
+        _signal.set_wakeup_fd(_signal.set_wakeup_fd(-1))
+    except ValueError:
+        return False
+    return True
 
 
 _boot()  # type: ignore[no-untyped-call]

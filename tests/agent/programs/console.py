@@ -3,6 +3,11 @@
 import sys
 
 
+def agent_module(name):
+    [importer] = sys._ddms_importers.values()
+    return importer.modules[f"_ddms_agent.{name}"]
+
+
 def serve(namespace):
     for line in sys.stdin:
         print(ascii(eval(line, namespace)), flush=True)

@@ -1,0 +1,96 @@
+"""The agent's threads, which the program must not notice."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import contextmanager, suppress
+
+from . import unpatched
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal as _signal
+    from typing import Any, Callable, Iterator
+else:
+    import _signal  # `signal` would load `enum`
+
+_running: list[object] = vars(sys).setdefault("_ddms_threads", [])  # a token for each, of any agent
+
+
+def start(function: Callable[..., None], *arguments: object) -> None:
+    """Start a thread that `threading` does not list, so that nothing waits for it or joins it."""
+    token = object()
+
+    def run() -> None:
+        with suppress(ImportError):
+            from . import gil
+
+            list(gil.results_of(gil.untrace_steps()))
+        try:
+            function(*arguments)
+        finally:
+            _running.remove(token)
+
+    _running.append(token)
+    with signals_blocked():  # it inherits that, so each goes to a thread of the program's own
+        unpatched.start_new_thread(run, ())
+
+
+@contextmanager
+def signals_blocked() -> Iterator[None]:
+    """Keep every signal from the calling thread during the block."""
+    if sys.platform == "win32":
+        yield
+        return
+    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+    try:
+        yield
+    finally:
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+
+class _ForkWarningFilter:
+    """Hides Python's warning about a fork with several threads, if the others are only ours.
+
+    It stands where a filter has the pattern for a warning's text, and is used up by one warning.
+    """
+
+    def __init__(self) -> None:
+        warnings = sys.modules.get("warnings") or sys.modules["_warnings"]
+        self._filters: list[Any] = warnings.filters
+        self._entry = "ignore", self, DeprecationWarning, None, 0
+        self._filters.insert(0, self._entry)
+
+    def match(self, text: str) -> bool:
+        if is_ours := "is multi-threaded, use of fork" in text:
+            self.remove()
+        return is_ours
+
+    def remove(self) -> None:
+        with suppress(ValueError):
+            self._filters.remove(self._entry)
+
+
+_filters: list[_ForkWarningFilter] = []
+
+
+def _before_fork() -> None:
+    _remove_filter()
+    with suppress(OSError):
+        if _running and len(os.listdir("/proc/self/task")) <= len(_running) + 1:
+            _filters.append(_ForkWarningFilter())
+
+
+def _after_fork_in_child() -> None:
+    _running.clear()
+    _remove_filter()
+
+
+def _remove_filter() -> None:
+    while _filters:
+        _filters.pop().remove()
+
+
+if sys.version_info >= (3, 12) and sys.platform == "linux":
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
