@@ -70,7 +70,6 @@ async def attach(service: Service, request: Request) -> Result:
     options = AttachOptions(
         keep_trying=query.flag(request, "keep_trying"),
         assume_ddm=query.flag(request, "assume_ddm"),
-        risk_deadlock=query.flag(request, "risk_deadlock"),
     )
     return await service.attach(target_or_pid(query.text(request, "target")), options)
 

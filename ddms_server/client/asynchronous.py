@@ -66,14 +66,12 @@ class AsyncClient:
         *,
         assume_ddm: bool = False,
         keep_trying: bool = False,
-        risk_deadlock: bool = False,
     ) -> Process | None:
         return await _in_thread(
             self._client.attach,
             target,
             assume_ddm=assume_ddm,
             keep_trying=keep_trying,
-            risk_deadlock=risk_deadlock,
         )
 
     async def detach(self, target: Target) -> None:

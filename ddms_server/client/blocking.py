@@ -89,12 +89,10 @@ class Client:
         *,
         assume_ddm: bool = False,
         keep_trying: bool = False,
-        risk_deadlock: bool = False,
     ) -> Process | None:
         """Keep a target listed until `detach`: a `pid:` while it lives, others through restarts.
 
         With `keep_trying`, a runtime that is not there yet gives None, and no error.
-        `risk_deadlock` lets gdb load the agent into a Python before 3.14, which may hang it.
         """
         process = self._call(
             "POST",
@@ -102,7 +100,6 @@ class Client:
             target=target,
             assume_ddm=assume_ddm,
             keep_trying=keep_trying,
-            risk_deadlock=risk_deadlock,
             timeout=PATIENT,
         )
         return Process.from_json(process) if process else None

@@ -1,190 +1,215 @@
-"""One connection to a JavaScript runtime, by the DevTools protocol: JSON over a WebSocket."""
+"""One connection to a JavaScript runtime by the DevTools protocol, whose messages are JSON."""
 
 import itertools
 import json
-from collections.abc import AsyncGenerator, Awaitable, Callable
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import Any, NamedTuple, Self
-from urllib.parse import quote, urlsplit
+from typing import Any, NamedTuple
 
-import h11
 import trio
-import wsproto
-from wsproto import events
-from wsproto.utilities import ProtocolError
 
 from ddms_server.model.errors import Disconnected, RuntimeFailed, TimedOut
-from ddms_server.model.text import Address
 
-HTTP_TIMEOUT = 5.0
 CALL_TIMEOUT = 10.0
 READ_SIZE = 256 << 10
-LONGEST_LISTING = 4 << 20
 LONGEST_MESSAGE = 32 << 20
+MOST_WORKERS = 10_000
+AGENTS_THREAD = "ddms-agent"  # as `agent/node/start.cjs` names it
 
-Dial = Callable[[], Awaitable[trio.SocketStream]]
+LOST = (trio.BrokenResourceError, trio.ClosedResourceError)
+
 Message = dict[str, Any]
 
-_LOST = (trio.BrokenResourceError, trio.ClosedResourceError)
+
+class Thread(NamedTuple):
+    """A Node's thread. `id` is its number, and `session` is what the protocol knows it by."""
+
+    id: int
+    session: str | None
 
 
-class Page(NamedTuple):
-    """Something that can be inspected: a Node process, a browser's tab, a worker."""
-
-    id: str
-    type: str
-    title: str
-    url: str
-    path: str
+MAIN_THREAD = Thread(0, None)
 
 
-async def list_pages(dial: Dial) -> list[Page] | None:
-    """None if what listens there has no such list."""
-    http, body = h11.Connection(h11.CLIENT), b""
-    async with await dial() as stream:
-        headers = [("Host", _host(stream)), ("Connection", "close")]
-        with trio.move_on_after(HTTP_TIMEOUT), suppress(h11.ProtocolError, *_LOST):
-            await stream.send_all(
-                http.send(h11.Request(method="GET", target="/json/list", headers=headers))
-            )
-            while http.their_state in (h11.SEND_RESPONSE, h11.SEND_BODY):
-                if (event := http.next_event()) is h11.NEED_DATA:
-                    http.receive_data(await stream.receive_some())
-                elif isinstance(event, h11.Data):
-                    body += event.data
-                if len(body) > LONGEST_LISTING:
-                    return None
-    try:
-        if not isinstance(listed := json.loads(body), list):
-            return None
-        return [_page(each) for each in listed if "webSocketDebuggerUrl" in each]
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        return None
+class ThreadEnded(RuntimeFailed):
+    """A worker thread ended before it had answered."""
 
 
-def _page(listed: dict[str, Any]) -> Page:
-    """Of its address only the path counts, so that a listing cannot send us to another host."""
-    texts = [str(listed.get(key, "")) for key in ("id", "type", "title", "url")]
-    path = urlsplit(str(listed["webSocketDebuggerUrl"])).path
-    return Page._make([*texts, quote(path or "/", safe="/%:@")])
-
-
-def _host(stream: trio.SocketStream) -> str:
-    """Node and Chromium refuse a host's name, and take its number."""
-    try:
-        return str(Address(*stream.socket.getpeername()[:2]))
-    except OSError:  # it has hung up, which the next read will show
-        return "localhost"
-
-
-class DevTools:
+class DevTools(ABC):
     """Calls take turns. Each raises a `DdmsError`, and after `Disconnected` all do."""
 
     def __init__(self, stream: trio.SocketStream) -> None:
         self.stream = stream
         self.close_reason: str | None = None
-        self._websocket = wsproto.WSConnection(wsproto.ConnectionType.CLIENT)
         self._ids = itertools.count(1)
         self._reading = trio.StrictFIFOLock()
         self._writing = trio.StrictFIFOLock()
-        self._unfinished: list[str] = []
-        self._unfinished_size = 0
+        self._workers: dict[str, Thread] = {}
+        self._follows_node = False
 
-    @classmethod
-    async def open(cls, dial: Dial, path: str) -> Self:
-        devtools = cls(stream := await dial())
-        try:
-            with trio.move_on_after(HTTP_TIMEOUT), suppress(Disconnected):
-                await devtools._send(events.Request(host=_host(stream), target=path))
-                if isinstance(await devtools._next_event(), events.AcceptConnection):
-                    return devtools
-            raise Disconnected("what listens there does not speak the DevTools protocol")
-        except BaseException:
-            stream.socket.close()
-            raise
+    @abstractmethod
+    def _framed(self, text: str) -> bytes:
+        """Return the bytes that carry one message."""
+
+    @abstractmethod
+    async def _next_text(self) -> str:
+        """Return the next message. A cancellation loses nothing."""
 
     def close(self, reason: str) -> Disconnected:
-        """Gives the error that calls end in from now on. The first reason given stands."""
+        """Return the error that calls end in from now on. The first reason given stands."""
         self.close_reason = self.close_reason or reason
         self.stream.socket.close()
         return Disconnected(self.close_reason)
 
-    async def call(self, method: str, timeout: float = CALL_TIMEOUT, **parameters: Any) -> Message:
-        """The result. Events that come before it are dropped."""
+    async def follow_node(self) -> None:
+        """From now on, keep track of the program's worker threads."""
+        with suppress(RuntimeFailed):  # it only passes for Node, as Deno does
+            await self.call("NodeWorker.enable", waitForDebuggerOnStart=False)
+            self._follows_node = True
+
+    async def threads(self) -> list[Thread]:
+        """Return the main thread, and then the program's worker threads as they are now."""
+        if self._follows_node:
+            await self.call("Runtime.getIsolateId")  # the news of workers comes before any reply
+        return [MAIN_THREAD, *sorted(self._workers.values())]
+
+    async def evaluate(self, expression: str, thread: Thread = MAIN_THREAD) -> Any:
+        """Return its value, or None if the runtime cannot evaluate it."""
+        options = {"includeCommandLineAPI": True, "returnByValue": True, "silent": True}
+        try:
+            answer = await self.call("Runtime.evaluate", thread, expression=expression, **options)
+        except ThreadEnded:
+            raise
+        except RuntimeFailed:
+            return None
+        is_value = "exceptionDetails" not in answer and isinstance(answer.get("result"), dict)
+        return answer["result"].get("value") if is_value else None
+
+    async def call(
+        self,
+        method: str,
+        thread: Thread = MAIN_THREAD,
+        timeout: Any = CALL_TIMEOUT,
+        **parameters: Any,
+    ) -> Message:
+        """Return the result. Events that come before it are dropped."""
         with trio.move_on_after(timeout):
-            async with aclosing(self.events_of(method, **parameters)) as messages:
+            async with aclosing(self.events_of(method, thread, **parameters)) as messages:
                 async for message in messages:
                     last = message
             return result if isinstance(result := last.get("result"), dict) else {}
-        raise TimedOut(f"no answer within {timeout:g} s; the program may be blocked in a call")
+        who = f"its worker thread {thread.id}" if thread.session else "the program"
+        raise TimedOut(f"no answer within {timeout:g} s; {who} may be blocked in a call")
 
-    async def events_of(self, method: str, **parameters: Any) -> AsyncGenerator[Message]:
-        """Each event until the call ends, and then its reply. Close the generator after use."""
+    async def events_of(
+        self, method: str, thread: Thread, **parameters: Any
+    ) -> AsyncGenerator[Message]:
+        """Yield the thread's events until the call ends, and then its reply. Close it after use."""
         async with self._reading:
-            call_id = await self.tell(method, **parameters)
-            while (message := await self._next_message()).get("id") != call_id:
+            call_id = await self.tell(method, thread, **parameters)
+            while (message := await self._next_message_of(thread)).get("id") != call_id:
                 if "method" in message:
                     yield message
         if "error" in message:
             raise RuntimeFailed(f"{method} failed: {str(message['error'])[:500]}")
         yield message
 
-    async def tell(self, method: str, **parameters: Any) -> int:
+    async def tell(self, method: str, thread: Thread = MAIN_THREAD, **parameters: Any) -> int:
         """Make a call without waiting for its reply, and return its id."""
         call = {"id": (call_id := next(self._ids)), "method": method, "params": parameters}
-        await self._send(events.TextMessage(json.dumps(call)))
+        if thread.session:
+            passed_on = {"sessionId": thread.session, "message": json.dumps(call)}
+            call = {
+                "id": next(self._ids),
+                "method": "NodeWorker.sendMessageToWorker",
+                "params": passed_on,
+            }
+        await self._send(self._framed(json.dumps(call)))
         return call_id
 
     async def read_for(self, seconds: float) -> None:
-        """Between calls: notice if the program ends, since Node waits for us before it exits."""
+        """Read between calls, to notice if the program ends: Node may wait for us first."""
         async with self._reading:
             with trio.move_on_after(seconds):
                 while True:
                     await self._next_message()
 
-    async def _next_message(self) -> Message:
-        while True:
-            event = await self._next_event()
-            if isinstance(event, events.Ping):
-                await self._send(event.response())
-            elif isinstance(event, events.CloseConnection):
-                raise self.close("the runtime closed the connection")
-            elif isinstance(event, events.TextMessage):
-                self._unfinished.append(event.data)
-                self._unfinished_size += max(len(event.data), 1)
-                if self._unfinished_size > LONGEST_MESSAGE:
-                    raise self.close(f"the runtime sent a message of over {LONGEST_MESSAGE} bytes")
-                if event.message_finished:
-                    return self._finish_message()
+    async def _next_message_of(self, thread: Thread) -> Message:
+        while not thread.session or thread.session in self._workers:
+            match message := await self._next_message():
+                case {"params": {"sessionId": session, "message": str(text)}}:
+                    if session == thread.session:
+                        return self._parsed(text)
+                case _ if not thread.session:
+                    return message
+        raise ThreadEnded(f"its worker thread {thread.id} has ended")
 
-    def _finish_message(self) -> Message:
-        text, self._unfinished, self._unfinished_size = "".join(self._unfinished), [], 0
-        try:
-            message = json.loads(text)
-        except (ValueError, RecursionError):
-            message = None
-        if not isinstance(message, dict):
-            raise self.close("the runtime sent a message that is no JSON object")
-        if message.get("method") == "NodeRuntime.waitingForDisconnect":
-            raise self.close("it exited")
+    async def _next_message(self) -> Message:
+        match message := self._parsed(await self._next_text()):
+            case {"method": "NodeRuntime.waitingForDisconnect"}:
+                raise self.close("it exited")
+            case {"method": "NodeWorker.attachedToWorker", "params": dict(about)}:
+                self._note_worker(about)
+            case {"method": "NodeWorker.detachedFromWorker", "params": {"sessionId": str(session)}}:
+                self._workers.pop(session, None)
         return message
 
-    async def _next_event(self) -> events.Event:
-        try:
-            while not (event := next(self._websocket.events(), None)):
-                if not (data := await self.stream.receive_some(READ_SIZE)):
-                    raise self.close("the runtime closed the connection")
-                self._websocket.receive_data(bytes(data))
-        except ProtocolError as error:
-            raise self.close(f"the runtime broke the WebSocket protocol: {error}") from None
-        except _LOST:
-            raise self.close("the connection was reset") from None
-        return event
+    def _note_worker(self, about: Message) -> None:
+        match about:
+            case {
+                "sessionId": str(session),
+                "workerInfo": {"workerId": str(own), "title": str(title)},
+            }:
+                if len(self._workers) >= MOST_WORKERS or not (own.isdecimal() and len(own) < 10):
+                    raise self.close(f"the runtime has over {MOST_WORKERS:,} threads, or odd ones")
+                if not title.endswith(AGENTS_THREAD):
+                    self._workers[session] = Thread(int(own), session)
 
-    async def _send(self, event: events.Event) -> None:
+    def _parsed(self, text: str) -> Message:
+        with suppress(ValueError, RecursionError):
+            if isinstance(message := json.loads(text), dict):
+                return message
+        raise self.close("the runtime sent a message that is no JSON object")
+
+    async def _receive(self) -> bytes:
+        try:
+            if data := await self.stream.receive_some(READ_SIZE):
+                return bytes(data)
+        except LOST:
+            raise self.close("the connection was reset") from None
+        raise self.close("the runtime closed the connection")
+
+    async def _send(self, data: bytes) -> None:
         async with self._writing:
             try:
                 with trio.fail_after(CALL_TIMEOUT, shield=True):  # so that none goes out in part
-                    await self.stream.send_all(self._websocket.send(event))
-            except (trio.TooSlowError, ProtocolError, *_LOST):
+                    await self.stream.send_all(data)
+            except (trio.TooSlowError, *LOST):
                 raise self.close("the connection was reset") from None
+
+    def _check_length(self, length: int) -> None:
+        if length > LONGEST_MESSAGE:
+            raise self.close(f"the runtime sent a message of over {LONGEST_MESSAGE} bytes")
+
+
+class AgentLink(DevTools):
+    """To our own agent in a Node, which sends a message on each line."""
+
+    def __init__(self, stream: trio.SocketStream) -> None:
+        super().__init__(stream)
+        self._unread = bytearray()
+        # The agent uses its sessions again, and a late reply to an earlier visit is not ours.
+        self._ids = itertools.count(1 + secrets.randbelow(1 << 30))
+
+    def _framed(self, text: str) -> bytes:
+        return text.encode() + b"\n"
+
+    async def _next_text(self) -> str:
+        while (end := self._unread.find(b"\n")) < 0:
+            self._check_length(len(self._unread))
+            self._unread += await self._receive()
+        line = self._unread[:end].decode(errors="replace")
+        del self._unread[: end + 1]
+        return line

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 
 import trio
 
+from ddms_server.local.lineage import all_pids, lineage_of
 from ddms_server.model.errors import DdmsError, Disconnected, NotFound, NotSupported, cause_of
 
 _PROC = Path("/proc")
@@ -141,6 +142,9 @@ class LocalProcess:
                 with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
                     names.add(os.fsdecode((thread / "comm").read_bytes()).strip())
         return names
+
+    def children(self) -> list[int]:
+        return [pid for pid in all_pids() if (of := lineage_of(pid)) and of.parent == self.pid]
 
     def open_files(self) -> set[tuple[int, int]]:
         """The device and inode behind each of its descriptors."""

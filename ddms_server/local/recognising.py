@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from ddms_server.local.lineage import all_pids
 from ddms_server.local.process import LocalProcess
-from ddms_server.local.python_scripts import WITH_OWN_MEANS
 from ddms_server.model.command_lines import Kind, name_in
 from ddms_server.model.errors import DdmsError, NotSupported
 
-# Every Node exports this for its add-ons. An executable's exported names lie near its start.
-_NODE_SYMBOL = b"\0node_module_register\0"
+# An executable's exported names lie near its start. Bun and Deno export Node's names for add-ons,
+# but not `node::Start`.
+_NODE_SYMBOL = b"\0_ZN4node5StartEiPPc\0"
+_PYTHON_SYMBOL = b"\0Py_AddPendingCall\0"
+_PYTHON_TAG = re.compile(rb"cpython-(3)(\d+)")
 _SYMBOLS_WITHIN = 16 << 20
 _PYTHON = re.compile(r"(?:lib)?python(\d\.\d+)\w*(?:\.so[.\d]*)?")
 
@@ -26,12 +28,6 @@ class Program(NamedTuple):
     name: str
     version: str | None = None
 
-    @property
-    def needs(self) -> str | None:
-        """The flag without which it cannot be dumped."""
-        needs_gdb = self.kind == "python" and self.version not in WITH_OWN_MEANS
-        return "--risk-deadlock" if needs_gdb else None
-
 
 def recognise(process: LocalProcess) -> Program:
     """Raises `NotSupported` for any other program."""
@@ -41,14 +37,17 @@ def recognise(process: LocalProcess) -> Program:
         return program
     if any(file.name.startswith("libj9vm") for file in files):
         raise NotSupported(f"pid {process.pid} is an OpenJ9 JVM; only HotSpot is reached by pid")
+    advice = "see `ddms ps --local`, or `ddms native` for other programs"
+    if child := _only_program_below(process):  # as below a shell, or PyInstaller's launcher
+        advice = f"the program that it started is pid {child}"
     raise NotSupported(
         f"pid {process.pid} is {executable.name}, and not a JVM, Node or Python, so it was left "
-        "alone; see `ddms ps --local`, or `ddms native` for other programs"
+        f"alone; {advice}"
     )
 
 
 def recognise_quickly(process: LocalProcess) -> Program | None:
-    """For going through many. It misses only a Node that has been given another name."""
+    """For going through many. It misses only a Node or Python that has been given another name."""
     files = [mapping.file for mapping in process.mappings()]
     return _by_files(process, process.executable(), files, search_any_executable=False)
 
@@ -72,6 +71,14 @@ def local_programs() -> Iterator[tuple[int, Program | None]]:
                         yield pid, None
 
 
+def _only_program_below(process: LocalProcess) -> int | None:
+    programs = []
+    for pid in process.children():
+        with suppress(DdmsError), LocalProcess(pid) as child:
+            programs += [pid] if recognise_quickly(child) else []
+    return programs[0] if len(programs) == 1 else None
+
+
 def _by_files(
     process: LocalProcess,
     executable: PurePosixPath,
@@ -88,16 +95,29 @@ def _by_files(
     python = next(filter(None, map(_PYTHON.fullmatch, chain([executable.name], names))), None)
     if python and executable.name.startswith("python"):
         return program("python", python[1])
+    if executable.name.startswith("python") and (version := _python_built_into(process)):
+        return program("python", version)
     is_named_node = executable.name.startswith("node")
     if "libjvm.so" in names and not is_named_node:
         return program("jvm")
     if any(name.startswith("libnode.so") for name in names):
         return program("node")
-    if (is_named_node or search_any_executable) and _exports_node(process):
+    if (is_named_node or search_any_executable) and _NODE_SYMBOL in _start_of_executable(process):
         return program("node")
-    return program("python", python[1]) if python else None
+    if python:
+        return program("python", python[1])
+    if search_any_executable and (version := _python_built_into(process)):
+        return program("python", version)
+    return None
 
 
-def _exports_node(process: LocalProcess) -> bool:
+def _python_built_into(process: LocalProcess) -> str | None:
+    """Return the version of the CPython that is a part of its executable, if one is."""
+    code = _start_of_executable(process)
+    tag = _PYTHON_SYMBOL in code and _PYTHON_TAG.search(code)
+    return b".".join(tag.groups()).decode() if tag else None
+
+
+def _start_of_executable(process: LocalProcess) -> bytes:
     with process.explained("inspect"), (process.folder / "exe").open("rb") as file:
-        return _NODE_SYMBOL in file.read(_SYMBOLS_WITHIN)
+        return file.read(_SYMBOLS_WITHIN)

@@ -86,15 +86,6 @@ def scratch_folder(process: LocalProcess, watchdog: Watchdog | None) -> Iterator
         yield Scratch(TMP / name, fd, owner, pipes)
 
 
-def has_scratch_folder(process: LocalProcess) -> bool:
-    """Raises `OSError`."""
-    tmp = process.open_folder(TMP)
-    try:
-        return any(name.startswith(_prefix(process)) for name in os.listdir(tmp))
-    finally:
-        os.close(tmp)
-
-
 def open_written_file(name: str, folder: int, user: int) -> int | None:
     """A descriptor for a plain file of that user's, if there is one by this name."""
     try:

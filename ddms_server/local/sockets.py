@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -19,22 +20,29 @@ _LISTENING = "0A"
 _PEER_CREDENTIALS_SIZE = 12  # its pid, user and group
 
 
-class OwnSocket(NamedTuple):
+class TcpSocket(NamedTuple):
     address: Address
     is_listening: bool
+    inode: int
 
 
-def tcp_sockets(process: LocalProcess) -> set[OwnSocket]:
+def tcp_sockets(process: LocalProcess) -> set[TcpSocket]:
     """Only those that it has open, since a well-known port may be another process's."""
     inodes = {inode for _, inode in process.open_files()}
-    found = set()
+    return {each for each in _in_network_of(process) if each.inode in inodes}
+
+
+def listening_ports(process: LocalProcess) -> set[int]:
+    """Return those of every program in the process's network."""
+    return {each.address.port for each in _in_network_of(process) if each.is_listening}
+
+
+def _in_network_of(process: LocalProcess) -> Iterator[TcpSocket]:
     for table in ("tcp", "tcp6"):
         if (process.folder / "net" / table).exists():
             for line in process.read(f"net/{table}").splitlines()[1:]:
                 _, local, _, state, *_, inode = line.split()[:10]
-                if int(inode) in inodes:
-                    found.add(OwnSocket(_address(local), state == _LISTENING))
-    return found
+                yield TcpSocket(_address(local), state == _LISTENING, int(inode))
 
 
 def is_at_other_end(process: LocalProcess, peer: str) -> bool:
@@ -54,10 +62,21 @@ async def dial_port(process: LocalProcess, address: Address) -> trio.SocketStrea
     """From the process's own network. Raises `OSError`."""
     if process.shares("net"):
         return await trio.open_tcp_stream(*address)
+    return await _dial_from_its_network(process, "port", *address)
+
+
+async def dial_name(process: LocalProcess, name: str) -> trio.SocketStream:
+    """Dial a Unix socket that has no file. An @ in its name is a zero byte. Raises `OSError`."""
+    if process.shares("net"):
+        return await trio.open_unix_socket(name.replace("@", "\0"))
+    return await _dial_from_its_network(process, "name", name)
+
+
+async def _dial_from_its_network(process: LocalProcess, *arguments: object) -> trio.SocketStream:
     namespaces = ["net"] if os.geteuid() == 0 or process.shares("user") else ["user", "net"]
     fds = [os.open(process.folder / "ns" / each, os.O_RDONLY) for each in namespaces]
     try:
-        return await _dial_in_a_process(fds, "port", *address)
+        return await _dial_in_a_process(fds, *arguments)
     finally:
         for fd in fds:
             os.close(fd)

@@ -30,7 +30,7 @@ class HeldRuntime(Runtime):
     async def release(self) -> None:
         """Undo what was done to the program. It does not raise."""
 
-    async def prepare(self, *, risk_deadlock: bool) -> None:
+    async def prepare(self) -> None:
         """It is being attached: do now what a later request might not get the chance to."""
 
     def close(self, reason: str) -> None:

@@ -1,49 +1,29 @@
-"""Heap figures, collections and snapshots from a runtime that speaks the DevTools protocol."""
+"""Heap figures, collections and snapshots from a runtime that speaks the DevTools protocol.
+
+Each of Node's worker threads has a heap of its own, and all of these cover every one.
+"""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
-from functools import partial
-from pathlib import PureWindowsPath
 from typing import Any
 
 import trio
 
-from ddms_server.link import devtools, sockets
-from ddms_server.link.devtools import DevTools, Message, Page
-from ddms_server.model.errors import (
-    Disconnected,
-    InvalidRequest,
-    NotFound,
-    RuntimeFailed,
-    TimedOut,
-)
-from ddms_server.model.targets import LONGEST_NAME, MOST_NAMED, InspectTarget
+from ddms_server.link.devtools import MAIN_THREAD, DevTools, Message, Thread, ThreadEnded
+from ddms_server.model.errors import Disconnected, RuntimeFailed, TimedOut
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
-from ddms_server.runtimes.base import (
-    COLLECT_TIMEOUT,
-    DumpRequest,
-    Host,
-    Runtime,
-)
-from ddms_server.runtimes.held import HeldRuntime
+from ddms_server.runtimes import node_heaps
+from ddms_server.runtimes.base import COLLECT_TIMEOUT, DumpRequest, Runtime
+from ddms_server.runtimes.node_heaps import HeapUse
 from ddms_server.store.intake import Transfer
+from protocol import worker_heaps
 
 IDLE_READ = 0.02  # a call waits at most this long for its turn
 IDLE_PAUSE = 0.2
 SNAPSHOT_TIMEOUT = 1800.0  # V8 is silent for about a minute for each GB of snapshot
 
-# What V8 takes to make a snapshot, for each byte of small objects and of large ones.
-COST_OF_SMALL, COST_OF_LARGE = 18, 2
-
-_ABOUT_NODE = """({
-  pid: process.pid, script: process.argv[1], version: process.version,
-  limit: require("v8").getHeapStatistics().heap_size_limit,
-})"""
 _PAGE_LIMIT = "performance.memory.jsHeapSizeLimit"
-_LARGE_BYTES = """require("v8").getHeapSpaceStatistics()
-  .reduce((sum, space) => sum + space.space_name.includes("large") * space.space_used_size, 0)"""
-_MEMORY_LEFT = "process.availableMemory ? process.availableMemory() : require('os').freemem()"
 
 
 class JavaScriptSession:
@@ -53,38 +33,23 @@ class JavaScriptSession:
         self.link = link
         self.about_node: dict[str, Any] = {}
         self._runtime = runtime
-        self._limit: int | None = None
+        self._limits: dict[Thread, int | None] = {}
 
     @classmethod
-    async def open(cls, runtime: Runtime, dial: devtools.Dial, path: str) -> "JavaScriptSession":
-        session = cls(runtime, await DevTools.open(dial, path))
+    async def open(cls, runtime: Runtime, link: DevTools) -> "JavaScriptSession":
+        """The link is closed if this fails."""
+        session = cls(runtime, link)
         try:
-            if isinstance(about := await session.evaluate(_ABOUT_NODE), dict):
-                session.about_node, session._limit = about, _size(about.get("limit"))
-                await session.link.tell("NodeRuntime.notifyWhenWaitingForDisconnect", enabled=True)
-            else:
-                session._limit = _size(await session.evaluate(_PAGE_LIMIT))
+            if isinstance(about := await link.evaluate(node_heaps.ABOUT), dict):
+                session.about_node = about
+                await link.follow_node()
         except BaseException:
-            session.link.close("it could not be opened")
+            link.close("it could not be opened")
             raise
         return session
 
-    async def evaluate(self, expression: str) -> Any:
-        """Its value, or None if the runtime cannot evaluate it."""
-        with suppress(RuntimeFailed):
-            answer = await self.link.call(
-                "Runtime.evaluate",
-                expression=expression,
-                includeCommandLineAPI=True,  # for `require`
-                returnByValue=True,
-                silent=True,
-            )
-            if "exceptionDetails" not in answer and isinstance(answer.get("result"), dict):
-                return answer["result"].get("value")
-        return None
-
     async def serve(self) -> str:
-        """Return when the connection has ended, and say why. Node cannot exit while it lasts."""
+        """Return when the connection has ended, and say why."""
         with self._runtime.host.watchdog.guarding(self.link.stream.socket):
             try:
                 while True:
@@ -94,18 +59,23 @@ class JavaScriptSession:
                 return str(error)
 
     async def heap(self) -> HeapFigures:
-        usage = await self.link.call("Runtime.getHeapUsage")
+        heaps = list((await self._heaps()).values())
         figures = HeapFigures(
             time=now(),
-            max_bytes=self._limit,
-            size_bytes=_size(usage.get("totalSize")),
-            allocated_bytes=_size(usage.get("usedSize")),
+            max_bytes=node_heaps.joint_limit(heaps),
+            size_bytes=sum(each.size for each in heaps) or None,
+            allocated_bytes=sum(each.used for each in heaps) or None,
             objects=None,
         )
         return self._runtime.measured(figures)
 
     async def collect(self) -> None:
-        await self.link.call("HeapProfiler.collectGarbage", timeout=COLLECT_TIMEOUT)
+        if not self.about_node:
+            await self.link.call("HeapProfiler.collectGarbage", timeout=COLLECT_TIMEOUT)
+            return
+        for thread in await self.link.threads():
+            with suppress(ThreadEnded):
+                await self._collect_by_search(thread)
 
     async def dump(
         self,
@@ -115,12 +85,38 @@ class JavaScriptSession:
     ) -> None:
         """Without `memory_left`, a Node is asked how much it has."""
         if self.about_node and not request.options.risk_oom_kill:
-            left = memory_left() if memory_left else _size(await self.evaluate(_MEMORY_LEFT))
-            await self._check_room(left)
+            left = (
+                memory_left() if memory_left else await self.link.evaluate(node_heaps.MEMORY_LEFT)
+            )
+            await self._check_room(size_from(left))
         dump = await self._runtime.begin_dump(request, "inspector", None, gc=True)
         task_status.started(dump.transfer)
-        async with aclosing(self._snapshot()) as pieces:
+        async with aclosing(self._all_snapshots()) as pieces:
             await dump.fill_from(pieces)
+
+    async def _heaps(self) -> dict[Thread, HeapUse]:
+        heaps = {}
+        for thread in await self.link.threads():
+            with suppress(ThreadEnded):
+                usage = await self.link.call("Runtime.getHeapUsage", thread=thread)
+                used, size = (size_from(usage.get(key)) or 0 for key in ("usedSize", "totalSize"))
+                heaps[thread] = HeapUse(used, size, await self._limit_of(thread))
+        self._limits = {thread: heap.limit for thread, heap in heaps.items()}
+        return heaps
+
+    async def _limit_of(self, thread: Thread) -> int | None:
+        if known := self._limits.get(thread):
+            return known
+        expression = node_heaps.LIMIT if self.about_node else _PAGE_LIMIT
+        return size_from(await self.link.evaluate(expression, thread))
+
+    async def _collect_by_search(self, thread: Thread) -> None:
+        """Collect as V8 does before a search. `collectGarbage` would wait for an idle loop."""
+        call, group = self.link.call, {"objectGroup": "ddms"}
+        made = await call("Runtime.evaluate", thread=thread, expression="({})", **group)
+        search = {"prototypeObjectId": made.get("result", {}).get("objectId"), **group}
+        await call("Runtime.queryObjects", thread=thread, timeout=COLLECT_TIMEOUT, **search)
+        await call("Runtime.releaseObjectGroup", thread=thread, **group)
 
     async def _check_room(self, left: int | None) -> None:
         if left is None or await self._snapshot_cost() <= left:
@@ -134,13 +130,41 @@ class JavaScriptSession:
             )
 
     async def _snapshot_cost(self) -> int:
-        used = (await self.heap()).allocated_bytes or 0
-        large = min(_size(await self.evaluate(_LARGE_BYTES)) or 0, used)
-        return (used - large) * COST_OF_SMALL + large * COST_OF_LARGE
+        """The costs add up, since each thread's allocator keeps what its snapshot has freed."""
+        cost = 0
+        for thread, heap in (await self._heaps()).items():
+            with suppress(ThreadEnded):
+                large = size_from(await self.link.evaluate(node_heaps.LARGE_BYTES, thread))
+                cost += node_heaps.snapshot_cost(heap.used, large or 0)
+        return cost
 
-    async def _snapshot(self) -> AsyncGenerator[bytes]:
+    async def _all_snapshots(self) -> AsyncGenerator[bytes]:
+        """Yield the file that `protocol.worker_heaps` describes, or with no workers V8's own."""
+        last_piece = b""
+        async with aclosing(self._snapshot(MAIN_THREAD)) as chunks:
+            async for chunk in chunks:
+                yield last_piece
+                last_piece = chunk.encode(errors="replace")
+        if not (workers := (await self.link.threads())[1:]):
+            yield last_piece
+            return
+        yield last_piece.rstrip().removesuffix(b"}") + worker_heaps.OPENING
+        for worker in workers:
+            yield worker_heaps.worker_opening(worker.id)
+            is_whole = False
+            with suppress(ThreadEnded):
+                async with aclosing(self._snapshot(worker)) as chunks:
+                    async for chunk in chunks:
+                        yield worker_heaps.quoted(chunk)
+                is_whole = True
+            yield worker_heaps.worker_closing(is_whole)
+        yield worker_heaps.CLOSING
+
+    async def _snapshot(self, thread: Thread) -> AsyncGenerator[str]:
         # Reports of progress would cost V8 another pass over the heap.
-        messages = self.link.events_of("HeapProfiler.takeHeapSnapshot", reportProgress=False)
+        messages = self.link.events_of(
+            "HeapProfiler.takeHeapSnapshot", thread, reportProgress=False
+        )
         async with aclosing(messages):
             while message := await _next_in_time(messages):
                 match message:
@@ -148,75 +172,18 @@ class JavaScriptSession:
                         "method": "HeapProfiler.addHeapSnapshotChunk",
                         "params": {"chunk": str(chunk)},
                     }:
-                        yield chunk.encode(errors="replace")
-        await self.link.tell("HeapProfiler.disable")  # or V8 keeps an id for every object
+                        yield chunk
+        # That frees V8's id for every object, but would also end the tracking of allocations.
+        if not self.about_node.get("tracksAllocations"):
+            await self.link.tell("HeapProfiler.disable", thread)
 
 
-class InspectedRuntime(HeldRuntime):
-    """Whatever listens at a DevTools endpoint. The endpoint is its owner's, and stays open."""
-
-    counts_garbage = True
-
-    def __init__(self, host: Host, target: InspectTarget) -> None:
-        super().__init__(host, str(target))
-        self._target = target
-        self._link: DevTools | None = None
-
-    async def open(self) -> None:
-        dial = partial(sockets.dial, self._target.address)
-        pages = await devtools.list_pages(dial)
-        page = Page("", "", "", "", "/") if pages is None else _choose(pages, self._target)
-        try:
-            self._session = await JavaScriptSession.open(self, dial, page.path)
-        except Disconnected as error:
-            raise Disconnected(f"{self._target}: {error}") from None
-        self._link = self._session.link
-        if node := self._session.about_node:
-            name = PureWindowsPath(str(node.get("script") or "node")).name  # both kinds of slash
-            vm = f"Node {node.get('version')}"
-            self.identify(name=name, runtime="node", vm=vm, pid=_size(node.get("pid")))
-        else:
-            self.identify(name=page.title or str(self._target.address), vm="DevTools")
-
-    async def hold(self) -> str:
-        return await self._session.serve()
-
-    async def release(self) -> None:
-        if self._link:
-            self._link.close("it was let go")
-
-    async def heap(self) -> HeapFigures:
-        return await self._session.heap()
-
-    async def collect(self) -> None:
-        await self._session.collect()
-
-    async def dump(self, request: DumpRequest, task_status: trio.TaskStatus[Transfer]) -> None:
-        await self._session.dump(request, task_status)
-
-
-def _choose(pages: list[Page], target: InspectTarget) -> Page:
-    if wanted := target.page:
-        found = [page for page in pages if page.id == wanted]
-        found = found or [page for page in pages if wanted in page.title or wanted in page.url]
-    else:
-        found = [page for page in pages if page.type in ("node", "page")] or pages
-    if len(found) == 1:
-        return found[0]
-    listed = [f"{page.id} ({page.title[:LONGEST_NAME]})" for page in (found or pages)[:MOST_NAMED]]
-    if not found:
-        raise NotFound(f"{target} matches no page; open now: {', '.join(listed) or 'none'}")
-    raise InvalidRequest(
-        f"{target} has several pages; add /ID or /PART_OF_TITLE for one of {', '.join(listed)}"
-    )
+def size_from(value: object) -> int | None:
+    """Return a figure that the runtime gave, if it is one."""
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**63 else None
 
 
 async def _next_in_time(messages: AsyncGenerator[Message]) -> Message | None:
     with trio.move_on_after(SNAPSHOT_TIMEOUT):
         return await anext(messages, None)
     raise TimedOut(f"the runtime sent nothing for {SNAPSHOT_TIMEOUT:g} s")
-
-
-def _size(value: object) -> int | None:
-    """A figure from the runtime, if it is one."""
-    return int(value) if isinstance(value, int | float) and 0 <= value < 2**63 else None

@@ -1,6 +1,7 @@
 """How much more memory this process, or another on this machine, can have."""
 
 import sys
+from contextlib import suppress
 
 import psutil
 
@@ -16,15 +17,22 @@ def free_for_this_process() -> int:
     """As `free_on_machine`, and within `ulimit -d`."""
     if sys.platform != "linux":
         return free_on_machine()
-    process = psutil.Process()
-    limit, _ = process.rlimit(psutil.RLIMIT_DATA)
-    left = sys.maxsize if limit == psutil.RLIM_INFINITY else limit - process.memory_info().data
-    return min(free_on_machine(), left)
+    return min(free_on_machine(), _left_under(psutil.RLIMIT_DATA, psutil.Process()))
 
 
-def free_for(pid: int) -> int | None:
-    """For another process of this machine, which may be in a container."""
-    return memory.headroom(pid)
+def free_for(pid: int) -> int:
+    """For another process of this machine, which may be in a container or under a `ulimit`."""
+    rooms = [memory.headroom(pid)]
+    with suppress(psutil.Error):  # the next request will find that it has ended
+        process = psutil.Process(pid)
+        rooms += [_left_under(each, process) for each in (psutil.RLIMIT_DATA, psutil.RLIMIT_AS)]
+    return max(0, min((room for room in rooms if room is not None), default=sys.maxsize))
+
+
+def _left_under(kind: int, process: psutil.Process) -> int:
+    limit, _ = process.rlimit(kind)
+    used = process.memory_info().data if kind == psutil.RLIMIT_DATA else process.memory_info().vms
+    return sys.maxsize if limit == psutil.RLIM_INFINITY else int(limit - used)
 
 
 def figures_of(pid: int) -> tuple[int | None, int | None, int | None]:

@@ -12,7 +12,7 @@ from wsproto import events as frames
 
 from ddms_server import DdmsError
 from ddms_server.agent import wire as agent_wire
-from ddms_server.link import devtools
+from ddms_server.link.inspector import WebSocketLink, list_pages
 from ddms_server.native.ledger import HeapLedger, Level
 from ddms_server.native.symbols.naming import placeholder
 from ddms_server.runtimes.javascript import JavaScriptSession
@@ -156,13 +156,20 @@ class _Inspector:
 
 
 def _inspector_lines(_):
-    about = {"pid": 7, "script": "/app.js", "version": "v20", "limit": 99}
+    about = {"pid": 7, "script": "/app.js", "version": "v20"}
+    worker = {"sessionId": "1", "workerInfo": {"workerId": "2", "title": "[worker 2]"}}
     lines = [
         [{"id": "a", "type": "node", "webSocketDebuggerUrl": "ws://127.0.0.1:1/a"}],
         {"id": 1, "result": {"result": {"value": about}}},
-        {"id": 3, "result": {"usedSize": 5, "totalSize": 9}},
-        {"method": "HeapProfiler.addHeapSnapshotChunk", "params": {"chunk": "{}"}},
+        {"id": 3, "result": {}},
         {"id": 4, "result": {}},
+        {"id": 5, "result": {"usedSize": 5, "totalSize": 9}},
+        {"id": 6, "result": {"result": {"value": 99}}},
+        {"method": "HeapProfiler.addHeapSnapshotChunk", "params": {"chunk": "{}"}},
+        {"id": 7, "result": {}},
+        {"method": "NodeWorker.attachedToWorker", "params": worker},
+        {"id": 9, "result": {}},
+        {"params": {"sessionId": "1", "message": json.dumps({"id": 10, "result": {}})}},
     ]
     return ["\n".join(json.dumps(each, separators=(",", ":")) for each in lines).encode()]
 
@@ -177,10 +184,11 @@ def inspector(data, _):
 
     async def converse():
         runtime = SimpleNamespace(measured=lambda figures: figures)
-        pages = await devtools.list_pages(dial)
-        session = await JavaScriptSession.open(runtime, dial, pages[0].path if pages else "/")
+        pages = await list_pages(dial)
+        link = await WebSocketLink.open(dial, pages[0].path if pages else "/")
+        session = await JavaScriptSession.open(runtime, link)
         json.dumps((await session.heap()).to_json(), allow_nan=False)
-        return all([isinstance(piece, bytes) async for piece in session._snapshot()])
+        return all([isinstance(piece, bytes) async for piece in session._all_snapshots()])
 
     with suppress(DdmsError):
         return trio.run(converse, clock=trio.testing.MockClock(autojump_threshold=0))

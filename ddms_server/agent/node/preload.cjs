@@ -1,36 +1,21 @@
 // `ddms run` has each Node load this before the program, through NODE_OPTIONS.
 "use strict";
 
-const USUAL_PORT = 9229;
-const SHORT_LIVED_SECONDS = 1;
-const LONGEST_NAME = 100;
+// With these, a second thread would write a log of its own, or into the program's.
+const WATCHES_EVERY_THREAD = /^--(prof$|log[-_]|trace[-_]gc|build-snapshot)/;
 
-const { env } = process;
-
-// An inspector that SIGUSR1 opens later then takes a free port, so that several Nodes can have one.
-// The option --inspect-port=0 would do it too, but `cluster` counts its workers' ports up from it.
-const options = [...process.execArgv, env.NODE_OPTIONS].join(" ");
-if (process.debugPort === USUAL_PORT && !/(^|\s)--(inspect|debug-port)/.test(options)) {
-  if (require("worker_threads").isMainThread) process.debugPort = 0;
+function startAgent() {
+  const relaySource = require("fs").readFileSync(`${__dirname}/relay.cjs`, "utf8");
+  return require("./start.cjs")(relaySource);
 }
 
-if (env.DDMS_AGENT_DUMP_AT_EXIT && require("worker_threads").isMainThread) {
-  const path = require("path");
-  const isRoot = String(process.ppid) === env.DDMS_AGENT_SUPERVISOR;
-  const isOutermost = !env.DDMS_AGENT_PARENT;
-  const program = path.basename(process.argv[1] || "node");
-  let name = program;
-  if (env.DDMS_AGENT_IS_NAMED) name = env.DDMS_AGENT_NAME + (isRoot ? "" : `:${program}`);
-  const encoded = Buffer.from(name).subarray(0, LONGEST_NAME).toString("hex");
-  const file = path.join(env.DDMS_AGENT_RUN, `exit.node.${process.pid}.${encoded}.heapsnapshot`);
-  env.DDMS_AGENT_PARENT = name;
-
-  process.on("exit", () => {
-    if (!isOutermost && process.uptime() < SHORT_LIVED_SECONDS) return;
-    try {
-      require("fs").renameSync(require("v8").writeHeapSnapshot(`${file}.part`), file);
-    } catch (error) {
-      console.error(`ddms: no dump was taken at exit: ${error.message}`);
-    }
-  });
+if (require("worker_threads").isMainThread) {
+  require("./children.cjs")();
+  if (process.env.DDMS_AGENT_DUMP_AT_EXIT) require("./exit_dump.cjs")(startAgent);
+  try {
+    if (!process.execArgv.some((option) => WATCHES_EVERY_THREAD.test(option))) startAgent();
+  } catch {
+    // The program must run all the same. A request for it meets the same obstacle, and names it.
+  }
 }
+for (const each of [module, ...module.children]) delete require.cache[each.id];

@@ -21,12 +21,6 @@ TARGETS = (
     "on this machine; adb:[SERIAL/]NAME; jdwp:HOST:PORT; or inspect:HOST:PORT."
 )
 
-_risk_deadlock = click.option(
-    "--risk-deadlock",
-    is_flag=True,
-    help="Python before 3.14, by pid: load the agent with gdb, which may hang the program.",
-)
-
 
 @click.command()
 @click.option("--local", is_flag=True, help="List this machine's JVM, Node and Python processes.")
@@ -60,14 +54,13 @@ def ps(where: Where, local: bool, as_json: bool) -> None:
 @options.target
 @click.option("--keep-trying", is_flag=True, help="Succeed even if nothing listens there yet.")
 @click.option("--assume-ddm", is_flag=True, help="It speaks DDM; do not ask. Can crash OpenJDK.")
-@_risk_deadlock
 @options.where
 @options.as_json
 def attach(where: Where, target: str, as_json: bool, **how: bool) -> None:
     """Keep a program listed, sampled and under the daemon's rules.
 
     It lasts until `ddms detach`: through restarts, or for a pid until it exits. An Android app's
-    debugger connection is left free. Node's inspector stays open.
+    debugger connection is left free.
 
     \b
       ddms attach pid:4211
@@ -75,9 +68,7 @@ def attach(where: Where, target: str, as_json: bool, **how: bool) -> None:
       ddms attach adb:com.example.app
       ddms attach inspect:127.0.0.1:9229
     """
-    client = where.daemon()
-    with local_programs.saying_what_we_wait_for(where, client, target):
-        process = client.attach(target, **how)
+    process = where.daemon().attach(target, **how)
     if as_json:
         output.print_json(process)
     elif process:
@@ -104,12 +95,9 @@ def detach(where: Where, target: str, as_json: bool) -> None:
 @options.target
 @click.option("--watch", is_flag=True, help="Go on, a line for each sample, until it ends.")
 @click.option("--every", type=options.PACE, help="The pace of --watch. [default: the daemon's]")
-@_risk_deadlock
 @options.where
 @options.as_json
-def heap(
-    where: Where, target: str, watch: bool, every: float | None, risk_deadlock: bool, as_json: bool
-) -> None:
+def heap(where: Where, target: str, watch: bool, every: float | None, as_json: bool) -> None:
     """Show how large a process's heap is.
 
     With --watch and --json, each line is one JSON value.
@@ -118,7 +106,7 @@ def heap(
       ddms heap app.py
       ddms heap adb:com.example.app --watch --every 5s
     """
-    with local_programs.reaching(where, target, risk_deadlock) as client:
+    with where.daemon_for(target) as client:
         if watch or every:
             watching.follow(client, target, every, as_json)
             return
@@ -141,17 +129,16 @@ def heap(
 
 @click.command(epilog=TARGETS)
 @options.target
-@_risk_deadlock
 @options.where
 @options.as_json
-def gc(where: Where, target: str, risk_deadlock: bool, as_json: bool) -> None:
+def gc(where: Where, target: str, as_json: bool) -> None:
     """Make a process collect its garbage.
 
     \b
       ddms gc app.py
       ddms gc adb:com.example.app
     """
-    with local_programs.reaching(where, target, risk_deadlock) as client:
+    with where.daemon_for(target) as client:
         client.gc(target)
     output.done(target, "collected", as_json)
 
@@ -170,7 +157,6 @@ def gc(where: Where, target: str, risk_deadlock: bool, as_json: bool) -> None:
 @click.option(
     "--in-process", is_flag=True, help="Python: pause it in place of a fork; needs less memory."
 )
-@_risk_deadlock
 @click.option(
     "--risk-oom-kill", is_flag=True, help="Node: make a snapshot that it may lack the memory for."
 )
@@ -187,7 +173,6 @@ def dump(
     where: Where,
     target: str,
     copy: Path | None,
-    risk_deadlock: bool,
     every_match: bool,
     as_json: bool,
     **how: Any,
@@ -207,7 +192,7 @@ def dump(
             raise click.UsageError("with --all, -o takes a folder")
         _dump_all(where.daemon(), target, copy, as_json, how)
         return
-    with local_programs.reaching(where, target, risk_deadlock) as client:
+    with where.daemon_for(target) as client:
         try:
             with output.dump_progress(f"dumping {target}") as progress:
                 taken = client.dump(target, progress=progress, **how)

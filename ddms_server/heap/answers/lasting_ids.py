@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.v8.model import IDS_PER_THREAD
 from ddms_server.heap.index.graph import Graph
 
 # Elsewhere an id is an address that the collector changes, or a place in the file.
@@ -24,8 +25,8 @@ def new_objects(old: Graph, new: Graph) -> Counter[str]:
 
 
 def last_v8_id(graph: Graph) -> int:
-    """V8 gives its own objects the odd numbers, in order."""
-    return int(graph.ids[graph.ids % 2 == 1].max(initial=0))
+    """Return the highest id of the main thread's objects, which V8 numbers in order."""
+    return int(_v8_ids(graph).max(initial=0))
 
 
 def share_v8_ids(one: Graph, other: Graph) -> bool:
@@ -35,13 +36,18 @@ def share_v8_ids(one: Graph, other: Graph) -> bool:
     are unrelated also disagree on which objects are functions.
     """
     earlier, later = sorted((one, other), key=last_v8_id)
-    has_gaps = np.count_nonzero(later.ids % 2) <= last_v8_id(later) // 2
+    has_gaps = len(_v8_ids(later)) <= last_v8_id(later) // 2
     if last_v8_id(earlier) < last_v8_id(later) and not has_gaps:
         return False
     twins = _nodes_with_ids(later, earlier.ids[earlier.nodes_of_class("Function")])
     twins = twins[twins >= 0]
     agreeing = np.isin(twins, later.nodes_of_class("Function")).sum()
     return bool(agreeing >= LEAST_AGREEMENT * len(twins))
+
+
+def _v8_ids(graph: Graph) -> Array:
+    """Return the odd ones of the main thread. The even ones are the embedder's."""
+    return np.asarray(graph.ids[(graph.ids % 2 == 1) & (graph.ids < IDS_PER_THREAD)])
 
 
 def _nodes_with_ids(graph: Graph, ids: Array) -> Array:

@@ -12,6 +12,7 @@ from ddms_server.heap.formats.source import Keeper, map_dump
 from ddms_server.heap.formats.v8.dump import SnapshotDump
 from ddms_server.heap.formats.v8.model import LARGEST_FILE
 from ddms_server.heap.formats.v8.reader import JsonSnapshot
+from ddms_server.heap.formats.v8.workers import with_workers
 from ddms_server.model.errors import BadDump, InvalidRequest
 from protocol import formats
 
@@ -50,7 +51,7 @@ def read_dump(
 
 def _open_snapshot(kind: str, data: Array, metadata: File | None) -> SnapshotDump:
     if kind == "heapsnapshot":
-        return SnapshotDump(JsonSnapshot(data))
+        return SnapshotDump(with_workers(JsonSnapshot(data)))
     from ddms_server.heap.formats.ark.metadata import Metadata
     from ddms_server.heap.formats.ark.reader import RawHeap
 

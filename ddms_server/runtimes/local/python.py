@@ -1,19 +1,20 @@
 """CPython by its pid. Its figures come from /proc, and for all else our agent is loaded into it."""
 
 import os
-import socket
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import trio
 import xxhash
 
 from ddms_server.link.connection import Connection
-from ddms_server.local import python_scripts, sockets
-from ddms_server.local.process import LocalProcess, own_path
+from ddms_server.local import loaders, remote_debugging
+from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
-from ddms_server.local.scratch import Scratch, open_written_file, scratch_folder
+from ddms_server.local.scratch import Scratch, open_written_file
+from ddms_server.local.visits import expecting_visit
 from ddms_server.model.errors import Disconnected, NotSupported, RuntimeFailed, TimedOut
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.race import race
@@ -28,15 +29,14 @@ POLL = 0.1
 OLDEST = (3, 8)
 
 _AGENT = Path(__file__).parents[2] / "agent"
-_LOADER = _AGENT / "boot" / "load_visitor.py"
-_SOCKET, _FAILURE = "socket", "failure"  # the loader knows these names too
+_FINDER = _AGENT / "boot" / "find_visits.py"
+_RELEASE, _FAILURE = "release", "failure"  # the finder knows these names too
 
 
 class LocalPython(LocalRuntime):
     def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
         super().__init__(host, process, program)
         self._version = program.version or "3.0"
-        self._may_use_gdb = False
         self._agent: tuple[trio.SocketStream, Connection, DdmSession] | None = None
         self._loading = trio.Lock()
         self._is_loaded = trio.Event()
@@ -48,12 +48,8 @@ class LocalPython(LocalRuntime):
     async def open(self) -> None:
         self.identify(vm=f"CPython {self._version}")
 
-    async def prepare(self, *, risk_deadlock: bool) -> None:
-        self._may_use_gdb = risk_deadlock
-        try:
-            await self._session()
-        finally:
-            self._may_use_gdb = False
+    async def prepare(self) -> None:
+        await self._session()
 
     async def hold(self) -> str:
         return await race(self._wait_for_end, self._serve_agents)
@@ -111,55 +107,47 @@ class LocalPython(LocalRuntime):
             return self._agent[2]
 
     async def _load_agent(self) -> trio.SocketStream:
-        """The agent's files and its socket are in the program's /tmp, which a container shares."""
-        self._refuse_if_out_of_reach()
-        # No watchdog: if we die, the loader must still be there when the program looks for it.
-        with (
-            scratch_folder(self.process, None) as scratch,
-            self.process.explained("load the agent into"),
-            trio.socket.socket(socket.AF_UNIX) as listener,
-        ):
+        """Load the agent from a copy in the program's /tmp, and return its connection."""
+        ask = self._way_to_ask()
+        async with expecting_visit(self.process, self.host.watchdog) as visit:
+            scratch = visit.scratch
             _copy_agent(scratch)
-            await listener.bind(str(own_path(scratch.fd) / _SOCKET))
-            listener.listen()
-            scratch.hand_over(_SOCKET)
-            async with self._asked_to_run(scratch):
-                with trio.move_on_after(LOAD_TIMEOUT):
-                    return await race(
-                        lambda: self._accept(listener), lambda: self._raise_failure(scratch)
-                    )
+            with trio.move_on_after(LOAD_TIMEOUT):
+                return await race(
+                    visit.accept, partial(ask, scratch), partial(self._raise_failure, scratch)
+                )
         raise TimedOut(
-            f"the main thread of pid {self.process.pid} ran no Python code for {LOAD_TIMEOUT:g} s, "
-            "and only it can load the agent; the request is withdrawn. Give the program some work "
-            "while you try again, or start it with `ddms run`"
+            f"pid {self.process.pid} had no turn for the agent within {LOAD_TIMEOUT:g} s, since it "
+            "is in a long call; the request is withdrawn. Try again, or start it with `ddms run`"
         )
 
-    def _refuse_if_out_of_reach(self) -> None:
-        self.process.refuse_if_stopped()
-        about = f"pid {self.process.pid} is Python {self._version}"
-        if tuple(map(int, self._version.split("."))) < OLDEST:
-            raise NotSupported(f"{about}, and the agent needs 3.8 or later")
-        if self._version not in python_scripts.WITH_OWN_MEANS and not self._may_use_gdb:
+    def _way_to_ask(self) -> Callable[[Scratch], Awaitable[NoReturn]]:
+        """Return what has the program look for our visit. Raises if nothing safely can."""
+        process, version = self.process, self._version
+        process.refuse_if_stopped()
+        if tuple(map(int, version.split("."))) < OLDEST:
             raise NotSupported(
-                f"{about}, into which only gdb can load the agent, with a small risk that the "
-                "program hangs; accept that with --risk-deadlock, or start it with `ddms run` "
-                "and have a daemon running"
+                f"pid {process.pid} is Python {version}, and the agent needs 3.8 or later"
             )
+        if obstacle := loaders.obstacle_to_memory(process):
+            raise loaders.refusal(process, obstacle)
+        has_own_means = version in remote_debugging.VERSIONS
+        if has_own_means and remote_debugging.is_turned_off(process, version):
+            why = "it has remote debugging turned off, as by PYTHON_DISABLE_REMOTE_DEBUG"
+            raise loaders.refusal(process, why)
+        if not (obstacle := loaders.obstacle_to_tracing(process)):
+            return self._ask_by_tracing
+        if not has_own_means:
+            raise loaders.refusal(process, obstacle)
+        return lambda scratch: remote_debugging.keep_asking(
+            process, version, scratch.path / _FINDER.name
+        )
 
-    def _asked_to_run(self, scratch: Scratch) -> AbstractAsyncContextManager[None]:
-        script = scratch.path / _LOADER.name
-        if self._version in python_scripts.WITH_OWN_MEANS:
-            return python_scripts.asked_by_own_means(self.process, self._version, script)
-        return python_scripts.asked_through_gdb(self.process, script, LOAD_TIMEOUT)
+    async def _ask_by_tracing(self, _: Scratch) -> NoReturn:
+        await loaders.run("python_loader", self.process)
+        await trio.sleep_forever()
 
-    async def _accept(self, listener: trio.socket.SocketType) -> trio.SocketStream:
-        while True:
-            stream = trio.SocketStream((await listener.accept())[0])
-            if sockets.peer_pid(stream) == self.process.pid:
-                return stream
-            stream.socket.close()
-
-    async def _raise_failure(self, scratch: Scratch) -> trio.SocketStream:
+    async def _raise_failure(self, scratch: Scratch) -> NoReturn:
         user = self.process.owner()[0]
         while not self.process.has_ended:
             await trio.sleep(POLL)
@@ -172,10 +160,11 @@ class LocalPython(LocalRuntime):
 
 
 def _copy_agent(scratch: Scratch) -> None:
-    """Its name in the program depends on its text, so that a later release loads its own."""
+    """Its `release` depends on its text, so that a program with an earlier agent loads this one."""
     checksum = xxhash.xxh32()
-    for path in sorted(_AGENT.glob("*.py")):
+    for path in [*sorted(_AGENT.glob("*.py")), _FINDER]:
         scratch.write(path.name, source := path.read_bytes())
         checksum.update(source)
-    call = f"\nload({str(scratch.path)!r}, '_ddms_visitor_{checksum.hexdigest()}')\n"
-    scratch.write(_LOADER.name, _LOADER.read_bytes() + call.encode())
+    draft = f"{_RELEASE}.part"  # another request's finder may look at any moment
+    scratch.write(draft, checksum.hexdigest().encode())
+    os.rename(draft, _RELEASE, src_dir_fd=scratch.fd, dst_dir_fd=scratch.fd)

@@ -16,7 +16,6 @@ class AttachOptions:
 
     keep_trying: bool = False
     assume_ddm: bool = False
-    risk_deadlock: bool = False
 
 
 class Connector(ABC, Generic[T]):

@@ -59,7 +59,7 @@ class HoldingConnector(Connector[T]):
 
     async def attach(self, target: T, options: AttachOptions) -> Runtime | None:
         async with self._using(target) as hold:
-            await hold.runtime.prepare(risk_deadlock=options.risk_deadlock)
+            await hold.runtime.prepare()
             hold.is_kept = hold.runtime.is_connected = True
             return hold.runtime
 

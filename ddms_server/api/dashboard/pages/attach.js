@@ -3,8 +3,8 @@
 import { addressOf, currentPath, goTo } from "../base/address.js";
 import { call, daemon, watch } from "../base/daemon.js";
 import { h } from "../base/dom.js";
-import { printable, sentence } from "../base/format.js";
-import { act, actionButton, confirmed, isUnderWay, tell } from "../parts/actions.js";
+import { printable } from "../base/format.js";
+import { act, actionButton, isUnderWay, tell } from "../parts/actions.js";
 import { pageTitle, section, whenAnswered } from "../parts/layout.js";
 import { List, searchableTable } from "../parts/lists.js";
 
@@ -118,23 +118,10 @@ function localPrograms(programs) {
 }
 
 async function attach(target) {
-  const process = await attachAtAnAgreedRisk(target).catch((error) => {
+  const process = await call("POST", "attach", { target }).catch((error) => {
     throw new Error(`Cannot attach to ${target}: ${error.message}`);
   });
-  if (!process) return;
   const href = addressOf(["process", process.id]);
   if (currentPath()[0] === "attach") goTo(href);
   else tell(`Attached to ${process.name}`, { link: { href, label: "Show it" } });
-}
-
-/** Null if the user declines. */
-async function attachAtAnAgreedRisk(target) {
-  try {
-    return await call("POST", "attach", { target });
-  } catch (error) {
-    const [risk, flag] = error.message.split("; accept that with ");
-    if (!flag?.startsWith("--risk-deadlock")) throw error;
-    if (!(await confirmed(sentence(risk), "Attach all the same"))) return null;
-    return call("POST", "attach", { target, risk_deadlock: true });
-  }
 }

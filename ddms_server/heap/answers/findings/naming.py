@@ -54,6 +54,8 @@ class Naming:
                 hows.append(link.how)
         if key := self._common_key():
             hows.append(f"each keeps it under {key}")
+        if heaps := owners.words.heaps_of(owners.routes.sample_of(self._line[0], KEYS_SAMPLED)):
+            hows.append(heaps)
         return "; ".join(dict.fromkeys(hows)) or None
 
     def short_path(self) -> str:

@@ -68,6 +68,10 @@ class JsonSnapshot(Snapshot):
         start, end = self._places["strings"]
         return self.text[start:end], self.spans - start
 
+    def value_of(self, key: str) -> memoryview | None:
+        """Return the JSON text of a key at the file's top level, if it has that key."""
+        return self.text.data[slice(*self._places[key])] if key in self._places else None
+
     def locations(self) -> Array:
         fields = self._header.location_fields
         if "locations" not in self._places or not set(LOCATION_FIELDS) <= set(fields):

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -76,6 +77,10 @@ class Words(ABC):
     def is_function(self, node: int) -> bool:
         """Or a suspended or finished call."""
         return False
+
+    def heaps_of(self, nodes: Iterable[int]) -> str | None:
+        """Return which threads' heaps they are in, if the program has a heap for each thread."""
+        return None
 
     def is_scope(self, node: int) -> bool:
         """Whether it stands for a class, a module or a running frame."""

@@ -1,8 +1,10 @@
 """The words of JavaScript. They also serve for the other runtimes that write heap snapshots."""
 
 import re
+from collections.abc import Iterable
 
 from ddms_server.heap.formats.v8.edges import CONTEXT, PROPERTY
+from ddms_server.heap.formats.v8.model import IDS_PER_THREAD
 from ddms_server.heap.holders.root_names import GLOBAL, MODULE
 from ddms_server.heap.holders.words.base import ANY_ENTRY, Holder, Link, Words, place_of
 from ddms_server.heap.objects import origins
@@ -91,6 +93,16 @@ class JavaScriptWords(Words):
     def is_function(self, node: int) -> bool:
         nodes = self.objects.nodes
         return nodes.type_name(node) == "closure" or nodes.inner(node, "function") is not None
+
+    def heaps_of(self, nodes: Iterable[int]) -> str | None:
+        if self.objects.runtime != "v8":
+            return None
+        threads = {int(self.objects.graph.ids[node]) // IDS_PER_THREAD for node in nodes}
+        if len(workers := threads - {0}) == 1:
+            where = f"worker thread {min(workers)}"
+        else:
+            where = "several worker threads"
+        return f"in {'the main thread and ' * (0 in threads)}{where}" if workers else None
 
     def program(self) -> set[str]:
         scripts = self.objects.scripts.names.values()

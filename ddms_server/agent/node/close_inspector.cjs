@@ -1,0 +1,28 @@
+// Closes the inspector that SIGUSR1 has opened. ddms has a running Node evaluate this text.
+"use strict";
+
+const GUARD_MS = 1000;
+
+module.exports = function closeInspector() {
+  const cluster = require("cluster");
+
+  // A busy Node opens it once more when its event loop next turns, and says so by this message.
+  // A cluster's primary would then signal its workers again.
+  const { _debugProcess: signalProcess } = process;
+  const closeAgain = (message) => message?.cmd === "NODE_DEBUG_ENABLED" && process._debugEnd();
+  const endGuard = () => {
+    process.off("internalMessage", closeAgain);
+    process._debugProcess = signalProcess;
+  };
+  process._debugEnd();
+  process.prependListener("internalMessage", closeAgain);
+  process._debugProcess = () => {};
+  const afterTwoTurns = (action) => setImmediate(() => setImmediate(action).unref()).unref();
+  afterTwoTurns(() => setTimeout(endGuard, GUARD_MS).unref());
+
+  // The primary has planned to signal each worker that is not online yet.
+  for (const worker of Object.values(cluster.workers ?? {})) {
+    const planned = worker.listeners("online").filter((each) => /_debugProcess/.test(each));
+    for (const listener of planned) worker.off("online", listener);
+  }
+};

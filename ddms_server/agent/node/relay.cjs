@@ -1,0 +1,162 @@
+// The agent's thread. It passes the DevTools protocol between ddms and the program's main thread,
+// as one line of JSON for each message.
+//
+// It listens only at a doorbell: a Unix socket with no file, to which ddms sends a folder's name.
+// If only the program's own user can enter that folder, the agent dials the socket in it. So
+// another user can ring, and gets nothing.
+"use strict";
+
+const fs = require("fs");
+const { Session } = require("inspector");
+const net = require("net");
+const { parentPort, workerData } = require("worker_threads");
+
+const DOORBELL = "\0ddms-agent-1-"; // the number is the version of all this
+const VISIT = /^\/tmp\/ddms-server-\d+-[0-9a-f]{16}$/;
+const LONGEST_RING = 100;
+const RING_TIMEOUT_MS = 5000;
+const MOST_RINGING = 8;
+
+/**
+ * A session with the main thread, and through that with each worker thread.
+ *
+ * One that a visit no longer needs is kept for the next. V8 ends all tracking of allocations
+ * whenever a session closes, that of `--track-heap-objects` or of the user's own debugger too.
+ */
+class Link {
+  static #all = [];
+
+  session = new Session();
+  workers = new Map(); // the event that told of each, by its session's id
+  onEvent = null; // and a function while it is in use
+
+  static take(onEvent) {
+    const link = Link.#all.find((each) => !each.onEvent) ?? new Link();
+    link.onEvent = onEvent;
+    return link;
+  }
+
+  static closeAll() {
+    for (const link of Link.#all.splice(0)) link.session.disconnect();
+    Atomics.store(workerData.isConnected, 0, 0);
+  }
+
+  constructor() {
+    Atomics.store(workerData.isConnected, 0, 1);
+    this.session.connectToMainThread();
+    this.session.on("inspectorNotification", (event) => {
+      const { method, params } = event;
+      if (method === "NodeWorker.attachedToWorker") this.workers.set(params.sessionId, event);
+      if (method === "NodeWorker.detachedFromWorker") this.workers.delete(params.sessionId);
+      this.onEvent?.(event);
+    });
+    Link.#all.push(this);
+  }
+
+  call(method, params) {
+    return new Promise((resolve, reject) => {
+      this.session.post(method, params, (error, result) => (error ? reject(error) : resolve(result)));
+    });
+  }
+}
+
+const visits = new Set();
+
+function serve(socket) {
+  const send = (message) => socket.writable && socket.write(Buffer.from(JSON.stringify(message) + "\n"));
+  const link = Link.take(send);
+  let unfinished = "";
+  visits.add(socket);
+  link.workers.forEach(send);
+  socket.setEncoding("utf8").on("data", (text) => {
+    const lines = (unfinished + text).split("\n");
+    unfinished = lines.pop();
+    for (const { id, method, params } of lines.map((line) => JSON.parse(line))) {
+      link.call(method, params).then(
+        (result) => send({ id, result }),
+        (error) => send({ id, error: error.message }),
+      );
+    }
+  });
+  socket.on("close", () => {
+    visits.delete(socket);
+    link.onEvent = null;
+  });
+}
+
+function visit(folder) {
+  const status = VISIT.test(folder) && fs.lstatSync(folder, { throwIfNoEntry: false });
+  if (status && status.isDirectory() && status.uid === process.geteuid() && !(status.mode & 0o077)) {
+    const socket = net.connect(`${folder}/socket`, () => serve(socket)).on("error", () => {});
+  }
+}
+
+function answerDoorbell(socket) {
+  let folder = "";
+  socket.setTimeout(RING_TIMEOUT_MS, () => socket.destroy());
+  socket.on("data", (data) => (folder += data).length > LONGEST_RING && socket.destroy());
+  socket.on("end", () => visit(folder)).on("error", () => {});
+}
+
+/** Add the workers' heaps to a snapshot's file, as `protocol/worker_heaps.py` describes. */
+async function appendWorkerHeaps(file) {
+  const link = Link.take(() => {});
+  await link.call("NodeWorker.enable", { waitForDebuggerOnStart: false });
+  const workers = [...link.workers.values()].map((event) => event.params);
+  const ofProgram = workers.filter((each) => !each.workerInfo.title.endsWith(workerData.name));
+  if (!ofProgram.length) return;
+
+  const quoted = (text) => JSON.stringify(text).slice(1, -1).replaceAll("]", "\\u005d");
+  const fd = fs.openSync(file, fs.constants.O_WRONLY | fs.constants.O_APPEND);
+  const write = (text) => fs.writeFileSync(fd, text);
+  fs.ftruncateSync(fd, fs.fstatSync(fd).size - "}".length);
+  write(',\n"ddms_workers":{"version":1');
+  for (const { sessionId, workerInfo } of ofProgram) {
+    write(`,\n"${workerInfo.workerId}":{"snapshot":"`);
+    const isWhole = await takeSnapshot(link, sessionId, (chunk) => write(quoted(chunk)));
+    write(`","is_whole":${isWhole}}`);
+  }
+  write("}}");
+  fs.closeSync(fd);
+}
+
+/** Pass on a worker's snapshot, and resolve to whether the worker lived until its end. */
+function takeSnapshot(link, sessionId, onChunk) {
+  const id = 2 ** 31 - 1;
+  return new Promise((resolve, reject) => {
+    link.onEvent = ({ method, params }) => {
+      if (params.sessionId !== sessionId) return;
+      if (method === "NodeWorker.detachedFromWorker") return resolve(false);
+      const message = JSON.parse(params.message);
+      try {
+        if (message.params?.chunk) onChunk(message.params.chunk);
+        if (message.id === id) message.error ? reject(message.error) : resolve(true);
+      } catch (error) {
+        reject(error);
+      }
+    };
+    if (!link.workers.has(sessionId)) resolve(false);
+    const message = JSON.stringify({ id, method: "HeapProfiler.takeHeapSnapshot" });
+    link.call("NodeWorker.sendMessageToWorker", { sessionId, message }).catch(reject);
+  });
+}
+
+function leave() {
+  for (const socket of visits) socket.destroy();
+  Link.closeAll();
+}
+
+parentPort.on("message", async (task) => {
+  const done = async () => (task.leave ? leave() : appendWorkerHeaps(task.appendTo));
+  const outcome = await done().then(() => 1, () => -1);
+  Atomics.store(workerData.outcome, 0, outcome);
+  Atomics.notify(workerData.outcome, 0);
+});
+
+process.on("uncaughtException", () => {}); // a failure costs one visit, and not the agent
+
+if (process.platform === "linux") {
+  const doorbell = net.createServer(answerDoorbell);
+  doorbell.maxConnections = MOST_RINGING;
+  doorbell.listen({ path: DOORBELL + Math.random().toString(16).slice(2), exclusive: true });
+}

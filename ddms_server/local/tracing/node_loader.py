@@ -1,0 +1,214 @@
+"""The process that loads the agent into a running Node. Its argument is the pid.
+
+SIGUSR1 opens Node's inspector, through which anyone on the machine could run code. So this process
+closes it as soon as the agent is loaded. A Node that is blocked opens it late, and this
+process waits for that for as long as the Node lives, whatever has become of ddms.
+"""
+
+import fcntl
+import json
+import math
+import re
+import select
+import signal
+import struct
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from ddms_server.link import inspector
+from ddms_server.link.inspector import WebSocketLink
+from ddms_server.local import loaders, node_agent, node_inspector, sockets
+from ddms_server.local.process import LocalProcess
+from ddms_server.local.tracing.calls import Caller
+from ddms_server.local.tracing.memory import C_LIBRARY, Memory
+from ddms_server.local.tracing.reporting import report, run_reporting
+from ddms_server.model.errors import DdmsError, Disconnected, NotSupported
+from ddms_server.model.text import Address
+from ddms_server.race import race
+
+SHORTEST_POLL, LONGEST_POLL = 0.002, 0.05
+# A cluster's workers all want the same port, so each is asked again until it has had its turn.
+SIGNAL_AGAIN_AFTER = (0.2, 0.5, 1, 2, 4, 8)
+
+_SOURCES = Path(__file__).parents[2] / "agent" / "node"
+_NODE_LIBRARY = re.compile(r"libnode\.so.*")
+_SIGNAL_ACTION = struct.Struct("<Q128xi")  # its handler and its flags
+_SA_RESTART = 0x10000000
+
+
+async def main(pid: int) -> None:
+    with LocalProcess(pid) as process, _alone_at(process), ExitStack() as held:
+        if node_agent.doorbell_of(process) or _has_ddms_gone():
+            return
+        if link := await _find_inspector(process, node_inspector.likely_addresses(process)):
+            await _evaluate(link, loading=True, closing_it=False)
+        else:
+            await _open_load_and_close(process, held)
+
+
+async def _open_load_and_close(process: LocalProcess, held: ExitStack) -> None:
+    """Do that, and close the inspectors that a cluster's primary has its workers open too."""
+    pids = node_inspector.cluster_workers(process)
+    workers = [held.enter_context(LocalProcess(pid)) for pid in pids]
+    _refuse_unless_safe(process, workers)
+    own, *of_workers = [await _Opening.before_signal(each) for each in (process, *workers)]
+    own.signal()
+    await own.close_when_open(loading=True)
+    for pid in set(node_inspector.cluster_workers(process)) - set(pids):
+        with suppress(DdmsError):
+            of_workers.append(_Opening(held.enter_context(LocalProcess(pid)), set(), False))
+    async with trio.open_nursery() as nursery:
+        for opening in of_workers:
+            nursery.start_soon(opening.close_for_worker)
+
+
+def _refuse_unless_safe(process: LocalProcess, workers: list[LocalProcess]) -> None:
+    if node_inspector.is_port_taken(process):
+        port = node_inspector.planned_address(process).port
+        raise NotSupported(f"its inspector needs port {port}, which another program has")
+    for each in (process, *workers):
+        try:
+            obstacle = node_inspector.obstacle_to_opening(each) or loaders.obstacle_to_tracing(each)
+            if obstacle:
+                raise NotSupported(obstacle)
+            with _proved_to_handle_signal(each):
+                pass
+        except NotSupported as error:
+            if each is process:
+                raise
+            raise NotSupported(
+                f"its worker {each.pid} would get SIGUSR1 too, and {error}"
+            ) from None
+
+
+@contextmanager
+def _proved_to_handle_signal(process: LocalProcess) -> Iterator[None]:
+    """Keep its main thread stopped for the block, if SIGUSR1 has Node's own handler.
+
+    A handler of the program's is libuv's, which has SA_RESTART, or lies in an add-on.
+    """
+    with closing(Memory(process.pid)) as memory:
+        sigaction = memory.functions(["sigaction"], C_LIBRARY)["sigaction"]
+        code_of_node = memory.regions_of(_NODE_LIBRARY)
+        with Caller(process.pid, memory).borrowing_main_thread() as thread:
+            thread.call(sigaction, signal.SIGUSR1, 0, thread.scratch)
+            handler, flags = _SIGNAL_ACTION.unpack(memory.read(thread.scratch, _SIGNAL_ACTION.size))
+            if handler in (signal.SIG_DFL, signal.SIG_IGN):
+                raise NotSupported("it does not catch SIGUSR1, which is how Node is asked")
+            is_nodes = any(each.start <= handler < each.end for each in code_of_node)
+            if not is_nodes or flags & _SA_RESTART:
+                raise NotSupported("it has a handler of its own for SIGUSR1, which might end it")
+            yield
+
+
+class _Opening:
+    """One process's inspector, from before the signal until it is closed again."""
+
+    def __init__(self, process: LocalProcess, tried: set[Address], was_open: bool) -> None:
+        self._process = process
+        self._tried = tried
+        self._was_open = was_open
+
+    @classmethod
+    async def before_signal(cls, process: LocalProcess) -> "_Opening":
+        tried = node_inspector.listening(process)
+        path = await _find_path(process, node_inspector.likely_addresses(process))
+        return cls(process, tried, was_open=bool(path))
+
+    def signal(self) -> None:
+        with _proved_to_handle_signal(self._process):
+            self._process.send_caught_signal(signal.SIGUSR1)
+
+    async def close_when_open(self, loading: bool) -> None:
+        link = await self._wait_until_open()
+        await _evaluate(link, closing_it=True, loading=loading and not _has_ddms_gone())
+
+    async def close_for_worker(self) -> None:
+        """The primary has signalled it, but it may have found its port taken, or be blocked."""
+        if not self._was_open:
+            with suppress(DdmsError, OSError):
+                await race(partial(self.close_when_open, loading=False), self._keep_signalling)
+
+    async def _keep_signalling(self) -> None:
+        for pause in SIGNAL_AGAIN_AFTER:
+            await trio.sleep(pause)
+            with suppress(DdmsError, OSError):
+                if not node_inspector.is_port_taken(self._process):
+                    self.signal()
+        await trio.sleep_forever()
+
+    async def _wait_until_open(self) -> WebSocketLink:
+        pause, port = SHORTEST_POLL, node_inspector.planned_address(self._process).port
+        while True:
+            new = node_inspector.listening(self._process) - self._tried
+            self._tried |= new
+            likely = {each for each in new if port in (0, each.port)}
+            if new:  # the program may have set `process.debugPort`
+                likely |= new & node_inspector.likely_addresses(self._process)
+            if link := await _find_inspector(self._process, likely):
+                return link
+            await trio.sleep(pause := min(1.2 * pause, LONGEST_POLL))
+
+
+async def _find_path(process: LocalProcess, addresses: set[Address]) -> tuple[Address, str] | None:
+    for address in sorted(addresses):
+        with suppress(OSError):
+            pages = await inspector.list_pages(partial(sockets.dial_port, process, address))
+            for page in pages or []:
+                if page.type == "node":
+                    return address, page.path
+    return None
+
+
+async def _find_inspector(process: LocalProcess, addresses: set[Address]) -> WebSocketLink | None:
+    if found := await _find_path(process, addresses):
+        address, path = found
+        dial = partial(sockets.dial_port, process, address)
+        return await WebSocketLink.open(dial, path, timeout=math.inf)
+    return None
+
+
+async def _evaluate(link: WebSocketLink, *, closing_it: bool, loading: bool) -> None:
+    """Have Node load the agent, close its inspector, or both. Return when it has done so."""
+    relay = json.dumps((_SOURCES / "relay.cjs").read_text("utf-8"))
+    load = f"void {_module('start.cjs')}({relay})" if loading else ""
+    close = f"{_module('close_inspector.cjs')}()" if closing_it else ""
+    evaluate = partial(link.call, "Runtime.evaluate", timeout=math.inf, includeCommandLineAPI=True)
+    with suppress(Disconnected):  # a closed inspector cannot answer
+        both = f"try {{ {load}; {close} }} catch (error) {{ error.message }}"
+        if failure := (await evaluate(expression=both))["result"].get("value"):
+            report(str(failure))
+            await evaluate(expression=close)
+    link.close("it was let go")
+
+
+def _module(name: str) -> str:
+    """Return an expression for what one of the agent's files exports."""
+    source = (_SOURCES / name).read_text("utf-8")
+    return f"((require, module) => {{\n{source}\nreturn module.exports; }})(require, {{}})"
+
+
+@contextmanager
+def _alone_at(process: LocalProcess) -> Iterator[None]:
+    """Wait for any other loader to be done with the process, unless ddms stops waiting."""
+    with (process.folder / "environ").open("rb") as lock:  # which only its own user can open
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if _has_ddms_gone(within=LONGEST_POLL):
+                raise DdmsError("the request was withdrawn")
+        yield
+
+
+def _has_ddms_gone(within: float = 0) -> bool:
+    return bool(select.select([sys.stdin], [], [], within)[0])
+
+
+if __name__ == "__main__":
+    run_reporting(lambda: trio.run(main, int(sys.argv[1])))

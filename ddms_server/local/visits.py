@@ -1,0 +1,45 @@
+"""A visit from an agent of ours: it dials a socket in a folder that only its own user can enter."""
+
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import trio
+
+from ddms_server.link.watchdog import Watchdog
+from ddms_server.local import sockets
+from ddms_server.local.process import LocalProcess, own_path
+from ddms_server.local.scratch import Scratch, scratch_folder
+
+SOCKET = "socket"  # the agents know this name too
+
+
+class Visit:
+    def __init__(
+        self, process: LocalProcess, scratch: Scratch, listener: trio.socket.SocketType
+    ) -> None:
+        self.scratch = scratch
+        self._process = process
+        self._listener = listener
+
+    async def accept(self) -> trio.SocketStream:
+        """Return the first connection that comes from the process itself."""
+        while True:
+            stream = trio.SocketStream((await self._listener.accept())[0])
+            if sockets.peer_pid(stream) == self._process.pid:
+                return stream
+            stream.socket.close()
+
+
+@asynccontextmanager
+async def expecting_visit(process: LocalProcess, watchdog: Watchdog) -> AsyncIterator[Visit]:
+    """The folder is in the program's own /tmp, and is gone after the block."""
+    with (
+        scratch_folder(process, watchdog) as scratch,
+        process.explained("load the agent into"),
+        trio.socket.socket(socket.AF_UNIX) as listener,
+    ):
+        await listener.bind(str(own_path(scratch.fd) / SOCKET))
+        listener.listen()
+        scratch.hand_over(SOCKET)
+        yield Visit(process, scratch, listener)

@@ -1,0 +1,57 @@
+"""What is asked of each of a Node's threads, and what follows from the answers."""
+
+from typing import NamedTuple
+
+# What V8 takes to make a snapshot, for each byte of small objects and of large ones.
+COST_OF_SMALL, COST_OF_LARGE = 18, 2
+
+# A heap runs out when its old space does. V8's `heap_size_limit` also counts the young space, which
+# matters only beside an old space that the user has made small.
+LIMIT = """(() => {
+  const options = `${process.env.NODE_OPTIONS} ${process.execArgv.join(" ")}`.replace(/_/g, "-");
+  const last = (name) => +[...options.matchAll(`--${name}[= ]"?(\\\\d+)`)].pop()?.[1] * 2 ** 20;
+  const whole = require("v8").getHeapStatistics().heap_size_limit;
+  const ofWorker = require("worker_threads").resourceLimits.maxOldGenerationSizeMb * 2 ** 20;
+  const memory = Math.min(process.constrainedMemory?.() || Infinity, require("os").totalmem());
+  const byShare = (last("max-old-space-size-percentage") / 2 ** 20 / 100) * memory;
+  const lessYoung = whole - 3 * last("max-semi-space-size");
+  return Math.min(byShare || last("max-old-space-size") || ofWorker || lessYoung || whole, whole);
+})()"""
+LARGE_BYTES = """require("v8").getHeapSpaceStatistics()
+  .reduce((sum, space) => sum + space.space_name.includes("large") * space.space_used_size, 0)"""
+ABOUT = """({
+  pid: process.pid, script: process.argv[1], version: process.version,
+  tracksAllocations: /--track.heap.objects/.test([process.execArgv, process.env.NODE_OPTIONS]),
+})"""
+MEMORY_LEFT = """(() => {
+  const read = (name) => process.platform == "linux" && require("fs").readFileSync(`/proc/${name}`);
+  const figure = (name, label) => +RegExp(`${label}\\s+(\\d+)`).exec(read(`self/${name}`))?.[1];
+  const left = (limit, used) => figure("limits", limit) - 1024 * figure("status", used) || Infinity;
+  const free = process.availableMemory ? process.availableMemory() : require("os").freemem();
+  const underUlimit = Math.min(left("data size", "VmData:"), left("address space", "VmSize:"));
+  return Math.max(0, Math.min(free, underUlimit));
+})()"""
+
+
+class HeapUse(NamedTuple):
+    used: int
+    size: int
+    limit: int | None
+
+
+def joint_limit(heaps: list[HeapUse]) -> int | None:
+    """Return the bytes in all at which the fullest heap runs out, if they all grow in step.
+
+    So the share of this limit that the heaps use is that of the fullest one.
+    """
+    limited = [(each.used, each.limit) for each in heaps if each.limit]
+    if not limited:
+        return None
+    used, limit = max(limited, key=lambda each: each[0] / each[1])
+    return limit * sum(each.used for each in heaps) // used if used else limit
+
+
+def snapshot_cost(used: int, large: int) -> int:
+    """Return the further memory that a snapshot may take, given the bytes in large objects."""
+    large = min(large, used)
+    return (used - large) * COST_OF_SMALL + large * COST_OF_LARGE

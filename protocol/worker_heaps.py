@@ -1,0 +1,55 @@
+"""A `.heapsnapshot` that also holds the heaps of Node's worker threads.
+
+It is the main thread's snapshot, with one more key at its end:
+
+    "ddms_workers": {"version": 1, THREAD_ID: {"snapshot": TEXT, "is_whole": true}}
+
+Each TEXT is a snapshot of its own, as a JSON string. It is not whole if its thread ended meanwhile.
+No `]` appears after the main thread's strings, because DevTools takes the last one for their end.
+So DevTools still opens the file, and shows the main thread.
+"""
+
+import json
+from typing import NamedTuple
+
+from protocol.errors import ProtocolError
+
+KEY = "ddms_workers"
+VERSION = 1
+
+# These take the place of the main snapshot's last brace.
+OPENING = f',\n"{KEY}":{{"version":{VERSION}'.encode()
+CLOSING = b"}}"
+
+
+class WorkerHeap(NamedTuple):
+    thread_id: int
+    snapshot: bytes
+
+
+def worker_opening(thread_id: int) -> bytes:
+    return b',\n"%d":{"snapshot":"' % thread_id
+
+
+def quoted(text: str) -> bytes:
+    """Return a piece of a worker's snapshot, as it stands between the quotes."""
+    return json.dumps(text)[1:-1].replace("]", "\\u005d").encode()
+
+
+def worker_closing(is_whole: bool) -> bytes:
+    return b'","is_whole":%s}' % json.dumps(is_whole).encode()
+
+
+def decode(value: bytes | memoryview) -> list[WorkerHeap]:
+    """Return the whole heaps in the key's value. Raises `ProtocolError`."""
+    try:
+        workers = json.loads(str(value, "utf-8", "replace"), strict=False)
+        if (version := workers.pop("version")) != VERSION:
+            raise ProtocolError(f"its worker threads are in format {version}; use a newer ddms")
+        return [
+            WorkerHeap(int(key), each.pop("snapshot").encode(errors="replace"))
+            for key, each in workers.items()
+            if each["is_whole"]
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ProtocolError(f"its worker threads cannot be read ({error!r:.200})") from None
