@@ -1,5 +1,7 @@
 """As much of Java's class file format as it takes to write one small class."""
 
+from collections.abc import Sequence
+
 from construct import Const, GreedyBytes, Int16sb, Int16ub, Int32ub, Prefixed, PrefixedArray, Struct
 
 Instruction = str | tuple[str, int | str] | bytes
@@ -17,6 +19,7 @@ _OPERATIONS = {
     "isub": 0x64,
     "i2l": 0x85,
     "ifeq": 0x99,
+    "ifne": 0x9A,
     "ifle": 0x9E,
     "goto": 0xA7,
     "return": 0xB1,
@@ -34,11 +37,12 @@ _UTF8, _CLASS, _STRING, _FIELD, _METHOD, _INTERFACE_METHOD, _NAME_AND_TYPE = 1, 
 _PUBLIC, _STATIC, _FINAL, _SUPER, _VOLATILE = 0x01, 0x08, 0x10, 0x20, 0x40
 
 _NONE = Const(0, Int16ub)
+_HANDLER = Struct("start" / Int16ub, "end" / Int16ub, "handler" / Int16ub, "only_of" / _NONE)
 _CODE = Struct(
-    "most_stack" / Const(4, Int16ub),
+    "most_stack" / Const(8, Int16ub),
     "most_locals" / Const(2, Int16ub),
     "code" / Prefixed(Int32ub, GreedyBytes),
-    "handlers" / _NONE,
+    "handlers" / PrefixedArray(Int16ub, _HANDLER),
     "attributes" / _NONE,
 )
 _MEMBER = Struct(
@@ -80,17 +84,24 @@ class ClassFile:
         return self._reference(_FIELD, self._name, name, signature)
 
     def add_method(
-        self, name: str, *instructions: Instruction, signature: str = "()V", is_static: bool = False
+        self,
+        name: str,
+        *instructions: Instruction,
+        signature: str = "()V",
+        is_static: bool = False,
+        catches: Sequence[tuple[str, str]] = (),
     ) -> None:
-        """A public one."""
-        code = {"name": self._text("Code"), "body": {"code": _assemble(instructions)}}
+        """Add a public method. A throw between two labels of `catches` goes to the second."""
+        body, at = _assemble(instructions)
+        handlers = [{"start": at[a], "end": at[b], "handler": at[b]} for a, b in catches]
+        code = {"name": self._text("Code"), "body": {"code": body, "handlers": handlers}}
         access = _PUBLIC | _STATIC if is_static else _PUBLIC
         self._methods.append(self._member(access, name, signature, [code]))
 
     def interface_call(self, owner: str, name: str, signature: str, arguments: int) -> Instruction:
         """None of the `arguments` may be a long or a double."""
         method = self._reference(_INTERFACE_METHOD, owner, name, signature)
-        return _assemble((("invokeinterface", method),)) + bytes([1 + arguments, 0])
+        return _assemble((("invokeinterface", method),))[0] + bytes([1 + arguments, 0])
 
     def method(self, owner: str, name: str, signature: str) -> int:
         return self._reference(_METHOD, owner, name, signature)
@@ -125,8 +136,8 @@ class ClassFile:
         return self._constants.setdefault(encoded, len(self._constants) + 1)
 
 
-def _assemble(instructions: tuple[Instruction, ...]) -> bytes:
-    """The first pass finds where the labels are, and the second writes the jumps to them."""
+def _assemble(instructions: tuple[Instruction, ...]) -> tuple[bytes, dict[str, int]]:
+    """Return the code, and where its labels are. The first pass finds those for the second."""
     labels: dict[str, int] = {}
     for _ in range(2):
         code = bytearray()
@@ -142,4 +153,4 @@ def _assemble(instructions: tuple[Instruction, ...]) -> bytes:
                 labels[instruction] = len(code)
             else:
                 code.append(_OPERATIONS[instruction])
-    return bytes(code)
+    return bytes(code), labels

@@ -5,6 +5,8 @@ Its name is a secret, which the run's descendants have in their environment. In 
     run.json     a `RunRecord`
     ending.json  an `Ending`, once the command has ended under supervision
     stored       the ids of the dumps that have gone from here to the store, one on each line
+    drop-box     a link to where programs that have dropped root write instead
+    *.failed     why a JVM could not write its dump at exit
     and the dumps that the programs write, at their exit or at an OutOfMemoryError
 """
 
@@ -14,11 +16,13 @@ import re
 import secrets
 import shutil
 import signal
+import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar, cast
 
+from ddms_server.files import drop_box
 from ddms_server.files.writing import whole_file
 from ddms_server.model.command_lines import Kind
 from ddms_server.model.errors import NotFound
@@ -26,6 +30,9 @@ from ddms_server.model.values import Value
 
 RUNS = "runs"
 VARIABLE = "DDMS_AGENT_RUN"  # the folder's path
+DROP_BOX_VARIABLE = "DDMS_AGENT_DROP_BOX"
+FAILURE_SUFFIX = ".failed"
+LONGEST_FAILURE = 500
 
 _TOKEN = re.compile("[0-9a-f]{16}")
 _AT_OOM = re.compile(r"java_pid(\d+)\.hprof(\.gz)?")
@@ -101,6 +108,10 @@ class RunFolder:
             raise NotFound(f"no run {token[:40]!r}")
         return cls(data_dir / RUNS / token)
 
+    @property
+    def record_path(self) -> Path:
+        return self.path / "run.json"
+
     def record(self) -> RunRecord | None:
         return self._read("run.json", RunRecord)
 
@@ -122,16 +133,43 @@ class RunFolder:
     def dumps(self) -> list[LeftDump]:
         """Those that are still here, whole or not, in the order in which they were written."""
         found: list[tuple[int, LeftDump]] = []
-        for path in (self.path / name for name in _names_in(self.path)):
+        for path in self._written():
             with suppress(FileNotFoundError):
-                if dump := _left_dump(path):
-                    found.append((path.stat().st_mtime_ns, dump))
+                if (dump := _left_dump(path)) and stat.S_ISREG((status := path.lstat()).st_mode):
+                    found.append((status.st_mtime_ns, dump))
         return [dump for _, dump in sorted(found, key=lambda each: each[0])]
+
+    def failures(self) -> list[str]:
+        """Return the reasons that JVMs have given for writing no dump at exit, each once."""
+        notes = (path for path in self._written() if path.suffix == FAILURE_SUFFIX)
+        return sorted({text for path in notes if (text := _note_in(path))})
+
+    def open_drop_box(self) -> Path | None:
+        """Return the run's drop box, made if need be; or None, as for any user but root."""
+        if not self._drop_box() and (box := drop_box.create()):
+            try:
+                (self.path / "drop-box").symlink_to(box)
+            except OSError:
+                drop_box.remove(box)
+        return self._drop_box()
 
     def remove_unless_needed(self) -> None:
         """Call it once the run is over. A dump that has not been stored keeps it."""
         if not self.dumps():
+            if box := self._drop_box():
+                drop_box.remove(box)
             shutil.rmtree(self.path, ignore_errors=True)
+
+    def _drop_box(self) -> Path | None:
+        with suppress(OSError):
+            if drop_box.is_genuine(box := (self.path / "drop-box").readlink()):
+                return box
+        return None
+
+    def _written(self) -> list[Path]:
+        box = self._drop_box()
+        folders = [self.path, *(drop_box.folders(box) if box else ())]
+        return [folder / name for folder in folders for name in _names_in(folder)]
 
     def _write(self, name: str, value: Value) -> None:
         with whole_file(self.path / name) as file:
@@ -152,6 +190,14 @@ def _names_in(folder: Path) -> list[str]:
     with suppress(OSError):
         return os.listdir(folder)  # noqa: PTH208  (it is called often, and this is quicker)
     return []
+
+
+def _note_in(path: Path) -> str:
+    """Return the start of a file, which its writer could have replaced by a link or a pipe."""
+    only_plain = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+    with suppress(OSError), os.fdopen(os.open(path, os.O_RDONLY | only_plain), "rb") as file:
+        return (file.read(LONGEST_FAILURE) or b"").decode(errors="replace")
+    return ""
 
 
 def _left_dump(path: Path) -> LeftDump | None:

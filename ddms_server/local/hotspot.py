@@ -89,6 +89,10 @@ class HotSpot:
         async with self._opening:
             with self.process.explained("attach to"), ExitStack() as held:
                 held.callback(os.close, tmp := self.process.open_folder(TMP))
+                if stream := await self._dial(tmp):
+                    return stream
+                held.callback(os.close, turn := os.open(self.process.folder / "fd", os.O_RDONLY))
+                await _wait_for_lock(turn)
                 return await self._dial(tmp) or await self._have_it_listen(tmp)
 
     async def _dial(self, tmp: int) -> trio.SocketStream | None:
@@ -166,3 +170,14 @@ class HotSpot:
             os.close(fd)
             with suppress(OSError):
                 os.unlink(name, dir_fd=tmp)
+
+
+async def _wait_for_lock(fd: int) -> None:
+    """Take turns with any other ddms, since a second SIGQUIT makes a JVM print its threads."""
+    import fcntl
+
+    with trio.move_on_after(2 * START_TIMEOUT):
+        while True:
+            with suppress(BlockingIOError):
+                return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            await trio.sleep(POLL)

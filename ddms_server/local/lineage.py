@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from ddms_server.files.runs import RunFolder, RunRecord
+from ddms_server.files.runs import RUNS, RunFolder, RunRecord, run_tokens
 
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -15,6 +15,7 @@ class Lineage(NamedTuple):
     parent: int
     started: float  # by `seconds_since_boot`
     is_only_forked: bool
+    threads: int
 
 
 def all_pids() -> list[int]:
@@ -31,10 +32,13 @@ def lineage_of(pid: int) -> Lineage | None:
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
         return None
-    if not fields or (fields[0] in b"ZX" and int(fields[17]) <= 1):  # its other threads may live on
+    if not fields:
+        return None
+    threads = int(fields[17])
+    if fields[0] in b"ZX" and threads <= 1:  # its other threads may live on
         return None
     started = int(fields[19]) / os.sysconf("SC_CLK_TCK")
-    return Lineage(int(fields[1]), started, bool(int(fields[6]) & _FORKED_WITHOUT_EXEC))
+    return Lineage(int(fields[1]), started, bool(int(fields[6]) & _FORKED_WITHOUT_EXEC), threads)
 
 
 def pid_space() -> str | None:
@@ -46,6 +50,20 @@ def pid_space() -> str | None:
         return f"{boot} {Path('/proc/self/ns/pid').readlink()}"
     except OSError:
         return None
+
+
+def supervised_run_of(pid: int, data_dir: Path) -> RunFolder | None:
+    """Return the folder of the nearest `ddms run` above a process that waits for its command."""
+    by_launcher, space = {}, pid_space()
+    for token in run_tokens(data_dir):
+        folder = RunFolder(data_dir / RUNS / token)
+        if (record := folder.record()) and record.is_supervised and record.pid_space == space:
+            by_launcher[record.launcher, record.launched] = folder
+    while by_launcher and (lineage := lineage_of(pid)):
+        if found := by_launcher.get((pid, lineage.started)):
+            return found
+        pid = lineage.parent
+    return None
 
 
 def has_launcher_ended(folder: RunFolder, record: RunRecord, own_space: str | None) -> bool:

@@ -16,8 +16,8 @@ from ddms_server.model.errors import DdmsError
 
 RESTORE_TIMEOUT = 3.0
 
-_SWITCH, _PATH = "HeapDumpOnOutOfMemoryError", "HeapDumpPath"
-_UNSET = {_PATH: "", _SWITCH: "-"}
+SWITCH_FLAG, PATH_FLAG = "HeapDumpOnOutOfMemoryError", "HeapDumpPath"
+_UNSET = {PATH_FLAG: "", SWITCH_FLAG: "-"}
 _OURS = re.compile(r"/tmp/ddms-oom-[0-9a-f]{16}\.hprof")
 _EXPANDS_PID_FROM = 25
 
@@ -44,15 +44,18 @@ class OomDump:
 
     @classmethod
     async def plan(cls, vm: HotSpot) -> Self:
-        """It changes nothing yet."""
+        """Choose the flags, and change nothing yet. Raises `DdmsError`."""
         found = {flag: await vm.flag(flag) for flag in _UNSET}
-        wanted = {**found, _SWITCH: "+"}
-        if _OURS.fullmatch(found[_PATH]):  # set by a daemon that was killed
+        is_off = found[SWITCH_FLAG] == "-"
+        if is_off and f"-XX:-{SWITCH_FLAG}" in await vm.diagnostic("VM.command_line"):
+            raise DdmsError(f"it was started with -XX:-{SWITCH_FLAG}")
+        wanted = {**found, SWITCH_FLAG: "+"}
+        if _OURS.fullmatch(found[PATH_FLAG]):  # set by a daemon that was killed
             found = _UNSET
         elif found == _UNSET:
-            wanted[_PATH] = str(TMP / f"ddms-oom-{secrets.token_hex(8)}.hprof")
+            wanted[PATH_FLAG] = str(TMP / f"ddms-oom-{secrets.token_hex(8)}.hprof")
         with vm.process.explained("open the folder for the dumps of"):
-            return cls(vm, await _file_for(vm, wanted[_PATH]), found, wanted)
+            return cls(vm, await _file_for(vm, wanted[PATH_FLAG]), found, wanted)
 
     def close(self) -> None:
         os.close(self._folder)

@@ -20,7 +20,9 @@ _PYTHON_TAG = re.compile(rb"cpython-(3)(\d+)")
 _SYMBOLS_WITHIN = 16 << 20
 _PYTHON = re.compile(r"(?:lib)?python(\d\.\d+)\w*(?:\.so[.\d]*)?")
 
-_HELPERS = re.compile(r"multiprocessing\.resource_tracker|/ddms( |$)|\bddms_server[./ ]")
+_HELPERS = re.compile(
+    r"multiprocessing\.resource_tracker|^signal-witness|/ddms( |$)|\bddms_server[./ ]"
+)
 
 
 class Program(NamedTuple):

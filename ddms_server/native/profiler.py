@@ -12,7 +12,7 @@ from ddms_server.native import NativeError, libdw, reporter, toolchain
 from ddms_server.native.client import Sampling
 from ddms_server.native.collector import Collector
 from ddms_server.native.programs import ProfiledProgram
-from ddms_server.system.supervising import SupervisedCommand
+from ddms_server.system.supervising.command import SupervisedCommand
 from protocol.pprof import Profile
 
 IDLE_POLL = 0.1
@@ -21,7 +21,7 @@ LAST_FORKS = 0.1  # for a server that goes into the background to make itself kn
 
 @dataclass
 class ProfiledRun:
-    """What is left when the command has ended. `status` is as `SupervisedCommand.run` gives it.
+    """What is left when the command has ended. `status` is as `SupervisedCommand.wait` gives it.
 
     `unentered` has, by pid, the programs that were to be profiled and did not load the hooks.
     """
@@ -78,7 +78,8 @@ def run(
             environment.pop("DDMS_NATIVE_PARENT", None)
             environment |= {} if children else {"DDMS_NATIVE_PARENT": str(os.getpid())}
         if words:
-            pid, status = command.run(words, environment, keep_stdout=keep_stdout)
+            pid = command.start(str(program), words, environment, keep_stdout=keep_stdout)
+            status = command.wait()
             reporters.tell_status(pid, status)
         else:
             while not (command.is_interrupted_within(IDLE_POLL) or collector.is_idle.is_set()):

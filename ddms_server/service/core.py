@@ -102,7 +102,7 @@ class Service:
         )
         intake, taken_in = self.stored.intake, [*settings.watch, settings.data_dir / RUNS]
         oom_dumps = OutOfMemoryDumps(
-            intake, self._rules.first_for, self._follow_ups, taken_in, work
+            intake, self._rules.first_for, self._follow_ups, taken_in, settings.data_dir, work
         )
         self.runs = Runs(
             settings.data_dir,

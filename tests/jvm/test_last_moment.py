@@ -36,6 +36,26 @@ def test_under_run_with_no_daemon(plain_java, ddms, data_dir):
     assert list((data_dir / "runs").iterdir()) == []
 
 
+def test_a_descendant_under_run_with_no_daemon(plain_java, ddms):
+    before = DDMS, "run", "sh", "-c", '"$@"; true', "sh"
+    shell = plain_java("-Xmx32m", main=QUICK_LEAK, before=before)
+    pid = shell.innermost_pid()
+    until(lambda: Path(f"/tmp/.java_pid{pid}").exists() and is_turned_on(pid))
+    printed, said = shell.finish()
+    assert "Picked up" not in said and "Full thread dump" not in printed
+    assert [dump["reason"] for dump in ddms.json("dumps")] == ["OutOfMemoryError"]
+
+
+@pytest.mark.parametrize("flag", ["+HeapDumpOnOutOfMemoryError", "-HeapDumpOnOutOfMemoryError"])
+def test_under_run_the_users_flags_win(child, classes, daemon, tmp_path, flag):
+    words = java_program(), "-Xmx32m", "-cp", classes, *QUICK_LEAK
+    jvm = child(DDMS, "run", *words, env={"JAVA_TOOL_OPTIONS": f"-XX:{flag}"}, cwd=tmp_path)
+    until(lambda: "will write" in daemon.log or "will leave no dump" in daemon.log)
+    printed = jvm.finish(status=1)[0]
+    is_on = flag.startswith("+")
+    assert ("Dumping heap" in printed) == any(tmp_path.glob("java_pid*.hprof")) == is_on
+
+
 @pytest.mark.parametrize("is_listed_first", [False, True])
 def test_under_run_the_timeline_says_how_it_ended(plain_java, daemon, is_listed_first):
     jvm = plain_java("-Xmx32m", main=QUICK_LEAK, before=(DDMS, "run"))

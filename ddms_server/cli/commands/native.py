@@ -87,7 +87,7 @@ def native(
     from ddms_server.cli.render import native_reports
     from ddms_server.native import NativeError, profiler, reporter
     from ddms_server.native.client import Sampling
-    from ddms_server.system.supervising import end_like
+    from ddms_server.system.supervising.ending import end_like
 
     def locate() -> Address | None:
         with suppress(DaemonUnavailable):

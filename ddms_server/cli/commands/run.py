@@ -2,9 +2,8 @@
 
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import click
 
@@ -13,11 +12,8 @@ from ddms_server.cli.commands.send import to_option
 from ddms_server.cli.launching import command_line, environment
 from ddms_server.cli.render import output
 from ddms_server.files import discovery
-from ddms_server.model.errors import DdmsError, StorageFailed, cause_of
+from ddms_server.model.errors import StorageFailed
 from ddms_server.model.text import Address
-
-if TYPE_CHECKING:
-    from ddms_server.files.runs import Ending, RunFolder
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -71,7 +67,7 @@ def run(
     from ddms_server.cli.launching import run_folder
 
     launch, data_dir = command_line.plan(words, as_module, python), discovery.data_folder(data_dir)
-    if not (to or dump_at_exit or discovery.is_announced(data_dir)) and sys.stderr.isatty():
+    if not (to or dump_at_exit or discovery.is_announced(data_dir)) and os.isatty(2):
         output.say("ddms: no daemon runs yet; the program will be listed after `ddms serve`")
     is_supervised = dump_at_exit or not launch.is_python or sys.platform == "win32"
     folder = None
@@ -101,59 +97,20 @@ def run(
         **for_python,
     )
     if is_supervised:
-        _supervise(launch, variables, data_dir, folder, dump_at_exit)
+        from ddms_server.cli.launching import supervised
+
+        if not folder:
+            supervised.run_bare(launch, variables)
+        supervised.run(launch, variables, data_dir, folder, dump_at_exit)
+    _become(launch, variables)
+
+
+def _become(launch: command_line.Launch, variables: dict[str, str]) -> NoReturn:
+    from ddms_server.system.supervising import inherited
+    from ddms_server.system.supervising.ending import cannot_run
+
+    variables = inherited.environment_for(launch.executable, variables, os.getpid())
     try:
         os.execve(launch.executable, launch.words, variables)
     except OSError as error:
-        raise DdmsError(f"cannot run {launch.executable}: {cause_of(error)}") from None
-
-
-def _supervise(
-    launch: command_line.Launch,
-    variables: dict[str, str],
-    data_dir: Path,
-    folder: "RunFolder | None",
-    dump_at_exit: bool,
-) -> NoReturn:
-    from ddms_server.files.runs import Ending
-    from ddms_server.system import supervising
-
-    if folder:
-        variables["JAVA_TOOL_OPTIONS"] = environment.java_options(folder.path, dump_at_exit)
-        if node_options := environment.node_options(dump_at_exit):
-            variables["NODE_OPTIONS"] = node_options
-    pid, status = supervising.run_in_our_place(launch.executable, launch.words, variables)
-    has_dump = bool(folder and _store_dumps(data_dir, folder, Ending(pid=pid, status=status)))
-    if dump_at_exit and not has_dump:
-        output.say(
-            "ddms: no dump was stored at exit: no Python, JVM or Node program in the command ran "
-            "its exit handlers, which a kill, os._exit and Runtime.halt all skip"
-        )
-        status = status or 1
-    supervising.end_like(status)
-
-
-def _store_dumps(data_dir: Path, folder: "RunFolder", ending: "Ending") -> bool:
-    """Says whether one is complete. A failure must not hide the command's own exit status."""
-    from ddms_server.cli.launching import run_folder
-
-    with suppress(StorageFailed):
-        folder.note_ending(ending)
-    try:
-        dumps = run_folder.store_dumps(data_dir, folder)
-    except DdmsError as error:
-        output.say(f"ddms: {error}")
-        dumps = []
-    for dump in dumps:
-        about = f"dump {dump.id} of {dump.process} ({dump.reason})"
-        if dump.state == "complete":
-            output.say(
-                f"ddms: {about}: {output.size(dump.received_bytes)}; try `ddms analyze {dump.id}`"
-            )
-        else:
-            output.say(f"ddms: {about} is {dump.state}: {dump.error}")
-    if folder.dumps():
-        output.say(f"ddms: dumps are left in {folder.path}, for `ddms import` or a daemon")
-    elif not discovery.is_announced(data_dir):  # else the daemon sees to it
-        folder.remove_unless_needed()
-    return any(dump.state == "complete" for dump in dumps)
+        raise cannot_run(launch.executable, error) from None

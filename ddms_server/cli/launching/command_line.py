@@ -27,6 +27,7 @@ class Launch(NamedTuple):
     name: str
     is_python: bool
     is_script: bool = False
+    is_java: bool = False  # the launcher itself, and no script of that name
 
 
 def plan(words: Sequence[str], as_module: bool, python: str | None) -> Launch:
@@ -41,7 +42,9 @@ def plan(words: Sequence[str], as_module: bool, python: str | None) -> Launch:
         if re.fullmatch(pattern, called):
             called_as = first if shutil.which(first) == executable else executable
             name = name_in(words, kind) or called
-            return Launch(executable, [called_as, *words[1:]], name, is_python=kind == "python")
+            is_java = kind == "jvm" and _head(Path(executable)).startswith(_EXECUTABLES)
+            words = [called_as, *words[1:]]
+            return Launch(executable, words, name, is_python=kind == "python", is_java=is_java)
     return Launch(executable, list(words), called, "python" in _first_line(Path(executable)))
 
 

@@ -4,79 +4,142 @@ public final class DdmsExitDump extends Thread {
     volatile String folder;
 
     public static void premain(String folder) {
-        if (System.getProperty("sun.java.command", "").isEmpty()) return;  // `java -version`
-        DdmsExitDump hook = new DdmsExitDump();
-        hook.folder = folder;
-        Runtime.getRuntime().addShutdownHook(hook);
+        try {
+            if (System.getProperty("sun.java.command", "").isEmpty()) return;  // `java -version`
+            DdmsExitDump hook = new DdmsExitDump();
+            hook.folder = folder;
+            Runtime.getRuntime().addShutdownHook(hook);
+        } catch (Throwable forbidden) {}
     }
 
     public void run() {
-        String pidAtHost = ManagementFactory.getRuntimeMXBean().getName();
-        ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
-            .dumpHeap(folder + "/exit.jvm." + pidAtHost + ".hprof", true);
+        try {
+            if (!new File(folder).canWrite()) folder = System.getenv("DDMS_AGENT_DROP_BOX");
+            String pidAtHost = ManagementFactory.getRuntimeMXBean().getName();
+            ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
+                .dumpHeap(folder.concat("/exit.jvm.") + pidAtHost + ".hprof", true);
+        } catch (Throwable failure) {
+            try {
+                File note = File.createTempFile("exit.jvm.", ".failed", new File(folder));
+                new FileOutputStream(note).write(failure.toString().getBytes());
+            } catch (Throwable nowhereToSaySo) {}
+        }
     }
 }
 """
 
+import io
 import zipfile
-from pathlib import Path
 
-from ddms_server.files.writing import whole_file
-from protocol.classfile import ClassFile
+from ddms_server.files.runs import DROP_BOX_VARIABLE, FAILURE_SUFFIX
+from protocol.classfile import ClassFile, Instruction
 
 NAME = "DdmsExitDump"
-JAR = "exit-dump-1.jar"  # it outlives its run, since a JVM that does not find it will not start
+JAR = "exit-dump.jar"
 
 _THREAD, _STRING, _RUNTIME = "java/lang/Thread", "java/lang/String", "java/lang/Runtime"
+_SYSTEM, _FILE, _STREAM = "java/lang/System", "java/io/File", "java/io/FileOutputStream"
 _FACTORY = "java/lang/management/ManagementFactory"
 _RUNTIME_BEAN = "java/lang/management/RuntimeMXBean"
 _ANY_BEAN = "java/lang/management/PlatformManagedObject"
 _DIAGNOSTIC_BEAN = "com/sun/management/HotSpotDiagnosticMXBean"
+_TEXT = f"L{_STRING};"
 
 
-def jar_in(folder: Path) -> Path:
-    if not (path := folder / JAR).exists():
-        with whole_file(path) as file, zipfile.ZipFile(file, "w") as jar:
-            jar.writestr("META-INF/MANIFEST.MF", f"Manifest-Version: 1.0\nPremain-Class: {NAME}\n")
-            jar.writestr(f"{NAME}.class", _class_file())
-    return path
+def jar() -> bytes:
+    """Return the agent's jar, which is the same each time."""
+    members = {
+        "META-INF/MANIFEST.MF": f"Manifest-Version: 1.0\nPremain-Class: {NAME}\n".encode(),
+        f"{NAME}.class": _class_file(),
+    }
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)  # with no date
+    return packed.getvalue()
 
 
 def _class_file() -> bytes:
-    file, text = ClassFile(NAME, _THREAD), f"L{_STRING};"
-    folder = file.add_field("folder", text)
-    concat = "invokevirtual", file.method(_STRING, "concat", f"({text}){text}")
+    file = ClassFile(NAME, _THREAD)
+    folder = file.add_field("folder", _TEXT)
     file.add_method(
         "<init>",
         *("aload_0", ("ldc_w", file.string("ddms-exit-dump"))),
-        ("invokespecial", file.method(_THREAD, "<init>", f"({text})V")),
+        ("invokespecial", file.method(_THREAD, "<init>", f"({_TEXT})V")),
         "return",
     )
     file.add_method(
         "premain",
+        *("try:", *_add_hook(file, folder), "return"),
+        *("forbidden:", "return"),
+        signature=f"({_TEXT})V",
+        is_static=True,
+        catches=[("try:", "forbidden:")],
+    )
+    file.add_method(
+        "run",
+        *("try:", *_choose_folder(file, folder), *_dump(file, folder), "return"),
+        *("failure:", *_note_failure(file, folder), "return"),
+        *("nowhere:", "return"),
+        catches=[("try:", "failure:"), ("failure:", "nowhere:")],
+    )
+    return file.encode()
+
+
+def _add_hook(file: ClassFile, folder: int) -> list[Instruction]:
+    return [
         *(("ldc_w", file.string("sun.java.command")), ("ldc_w", file.string(""))),
-        ("invokestatic", file.method("java/lang/System", "getProperty", f"({text}{text}){text}")),
+        ("invokestatic", file.method(_SYSTEM, "getProperty", f"({_TEXT}{_TEXT}){_TEXT}")),
         ("invokevirtual", file.method(_STRING, "length", "()I")),
-        ("ifeq", "end:"),
+        ("ifeq", "done:"),
         ("invokestatic", file.method(_RUNTIME, "getRuntime", f"()L{_RUNTIME};")),
         *(("new", file.type(NAME)), "dup", ("invokespecial", file.method(NAME, "<init>", "()V"))),
         *("dup", "aload_0", ("putfield", folder)),
         ("invokevirtual", file.method(_RUNTIME, "addShutdownHook", f"(L{_THREAD};)V")),
-        "end:",
-        "return",
-        signature=f"({text})V",
-        is_static=True,
-    )
+        "done:",
+    ]
+
+
+def _choose_folder(file: ClassFile, folder: int) -> list[Instruction]:
+    return [
+        *_folder_as_file(file, folder),
+        ("invokevirtual", file.method(_FILE, "canWrite", "()Z")),
+        ("ifne", "chosen:"),
+        *("aload_0", ("ldc_w", file.string(DROP_BOX_VARIABLE))),
+        ("invokestatic", file.method(_SYSTEM, "getenv", f"({_TEXT}){_TEXT}")),
+        ("putfield", folder),
+        "chosen:",
+    ]
+
+
+def _dump(file: ClassFile, folder: int) -> list[Instruction]:
+    concat = "invokevirtual", file.method(_STRING, "concat", f"({_TEXT}){_TEXT}")
     get_bean = file.method(_FACTORY, "getPlatformMXBean", f"(Ljava/lang/Class;)L{_ANY_BEAN};")
-    file.add_method(
-        "run",
+    return [
         *(("ldc_w", file.type(_DIAGNOSTIC_BEAN)), ("invokestatic", get_bean)),
         ("checkcast", file.type(_DIAGNOSTIC_BEAN)),
         *("aload_0", ("getfield", folder), ("ldc_w", file.string("/exit.jvm.")), concat),
         ("invokestatic", file.method(_FACTORY, "getRuntimeMXBean", f"()L{_RUNTIME_BEAN};")),
-        file.interface_call(_RUNTIME_BEAN, "getName", f"(){text}", arguments=0),
+        file.interface_call(_RUNTIME_BEAN, "getName", f"(){_TEXT}", arguments=0),
         *(concat, ("ldc_w", file.string(".hprof")), concat, "iconst_1"),
-        file.interface_call(_DIAGNOSTIC_BEAN, "dumpHeap", f"({text}Z)V", arguments=2),
-        "return",
-    )
-    return file.encode()
+        file.interface_call(_DIAGNOSTIC_BEAN, "dumpHeap", f"({_TEXT}Z)V", arguments=2),
+    ]
+
+
+def _note_failure(file: ClassFile, folder: int) -> list[Instruction]:
+    create = file.method(_FILE, "createTempFile", f"({_TEXT}{_TEXT}L{_FILE};)L{_FILE};")
+    return [
+        *("astore_1", ("new", file.type(_STREAM)), "dup"),
+        *(("ldc_w", file.string("exit.jvm.")), ("ldc_w", file.string(FAILURE_SUFFIX))),
+        *(*_folder_as_file(file, folder), ("invokestatic", create)),
+        ("invokespecial", file.method(_STREAM, "<init>", f"(L{_FILE};)V")),
+        *("aload_1", ("invokevirtual", file.method("java/lang/Object", "toString", f"(){_TEXT}"))),
+        ("invokevirtual", file.method(_STRING, "getBytes", "()[B")),
+        ("invokevirtual", file.method(_STREAM, "write", "([B)V")),
+    ]
+
+
+def _folder_as_file(file: ClassFile, folder: int) -> list[Instruction]:
+    return [
+        *(("new", file.type(_FILE)), "dup", "aload_0", ("getfield", folder)),
+        ("invokespecial", file.method(_FILE, "<init>", f"({_TEXT})V")),
+    ]

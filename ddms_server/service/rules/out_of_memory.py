@@ -8,7 +8,9 @@ from pathlib import Path
 import trio
 
 from ddms_server.local.hotspot import HotSpot
+from ddms_server.local.lineage import supervised_run_of
 from ddms_server.local.oom_dump import OomDump
+from ddms_server.local.oom_in_run import direct_to_run
 from ddms_server.local.process import LocalProcess
 from ddms_server.model.errors import DdmsError, cause_of
 from ddms_server.model.targets import describe
@@ -39,12 +41,14 @@ class OutOfMemoryDumps:
         rule_for: Callable[[Entry], Rule | None],
         follow_ups: FollowUps,
         taken_in: list[Path],
+        data_dir: Path,
         nursery: trio.Nursery,
     ) -> None:
         self._intake = intake
         self._rule_for = rule_for
         self._follow_ups = follow_ups
         self._taken_in = taken_in
+        self._data_dir = data_dir
         self._nursery = nursery
         self._considered: set[Entry] = set()
 
@@ -71,11 +75,13 @@ class OutOfMemoryDumps:
     async def _stand_by(self, entry: Entry) -> None:
         who = describe([entry.process])
         try:
-            with (
-                entry.runtime.local_process() as process,
-                closing(await OomDump.plan(HotSpot(process))) as oom,
-            ):
-                await self._keep_turned_on(entry, process, oom)
+            with entry.runtime.local_process() as process:
+                vm, run = HotSpot(process), supervised_run_of(process.pid, self._data_dir)
+                if run and await direct_to_run(vm, run):
+                    log.info("%s will write to its run's folder at an %s", who, REASON)
+                    return
+                with closing(await OomDump.plan(vm)) as oom:
+                    await self._keep_turned_on(entry, process, oom)
         except DdmsError as error:
             if entry.reason_for_removal is None:
                 log.warning("an %s in %s will leave no dump in the store: %s", REASON, who, error)

@@ -41,7 +41,8 @@ class LeftDumps:
                     run.ran_out.add(left.pid)
                 if file.may_be_stored and (run.has_ended(left.pid) or await file.is_whole()):
                     try:
-                        with exclusively(left.path):  # against another daemon on this folder
+                        # Against another daemon. The dump itself may be another user's file.
+                        with exclusively(run.folder.record_path):
                             await self._store(run, left, file)
                     except Busy:
                         pass

@@ -1,0 +1,102 @@
+"""Finding the JVMs that a command starts, so that each leaves a dump at an OutOfMemoryError."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+
+from ddms_server.files import runs
+from ddms_server.local.lineage import all_pids, lineage_of
+
+# Between looks. They are frequent while the command is young, which is when most JVMs start.
+SHORTEST_PAUSE, LONGEST_PAUSE, PAUSE_PER_AGE = 0.01, 0.25, 0.02
+LOOKING_SHARE = 0.05  # of the time, on a machine with very many processes
+LAST_WAIT = 1.0  # for a JVM that outlives the command, and is being attached to
+
+_ATTACHING = "ddms_server.cli.launching.oom_attach"
+
+
+def get_ready() -> None:
+    """Load now what attaching needs. That takes longer than a small JVM takes to run out."""
+    import_module(_ATTACHING)
+
+
+@contextmanager
+def watching(folder: runs.RunFolder, command: int) -> Iterator[None]:
+    """Watch the command and its descendants during the block, from another thread."""
+    watch = _Watch(folder, command)
+    thread = threading.Thread(target=watch.run, daemon=True)
+    with suppress(RuntimeError):  # a limit on threads must not cost the command its supervisor
+        thread.start()
+    try:
+        yield
+    finally:
+        watch.is_over.set()
+        deadline = time.monotonic() + LAST_WAIT
+        for each in (thread, *watch.attaching):
+            if each.is_alive():
+                each.join(max(0, deadline - time.monotonic()))
+
+
+class _Watch:
+    def __init__(self, folder: runs.RunFolder, command: int) -> None:
+        self.is_over = threading.Event()
+        self.attaching: list[threading.Thread] = []
+        self._folder = folder
+        self._seen = {command}
+        self._members = {command}
+        self._thread_counts = {command: 1}  # of the members that are not known to be JVMs
+
+    def run(self) -> None:
+        began = time.monotonic()
+        pause = 0.0
+        while not self.is_over.wait(pause):
+            cpu_before = time.thread_time()
+            with suppress(OSError, RuntimeError):  # there is no /proc, or no room for a thread
+                self._update_members()
+                for pid in self._new_jvms():
+                    self._attach(pid)
+            by_age = min(PAUSE_PER_AGE * (time.monotonic() - began), LONGEST_PAUSE)
+            by_cost = (time.thread_time() - cpu_before) / LOOKING_SHARE if pause else 0
+            pause = max(SHORTEST_PAUSE, by_age, by_cost)
+
+    def _update_members(self) -> None:
+        """A process belongs to the run by its parent, or by its environment if it is an orphan."""
+        pids = set(all_pids())
+        for pid in self._members - pids:
+            self._members.remove(pid)
+            self._thread_counts.pop(pid, None)
+        for pid in sorted(pids - self._seen):
+            lineage = lineage_of(pid)
+            if lineage and (lineage.parent in self._members or self._has_our_variable(pid)):
+                self._members.add(pid)
+                self._thread_counts[pid] = 1
+        self._seen = pids
+
+    def _has_our_variable(self, pid: int) -> bool:
+        return os.fsencode(f"{runs.VARIABLE}={self._folder.path}\0") in _read(pid, "environ")
+
+    def _new_jvms(self) -> Iterator[int]:
+        """Yield each JVM once. Mappings are dear to read, and a JVM's start changes its threads."""
+        for pid, before in list(self._thread_counts.items()):
+            if not (lineage := lineage_of(pid)) or lineage.threads == before:
+                continue
+            self._thread_counts[pid] = lineage.threads
+            if lineage.threads > 1 and b"/libjvm.so" in _read(pid, "maps"):
+                del self._thread_counts[pid]
+                yield pid
+
+    def _attach(self, pid: int) -> None:
+        attach = import_module(_ATTACHING).attach
+        thread = threading.Thread(target=attach, args=(pid, self._folder), daemon=True)
+        self.attaching = [*filter(threading.Thread.is_alive, self.attaching), thread]
+        thread.start()
+
+
+def _read(pid: int, name: str) -> bytes:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/{name}").read_bytes()
+    return b""

@@ -1,0 +1,115 @@
+"""A command that runs as our child: what it is given, and what is stored once it has ended."""
+
+import sys
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from ddms_server.cli.launching import java_options, node_options, oom_watch, run_folder
+from ddms_server.cli.launching.command_line import Launch
+from ddms_server.cli.launching.mentions import Mentions
+from ddms_server.cli.render import output
+from ddms_server.files import discovery
+from ddms_server.files.runs import DROP_BOX_VARIABLE, Ending, RunFolder
+from ddms_server.model.errors import DdmsError, StorageFailed
+from ddms_server.model.values import Dump
+from ddms_server.system.supervising.ending import end_like
+
+_NO_DUMP = (
+    "no Python, JVM or Node program in the command wrote one. A kill, os._exit and Runtime.halt "
+    "skip it, and so does a program that is started with a cleared environment"
+)
+
+
+def run_bare(launch: Launch, variables: dict[str, str]) -> NoReturn:
+    """Run a command that has no folder for its dumps, and end as it does."""
+    end_like(_run(launch, variables, watched_for=None).status)
+
+
+def run(
+    launch: Launch, variables: dict[str, str], data_dir: Path, folder: RunFolder, dump_at_exit: bool
+) -> NoReturn:
+    """Run a command, store its dumps, and end as it did; or with 1 if one at exit is missing."""
+    mentions = Mentions(launch.executable, launch.words)
+    added, gaps = _runtime_variables(mentions, folder, dump_at_exit)
+    words = java_options.with_oom_flags(launch, folder.path)
+    is_seen_to = words != launch.words
+    if sys.platform == "linux" and not is_seen_to and mentions.may_run_java:
+        oom_watch.get_ready()
+    ending = _run(launch._replace(words=words), variables | added, watched_for=folder)
+    gaps += [f"a JVM failed to write its dump: {failure}" for failure in folder.failures()]
+    dumps = _store_dumps(data_dir, folder, ending)
+    if not dump_at_exit:
+        end_like(ending.status)
+    has_dump = any(dump.state == "complete" for dump in dumps)
+    if not has_dump and not gaps:
+        gaps.append("what was written is not in the store" if dumps else _NO_DUMP)
+    for gap in gaps:
+        what = "a dump at exit is missing" if has_dump else "no dump was stored at exit"
+        output.say(f"ddms: {what}: {gap}")
+    end_like(ending.status or int(bool(gaps)))
+
+
+def _runtime_variables(
+    mentions: Mentions, folder: RunFolder, dump_at_exit: bool
+) -> tuple[dict[str, str], list[str]]:
+    """Return the variables for JVMs and Nodes, and the reason for each that is left out."""
+    variables, gaps = {}, []
+    try:
+        variables["NODE_OPTIONS"] = node_options.with_preload(mentions)
+    except DdmsError as error:
+        gaps.append(f"Node runs without our preload: {error}")
+        if not dump_at_exit:  # else it is said at the end
+            output.say(f"ddms: {gaps[-1]}")
+    if not dump_at_exit:
+        return variables, gaps
+    if box := folder.open_drop_box():
+        variables[DROP_BOX_VARIABLE] = str(box)
+    try:
+        variables["JAVA_TOOL_OPTIONS"] = java_options.with_exit_agent(mentions, folder.path)
+    except DdmsError as error:
+        if mentions.may_run_java:
+            gaps.append(f"Java runs without our agent: {error}")
+        else:  # the gate is most likely for other programs
+            output.say(f"ddms: no JVM will be dumped at exit: {error}")
+    return variables, gaps
+
+
+def _run(launch: Launch, variables: dict[str, str], watched_for: RunFolder | None) -> Ending:
+    if sys.platform != "linux":
+        from ddms_server.system.supervising import portable
+
+        pid, status = portable.run(launch.executable, launch.words, variables)
+        return Ending(pid=pid, status=status)
+    from ddms_server.system.supervising.command import SupervisedCommand
+
+    command = SupervisedCommand(in_its_place=True)
+    pid = command.start(launch.executable, launch.words, variables)
+    with oom_watch.watching(watched_for, pid) if watched_for else nullcontext():
+        status = command.wait()
+    command.allow_interrupt()
+    return Ending(pid=pid, status=status)
+
+
+def _store_dumps(data_dir: Path, folder: RunFolder, ending: Ending) -> list[Dump]:
+    """Store and announce the run's dumps. A failure must not hide the command's exit status."""
+    with suppress(StorageFailed):
+        folder.note_ending(ending)
+    try:
+        dumps = run_folder.store_dumps(data_dir, folder)
+    except DdmsError as error:
+        output.say(f"ddms: {error}")
+        dumps = []
+    for dump in dumps:
+        about = f"dump {dump.id} of {dump.process} ({dump.reason})"
+        if dump.state == "complete":
+            output.say(
+                f"ddms: {about}: {output.size(dump.received_bytes)}; try `ddms analyze {dump.id}`"
+            )
+        else:
+            output.say(f"ddms: {about} is {dump.state}: {dump.error}")
+    if folder.dumps():
+        output.say(f"ddms: dumps are left in {folder.path}, for `ddms import` or a daemon")
+    elif not discovery.is_announced(data_dir):  # else the daemon sees to it
+        folder.remove_unless_needed()
+    return dumps
