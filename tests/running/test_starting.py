@@ -60,13 +60,14 @@ def test_a_jvm_that_drops_root_is_dumped_at_exit(child, java_as_nobody, ddms, da
     assert not box.parent.exists()
 
 
-def test_a_jvm_that_drops_root_is_dumped_when_it_runs_out(child, java_as_nobody, daemon):
+def test_a_jvm_that_drops_root_is_dumped_when_it_runs_out(child, java_as_nobody, daemon, data_dir):
     jvm = child(DDMS, "run", *java_as_nobody, "-Xmx32m", "Leak", 200, cwd="/")
     until(lambda: "will write" in daemon.log)
     jvm.finish(status=1)
     assert [(d.state, d.reason) for d in daemon.client.dumps()] == [
         ("complete", "OutOfMemoryError")
     ]
+    until(lambda: not any((data_dir / "runs").iterdir()))  # and so its drop box has gone
 
 
 def test_a_jvm_that_cannot_dump_itself_ends_quietly(child, classes):

@@ -71,13 +71,13 @@ class _Watch:
             self._thread_counts.pop(pid, None)
         for pid in sorted(pids - self._seen):
             lineage = lineage_of(pid)
-            if lineage and (lineage.parent in self._members or self._has_our_variable(pid)):
+            if lineage and (lineage.parent in self._members or self._is_marked_ours(pid)):
                 self._members.add(pid)
                 self._thread_counts[pid] = 1
         self._seen = pids
 
-    def _has_our_variable(self, pid: int) -> bool:
-        return os.fsencode(f"{runs.VARIABLE}={self._folder.path}\0") in _read(pid, "environ")
+    def _is_marked_ours(self, pid: int) -> bool:
+        return _run_named_by(pid) == str(self._folder.path)
 
     def _new_jvms(self) -> Iterator[int]:
         """Yield each JVM once. Mappings are dear to read, and a JVM's start changes its threads."""
@@ -87,13 +87,20 @@ class _Watch:
             self._thread_counts[pid] = lineage.threads
             if lineage.threads > 1 and b"/libjvm.so" in _read(pid, "maps"):
                 del self._thread_counts[pid]
-                yield pid
+                if not _run_named_by(pid) or self._is_marked_ours(pid):  # else an inner run's
+                    yield pid
 
     def _attach(self, pid: int) -> None:
         attach = import_module(_ATTACHING).attach
         thread = threading.Thread(target=attach, args=(pid, self._folder), daemon=True)
         self.attaching = [*filter(threading.Thread.is_alive, self.attaching), thread]
         thread.start()
+
+
+def _run_named_by(pid: int) -> str | None:
+    """Return the run's folder that a process has in its environment."""
+    pairs = (line.partition("=") for line in os.fsdecode(_read(pid, "environ")).split("\0"))
+    return next((value for name, _, value in pairs if name == runs.VARIABLE), None)
 
 
 def _read(pid: int, name: str) -> bytes:

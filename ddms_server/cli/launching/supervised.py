@@ -17,7 +17,7 @@ from ddms_server.system.supervising.ending import end_like
 
 _NO_DUMP = (
     "no Python, JVM or Node program in the command wrote one. A kill, os._exit and Runtime.halt "
-    "skip it, and so does a program that is started with a cleared environment"
+    "skip it, as does a program whose environment was cleared, or whose user cannot read our agent"
 )
 
 
@@ -108,8 +108,8 @@ def _store_dumps(data_dir: Path, folder: RunFolder, ending: Ending) -> list[Dump
             )
         else:
             output.say(f"ddms: {about} is {dump.state}: {dump.error}")
-    if folder.dumps():
-        output.say(f"ddms: dumps are left in {folder.path}, for `ddms import` or a daemon")
+    if places := sorted({str(left.path.parent) for left in folder.dumps()}):
+        output.say(f"ddms: dumps are left in {', '.join(places)}, for `ddms import` or a daemon")
     elif not discovery.is_announced(data_dir):  # else the daemon sees to it
         folder.remove_unless_needed()
     return dumps
