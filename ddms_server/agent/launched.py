@@ -22,6 +22,7 @@ def start(settings: dict[str, str]) -> None:
     supervisor      the pid of its parent
     parent, parent_program    the nearest Python or Node above: as listed, and its own name
     run             the run's folder
+    drop_box        a folder for a program that has dropped root, and cannot enter that one
     dump_at_exit    write a dump there at exit
     """
     try:
@@ -50,7 +51,7 @@ def _start(settings: dict[str, str]) -> None:
         from . import exit_dump
 
         is_outermost = is_root or "parent" not in settings
-        exit_dump.register(agent, settings["run"], is_outermost)
+        exit_dump.register(agent, settings["run"], settings.get("drop_box"), is_outermost)
     agent.start(delay=0 if is_root else SHORT_LIVED)
     if "trace_allocations" in settings:
         places.start_tracing()

@@ -140,7 +140,7 @@ class RunFolder:
         return [dump for _, dump in sorted(found, key=lambda each: each[0])]
 
     def failures(self) -> list[str]:
-        """Return the reasons that JVMs have given for writing no dump at exit, each once."""
+        """Return the reasons that programs have given for writing no dump at exit, each once."""
         notes = (path for path in self._written() if path.suffix == FAILURE_SUFFIX)
         return sorted({text for path in notes if (text := _note_in(path))})
 

@@ -12,20 +12,22 @@ from tests.support import needs
 from tests.support.daemon import until
 
 SLOW_HEAP = "HEAP = [[n] for n in range(1_500_000)]"
+PEAK_FILES = ("memory.max_usage_in_bytes", "memory.peak")
 
 
-def child_of(program):
-    return until(psutil.Process(program.pid).children)[0]
+def walker_of(program):
+    """The guard is the program's child, and the walker is the guard's."""
+    return until(lambda: psutil.Process(program.pid).children(recursive=True)[1:])[0]
 
 
 def test_the_child_is_first_to_be_killed_holds_nothing_and_is_reaped(daemon, app):
     app.do(SLOW_HEAP)
     with ThreadPoolExecutor() as pool:
         dumping = pool.submit(daemon.client.dump, "app")
-        child = child_of(app)
+        child = walker_of(app)
         until(lambda: Path(f"/proc/{child.pid}/oom_score_adj").read_text() == "1000\n")
         child.suspend()
-        assert child.num_fds() <= 3
+        assert child.num_fds() == 1
         assert app.ask("len(HEAP)") == 1_500_000
         child.kill()
         with pytest.raises(RuntimeFailed, match="was killed"):
@@ -47,7 +49,7 @@ def test_a_child_that_dies_midway_gives_a_partial_dump_and_a_new_connection(daem
     first = daemon.client.wait_for("app")
     with pytest.raises(DumpFailed, match="partial"):
         daemon.client.dump("app", progress=lambda d: d.state == "receiving" and [
-            child.kill() for child in psutil.Process(app.pid).children()
+            child.kill() for child in psutil.Process(app.pid).children(recursive=True)[1:]
         ])  # fmt: skip
     assert daemon.client.wait_for("app").id != first.id
     app.finish()
@@ -63,7 +65,7 @@ def test_a_program_may_exit_during_its_dump(daemon, app):
     app.do(SLOW_HEAP)
     with ThreadPoolExecutor() as pool:
         dumping = pool.submit(daemon.client.dump, "app")
-        child_of(app)
+        walker_of(app)
         app.finish()
         assert dumping.result().state == "complete"
 
@@ -83,9 +85,51 @@ def test_a_daemon_that_dies_mid_dump(serve, launch, in_process):
 
 def test_in_process_on_request_at_the_start(daemon, launch):
     program = launch("console.py", "--in-process")
-    program.do("import os; FORKS = []; os.register_at_fork(before=lambda: FORKS.append(1))")
-    daemon.client.dump(daemon.client.wait_for("app"))
-    assert program.ask("FORKS") == []
+    program.do("agent_module('fork').fork = None")
+    assert daemon.client.dump(daemon.client.wait_for("app")).state == "complete"
+
+
+def test_no_hook_runs_and_no_wait_sees_the_child(daemon, app, tmp_path):
+    app.do(
+        "import ctypes, os, signal\n"
+        "note = lambda *_: os.mkdir('noticed')\n"
+        "os.register_at_fork(before=note, after_in_parent=note, after_in_child=note)\n"
+        "hook = ctypes.CFUNCTYPE(None)(note)\n"
+        "ctypes.CDLL(None)['__register_atfork'](hook, hook, hook, None)\n"
+        "signal.signal(signal.SIGCHLD, note)\n"
+        "def has_children():\n"
+        "    try: return bool(os.waitpid(-1, os.WNOHANG))\n"
+        "    except ChildProcessError: return False\n" + SLOW_HEAP
+    )
+    with ThreadPoolExecutor() as pool:
+        dumping = pool.submit(daemon.client.dump, "app")
+        walker_of(app)
+        assert not app.ask("has_children()")
+        assert dumping.result().state == "complete"
+    until(lambda: not psutil.Process(app.pid).children())
+    app.finish()
+    assert not (tmp_path / "noticed").exists()
+
+
+def test_threads_that_ask_for_the_gil_during_the_fork(daemon, app):
+    app.do(
+        "import threading; sys.setswitchinterval(1e-6)\n"
+        "def spin():\n"
+        "    while True: bytes(900)\n"
+        "for _ in range(3): threading.Thread(target=spin, daemon=True).start()"
+    )
+    assert [daemon.client.dump("app").state for _ in range(5)] == ["complete"] * 5
+
+
+def test_a_child_that_hangs_on_a_lock_is_replaced(daemon, app):
+    """The lock is simulated: the first walker waits for a signal."""
+    app.do(
+        "import os; libc = agent_module('gil').libc\n"
+        "hang_once = lambda: libc.mkdir(b'tried', 0o700) or libc.pause()\n"
+        "agent_module('allocators').restore = hang_once"
+    )
+    assert daemon.client.dump("app").state == "complete"
+    assert app.ask("os.path.isdir('tried')")
 
 
 @pytest.fixture
@@ -118,5 +162,17 @@ def test_a_real_cgroup_limit(daemon, cgroup, launch):
     program.do("HEAP = [str(n) * 10 for n in range(1_000_000)]")
     with pytest.raises(RuntimeFailed, match=r"needs about \d+ MiB.*\d+ MiB is free.*--in-process"):
         daemon.client.dump("app")
+    assert daemon.client.dump("app", in_process=True).state == "complete"
+    program.finish()
+
+
+def test_a_child_that_copies_more_than_was_estimated_is_stopped_in_time(daemon, cgroup, launch):
+    before = cgroup(limit := 260 << 20)
+    program = launch(before=before)
+    program.do("PAGES = [str(n).ljust(3000) for n in range(55_000)]")
+    with pytest.raises(RuntimeFailed, match="before it ran out of memory.*--in-process"):
+        daemon.client.dump(daemon.client.wait_for("app"))
+    [peak] = (f for f in before[-1].parent.iterdir() if f.name in PEAK_FILES)
+    assert int(peak.read_text()) < limit - (2 << 20)
     assert daemon.client.dump("app", in_process=True).state == "complete"
     program.finish()

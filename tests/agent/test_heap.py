@@ -2,6 +2,9 @@
 
 import pytest
 
+from ddms_server import RuntimeFailed
+from tests.support import needs
+from tests.support.child import PYTHON_CONSOLE
 from tests.support.daemon import until
 from tests.support.heap import Heap
 from tests.support.jvm import visualvm
@@ -148,18 +151,15 @@ def test_threads_that_mutate_during_the_dump(daemon, launch, in_process):
     program.finish()
 
 
-@pytest.mark.parametrize("has_gil", [True, False])
-def test_a_free_threaded_build_is_not_forked_and_its_frames_need_the_gil(daemon, launch, has_gil):
-    """The build is simulated."""
-    program = launch("planted.py")
-    program.do(f"import sys; sys.abiflags, sys._is_gil_enabled = 't', lambda: {has_gil}")
-    program.do("import os; FORKS = []; os.register_at_fork(before=lambda: FORKS.append(1))")
-    heap = Heap(daemon.client.dump(daemon.client.wait_for("app")).path)
-    assert program.ask("FORKS") == []
-    assert len(heap.instances["__main__.OfFrame"]) == 1
-    assert any(name.startswith("<frame>") for name in heap.names.values()) == has_gil
-    assert heap.dangling() == set()
-    program.finish()
+def test_a_python_without_the_gil_is_refused_and_one_with_it_is_dumped(daemon, child, in_process):
+    python = needs.folder("DDMS_PYTHON_FREE_THREADED", "bin/python3") / "bin/python3"
+    free = child(python, "-c", PYTHON_CONSOLE).wait_until_running()
+    with pytest.raises(RuntimeFailed, match="without the GIL.*PYTHON_GIL=1"):
+        daemon.client.dump(free.target, in_process=in_process)
+    locked = child(python, "-c", PYTHON_CONSOLE, env={"PYTHON_GIL": "1"}).wait_until_running()
+    heap = Heap(daemon.client.dump(locked.target, in_process=in_process).path)
+    assert (len(heap.instances["__main__.Planted"]), heap.dangling()) == (1000, set())
+    assert free.finish() == locked.finish() == ("", "")
 
 
 def test_a_dump_in_process_keeps_nothing_alive(daemon, app):

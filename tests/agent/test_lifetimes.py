@@ -6,8 +6,6 @@ from tests.support.heap import Heap
 
 def test_objects_die_on_time(daemon, launch, in_process):
     program = launch("lifetimes.py")
-    # A hook that lets other threads run, as any that takes a lock may.
-    program.do("import os; os.register_at_fork(before=lambda: time.sleep(0.02))")
     daemon.client.wait_for("app")
     for _ in range(3):
         daemon.client.dump("app", in_process=in_process)

@@ -162,7 +162,6 @@ def test_from_the_empty_page_by_its_own_commands(serve, tmp_path, plain_java, pa
 
 
 def test_attaching_by_pid_and_by_address(daemon, child, listening_vm, page, visit):
-    needs.program("gdb")
     python = child(sys.executable, "-c", PYTHON_CONSOLE).wait_until_running()
     vm = listening_vm(name=MARKUP)
     visit(daemon, "attach")
@@ -172,9 +171,6 @@ def test_attaching_by_pid_and_by_address(daemon, child, listening_vm, page, visi
     expect(page.locator(".message")).to_contain_text("Cannot attach to pid:nonsense")
     field.fill(str(python.pid))
     field.press("Enter")
-    if sys.version_info < (3, 14):
-        expect(page.get_by_role("dialog")).to_contain_text("small risk that the program hangs")
-        button(page, "Attach all the same").click()
     expect(page.locator(".page-title")).to_contain_text(f"pid {python.pid}")
 
     page.go_back()

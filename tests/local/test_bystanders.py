@@ -76,8 +76,7 @@ def test_a_program_that_only_maps_the_jvm(child, daemon, tmp_path):
 def test_a_python_is_never_signalled(child, ddms):
     program = child(sys.executable, "-u", "-c", NOTES_SIGNALS + PYTHON_CONSOLE).wait_until_running()
     assert ddms.json("heap", program.pid)["size_bytes"] > 1 << 20
-    if sys.version_info < (3, 14):
-        assert "--risk-deadlock" in ddms("dump", program.pid, status=1).stderr
+    ddms("dump", program.pid)
     assert program.finish() == ("", "")
 
 

@@ -1,23 +1,41 @@
 """Node by its pid, and whatever has a DevTools endpoint."""
 
 import json
+import os
+import resource
 import socket
 from pathlib import Path
 
+import psutil
 import pytest
 
-from ddms_server import DdmsError, InvalidRequest, NotFound, heap
-from ddms_server.runtimes import javascript
+from ddms_server import DdmsError, InvalidRequest, NotFound, NotSupported, heap
+from ddms_server.runtimes import node_heaps
 from tests.support import needs
 from tests.support.child import NODE_CONSOLE, in_container, listening_ports
-from tests.support.daemon import until
+from tests.support.daemon import DDMS, until
+
+CLUSTER = """
+globalThis.cluster = require("cluster");
+if (cluster.isWorker) {
+  setInterval(Date, 999);
+  return process.on("disconnect", process.exit).send("up");
+}
+globalThis.online = 0;
+cluster.setupPrimary({ inspectPort: 0 });
+for (const _ of [1, 2]) cluster.fork().on("message", () => online++);
+"""
+
+
+def is_asleep(program):
+    return psutil.Process(program.pid).status() == psutil.STATUS_SLEEPING
 
 
 @pytest.fixture
 def node(child, tmp_path):
-    def start(*options, before=()):
+    def start(*options, before=(), text=""):
         (script := tmp_path / "app" / "shop.js").parent.mkdir(exist_ok=True)
-        script.write_text(NODE_CONSOLE)
+        script.write_text(text + NODE_CONSOLE)
         command = needs.program("node"), *(options or ["--inspect-port=0"]), script
         return child(*before, *command).wait_until_running()
 
@@ -39,8 +57,7 @@ def test_with_no_daemon_and_the_inspector_closed_again(node, ddms):
     assert (dump["process"], dump["runtime"], dump["format"]) == ("shop.js", "node", "heapsnapshot")
     assert planted(dump["path"]) == 1000
     assert listening_ports(app.pid) == []
-    assert app.ask("Symbol.for('ddms.lease') in globalThis") == "false"
-    app.finish()
+    assert app.finish()[1].count("Debugger listening") == 1
 
 
 def test_ids_that_began_afresh_tell_neither_order_nor_what_is_new(node, daemon):
@@ -64,22 +81,96 @@ def test_an_inspector_that_was_open_stays_open(node, daemon):
     app.finish()
 
 
-def test_detach_closes_it_and_an_attached_node_can_exit(node, daemon):
+def test_attaching_keeps_no_port_open_and_no_exit_waiting(node, daemon):
     app = node()
     daemon.client.attach(app.target)
-    assert len(listening_ports(app.pid)) == 1
-    daemon.client.detach("shop.js")
     assert listening_ports(app.pid) == []
-    daemon.client.attach(app.target)
-    app.finish()
+    app.tell("process.exit(7)")
+    assert "Waiting for the debugger" not in app.finish(status=7)[1]
     until(lambda: not daemon.client.processes())
 
 
-def test_it_closes_by_itself_if_we_are_killed(node, daemon):
+def test_an_inspector_that_the_program_opened_is_found_and_its_server_is_not_asked(node, daemon):
+    server = "require('http').createServer(() => process.exit(9)).listen(0, '127.0.0.1').unref();"
+    app = node(text=server + "require('inspector').open(0);")
+    before = until(lambda: len(ports := listening_ports(app.pid)) == 2 and ports)
+    assert daemon.client.heap(app.target).allocated_bytes
+    assert listening_ports(app.pid) == before
+    app.finish()
+
+
+def test_a_busy_node_is_dumped_and_its_inspector_stays_closed(node, daemon, tmp_path):
     app = node()
-    daemon.client.attach(app.target)
-    daemon.kill()
-    app.ask("globalThis[Symbol.for('ddms.lease')].turns = 1")  # in place of twenty seconds
+    app.ask(f"console.log('busy'); while (!require('fs').existsSync('{tmp_path}/rest')); 'idle'")
+    daemon.client.gc(app.target)
+    assert planted(daemon.client.dump(app.target).path) == 1000
+    assert listening_ports(app.pid) == []
+    (tmp_path / "rest").touch()
+    assert app.process.stdout.readline() == "idle\n"
+    assert [app.ask("require('inspector').url()") for _ in range(3)] == ["undefined"] * 3
+    assert listening_ports(app.pid) == []
+
+
+def test_a_blocked_nodes_inspector_is_closed_though_ddms_was_killed(node, child, tmp_path):
+    app = node()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    app.ask(f"console.log('blocked'); require('fs').readFileSync('{pipe}').length")
+    switches = psutil.Process(app.pid).num_ctx_switches
+    command, before = child(DDMS, "heap", app.pid), until(lambda: is_asleep(app) and switches())
+    until(lambda: switches() != before)  # its handler is being looked at
+    command.close()
+    pipe.write_text("")
+    assert app.process.stderr.readline().startswith("Debugger listening")
+    until(lambda: listening_ports(app.pid) == [])
+    app.finish()
+
+
+def test_a_clusters_workers_close_theirs_too(node, daemon):
+    primary = node(text=CLUSTER)
+    until(lambda: primary.ask("online") == "2")
+    assert daemon.client.heap(primary.target).allocated_bytes
+    for worker in psutil.Process(primary.pid).children():
+        until(lambda worker=worker: listening_ports(worker.pid) == [])
+    primary.tell("cluster.disconnect()")
+    assert primary.finish()[1].count("Debugger attached") == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "reason"),
+    [
+        ([], "process.on('SIGUSR1', () => process.exit(9));", "a handler of its own"),
+        (["--heapsnapshot-signal=SIGUSR1"], "", "a handler of its own"),
+        ([], "process.on('SIGUSR1', Date).off('SIGUSR1', Date);", "does not catch SIGUSR1"),
+        ([], CLUSTER.replace("setInterval(", "process.on('SIGUSR1', "), "its worker \\d+ would"),
+        (["--inspect-port=192.0.2.1:0"], "", "other machines can reach it"),
+        (["--track-heap-objects"], "", "ends --track-heap-objects"),
+    ],
+    ids=["a handler", "an option", "a removed handler", "a worker's", "a host", "tracking"],
+)
+def test_what_could_harm_it_is_refused(node, daemon, options, text, reason):
+    app = node("--inspect-port=0", *options, text=text)
+    until(lambda: app.ask("globalThis.online ?? 2") == "2")
+    with pytest.raises(NotSupported, match=reason + ".*start it with `ddms run`"):
+        daemon.client.heap(app.target)
+    assert app.ask("globalThis.cluster?.disconnect() ?? 'alive'") == "alive"
+    assert app.finish() == ("", "")
+
+
+def test_a_snapshot_that_a_ulimit_would_abort_is_refused(node, daemon):
+    app = node(text="globalThis.many = Array.from({length: 700000}, (_, i) => ({i, s: 'k' + i}));")
+    limit = psutil.Process(app.pid).memory_info().data + (150 << 20)
+    resource.prlimit(app.pid, resource.RLIMIT_DATA, (limit, limit))
+    with pytest.raises(DdmsError, match="could be killed"):
+        daemon.client.dump(app.target)
+    app.finish()
+
+
+def test_the_agent_is_not_started_where_its_thread_would_not_fit(node, daemon):
+    app = node()
+    limit = psutil.Process(app.pid).memory_info().data + (30 << 20)
+    resource.prlimit(app.pid, resource.RLIMIT_DATA, (limit, limit))
+    with pytest.raises(NotSupported, match="ulimit"):
+        daemon.client.heap(app.target)
     until(lambda: listening_ports(app.pid) == [])
     app.finish()
 
@@ -87,7 +178,7 @@ def test_it_closes_by_itself_if_we_are_killed(node, daemon):
 def test_another_programs_port_is_never_dialled(node, daemon, cleanup):
     other = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
     app = node(f"--inspect-port={other.getsockname()[1]}")
-    with pytest.raises(DdmsError, match="may be another program's"):
+    with pytest.raises(DdmsError, match="which another program has"):
         daemon.client.heap(app.target)
     other.setblocking(False)
     with pytest.raises(BlockingIOError):
@@ -98,7 +189,7 @@ def test_another_programs_port_is_never_dialled(node, daemon, cleanup):
 def test_a_snapshot_that_could_get_it_killed_is_refused(node, daemon):
     app = node("--inspect=127.0.0.1:0")
     target = f"inspect:127.0.0.1:{listening_ports(app.pid)[0]}"
-    app.ask(f"process.availableMemory = () => {javascript.COST_OF_SMALL << 20}")
+    app.ask(f"process.availableMemory = () => {node_heaps.COST_OF_SMALL << 20}")
     with pytest.raises(DdmsError, match="could be killed.*--risk-oom-kill"):
         daemon.client.dump(target)
     assert daemon.client.dump(target, risk_oom_kill=True).state == "complete"

@@ -104,8 +104,9 @@ def test_nodes_cluster_under_a_rule(run, configured, tmp_path):
     (tmp_path / "web.js").write_text(forks)
     run(needs.program("node"), "web.js")
     until(lambda: names(daemon) == ["web.js", "web.js-2", "web.js-3"])
-    pids = [process.pid for process in daemon.client.processes()]
-    until(lambda: len({port for pid in pids for port in listening_ports(pid)}) == 3)
+    for process in daemon.client.processes():
+        assert daemon.client.heap(process).allocated_bytes > 1 << 20
+        assert listening_ports(process.pid) == []
 
 
 @pytest.mark.parametrize("ending", ["exit 0", "exit 7", "kill -TERM $$", "kill -KILL $$"])

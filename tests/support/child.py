@@ -75,6 +75,11 @@ def newest_python():
     return needs.folder("DDMS_PYTHON_NEWEST", "bin/python3") / "bin/python3"
 
 
+def pythons():
+    """Return the interpreters that DDMS_PYTHONS names, or our own if it names none."""
+    return os.environ.get("DDMS_PYTHONS", sys.executable).split(os.pathsep)
+
+
 def in_container(*shown):
     """Words to put before a command: as nobody, with its own pids, network and /tmp, and no shell.
 

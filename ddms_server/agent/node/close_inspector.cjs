@@ -14,7 +14,6 @@ module.exports = function closeInspector() {
     process.off("internalMessage", closeAgain);
     process._debugProcess = signalProcess;
   };
-  process._debugEnd();
   process.prependListener("internalMessage", closeAgain);
   process._debugProcess = () => {};
   const afterTwoTurns = (action) => setImmediate(() => setImmediate(action).unref()).unref();
@@ -25,4 +24,6 @@ module.exports = function closeInspector() {
     const planned = worker.listeners("online").filter((each) => /_debugProcess/.test(each));
     for (const listener of planned) worker.off("online", listener);
   }
+
+  process._debugEnd(); // last, since a signal that is on its way may open it again at once
 };

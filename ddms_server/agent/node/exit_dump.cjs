@@ -6,6 +6,7 @@ const path = require("path");
 
 const SHORT_LIVED_SECONDS = 1;
 const LONGEST_NAME = 100;
+const NEW_AND_PRIVATE = { flag: "wx", mode: 0o600 };
 
 /** `getAgent` is called only if the program has had worker threads. */
 module.exports = function dumpAtExit(getAgent) {
@@ -16,19 +17,33 @@ module.exports = function dumpAtExit(getAgent) {
   let name = program;
   if (env.DDMS_AGENT_IS_NAMED) name = env.DDMS_AGENT_NAME + (isRoot ? "" : `:${program}`);
   const encoded = Buffer.from(name).subarray(0, LONGEST_NAME).toString("hex");
-  const file = path.join(env.DDMS_AGENT_RUN, `exit.node.${process.pid}.${encoded}.heapsnapshot`);
+  const fileName = `exit.node.${process.pid}.${encoded}.heapsnapshot`;
+  const { DDMS_AGENT_RUN: folder, DDMS_AGENT_DROP_BOX: dropBox } = env;
   env.DDMS_AGENT_PARENT = name;
 
   let hasHadWorkers = false;
   process.once("worker", () => (hasHadWorkers = true));
   process.on("exit", () => {
     if (!isOutermost && process.uptime() < SHORT_LIVED_SECONDS) return;
-    try {
-      const draft = require("v8").writeHeapSnapshot(`${file}.part`);
-      if (hasHadWorkers) getAgent().appendWorkerHeaps(draft);
-      fs.renameSync(draft, file);
-    } catch (error) {
-      console.error(`ddms: no dump was taken at exit: ${error.message}`);
-    }
+    const hasDroppedRoot = dropBox && process.geteuid() !== 0;
+    write(path.join(hasDroppedRoot ? dropBox : folder, fileName), hasHadWorkers && getAgent);
   });
 };
+
+/** Write the dump, or else a note of the reason, which `ddms run` gives when it ends. */
+function write(file, getAgent) {
+  const draft = `${file}.part`;
+  try {
+    fs.writeFileSync(draft, "", NEW_AND_PRIVATE);
+    require("v8").writeHeapSnapshot(draft);
+    if (getAgent) getAgent().appendWorkerHeaps(draft);
+    fs.renameSync(draft, file);
+  } catch (error) {
+    const note = `Node, pid ${process.pid}: ${error.code ?? error.message}`;
+    try {
+      fs.writeFileSync(`${file}.failed`, note, NEW_AND_PRIVATE);
+    } catch {
+      // The program must end as it would have.
+    }
+  }
+}

@@ -37,7 +37,7 @@ def run(
     if sys.platform == "linux" and not is_seen_to and mentions.may_run_java:
         oom_watch.get_ready()
     ending = _run(launch._replace(words=words), variables | added, watched_for=folder)
-    gaps += [f"a JVM failed to write its dump: {failure}" for failure in folder.failures()]
+    gaps += [f"a program failed to write its dump: {failure}" for failure in folder.failures()]
     dumps = _store_dumps(data_dir, folder, ending)
     if not dump_at_exit:
         end_like(ending.status)

@@ -10,14 +10,12 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from ddms_server.local.tracing import signal_frame
 from ddms_server.local.tracing.memory import Memory
 from ddms_server.local.tracing.ptrace import Thread
-from ddms_server.model.errors import NotSupported, TimedOut
+from ddms_server.model.errors import NotSupported, RuntimeFailed
 
-STOP_TIMEOUT = 10.0
 CALL_TIMEOUT = 0.5  # each takes microseconds, unless it waits for a lock that the thread holds
 MOST_TRIES = 100
 RETRY_PAUSE = 0.01
@@ -34,8 +32,11 @@ _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.S
 _ALL_BUT_FAULTS = 2**64 - 1 - sum(1 << (number - 1) for number in _FAULTS)
 
 
-class CallFailed(Exception):
-    """It hung or faulted, and was abandoned. The thread may be at a better place next time."""
+class CallFailed(RuntimeFailed):
+    """The thread may be at a better place next time."""
+
+    def __init__(self) -> None:
+        super().__init__("a call in it hung or faulted, and was undone")
 
 
 class Caller:
@@ -137,13 +138,10 @@ class BorrowedThread:
         while True:
             thread.resume(passing_on, to_system_call=True)
             try:
-                stop = thread.wait(deadline)
+                stop = thread.wait(lambda: time.monotonic() > deadline and thread.is_asleep())
             except TimeoutError:
-                if not _is_asleep(thread):  # it only lacks a processor
-                    stop = thread.wait(time.monotonic() + STOP_TIMEOUT)
-                else:
-                    _stop(thread)
-                    raise CallFailed from None
+                _stop(thread)
+                raise CallFailed from None
             if (passing_on := stop.signal_on_its_way) in _FAULTS and thread.is_signal_from_kernel():
                 raise CallFailed
             if stop.is_at_system_call:
@@ -152,21 +150,13 @@ class BorrowedThread:
                 result = registers.rax
 
 
-def _is_asleep(thread: Thread) -> bool:
-    return Path(f"/proc/{thread.tid}/stat").read_bytes().rpartition(b")")[2].split()[0] == b"S"
-
-
 def _stop(thread: Thread) -> None:
     thread.interrupt()
     _wait_for_interruption(thread)
 
 
 def _wait_for_interruption(thread: Thread) -> None:
-    """Signals that come first are passed on."""
-    deadline = time.monotonic() + STOP_TIMEOUT
-    try:
-        while any(stop := thread.wait(deadline)):
-            thread.interrupt()
-            thread.resume(stop.signal_on_its_way)
-    except TimeoutError:
-        raise TimedOut("its main thread is stuck in the kernel, as on a hung disk") from None
+    """Signals that come first are passed on. Only a stopped thread can be let go, so it waits."""
+    while any(stop := thread.wait()):
+        thread.interrupt()
+        thread.resume(stop.signal_on_its_way)

@@ -4,7 +4,8 @@ import ctypes
 import os
 import signal
 import struct
-import time
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple, Self
 
 _CONTINUE, _GET_REGISTERS, _SET_REGISTERS, _DETACH, _TO_SYSTEM_CALL = 7, 12, 13, 17, 24
@@ -13,6 +14,7 @@ _GET_MASK, _SET_MASK = 0x420A, 0x420B
 _MARK_SYSTEM_CALLS, _SYSTEM_CALL_MARK = 1, 0x80
 _VECTOR_STATE, _LARGEST_VECTOR_STATE = 0x202, 64 << 10
 _ANY_KIND_OF_CHILD = 0x40000000
+_LONGEST_NAP = 0.01
 
 _ptrace = ctypes.CDLL(None, use_errno=True).ptrace
 _ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
@@ -59,16 +61,20 @@ class Thread:
     def resume(self, passing_on: int = 0, *, to_system_call: bool = False) -> None:
         self._request(_TO_SYSTEM_CALL if to_system_call else _CONTINUE, 0, passing_on)
 
-    def wait(self, deadline: float) -> Stop:
-        """Return when it has stopped. Raises `TimeoutError` at the `time.monotonic` deadline."""
+    def wait(self, is_hopeless: Callable[[], bool] = lambda: False) -> Stop:
+        """Return when it has stopped. Raises `TimeoutError` once the wait `is_hopeless`."""
         while not (found := os.waitpid(self.tid, os.WNOHANG | _ANY_KIND_OF_CHILD))[0]:
-            if not signal.sigtimedwait({signal.SIGCHLD}, max(deadline - time.monotonic(), 0)):
+            if is_hopeless():
                 raise TimeoutError
+            signal.sigtimedwait({signal.SIGCHLD}, _LONGEST_NAP)
         if not os.WIFSTOPPED(status := found[1]):
             raise ProcessLookupError
         is_at_system_call = bool(os.WSTOPSIG(status) & _SYSTEM_CALL_MARK)
         is_for_signal = not is_at_system_call and not status >> 16
         return Stop(is_at_system_call, os.WSTOPSIG(status) if is_for_signal else 0)
+
+    def is_asleep(self) -> bool:
+        return Path(f"/proc/{self.tid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"S")
 
     def is_signal_from_kernel(self) -> bool:
         """Return whether the signal on its way is for a fault, and not from a process."""
