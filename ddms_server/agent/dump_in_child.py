@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .session import Receiver
 
 MOST_TRIES = 5
-LONGEST_FORK = 10.0
+FORK_SECONDS, FORK_SECONDS_PER_BYTE = 0.5, 50e-12  # several times what one takes
 START_POLL = 0.005
 WRITE_POLL = guard.STUCK_AFTER / 10
 
@@ -85,7 +85,7 @@ class _Children:
         with threads.signals_blocked():
             try:
                 if with_pause:
-                    pause.begin(LONGEST_FORK)
+                    pause.begin(FORK_SECONDS + self._room.used * FORK_SECONDS_PER_BYTE)
                 if (pid := fork.fork(self._receiver.fileno(), self._board)) == 0:
                     self._live_as(self._guard)
             finally:

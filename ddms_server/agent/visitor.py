@@ -25,13 +25,23 @@ class Visitor(Agent):
     def _run(self, delay: float) -> None:
         _visiting.append(self)
         with suppress(Exception):
-            self._serve()
+            try:
+                self._serve()
+            except ConnectionRefusedError:  # ddms has died, and left the folder with our files
+                _remove(os.path.dirname(self._socket_path))
         self._hang_up()
         _visiting.remove(self)
 
 
 def visit(socket_path: str) -> None:
     threads.start(Visitor(socket_path)._run, 0)
+
+
+def _remove(folder: str) -> None:
+    for parent, _, names in os.walk(folder, topdown=False):
+        for name in names:
+            os.unlink(os.path.join(parent, name))
+        os.rmdir(parent)
 
 
 def _after_fork() -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple, NoReturn
 import trio
 
 from ddms_server.local.process import LocalProcess
+from ddms_server.local.scratch import PREFIX
 from ddms_server.model.errors import NotSupported, RuntimeFailed
 
 ASK_AGAIN_AFTER = 0.5  # another debugger's request takes the place of ours
@@ -69,7 +70,9 @@ async def keep_asking(process: LocalProcess, version: str, script: PurePosixPath
         path = bytes(script) + b"\0"
         try:
             while True:
-                if memory.read(pending_at, _INT.size) == _INT.pack(0):
+                is_free = memory.read(pending_at, _INT.size) == _INT.pack(0)
+                # Another request of ours has a script that does the same, but it may have died.
+                if is_free or PREFIX.encode() in memory.read(path_at, len(path)):
                     memory.write(path_at, path)
                     memory.write(pending_at, _INT.pack(1))
                     memory.write(breaker, _POINTER.pack(memory.pointer(breaker) | _PLEASE_STOP))

@@ -32,7 +32,7 @@ class Visit:
 
 
 @asynccontextmanager
-async def expecting_visit(process: LocalProcess, watchdog: Watchdog) -> AsyncIterator[Visit]:
+async def expecting_visit(process: LocalProcess, watchdog: Watchdog | None) -> AsyncIterator[Visit]:
     """The folder is in the program's own /tmp, and is gone after the block."""
     with (
         scratch_folder(process, watchdog) as scratch,

@@ -11,6 +11,7 @@ import psutil
 
 from tests.benchmarks import (
     against_release,
+    agents,
     analysis,
     by_pid,
     daemon,
@@ -30,6 +31,7 @@ MODULES = (
     python,
     runtimes,
     by_pid,
+    agents,
     analysis,
     against_release,
     snapshots,

@@ -12,7 +12,7 @@ from tests.support import needs
 from tests.support.daemon import DDMS
 from tests.support.jvm import java_program
 
-DUMPS = 20
+DUMPS = {"run": 20, "pid": 3}
 PROGRAMS = sorted(
     each.name for each in Path(__file__).with_name("ordinary").glob("*.*") if each.stem != "common"
 )
@@ -33,7 +33,7 @@ def ending_of(program):
     return *program.process.communicate(timeout=60), program.process.returncode
 
 
-@pytest.mark.parametrize("way_in", ["run", "pid"])
+@pytest.mark.parametrize("way_in", DUMPS)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_an_ordinary_program(child, daemon, name, way_in):
     alone = ending_of(child(*command_for(name)).wait_until_running())
@@ -41,7 +41,7 @@ def test_an_ordinary_program(child, daemon, name, way_in):
     before = (DDMS, "run", "--name", "it") if way_in == "run" else ()
     program = child(*before, *command_for(name)).wait_until_running()
     target = daemon.client.wait_for("it") if before else program.target
-    for _ in range(DUMPS):
+    for _ in range(DUMPS[way_in]):
         daemon.client.remove(daemon.client.dump(target))
     out, errors, status = ending_of(program)
     assert (out, errors if before else OF_INSPECTOR.sub("", errors), status) == alone

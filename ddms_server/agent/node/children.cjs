@@ -15,7 +15,9 @@ module.exports = function spareChildrenWithoutPermission() {
   prototype.spawn = function (options) {
     const given = options?.envPairs?.find((pair) => pair.startsWith("NODE_OPTIONS="));
     if (given && PERMISSION_FLAG.test([options.args, given])) {
-      options.envPairs = options.envPairs.map((pair) => (pair === given ? withoutPreload(pair) : pair));
+      options.envPairs = options.envPairs.map((pair) =>
+        pair === given ? withoutPreload(pair) : pair,
+      );
     }
     return spawn.call(this, options);
   };
@@ -33,5 +35,8 @@ function sparingArguments(given) {
   const options = given.find(isOptions) ?? {};
   const env = options.env ?? process.env;
   if (!env.NODE_OPTIONS || !PERMISSION_FLAG.test([words, env.NODE_OPTIONS])) return given;
-  return [...words, { ...options, env: { ...env, NODE_OPTIONS: withoutPreload(env.NODE_OPTIONS) } }];
+  return [
+    ...words,
+    { ...options, env: { ...env, NODE_OPTIONS: withoutPreload(env.NODE_OPTIONS) } },
+  ];
 }

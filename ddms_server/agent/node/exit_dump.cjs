@@ -3,9 +3,13 @@
 
 const fs = require("fs");
 const path = require("path");
+const v8 = require("v8");
+const { bytesLeft } = require("./start.cjs");
 
 const SHORT_LIVED_SECONDS = 1;
 const LONGEST_NAME = 100;
+const COST_OF_SMALL = 18; // as in `runtimes/node_heaps.py`
+const COST_OF_LARGE = 2;
 const NEW_AND_PRIVATE = { flag: "wx", mode: 0o600 };
 
 /** `getAgent` is called only if the program has had worker threads. */
@@ -34,8 +38,9 @@ module.exports = function dumpAtExit(getAgent) {
 function write(file, getAgent) {
   const draft = `${file}.part`;
   try {
+    refuseWithoutRoom();
     fs.writeFileSync(draft, "", NEW_AND_PRIVATE);
-    require("v8").writeHeapSnapshot(draft);
+    v8.writeHeapSnapshot(draft);
     if (getAgent) getAgent().appendWorkerHeaps(draft);
     fs.renameSync(draft, file);
   } catch (error) {
@@ -45,5 +50,14 @@ function write(file, getAgent) {
     } catch {
       // The program must end as it would have.
     }
+  }
+}
+
+function refuseWithoutRoom() {
+  const cost = (space) => (space.space_name.includes("large") ? COST_OF_LARGE : COST_OF_SMALL);
+  const costs = v8.getHeapSpaceStatistics().map((space) => cost(space) * space.space_used_size);
+  const needed = costs.reduce((sum, each) => sum + each);
+  if (needed > Math.min(...Object.values(bytesLeft()))) {
+    throw new Error(`a snapshot may take ${Math.ceil(needed / 2 ** 20)} MiB, which it cannot have`);
   }
 }

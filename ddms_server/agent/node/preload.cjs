@@ -6,7 +6,7 @@ const WATCHES_EVERY_THREAD = /^--(prof$|log[-_]|trace[-_]gc|build-snapshot)/;
 
 function startAgent() {
   const relaySource = require("fs").readFileSync(`${__dirname}/relay.cjs`, "utf8");
-  return require("./start.cjs")(relaySource);
+  return require("./start.cjs").start(relaySource);
 }
 
 if (require("worker_threads").isMainThread) {

@@ -55,7 +55,9 @@ class Link {
 
   call(method, params) {
     return new Promise((resolve, reject) => {
-      this.session.post(method, params, (error, result) => (error ? reject(error) : resolve(result)));
+      this.session.post(method, params, (error, result) =>
+        error ? reject(error) : resolve(result),
+      );
     });
   }
 }
@@ -63,7 +65,8 @@ class Link {
 const visits = new Set();
 
 function serve(socket) {
-  const send = (message) => socket.writable && socket.write(Buffer.from(JSON.stringify(message) + "\n"));
+  const send = (message) =>
+    socket.writable && socket.write(Buffer.from(JSON.stringify(message) + "\n"));
   const link = Link.take(send);
   let unfinished = "";
   visits.add(socket);
@@ -86,7 +89,12 @@ function serve(socket) {
 
 function visit(folder) {
   const status = VISIT.test(folder) && fs.lstatSync(folder, { throwIfNoEntry: false });
-  if (status && status.isDirectory() && status.uid === process.geteuid() && !(status.mode & 0o077)) {
+  if (
+    status &&
+    status.isDirectory() &&
+    status.uid === process.geteuid() &&
+    !(status.mode & 0o077)
+  ) {
     const socket = net.connect(`${folder}/socket`, () => serve(socket)).on("error", () => {});
   }
 }
@@ -148,7 +156,10 @@ function leave() {
 
 parentPort.on("message", async (task) => {
   const done = async () => (task.leave ? leave() : appendWorkerHeaps(task.appendTo));
-  const outcome = await done().then(() => 1, () => -1);
+  const outcome = await done().then(
+    () => 1,
+    () => -1,
+  );
   Atomics.store(workerData.outcome, 0, outcome);
   Atomics.notify(workerData.outcome, 0);
 });

@@ -13,20 +13,22 @@ const EXIT_DUMP_TIMEOUT_MS = 30 * 60 * 1000;
 const RESOURCE_LIMITS = { maxYoungGenerationSizeMb: 2, codeRangeSizeMb: 16 };
 
 // What a new thread may need. V8 aborts the whole process if it cannot have it.
-const NEEDED_MEMORY = 24 << 20;
-const NEEDED_BY_RLIMIT = [
-  { limit: "Max data size", used: "VmData", needed: 64 << 20 },
-  { limit: "Max address space", used: "VmSize", needed: 1 << 30 },
-];
+const THREADS_MEMORY = 24 << 20;
+const THREADS_DATA = 64 << 20;
+const THREADS_ADDRESSES = 1 << 30;
 
 /** Start the agent unless it runs already, and return its handle. Throws if it cannot run. */
-module.exports = function start(relaySource) {
+function start(relaySource) {
   if (!process[AGENT]) {
-    refuseWithoutRoom();
+    const { memory, data, addresses } = bytesLeft();
+    if (memory < THREADS_MEMORY) throw new Error("it has no memory left for one more thread");
+    if (data < THREADS_DATA || addresses < THREADS_ADDRESSES) {
+      throw new Error("its ulimit leaves no room for one more thread");
+    }
     Object.defineProperty(process, AGENT, { value: new Agent(relaySource) });
   }
   return process[AGENT];
-};
+}
 
 class Agent {
   // Shared with the relay: whether it has sessions, and how its last task ended.
@@ -89,7 +91,8 @@ function unannounced(makeWorker) {
 function beforeAbruptExit(leave) {
   function wrap(name, wrapper) {
     const original = process[name];
-    if (original) process[name] = (...given) => wrapper(() => original.apply(process, given), given);
+    if (original)
+      process[name] = (...given) => wrapper(() => original.apply(process, given), given);
   }
   wrap("reallyExit", (exit) => (leave(), exit()));
   wrap("execve", (exec) => (leave(), exec()));
@@ -107,17 +110,20 @@ function beforeAbruptExit(leave) {
   });
 }
 
-function refuseWithoutRoom() {
+/** Return what the process can still have of memory, and under `ulimit -d` and `ulimit -v`. */
+function bytesLeft() {
   const limit = process.constrainedMemory?.() || Infinity;
-  const free = process.availableMemory?.() ?? limit - process.memoryUsage.rss();
-  if (free < NEEDED_MEMORY) throw new Error("it has too little memory left for one more thread");
-  if (process.platform !== "linux") return;
+  const memory = process.availableMemory?.() ?? limit - process.memoryUsage.rss();
+  if (process.platform !== "linux")
+    return { memory: Infinity, data: Infinity, addresses: Infinity };
   const read = (name) => require("fs").readFileSync(`/proc/self/${name}`, "latin1");
-  const figure = (text, label) => parseInt(text.split(label)[1].replace(":", ""));
   const [limits, status] = [read("limits"), read("status")];
-  for (const { limit, used, needed } of NEEDED_BY_RLIMIT) {
-    if (figure(limits, limit) - figure(status, used) * 1024 < needed) {
-      throw new Error(`its ulimit (${limit}) leaves no room for one more thread`);
-    }
-  }
+  const leftUnder = (limitName, usedName) => {
+    const most = parseInt(limits.split(limitName)[1]) || Infinity;
+    return most - 1024 * parseInt(status.split(usedName)[1]);
+  };
+  const data = leftUnder("Max data size", "VmData:");
+  return { memory, data, addresses: leftUnder("Max address space", "VmSize:") };
 }
+
+module.exports = { start, bytesLeft };

@@ -176,7 +176,7 @@ async def _find_inspector(process: LocalProcess, addresses: set[Address]) -> Web
 async def _evaluate(link: WebSocketLink, *, closing_it: bool, loading: bool) -> None:
     """Have Node load the agent, close its inspector, or both. Return when it has done so."""
     relay = json.dumps((_SOURCES / "relay.cjs").read_text("utf-8"))
-    load = f"void {_module('start.cjs')}({relay})" if loading else ""
+    load = f"void {_module('start.cjs')}.start({relay})" if loading else ""
     close = f"{_module('close_inspector.cjs')}()" if closing_it else ""
     evaluate = partial(link.call, "Runtime.evaluate", timeout=math.inf, includeCommandLineAPI=True)
     with suppress(Disconnected):  # a closed inspector cannot answer

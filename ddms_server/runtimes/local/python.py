@@ -1,7 +1,6 @@
 """CPython by its pid. Its figures come from /proc, and for all else our agent is loaded into it."""
 
 import os
-from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -108,8 +107,11 @@ class LocalPython(LocalRuntime):
 
     async def _load_agent(self) -> trio.SocketStream:
         """Load the agent from a copy in the program's /tmp, and return its connection."""
-        ask = self._way_to_ask()
-        async with expecting_visit(self.process, self.host.watchdog) as visit:
+        can_trace = self._can_trace()
+        ask = self._ask_by_tracing if can_trace else self._ask_by_own_means
+        # Its own means name our script, which must still be there if we die before it is read.
+        watchdog = self.host.watchdog if can_trace else None
+        async with expecting_visit(self.process, watchdog) as visit:
             scratch = visit.scratch
             _copy_agent(scratch)
             with trio.move_on_after(LOAD_TIMEOUT):
@@ -121,8 +123,8 @@ class LocalPython(LocalRuntime):
             "is in a long call; the request is withdrawn. Try again, or start it with `ddms run`"
         )
 
-    def _way_to_ask(self) -> Callable[[Scratch], Awaitable[NoReturn]]:
-        """Return what has the program look for our visit. Raises if nothing safely can."""
+    def _can_trace(self) -> bool:
+        """Return False if it must be asked by its own means. Raises if it has none either."""
         process, version = self.process, self._version
         process.refuse_if_stopped()
         if tuple(map(int, version.split("."))) < OLDEST:
@@ -135,13 +137,12 @@ class LocalPython(LocalRuntime):
         if has_own_means and remote_debugging.is_turned_off(process, version):
             why = "it has remote debugging turned off, as by PYTHON_DISABLE_REMOTE_DEBUG"
             raise loaders.refusal(process, why)
-        if not (obstacle := loaders.obstacle_to_tracing(process)):
-            return self._ask_by_tracing
-        if not has_own_means:
+        if (obstacle := loaders.obstacle_to_tracing(process)) and not has_own_means:
             raise loaders.refusal(process, obstacle)
-        return lambda scratch: remote_debugging.keep_asking(
-            process, version, scratch.path / _FINDER.name
-        )
+        return not obstacle
+
+    async def _ask_by_own_means(self, scratch: Scratch) -> NoReturn:
+        await remote_debugging.keep_asking(self.process, self._version, scratch.path / _FINDER.name)
 
     async def _ask_by_tracing(self, _: Scratch) -> NoReturn:
         await loaders.run("python_loader", self.process)

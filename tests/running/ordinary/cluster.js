@@ -10,7 +10,9 @@ if (cluster.isWorker) {
   cluster.setupPrimary({ inspectPort: 0 });
   cluster.on("exit", (_, status) => seen.add(`a worker ended with ${status}`));
   process.on("exit", () => console.log([...seen].sort()));
-  const listening = [1, 2].map(() => new Promise((resolve) => cluster.fork().on("listening", resolve)));
+  const listening = [1, 2].map(
+    () => new Promise((resolve) => cluster.fork().on("listening", resolve)),
+  );
   Promise.all(listening).then(async ([{ port }]) => {
     console.log("running");
     do {
@@ -18,7 +20,7 @@ if (cluster.isWorker) {
       for await (const text of await new Promise((resolve) => http.get(options, resolve))) {
         seen.add(String(text));
       }
-      await new Promise((resolve) => setTimeout(resolve, 10));
+      await new Promise((resolve) => setTimeout(resolve, 50));
     } while (!isOver);
     cluster.disconnect();
   });

@@ -8,6 +8,6 @@ def results_of(work):
     """Return the different results that `work` has given."""
     seen = {work()}
     print("running", flush=True)
-    while not select.select([sys.stdin], [], [], 0.01)[0]:
+    while not select.select([sys.stdin], [], [], 0.1)[0]:
         seen.add(work())
     return sorted(seen)
