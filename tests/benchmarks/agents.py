@@ -25,7 +25,7 @@ def compared(what, pairs, unit):
 
 
 def python_fork(folder):
-    """The longest pause in five dumps of a million objects, and their median time, by each agent."""
+    """The longest pause in five dumps of a million objects, and their median time."""
     with closing(Daemon(folder / "data")) as daemon:
 
         def dump(ddms):
