@@ -1,6 +1,7 @@
 """Waiting for the first, or for all, of several things."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import outcome
@@ -42,3 +43,24 @@ async def all_of(*runners: Callable[[], Awaitable[object]]) -> None:
             nursery.start_soon(run, runner)
     if errors:
         raise errors[0]
+
+
+@asynccontextmanager
+async def alongside(helper: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
+    """Run `helper` until the block ends, even under cancellation. Errors are not put in a group."""
+    helping = trio.CancelScope(shield=True)
+    failure: BaseException | None = None
+
+    async def run() -> None:
+        with helping:
+            await helper()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run)
+        try:
+            yield
+        except BaseException as error:
+            failure = error
+        helping.cancel()
+    if failure:
+        raise failure

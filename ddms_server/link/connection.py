@@ -13,7 +13,9 @@ from typing import Protocol
 
 import trio
 
+from ddms_server.link.pause import DiskTooSlow, Pause, bounded_pause
 from ddms_server.link.pump import BodySink, PeerClosed, receive_body
+from ddms_server.link.senders import SocketSender
 from ddms_server.link.sockets import lent_out
 from ddms_server.link.throttle import Throttle
 from ddms_server.link.watchdog import Watchdog
@@ -127,7 +129,7 @@ class Connection:
                     receiver.on_event(self._before_echo)
                 while True:
                     await self._dispatch(await self._next_event(), receiver)
-        except (ProtocolError, PeerClosed, OSError, trio.TooSlowError) as error:
+        except (ProtocolError, PeerClosed, OSError, DiskTooSlow, trio.TooSlowError) as error:
             self.close(self._explain(error))
         finally:
             self.close(endings.LET_GO)
@@ -303,16 +305,24 @@ class Connection:
                 await self._throttle.spend(1, may_keep_turn=isinstance(event, HeapInfo))
 
     async def _receive_dump(self, started: DumpStarted, receiver: Receiver) -> None:
-        sink = await receiver.open_dump(started.length)
+        with self.holding_program():
+            async with bounded_pause(SocketSender(self._socket), self.address) as pause:
+                await self._store_dump(started, receiver, pause)
+        pause.raise_if_cut_short()
+
+    async def _store_dump(self, started: DumpStarted, receiver: Receiver, pause: Pause) -> None:
+        with pause.on_disk():
+            sink = await receiver.open_dump(started.length)
         cut = None
         try:
-            with self.holding_program():
-                await receive_body(self._socket, self._decoder, sink, self._stall_timeout)
+            await receive_body(self._socket, self._decoder, sink, pause, self._stall_timeout)
         except BaseException as error:
             cut = self.close_reason or self._explain(error)
             raise
         finally:
-            await sink.finish(started.framing, cut)
+            pause.renew()
+            with pause.on_disk():  # nothing is read meanwhile, and the peer may send another
+                await sink.finish(started.framing, cut)
 
     def _explain(self, error: BaseException) -> str:
         match error:

@@ -11,22 +11,23 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from functools import partial
+from typing import Protocol, TypeVar
 
 import trio
 
+from ddms_server.link.pause import Pause
 from ddms_server.link.sockets import lent_out
+from ddms_server.link.workers import TURN_SECONDS, WORKERS, new_worker
 from protocol import Decoder
 from protocol.events import DumpData
 
-# One core is left for the requests of other runtimes, which busy workers would starve.
-WORKERS = min(8, max(1, (os.cpu_count() or 2) - 1))
 BUFFER_SIZE = 1 << 20
-TURN_SECONDS = 0.05  # then other dumps, and cancellation, get their chance
 LINGER_SECONDS = 0.002
 BYTES_PER_LINGER = 32 << 10  # what a sender must deliver to earn one
 
-_workers = trio.lowlevel.RunVar[trio.CapacityLimiter]("dump workers")
+T = TypeVar("T")
+
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # needs no descriptor
 _spare_buffers: list[memoryview] = []
 
@@ -41,30 +42,46 @@ class BodySink(Protocol):
 
 
 async def receive_body(
-    sock: trio.socket.SocketType, decoder: Decoder, sink: BodySink, stall_timeout: float
+    sock: trio.socket.SocketType,
+    decoder: Decoder,
+    sink: BodySink,
+    pause: Pause,
+    stall_timeout: float,
 ) -> None:
     """Pass the dump that `decoder` has just started to `sink`, up to its end.
 
-    Raises `PeerClosed`, `OSError`, or `trio.TooSlowError` on a stall. A cancellation waits for
-    the worker's turn to end, so the sink and the socket are free when this returns.
+    Raises `PeerClosed`, `OSError`, `DiskTooSlow`, or `trio.TooSlowError` if the peer stalls. A
+    cancellation waits for the worker's turn to end, so the sink and the socket are free on return.
     """
     with lent_out(sock) as lent:
-        while not await trio.to_thread.run_sync(_turn, lent, decoder, sink, limiter=_limiter()):
-            with trio.fail_after(stall_timeout):
-                await trio.lowlevel.wait_readable(sock)
+        turn = partial(_turn, lent, decoder, sink, pause)
+        await _take_turns(turn, lent.fileno(), pause, stall_timeout)
 
 
-async def receive_pipe(pipe: int, take: Callable[[memoryview], bool], stall_timeout: float) -> None:
-    """The same for a pipe that does not block and has had a writer, until that closes it.
+async def receive_pipe(
+    pipe: int, take: Callable[[memoryview], bool], pause: Pause, stall_timeout: float
+) -> None:
+    """Do the same for a pipe that does not block and has had a writer, until that closes it.
 
     `take` is called on a worker thread, and returns whether it wants more.
     """
-    while not await trio.to_thread.run_sync(_pipe_turn, pipe, take, limiter=_limiter()):
-        with trio.fail_after(stall_timeout):
-            await trio.lowlevel.wait_readable(pipe)
+    await _take_turns(partial(_pipe_turn, pipe, take, pause), pipe, pause, stall_timeout)
 
 
-def _pipe_turn(pipe: int, take: Callable[[memoryview], bool]) -> bool:
+async def _take_turns(
+    turn: Callable[[], bool], source: int, pause: Pause, stall_timeout: float
+) -> None:
+    async with new_worker() as worker:
+        while True:
+            with pause.waiting():
+                if await worker.run(turn):
+                    return
+            pause.raise_if_cut_short()
+            with trio.fail_after(stall_timeout):
+                await trio.lowlevel.wait_readable(source)
+
+
+def _pipe_turn(pipe: int, take: Callable[[memoryview], bool], pause: Pause) -> bool:
     deadline = time.monotonic() + TURN_SECONDS
     with _buffer() as buffer:
         while time.monotonic() < deadline:
@@ -74,19 +91,20 @@ def _pipe_turn(pipe: int, take: Callable[[memoryview], bool]) -> bool:
                 if _more_comes_soon(pipe):
                     continue
                 break
-            if not count or not take(buffer[:count]):
+            pause.raise_if_cut_short()
+            if not count or not _charged(take, buffer[:count], pause):
                 return True
     return False
 
 
-def _turn(sock: socket.socket, decoder: Decoder, sink: BodySink) -> bool:
+def _turn(sock: socket.socket, decoder: Decoder, sink: BodySink, pause: Pause) -> bool:
     """Move what has arrived, and say whether the dump has ended."""
     deadline = time.monotonic() + TURN_SECONDS
     earned = 0
     with _buffer() as buffer:
         while True:
             while isinstance(event := decoder.next_event(), DumpData):
-                sink.write(event.data)
+                _charged(sink.write, event.data, pause)
             if event is not None:
                 return True
             if time.monotonic() > deadline:
@@ -98,24 +116,25 @@ def _turn(sock: socket.socket, decoder: Decoder, sink: BodySink) -> bool:
                 if earned < 0 or not _more_comes_soon(sock):
                     return False
                 continue
+            finally:
+                pause.raise_if_cut_short()  # letting go discards bytes, so these may follow a gap
             if not count:
                 raise PeerClosed
             earned += count
             decoder.feed(buffer[:count])
 
 
+def _charged(write: Callable[[memoryview], T], data: memoryview, pause: Pause) -> T:
+    began = time.monotonic()
+    result = write(data)
+    pause.charge(time.monotonic() - began, len(data))
+    return result
+
+
 def _more_comes_soon(source: socket.socket | int) -> bool:
     with _Selector() as selector:
         selector.register(source, selectors.EVENT_READ)
         return bool(selector.select(LINGER_SECONDS))
-
-
-def _limiter() -> trio.CapacityLimiter:
-    try:
-        return _workers.get()
-    except LookupError:
-        _workers.set(trio.CapacityLimiter(WORKERS))
-        return _workers.get()
 
 
 @contextmanager
@@ -127,4 +146,5 @@ def _buffer() -> Iterator[memoryview]:
     try:
         yield buffer
     finally:
-        _spare_buffers.append(buffer)
+        if len(_spare_buffers) < WORKERS:  # more are in use only while the disk is stuck
+            _spare_buffers.append(buffer)

@@ -22,6 +22,8 @@ ALIVE, CONNECTION, LISTENER, FOLDER, RELEASE = b"A", b"C", b"L", b"F", b"R"
 SILENT_SECONDS = 20
 DRAIN_SECONDS = 0.2
 LINGER_SECONDS = 3.0
+# More than an idle peer's answers add up to, and less than any socket holds before it blocks one.
+BACKLOG_BYTES = 16 << 10
 
 _HANDSHAKE = b"JDWP-Handshake"
 _FIRST_PACKET_END = len(_HANDSHAKE) + 11  # of its header, which ends in its command
@@ -50,7 +52,8 @@ def main() -> None:
                 os.close(folders.pop(key))
         elif (silent_for := silent_for + 1) >= SILENT_SECONDS:
             for key in [key for key, (kind, _) in guarded.items() if kind == CONNECTION]:
-                _cut(guarded.pop(key)[1])
+                with guarded.pop(key)[1] as connection:
+                    cut_connection(connection)
             for _, listener in guarded.values():
                 _turn_away_waiting(listener)
             for folder in folders.values():
@@ -89,12 +92,12 @@ def _remove(folder: int) -> None:
                     shutil.rmtree(name, dir_fd=parent)
 
 
-def _cut(sock: socket.socket) -> None:
-    """The daemon still has it open, so closing would do nothing.
+def cut_connection(sock: socket.socket) -> None:
+    """End a connection that another thread or process still has open, so that closing would not.
 
     Reading frees a peer that is stuck in a write. Whatever it sends after the last step is reset.
     """
-    with sock, suppress(OSError):
+    with suppress(OSError):
         sock.shutdown(socket.SHUT_WR)
         deadline = time.monotonic() + DRAIN_SECONDS
         while time.monotonic() < deadline:

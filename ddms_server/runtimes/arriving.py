@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 import trio
 
+from ddms_server.link.pause import DISK_TOO_SLOW
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.link.watchdog_process import SILENT_SECONDS
 from ddms_server.model.errors import DdmsError, Disconnected
@@ -12,6 +13,11 @@ from ddms_server.store.intake import Transfer
 from protocol.hprof import Framing
 
 EXPLAIN_TIMEOUT = 2.0
+
+# A write to the timeline's mapped file can hang the whole daemon, which looks just like a stop.
+WATCHDOG_LET_GO = (
+    f"ddms was stopped for over {SILENT_SECONDS} s, or hung on its disk, so the program was let go"
+)
 
 
 class ArrivingDump:
@@ -49,8 +55,8 @@ class ArrivingDump:
 
     async def _true_reason(self, cut: str) -> str:
         if self._watchdog.has_let_go_since(self._began):
-            return f"ddms was stopped for over {SILENT_SECONDS} s, so the program was let go"
-        if self.explain:
+            return WATCHDOG_LET_GO
+        if self.explain and cut != DISK_TOO_SLOW:
             with trio.move_on_after(EXPLAIN_TIMEOUT, shield=True):
                 return await self.explain(cut)
         return cut

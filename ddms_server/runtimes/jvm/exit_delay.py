@@ -20,6 +20,7 @@ from contextlib import asynccontextmanager, suppress
 
 import trio
 
+from ddms_server.link.pause import Pause
 from ddms_server.model.errors import DdmsError
 from ddms_server.runtimes.jvm.calls import Calls, Ref, Thrown
 from ddms_server.runtimes.jvm.debugger import Debugger
@@ -63,8 +64,8 @@ def class_file() -> bytes:
 
 
 @asynccontextmanager
-async def exit_delayed(java: Calls) -> AsyncIterator[bool]:
-    """An exit waits for the end of the block, or for `TICKS` of our silence.
+async def exit_delayed(java: Calls, pause: Pause) -> AsyncIterator[bool]:
+    """Make an exit wait for the end of the block, or for `TICKS` of silence or an overdue `pause`.
 
     Entering loads classes. It gives False if the JVM takes no hook, as when it is exiting already.
     """
@@ -80,7 +81,7 @@ async def exit_delayed(java: Calls) -> AsyncIterator[bool]:
         yield False
         return
     renewing = trio.CancelScope()
-    debugger.nursery.start_soon(_keep_renewing, debugger, hook, fields["ticks"], renewing)
+    debugger.nursery.start_soon(_keep_renewing, debugger, hook, fields["ticks"], pause, renewing)
     try:
         yield True
     finally:
@@ -106,9 +107,10 @@ async def _new_hook(java: Calls) -> Ref:
 
 
 async def _keep_renewing(
-    debugger: Debugger, hook: Ref, ticks: int, scope: trio.CancelScope
+    debugger: Debugger, hook: Ref, ticks: int, pause: Pause, scope: trio.CancelScope
 ) -> None:
     with scope:
         while True:
             await trio.sleep(RENEW_EVERY)
-            await debugger.tidy(jvm.SET_INT, hook.id, None, ticks, TICKS)
+            if not pause.is_overdue:
+                await debugger.tidy(jvm.SET_INT, hook.id, None, ticks, TICKS)

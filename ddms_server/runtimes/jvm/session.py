@@ -14,6 +14,7 @@ from pathlib import PureWindowsPath
 import trio
 
 from ddms_server.link.connection import Connection
+from ddms_server.link.pause import Pause
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
@@ -59,14 +60,14 @@ class JvmSession:
             return self._runtime.measured(await _figures(java))
 
     async def collect(self) -> None:
-        async with self._slow_calls() as java:
+        async with self._slow_calls(Pause()) as java:
             await java.on(await _java_runtime(java), f"{_RUNTIME}.gc()V", timeout=COLLECT_TIMEOUT)
 
     async def dump(self, request: DumpRequest, task_status: trio.TaskStatus[Transfer]) -> None:
         gc = request.options.gc
         figures = await self._figures_with_room()
         needed = int((figures.allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
-        async with self._slow_calls() as java:
+        async with self._slow_calls(pause := Pause()) as java:
             async with exits.held_back(self.debugger, exits.HALT):  # which runs no hooks
                 bean = await _diagnostic_bean(java)
                 release = await files.system_property(java, "java.specification.version")
@@ -81,10 +82,14 @@ class JvmSession:
                 size = await java.on(file, f"{FILE}.length()J")
                 stream = await files.open_stream(java, path)
                 await java.on(file, f"{FILE}.delete()Z")  # now, so that no death of ours leaves it
-                dump = await self._runtime.begin_dump(request, "dumpHeap", size, gc)
+                with pause.on_disk():
+                    dump = await self._runtime.begin_dump(request, "dumpHeap", size, gc)
                 task_status.started(dump.transfer)
-                async with aclosing(files.read_back(java, stream, _room_in(figures))) as pieces:
-                    await dump.fill_from(pieces)
+                async with (
+                    aclosing(files.read_back(java, stream, _room_in(figures))) as pieces,
+                    aclosing(pause.timed(pieces)) as timed_pieces,
+                ):
+                    await dump.fill_from(timed_pieces)
             finally:
                 await self._remove(file, stream)
 
@@ -120,7 +125,7 @@ class JvmSession:
                 yield java
 
     @asynccontextmanager
-    async def _slow_calls(self) -> AsyncIterator[Calls]:
+    async def _slow_calls(self, pause: Pause) -> AsyncIterator[Calls]:
         """An exit waits for the end of the block, though not for ever."""
         async with self._slow_turn, AsyncExitStack() as held:
             held.enter_context(self._connection.holding_program())
@@ -130,7 +135,7 @@ class JvmSession:
                 async with self._quick_calls() as java:
                     self._slow = await threads.start_thread(self.debugger, java.thread)
             java = await held.enter_async_context(self._calls_on(self._slow))
-            if await held.enter_async_context(exit_delayed(java)):
+            if await held.enter_async_context(exit_delayed(java, pause)):
                 await breakpoints.aclose()
             yield java
 

@@ -8,7 +8,8 @@ import outcome
 import trio
 
 from ddms_server.link import pump
-from ddms_server.link.watchdog_process import SILENT_SECONDS
+from ddms_server.link.pause import DiskTooSlow, Pause, bounded_pause
+from ddms_server.link.senders import PipeSender
 from ddms_server.local.hotspot import HotSpot
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
@@ -17,7 +18,7 @@ from ddms_server.model.errors import DdmsError, Disconnected, RuntimeFailed, Tim
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.race import race
-from ddms_server.runtimes.arriving import ArrivingDump
+from ddms_server.runtimes.arriving import WATCHDOG_LET_GO, ArrivingDump
 from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, DumpRequest, Host
 from ddms_server.runtimes.jvm.session import DUMP_PER_HEAP_BYTE, WRITES_TWICE_FROM, program_name
 from ddms_server.runtimes.local.base import LocalRuntime
@@ -126,15 +127,17 @@ class LocalJvm(LocalRuntime):
             await answered.wait()
             results.pop().unwrap()
             if self.host.watchdog.has_let_go_since(began):  # and so has read some of it
-                raise Disconnected(f"ddms was stopped for over {SILENT_SECONDS} s")
+                raise Disconnected(WATCHDOG_LET_GO)
 
         async def store() -> None:
             await race(lambda: _wait_for_pipe(pipe), answered.wait)
             if results and isinstance(results[0], outcome.Error):
                 results[0].unwrap()
-            dump = await self.begin_dump(request, "attach", None, request.options.gc)
-            task_status.started(dump.transfer)
-            await _fill_from_pipe(dump, pipe, check_answer)
+            async with bounded_pause(PipeSender(pipe), self.address) as pause:
+                with pause.on_disk():
+                    dump = await self.begin_dump(request, "attach", None, request.options.gc)
+                task_status.started(dump.transfer)
+                await _fill_from_pipe(dump, pipe, pause, check_answer)
 
         await race(ask, store)
 
@@ -146,7 +149,7 @@ async def _wait_for_pipe(pipe: int) -> None:
 
 
 async def _fill_from_pipe(
-    dump: ArrivingDump, pipe: int, check_answer: Callable[[], Awaitable[None]]
+    dump: ArrivingDump, pipe: int, pause: Pause, check_answer: Callable[[], Awaitable[None]]
 ) -> None:
     framing = Framing()
     cut: str | None = "it was interrupted"
@@ -157,13 +160,14 @@ async def _fill_from_pipe(
         return dump.transfer.wants_more
 
     try:
-        await pump.receive_pipe(pipe, take, FIRST_PASS_TIMEOUT)
+        await pump.receive_pipe(pipe, take, pause, FIRST_PASS_TIMEOUT)
         if dump.transfer.wants_more:
             await check_answer()
         cut = None
     except trio.TooSlowError:
         cut = f"the JVM wrote nothing for {FIRST_PASS_TIMEOUT:g} s"
-    except DdmsError as error:
+    except (DdmsError, DiskTooSlow) as error:
         cut = str(error)
     finally:
+        await PipeSender(pipe).let_go()  # if it has more to write, it must not wait for our sync
         await dump.finish(framing, cut)
