@@ -75,6 +75,8 @@ class Runtime(ABC):
 
     is_connected = True  # all the time, so that asking it takes nothing from anyone
     counts_garbage = False  # in its figures, so that a high one shows nothing until it collects
+    samples_collect = False  # each makes it collect, so none is taken that nobody needs
+    tells_limit = True  # of its heap, if it has one; known without a sample
     has_own_agent = False  # one of ours runs in it, and has dialled in
     is_hotspot = False  # so that, on this machine, it can be told to dump when it runs out
     wants_number = False  # after its name, if another process has the same
@@ -106,8 +108,12 @@ class Runtime(ABC):
         """Let go of the program, which runs on."""
 
     async def sample(self) -> None:
-        """Have the observer hear of the figures, now or soon."""
+        """Have the observer hear of the figures, now or soon. It never forces a collection."""
         await self.heap()
+
+    async def sample_at_any_cost(self) -> None:
+        """Do what `sample` does, even if the only way is one that makes the program collect."""
+        await self.sample()
 
     def sample_now(self) -> bool:
         """Do what `sample` does, if that needs no waiting. Returns whether it was done."""

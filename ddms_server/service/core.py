@@ -95,7 +95,7 @@ class Service:
             InspectTarget: InspectConnector(self._host, self.registry, work),
         }
         self._follow_ups = FollowUps(self.stored, journal, work)
-        self._sampler = Sampler(work, settings.sample_every, self._is_named)
+        self._sampler = Sampler(work, settings.sample_every, self._is_named, self._is_awaited)
         self.overview = Overview(journal, self.registry, self._sampler, self.stored)
         self._rules = Rules(
             settings, journal, self.requests, self._follow_ups, self._sampler.hurry, work
@@ -201,6 +201,9 @@ class Service:
     def _is_named(self, entry: Entry) -> bool:
         is_attached = any(c.asks_for_samples(entry.runtime) for c in self._connectors.values())
         return is_attached or self._rules.names(entry)
+
+    def _is_awaited(self, entry: Entry) -> bool:
+        return self._rules.awaits_figures(entry)
 
     async def _attach_from_settings(self, target: Target) -> None:
         try:

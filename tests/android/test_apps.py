@@ -40,7 +40,8 @@ def test_heap_gc_and_dump(plug_in, daemon, api):
     assert dump.path.read_bytes() == whole(app)
     assert (dump.process, dump.pid, dump.runtime) == ("com.example.app", app.pid, "android")
     assert (dump.device, dump.api_level) == (device.serial, api)
-    assert dump.method == ("am dumpheap" if api > 30 else "hpds")
+    assert dump.method == ("am dumpheap" if api >= 28 else "hpds")
+    assert ("HPDS" in app.heard) == (api < 28)
     daemon.client.dump(APP, gc=False)
     assert app.collections == 2
     assert device.files == {}
@@ -66,13 +67,13 @@ def test_while_a_debugger_holds_the_app(plug_in, daemon, api):
 
 
 def test_a_build_that_ignores_hpds(plug_in, daemon):
-    plug_in(30).start_app().ignores_hpds = True
+    plug_in(27).start_app().ignores_hpds = True
     assert daemon.client.dump(APP).method == "am dumpheap"
 
 
 def test_a_pause_in_writing_is_not_the_end(plug_in, daemon):
     app = plug_in(28).start_app()
-    app.ignores_hpds, app.midway = True, lambda: time.sleep(1.5)
+    app.midway = lambda: time.sleep(1.5)
     dump = daemon.client.dump(APP)
     assert dump.path.read_bytes() == whole(app)
     assert dump.announced_bytes == dump.received_bytes and dump.seconds >= 1.5

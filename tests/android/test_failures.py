@@ -69,7 +69,17 @@ def test_the_devices_disk_is_full(plug_in, fails, api, free):
     assert device.files == {}
 
 
-@pytest.mark.parametrize(("api", "hpds"), [(27, True), (28, False), (30, True), (34, False)])
+@pytest.mark.parametrize("api", [28, 30, 34])
+def test_a_dump_that_cannot_fit_is_not_begun_in_any_way(plug_in, fails, api):
+    device = plug_in(api)
+    app = device.start_app()
+    device.free, app.resident_heap = 100 << 20, 300 << 20
+    fails("100.0 MiB free", "heap takes 300.0 MiB", "make room")
+    assert "am" not in [name for name, *_ in device.commands]
+    assert (app.heard, app.collections) == ([], 0)
+
+
+@pytest.mark.parametrize(("api", "hpds"), [(27, True), (28, False), (30, False), (34, False)])
 @pytest.mark.parametrize("what", ["app", "device"])
 def test_gone_mid_dump(plug_in, fails, api, hpds, what):
     device = plug_in(api)

@@ -74,7 +74,7 @@ def test_only_named_apps_are_sampled_and_dumped(plug_in, configured):
         '[[rule]]\nprocess = "com.sh*"\nabove = "10MB"\n[[rule]]\nevery = "50ms"'
     )
     [dump] = daemon.ended_dumps()
-    until(lambda: attached.collections > 3)
+    until(lambda: ruled.collections > 3)
     assert (dump.process, dump.state, dump.rule) == (ruled.name, "complete", "rule 1")
-    assert other.collections == 0 and len(daemon.client.dumps()) == 1
+    assert attached.collections == other.collections == 0 and len(daemon.client.dumps()) == 1
     assert ruled.connections == attached.connections == other.connections == []

@@ -27,10 +27,19 @@ def timed_dump(daemon, target):
 
 
 def android(folder):
-    """500 MB from a simulated device through one adb server, from request to synced file."""
+    """500 MB from a simulated device through one adb server, from request to synced file.
+
+    ddmlib always uses HPDS. We do so on API 27, and use `am dumpheap` on API 30.
+    """
+    for api in (27, 30):
+        (own_folder := folder / str(api)).mkdir()
+        yield from android_at(api, own_folder)
+
+
+def android_at(api, folder):
     with (
         closing(AdbServer(folder).start()) as adb,
-        closing(Device(30)) as device,
+        closing(Device(api)) as device,
         closing(Daemon(folder / "data", env=adb.env)) as daemon,
     ):
         adb.plug_in(device)
@@ -47,16 +56,14 @@ def android(folder):
             until(lambda: not app.debugger.locked())
         their_seconds, their_kib = map(median, zip(*theirs, strict=True))
         our_mib = memory_mib(daemon.process.pid, "VmHWM")
-        yield Figure("ddmlib", their_seconds, "s")
+        yield Figure(f"API {api}: ddmlib", their_seconds, "s")
         yield Figure("ours", median(ours), "s")
         yield Figure("time against ddmlib", median(ours) / their_seconds, "x", at_most=1)
         yield Figure("ddmlib's peak memory", their_kib / 1024, "MiB")
         yield Figure("memory against ddmlib", our_mib * 1024 / their_kib, "x", at_most=0.1)
         app.dump = [wire.hprof_header(), *[BLOCK] * 2048, wire.END]
-        yield Figure("2 GiB by HPDS", timed_dump(daemon, target), "s")
-        app.ignores_hpds = True
-        yield Figure("2 GiB by am dumpheap", timed_dump(daemon, target), "s")
-        yield Figure("our peak memory after those", memory_mib(daemon.process.pid, "VmHWM"), "MiB")
+        yield Figure("2 GiB", timed_dump(daemon, target), "s")
+        yield Figure("our peak memory after that", memory_mib(daemon.process.pid, "VmHWM"), "MiB")
 
 
 def jvm(folder):

@@ -139,6 +139,7 @@ class App:
         self.midway = lambda: None
         self.debugger = threading.Lock()
         self.connections, self.collections, self.heard = [], 0, []
+        self.resident_heap = 200_000
         self.ignores_hpds = device.api >= 31
 
     def pieces(self):
@@ -308,11 +309,16 @@ class Device:
         heading = "Filesystem 1K-blocks Used Available Use% Mounted on"
         return f"{heading}\n/dev/block/dm-5 9 9 {self.free >> 10} 9% /data\n"
 
-    def _run_dumpsys(self, _, service, checkin, pid):
+    def _run_dumpsys(self, _, service, *arguments):
+        *options, pid = arguments
         if not (app := self.apps.get(int(pid))):
             return f"No process found for: {pid}\n"
-        app.collections += self.api >= 26
-        return f"time,1,2\n4,{pid},{app.name},100,30000,N/A,30100,90,18000,N/A,18090,10,12000\n"
+        if "--local" in options:  # which leaves the app alone, and so lacks its own figures
+            own = "0,0,N/A,0," * 3
+        else:
+            own = "100,30000,N/A,30100,90,18000,N/A,18090,10,12000,N/A,12010,"
+            app.collections += self.api >= 26
+        return f"time,1,2\n4,{pid},{app.name},{own}80,{app.resident_heap >> 10},5,20000\n"
 
     def _run_am(self, stream, dumpheap, *arguments):
         *options, pid, path = arguments

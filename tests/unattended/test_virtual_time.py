@@ -64,7 +64,7 @@ async def service(nursery):
     with Region.in_memory(0) as region:
         journal = Journal(Recorder(region, "ring"))
         registry = Registry(journal)
-        sampler = Sampler(nursery, None, is_named=lambda entry: False)
+        sampler = Sampler(nursery, None, is_named=lambda _: False, is_awaited=lambda _: False)
         registry.on_listed.append(sampler.consider)
 
         @asynccontextmanager

@@ -21,11 +21,17 @@ from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.store.intake import Transfer
 from ddms_server.store.store import Origin
 
-LAST_WITH_HPDS = 30
+LAST_WITH_HPIF = 30
+LAST_THAT_STREAMS = 27  # later ones build a whole HPDS in the app's memory, which can get it killed
 HANDSHAKE_TIMEOUT = 2.0  # from Android 9, an app that has a debugger leaves the next one waiting
 HANDOVER_PAUSES = (0, 0.1, 0.3)  # our last connection may still be closing
 NEWS_DELAY = 0.3  # for adb to notice that an app or a device has gone
 UNTRACKED_POLL = 1.0  # for an app with no debugger connection, of whose end adb tells nothing
+
+_ONLY_BY_SHELL = (
+    "its debugger connection is taken or gives no figures, and the shell's would make it collect; "
+    "to have those, use `ddms heap --watch` or a rule with a size"
+)
 
 T = TypeVar("T")
 
@@ -42,6 +48,8 @@ class App(Runtime):
         self.device, self.serial, self.pid = device, device.serial, pid
         vm = f"Android API {device.api_level}"
         self.identity = Identity(name=name, pid=pid, runtime="android", vm=vm)
+        self.tells_limit = device.api_level <= LAST_WITH_HPIF
+        self.samples_collect = device.api_level > LAST_WITH_HPIF
         self._debugger_turn = trio.StrictFIFOLock()
 
     def close(self, reason: str) -> None:
@@ -49,10 +57,20 @@ class App(Runtime):
 
     async def heap(self) -> HeapFigures:
         async with self._explained():
-            if self.device.api_level <= LAST_WITH_HPDS:
+            if self.device.api_level <= LAST_WITH_HPIF:
                 with suppress(NoDebugger, NotSupported):
                     return await self._with_ddm(lambda ddm: ddm.heap())
             return self.measured(await shell.meminfo(self.device, self.pid))
+
+    async def sample(self) -> None:
+        async with self._explained():
+            with suppress(NoDebugger, NotSupported):
+                await self._with_ddm(lambda ddm: ddm.heap())
+                return
+            raise NoDebugger(_ONLY_BY_SHELL)
+
+    async def sample_at_any_cost(self) -> None:
+        await self.heap()
 
     async def collect(self) -> None:
         async with self._explained():
@@ -68,7 +86,7 @@ class App(Runtime):
             await ddm.dump(request, task_status, gc=request.options.gc)
 
         async with self._explained():
-            if self.device.api_level <= LAST_WITH_HPDS:
+            if self.device.api_level <= LAST_THAT_STREAMS:
                 with suppress(NoDebugger, NotSupported):
                     return await self._with_ddm(by_hpds)
             return await self._dump_by_am(request, task_status)

@@ -30,25 +30,42 @@ STEADY_POLLS = 3
 EMPTY_TOO_LONG = 10.0
 LITTLE_ROOM = 64 << 20
 NO_ROOM = 1 << 20
+AMPLE_ROOM = 2 << 30  # twice the largest heap that devices allow an app
 
+_HEAP_SIZE, _HEAP_ALLOCATED, _HEAP_RESIDENT = 4, 8, 16  # columns of `dumpsys meminfo --checkin`
 _FAILURES = ("Error", "Exception", "Unknown process", "Process disappeared", "HEAP DUMP FAILED")
 
 
 async def meminfo(device: Device, pid: int) -> HeapFigures:
-    """It makes the app collect and walk its heap, so it is not for frequent use."""
-    report = await device.shell(
-        "dumpsys", "meminfo", "--checkin", str(pid), timeout=MEMINFO_TIMEOUT
-    )
-    for row in (line.split(",") for line in report.splitlines()):
-        if len(row) > 8 and row[1] == str(pid) and row[4].isdecimal() and row[8].isdecimal():
-            size, allocated = int(row[4]) * 1024, int(row[8]) * 1024
-            return HeapFigures(
-                time=now(), max_bytes=None, size_bytes=size, allocated_bytes=allocated, objects=None
-            )
+    """Return the app's heap figures. Asking makes it collect and walk its heap."""
+    sizes = await _meminfo_sizes(device, pid)
+    if _HEAP_SIZE in sizes and _HEAP_ALLOCATED in sizes:
+        return HeapFigures(
+            time=now(),
+            max_bytes=None,
+            size_bytes=sizes[_HEAP_SIZE],
+            allocated_bytes=sizes[_HEAP_ALLOCATED],
+            objects=None,
+        )
     raise RuntimeFailed(
         "the app did not answer `dumpsys meminfo` in the 5 s that Android allows; "
         "it may be stopped in a debugger, or be slow to walk a large heap"
     )
+
+
+async def _resident_heap(device: Device, pid: int) -> int:
+    """Return the bytes of the app's heap that are in RAM, or 0. The app is not disturbed."""
+    return (await _meminfo_sizes(device, pid, "--local")).get(_HEAP_RESIDENT, 0)
+
+
+async def _meminfo_sizes(device: Device, pid: int, *options: str) -> dict[int, int]:
+    """Return the app's sizes in bytes by their column, or none if it did not answer."""
+    command = ["dumpsys", "meminfo", *options, "--checkin", str(pid)]
+    report = await device.shell(*command, timeout=MEMINFO_TIMEOUT)
+    for row in (line.split(",") for line in report.splitlines()):
+        if len(row) > _HEAP_ALLOCATED and row[1] == str(pid):
+            return {column: int(kib) * 1024 for column, kib in enumerate(row) if kib.isdecimal()}
+    return {}
 
 
 class AmDumpheap:
@@ -64,7 +81,7 @@ class AmDumpheap:
     async def make(self, name: str, gc: bool) -> None:
         """Return when the app seems to have finished; `pieces` finds out for sure."""
         device, pid = self._device, self._pid
-        await self._check_room(NO_ROOM)
+        await self._refuse_to_fill_disk()
         if gc and MEMINFO_COLLECTS_FROM <= device.api_level < AM_COLLECTS_FROM:
             with suppress(RuntimeFailed):  # its collection goes on all the same
                 await meminfo(device, pid)
@@ -123,6 +140,18 @@ class AmDumpheap:
                 await self._check_room(LITTLE_ROOM)
                 empty_since = trio.current_time()
             steady, self.size = steady + 1 if size == self.size else 0, size
+
+    async def _refuse_to_fill_disk(self) -> None:
+        """Raise if the dump cannot fit, since every app's writes would fail until it gave up."""
+        free = await self._check_room(NO_ROOM)
+        if free is None or free >= AMPLE_ROOM:
+            return
+        if (heap := await _resident_heap(self._device, self._pid)) > free:
+            raise RuntimeFailed(
+                f"the disk of {self._device.serial} is too full for a dump: it has "
+                f"{format_size(free)} free, and the app's heap takes {format_size(heap)}; "
+                f"make room for the whole dump in {scratch.FOLDER}"
+            )
 
     async def _check_room(self, least: int) -> int | None:
         """Gives the free bytes, if the device tells them."""

@@ -36,16 +36,23 @@ class _Schedule:
 class Sampler:
     """A process is sampled while it is watched, named, or costs little to ask.
 
+    A sample that forces a collection is taken only while it is watched, or `is_awaited` by a rule.
+
     One task keeps time for all. Most samples are one small write, which it does itself; any other
     gets a task for as long as it takes.
     """
 
     def __init__(
-        self, nursery: trio.Nursery, every: float | None, is_named: Callable[[Entry], bool]
+        self,
+        nursery: trio.Nursery,
+        every: float | None,
+        is_named: Callable[[Entry], bool],
+        is_awaited: Callable[[Entry], bool],
     ) -> None:
         self._nursery = nursery
         self._every = every
         self._is_named = is_named
+        self._is_awaited = is_awaited
         self._schedules: dict[str, _Schedule] = {}  # by process id
         # A heap of times and process ids. A time that is no longer its schedule's is passed over.
         self._queue: list[tuple[float, str]] = []
@@ -99,9 +106,11 @@ class Sampler:
         return self._every or (SAMPLE_EVERY if entry.runtime.is_connected else ANDROID_SAMPLE_EVERY)
 
     def _own_pace(self, entry: Entry) -> float:
-        if self._every != 0 and (entry.runtime.is_connected or self._is_named(entry)):
-            return self._usual_pace(entry)
-        return math.inf
+        is_wanted = entry.runtime.is_connected or self._is_named(entry)
+        is_too_dear = entry.runtime.samples_collect and not self._is_awaited(entry)
+        if self._every == 0 or not is_wanted or is_too_dear:
+            return math.inf
+        return self._usual_pace(entry)
 
     def _start(self, entry: Entry) -> _Schedule:
         schedule = self._schedules[entry.process.id] = _Schedule(entry)
@@ -149,7 +158,10 @@ class Sampler:
         entry = schedule.entry
         with entry.lifetime():
             try:
-                await entry.runtime.sample()
+                if schedule.watches or self._is_awaited(entry):
+                    await entry.runtime.sample_at_any_cost()
+                else:
+                    await entry.runtime.sample()
             except Exception as error:
                 if str(error) != schedule.complaint:
                     schedule.complaint, is_fault = str(error), not isinstance(error, DdmsError)

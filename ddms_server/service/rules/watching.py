@@ -43,11 +43,20 @@ class Rules:
         self._nursery = nursery
         self._frozen = trio.CapacityLimiter(settings.max_frozen)
         self._applied: set[tuple[Entry, int]] = set()
+        self._spent: set[tuple[Entry, int]] = set()  # those of them that will not fire again
         self._departed = DepartedTriggers()
 
     def names(self, entry: Entry) -> bool:
         """Whether a rule that needs samples picks this process by name."""
         return any(r.process and not r.every and _covers(r, entry) for r in self._rules)
+
+    def awaits_figures(self, entry: Entry) -> bool:
+        """Whether a rule could still fire on figures that come with no limit."""
+        return any(
+            _covers(rule, entry) and (entry, number) not in self._spent
+            for number, rule in enumerate(self._rules)
+            if not rule.every and not _needs_limit(rule)
+        )
 
     def would_cover(self, entry: Entry) -> bool:
         """Whether a rule applies to it, once it is connected."""
@@ -73,9 +82,11 @@ class Rules:
                     await self._act(entry, trigger, reason)
         except Exception:  # a fault of ours must cost one rule for one process
             log.exception("internal error in %s", rule.name)
+        self._spent.add((entry, number))
         with entry.lifetime():
             await trio.sleep_forever()
         self._applied.remove((entry, number))
+        self._spent.remove((entry, number))
 
     def _remember(self, entry: Entry, number: int, trigger: Trigger) -> None:
         if trigger.has_history:
@@ -99,6 +110,9 @@ class Rules:
     async def _wait_until_due(self, entry: Entry, trigger: Trigger) -> str | None:
         """The reason to dump, or None if the process goes first."""
         rule, reason, has_warned = trigger.rule, None, False
+        if _needs_limit(rule) and not entry.runtime.tells_limit:  # so no sample is taken for it
+            has_warned = True
+            _warn_of_no_limit(rule, entry)
 
         def check(figures: HeapFigures) -> None:
             nonlocal reason, has_warned
@@ -108,11 +122,7 @@ class Rules:
             except NoLimit:
                 if not has_warned:
                     has_warned = True
-                    log.warning(
-                        "%s cannot apply to %s, whose heap has no known limit; "
-                        "give a size, such as 500MB, in place of %s",
-                        *(rule.name, describe([entry.process]), rule.above),
-                    )
+                    _warn_of_no_limit(rule, entry)
             if reason:
                 waiting.cancel()
 
@@ -170,6 +180,18 @@ class Rules:
         except DdmsError:
             pass  # the dump will meet the same trouble, and report it
         return True
+
+
+def _needs_limit(rule: Rule) -> bool:
+    return bool(rule.above and rule.above.is_percent)
+
+
+def _warn_of_no_limit(rule: Rule, entry: Entry) -> None:
+    log.warning(
+        "%s cannot apply to %s, whose heap has no known limit; "
+        "give a size, such as 500MB, in place of %s",
+        *(rule.name, describe([entry.process]), rule.above),
+    )
 
 
 def _program(entry: Entry, rule_number: int) -> ProgramKey:
