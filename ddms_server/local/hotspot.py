@@ -6,16 +6,21 @@ other program, and a JVM that has not set up its handling yet.
 
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+import psutil
 import trio
 
-from ddms_server.local import sockets
+from ddms_server.local import permissions, sockets
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.scratch import TMP, open_written_file
 from ddms_server.model.errors import Disconnected, NotSupported, RuntimeFailed, TimedOut
 from protocol import ProtocolError, hotspot
+
+if sys.platform != "win32":
+    import pwd
 
 COMMAND_TIMEOUT = 10.0
 START_TIMEOUT = 10.0
@@ -23,6 +28,7 @@ POLL = 0.01
 LONGEST_REPLY = 1 << 20
 LARGEST_COUNTERS = 2 << 20
 
+_COUNTERS_PREFIX = "hsperfdata_"
 _SIGNAL_THREAD = "Signal Dispatch"  # as Linux shortens its name
 _WAY_OUT = "start it with a JDWP port, and use jdwp:HOST:PORT"
 
@@ -72,28 +78,52 @@ class HotSpot:
         await self.command("setflag", name, {"+": "1", "-": "0"}.get(value, value))
 
     def counters(self) -> dict[str, int | str]:
-        """From its `hsperfdata` file, or none if it keeps no such file."""
-        process, name = self.process, str(self.process.own_pid)
+        """Return those in its `hsperfdata` file, or none if it keeps no such file."""
+        process = self.process
+        if process.is_closed:
+            return self._counters_since_its_start()
         for mapping in process.mappings():
-            folder = mapping.file.parent
-            if mapping.file.name == name and folder.name.startswith("hsperfdata_"):
-                with suppress(OSError, ProtocolError), ExitStack() as held:
-                    held.callback(os.close, parent := process.open_folder(TMP / folder.name))
-                    if fd := open_written_file(name, parent, process.owner()[0]):
-                        held.callback(os.close, fd)
-                        return hotspot.decode_counters(os.read(fd, LARGEST_COUNTERS))
+            folder = mapping.file.parent.name
+            if mapping.file.name == str(process.own_pid) and folder.startswith(_COUNTERS_PREFIX):
+                return self._counters_in(folder)
+        return {}
+
+    def _counters_since_its_start(self) -> dict[str, int | str]:
+        """Find the file with no help from its mappings. A killed JVM's may have the same name."""
+        with suppress(KeyError, psutil.Error):  # a user with no name keeps no counters
+            process = psutil.Process(self.process.pid)
+            counters = self._counters_in(_COUNTERS_PREFIX + pwd.getpwuid(os.geteuid()).pw_name)
+            began = counters.get("sun.rt.createVmBeginTime")
+            if isinstance(began, int) and began / 1000 > process.create_time():
+                return counters
+        return {}
+
+    def _counters_in(self, folder: str) -> dict[str, int | str]:
+        process = self.process
+        with suppress(OSError, ProtocolError), ExitStack() as held:
+            held.callback(os.close, parent := process.open_folder(TMP / folder))
+            if fd := open_written_file(str(process.own_pid), parent, process.owner()[0]):
+                held.callback(os.close, fd)
+                return hotspot.decode_counters(os.read(fd, LARGEST_COUNTERS))
         return {}
 
     async def _connect(self) -> trio.SocketStream:
         self.process.refuse_if_stopped()
         async with self._opening:
             with self.process.explained("attach to"), ExitStack() as held:
+                self._refuse_if_out_of_reach()
                 held.callback(os.close, tmp := self.process.open_folder(TMP))
                 if stream := await self._dial(tmp):
                     return stream
                 held.callback(os.close, turn := os.open(self.process.folder / "fd", os.O_RDONLY))
                 await _wait_for_lock(turn)
                 return await self._dial(tmp) or await self._have_it_listen(tmp)
+
+    def _refuse_if_out_of_reach(self) -> None:
+        process = self.process
+        if process.is_closed and not permissions.sees_as_we_do(process.folder, TMP):
+            advice = permissions.advice_on_refusal(process.folder)
+            raise NotSupported(f"pid {process.pid} has a /tmp of its own, and {advice}")
 
     async def _dial(self, tmp: int) -> trio.SocketStream | None:
         """None if this very process does not listen: the socket may be an earlier JVM's."""
@@ -139,10 +169,9 @@ class HotSpot:
         # If the JVM leaves the signal alone, a handler would be that of a program that embeds it.
         if {"-Xrs", "-XX:+ReduceSignalUsage"} & options:
             return f"it runs with -Xrs, and its attach socket is missing from /tmp; {_WAY_OUT}"
-        has_started = counters.get("sun.rt.vmInitDoneTime") or (
-            _SIGNAL_THREAD in self.process.thread_names()
-        )
-        if not has_started:
+        # No mapping shows that a closed process's counters are its own, so they prove nothing.
+        says_started = counters.get("sun.rt.vmInitDoneTime") and not self.process.is_closed
+        if not says_started and _SIGNAL_THREAD not in self.process.thread_names():
             return "the JVM has not finished starting; try again"
         if not self.process.catches(signal.SIGQUIT):
             return f"it does not catch SIGQUIT, which would kill it; {_WAY_OUT}"
@@ -151,7 +180,8 @@ class HotSpot:
     def _options(self, counters: dict[str, int | str]) -> set[str]:
         if "java.rt.vmArgs" in counters:
             return set(str(counters["java.rt.vmArgs"]).split())
-        environment = self.process.environment()
+        # A hidden -Xrs still shows: such a JVM has no `_SIGNAL_THREAD`.
+        environment = {} if self.process.is_closed else self.process.environment()
         variables = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
         given = " ".join(environment.get(name, "") for name in variables)
         return {*self.process.arguments(), *given.split()}

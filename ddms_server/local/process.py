@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 
 import trio
 
+from ddms_server.local import permissions
 from ddms_server.local.lineage import all_pids, lineage_of
 from ddms_server.model.errors import DdmsError, Disconnected, NotFound, NotSupported, cause_of
 
@@ -71,6 +72,11 @@ class LocalProcess:
         poller.register(self._pidfd, select.POLLIN)
         return bool(poller.poll(0))
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether it is our user's and yet hides its files and memory, as with a capability."""
+        return permissions.is_closed_to_its_user(self.folder)
+
     async def wait_for_end(self) -> None:
         fd = os.dup(self._pidfd)  # so that several tasks can wait
         try:
@@ -88,7 +94,7 @@ class LocalProcess:
                 raise Disconnected(f"pid {self.pid} has ended") from None
             advice = ""
             if isinstance(error, PermissionError):
-                advice = "; run ddms as the program's user, or as root with CAP_SYS_PTRACE"
+                advice = f"; {permissions.advice_on_refusal(self.folder)}"
             raise DdmsError(f"cannot {doing} pid {self.pid}: {cause_of(error)}{advice}") from None
 
     def read(self, name: str) -> str:
@@ -167,6 +173,8 @@ class LocalProcess:
         In a container no link is followed, since it would lead into our own files.
         """
         root = self.folder / "root"
+        if self.is_closed and permissions.sees_as_we_do(self.folder, path):
+            root = Path("/")
         no_links = 0 if root.samefile("/") else os.O_NOFOLLOW
         fd = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
         for name in PurePosixPath(os.path.normpath("/" / path)).parts[1:]:

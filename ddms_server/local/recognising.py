@@ -18,6 +18,7 @@ _NODE_SYMBOL = b"\0_ZN4node5StartEiPPc\0"
 _PYTHON_SYMBOL = b"\0Py_AddPendingCall\0"
 _PYTHON_TAG = re.compile(rb"cpython-(3)(\d+)")
 _SYMBOLS_WITHIN = 16 << 20
+_HOTSPOT_THREADS = {"VM Thread", "Reference Handl"}  # as Linux shortens their names
 _PYTHON = re.compile(r"(?:lib)?python(\d\.\d+)\w*(?:\.so[.\d]*)?")
 
 _HELPERS = re.compile(
@@ -33,6 +34,8 @@ class Program(NamedTuple):
 
 def recognise(process: LocalProcess) -> Program:
     """Raises `NotSupported` for any other program."""
+    if program := _closed_jvm(process):
+        return program
     executable = process.executable()
     files = [mapping.file for mapping in process.mappings()]
     if program := _by_files(process, executable, files, search_any_executable=True):
@@ -50,6 +53,8 @@ def recognise(process: LocalProcess) -> Program:
 
 def recognise_quickly(process: LocalProcess) -> Program | None:
     """For going through many. It misses only a Node or Python that has been given another name."""
+    if program := _closed_jvm(process):
+        return program
     files = [mapping.file for mapping in process.mappings()]
     return _by_files(process, process.executable(), files, search_any_executable=False)
 
@@ -79,6 +84,13 @@ def _only_program_below(process: LocalProcess) -> int | None:
         with suppress(DdmsError), LocalProcess(pid) as child:
             programs += [pid] if recognise_quickly(child) else []
     return programs[0] if len(programs) == 1 else None
+
+
+def _closed_jvm(process: LocalProcess) -> Program | None:
+    """Recognise a JVM whose mapped files are hidden, by threads that HotSpot alone has."""
+    if process.is_closed and process.thread_names() >= _HOTSPOT_THREADS:
+        return Program("jvm", name_in(process.arguments(), "jvm") or "java")
+    return None
 
 
 def _by_files(
