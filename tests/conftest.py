@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
@@ -120,6 +121,29 @@ def small_disk(tmp_path, cleanup):
         needs.missing("cannot mount a small file system")
     cleanup.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
     return folder
+
+
+@pytest.fixture
+def cgroup(cleanup):
+    """Makes a memory cgroup below our own, and gives the words that start a command in it."""
+
+    def make(limit):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers in ("memory", ""):
+                folder = Path(f"/sys/fs/cgroup/{controllers}/{path}/ddms-test-{os.getpid()}")
+                break
+        try:
+            folder.mkdir()
+            cleanup.callback(folder.rmdir)
+            (folder / ("memory.limit_in_bytes" if controllers else "memory.max")).write_text(
+                str(limit)
+            )
+        except OSError as error:
+            needs.missing(f"cannot make a memory cgroup: {error}")
+        return ("sh", "-c", 'echo $$ > "$0" && exec "$@"', folder / "cgroup.procs")
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePosixPath
 
 from ddms_server.link.watchdog import Watchdog
+from ddms_server.local.mounts import place_of
 from ddms_server.local.process import LocalProcess, own_path
 
 if sys.platform != "win32":
@@ -84,6 +85,12 @@ def scratch_folder(process: LocalProcess, watchdog: Watchdog | None) -> Iterator
         if watchdog:
             pipes.enter_context(watchdog.guarding_folder(fd))
         yield Scratch(TMP / name, fd, owner, pipes)
+
+
+def is_tmp_in_memory(process: LocalProcess) -> bool:
+    """Return whether the files that the process writes to its /tmp count as its memory."""
+    place = place_of(TMP, process.read("mountinfo"))
+    return bool(place and place.is_in_memory)
 
 
 def open_written_file(name: str, folder: int, user: int) -> int | None:

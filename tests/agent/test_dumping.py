@@ -1,6 +1,5 @@
 """The child that writes a dump, and what can happen to it."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import psutil
 import pytest
 
 from ddms_server import DdmsError, DumpFailed, RuntimeFailed
-from tests.support import needs
 from tests.support.daemon import until
 
 SLOW_HEAP = "HEAP = [[n] for n in range(1_500_000)]"
@@ -130,29 +128,6 @@ def test_a_child_that_hangs_on_a_lock_is_replaced(daemon, app):
     )
     assert daemon.client.dump("app").state == "complete"
     assert app.ask("os.path.isdir('tried')")
-
-
-@pytest.fixture
-def cgroup(cleanup):
-    """Makes a memory cgroup below our own, and gives the words that start a command in it."""
-
-    def make(limit):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controllers in ("memory", ""):
-                folder = Path(f"/sys/fs/cgroup/{controllers}/{path}/ddms-test-{os.getpid()}")
-                break
-        try:
-            folder.mkdir()
-            cleanup.callback(folder.rmdir)
-            (folder / ("memory.limit_in_bytes" if controllers else "memory.max")).write_text(
-                str(limit)
-            )
-        except OSError as error:
-            needs.missing(f"cannot make a memory cgroup: {error}")
-        return ("sh", "-c", 'echo $$ > "$0" && exec "$@"', folder / "cgroup.procs")
-
-    return make
 
 
 def test_a_real_cgroup_limit(daemon, cgroup, launch):

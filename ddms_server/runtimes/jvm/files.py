@@ -7,6 +7,7 @@ from typing import cast
 
 from ddms_server.model.errors import RuntimeFailed
 from ddms_server.model.text import format_size
+from ddms_server.runtimes.jvm import memory
 from ddms_server.runtimes.jvm.calls import Calls, Ref
 from protocol import jvm
 
@@ -40,6 +41,14 @@ async def new_dump_file(java: Calls, pid: int | None, needed: int) -> Ref:
             f"the JVM's temporary folder {path} has {format_size(free)} free, and the dump may "
             f"need {format_size(needed)}; make room, run `ddms gc`, {advice}"
         )
+    if await memory.is_in_memory(java, await java.on(folder, f"{FILE}.getCanonicalPath(){STRING}")):
+        left = await memory.memory_left(java)
+        if left is not None and left < needed:
+            raise RuntimeFailed(
+                f"the dump may need {format_size(needed)} in the JVM's temporary folder {path}. "
+                f"That is in memory, of which it can have {format_size(left)} more, so it could "
+                f"be killed; raise its limit, {advice}"
+            )
     name = f"{PREFIX}{pid}-{secrets.token_hex(8)}.hprof"
     file: Ref = await java.static(f"{FILE}.<init>({STRING}{STRING})V", path, name)
     await java.on(file, f"{FILE}.deleteOnExit()V")  # in case we die, and never come back

@@ -13,7 +13,7 @@ from ddms_server.link.senders import PipeSender
 from ddms_server.local.hotspot import HotSpot
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
-from ddms_server.local.scratch import Scratch, open_written_file, scratch_folder
+from ddms_server.local.scratch import Scratch, is_tmp_in_memory, open_written_file, scratch_folder
 from ddms_server.model.errors import DdmsError, Disconnected, RuntimeFailed, TimedOut
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
@@ -23,6 +23,7 @@ from ddms_server.runtimes.base import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, DumpR
 from ddms_server.runtimes.jvm.session import DUMP_PER_HEAP_BYTE, WRITES_TWICE_FROM, program_name
 from ddms_server.runtimes.local.base import LocalRuntime
 from ddms_server.store.intake import Transfer, file_pieces
+from ddms_server.system import memory
 from protocol import ProtocolError, hotspot
 from protocol.hprof import Framing
 
@@ -78,16 +79,24 @@ class LocalJvm(LocalRuntime):
                 await take(scratch, request, task_status)
 
     async def _check_room(self, scratch: Scratch, request: DumpRequest) -> None:
-        async def needed() -> int:
-            return int(((await self.heap()).allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
-
-        if await needed() > scratch.free_bytes() and request.options.gc:
+        if await self._lack_of_room(scratch) and request.options.gc:
             await self.vm.diagnostic("GC.run", COLLECT_TIMEOUT)
-        if (size := await needed()) > (free := scratch.free_bytes()):
-            raise RuntimeFailed(
-                f"this JVM writes its dump to disk first, which may take {format_size(size)}, and "
-                f"its /tmp has {format_size(free)} free; make room there"
+        if lack := await self._lack_of_room(scratch):
+            raise RuntimeFailed(lack)
+
+    async def _lack_of_room(self, scratch: Scratch) -> str | None:
+        """Return why the JVM's /tmp cannot safely take its dump, or None if it can."""
+        size = int(((await self.heap()).allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
+        need = f"this JVM writes its dump to a file first, which may take {format_size(size)}"
+        if size > (free := scratch.free_bytes()):
+            return f"{need}, and its /tmp has {format_size(free)} free; make room there"
+        left = memory.free_for(self.process.pid) if is_tmp_in_memory(self.process) else None
+        if left is not None and size > left:
+            return (
+                f"{need}. Its /tmp is in memory, of which it can have {format_size(left)} more, "
+                "so it could be killed; raise its limit, or give it a /tmp on a disk"
             )
+        return None
 
     async def _write_dump(self, scratch: Scratch, request: DumpRequest, *options: str) -> None:
         everything = [] if request.options.gc else ["-all"]
