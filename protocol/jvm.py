@@ -38,6 +38,7 @@ CLASS_INITIALIZED = 4
 
 BREAKPOINT = 2
 THREAD_START = 6
+CLASS_PREPARE = 8
 SUSPEND_EVENT_THREAD = 1
 
 ID = Int64ub
@@ -121,7 +122,9 @@ LONGS = Command("ArrayReference.GetValues", (13, 2), (ID, Int32ub, Int32ub))  # 
 SET_BYTES = Command(
     "ArrayReference.SetValues", (13, 3), (ID, Int32ub, Prefixed(Int32ub, GreedyBytes))
 )
-_MODIFIER = Struct("kind" / Int8ub, "value" / Switch(this.kind, {1: Int32ub, 3: ID, 7: LOCATION}))
+_MODIFIER = Struct(
+    "kind" / Int8ub, "value" / Switch(this.kind, {1: Int32ub, 3: ID, 5: TEXT, 7: LOCATION})
+)
 SET_EVENT = Command("EventRequest.Set", (15, 1), (Int8ub, Int8ub, _list(_MODIFIER)), Int32ub)
 CLEAR_EVENT = Command("EventRequest.Clear", (15, 2), (Int8ub, Int32ub))
 REFLECTED_TYPE = Command("ReflectedType", (17, 1), (ID,), _UNTAGGED)
@@ -132,6 +135,11 @@ _EVENT = Struct("policy" / Int8ub, Int32ub, "kind" / Int8ub, "request" / Int32ub
 def only_at(location: Any) -> list[dict[str, Any]]:
     """The modifiers of an event request."""
     return [{"kind": 7, "value": location}] if location else []
+
+
+def only_for_class(name: str) -> list[dict[str, Any]]:
+    """Return the modifiers that pick one class, by its name with dots."""
+    return [{"kind": 5, "value": name}]
 
 
 def only_once_on(thread: int, location: Any = None) -> list[dict[str, Any]]:

@@ -24,6 +24,7 @@ class Debugger:
         self.nursery = nursery
         self._awaited: dict[int, trio.Event] = {}
         self._held: dict[int, list[int]] = {}
+        self._on_loading: dict[int, Callable[[int], Awaitable[None]]] = {}
         self.classes: dict[str, int] = {}
         self._methods: dict[int, dict[str, int]] = {}
 
@@ -94,6 +95,31 @@ class Debugger:
             for thread in self._held.pop(request):
                 await self.tidy(jvm.RESUME_THREAD, thread)
 
+    @asynccontextmanager
+    async def on_loading(
+        self, name: str, prepare: Callable[[], Awaitable[None]]
+    ) -> AsyncIterator[None]:
+        """If the class is loaded during the block, call `prepare` before any of its code runs."""
+        preparing = trio.Lock()
+
+        async def prepare_and_resume(thread: int) -> None:
+            async with preparing:
+                if request in self._on_loading:
+                    with suppress(DdmsError):
+                        await prepare()
+            await self.tidy(jvm.RESUME_THREAD, thread)
+
+        which = jvm.only_for_class(name)
+        request = await self.ask(jvm.SET_EVENT, jvm.CLASS_PREPARE, jvm.SUSPEND_EVENT_THREAD, which)
+        self._on_loading[request] = prepare_and_resume
+        try:
+            yield
+        finally:
+            with trio.CancelScope(shield=True):
+                async with preparing:
+                    del self._on_loading[request]
+            await self.tidy(jvm.CLEAR_EVENT, jvm.CLASS_PREPARE, request)
+
     async def methods_of(self, owner: int) -> dict[str, int]:
         """By name and signature."""
         if owner not in self._methods:
@@ -108,6 +134,8 @@ class Debugger:
                 self._awaited[request].set()
             elif request in self._held:
                 self._held[request].append(thread)
+            elif request in self._on_loading:
+                self.nursery.start_soon(self._on_loading[request], thread)
             else:  # we gave up on it, and it must not stay stopped
                 self.nursery.start_soon(self.tidy, jvm.RESUME_THREAD, thread)
 

@@ -17,24 +17,54 @@ from protocol import jvm
 
 CLASS_TAG = 1
 
-HALT = ("Ljava/lang/Runtime;", "halt(I)V")
-AFTER_HOOKS = ("Ljdk/internal/misc/VM;", "shutdown()V")  # Java 8 lacks it
+_Step = tuple[str, str]  # a class's signature, and one of its methods
+
+_HALT = ("Ljava/lang/Runtime;", "halt(I)V")
+_AFTER_HOOKS = ("Ljdk/internal/misc/VM;", "shutdown()V")
+# Java 8 lacks that class, and loads these steps' own only when it first needs them.
+_SHUTDOWN_CLASS = "java.lang.Shutdown"
+_STEPS_OF_JAVA_8 = [("Ljava/lang/Shutdown;", "sequence()V"), ("Ljava/lang/Shutdown;", "halt(I)V")]
 
 
 @asynccontextmanager
-async def held_back(debugger: Debugger, *steps: tuple[str, str]) -> AsyncIterator[None]:
-    """For calls that may load classes: an exit waits at these steps for the end of the block.
+async def exit_held_back(debugger: Debugger) -> AsyncIterator[None]:
+    """Make any exit wait for the end of the block, in which calls may then load classes.
 
     Only we, or the end of the connection, can let it go on. So keep the block short, and see
     `exit_delay` for long work.
     """
     async with AsyncExitStack() as breakpoints:
-        for signature, member in steps:
-            for owner in await debugger.ask(jvm.CLASSES_BY_SIGNATURE, signature):
-                if method := (await debugger.methods_of(owner.id)).get(member):
-                    entry = {"type_tag": CLASS_TAG, "type": owner.id, "method": method, "index": 0}
-                    await breakpoints.enter_async_context(debugger.holding(entry))
+
+        async def hold_java_8() -> None:
+            for step in _STEPS_OF_JAVA_8:
+                await _hold_at(debugger, step, breakpoints)
+
+        await _hold_at(debugger, _HALT, breakpoints)
+        if await _hold_at(debugger, _AFTER_HOOKS, breakpoints):
+            yield
+        else:
+            async with debugger.on_loading(_SHUTDOWN_CLASS, hold_java_8):
+                await hold_java_8()
+                yield
+
+
+@asynccontextmanager
+async def halt_held_back(debugger: Debugger) -> AsyncIterator[None]:
+    """Do the same for `Runtime.halt` alone, which runs no hooks and so passes an `exit_delay`."""
+    async with AsyncExitStack() as breakpoints:
+        await _hold_at(debugger, _HALT, breakpoints)
         yield
+
+
+async def _hold_at(debugger: Debugger, step: _Step, breakpoints: AsyncExitStack) -> bool:
+    """Add a breakpoint at the step to `breakpoints`, and return whether the JVM has that step."""
+    signature, member = step
+    for owner in await debugger.ask(jvm.CLASSES_BY_SIGNATURE, signature):
+        if method := (await debugger.methods_of(owner.id)).get(member):
+            entry = {"type_tag": CLASS_TAG, "type": owner.id, "method": method, "index": 0}
+            await breakpoints.enter_async_context(debugger.holding(entry))
+            return True
+    return False
 
 
 async def new_canary(java: Calls) -> int:

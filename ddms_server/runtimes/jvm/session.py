@@ -3,7 +3,6 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import (
-    AbstractAsyncContextManager,
     AsyncExitStack,
     aclosing,
     asynccontextmanager,
@@ -68,7 +67,7 @@ class JvmSession:
         figures = await self._figures_with_room()
         needed = int((figures.allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
         async with self._slow_calls(pause := Pause()) as java:
-            async with exits.held_back(self.debugger, exits.HALT):  # which runs no hooks
+            async with exits.halt_held_back(self.debugger):
                 bean = await _diagnostic_bean(java)
                 release = await files.system_property(java, "java.specification.version")
                 if release.isdecimal() and int(release) >= WRITES_TWICE_FROM:
@@ -118,7 +117,7 @@ class JvmSession:
         async with self._quick_turn:
             if self._quick is None:
                 with self._connection.holding_program():
-                    async with self._exit_held_back():
+                    async with exits.exit_held_back(self.debugger):
                         self._quick = await threads.first_thread(self.debugger)
                         await self._settle_in(self._quick)
             async with self._calls_on(self._quick) as java:
@@ -127,10 +126,12 @@ class JvmSession:
     @asynccontextmanager
     async def _slow_calls(self, pause: Pause) -> AsyncIterator[Calls]:
         """An exit waits for the end of the block, though not for ever."""
+        if self._quick is None:  # first, since two holds would have to share one event
+            await self.introduce()
         async with self._slow_turn, AsyncExitStack() as held:
             held.enter_context(self._connection.holding_program())
             breakpoints = await held.enter_async_context(AsyncExitStack())
-            await breakpoints.enter_async_context(self._exit_held_back())
+            await breakpoints.enter_async_context(exits.exit_held_back(self.debugger))
             if self._slow is None:
                 async with self._quick_calls() as java:
                     self._slow = await threads.start_thread(self.debugger, java.thread)
@@ -138,9 +139,6 @@ class JvmSession:
             if await held.enter_async_context(exit_delayed(java, pause)):
                 await breakpoints.aclose()
             yield java
-
-    def _exit_held_back(self) -> AbstractAsyncContextManager[None]:
-        return exits.held_back(self.debugger, exits.AFTER_HOOKS, exits.HALT)
 
     @asynccontextmanager
     async def _calls_on(self, thread: int) -> AsyncIterator[Calls]:
