@@ -124,7 +124,7 @@ class Connection:
     async def run(self, receiver: Receiver) -> str:
         """Read until the connection ends, and return the reason. Open requests then fail."""
         try:
-            with self._reader_scope:
+            with self._reader_scope, self._watchdog.guarding_idle(self._socket):
                 if self._before_echo:
                     receiver.on_event(self._before_echo)
                 while True:

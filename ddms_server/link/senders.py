@@ -2,13 +2,11 @@
 
 import os
 import select
-import socket
-from contextlib import suppress
 
 import trio
 
 from ddms_server.link.sockets import lent_out
-from ddms_server.link.watchdog_process import BACKLOG_BYTES, cut_connection
+from ddms_server.link.watchdog_process import cut_connection, has_backlog
 
 
 class SocketSender:
@@ -16,9 +14,8 @@ class SocketSender:
         self._socket = sock
 
     def is_held_up(self) -> bool:
-        with lent_out(self._socket) as lent, suppress(OSError):
-            return len(lent.recv(BACKLOG_BYTES, socket.MSG_PEEK)) == BACKLOG_BYTES
-        return False
+        with lent_out(self._socket) as lent:
+            return has_backlog(lent)
 
     async def let_go(self) -> None:
         own_thread = trio.CapacityLimiter(1)  # the shared ones may all be stuck on the disk

@@ -13,6 +13,7 @@ import math
 import socket
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -23,6 +24,7 @@ from ddms_server.link.watchdog_process import (
     ALIVE,
     CONNECTION,
     FOLDER,
+    IDLE,
     LISTENER,
     MESSAGE,
     RELEASE,
@@ -43,6 +45,7 @@ class Watchdog:
         self._keys = itertools.count(1)
         self._wanted: dict[int, tuple[bytes, Callable[[], int]]] = {}
         self._handed_over: set[int] = set()
+        self._untold = deque[int]()  # the keys that have come or gone since the process was told
         self._process: subprocess.Popen[bytes] | None = None
         self._channel: socket.socket | None = None
         self._next_start = math.inf if sys.platform == "win32" else -math.inf
@@ -69,6 +72,10 @@ class Watchdog:
         """For a block in which a program may wait for us. It never blocks, and never fails."""
         return self._guarding(LISTENER if listening else CONNECTION, sock.fileno)
 
+    def guarding_idle(self, sock: trio.socket.SocketType) -> AbstractContextManager[None]:
+        """Do as `guarding` does, but spare the connection unless its peer starts to send much."""
+        return self._guarding(IDLE, sock.fileno)
+
     def guarding_folder(self, fd: int) -> AbstractContextManager[None]:
         """If we stop or die in the block, its pipes are drained. If we die, it is removed."""
         return self._guarding(FOLDER, lambda: fd)
@@ -76,12 +83,17 @@ class Watchdog:
     @contextmanager
     def _guarding(self, kind: bytes, fileno: Callable[[], int]) -> Iterator[None]:
         self._wanted[key := next(self._keys)] = kind, fileno
-        self._update()
+        self._note_change(key, can_wait=kind == IDLE)
         try:
             yield
         finally:
             del self._wanted[key]
-            self._update()
+            self._note_change(key, can_wait=False)
+
+    def _note_change(self, key: int, *, can_wait: bool) -> None:
+        if self._channel:  # a new process is told of all
+            self._untold.insert(len(self._untold) if can_wait else 0, key)
+        self._update()
 
     def _update(self) -> None:
         """Tell the process what has changed. What does not fit now goes with the next update."""
@@ -91,19 +103,24 @@ class Watchdog:
             if channel := self._channel:
                 self._note_silence()
                 channel.send(MESSAGE.pack(ALIVE, 0))
-                for key in self._handed_over - self._wanted.keys():
-                    channel.send(MESSAGE.pack(RELEASE, key))
-                    self._handed_over.remove(key)
-                for key in self._wanted.keys() - self._handed_over:
-                    kind, fileno = self._wanted[key]
-                    if fileno() >= 0:
-                        socket.send_fds(channel, [MESSAGE.pack(kind, key)], [fileno()])
-                        self._handed_over.add(key)
+                while self._untold:
+                    self._tell(channel, self._untold[0])
+                    self._untold.popleft()
         except BlockingIOError:
             pass
         except OSError as error:
             log.warning("the watchdog failed, and will be started again: %s", cause_of(error))
             self._end_process()
+
+    def _tell(self, channel: socket.socket, key: int) -> None:
+        if key in self._wanted:
+            kind, fileno = self._wanted[key]
+            if fileno() >= 0:
+                socket.send_fds(channel, [MESSAGE.pack(kind, key)], [fileno()])
+                self._handed_over.add(key)
+        elif key in self._handed_over:
+            channel.send(MESSAGE.pack(RELEASE, key))
+            self._handed_over.remove(key)
 
     def _note_silence(self) -> None:
         now = trio.current_time()
@@ -115,6 +132,7 @@ class Watchdog:
         self._next_start = trio.current_time() + RESTART_PAUSE
         self._channel, theirs = socket.socketpair()
         self._channel.setblocking(False)
+        self._untold = deque(self._wanted)
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", watchdog_process.__file__],

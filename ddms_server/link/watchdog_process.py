@@ -16,7 +16,7 @@ import time
 from contextlib import suppress
 
 MESSAGE = struct.Struct("cQ")  # a kind and a key
-ALIVE, CONNECTION, LISTENER, FOLDER, RELEASE = b"A", b"C", b"L", b"F", b"R"
+ALIVE, CONNECTION, IDLE, LISTENER, FOLDER, RELEASE = b"A", b"C", b"I", b"L", b"F", b"R"
 
 # Counted one by one, so that a pause of the whole machine is not taken for the daemon's.
 SILENT_SECONDS = 20
@@ -51,11 +51,13 @@ def main() -> None:
             elif kind == RELEASE and key in folders:
                 os.close(folders.pop(key))
         elif (silent_for := silent_for + 1) >= SILENT_SECONDS:
-            for key in [key for key, (kind, _) in guarded.items() if kind == CONNECTION]:
-                with guarded.pop(key)[1] as connection:
-                    cut_connection(connection)
-            for _, listener in guarded.values():
-                _turn_away_waiting(listener)
+            for key, (kind, sock) in list(guarded.items()):
+                if kind == CONNECTION or (kind == IDLE and has_backlog(sock)):
+                    cut_connection(sock)
+                    guarded.pop(key)[1].close()
+            for kind, sock in guarded.values():
+                if kind == LISTENER:
+                    _turn_away_waiting(sock)
             for folder in folders.values():
                 _free_writers(folder)
     for _, sock in guarded.values():
@@ -90,6 +92,14 @@ def _remove(folder: int) -> None:
             with suppress(OSError):
                 if os.path.samestat(os.lstat(name, dir_fd=parent), os.fstat(folder)):
                     shutil.rmtree(name, dir_fd=parent)
+
+
+def has_backlog(sock: socket.socket) -> bool:
+    """Return whether so much is unread, on a socket that does not block, that its peer may wait."""
+    try:
+        return len(sock.recv(BACKLOG_BYTES, socket.MSG_PEEK)) == BACKLOG_BYTES
+    except OSError:
+        return False
 
 
 def cut_connection(sock: socket.socket) -> None:

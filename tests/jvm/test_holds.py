@@ -4,11 +4,17 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
+import trio
 
 from ddms_server import DumpFailed
+from ddms_server.link.connection import Connection
+from ddms_server.link.watchdog import Watchdog
+from ddms_server.runtimes.jvm import exits
+from ddms_server.runtimes.jvm.debugger import Debugger
 from tests.support import wire
 from tests.support.daemon import until
 
@@ -67,6 +73,7 @@ def test_a_stopped_daemon_lets_every_program_go(daemon, java):
             outcome.append("cut")
 
     frozen = daemon.vm(pid=2, on_HPDS=stream_a_large_dump)
+    unasked = daemon.vm(pid=3)
     ours = psutil.Process(daemon.process.pid)
     with ThreadPoolExecutor() as pool:
         pool.submit(daemon.client.dump, frozen.pid)
@@ -76,10 +83,11 @@ def test_a_stopped_daemon_lets_every_program_go(daemon, java):
         ours.suspend()
         try:
             stopped.set()
+            pool.submit(stream_a_large_dump, unasked, None)
             copying.process.terminate()
             starting = java(dial=daemon.listen, suspend="y")
             assert copying.process.wait(60) == TERMINATED
-            until(lambda: outcome, 60)
+            until(lambda: len(outcome) == 2, 60)
             starting.wait_until_running().finish()
         finally:
             ours.resume()
@@ -112,3 +120,23 @@ def test_a_halt_in_mid_copy_ends_the_jvm(daemon, java):
     with suppress(DumpFailed):
         daemon.client.dump(daemon.client.wait_for(jvm.pid), progress=halt)
     assert jvm.process.wait(60) == 7
+
+
+@pytest.mark.parametrize("by_signal", [False, True])
+async def test_any_exit_waits_while_we_connect(java, nursery, by_signal):
+    """A JVM that ends while one of our calls loads a class hangs for good."""
+    jvm = java().wait_until_running()
+    nursery.start_soon((watchdog := Watchdog()).run)
+    async with await trio.open_tcp_stream("127.0.0.1", jvm.port) as stream:
+        connection = Connection(stream, "test", stall_timeout=30, watchdog=watchdog)
+        debugger = Debugger(connection, nursery)
+        receiver = SimpleNamespace(on_event=lambda event: debugger.on_event(event.body))
+        await connection.handshake()
+        nursery.start_soon(connection.run, receiver)
+        async with exits.exit_held_back(debugger):
+            jvm.process.terminate() if by_signal else jvm.process.stdin.close()
+            await trio.sleep(1)
+            assert jvm.process.poll() is None
+        status = await trio.to_thread.run_sync(jvm.process.wait, 30)
+        connection.close("the test is over")
+    assert status == (TERMINATED if by_signal else 0)

@@ -20,13 +20,14 @@ class Deaf:
 
 
 @pytest.fixture
-async def pair():
+async def pair(nursery):
+    nursery.start_soon((watchdog := Watchdog()).run)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         ours = socket.create_connection(listener.getsockname())
         theirs = listener.accept()[0]
     ours, theirs = (trio.SocketStream(trio.socket.from_stdlib_socket(s)) for s in (ours, theirs))
     async with ours, theirs:
-        yield Connection(ours, "test", stall_timeout=30, watchdog=Watchdog()), theirs
+        yield Connection(ours, "test", stall_timeout=30, watchdog=watchdog), theirs
 
 
 @pytest.fixture
