@@ -2,7 +2,8 @@
 
 A program that waits for us is let go when its connection ends. A kill ends it, but Ctrl-Z does not.
 So a small process in a session of its own has a copy of each socket on which a program may be
-waiting, and ends the connection if it hears nothing from us for `SILENT_SECONDS`.
+waiting, and ends the connection if it hears nothing from us for `SILENT_SECONDS`. A disk that
+stalls while the rest of this process runs on is the business of `pause`.
 
 Windows can pass no sockets this way, and has no watchdog.
 """
