@@ -23,7 +23,7 @@ _HALT = ("Ljava/lang/Runtime;", "halt(I)V")
 _AFTER_HOOKS = ("Ljdk/internal/misc/VM;", "shutdown()V")
 # Java 8 lacks that class, and loads these steps' own only when it first needs them.
 _SHUTDOWN_CLASS = "java.lang.Shutdown"
-_STEPS_OF_JAVA_8 = [("Ljava/lang/Shutdown;", "sequence()V"), ("Ljava/lang/Shutdown;", "halt(I)V")]
+_STEPS_OF_JAVA_8 = [("Ljava/lang/Shutdown;", "runHooks()V"), ("Ljava/lang/Shutdown;", "halt(I)V")]
 
 
 @asynccontextmanager
