@@ -34,7 +34,8 @@ MAIN_THREAD = Thread(0, None)
 
 
 class ThreadEnded(RuntimeFailed):
-    """A worker thread ended before it had answered."""
+    def __init__(self, thread: Thread) -> None:
+        super().__init__(f"its worker thread {thread.id} ended before it had answered")
 
 
 class DevTools(ABC):
@@ -75,11 +76,15 @@ class DevTools(ABC):
             await self.call("Runtime.getIsolateId")  # the news of workers comes before any reply
         return [MAIN_THREAD, *sorted(self._workers.values())]
 
-    async def evaluate(self, expression: str, thread: Thread = MAIN_THREAD) -> Any:
+    async def evaluate(
+        self, expression: str, thread: Thread = MAIN_THREAD, timeout: float = CALL_TIMEOUT
+    ) -> Any:
         """Return its value, or None if the runtime cannot evaluate it."""
         options = {"includeCommandLineAPI": True, "returnByValue": True, "silent": True}
         try:
-            answer = await self.call("Runtime.evaluate", thread, expression=expression, **options)
+            answer = await self.call(
+                "Runtime.evaluate", thread, timeout, expression=expression, **options
+            )
         except ThreadEnded:
             raise
         except RuntimeFailed:
@@ -91,7 +96,7 @@ class DevTools(ABC):
         self,
         method: str,
         thread: Thread = MAIN_THREAD,
-        timeout: Any = CALL_TIMEOUT,
+        timeout: float = CALL_TIMEOUT,
         **parameters: Any,
     ) -> Message:
         """Return the result. Events that come before it are dropped."""
@@ -112,6 +117,8 @@ class DevTools(ABC):
             while (message := await self._next_message_of(thread)).get("id") != call_id:
                 if "method" in message:
                     yield message
+        if thread.session and "context" in str(message.get("error")):  # it is starting or ending
+            raise ThreadEnded(thread)
         if "error" in message:
             raise RuntimeFailed(f"{method} failed: {str(message['error'])[:500]}")
         yield message
@@ -144,7 +151,7 @@ class DevTools(ABC):
                         return self._parsed(text)
                 case _ if not thread.session:
                     return message
-        raise ThreadEnded(f"its worker thread {thread.id} has ended")
+        raise ThreadEnded(thread)
 
     async def _next_message(self) -> Message:
         match message := self._parsed(await self._next_text()):

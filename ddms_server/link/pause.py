@@ -10,7 +10,7 @@ import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import trio
 
@@ -26,6 +26,7 @@ DISK_TOO_SLOW = (
     "check that disk, or choose a faster one with --data-dir"
 )
 
+Piece = TypeVar("Piece", bytes, memoryview)
 log = logging.getLogger(__name__)
 
 
@@ -89,7 +90,7 @@ class Pause:
             yield
         self.charge(time.monotonic() - began, stored_bytes)
 
-    async def timed(self, pieces: AsyncIterable[memoryview]) -> AsyncGenerator[memoryview]:
+    async def timed(self, pieces: AsyncIterable[Piece]) -> AsyncGenerator[Piece]:
         """Pass the pieces on, and charge for the time that their taker spends on each.
 
         After the last one the taker syncs its file, so all further time counts as a wait.

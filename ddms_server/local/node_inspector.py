@@ -2,7 +2,6 @@
 
 import re
 from ipaddress import ip_address
-from pathlib import Path
 
 from ddms_server.local import sockets
 from ddms_server.local.process import LocalProcess
@@ -15,6 +14,7 @@ LOOPS_AT_START = 3  # of Node's own, before that of an inspector or of a worker 
 _ADDRESS_OPTION = re.compile(
     r"--(?:inspect|debug)(?:-brk|-wait|-port)?=(?:\[?([^\]]*?)\]?:)?(\d+)|--inspect-port (\d+)"
 )
+_EVENT_LOOP = "anon_inode:[eventpoll]"
 _WATCHED = re.compile(r"^tfd:.* ino:([0-9a-f]+)", re.MULTILINE)
 
 # Options under which an inspector must not be used, each with the reason.
@@ -87,16 +87,7 @@ def cluster_workers(process: LocalProcess) -> list[int]:
 
 
 def _watched_by_later_loops(process: LocalProcess) -> set[int]:
-    def is_loop(descriptor: Path) -> bool:
-        try:
-            return str(descriptor.readlink()) == "anon_inode:[eventpoll]"
-        except FileNotFoundError:
-            return False
-
-    with process.explained("inspect"):
-        loops = sorted(
-            int(each.name) for each in (process.folder / "fd").iterdir() if is_loop(each)
-        )
+    loops = sorted(fd for fd, file in process.descriptors().items() if file == _EVENT_LOOP)
     inodes = set[int]()
     for loop in loops[LOOPS_AT_START:]:
         try:

@@ -11,8 +11,9 @@ import trio
 
 from ddms_server.local.hotspot import HotSpot
 from ddms_server.local.process import LocalProcess, own_path
-from ddms_server.local.scratch import TMP
+from ddms_server.local.scratch import TMP, is_tmp_in_memory
 from ddms_server.model.errors import DdmsError
+from ddms_server.system import memory
 
 RESTORE_TIMEOUT = 3.0
 
@@ -53,6 +54,7 @@ class OomDump:
         if _OURS.fullmatch(found[PATH_FLAG]):  # set by a daemon that was killed
             found = _UNSET
         elif found == _UNSET:
+            await _refuse_if_file_would_kill(vm)
             wanted[PATH_FLAG] = str(TMP / f"ddms-oom-{secrets.token_hex(8)}.hprof")
         with vm.process.explained("open the folder for the dumps of"):
             return cls(vm, await _file_for(vm, wanted[PATH_FLAG]), found, wanted)
@@ -86,11 +88,24 @@ class OomDump:
         return None
 
 
+async def _refuse_if_file_would_kill(vm: HotSpot) -> None:
+    """A JVM may outlive an OutOfMemoryError, but not a dump that uses up its container's memory."""
+    if is_tmp_in_memory(vm.process):
+        needed = 2 * int(await vm.flag("MaxHeapSize"))  # the heap may yet grow to that, too
+        if memory.free_for(vm.process.pid) < needed:
+            raise DdmsError(
+                "its /tmp is in memory, and it has too little left for a dump there; "
+                "start it with -XX:HeapDumpPath on a disk"
+            )
+
+
 async def _file_for(vm: HotSpot, setting: str) -> PurePosixPath:
     process = vm.process
-    path = process.working_folder() / setting
     if "%p" in setting and (await vm.version()).release >= _EXPANDS_PID_FROM:
-        path = process.working_folder() / setting.replace("%p", str(process.own_pid))
+        setting = setting.replace("%p", str(process.own_pid))
+    path = PurePosixPath(setting)
+    if not path.is_absolute():  # a JVM with a capability hides its working folder
+        path = process.working_folder() / path
     if not _is_folder(process, path):
         return path
     suffix = ""

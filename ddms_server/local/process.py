@@ -152,6 +152,15 @@ class LocalProcess:
     def children(self) -> list[int]:
         return [pid for pid in all_pids() if (of := lineage_of(pid)) and of.parent == self.pid]
 
+    def descriptors(self) -> dict[int, str]:
+        """Return what each of its descriptors is open on, as /proc words it."""
+        found = {}
+        with self.explained("inspect"):
+            for descriptor in (self.folder / "fd").iterdir():
+                with suppress(FileNotFoundError):  # it has just been closed
+                    found[int(descriptor.name)] = str(descriptor.readlink())
+        return found
+
     def open_files(self) -> set[tuple[int, int]]:
         """The device and inode behind each of its descriptors."""
         found = set()

@@ -62,21 +62,10 @@ async def dial_port(process: LocalProcess, address: Address) -> trio.SocketStrea
     """From the process's own network. Raises `OSError`."""
     if process.shares("net"):
         return await trio.open_tcp_stream(*address)
-    return await _dial_from_its_network(process, "port", *address)
-
-
-async def dial_name(process: LocalProcess, name: str) -> trio.SocketStream:
-    """Dial a Unix socket that has no file. An @ in its name is a zero byte. Raises `OSError`."""
-    if process.shares("net"):
-        return await trio.open_unix_socket(name.replace("@", "\0"))
-    return await _dial_from_its_network(process, "name", name)
-
-
-async def _dial_from_its_network(process: LocalProcess, *arguments: object) -> trio.SocketStream:
     namespaces = ["net"] if os.geteuid() == 0 or process.shares("user") else ["user", "net"]
     fds = [os.open(process.folder / "ns" / each, os.O_RDONLY) for each in namespaces]
     try:
-        return await _dial_in_a_process(fds, *arguments)
+        return await _dial_in_a_process(fds, "port", *address)
     finally:
         for fd in fds:
             os.close(fd)

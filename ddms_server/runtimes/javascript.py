@@ -5,11 +5,14 @@ Each of Node's worker threads has a heap of its own, and all of these cover ever
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 
 import trio
 
 from ddms_server.link.devtools import MAIN_THREAD, DevTools, Message, Thread, ThreadEnded
+from ddms_server.link.pause import DISK_TOO_SLOW, Pause, bounded_pause
+from ddms_server.link.senders import SocketSender
 from ddms_server.model.errors import Disconnected, RuntimeFailed, TimedOut
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
@@ -21,6 +24,7 @@ from protocol import worker_heaps
 
 IDLE_READ = 0.02  # a call waits at most this long for its turn
 IDLE_PAUSE = 0.2
+TURNS_WITHIN = 0.5  # an event loop that takes longer is taken to be busy
 SNAPSHOT_TIMEOUT = 1800.0  # V8 is silent for about a minute for each GB of snapshot
 
 _PAGE_LIMIT = "performance.memory.jsHeapSizeLimit"
@@ -70,12 +74,12 @@ class JavaScriptSession:
         return self._runtime.measured(figures)
 
     async def collect(self) -> None:
-        if not self.about_node:
-            await self.link.call("HeapProfiler.collectGarbage", timeout=COLLECT_TIMEOUT)
-            return
         for thread in await self.link.threads():
             with suppress(ThreadEnded):
-                await self._collect_by_search(thread)
+                if await self._is_busy(thread):
+                    await self.link.evaluate(node_heaps.COLLECT, thread, COLLECT_TIMEOUT)
+                else:
+                    await self.link.call("HeapProfiler.collectGarbage", thread, COLLECT_TIMEOUT)
 
     async def dump(
         self,
@@ -89,10 +93,19 @@ class JavaScriptSession:
                 memory_left() if memory_left else await self.link.evaluate(node_heaps.MEMORY_LEFT)
             )
             await self._check_room(size_from(left))
-        dump = await self._runtime.begin_dump(request, "inspector", None, gc=True)
-        task_status.started(dump.transfer)
-        async with aclosing(self._all_snapshots()) as pieces:
-            await dump.fill_from(pieces)
+        # What we do not read piles up in the program, and may keep it from exiting.
+        async with bounded_pause(
+            SocketSender(self.link.stream.socket), self._runtime.address
+        ) as pause:
+            with pause.on_disk():
+                dump = await self._runtime.begin_dump(request, "inspector", None, gc=True)
+            task_status.started(dump.transfer)
+            async with (
+                aclosing(self._all_snapshots()) as pieces,
+                aclosing(pause.timed(pieces)) as timed_pieces,
+            ):
+                dump.explain = partial(_explain_cut, pause)
+                await dump.fill_from(timed_pieces)
 
     async def _heaps(self) -> dict[Thread, HeapUse]:
         heaps = {}
@@ -110,13 +123,18 @@ class JavaScriptSession:
         expression = node_heaps.LIMIT if self.about_node else _PAGE_LIMIT
         return size_from(await self.link.evaluate(expression, thread))
 
-    async def _collect_by_search(self, thread: Thread) -> None:
-        """Collect as V8 does before a search. `collectGarbage` would wait for an idle loop."""
-        call, group = self.link.call, {"objectGroup": "ddms"}
-        made = await call("Runtime.evaluate", thread=thread, expression="({})", **group)
-        search = {"prototypeObjectId": made.get("result", {}).get("objectId"), **group}
-        await call("Runtime.queryObjects", thread=thread, timeout=COLLECT_TIMEOUT, **search)
-        await call("Runtime.releaseObjectGroup", thread=thread, **group)
+    async def _is_busy(self, thread: Thread) -> bool:
+        """Return whether it is a Node's, and does not come to its event loop.
+
+        V8 leaves a collection to that loop, and from Node 22 a snapshot too.
+        """
+        probe = {"expression": node_heaps.NEXT_TURN, "awaitPromise": True}
+        try:
+            if self.about_node:
+                await self.link.call("Runtime.evaluate", thread, TURNS_WITHIN, **probe)
+        except TimedOut:
+            return True
+        return False
 
     async def _check_room(self, left: int | None) -> None:
         if left is None or await self._snapshot_cost() <= left:
@@ -161,10 +179,11 @@ class JavaScriptSession:
         yield worker_heaps.CLOSING
 
     async def _snapshot(self, thread: Thread) -> AsyncGenerator[str]:
+        method, is_tracking = "HeapProfiler.takeHeapSnapshot", self.about_node.get("isTracking")
+        if not is_tracking and await self._is_busy(thread):
+            method = "HeapProfiler.stopTrackingHeapObjects"  # which makes a snapshot at once
         # Reports of progress would cost V8 another pass over the heap.
-        messages = self.link.events_of(
-            "HeapProfiler.takeHeapSnapshot", thread, reportProgress=False
-        )
+        messages = self.link.events_of(method, thread, reportProgress=False)
         async with aclosing(messages):
             while message := await _next_in_time(messages):
                 match message:
@@ -174,13 +193,17 @@ class JavaScriptSession:
                     }:
                         yield chunk
         # That frees V8's id for every object, but would also end the tracking of allocations.
-        if not self.about_node.get("tracksAllocations"):
+        if not is_tracking:
             await self.link.tell("HeapProfiler.disable", thread)
 
 
 def size_from(value: object) -> int | None:
     """Return a figure that the runtime gave, if it is one."""
     return int(value) if isinstance(value, int | float) and 0 <= value < 2**63 else None
+
+
+async def _explain_cut(pause: Pause, cut: str) -> str:
+    return DISK_TOO_SLOW if pause.was_cut_short else cut
 
 
 async def _next_in_time(messages: AsyncGenerator[Message]) -> Message | None:

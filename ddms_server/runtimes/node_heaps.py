@@ -21,8 +21,20 @@ LARGE_BYTES = """require("v8").getHeapSpaceStatistics()
   .reduce((sum, space) => sum + space.space_name.includes("large") * space.space_used_size, 0)"""
 ABOUT = """({
   pid: process.pid, script: process.argv[1], version: process.version,
-  tracksAllocations: /--track.heap.objects/.test([process.execArgv, process.env.NODE_OPTIONS]),
+  isTracking: /--track.heap.objects/.test([process.execArgv, process.env.NODE_OPTIONS]),
 })"""
+# A promise for the event loop's next turn. It uses no timer, which the program may have faked.
+NEXT_TURN = "Atomics.waitAsync(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1).value"
+COLLECT = """{
+  const [v8, findGc] = [require("v8"), () => require("vm").runInNewContext("globalThis.gc")];
+  let gc = findGc();
+  if (!gc) {
+    v8.setFlagsFromString("--expose-gc");
+    gc = findGc();
+    v8.setFlagsFromString("--no-expose-gc");
+  }
+  gc();
+}"""
 MEMORY_LEFT = """(() => {
   const read = (name) => process.platform == "linux" && require("fs").readFileSync(`/proc/${name}`);
   const figure = (name, label) => +RegExp(`${label}\\s+(\\d+)`).exec(read(`self/${name}`))?.[1];

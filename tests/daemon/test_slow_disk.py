@@ -9,7 +9,8 @@ from contextlib import suppress
 import pytest
 
 from ddms_server import DumpFailed
-from tests.support import wire
+from tests.support import needs, wire
+from tests.support.child import NODE_CONSOLE, listening_ports
 from tests.support.daemon import until
 from tests.support.jvm import java_release
 from tests.support.slow_disk import PATIENCE, SlowDisk
@@ -166,3 +167,15 @@ def test_a_jvm_on_jdwp_can_exit_while_the_disk_stalls(daemon, disk, in_backgroun
     until(disk.is_stalled)
     jvm.process.terminate()
     assert jvm.process.wait(15) == 128 + signal.SIGTERM
+
+
+def test_a_node_can_exit_while_the_disk_stalls(daemon, disk, in_background, child):
+    many = "globalThis.many = Array.from({length: 300000}, (_, i) => ({i}));"
+    node = child(needs.program("node"), "--inspect=127.0.0.1:0", "-e", many + NODE_CONSOLE)
+    [port] = listening_ports(node.wait_until_running().pid)
+    disk.stall("write")
+    dumping = in_background(daemon.client.dump, f"inspect:127.0.0.1:{port}")
+    until(lambda: THE_DISK in daemon.log, timeout=60)
+    node.finish()
+    disk.recover()
+    assert failure_of(dumping).error.startswith(THE_DISK)

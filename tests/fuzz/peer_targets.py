@@ -165,11 +165,12 @@ def _inspector_lines(_):
         {"id": 4, "result": {}},
         {"id": 5, "result": {"usedSize": 5, "totalSize": 9}},
         {"id": 6, "result": {"result": {"value": 99}}},
-        {"method": "HeapProfiler.addHeapSnapshotChunk", "params": {"chunk": "{}"}},
         {"id": 7, "result": {}},
+        {"method": "HeapProfiler.addHeapSnapshotChunk", "params": {"chunk": "{}"}},
+        {"id": 8, "result": {}},
         {"method": "NodeWorker.attachedToWorker", "params": worker},
-        {"id": 9, "result": {}},
-        {"params": {"sessionId": "1", "message": json.dumps({"id": 10, "result": {}})}},
+        {"id": 10, "result": {}},
+        *({"params": {"sessionId": "1", "message": json.dumps({"id": n})}} for n in (11, 13)),
     ]
     return ["\n".join(json.dumps(each, separators=(",", ":")) for each in lines).encode()]
 

@@ -1,5 +1,6 @@
 """The agent that `ddms run` starts in a Node, and the heaps of worker threads."""
 
+import errno
 import json
 import os
 import signal
@@ -83,36 +84,21 @@ def test_dumps_do_not_end_the_tracking_of_allocations(node, ddms):
             assert len(opened.objects("Planted")) == 1000
 
 
-def test_another_user_who_rings_gets_nothing(node, daemon, cleanup):
+def test_no_other_user_can_reach_it_and_it_leaves_no_file(node, daemon):
     if os.geteuid():
         needs.missing("changing user needs root")
-    app = node()
+    app = node("process.umask(0);")
     with LocalProcess(daemon.client.wait_for("shop.js").pid) as process:
-        doorbell = until(lambda: node_agent.doorbell_of(process)).replace("@", "\0")
-        folder = Path(f"/tmp/ddms-server-{process.pid}-{os.urandom(8).hex()}")
-    folder.mkdir(0o700)
-    cleanup.callback(folder.rmdir)
-    listener = cleanup.enter_context(
-        socket.create_server(f"{folder}/socket", family=socket.AF_UNIX)
-    )
-    cleanup.callback((folder / "socket").unlink)
-
-    def is_visited(owner, timeout):
-        os.chown(folder, owner, -1)
-        with socket.socket(socket.AF_UNIX) as bell:
-            bell.connect(doorbell)
-            bell.sendall(bytes(folder))
-            bell.shutdown(socket.SHUT_WR)
-            assert bell.recv(100) == b""
-        listener.settimeout(timeout)
+        descriptor = until(lambda: node_agent.socket_of(process))
+        file = Path(process.descriptors()[descriptor].removesuffix(" (deleted)"))
+    until(lambda: not file.parent.exists())
+    with socket.socket(socket.AF_UNIX) as theirs, socket.socket(socket.AF_UNIX) as ours:
+        os.seteuid(NOBODY)
         try:
-            listener.accept()[0].close()
-        except TimeoutError:
-            return False
-        return True
-
-    assert not is_visited(NOBODY, timeout=0.5)
-    assert is_visited(0, timeout=20)
+            assert theirs.connect_ex(f"/proc/{process.pid}/fd/{descriptor}") == errno.EACCES
+        finally:
+            os.seteuid(0)
+        assert ours.connect_ex(f"/proc/{process.pid}/fd/{descriptor}") == 0
     app.finish()
 
 
@@ -171,6 +157,8 @@ def test_workers_that_come_and_go(node, daemon):
 def test_a_node_that_it_starts_under_the_permission_model(node, child, tmp_path):
     options = child(needs.program("node"), "--help").finish()[0]
     flag = "--permission" if " --permission " in options else "--experimental-permission"
+    if f" {flag} " not in options:
+        pytest.skip("this Node has no permission model")
     words = f"['{flag[:6]}' + '{flag[6:]}', '--no-warnings', '-p', '6 * 7']"
     app = node()
     for call in ("spawnSync", "spawn"):

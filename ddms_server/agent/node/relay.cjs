@@ -1,9 +1,8 @@
 // The agent's thread. It passes the DevTools protocol between ddms and the program's main thread,
 // as one line of JSON for each message.
 //
-// It listens only at a doorbell: a Unix socket with no file, to which ddms sends a folder's name.
-// If only the program's own user can enter that folder, the agent dials the socket in it. So
-// another user can ring, and gets nothing.
+// It listens at a Unix socket whose file is deleted at once, and kept open. The only way to that is
+// through /proc/PID/fd, which is closed to other users. Nothing is left when the program is killed.
 "use strict";
 
 const fs = require("fs");
@@ -11,11 +10,9 @@ const { Session } = require("inspector");
 const net = require("net");
 const { parentPort, workerData } = require("worker_threads");
 
-const DOORBELL = "\0ddms-agent-1-"; // the number is the version of all this
-const VISIT = /^\/tmp\/ddms-server-\d+-[0-9a-f]{16}$/;
-const LONGEST_RING = 100;
-const RING_TIMEOUT_MS = 5000;
-const MOST_RINGING = 8;
+const FOLDER_PREFIX = "ddms-agent-1-"; // the number is the version of all this
+const PLACES = ["/tmp", "/dev/shm", "/var/tmp"];
+const O_PATH = 0o10000000;
 
 /**
  * A session with the main thread, and through that with each worker thread.
@@ -81,29 +78,32 @@ function serve(socket) {
       );
     }
   });
-  socket.on("close", () => {
-    visits.delete(socket);
-    link.onEvent = null;
-  });
+  socket
+    .on("error", () => {})
+    .on("close", () => {
+      visits.delete(socket);
+      link.onEvent = null;
+    });
 }
 
-function visit(folder) {
-  const status = VISIT.test(folder) && fs.lstatSync(folder, { throwIfNoEntry: false });
-  if (
-    status &&
-    status.isDirectory() &&
-    status.uid === process.geteuid() &&
-    !(status.mode & 0o077)
-  ) {
-    const socket = net.connect(`${folder}/socket`, () => serve(socket)).on("error", () => {});
+function listen() {
+  const place = PLACES.find(isWritable);
+  const folder = fs.mkdtempSync(`${place}/${FOLDER_PREFIX}`);
+  try {
+    net.createServer(serve).listen({ path: `${folder}/socket`, exclusive: true });
+    fs.openSync(`${folder}/socket`, O_PATH);
+  } finally {
+    fs.rmSync(folder, { recursive: true });
   }
 }
 
-function answerDoorbell(socket) {
-  let folder = "";
-  socket.setTimeout(RING_TIMEOUT_MS, () => socket.destroy());
-  socket.on("data", (data) => (folder += data).length > LONGEST_RING && socket.destroy());
-  socket.on("end", () => visit(folder)).on("error", () => {});
+function isWritable(folder) {
+  try {
+    fs.accessSync(folder, fs.constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 /** Add the workers' heaps to a snapshot's file, as `protocol/worker_heaps.py` describes. */
@@ -166,8 +166,4 @@ parentPort.on("message", async (task) => {
 
 process.on("uncaughtException", () => {}); // a failure costs one visit, and not the agent
 
-if (process.platform === "linux") {
-  const doorbell = net.createServer(answerDoorbell);
-  doorbell.maxConnections = MOST_RINGING;
-  doorbell.listen({ path: DOORBELL + Math.random().toString(16).slice(2), exclusive: true });
-}
+if (process.platform === "linux") listen();

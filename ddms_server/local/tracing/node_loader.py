@@ -43,7 +43,7 @@ _SA_RESTART = 0x10000000
 
 async def main(pid: int) -> None:
     with LocalProcess(pid) as process, _alone_at(process), ExitStack() as held:
-        if node_agent.doorbell_of(process) or _has_ddms_gone():
+        if node_agent.socket_of(process) or _has_ddms_gone():
             return
         if link := await _find_inspector(process, node_inspector.likely_addresses(process)):
             await _evaluate(link, loading=True, closing_it=False)

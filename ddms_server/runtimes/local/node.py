@@ -20,7 +20,7 @@ from ddms_server.system import memory
 
 LOAD_TIMEOUT = 15.0
 STARTS_WITHIN = 1.0  # Node's own handler of SIGUSR1, and the program's if it has one
-PRELOAD_STARTS_WITHIN = 5.0
+AGENT_STARTS_WITHIN = 5.0
 WORKERS_CLOSE_WITHIN = 5.0
 POLL = 0.02
 
@@ -36,7 +36,7 @@ class LocalNode(LocalRuntime):
 
     async def open(self) -> None:
         await self._let_it_start()
-        self.is_cheap_to_sample = bool(node_agent.doorbell_of(self.process))
+        self.is_cheap_to_sample = bool(node_agent.socket_of(self.process))
         self.identify(vm="Node")
 
     async def prepare(self) -> None:
@@ -66,9 +66,9 @@ class LocalNode(LocalRuntime):
         lineage = lineage_of(self.process.pid)
         age = seconds_since_boot() - lineage.started if lineage else 0
         with trio.move_on_after(
-            max((PRELOAD_STARTS_WITHIN if has_preload else STARTS_WITHIN) - age, 0)
+            max((AGENT_STARTS_WITHIN if has_preload else STARTS_WITHIN) - age, 0)
         ):
-            await self._wait_for_doorbell()
+            await self._wait_for_agent()
 
     async def _serve_sessions(self) -> str:
         while True:
@@ -81,20 +81,22 @@ class LocalNode(LocalRuntime):
         async with self._connecting:
             if not self._session:
                 self.process.refuse_if_stopped()
-                doorbell = node_agent.doorbell_of(self.process) or await self._load_agent()
-                stream = await node_agent.connect(self.process, doorbell, self.host.watchdog)
+                descriptor = node_agent.socket_of(self.process) or await self._load_agent()
+                stream = await node_agent.dial(self.process, descriptor)
                 self._session = await JavaScriptSession.open(self, AgentLink(stream))
                 self._has_session.set()
                 self.identify(vm=f"Node {self._session.about_node.get('version', '')}")
             return self._session
 
-    async def _load_agent(self) -> str:
-        """Return its doorbell."""
+    async def _load_agent(self) -> int:
+        """Load the agent, and return the descriptor that leads to it."""
         if obstacle := node_inspector.obstacle_to_use(self.process):
             raise loaders.refusal(self.process, obstacle)
         with trio.move_on_after(LOAD_TIMEOUT):
             await race(partial(loaders.run, "node_loader", self.process), self._outwait_workers)
-            return await self._wait_for_doorbell()
+            with trio.move_on_after(AGENT_STARTS_WITHIN):
+                return await self._wait_for_agent()
+            raise loaders.refusal(self.process, "its thread did not start, or cannot write to /tmp")
         raise TimedOut(
             f"Node did not answer within {LOAD_TIMEOUT:g} s, so it is blocked in a call. The "
             "request is withdrawn, and its inspector will be closed as soon as it opens; try again"
@@ -102,10 +104,10 @@ class LocalNode(LocalRuntime):
 
     async def _outwait_workers(self) -> None:
         """Return a while after the agent has loaded. A cluster's worker may be blocked for long."""
-        await self._wait_for_doorbell()
+        await self._wait_for_agent()
         await trio.sleep(WORKERS_CLOSE_WITHIN)
 
-    async def _wait_for_doorbell(self) -> str:
-        while not (doorbell := node_agent.doorbell_of(self.process)):
+    async def _wait_for_agent(self) -> int:
+        while not (descriptor := node_agent.socket_of(self.process)):
             await trio.sleep(POLL)
-        return doorbell
+        return descriptor

@@ -94,7 +94,7 @@ class OutOfMemoryDumps:
             return after_oom(reason) if oom.has_begun() else reason
 
         is_taken_in = any(Path(oom.path).is_relative_to(each) for each in self._taken_in)
-        is_left_to_others = is_taken_in and process.shares("mnt")
+        is_left_to_others = is_taken_in and (process.is_closed or process.shares("mnt"))
         entry.before_removal.append(explain)
         try:
             await oom.turn_on()
