@@ -20,6 +20,10 @@ AGENTS_THREAD = "ddms-agent"  # as `agent/node/start.cjs` names it
 
 LOST = (trio.BrokenResourceError, trio.ClosedResourceError)
 
+_REQUIRE_IN_WORKER = (
+    "process.getBuiltinModule ?? globalThis.require ?? ((name) => process.mainModule.require(name))"
+)
+
 Message = dict[str, Any]
 
 
@@ -79,8 +83,15 @@ class DevTools(ABC):
     async def evaluate(
         self, expression: str, thread: Thread = MAIN_THREAD, timeout: float = CALL_TIMEOUT
     ) -> Any:
-        """Return its value, or None if the runtime cannot evaluate it."""
-        options = {"includeCommandLineAPI": True, "returnByValue": True, "silent": True}
+        """Return an expression's value, or None if it fails. In a Node it can use `require`."""
+        # The console's `require` can crash a worker that is just ending.
+        options = {
+            "includeCommandLineAPI": not thread.session,
+            "returnByValue": True,
+            "silent": True,
+        }
+        if thread.session:
+            expression = f"((require) => {expression})({_REQUIRE_IN_WORKER})"
         try:
             answer = await self.call(
                 "Runtime.evaluate", thread, timeout, expression=expression, **options

@@ -137,7 +137,8 @@ class JavaScriptSession:
         return False
 
     async def _check_room(self, left: int | None) -> None:
-        if left is None or await self._snapshot_cost() <= left:
+        used = sum(heap.used for heap in (await self._heaps()).values())
+        if left is None or node_heaps.snapshot_cost(used, large=0) <= left:
             return
         await self.collect()
         if (needed := await self._snapshot_cost()) > left:

@@ -10,12 +10,13 @@ COST_OF_SMALL, COST_OF_LARGE = 18, 2
 LIMIT = """(() => {
   const options = `${process.env.NODE_OPTIONS} ${process.execArgv.join(" ")}`.replace(/_/g, "-");
   const last = (name) => +[...options.matchAll(`--${name}[= ]"?(\\\\d+)`)].pop()?.[1] * 2 ** 20;
-  const whole = require("v8").getHeapStatistics().heap_size_limit;
   const ofWorker = require("worker_threads").resourceLimits.maxOldGenerationSizeMb * 2 ** 20;
+  if (ofWorker) return last("max-old-space-size") || ofWorker;
+  const whole = require("v8").getHeapStatistics().heap_size_limit;
   const memory = Math.min(process.constrainedMemory?.() || Infinity, require("os").totalmem());
   const byShare = (last("max-old-space-size-percentage") / 2 ** 20 / 100) * memory;
   const lessYoung = whole - 3 * last("max-semi-space-size");
-  return Math.min(byShare || last("max-old-space-size") || ofWorker || lessYoung || whole, whole);
+  return Math.min(byShare || last("max-old-space-size") || lessYoung || whole, whole);
 })()"""
 LARGE_BYTES = """require("v8").getHeapSpaceStatistics()
   .reduce((sum, space) => sum + space.space_name.includes("large") * space.space_used_size, 0)"""
@@ -25,7 +26,7 @@ ABOUT = """({
 })"""
 # A promise for the event loop's next turn. It uses no timer, which the program may have faked.
 NEXT_TURN = "Atomics.waitAsync(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1).value"
-COLLECT = """{
+COLLECT = """(() => {
   const [v8, findGc] = [require("v8"), () => require("vm").runInNewContext("globalThis.gc")];
   let gc = findGc();
   if (!gc) {
@@ -34,7 +35,7 @@ COLLECT = """{
     v8.setFlagsFromString("--no-expose-gc");
   }
   gc();
-}"""
+})()"""
 MEMORY_LEFT = """(() => {
   const read = (name) => process.platform == "linux" && require("fs").readFileSync(`/proc/${name}`);
   const figure = (name, label) => +RegExp(`${label}\\s+(\\d+)`).exec(read(`self/${name}`))?.[1];

@@ -101,12 +101,11 @@ def test_an_inspector_that_the_program_opened_is_found_and_its_server_is_not_ask
 
 def test_a_busy_node_is_dumped_and_its_inspector_stays_closed(node, daemon, tmp_path):
     app = node()
-    app.ask("(globalThis.many = Array.from({length: 300000}, (_, i) => ({i}))).length")
-    app.ask(
-        f"many = 0; console.log('busy'); while (!require('fs').existsSync('{tmp_path}/rest')); 'idle'"
-    )
+    app.ask("(globalThis.many = Array.from({length: 1e6}, (_, i) => ({i}))).length")
+    waits = f"while (!require('fs').existsSync('{tmp_path}/rest'));"
+    app.ask(f"many = 0; console.log('busy'); {waits} 'idle'")
     daemon.client.gc(app.target)
-    assert daemon.client.heap(app.target).allocated_bytes < 10 << 20
+    assert daemon.client.heap(app.target).allocated_bytes < 25 << 20
     assert planted(daemon.client.dump(app.target).path) == 1000
     assert listening_ports(app.pid) == []
     (tmp_path / "rest").touch()

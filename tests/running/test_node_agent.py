@@ -75,6 +75,22 @@ def test_no_ending_speaks_of_a_debugger(node, daemon, ending, status):
     assert "debugger" not in app.finish(status)[1].lower()
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "process.stdin.destroy()",
+        "process.removeAllListeners(), process.stdin.destroy()",
+        "process.exit()",
+        "worker.terminate().then(() => process.exit())",
+    ],
+)
+def test_a_worker_that_was_looked_at_holds_up_no_ending(node, daemon, ending):
+    app = node(WITH_WORKER)
+    daemon.client.heap(daemon.client.wait_for("shop.js"))
+    app.tell(f"void ({ending})")
+    assert app.process.wait(30) == 0 and app.process.stderr.read() == ""
+
+
 def test_dumps_do_not_end_the_tracking_of_allocations(node, ddms):
     app = node("", "--track-heap-objects")
     for _ in range(2):

@@ -14,6 +14,8 @@ const FOLDER_PREFIX = "ddms-agent-1-"; // the number is the version of all this
 const PLACES = ["/tmp", "/dev/shm", "/var/tmp"];
 const O_PATH = 0o10000000;
 
+const AGENT = 'process[Symbol.for("ddms.agent")]'; // in the main thread
+
 /**
  * A session with the main thread, and through that with each worker thread.
  *
@@ -35,19 +37,27 @@ class Link {
 
   static closeAll() {
     for (const link of Link.#all.splice(0)) link.session.disconnect();
-    Atomics.store(workerData.isConnected, 0, 0);
   }
 
   constructor() {
-    Atomics.store(workerData.isConnected, 0, 1);
+    const { sessions, SESSIONS } = workerData;
+    const before = Atomics.compareExchange(sessions, 0, SESSIONS.none, SESSIONS.some);
+    if (before === SESSIONS.forbidden) throw new Error("the program is exiting");
     this.session.connectToMainThread();
     this.session.on("inspectorNotification", (event) => {
-      const { method, params } = event;
-      if (method === "NodeWorker.attachedToWorker") this.workers.set(params.sessionId, event);
-      if (method === "NodeWorker.detachedFromWorker") this.workers.delete(params.sessionId);
+      this.#followWorkers(event);
       this.onEvent?.(event);
     });
+    this.session.post("Runtime.evaluate", { expression: `${AGENT}.onSession()` });
     Link.#all.push(this);
+  }
+
+  #followWorkers(event) {
+    const { sessionId, workerInfo } = event.params ?? {};
+    if (event.method === "NodeWorker.detachedFromWorker") this.workers.delete(sessionId);
+    if (event.method === "NodeWorker.attachedToWorker") {
+      if (!workerInfo.title.endsWith(workerData.name)) this.workers.set(sessionId, event);
+    }
   }
 
   call(method, params) {
@@ -64,9 +74,9 @@ const visits = new Set();
 function serve(socket) {
   const send = (message) =>
     socket.writable && socket.write(Buffer.from(JSON.stringify(message) + "\n"));
+  visits.add(socket.on("error", () => {}));
   const link = Link.take(send);
   let unfinished = "";
-  visits.add(socket);
   link.workers.forEach(send);
   socket.setEncoding("utf8").on("data", (text) => {
     const lines = (unfinished + text).split("\n");
@@ -78,12 +88,10 @@ function serve(socket) {
       );
     }
   });
-  socket
-    .on("error", () => {})
-    .on("close", () => {
-      visits.delete(socket);
-      link.onEvent = null;
-    });
+  socket.on("close", () => {
+    visits.delete(socket);
+    link.onEvent = null;
+  });
 }
 
 function listen() {
@@ -111,15 +119,14 @@ async function appendWorkerHeaps(file) {
   const link = Link.take(() => {});
   await link.call("NodeWorker.enable", { waitForDebuggerOnStart: false });
   const workers = [...link.workers.values()].map((event) => event.params);
-  const ofProgram = workers.filter((each) => !each.workerInfo.title.endsWith(workerData.name));
-  if (!ofProgram.length) return;
+  if (!workers.length) return;
 
   const quoted = (text) => JSON.stringify(text).slice(1, -1).replaceAll("]", "\\u005d");
   const fd = fs.openSync(file, fs.constants.O_WRONLY | fs.constants.O_APPEND);
   const write = (text) => fs.writeFileSync(fd, text);
   fs.ftruncateSync(fd, fs.fstatSync(fd).size - "}".length);
   write(',\n"ddms_workers":{"version":1');
-  for (const { sessionId, workerInfo } of ofProgram) {
+  for (const { sessionId, workerInfo } of workers) {
     write(`,\n"${workerInfo.workerId}":{"snapshot":"`);
     const isWhole = await takeSnapshot(link, sessionId, (chunk) => write(quoted(chunk)));
     write(`","is_whole":${isWhole}}`);

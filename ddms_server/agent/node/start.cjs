@@ -6,6 +6,7 @@
 
 const AGENT = Symbol.for("ddms.agent");
 const THREAD_NAME = "ddms-agent";
+const SESSIONS = { none: 0, some: 1, forbidden: 2 };
 const LEAVE_TIMEOUT_MS = 1000;
 const EXIT_DUMP_TIMEOUT_MS = 30 * 60 * 1000;
 
@@ -31,37 +32,68 @@ function start(relaySource) {
 }
 
 class Agent {
-  // Shared with the relay: whether it has sessions, and how its last task ended.
-  #isConnected = new Int32Array(new SharedArrayBuffer(4));
+  // Shared with the relay: whether it has or may make sessions, and how its last task ended.
+  #sessions = new Int32Array(new SharedArrayBuffer(4));
   #outcome = new Int32Array(new SharedArrayBuffer(4));
   #thread;
 
   constructor(relaySource) {
     const { Worker } = require("worker_threads");
     require("inspector"); // which throws in a Node that was built without it
-    const workerData = {
-      isConnected: this.#isConnected,
-      outcome: this.#outcome,
-      name: THREAD_NAME,
-    };
+    const shared = { sessions: this.#sessions, outcome: this.#outcome };
+    const workerData = { ...shared, SESSIONS, name: THREAD_NAME };
     // With its own streams, options and variables, it touches none of the program's.
     const apart = { stdout: true, stderr: true, execArgv: [], env: {} };
     const options = { ...apart, eval: true, name: THREAD_NAME, resourceLimits: RESOURCE_LIMITS };
     this.#thread = unannounced(() => new Worker(relaySource, { ...options, workerData }));
     this.#thread.on("error", () => {}).unref();
-    beforeAbruptExit(() => this.#leave());
+    this.#leaveOnEveryWayOut();
   }
 
-  /** Add the heaps of the program's worker threads to a snapshot's file. */
+  /** Move our `exit` listener behind the program's, which may want a last snapshot of their own. */
+  onSession() {
+    process.off("exit", this.#leave).on("exit", this.#leave);
+  }
+
+  /** Add the heaps of the program's worker threads to a snapshot's file, as it exits. */
   appendWorkerHeaps(file) {
     if (!this.#ask({ appendTo: file }, EXIT_DUMP_TIMEOUT_MS)) {
       throw new Error("the heaps of its worker threads could not be written");
     }
   }
 
-  /** Node says that it waits for a debugger if it exits while the relay has a session. */
-  #leave() {
-    if (Atomics.load(this.#isConnected, 0)) this.#ask({ leave: true }, LEAVE_TIMEOUT_MS);
+  /** Close the relay's sessions. Node would say that it waits for a debugger as it exits. */
+  #leave = () => {
+    const before = Atomics.exchange(this.#sessions, 0, SESSIONS.forbidden);
+    if (before === SESSIONS.some) this.#ask({ leave: true }, LEAVE_TIMEOUT_MS);
+  };
+
+  #leaveOnEveryWayOut() {
+    process.on("exit", this.#leave);
+    wrap("reallyExit", (exit) => this.#without(exit));
+    wrap("_fatalException", (handle) => {
+      let isHandled = false;
+      try {
+        return (isHandled = handle());
+      } finally {
+        if (!isHandled) this.#leave(); // also if the program's own handler throws
+      }
+    });
+    wrap("execve", (exec) => this.#without(exec));
+    wrap("_kill", (kill, [pid, signal]) => {
+      const isAtItself = signal && [0, -1, process.pid, -process.pid].includes(+pid);
+      return isAtItself ? this.#without(kill) : kill();
+    });
+  }
+
+  /** Return what an action does that may end the process, with no session open meanwhile. */
+  #without(action) {
+    this.#leave();
+    try {
+      return action();
+    } finally {
+      if (!process._exiting) Atomics.store(this.#sessions, 0, SESSIONS.none);
+    }
   }
 
   /** Wait while the relay does a task, and return whether it succeeded. */
@@ -72,6 +104,13 @@ class Agent {
     Atomics.wait(this.#outcome, 0, 0, timeout);
     return Atomics.load(this.#outcome, 0) > 0;
   }
+}
+
+/** Replace a method of `process`. The wrapper gets a call of the original, and its arguments. */
+function wrap(name, wrapper) {
+  const original = process[name];
+  if (!original) return;
+  process[name] = (...given) => wrapper(() => original.apply(process, given), given);
 }
 
 /** Return the new worker, without the `worker` event that Node would send to the program. */
@@ -85,29 +124,6 @@ function unannounced(makeWorker) {
   } finally {
     process.nextTick = nextTick;
   }
-}
-
-/** Call `leave` last of all on each way out that does not first stop the worker threads. */
-function beforeAbruptExit(leave) {
-  function wrap(name, wrapper) {
-    const original = process[name];
-    if (original)
-      process[name] = (...given) => wrapper(() => original.apply(process, given), given);
-  }
-  wrap("reallyExit", (exit) => (leave(), exit()));
-  wrap("execve", (exec) => (leave(), exec()));
-  wrap("_kill", (kill, [pid, signal]) => {
-    if (signal && [0, -1, process.pid, -process.pid].includes(+pid)) leave();
-    return kill();
-  });
-  wrap("_fatalException", (handle) => {
-    let isHandled = false;
-    try {
-      return (isHandled = handle());
-    } finally {
-      if (!isHandled) leave();
-    }
-  });
 }
 
 /** Return what the process can still have of memory, and under `ulimit -d` and `ulimit -v`. */
