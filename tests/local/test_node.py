@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import socket
+import time
 from pathlib import Path
 
 import psutil
@@ -25,10 +26,6 @@ globalThis.online = 0;
 cluster.setupPrimary({ inspectPort: 0 });
 for (const _ of [1, 2]) cluster.fork().on("message", () => online++);
 """
-
-
-def is_asleep(program):
-    return psutil.Process(program.pid).status() == psutil.STATUS_SLEEPING
 
 
 @pytest.fixture
@@ -117,12 +114,18 @@ def test_a_busy_node_is_dumped_and_its_inspector_stays_closed(node, daemon, tmp_
 def test_a_blocked_nodes_inspector_is_closed_though_ddms_was_killed(node, child, tmp_path):
     app = node()
     os.mkfifo(pipe := tmp_path / "pipe")
-    app.ask(f"console.log('blocked'); require('fs').readFileSync('{pipe}').length")
-    switches = psutil.Process(app.pid).num_ctx_switches
-    command, before = child(DDMS, "heap", app.pid), until(lambda: is_asleep(app) and switches())
-    until(lambda: switches() != before)  # its handler is being looked at
-    command.close()
-    pipe.write_text("")
+    app.tell(f"require('fs').readFileSync('{pipe}', 'utf8')")
+    with pipe.open("w") as writer:
+        switches = psutil.Process(app.pid).num_ctx_switches
+        before = until(
+            lambda: Path(f"/proc/{app.pid}/syscall").read_text()[:2] == "0 " and switches()
+        )
+        command = child(DDMS, "heap", app.pid)
+        until(lambda: switches() != before)  # its handler is being looked at
+        command.close()
+        time.sleep(0.5)  # for the request to be made while it still reads
+        writer.write("not interrupted")
+    assert app.process.stdout.readline() == "not interrupted\n"
     assert app.process.stderr.readline().startswith("Debugger listening")
     until(lambda: listening_ports(app.pid) == [])
     app.finish()

@@ -13,6 +13,7 @@ const { parentPort, workerData } = require("worker_threads");
 const FOLDER_PREFIX = "ddms-agent-1-"; // the number is the version of all this
 const PLACES = ["/tmp", "/dev/shm", "/var/tmp"];
 const O_PATH = 0o10000000;
+const MICROTASKS_EVERY_MS = 10;
 
 const AGENT = 'process[Symbol.for("ddms.agent")]'; // in the main thread
 
@@ -82,10 +83,10 @@ function serve(socket) {
     const lines = (unfinished + text).split("\n");
     unfinished = lines.pop();
     for (const { id, method, params } of lines.map((line) => JSON.parse(line))) {
-      link.call(method, params).then(
-        (result) => send({ id, result }),
-        (error) => send({ id, error: error.message }),
-      );
+      // With no promise: a reply comes by an interrupt, after which no microtask may run.
+      link.session.post(method, params, (error, result) => {
+        send(error ? { id, error: error.message } : { id, result });
+      });
     }
   });
   socket.on("close", () => {
@@ -162,11 +163,14 @@ function leave() {
 }
 
 parentPort.on("message", async (task) => {
-  const done = async () => (task.leave ? leave() : appendWorkerHeaps(task.appendTo));
-  const outcome = await done().then(
-    () => 1,
-    () => -1,
-  );
+  const runningMicrotasks = setInterval(() => {}, MICROTASKS_EVERY_MS);
+  let outcome = 1;
+  try {
+    await (task.leave ? leave() : appendWorkerHeaps(task.appendTo));
+  } catch {
+    outcome = -1;
+  }
+  clearInterval(runningMicrotasks);
   Atomics.store(workerData.outcome, 0, outcome);
   Atomics.notify(workerData.outcome, 0);
 });

@@ -1,8 +1,8 @@
 """The process that loads the agent into a running Node. Its argument is the pid.
 
-SIGUSR1 opens Node's inspector, through which anyone on the machine could run code. So this process
-closes it as soon as the agent is loaded. A Node that is blocked opens it late, and this
-process waits for that for as long as the Node lives, whatever has become of ddms.
+Node's handler for SIGUSR1 opens its inspector, through which anyone on the machine could run code.
+So this process closes that with the same call that loads the agent. A Node that is blocked opens it
+late, and this process waits for that for as long as the Node lives, whatever has become of ddms.
 """
 
 import fcntl
@@ -13,7 +13,8 @@ import select
 import signal
 import struct
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -33,11 +34,13 @@ from ddms_server.race import race
 
 SHORTEST_POLL, LONGEST_POLL = 0.002, 0.05
 # A cluster's workers all want the same port, so each is asked again until it has had its turn.
-SIGNAL_AGAIN_AFTER = (0.2, 0.5, 1, 2, 4, 8)
+ASK_AGAIN_AFTER = (0.2, 0.5, 1, 2, 4, 8)
+TRIES_OF_AN_ADDRESS = 3  # it may be a server that the program has just started
 
 _SOURCES = Path(__file__).parents[2] / "agent" / "node"
 _NODE_LIBRARY = re.compile(r"libnode\.so.*")
 _SIGNAL_ACTION = struct.Struct("<Q128xi")  # its handler and its flags
+_READS = ("0", "17", "19")  # the numbers of read, pread and readv
 _SA_RESTART = 0x10000000
 
 
@@ -56,8 +59,8 @@ async def _open_load_and_close(process: LocalProcess, held: ExitStack) -> None:
     pids = node_inspector.cluster_workers(process)
     workers = [held.enter_context(LocalProcess(pid)) for pid in pids]
     _refuse_unless_safe(process, workers)
-    own, *of_workers = [await _Opening.before_signal(each) for each in (process, *workers)]
-    own.signal()
+    own, *of_workers = [await _Opening.before_asking(each) for each in (process, *workers)]
+    own.ask()
     await own.close_when_open(loading=True)
     for pid in set(node_inspector.cluster_workers(process)) - set(pids):
         with suppress(DdmsError):
@@ -76,8 +79,10 @@ def _refuse_unless_safe(process: LocalProcess, workers: list[LocalProcess]) -> N
             obstacle = node_inspector.obstacle_to_opening(each) or loaders.obstacle_to_tracing(each)
             if obstacle:
                 raise NotSupported(obstacle)
-            with _proved_to_handle_signal(each):
+            with _nodes_own_handler(each):
                 pass
+            if each is not process and _is_blocked_in_read(each):
+                raise NotSupported("it is blocked in a read, which the signal would break")
         except NotSupported as error:
             if each is process:
                 raise
@@ -86,11 +91,16 @@ def _refuse_unless_safe(process: LocalProcess, workers: list[LocalProcess]) -> N
             ) from None
 
 
-@contextmanager
-def _proved_to_handle_signal(process: LocalProcess) -> Iterator[None]:
-    """Keep its main thread stopped for the block, if SIGUSR1 has Node's own handler.
+def _is_blocked_in_read(process: LocalProcess) -> bool:
+    return process.read("syscall").split()[0] in _READS
 
-    A handler of the program's is libuv's, which has SA_RESTART, or lies in an add-on.
+
+@contextmanager
+def _nodes_own_handler(process: LocalProcess) -> Iterator[Callable[[], object]]:
+    """Stop its main thread for the block, and give a function that calls its handler for SIGUSR1.
+
+    Raises `NotSupported` unless that is Node's own. One of the program's is libuv's, which has
+    SA_RESTART, or lies in an add-on.
     """
     with closing(Memory(process.pid)) as memory:
         sigaction = memory.functions(["sigaction"], C_LIBRARY)["sigaction"]
@@ -103,26 +113,27 @@ def _proved_to_handle_signal(process: LocalProcess) -> Iterator[None]:
             is_nodes = any(each.start <= handler < each.end for each in code_of_node)
             if not is_nodes or flags & _SA_RESTART:
                 raise NotSupported("it has a handler of its own for SIGUSR1, which might end it")
-            yield
+            yield partial(thread.call, handler, signal.SIGUSR1, 0, 0)
 
 
 class _Opening:
-    """One process's inspector, from before the signal until it is closed again."""
+    """One process's inspector, from before we ask until it is closed again."""
 
-    def __init__(self, process: LocalProcess, tried: set[Address], was_open: bool) -> None:
+    def __init__(self, process: LocalProcess, listening: set[Address], was_open: bool) -> None:
         self._process = process
-        self._tried = tried
+        self._were_listening = listening
         self._was_open = was_open
 
     @classmethod
-    async def before_signal(cls, process: LocalProcess) -> "_Opening":
-        tried = node_inspector.listening(process)
+    async def before_asking(cls, process: LocalProcess) -> "_Opening":
+        listening = node_inspector.listening(process)
         path = await _find_path(process, node_inspector.likely_addresses(process))
-        return cls(process, tried, was_open=bool(path))
+        return cls(process, listening, was_open=bool(path))
 
-    def signal(self) -> None:
-        with _proved_to_handle_signal(self._process):
-            self._process.send_caught_signal(signal.SIGUSR1)
+    def ask(self) -> None:
+        """Call the handler. The signal itself would make a blocked `fs.readSync` throw EINTR."""
+        with _nodes_own_handler(self._process) as call_handler:
+            call_handler()
 
     async def close_when_open(self, loading: bool) -> None:
         link = await self._wait_until_open()
@@ -132,24 +143,25 @@ class _Opening:
         """The primary has signalled it, but it may have found its port taken, or be blocked."""
         if not self._was_open:
             with suppress(DdmsError, OSError):
-                await race(partial(self.close_when_open, loading=False), self._keep_signalling)
+                await race(partial(self.close_when_open, loading=False), self._keep_asking)
 
-    async def _keep_signalling(self) -> None:
-        for pause in SIGNAL_AGAIN_AFTER:
+    async def _keep_asking(self) -> None:
+        for pause in ASK_AGAIN_AFTER:
             await trio.sleep(pause)
             with suppress(DdmsError, OSError):
                 if not node_inspector.is_port_taken(self._process):
-                    self.signal()
+                    self.ask()
         await trio.sleep_forever()
 
     async def _wait_until_open(self) -> WebSocketLink:
         pause, port = SHORTEST_POLL, node_inspector.planned_address(self._process).port
+        tries = Counter[Address]()
         while True:
-            new = node_inspector.listening(self._process) - self._tried
-            self._tried |= new
+            new = node_inspector.listening(self._process) - self._were_listening
             likely = {each for each in new if port in (0, each.port)}
-            if new:  # the program may have set `process.debugPort`
+            if new - likely:  # the program may have set `process.debugPort`
                 likely |= new & node_inspector.likely_addresses(self._process)
+            tries.update(likely := {each for each in likely if tries[each] < TRIES_OF_AN_ADDRESS})
             if link := await _find_inspector(self._process, likely):
                 return link
             await trio.sleep(pause := min(1.2 * pause, LONGEST_POLL))
