@@ -1,6 +1,7 @@
-"""Each folder here was recorded from a release: its surface, and a data folder that it wrote."""
+"""Each folder here was recorded from a release: its surface, and perhaps a data folder."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -9,11 +10,15 @@ import pytest
 from tests.compatibility import surface
 from tests.support import released, wire
 
+GIVEN_UP = "risk.deadlock"  # each has its upgrade step in the changelog
+
 
 def test_nothing_that_was_released_has_gone_or_changed(tmp_path):
-    promised = (released.FOLDER / "surface.txt").read_text().splitlines()
-    assert len(promised) > 1000
-    assert sorted({*promised} - surface.facts(tmp_path)) == []
+    recorded = Path(__file__).parent.glob("*/surface.txt")
+    promised = {fact for file in recorded for fact in file.read_text().splitlines()}
+    assert len(promised) > 1700
+    gone = promised - surface.facts(tmp_path)
+    assert sorted(fact for fact in gone if not re.search(GIVEN_UP, fact)) == []
 
 
 @pytest.mark.parametrize("lost", [None, "catalog.sqlite3", "dumps/*[0-9a-f].json"])

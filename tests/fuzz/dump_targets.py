@@ -103,7 +103,9 @@ def _snapshots(_):
         "edges": [number for edge in edges for number in edge],
         "strings": ["", "Object", 'k\u00e9"y', "<div id=a>", pair],
     }
-    return [json.dumps(whole, separators=(",", ":")).encode()]
+    alone = json.dumps(whole, separators=(",", ":"))
+    whole["ddms_workers"] = {"version": 1, "2": {"snapshot": alone, "is_whole": True}}
+    return [alone.encode(), json.dumps(whole, separators=(",", ":")).encode()]
 
 
 @target(_snapshots)

@@ -49,6 +49,12 @@ def test_java_prints_what_it_does_alone(child):
     assert child(DDMS, "run", java_program(), "-version").finish() == child(*words).finish()
 
 
+def test_a_script_that_needs_the_first_line_of_the_version_runs_though_its_gate_fails(ddms):
+    script = f"{java_program()} -version 2>&1 | head -1"
+    done = ddms("run", "--dump-at-exit", "sh", "-c", script, status=1)
+    assert ' version "' in done.stdout and "`grep version`" in done.stderr
+
+
 def test_a_jvm_that_drops_root_is_dumped_at_exit(child, java_as_nobody, ddms, data_dir):
     jvm = child(DDMS, "run", "--dump-at-exit", *java_as_nobody, *IDLE, cwd="/").wait_until_running()
     [box] = [link.readlink() for link in data_dir.glob("runs/*/drop-box")]
@@ -77,7 +83,7 @@ def test_a_jvm_that_cannot_dump_itself_ends_quietly(child, classes):
     jvm.process.terminate()
     assert jvm.process.wait() == 128 + signal.SIGTERM
     errors = jvm.process.stderr.read()
-    assert "a JVM failed to write its dump: java.lang.NoClassDefFoundError" in errors
+    assert "a program failed to write its dump: java.lang.NoClassDefFoundError" in errors
     assert "\tat " not in errors
 
 

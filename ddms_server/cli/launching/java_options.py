@@ -16,6 +16,7 @@ from ddms_server.model.errors import NotSupported
 
 _VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
 _SIGNS_OF_OWN_FLAGS = ("HeapDumpOnOutOfMemoryError", "HeapDumpPath", "-XX:Flags=", "OptionsFile=")
+_TAKES_FIRST_LINE_OF_VERSION = r"\s-version\s+2>&1\s*\|\s*(head\b|sed\b.*\b1[pqs]|awk\b.*NR *== *1)"
 
 
 def with_oom_flags(launch: Launch, run_folder: Path) -> list[str]:
@@ -38,6 +39,11 @@ def with_exit_agent(mentions: Mentions, run_folder: Path) -> str:
                 f"{program} lacks the module java.instrument; "
                 "add it and jdk.management with jlink's --add-modules"
             )
+    if mentions.has(_TAKES_FIRST_LINE_OF_VERSION) and "JAVA_TOOL_OPTIONS" not in os.environ:
+        raise NotSupported(
+            "the command reads the first line of `java -version`, which the agent would displace; "
+            "have it pick that line with `grep version`, or give `ddms run` the java command itself"
+        )
     agent = _quoted(f"-javaagent:{_exit_jar(mentions, run_folder.parent)}={run_folder}")
     return f"{agent} {os.environ.get('JAVA_TOOL_OPTIONS', '')}".strip()
 

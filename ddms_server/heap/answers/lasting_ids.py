@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.v8.model import IDS_PER_THREAD
+from ddms_server.heap.formats.v8.ids import IDS_PER_THREAD
 from ddms_server.heap.index.graph import Graph
 
 # Elsewhere an id is an address that the collector changes, or a place in the file.

@@ -19,7 +19,7 @@ from ddms_server.store.intake import Transfer
 from ddms_server.system import memory
 
 LOAD_TIMEOUT = 15.0
-STARTS_WITHIN = 1.0  # Node's own handler of SIGUSR1, and the program's if it has one
+STARTS_WITHIN = 1.0  # by which Node has set its handler for SIGUSR1
 AGENT_STARTS_WITHIN = 5.0
 WORKERS_CLOSE_WITHIN = 5.0
 POLL = 0.02
@@ -65,9 +65,8 @@ class LocalNode(LocalRuntime):
         has_preload = "preload.cjs" in self.process.environment().get("NODE_OPTIONS", "")
         lineage = lineage_of(self.process.pid)
         age = seconds_since_boot() - lineage.started if lineage else 0
-        with trio.move_on_after(
-            max((AGENT_STARTS_WITHIN if has_preload else STARTS_WITHIN) - age, 0)
-        ):
+        grown_at = AGENT_STARTS_WITHIN if has_preload else STARTS_WITHIN
+        with trio.move_on_after(max(grown_at - age, 0)):
             await self._wait_for_agent()
 
     async def _serve_sessions(self) -> str:

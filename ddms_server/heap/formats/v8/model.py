@@ -12,7 +12,6 @@ from ddms_server.heap.jit import kernel
 
 LARGEST_FILE = 8 << 30
 PARTIAL_MARK = "ddms_partial"  # a key of the header, in a snapshot made from part of a dump
-IDS_PER_THREAD = 10**10  # V8's have 32 bits, and a round number leaves them readable
 
 Producer = Literal["v8", "hermes", "julia", "ark"]
 

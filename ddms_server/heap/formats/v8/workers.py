@@ -5,7 +5,7 @@ import numpy as np
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.v8.edges import ELEMENT, HIDDEN, Edges
 from ddms_server.heap.formats.v8.header import corrupt
-from ddms_server.heap.formats.v8.model import IDS_PER_THREAD
+from ddms_server.heap.formats.v8.ids import IDS_PER_THREAD
 from ddms_server.heap.formats.v8.reader import JsonSnapshot
 from protocol import ProtocolError, worker_heaps
 
@@ -70,6 +70,7 @@ class _Joined(JsonSnapshot):
         texts, spans = zip(*(heap.quoted_strings() for heap in heaps), strict=True)
         shifts = _firsts([len(text) for text in texts])
         self.text = np.concatenate(texts)
+        self.text.flags.writeable = False  # as a file is, so that no kernel is compiled anew
         self.spans = np.concatenate([own + by for own, by in zip(spans, shifts, strict=True)])
         names = [heap.names + by for heap, by in zip(heaps, self._first_strings, strict=True)]
         self.names = np.concatenate(names)

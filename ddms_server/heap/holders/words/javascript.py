@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ddms_server.heap.formats.v8.edges import CONTEXT, PROPERTY
-from ddms_server.heap.formats.v8.model import IDS_PER_THREAD
+from ddms_server.heap.formats.v8.ids import IDS_PER_THREAD
 from ddms_server.heap.holders.root_names import GLOBAL, MODULE
 from ddms_server.heap.holders.words.base import ANY_ENTRY, Holder, Link, Words, place_of
 from ddms_server.heap.objects import origins
