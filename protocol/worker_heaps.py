@@ -2,15 +2,17 @@
 
 It is the main thread's snapshot, with one more key at its end:
 
-    "ddms_workers": {"version": 1, THREAD_ID: {"snapshot": TEXT, "is_whole": true}}
+    "ddms_workers": {"version": 1, THREAD_ID: {"snapshot": TEXT, "state": "whole"}}
 
-Each TEXT is a snapshot of its own, as a JSON string. It is not whole if its thread ended meanwhile.
+Each TEXT is a snapshot of its own, as a JSON string. It counts only if it is `whole`. The thread
+may instead have `ended` meanwhile, or have been `blocked`, which leaves a gap in the dump.
+
 No `]` appears after the main thread's strings, because DevTools takes the last one for their end.
 So DevTools still opens the file, and shows the main thread.
 """
 
 import json
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from protocol.errors import ProtocolError
 
@@ -21,9 +23,12 @@ VERSION = 1
 OPENING = f',\n"{KEY}":{{"version":{VERSION}'.encode()
 CLOSING = b"}}"
 
+State = Literal["whole", "ended", "blocked"]
+
 
 class WorkerHeap(NamedTuple):
     thread_id: int
+    state: State
     snapshot: bytes
 
 
@@ -36,20 +41,19 @@ def quoted(text: str) -> bytes:
     return json.dumps(text)[1:-1].replace("]", "\\u005d").encode()
 
 
-def worker_closing(is_whole: bool) -> bytes:
-    return b'","is_whole":%s}' % json.dumps(is_whole).encode()
+def worker_closing(state: State) -> bytes:
+    return b'","state":"%s"}' % state.encode()
 
 
 def decode(value: bytes | memoryview) -> list[WorkerHeap]:
-    """Return the whole heaps in the key's value. Raises `ProtocolError`."""
+    """Return the workers in the key's value. Raises `ProtocolError`."""
     try:
         workers = json.loads(str(value, "utf-8", "replace"), strict=False)
         if (version := workers.pop("version")) != VERSION:
             raise ProtocolError(f"its worker threads are in format {version}; use a newer ddms")
         return [
-            WorkerHeap(int(key), each.pop("snapshot").encode(errors="replace"))
+            WorkerHeap(int(key), each["state"], each.pop("snapshot").encode(errors="replace"))
             for key, each in workers.items()
-            if each["is_whole"]
         ]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ProtocolError(f"its worker threads cannot be read ({error!r:.200})") from None

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import gc
 import io
 import os
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import wraps
 
 from . import dumping, memory, places, threads, unpatched, wire
 from .session import AgentError, Session
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable, Iterator
 
 DEFAULT_ADDRESS = "127.0.0.1:8750"
 DUMP_TIMEOUT = 900.0
@@ -65,12 +71,48 @@ class Agent:
         self._limit: int | None = None
         self._limit_until = 0.0
         self._dump_lock = unpatched.allocate_lock()
+        self._steps_aside = False
 
     def start(self, delay: float = 0) -> None:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
         atexit.register(self._say_goodbye)
+        for name in ("unshare", "setns"):
+            if hasattr(os, name):
+                setattr(os, name, self._alone_if_need_be(getattr(os, name)))
         threads.start(self._run, delay)
+
+    def _alone_if_need_be(self, function: Callable[..., None]) -> Callable[..., None]:
+        """Wrap a call that Linux refuses to a process with several threads."""
+
+        @wraps(function)
+        def wrapper(*arguments: object, **options: object) -> None:
+            try:
+                return function(*arguments, **options)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.EUSERS):
+                    raise
+            with self._stepping_aside():
+                return function(*arguments, **options)
+
+        return wrapper
+
+    @contextmanager
+    def _stepping_aside(self) -> Iterator[None]:
+        """End the agent's thread for the block, and start it again."""
+        self._steps_aside = True
+        has_ended = threads.wait_until_ended(meanwhile=self._interrupt)
+        self._steps_aside = False
+        try:
+            yield
+        finally:
+            if has_ended:
+                with suppress(RuntimeError):  # a new pid namespace allows no more threads
+                    threads.start(self._run, 0)
+
+    def _interrupt(self) -> None:
+        if session := self._session:
+            session.stop_receiving()
 
     def _after_fork(self) -> None:
         """A forked worker drops its parent's connection, and makes its own."""
@@ -85,7 +127,7 @@ class Agent:
     def _run(self, delay: float) -> None:
         pause = FIRST_PAUSE
         unpatched.sleep(delay)
-        while not self._is_replaced():
+        while not self._should_end():
             began = time.monotonic()
             with suppress(Exception):  # none of it is the program's concern
                 self._serve()
@@ -95,8 +137,8 @@ class Agent:
             unpatched.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
 
-    def _is_replaced(self) -> bool:
-        return vars(sys).get("_ddms_agent", self) is not self
+    def _should_end(self) -> bool:
+        return self._steps_aside or vars(sys).get("_ddms_agent", self) is not self
 
     def _hang_up(self) -> None:
         session, self._session = self._session, None
@@ -125,7 +167,7 @@ class Agent:
         session.handlers[b"HPGC"] = lambda _: self._on_collect(session)
         session.handlers[b"HPDS"] = lambda data: self._on_dump(session, data)
         self._report_when = NEVER
-        while not self._is_replaced():
+        while not self._should_end():
             if session.has_request(None if self._report_when == NEVER else COLLECTION_POLL):
                 session.serve_one()
             self._report_collection(session)

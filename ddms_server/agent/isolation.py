@@ -40,7 +40,9 @@ class Importer:
 
     def __init__(self) -> None:
         package = type(sys)(PACKAGE)
-        self.modules: dict[str, Any] = {PACKAGE: package}
+        future = type(sys)("__future__")  # only the compiler heeds it, and packed programs lack it
+        vars(future)["annotations"] = None
+        self.modules: dict[str, Any] = {PACKAGE: package, future.__name__: future}
         self.builtins = {**vars(builtins), "__import__": self._import}
         self.lock = _thread.RLock()
 
@@ -120,7 +122,7 @@ def _lack_of(name: str) -> str:
     if getattr(sys, "frozen", False):
         return (
             f"the program was packed, as by PyInstaller, without the module {name}; "
-            "pack it again with `import ctypes, socket` in its script"
+            "pack it again with `import bisect, contextlib, ctypes, socket` in its script"
         )
     return f"this Python lacks the module {name}"
 

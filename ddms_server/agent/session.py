@@ -112,6 +112,12 @@ class Session:
         self._disown_if_taken()
         self.socket.close()
 
+    def stop_receiving(self) -> None:
+        """End a wait for a request, from another thread."""
+        with suppress(OSError):
+            self._disown_if_taken()
+            self.socket.shutdown(_socket.SHUT_RD)
+
     def fileno(self) -> int:
         return self.socket.fileno()
 

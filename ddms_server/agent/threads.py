@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 else:
     import _signal  # `signal` would load `enum`
 
+END_POLL = 0.02
+LONGEST_END = 5.0  # over the agent's longest sleep
+
 _running: list[object] = vars(sys).setdefault("_ddms_threads", [])  # a token for each, of any agent
 
 
@@ -35,6 +38,17 @@ def start(function: Callable[..., None], *arguments: object) -> None:
     _running.append(token)
     with signals_blocked():  # it inherits that, so each goes to a thread of the program's own
         unpatched.start_new_thread(run, ())
+
+
+def wait_until_ended(meanwhile: Callable[[], None]) -> bool:
+    """Return whether our threads have ended within a few seconds. The caller has asked them to."""
+    for _ in range(int(LONGEST_END / END_POLL)):
+        has_ended = not _running
+        meanwhile()
+        unpatched.sleep(END_POLL)  # also for the last one to leave the kernel's list
+        if has_ended:
+            return True
+    return False
 
 
 @contextmanager

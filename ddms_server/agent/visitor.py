@@ -19,7 +19,7 @@ class Visitor(Agent):
     def _find_daemon(self) -> str:
         return self._socket_path
 
-    def _is_replaced(self) -> bool:
+    def _should_end(self) -> bool:
         return False
 
     def _run(self, delay: float) -> None:

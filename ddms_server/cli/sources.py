@@ -69,7 +69,7 @@ def _may_be_a_name(dump: str) -> bool:
 
 def _may_be_a_program(path: Path) -> bool:
     is_executable = not path.suffix and os.access(path, os.X_OK)  # as a package's folder is too
-    return is_executable or path.suffix in (".py", ".js", ".jar", ".java")
+    return is_executable or path.suffix in (".py", ".js", ".mjs", ".cjs", ".ts", ".jar", ".java")
 
 
 def _stored(where: Where, name: str, held: ExitStack) -> Source:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
@@ -20,6 +21,9 @@ AGENTS_THREAD = "ddms-agent"  # as `agent/node/start.cjs` names it
 
 LOST = (trio.BrokenResourceError, trio.ClosedResourceError)
 
+_THREAD_ID = re.compile(
+    "[0-9]{1,8}"
+)  # a title begins with "[worker 2]"; `workerId` is another number
 _REQUIRE_IN_WORKER = (
     "process.getBuiltinModule ?? globalThis.require ?? ((name) => process.mainModule.require(name))"
 )
@@ -117,7 +121,7 @@ class DevTools(ABC):
                     last = message
             return result if isinstance(result := last.get("result"), dict) else {}
         who = f"its worker thread {thread.id}" if thread.session else "the program"
-        raise TimedOut(f"no answer within {timeout:g} s; {who} may be blocked in a call")
+        raise TimedOut(f"no answer within {timeout:g} s; {who} is blocked in a call, so try again")
 
     async def events_of(
         self, method: str, thread: Thread, **parameters: Any
@@ -176,14 +180,13 @@ class DevTools(ABC):
 
     def _note_worker(self, about: Message) -> None:
         match about:
-            case {
-                "sessionId": str(session),
-                "workerInfo": {"workerId": str(own), "title": str(title)},
-            }:
-                if len(self._workers) >= MOST_WORKERS or not (own.isdecimal() and len(own) < 10):
-                    raise self.close(f"the runtime has over {MOST_WORKERS:,} threads, or odd ones")
+            case {"sessionId": str(session), "workerInfo": {"title": str(title)}}:
+                if len(self._workers) >= MOST_WORKERS:
+                    raise self.close(f"the runtime has over {MOST_WORKERS:,} worker threads")
+                if not (number := _THREAD_ID.search(title)):
+                    raise self.close("the runtime gave a worker thread no number")
                 if not title.endswith(AGENTS_THREAD):
-                    self._workers[session] = Thread(int(own), session)
+                    self._workers[session] = Thread(int(number[0]), session)
 
     def _parsed(self, text: str) -> Message:
         with suppress(ValueError, RecursionError):

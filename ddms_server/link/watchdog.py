@@ -77,6 +77,11 @@ class Watchdog:
         """Do as `guarding` does, but spare the connection unless its peer starts to send much."""
         return self._guarding(IDLE, sock.fileno)
 
+    def get_ready(self) -> None:
+        """Start its process now, so that what is guarded next is handed over without delay."""
+        with self._guarding(FOLDER, lambda: -1):
+            pass
+
     def guarding_folder(self, fd: int) -> AbstractContextManager[None]:
         """If we stop or die in the block, its pipes are drained. If we die, it is removed."""
         return self._guarding(FOLDER, lambda: fd)

@@ -71,6 +71,8 @@ def scratch_folder(process: LocalProcess, watchdog: Watchdog | None) -> Iterator
     """It is removed after the block; by the `watchdog` if we die; or else by the next of these."""
     owner, prefix = process.owner(), _prefix(process)
     name = prefix + secrets.token_hex(8)
+    if watchdog:
+        watchdog.get_ready()
     with ExitStack() as held:
         with process.explained("make a folder in the /tmp of"):
             held.callback(os.close, tmp := process.open_folder(TMP))

@@ -53,6 +53,9 @@ class InspectedRuntime(HeldRuntime):
     async def heap(self) -> HeapFigures:
         return await self._session.heap()
 
+    async def sample(self) -> None:
+        await self._session.sample()
+
     async def collect(self) -> None:
         await self._session.collect()
 

@@ -10,7 +10,14 @@ from typing import Any
 
 import trio
 
-from ddms_server.link.devtools import MAIN_THREAD, DevTools, Message, Thread, ThreadEnded
+from ddms_server.link.devtools import (
+    CALL_TIMEOUT,
+    MAIN_THREAD,
+    DevTools,
+    Message,
+    Thread,
+    ThreadEnded,
+)
 from ddms_server.link.pause import DISK_TOO_SLOW, Pause, bounded_pause
 from ddms_server.link.senders import SocketSender
 from ddms_server.model.errors import Disconnected, RuntimeFailed, TimedOut
@@ -24,6 +31,8 @@ from protocol import worker_heaps
 
 IDLE_READ = 0.02  # a call waits at most this long for its turn
 IDLE_PAUSE = 0.2
+SAMPLE_TIMEOUT = 2.0  # for a worker, after which it is taken to be blocked
+STILL_BLOCKED_AFTER = 0.2
 TURNS_WITHIN = 0.5  # an event loop that takes longer is taken to be busy
 SNAPSHOT_TIMEOUT = 1800.0  # V8 is silent for about a minute for each GB of snapshot
 
@@ -37,7 +46,8 @@ class JavaScriptSession:
         self.link = link
         self.about_node: dict[str, Any] = {}
         self._runtime = runtime
-        self._limits: dict[Thread, int | None] = {}
+        self._last_seen: dict[Thread, HeapUse] = {}
+        self._blocked: set[Thread] = set()  # workers that did not answer when last asked
 
     @classmethod
     async def open(cls, runtime: Runtime, link: DevTools) -> "JavaScriptSession":
@@ -63,18 +73,20 @@ class JavaScriptSession:
                 return str(error)
 
     async def heap(self) -> HeapFigures:
-        heaps = list((await self._heaps()).values())
-        figures = HeapFigures(
-            time=now(),
-            max_bytes=node_heaps.joint_limit(heaps),
-            size_bytes=sum(each.size for each in heaps) or None,
-            allocated_bytes=sum(each.used for each in heaps) or None,
-            objects=None,
-        )
-        return self._runtime.measured(figures)
+        """A worker that is blocked in a call counts as it was last seen."""
+        await self._measure(CALL_TIMEOUT)
+        if unseen := self._blocked - self._last_seen.keys():
+            raise TimedOut(f"{_is_blocked(min(unseen))}; try again when that has ended")
+        return self._figures()
+
+    async def sample(self) -> None:
+        """Do as `heap` does, but let no blocked worker hide the other heaps from a rule."""
+        await self._measure(SAMPLE_TIMEOUT)
+        self._figures()
 
     async def collect(self) -> None:
-        for thread in await self.link.threads():
+        await self._measure(CALL_TIMEOUT)
+        for thread in self._answering():
             with suppress(ThreadEnded):
                 if await self._is_busy(thread):
                     await self.link.evaluate(node_heaps.COLLECT, thread, COLLECT_TIMEOUT)
@@ -88,6 +100,7 @@ class JavaScriptSession:
         memory_left: Callable[[], int | None] | None = None,
     ) -> None:
         """Without `memory_left`, a Node is asked how much it has."""
+        await self._measure(CALL_TIMEOUT)
         if self.about_node and not request.options.risk_oom_kill:
             left = (
                 memory_left() if memory_left else await self.link.evaluate(node_heaps.MEMORY_LEFT)
@@ -107,21 +120,43 @@ class JavaScriptSession:
                 dump.explain = partial(_explain_cut, pause)
                 await dump.fill_from(timed_pieces)
 
-    async def _heaps(self) -> dict[Thread, HeapUse]:
-        heaps = {}
-        for thread in await self.link.threads():
-            with suppress(ThreadEnded):
-                usage = await self.link.call("Runtime.getHeapUsage", thread=thread)
-                used, size = (size_from(usage.get(key)) or 0 for key in ("usedSize", "totalSize"))
-                heaps[thread] = HeapUse(used, size, await self._limit_of(thread))
-        self._limits = {thread: heap.limit for thread, heap in heaps.items()}
-        return heaps
+    def _figures(self) -> HeapFigures:
+        heaps = list(self._last_seen.values())
+        figures = HeapFigures(
+            time=now(),
+            max_bytes=node_heaps.joint_limit(heaps),
+            size_bytes=sum(each.size for each in heaps) or None,
+            allocated_bytes=sum(each.used for each in heaps) or None,
+            objects=None,
+        )
+        return self._runtime.measured(figures)
 
-    async def _limit_of(self, thread: Thread) -> int | None:
-        if known := self._limits.get(thread):
-            return known
+    async def _measure(self, worker_timeout: float) -> None:
+        """Bring `_last_seen` and `_blocked` up to date."""
+        seen, blocked = {MAIN_THREAD: await self._heap_of(MAIN_THREAD, CALL_TIMEOUT)}, set()
+        for worker in (await self.link.threads())[1:]:
+            timeout = STILL_BLOCKED_AFTER if worker in self._blocked else worker_timeout
+            try:
+                seen[worker] = await self._heap_of(worker, timeout)
+            except ThreadEnded:
+                pass
+            except TimedOut:
+                blocked.add(worker)
+        earlier = {worker: self._last_seen[worker] for worker in blocked & self._last_seen.keys()}
+        self._last_seen, self._blocked = seen | earlier, blocked
+
+    def _answering(self) -> dict[Thread, HeapUse]:
+        return {
+            thread: use for thread, use in self._last_seen.items() if thread not in self._blocked
+        }
+
+    async def _heap_of(self, thread: Thread, timeout: float) -> HeapUse:
+        usage = await self.link.call("Runtime.getHeapUsage", thread, timeout)
+        used, size = (size_from(usage.get(key)) or 0 for key in ("usedSize", "totalSize"))
+        if (earlier := self._last_seen.get(thread)) and earlier.limit:
+            return HeapUse(used, size, earlier.limit)
         expression = node_heaps.LIMIT if self.about_node else _PAGE_LIMIT
-        return size_from(await self.link.evaluate(expression, thread))
+        return HeapUse(used, size, size_from(await self.link.evaluate(expression, thread)))
 
     async def _is_busy(self, thread: Thread) -> bool:
         """Return whether it is a Node's, and does not come to its event loop.
@@ -137,7 +172,7 @@ class JavaScriptSession:
         return False
 
     async def _check_room(self, left: int | None) -> None:
-        used = sum(heap.used for heap in (await self._heaps()).values())
+        used = sum(heap.used for heap in self._last_seen.values())
         if left is None or node_heaps.snapshot_cost(used, large=0) <= left:
             return
         await self.collect()
@@ -150,8 +185,9 @@ class JavaScriptSession:
 
     async def _snapshot_cost(self) -> int:
         """The costs add up, since each thread's allocator keeps what its snapshot has freed."""
+        await self._measure(CALL_TIMEOUT)
         cost = 0
-        for thread, heap in (await self._heaps()).items():
+        for thread, heap in self._answering().items():
             with suppress(ThreadEnded):
                 large = size_from(await self.link.evaluate(node_heaps.LARGE_BYTES, thread))
                 cost += node_heaps.snapshot_cost(heap.used, large or 0)
@@ -168,16 +204,20 @@ class JavaScriptSession:
             yield last_piece
             return
         yield last_piece.rstrip().removesuffix(b"}") + worker_heaps.OPENING
+        blocked = sorted(self._blocked & set(workers))
         for worker in workers:
             yield worker_heaps.worker_opening(worker.id)
-            is_whole = False
-            with suppress(ThreadEnded):
-                async with aclosing(self._snapshot(worker)) as chunks:
-                    async for chunk in chunks:
-                        yield worker_heaps.quoted(chunk)
-                is_whole = True
-            yield worker_heaps.worker_closing(is_whole)
+            state: worker_heaps.State = "blocked" if worker in blocked else "ended"
+            if worker not in blocked:
+                with suppress(ThreadEnded):
+                    async with aclosing(self._snapshot(worker)) as chunks:
+                        async for chunk in chunks:
+                            yield worker_heaps.quoted(chunk)
+                    state = "whole"
+            yield worker_heaps.worker_closing(state)
         yield worker_heaps.CLOSING
+        if blocked:  # the file can be read, and the dump is `partial`
+            raise TimedOut(f"{_is_blocked(blocked[0])}, so its heap is left out")
 
     async def _snapshot(self, thread: Thread) -> AsyncGenerator[str]:
         method, is_tracking = "HeapProfiler.takeHeapSnapshot", self.about_node.get("isTracking")
@@ -196,6 +236,10 @@ class JavaScriptSession:
         # That frees V8's id for every object, but would also end the tracking of allocations.
         if not is_tracking:
             await self.link.tell("HeapProfiler.disable", thread)
+
+
+def _is_blocked(worker: Thread) -> str:
+    return f"its worker thread {worker.id} is blocked in a call"
 
 
 def size_from(value: object) -> int | None:

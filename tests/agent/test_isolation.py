@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from tests.support.child import PYTHON_CONSOLE, pythons
-from tests.support.daemon import DDMS
+from tests.support import needs
+from tests.support.child import PYTHON_CONSOLE, newest_python, pythons
+from tests.support.daemon import DDMS, until
 from tests.support.heap import Heap
 
 # Of the standard library's names, those that the agent or its imports use, or once did.
@@ -85,3 +86,14 @@ def test_a_fork_warns_only_of_the_programs_own_threads(child, python):
         return alone, "multi-threaded" in with_thread
 
     assert warnings(DDMS, "run") == warnings()
+
+
+def test_a_call_that_needs_a_single_thread(child, daemon):
+    alone = child(newest_python(), "-c", "import os; os.unshare(os.CLONE_NEWUSER)")
+    if alone.process.wait():
+        needs.missing("cannot make namespaces")
+    program = child(DDMS, "run", newest_python(), "-c", PYTHON_CONSOLE).wait_until_running()
+    first = daemon.client.wait_for(program.pid)
+    assert program.ask("os.unshare(os.CLONE_NEWUSER)") == "None"
+    until(lambda: daemon.client.processes() not in ([], [first]))
+    assert program.finish() == ("", "")

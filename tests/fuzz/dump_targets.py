@@ -104,7 +104,7 @@ def _snapshots(_):
         "strings": ["", "Object", 'k\u00e9"y', "<div id=a>", pair],
     }
     alone = json.dumps(whole, separators=(",", ":"))
-    whole["ddms_workers"] = {"version": 1, "2": {"snapshot": alone, "is_whole": True}}
+    whole["ddms_workers"] = {"version": 1, "2": {"snapshot": alone, "state": "whole"}}
     return [alone.encode(), json.dumps(whole, separators=(",", ":")).encode()]
 
 

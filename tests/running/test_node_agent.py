@@ -136,7 +136,9 @@ def test_a_worker_threads_heap_is_in_figures_findings_and_budgets(node, ddms, wa
     assert 30e6 < figures["allocated_bytes"] < 60e6
     assert 0.3 < figures["allocated_bytes"] / figures["max_bytes"] < 0.5  # the worker's own share
     said = ddms("analyze", target, "--max-bytes", "20MB", status=3).stdout
-    assert "globalThis.JOBS holds" in said and "in worker thread" in said
+    assert (
+        "globalThis.JOBS holds" in said and f"in worker thread {app.ask('worker.threadId')}" in said
+    )
     [dump] = ddms.json("dumps")
     assert (count(dump["path"], "Job"), count(dump["path"], "Planted")) == (30000, 1000)
     assert len(json.loads(Path(dump["path"]).read_bytes())["ddms_workers"]) == 2  # with `version`
@@ -159,6 +161,20 @@ def test_devtools_still_opens_a_dump_with_workers_and_an_export_has_them_all(nod
     theirs = devtools.summary(joined)
     ours = {row.name: [row.instances, row.shallow_bytes] for row in heap.histogram(path).classes}
     assert [theirs[name][:2] for name in ("Job", "Planted")] == [ours["Job"], ours["Planted"]]
+
+
+def test_a_blocked_worker_hides_no_other_heap_and_passes_no_gate(node, configured, ddms, tmp_path):
+    daemon = configured('dump_above = "75%"')
+    app = node(WITH_WORKER, "--max-old-space-size=100")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    app.ask(f"worker.postMessage(`require('fs').readFileSync('{pipe}')`)")
+    with pipe.open("w"):
+        app.ask("for (let n = 0; n < 75; n++) KEPT.push(new Array(2 ** 17).fill(0.5))")
+        [dump] = until(lambda: [d for d in daemon.client.dumps() if d.state != "receiving"], 60)
+    assert dump.state == "partial" and "worker thread 2 is blocked" in dump.error
+    assert count(dump.path, "Planted") == 1000
+    assert "a partial dump" in ddms("analyze", dump.path, "--max-bytes", "1GB", status=3).stderr
+    app.finish()
 
 
 def test_workers_that_come_and_go(node, daemon):

@@ -128,9 +128,9 @@ async function appendWorkerHeaps(file) {
   fs.ftruncateSync(fd, fs.fstatSync(fd).size - "}".length);
   write(',\n"ddms_workers":{"version":1');
   for (const { sessionId, workerInfo } of workers) {
-    write(`,\n"${workerInfo.workerId}":{"snapshot":"`);
+    write(`,\n"${workerInfo.title.match(/\d+/)}":{"snapshot":"`);
     const isWhole = await takeSnapshot(link, sessionId, (chunk) => write(quoted(chunk)));
-    write(`","is_whole":${isWhole}}`);
+    write(`","state":"${isWhole ? "whole" : "ended"}"}`);
   }
   write("}}");
   fs.closeSync(fd);

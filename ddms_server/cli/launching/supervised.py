@@ -17,7 +17,8 @@ from ddms_server.system.supervising.ending import end_like
 
 _NO_DUMP = (
     "no Python, JVM or Node program in the command wrote one. A kill, os._exit and Runtime.halt "
-    "skip it, as does a program whose environment was cleared, or whose user cannot read our agent"
+    "skip it, as does a program that PyInstaller has packed, whose environment was cleared, or "
+    "whose user cannot read our agent"
 )
 
 

@@ -53,6 +53,9 @@ class LocalNode(LocalRuntime):
     async def heap(self) -> HeapFigures:
         return await (await self._connected()).heap()
 
+    async def sample(self) -> None:
+        await (await self._connected()).sample()
+
     async def collect(self) -> None:
         await (await self._connected()).collect()
 

@@ -120,7 +120,8 @@ class LocalPython(LocalRuntime):
                 )
         raise TimedOut(
             f"pid {self.process.pid} had no turn for the agent within {LOAD_TIMEOUT:g} s, since it "
-            "is in a long call; the request is withdrawn. Try again, or start it with `ddms run`"
+            "is in a long call; the request is withdrawn. Try again when it has work to do. "
+            "A uWSGI needs --enable-threads"
         )
 
     def _can_trace(self) -> bool:

@@ -22,7 +22,8 @@ def with_workers(main: JsonSnapshot) -> JsonSnapshot:
     except ProtocolError as error:
         raise corrupt(str(error)) from None
     heaps = {0: main}
-    for thread_id, text in workers:
+    main.partial |= any(each.state not in ("whole", "ended") for each in workers)
+    for thread_id, _, text in (each for each in workers if each.state == "whole"):
         heap = JsonSnapshot(np.frombuffer(text, np.uint8))
         is_alike = (heap.type_names, heap.edge_type_names) == (
             main.type_names,
@@ -31,7 +32,7 @@ def with_workers(main: JsonSnapshot) -> JsonSnapshot:
         if not is_alike or heap.root or main.root or not 0 < thread_id < MOST_THREAD_ID:
             raise corrupt(f"worker thread {thread_id} is not of the same Node as the main thread")
         heaps[thread_id] = heap
-    return _Joined(heaps) if workers else main
+    return _Joined(heaps) if len(heaps) > 1 else main
 
 
 class _Joined(JsonSnapshot):
