@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 PACKAGE = "_ddms_agent"
 
+_IS_PACKED = hasattr(sys, "frozen")  # with a part of the standard library, as by PyInstaller
+
 
 def agent_module(name: str, folder: str, release: str = "") -> "Any":
     """Return one of the agent's modules, loading it from `folder` if this is its first use.
@@ -50,6 +52,8 @@ class Importer:
         """Return the module of this full name. Raises `ImportError`."""
         if name in self.modules:
             return self.modules[name]
+        if _IS_PACKED and name in sys.modules:  # some are loaded at its start, and have no file
+            return sys.modules[name]
         parent_name, _, last_name = name.rpartition(".")
         parent = self.load(parent_name) if parent_name else None
         if parent and not hasattr(parent, "__path__"):  # as for `os.path`
@@ -99,7 +103,7 @@ class Importer:
 
 def _standard_library() -> "list[str]":
     """Return the folders and archives that hold it."""
-    if getattr(sys, "frozen", False):  # as by PyInstaller, which packs it with the program
+    if _IS_PACKED:
         return sys.path
     of_extensions = [p for p in sys.path if os.path.basename(str(p)) in ("lib-dynload", "DLLs")]
     return [os.path.dirname(os.__file__), *of_extensions]
@@ -119,7 +123,7 @@ def _find(name: str, folders: "list[str]") -> "ModuleSpec":
 
 
 def _lack_of(name: str) -> str:
-    if getattr(sys, "frozen", False):
+    if _IS_PACKED:
         return (
             f"the program was packed, as by PyInstaller, without the module {name}; "
             "pack it again with `import bisect, contextlib, ctypes, socket` in its script"

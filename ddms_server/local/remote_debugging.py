@@ -56,7 +56,7 @@ class _Offsets(NamedTuple):
 def is_turned_off(process: LocalProcess, version: str) -> bool:
     """Return whether the program was started with the wish that no debugger load code into it."""
     with _memory_of(process) as memory, suppress(NotSupported):
-        interpreter, _, offsets = _find_main_thread(process, version, memory)
+        interpreter, offsets = _find_interpreter(process, version, memory)
         return memory.read(interpreter + offsets.is_enabled, _INT.size) == _INT.pack(0)
     return False
 
@@ -64,7 +64,12 @@ def is_turned_off(process: LocalProcess, version: str) -> bool:
 async def keep_asking(process: LocalProcess, version: str, script: PurePosixPath) -> NoReturn:
     """Do what `sys.remote_exec` does, until cancelled. A request still open is then withdrawn."""
     with _memory_of(process) as memory:
-        interpreter, thread, offsets = _find_main_thread(process, version, memory)
+        interpreter, offsets = _find_interpreter(process, version, memory)
+        if not (thread := memory.pointer(interpreter + offsets.main_thread)):
+            raise NotSupported(
+                f"pid {process.pid} embeds Python, as PyInstaller does, or is not running its "
+                "script; it can be reached only by ptrace, which is not possible here"
+            )
         support, breaker = thread + offsets.debugger_support, thread + offsets.eval_breaker
         path_at, pending_at = support + offsets.script_path, support + offsets.is_pending
         path = bytes(script) + b"\0"
@@ -108,19 +113,17 @@ def _memory_of(process: LocalProcess) -> Iterator[_Memory]:
             os.close(fd)
 
 
-def _find_main_thread(
-    process: LocalProcess, version: str, memory: _Memory
-) -> tuple[int, int, _Offsets]:
-    """Return the addresses of the main interpreter and of its main thread, and their layout."""
+def _find_interpreter(process: LocalProcess, version: str, memory: _Memory) -> tuple[int, _Offsets]:
+    """Return the address of the main interpreter, and its layout."""
     runtime, offsets = _find_offsets(process, version, memory)
     interpreter = memory.pointer(runtime + offsets.first_interpreter)
     for _ in range(_MOST_INTERPRETERS):  # the main one has the id 0
         if not interpreter or not memory.pointer(interpreter + offsets.interpreter_id):
             break
         interpreter = memory.pointer(interpreter + offsets.next_interpreter)
-    if not (thread := interpreter and memory.pointer(interpreter + offsets.main_thread)):
+    if not interpreter:
         raise RuntimeFailed(f"pid {process.pid} is still starting, or is exiting; try again")
-    return interpreter, thread, offsets
+    return interpreter, offsets
 
 
 def _find_offsets(process: LocalProcess, version: str, memory: _Memory) -> tuple[int, _Offsets]:

@@ -68,7 +68,7 @@ def node_agent(folder):
         before = sum(thread_times(process.pid).values())
         time.sleep(IDLE_SECONDS)
         share = (sum(thread_times(process.pid).values()) - before) / 1e9 / IDLE_SECONDS
-        yield Figure("processor time", 100 * share, "% of a core", at_most=1)
+        yield Figure("share of a core", 100 * share, "%", at_most=1)
         yield Figure(
             "more resident memory", memory_mib(process.pid) - memory_mib(alone.pid), "MiB", 15
         )

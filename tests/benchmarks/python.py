@@ -19,7 +19,7 @@ from tests.support.program import Program
 def together_mib(pid):
     """Proportional set sizes count a page that parent and child share only once."""
     total = 0
-    for process in [psutil.Process(pid), *psutil.Process(pid).children()]:
+    for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
         with suppress(OSError, TypeError):  # the child has just ended
             rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
             total += int(re.search(r"Pss:\s+(\d+)", rollup)[1]) / 1024
@@ -53,7 +53,7 @@ def python_dump(folder):
             while not dumping.done():
                 peak = max(peak, together_mib(app.pid))
                 time.sleep(0.02)
-        yield Figure("parent and child together, at the peak", peak, "MiB")
+        yield Figure("parent and children together, at the peak", peak, "MiB")
         yield Figure("time for a dump", small, "s", at_most=10)
         app.do("grow(9_000_000)")
         yield Figure("ten times the objects", timed_dump(daemon) / small, "x", at_most=13)
