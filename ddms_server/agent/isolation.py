@@ -38,7 +38,7 @@ def agent_module(name: str, folder: str, release: str = "") -> "Any":
 
 
 class Importer:
-    """`modules` has those that the program does not know of, by name."""
+    """Loads modules for the agent alone, and keeps them in `modules` by name."""
 
     def __init__(self) -> None:
         package = type(sys)(PACKAGE)

@@ -19,7 +19,7 @@ COPIED_BYTES = 256
 
 
 class Room:
-    """Make one just before a dump. After that it never releases the GIL."""
+    """The free memory at a dump's start and since. Its methods are safe in a forked child."""
 
     def __init__(self) -> None:
         self.used = memory.usage()[1] or 0

@@ -37,7 +37,11 @@ def start(function: Callable[..., None], *arguments: object) -> None:
 
     _running.append(token)
     with signals_blocked():  # it inherits that, so each goes to a thread of the program's own
-        unpatched.start_new_thread(run, ())
+        try:
+            unpatched.start_new_thread(run, ())
+        except RuntimeError:
+            _running.remove(token)
+            raise
 
 
 def wait_until_ended(meanwhile: Callable[[], None]) -> bool:

@@ -57,14 +57,14 @@ async def list_pages(dial: Dial) -> list[Page] | None:
 
 
 def _page(listed: dict[str, Any]) -> Page:
-    """Of its address only the path counts, so that a listing cannot send us to another host."""
+    """Return a listed page. Only its address's path is kept, so it cannot lead to another host."""
     texts = [str(listed.get(key, "")) for key in ("id", "type", "title", "url")]
     path = urlsplit(str(listed["webSocketDebuggerUrl"])).path
     return Page._make([*texts, quote(path or "/", safe="/%:@")])
 
 
 def _host(stream: trio.SocketStream) -> str:
-    """Node and Chromium refuse a host's name, and take its number."""
+    """Return the peer's IP address and port. Node and Chromium refuse a name in `Host`."""
     try:
         return str(Address(*stream.socket.getpeername()[:2]))
     except OSError:  # it has hung up, which the next read will show

@@ -75,7 +75,7 @@ class Pause:
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """Count the block as overdue if it outlasts the time in hand, but charge nothing."""
+        """Make the pause overdue if the block outlasts the seconds left, but use up none."""
         self._deadline = time.monotonic() + self._seconds_left
         try:
             yield
@@ -84,7 +84,7 @@ class Pause:
 
     @contextmanager
     def on_disk(self, stored_bytes: int = 0) -> Iterator[None]:
-        """Do as `waiting` does, and charge for the whole block."""
+        """Do as `waiting` does, and take the block's time from the seconds left."""
         began = time.monotonic()
         with self.waiting():
             yield

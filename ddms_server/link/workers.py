@@ -26,7 +26,7 @@ class Worker:
         self._until_stuck = trio.CancelScope()
 
     async def run(self, turn: Callable[[], bool]) -> bool:
-        """Return what the turn does. A cancellation waits for a turn that has begun."""
+        """Call `turn` in a thread, and return its result. A cancellation waits for that call."""
         await _shared_places().acquire_on_behalf_of(self)
         self._has_place = True
         self._until_stuck.deadline = trio.current_time() + STUCK_AFTER

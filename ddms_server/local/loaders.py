@@ -28,7 +28,7 @@ def obstacle_to_tracing(process: LocalProcess) -> str | None:
 
 
 def obstacle_to_memory(process: LocalProcess) -> str | None:
-    """Return why the system keeps us out of its memory, if it is for Yama's setting."""
+    """Return the reason if Yama closes the process's memory to us. Any other cause raises."""
     with process.explained("load the agent into"):
         try:
             os.close(os.open(process.folder / "mem", os.O_RDWR))

@@ -23,7 +23,9 @@ _HAS_FLAG = re.compile(rf"-XX:([+-]{SWITCH_FLAG}|{PATH_FLAG}=\S)")
 
 
 async def direct_to_run(vm: HotSpot, folder: RunFolder) -> Path | None:
-    """Set the flags unless the user has, and return the folder they name if it is the run's.
+    """Have the JVM dump to the run's folder at an OutOfMemoryError, and return that folder.
+
+    Returns None if the user has chosen otherwise, or if the JVM cannot write there.
 
     Raises `DdmsError`.
     """

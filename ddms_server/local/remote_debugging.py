@@ -46,7 +46,7 @@ class _Offsets(NamedTuple):
     script_path_size: int
 
     def are_those_of(self, version: str) -> bool:
-        """If not, writing where they point could crash the program."""
+        """Return whether they are that version's. Writing by any others could crash it."""
         major, minor, _, level = self.version.to_bytes(8, "big")[4:]
         is_final = level == 0xF0  # the layout changes between alphas
         ends_as_expected = self.script_path_size == _SCRIPT_PATH_SIZE
@@ -127,7 +127,7 @@ def _find_interpreter(process: LocalProcess, version: str, memory: _Memory) -> t
 
 
 def _find_offsets(process: LocalProcess, version: str, memory: _Memory) -> tuple[int, _Offsets]:
-    """The table begins the interpreter's state, in the data of its executable or its library."""
+    """Return the address of CPython's state, and the table of offsets with which that begins."""
     executable, table = process.executable(), _TABLES[version]
     for start, end, is_writable, file in process.mappings():
         if is_writable and (file == executable or file.name.startswith("libpython")):

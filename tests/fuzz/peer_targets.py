@@ -15,7 +15,7 @@ from ddms_server.agent import wire as agent_wire
 from ddms_server.link.inspector import WebSocketLink, list_pages
 from ddms_server.native.ledger import HeapLedger, Level
 from ddms_server.native.symbols.naming import placeholder
-from ddms_server.runtimes.javascript import JavaScriptSession
+from ddms_server.runtimes.javascript.session import JavaScriptSession
 from ddms_server.runtimes.jvm.session import program_name
 from protocol import Decoder, ProtocolError, adb, heapprofd, hotspot, jdwp, jvm, pprof
 from protocol.events import DumpData, DumpStarted

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from ddms_server import DdmsError, InvalidRequest, NotFound, NotSupported, heap
-from ddms_server.runtimes import node_heaps
+from ddms_server.runtimes.javascript import heaps
 from tests.support import needs
 from tests.support.child import NODE_CONSOLE, in_container, listening_ports
 from tests.support.daemon import DDMS, until
@@ -195,7 +195,7 @@ def test_another_programs_port_is_never_dialled(node, daemon, cleanup):
 def test_a_snapshot_that_could_get_it_killed_is_refused(node, daemon):
     app = node("--inspect=127.0.0.1:0")
     target = f"inspect:127.0.0.1:{listening_ports(app.pid)[0]}"
-    app.ask(f"process.availableMemory = () => {node_heaps.COST_OF_SMALL << 20}")
+    app.ask(f"process.availableMemory = () => {heaps.COST_OF_SMALL << 20}")
     with pytest.raises(DdmsError, match="could be killed.*--risk-oom-kill"):
         daemon.client.dump(target)
     assert daemon.client.dump(target, risk_oom_kill=True).state == "complete"

@@ -8,7 +8,7 @@ const { bytesLeft } = require("./start.cjs");
 
 const SHORT_LIVED_SECONDS = 1;
 const LONGEST_NAME = 100;
-const COST_OF_SMALL = 18; // as in `runtimes/node_heaps.py`
+const COST_OF_SMALL = 18; // as in `runtimes/javascript/heaps.py`
 const COST_OF_LARGE = 2;
 const NEW_AND_PRIVATE = { flag: "wx", mode: 0o600 };
 

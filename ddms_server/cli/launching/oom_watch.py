@@ -64,7 +64,7 @@ class _Watch:
             pause = max(SHORTEST_PAUSE, by_age, by_cost)
 
     def _update_members(self) -> None:
-        """A process belongs to the run by its parent, or by its environment if it is an orphan."""
+        """Find the run's new processes: by their parent, or an orphan by its environment."""
         pids = set(all_pids())
         for pid in self._members - pids:
             self._members.remove(pid)

@@ -33,7 +33,7 @@ _ALL_BUT_FAULTS = 2**64 - 1 - sum(1 << (number - 1) for number in _FAULTS)
 
 
 class CallFailed(RuntimeFailed):
-    """The thread may be at a better place next time."""
+    """A call hung or faulted, and was undone. It may work if the thread is stopped elsewhere."""
 
     def __init__(self) -> None:
         super().__init__("a call in it hung or faulted, and was undone")
@@ -77,7 +77,7 @@ class Caller:
 
 
 class BorrowedThread:
-    """`scratch` is the address of some bytes that a call may write to."""
+    """A stopped thread in which we make calls. They may write at the address `scratch`."""
 
     def __init__(self, thread: Thread, memory: Memory, sigreturn: int) -> None:
         self._thread = thread

@@ -55,7 +55,7 @@ async def main(pid: int) -> None:
 
 
 async def _open_load_and_close(process: LocalProcess, held: ExitStack) -> None:
-    """Do that, and close the inspectors that a cluster's primary has its workers open too."""
+    """Open its inspector, load the agent and close it; then close those of its cluster."""
     pids = node_inspector.cluster_workers(process)
     workers = [held.enter_context(LocalProcess(pid)) for pid in pids]
     _refuse_unless_safe(process, workers)
@@ -140,7 +140,7 @@ class _Opening:
         await _evaluate(link, closing_it=True, loading=loading and not _has_ddms_gone())
 
     async def close_for_worker(self) -> None:
-        """The primary has signalled it, but it may have found its port taken, or be blocked."""
+        """Close a worker's inspector once it opens. If its port was taken, it is asked again."""
         if not self._was_open:
             with suppress(DdmsError, OSError):
                 await race(partial(self.close_when_open, loading=False), self._keep_asking)
@@ -207,7 +207,7 @@ def _module(name: str) -> str:
 
 @contextmanager
 def _alone_at(process: LocalProcess) -> Iterator[None]:
-    """Wait for any other loader to be done with the process, unless ddms stops waiting."""
+    """Keep other loaders from the process during the block. Raises if ddms gives up first."""
     with (process.folder / "environ").open("rb") as lock:  # which only its own user can open
         while True:
             with suppress(BlockingIOError):

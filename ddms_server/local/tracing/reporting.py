@@ -9,7 +9,7 @@ from ddms_server.model.errors import DdmsError, cause_of
 
 
 def run_reporting(main: Callable[[], None]) -> NoReturn:
-    """Run `main` and exit. It goes on in an orphan, which a kill of all our children misses."""
+    """Run `main` in an orphan, which a kill of ddms's children misses, and report any error."""
     if os.fork():
         os._exit(0)
     try:

@@ -13,7 +13,7 @@ from ddms_server.model.errors import TimedOut
 from ddms_server.model.values import HeapFigures
 from ddms_server.race import race
 from ddms_server.runtimes.base import DumpRequest, Host
-from ddms_server.runtimes.javascript import JavaScriptSession
+from ddms_server.runtimes.javascript.session import JavaScriptSession
 from ddms_server.runtimes.local.base import LocalRuntime
 from ddms_server.store.intake import Transfer
 from ddms_server.system import memory

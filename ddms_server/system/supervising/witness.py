@@ -63,7 +63,7 @@ class Witness:
         return reported
 
     def kill_if_we_die(self, pid: int) -> None:
-        """Have it kill the command then. PR_SET_PDEATHSIG would lapse at a change of user."""
+        """Have the witness kill the command if we die. PR_SET_PDEATHSIG lapses at a setuid."""
         self._tell(_GUARD, pid)
 
     def wake_us_with(self, pid: int) -> None:
@@ -132,7 +132,7 @@ def _take_pending() -> list[Sent]:
 
 
 def _wake_with(command: int, supervisor: int, channel: socket.socket) -> None:
-    """Keep at it until the next request, since the supervisor may not have stopped yet."""
+    """Send the supervisor SIGCONT while the command runs, until it sends its next request."""
     next_request = select.poll()
     next_request.register(channel, select.POLLIN)
     while not next_request.poll(1000 * STOPPED_POLL):

@@ -91,7 +91,7 @@ class _Joined(JsonSnapshot):
         self._weak_map_edges = np.concatenate(weak_map_edges)
 
     def _moved(self, number: int, edges: Edges) -> Edges:
-        """Return a heap's edges with the numbers that their names and targets have here."""
+        """Return one heap's edges, with their names and targets renumbered for the joined one."""
         is_index = (edges.types == ELEMENT) | (edges.types == HIDDEN)
         names = np.where(is_index, edges.names, edges.names + self._first_strings[number])
         return Edges(edges.types, names, edges.targets + self._first_nodes[number])

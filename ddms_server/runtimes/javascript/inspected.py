@@ -13,7 +13,8 @@ from ddms_server.model.targets import LONGEST_NAME, MOST_NAMED, InspectTarget
 from ddms_server.model.values import HeapFigures
 from ddms_server.runtimes.base import DumpRequest, Host
 from ddms_server.runtimes.held import HeldRuntime
-from ddms_server.runtimes.javascript import JavaScriptSession, size_from
+from ddms_server.runtimes.javascript.heaps import size_from
+from ddms_server.runtimes.javascript.session import JavaScriptSession
 from ddms_server.store.intake import Transfer
 
 

@@ -1,9 +1,6 @@
-"""What is asked of each of a Node's threads, and what follows from the answers."""
+"""The JavaScript that is evaluated in a program's threads."""
 
-from typing import NamedTuple
-
-# What V8 takes to make a snapshot, for each byte of small objects and of large ones.
-COST_OF_SMALL, COST_OF_LARGE = 18, 2
+PAGE_LIMIT = "performance.memory.jsHeapSizeLimit"
 
 # A heap runs out when its old space does. V8's `heap_size_limit` also counts the young space, which
 # matters only beside an old space that the user has made small.
@@ -44,27 +41,3 @@ MEMORY_LEFT = """(() => {
   const underUlimit = Math.min(left("data size", "VmData:"), left("address space", "VmSize:"));
   return Math.max(0, Math.min(free, underUlimit));
 })()"""
-
-
-class HeapUse(NamedTuple):
-    used: int
-    size: int
-    limit: int | None
-
-
-def joint_limit(heaps: list[HeapUse]) -> int | None:
-    """Return the bytes in all at which the fullest heap runs out, if they all grow in step.
-
-    So the share of this limit that the heaps use is that of the fullest one.
-    """
-    limited = [(each.used, each.limit) for each in heaps if each.limit]
-    if not limited:
-        return None
-    used, limit = max(limited, key=lambda each: each[0] / each[1])
-    return limit * sum(each.used for each in heaps) // used if used else limit
-
-
-def snapshot_cost(used: int, large: int) -> int:
-    """Return the further memory that a snapshot may take, given the bytes in large objects."""
-    large = min(large, used)
-    return (used - large) * COST_OF_SMALL + large * COST_OF_LARGE
