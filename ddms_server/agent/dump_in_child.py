@@ -119,6 +119,9 @@ class _Children:
     def _guard(self) -> None:
         core_limit, none = 4, (ctypes.c_uint64 * 2)()
         gil.libc.setrlimit(core_limit, none)  # a crash must not write the heap to a file
+        # If reading figures is to hang on a lock, let it do so while the agent still watches us.
+        fork.Progress(os.getpid())
+        self._room.spare()
         self._board.stage = _GUARDED
         if (walker := fork.fork_again()) == 0:
             self._live_as(self._walk)

@@ -21,7 +21,7 @@ def start(settings: dict[str, str]) -> None:
     root            the root's pid; or else
     supervisor      the pid of its parent
     parent, parent_program    the nearest Python or Node above: as listed, and its own name
-    run             the run's folder
+    run, key        the run's folder, and the secret that shows a process to be the run's
     drop_box        a folder for a program that has dropped root, and cannot enter that one
     dump_at_exit    write a dump there at exit
     """

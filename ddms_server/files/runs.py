@@ -1,6 +1,7 @@
 """The folder through which one `ddms run` and a daemon, now or later, hear of each other.
 
-Its name is a secret, which the run's descendants have in their environment. In it are:
+The run's descendants have its path in their environment, with a secret key that shows them to be
+its own. The path alone would not, since a JVM's command line may show it to anyone. In it are:
 
     run.json     a `RunRecord`
     ending.json  an `Ending`, once the command has ended under supervision
@@ -17,6 +18,7 @@ import secrets
 import shutil
 import signal
 import stat
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +32,7 @@ from ddms_server.model.values import Value
 
 RUNS = "runs"
 VARIABLE = "DDMS_AGENT_RUN"  # the folder's path
+KEY_VARIABLE = "DDMS_AGENT_KEY"
 DROP_BOX_VARIABLE = "DDMS_AGENT_DROP_BOX"
 FAILURE_SUFFIX = ".failed"
 LONGEST_FAILURE = 500
@@ -58,6 +61,7 @@ class RunRecord(Value):
     pid_space: str | None
     is_supervised: bool
     lists_programs: bool
+    key: str | None = None  # a run with none keeps its folder's name secret
 
     def name_of(self, program: str, is_root: bool) -> str:
         if not self.is_named:
@@ -111,6 +115,13 @@ class RunFolder:
     @property
     def record_path(self) -> Path:
         return self.path / "run.json"
+
+    def is_named_in(self, environment: Mapping[str, str]) -> bool:
+        """Return whether a process with these variables was started by this run."""
+        if Path(environment.get(VARIABLE, "")).name != self.path.name:
+            return False
+        record = self.record()
+        return record is not None and record.key == environment.get(KEY_VARIABLE)
 
     def record(self) -> RunRecord | None:
         return self._read("run.json", RunRecord)

@@ -11,9 +11,8 @@ from ddms_server.model.text import Address
 USUAL_ADDRESS = Address("127.0.0.1", 9229)
 LOOPS_AT_START = 3  # of Node's own, before that of an inspector or of a worker thread
 
-_ADDRESS_OPTION = re.compile(
-    r"--(?:inspect|debug)(?:-brk|-wait|-port)?=(?:\[?([^\]]*?)\]?:)?(\d+)|--inspect-port (\d+)"
-)
+_ADDRESS_OPTION = re.compile(r" --(?:(?:inspect|debug)[-_]port[= ]|inspect(?:[-_]\w+)?=)(\S+)")
+_HOST_AND_PORT = re.compile(r"(?:(.*):)?([0-9]{1,5})")
 _EVENT_LOOP = "anon_inode:[eventpoll]"
 _WATCHED = re.compile(r"^tfd:.* ino:([0-9a-f]+)", re.MULTILINE)
 
@@ -45,9 +44,12 @@ def obstacle_to_opening(process: LocalProcess) -> str | None:
 def planned_address(process: LocalProcess) -> Address:
     """Return where its inspector listens when it opens. Port 0 stands for any."""
     host, port = USUAL_ADDRESS
-    for given_host, given_port, port_alone in _ADDRESS_OPTION.findall(_options(process)):
-        host, port = given_host or host, int(given_port or port_alone)
-    return Address(host, port)
+    for given in _ADDRESS_OPTION.findall(_options(process)):
+        if both := _HOST_AND_PORT.fullmatch(given):
+            host, port = both[1] or host, int(both[2])
+        else:
+            host = given
+    return Address(host.strip("[]"), port)
 
 
 def is_port_taken(process: LocalProcess) -> bool:
@@ -98,7 +100,7 @@ def _watched_by_later_loops(process: LocalProcess) -> set[int]:
 
 
 def _options(process: LocalProcess) -> str:
-    given = process.environment().get("NODE_OPTIONS", "").split()
+    given = process.environment().get("NODE_OPTIONS", "").replace('"', "").split()
     return " ".join(["", *given, *process.arguments(), ""])
 
 

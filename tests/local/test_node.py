@@ -149,9 +149,10 @@ def test_a_clusters_workers_close_theirs_too(node, daemon):
         ([], "process.on('SIGUSR1', Date).off('SIGUSR1', Date);", "does not catch SIGUSR1"),
         ([], CLUSTER.replace("setInterval(", "process.on('SIGUSR1', "), "its worker \\d+ would"),
         (["--inspect-port=192.0.2.1:0"], "", "other machines can reach it"),
+        (["--inspect-port=192.0.2.1"], "", "other machines can reach it"),
+        (["--inspect-port", "192.0.2.1:0"], "", "other machines can reach it"),
         (["--track-heap-objects"], "", "ends --track-heap-objects"),
     ],
-    ids=["a handler", "an option", "a removed handler", "a worker's", "a host", "tracking"],
 )
 def test_what_could_harm_it_is_refused(node, daemon, options, text, reason):
     app = node("--inspect-port=0", *options, text=text)

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 from ddms_server.cli.launching import node_options, public_files
 from ddms_server.cli.launching.mentions import Mentions
+from ddms_server.files.runs import RunFolder
 from ddms_server.model.errors import NotSupported, StorageFailed
 from tests.support import needs
 from tests.support.child import NOBODY
@@ -196,3 +198,17 @@ def test_a_place_that_another_could_change_is_not_used(open_folder, monkeypatch,
     monkeypatch.setattr(public_files, "PLACES", [open_folder])
     with pytest.raises(StorageFailed):
         public_files.publish({"preload.cjs": b""})
+
+
+def test_a_stderr_that_cannot_be_written_changes_no_status(child, data_dir):
+    with Path("/dev/full").open("w") as full:
+        command = child(DDMS, "run", "--dump-at-exit", sys.executable, "-c", "exit(7)", stderr=full)
+    assert command.process.wait(60) == 7
+
+
+def test_the_folders_name_alone_makes_no_process_a_runs_own(child, data_dir):
+    child(DDMS, "run", "sh", "-c", "echo running; read line").wait_until_running()
+    [path] = (data_dir / "runs").iterdir()
+    folder, named = RunFolder(path), {"DDMS_AGENT_RUN": str(path)}
+    assert not folder.is_named_in(named)
+    assert folder.is_named_in(named | {"DDMS_AGENT_KEY": folder.record().key})

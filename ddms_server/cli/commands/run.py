@@ -68,7 +68,9 @@ def run(
 
     launch, data_dir = command_line.plan(words, as_module, python), discovery.data_folder(data_dir)
     if not (to or dump_at_exit or discovery.is_announced(data_dir)) and os.isatty(2):
-        output.say("ddms: no daemon runs yet; the program will be listed after `ddms serve`")
+        output.say_if_possible(
+            "ddms: no daemon runs yet; the program will be listed after `ddms serve`"
+        )
     is_supervised = dump_at_exit or not launch.is_python or sys.platform == "win32"
     folder = None
     try:
@@ -84,7 +86,7 @@ def run(
         if dump_at_exit:
             raise
         if not launch.is_python:
-            output.say(f"ddms: no JVM or Node will be listed or dumped: {error}")
+            output.say_if_possible(f"ddms: no JVM or Node will be listed or dumped: {error}")
     variables = environment.agent_environment(
         to=to,
         data_dir=data_dir,
@@ -92,6 +94,7 @@ def run(
         is_named=bool(name),
         plain_workers=launch.is_script,
         run=folder and folder.path,
+        key=folder and (record := folder.record()) and record.key,
         dump_at_exit=dump_at_exit,
         **{"supervisor" if is_supervised else "root": os.getpid()},
         **for_python,

@@ -77,7 +77,7 @@ class _Watch:
         self._seen = pids
 
     def _is_marked_ours(self, pid: int) -> bool:
-        return _run_named_by(pid) == str(self._folder.path)
+        return self._folder.is_named_in(_environment_of(pid))
 
     def _new_jvms(self) -> Iterator[int]:
         """Yield each JVM once. Mappings are dear to read, and a JVM's start changes its threads."""
@@ -87,7 +87,8 @@ class _Watch:
             self._thread_counts[pid] = lineage.threads
             if lineage.threads > 1 and b"/libjvm.so" in _read(pid, "maps"):
                 del self._thread_counts[pid]
-                if not _run_named_by(pid) or self._is_marked_ours(pid):  # else an inner run's
+                is_of_a_run = runs.VARIABLE in _environment_of(pid)
+                if not is_of_a_run or self._is_marked_ours(pid):  # else an inner run's
                     yield pid
 
     def _attach(self, pid: int) -> None:
@@ -97,10 +98,9 @@ class _Watch:
         thread.start()
 
 
-def _run_named_by(pid: int) -> str | None:
-    """Return the run's folder that a process has in its environment."""
+def _environment_of(pid: int) -> dict[str, str]:
     pairs = (line.partition("=") for line in os.fsdecode(_read(pid, "environ")).split("\0"))
-    return next((value for name, _, value in pairs if name == runs.VARIABLE), None)
+    return {name: value for name, _, value in pairs}
 
 
 def _read(pid: int, name: str) -> bytes:

@@ -1,6 +1,7 @@
 """A run's folder, from the side of `ddms run`."""
 
 import os
+import secrets
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def begin(
         pid_space=space,
         is_supervised=is_supervised,
         lists_programs=lists_programs,
+        key=secrets.token_hex(16),
     )
     with discovery.setting_up(data_dir):
         return RunFolder.create(data_dir, record)
@@ -48,7 +50,7 @@ def store_dumps(data_dir: Path, folder: RunFolder) -> list[Dump]:
         with private_daemon(data_dir, archive=S3Url.parse(archive) if archive else None) as client:
             stored = finish_run(client, folder.path.name)
     except ArchiveFailed as error:
-        output.say(f"ddms: {error}")
+        output.say_if_possible(f"ddms: {error}")
     return stored
 
 

@@ -47,7 +47,7 @@ def run(
         gaps.append("what was written is not in the store" if dumps else _NO_DUMP)
     for gap in gaps:
         what = "a dump at exit is missing" if has_dump else "no dump was stored at exit"
-        output.say(f"ddms: {what}: {gap}")
+        output.say_if_possible(f"ddms: {what}: {gap}")
     end_like(ending.status or int(bool(gaps)))
 
 
@@ -61,7 +61,7 @@ def _runtime_variables(
     except DdmsError as error:
         gaps.append(f"Node runs without our preload: {error}")
         if not dump_at_exit:  # else it is said at the end
-            output.say(f"ddms: {gaps[-1]}")
+            output.say_if_possible(f"ddms: {gaps[-1]}")
     if not dump_at_exit:
         return variables, gaps
     if box := folder.open_drop_box():
@@ -72,7 +72,7 @@ def _runtime_variables(
         if mentions.may_run_java:
             gaps.append(f"Java runs without our agent: {error}")
         else:  # the gate is most likely for other programs
-            output.say(f"ddms: no JVM will be dumped at exit: {error}")
+            output.say_if_possible(f"ddms: no JVM will be dumped at exit: {error}")
     return variables, gaps
 
 
@@ -99,18 +99,20 @@ def _store_dumps(data_dir: Path, folder: RunFolder, ending: Ending) -> list[Dump
     try:
         dumps = run_folder.store_dumps(data_dir, folder)
     except DdmsError as error:
-        output.say(f"ddms: {error}")
+        output.say_if_possible(f"ddms: {error}")
         dumps = []
     for dump in dumps:
         about = f"dump {dump.id} of {dump.process} ({dump.reason})"
         if dump.state == "complete":
-            output.say(
+            output.say_if_possible(
                 f"ddms: {about}: {output.size(dump.received_bytes)}; try `ddms analyze {dump.id}`"
             )
         else:
-            output.say(f"ddms: {about} is {dump.state}: {dump.error}")
+            output.say_if_possible(f"ddms: {about} is {dump.state}: {dump.error}")
     if places := sorted({str(left.path.parent) for left in folder.dumps()}):
-        output.say(f"ddms: dumps are left in {', '.join(places)}, for `ddms import` or a daemon")
+        output.say_if_possible(
+            f"ddms: dumps are left in {', '.join(places)}, for `ddms import` or a daemon"
+        )
     elif not discovery.is_announced(data_dir):  # else the daemon sees to it
         folder.remove_unless_needed()
     return dumps

@@ -27,6 +27,14 @@ def say(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
+def say_if_possible(message: str) -> None:
+    """Do as `say` does, but let a closed or full stderr change no exit status."""
+    try:
+        say(message)
+    except OSError:
+        sys.stderr = io.StringIO()  # or Python would try again as it exits
+
+
 def line(text: object) -> None:
     click.echo(printable(str(text)))
 

@@ -35,7 +35,7 @@ from ddms_server.race import race
 SHORTEST_POLL, LONGEST_POLL = 0.002, 0.05
 # A cluster's workers all want the same port, so each is asked again until it has had its turn.
 ASK_AGAIN_AFTER = (0.2, 0.5, 1, 2, 4, 8)
-TRIES_OF_AN_ADDRESS = 3  # it may be a server that the program has just started
+TRIES_OF_A_GUESS = 3  # at its port, which may be that of a server that the program has just started
 
 _SOURCES = Path(__file__).parents[2] / "agent" / "node"
 _NODE_LIBRARY = re.compile(r"libnode\.so.*")
@@ -158,10 +158,11 @@ class _Opening:
         tries = Counter[Address]()
         while True:
             new = node_inspector.listening(self._process) - self._were_listening
-            likely = {each for each in new if port in (0, each.port)}
-            if new - likely:  # the program may have set `process.debugPort`
-                likely |= new & node_inspector.likely_addresses(self._process)
-            tries.update(likely := {each for each in likely if tries[each] < TRIES_OF_AN_ADDRESS})
+            likely = new & node_inspector.likely_addresses(self._process) if new else new
+            if not port:
+                guesses = {each for each in new - likely if tries[each] < TRIES_OF_A_GUESS}
+                tries.update(guesses)
+                likely |= guesses
             if link := await _find_inspector(self._process, likely):
                 return link
             await trio.sleep(pause := min(1.2 * pause, LONGEST_POLL))

@@ -78,7 +78,7 @@ class Descendants:
             lineage = new[pid]
             parent = self._members.get(lineage.parent)
             is_ours = os.getpid() in (pid, lineage.parent)
-            if not is_ours and (run := by_token.get(_token_of(pid)) or (parent and parent.run)):
+            if not is_ours and (run := _run_named_by(pid, by_token) or (parent and parent.run)):
                 is_root = run.record.is_supervised and lineage.parent == run.record.launcher
                 self._add(run, pid, lineage.started, is_root)
         if self._members:
@@ -161,7 +161,10 @@ async def _how_it_ended(member: _Member, reason: str) -> str:
     return after_oom(reason) if run.has_run_out(member.pid) else reason
 
 
-def _token_of(pid: int) -> str:
+def _run_named_by(pid: int, by_token: dict[str, Run]) -> Run | None:
+    """Return the run that a process's environment shows it to belong to."""
     with suppress(DdmsError), LocalProcess(pid) as process:
-        return PurePosixPath(process.environment().get(runs.VARIABLE, "")).name
-    return ""
+        environment = process.environment()
+        run = by_token.get(PurePosixPath(environment.get(runs.VARIABLE, "")).name)
+        return run if run and run.folder.is_named_in(environment) else None
+    return None
