@@ -10,7 +10,11 @@ import pytest
 from tests.support import needs
 from tests.support.daemon import DDMS
 
-STATE = "grep", "-hE", "^(Sig[IB]|Umask|Max)", "/proc/self/status", "/proc/self/limits"
+
+def state():
+    """Return a command that prints what it has inherited."""
+    files = "/proc/self/status", "/proc/self/limits"
+    return needs.program("grep"), "-hE", "^(Sig[IB]|Umask|Max)", *files
 
 
 @pytest.fixture
@@ -31,17 +35,17 @@ def test_ignored_and_blocked_signals_and_limits(child):
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGRTMIN})
         os.umask(0o027)
 
-    alone = child(*STATE, preexec_fn=prepare).finish()
-    assert child(DDMS, "run", *STATE, preexec_fn=prepare).finish() == alone
+    alone = child(*state(), preexec_fn=prepare).finish()
+    assert child(DDMS, "run", *state(), preexec_fn=prepare).finish() == alone
 
 
 def test_a_shell_that_ignores_what_python_does(assert_same):
-    assert_same("""trap '' PIPE; $0 "$@"; true""", *STATE)
+    assert_same("""trap '' PIPE; $0 "$@"; true""", *state())
 
 
 @pytest.mark.parametrize("redirections", ["7</dev/null", "<&-", "<&- 2>&-"])
 def test_descriptors(assert_same, redirections):
-    assert_same(f'$0 "$@" {redirections}', "ls", "/proc/self/fd")
+    assert_same(f'$0 "$@" {redirections}', needs.program("ls"), "/proc/self/fd")
 
 
 def test_a_death_by_signal_with_stdout_closed(child):

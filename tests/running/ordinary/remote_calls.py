@@ -1,7 +1,10 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 from common import results_of
+
+os.environ["GRPC_VERBOSITY"] = "ERROR"  # it may log its own shutdown, with the time
+import grpc
 
 upper = grpc.unary_unary_rpc_method_handler(lambda request, _: request.upper())
 server = grpc.server(
