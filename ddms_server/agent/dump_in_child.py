@@ -121,7 +121,9 @@ class _Children:
         gil.libc.setrlimit(core_limit, none)  # a crash must not write the heap to a file
         # If reading figures is to hang on a lock, let it do so while the agent still watches us.
         fork.Progress(os.getpid())
-        self._room.spare()
+        if self._room.is_tight:  # the walker must not outrun a guard that waits for a processor
+            with suppress(OSError):
+                fork.stay_on_this_processor()
         self._board.stage = _GUARDED
         if (walker := fork.fork_again()) == 0:
             self._live_as(self._walk)

@@ -147,6 +147,12 @@ def fork_again() -> int:
     return pid
 
 
+def stay_on_this_processor() -> None:
+    """Keep the caller and its later children there, so that none runs on while another waits."""
+    if (processor := gil.libc.sched_getcpu()) >= 0:
+        os.sched_setaffinity(0, [processor])
+
+
 class Progress:
     """What the kernel tells of a child. It can be read without releasing the GIL."""
 

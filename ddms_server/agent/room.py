@@ -37,6 +37,11 @@ class Room:
         if self._at_start is not None and self._at_start < needed:
             raise self._refusal(f"a dump needs about {needed >> 20} MiB of memory", forking)
 
+    @property
+    def is_tight(self) -> bool:
+        """Whether a copy of the whole program, with the walk's own data, might not fit."""
+        return self.spare() < self.used + 2 * self._for_walk
+
     def spare(self, taken: int = 0) -> float:
         """Return how many more bytes a dump may take, once it has `taken` some."""
         if self._at_start is None:
