@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pytest
 
@@ -15,6 +15,12 @@ HEAP = ("-Xmx300m", "-XX:+UseSerialGC")
 WORKLOAD = ("Workload", "idle", 150)
 TIGHT, AMPLE = 330 << 20, 2 << 30
 
+# $0 is the JDK's folder, which stays in sight even if it lies under /tmp.
+WITH_TMP_IN_MEMORY = """
+exec 3<"$0" && mount -t tmpfs tmpfs /tmp && cp *.class /tmp &&
+mkdir -p "$0" && mount --no-canonicalize --rbind /proc/self/fd/3 "$0" && exec "$@" 3<&-
+"""
+
 
 @pytest.fixture
 def contained(child, cgroup, classes):
@@ -24,7 +30,7 @@ def contained(child, cgroup, classes):
         needs.missing("cannot make namespaces")
 
     def start(java, limit, *flags):
-        in_memory = "sh", "-c", 'mount -t tmpfs tmpfs /tmp && cp *.class /tmp && exec "$@"', "sh"
+        in_memory = "sh", "-c", WITH_TMP_IN_MEMORY, Path(java).parents[1]
         command = (java, *HEAP, *flags, "-cp", "/tmp", *WORKLOAD)
         jvm = child(*cgroup(limit), *unshare, *in_memory, *command, cwd=classes)
         return jvm.wait_until_running()
