@@ -22,6 +22,7 @@ ALIVE, CONNECTION, IDLE, LISTENER, FOLDER, RELEASE = b"A", b"C", b"I", b"L", b"F
 SILENT_SECONDS = 20
 DRAIN_SECONDS = 0.2
 LINGER_SECONDS = 3.0
+BEGINS_WITHIN, JOINS_WITHIN = 1.0, 60.0  # a dump that a JVM was asked for just before we died
 # More than an idle peer's answers add up to, and less than any socket holds before it blocks one.
 BACKLOG_BYTES = 16 << 10
 
@@ -64,6 +65,8 @@ def main() -> None:
         sock.close()
     for folder in folders.values():
         _free_writers(folder)
+    for folder in folders.values():
+        _wait_for_parts(folder)
         _remove(folder)
 
 
@@ -83,6 +86,17 @@ def _drain(pipe: int) -> None:
     while os.read(pipe, 1 << 20):
         pass
     os.close(pipe)
+
+
+def _wait_for_parts(folder: int) -> None:
+    """Return when a JVM has joined the parts of its dump. It logs an error if they vanish first."""
+    time.sleep(BEGINS_WITHIN)
+    deadline = time.monotonic() + JOINS_WITHIN
+    with suppress(OSError):
+        while any(".hprof.p" in name for name in os.listdir(folder)):
+            if time.monotonic() > deadline:  # it has died too
+                return
+            time.sleep(DRAIN_SECONDS)
 
 
 def _remove(folder: int) -> None:
