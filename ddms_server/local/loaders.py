@@ -10,8 +10,6 @@ import trio
 from ddms_server.local.process import LocalProcess
 from ddms_server.model.errors import NotSupported
 
-WAY_OUT = "start it with `ddms run`"
-
 _PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -40,7 +38,9 @@ def obstacle_to_memory(process: LocalProcess) -> str | None:
 
 
 def refusal(process: LocalProcess, why: str) -> NotSupported:
-    return NotSupported(f"the agent cannot be loaded into pid {process.pid}: {why}; {WAY_OUT}")
+    return NotSupported(
+        f"the agent cannot be loaded into pid {process.pid}: {why}; start it with `ddms run`"
+    )
 
 
 async def run(loader: str, process: LocalProcess) -> None:

@@ -32,7 +32,7 @@ def obstacle_to_use(process: LocalProcess) -> str | None:
 
 
 def obstacle_to_opening(process: LocalProcess) -> str | None:
-    """Return why SIGUSR1 would not safely open its inspector, as far as its options tell."""
+    """Return why its inspector cannot safely be opened, as far as its options tell, or None."""
     if " --disable-sigusr1 " in _options(process):
         return "it runs with --disable-sigusr1"
     host, _ = planned_address(process)

@@ -89,7 +89,7 @@ class OomDump:
 
 
 async def _refuse_if_file_would_kill(vm: HotSpot) -> None:
-    """A JVM may outlive an OutOfMemoryError, but not a dump that uses up its container's memory."""
+    """Raise if a dump to a /tmp in memory could use up the JVM's, and so get it killed."""
     if is_tmp_in_memory(vm.process):
         needed = 2 * int(await vm.flag("MaxHeapSize"))  # the heap may yet grow to that, too
         if memory.free_for(vm.process.pid) < needed:

@@ -1,4 +1,4 @@
-"""A visit from an agent of ours: it dials a socket in a folder that only its own user can enter."""
+"""A visit from Python's agent: it dials a socket in a folder that only its own user can enter."""
 
 import socket
 from collections.abc import AsyncIterator
@@ -11,7 +11,7 @@ from ddms_server.local import sockets
 from ddms_server.local.process import LocalProcess, own_path
 from ddms_server.local.scratch import Scratch, scratch_folder
 
-SOCKET = "socket"  # the agents know this name too
+SOCKET = "socket"  # `agent/boot/find_visits.py` knows this name too
 
 
 class Visit:
@@ -33,7 +33,7 @@ class Visit:
 
 @asynccontextmanager
 async def expecting_visit(process: LocalProcess, watchdog: Watchdog | None) -> AsyncIterator[Visit]:
-    """The folder is in the program's own /tmp, and is gone after the block."""
+    """Listen for the agent in a new folder of the program's /tmp, and remove that afterwards."""
     with (
         scratch_folder(process, watchdog) as scratch,
         process.explained("load the agent into"),

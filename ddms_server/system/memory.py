@@ -14,14 +14,14 @@ def free_on_machine() -> int:
 
 
 def free_for_this_process() -> int:
-    """As `free_on_machine`, and within `ulimit -d`."""
+    """Return what `free_on_machine` does, but within `ulimit -d`."""
     if sys.platform != "linux":
         return free_on_machine()
     return min(free_on_machine(), _left_under(psutil.RLIMIT_DATA, psutil.Process()))
 
 
 def free_for(pid: int) -> int:
-    """For another process of this machine, which may be in a container or under a `ulimit`."""
+    """Return the bytes that a process can still have, within its cgroups and its `ulimit`."""
     rooms = [memory.headroom(pid)]
     with suppress(psutil.Error):  # the next request will find that it has ended
         process = psutil.Process(pid)
