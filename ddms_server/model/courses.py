@@ -1,0 +1,50 @@
+"""Whether a series of sizes goes on rising. Holders, parts of a process and trends all ask here."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Literal, NamedTuple
+
+# `growing` has risen again and again. `unsettled` has risen, and more sizes are needed to say
+# whether that goes on. `levelled` has risen and stopped, as a cache that fills does.
+Course = Literal["growing", "unsettled", "levelled", "flat"]
+
+EVEN = 0.75  # of the rise before; a leak's steps differ by this much, since tables double
+SLOW = 1 / 3  # of a recent rise; uneven traffic seldom explains less
+STOPPED = 1 / 20  # of the rise before; what a full cache still gains as its entries are replaced
+RECENT_RISES = 3  # an earlier one may be warm-up, which must not hide a small leak after it
+
+
+class _Rise(NamedTuple):
+    at: int  # the index of the size that shows it
+    gain: int
+
+
+def course_of(sizes: Sequence[int], *, noise: int) -> Course:
+    """Return the course of some sizes, earliest first. A gain of less than `noise` is no rise."""
+    rises = _rises(sizes, max(noise, 1))
+    if not rises:
+        return "flat"
+    moments = [0, *(rise.at for rise in rises)]
+    longest_wait = max(after - before for before, after in pairwise(moments))
+    steps_since = len(sizes) - 1 - moments[-1]
+    if steps_since >= longest_wait:  # the next rise is overdue
+        return "levelled"
+    if len(rises) == 1:
+        return "unsettled"
+    recent = [rise.gain for rise in rises[-RECENT_RISES:]]
+    before, last = recent[-2:]
+    if last < STOPPED * before:
+        return "levelled"
+    is_slowing = last < EVEN * before and last < SLOW * max(recent)
+    return "unsettled" if is_slowing else "growing"
+
+
+def _rises(sizes: Sequence[int], noise: int) -> list[_Rise]:
+    """Return the gains that were never given back. Small ones add up until they are a rise."""
+    kept = list(accumulate(reversed(sizes), min))[::-1]
+    rises, level = [], sizes[0]
+    for at, size in enumerate(kept):
+        if size - level >= noise:
+            rises.append(_Rise(at, size - level))
+            level = size
+    return rises
