@@ -1,0 +1,58 @@
+"""Dumping a case as a user would, and judging what `diff` says of it."""
+
+import json
+import subprocess
+from typing import NamedTuple
+
+from tests.support.daemon import DDMS, environment
+
+DUMPS = 3
+
+
+class Score(NamedTuple):
+    """`is_named` is None where no object holds the leak, and `is_quiet` where it has no cure."""
+
+    is_reported: bool
+    is_named: bool | None
+    is_quiet: bool | None
+
+
+def take_dumps(case, variant, folder, *, ddms=DDMS, count=DUMPS):
+    """Return the paths of a dump after each batch. Those that are in the folder are used again."""
+    suffix = "heapsnapshot" if case.facts["runtime"] == "node" else "hprof"
+    paths = [folder / f"{case.name}-{variant}-{number}.{suffix}" for number in range(count)]
+    if not all(path.exists() for path in paths):
+        with case.running(variant) as driver:
+            for path in paths:
+                driver.do_batch()
+                path.unlink(missing_ok=True)
+                _run(ddms, folder, "dump", f"pid:{driver.pid}", "-o", path)
+    return paths
+
+
+def diff_of(case, variant, folder, *, ddms=DDMS, count=DUMPS):
+    """Return what `ddms diff --json` says of the variant's dumps."""
+    paths = take_dumps(case, variant, folder, ddms=ddms, count=count)
+    return json.loads(_run(ddms, folder, "diff", *paths, "--json"))
+
+
+def score_of(case, diffs):
+    """Return how well the diffs, by variant, tell the case's story."""
+    leaky, fixed = diffs["leaky"], diffs.get("fixed")
+    is_growing = leaky["verdict"] == "growing"
+    is_quiet = fixed and fixed["verdict"] == "steady"
+    if case.facts.get("outside_heap"):
+        return Score(is_growing and bool(leaky["outside_heap"]), None, is_quiet)
+    is_named = any(label in headline_of(leaky) for label in case.facts["holder"])
+    return Score(is_growing and bool(leaky["holders"]), is_named, is_quiet)
+
+
+def headline_of(diff):
+    return next((each["name"] for each in diff["holders"] + diff["outside_heap"]), "")
+
+
+def _run(ddms, folder, *arguments):
+    variables = environment(folder / "data")
+    done = subprocess.run([ddms, *arguments], env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
