@@ -85,7 +85,7 @@ class Case:
         if self.facts["runtime"] == "python":
             return [sys.executable, self.driver.name]
         if self.facts["runtime"] == "node":
-            return [needs.program("node"), self.driver.name]
+            return [needs.program("node"), "--inspect-port=0", self.driver.name]
         main = {".clj": ["clojure.main", self.driver.name], ".kt": ["MainKt"]}
         java = [java_program(), "-cp", self._class_path(folder)]
         return java + main.get(self.driver.suffix, ["Main"])
