@@ -14,6 +14,7 @@ from ddms_server.heap.formats.inputs import Inputs
 from ddms_server.heap.formats.mapped import map_open_file
 from ddms_server.heap.formats.mapping import Mapping
 from ddms_server.heap.formats.pprof import ProfileDump
+from ddms_server.heap.formats.process_facts import facts_in
 from ddms_server.heap.formats.v8.model import Snapshot
 from ddms_server.heap.index.format_table import OpenDump, dump_bytes, read_dump
 from ddms_server.heap.index.indexed_dump import File
@@ -58,7 +59,8 @@ def export_dump(
         format = _format_for(dump, format or _NAMED.get(suffix), mapping)
         with whole_file(target, compress=target.suffix == ".gz") as out:
             if not isinstance(dump, HprofDump):
-                write_snapshot(_redacted_snapshot(dump.snapshot) if redact else dump.snapshot, out)
+                snapshot = _redacted_snapshot(dump.snapshot) if redact else dump.snapshot
+                write_snapshot(snapshot, out, facts_in(data))
             elif format != "heapsnapshot":
                 write_hprof(dump, out, standard=format == "hprof", redact=redact)
             else:

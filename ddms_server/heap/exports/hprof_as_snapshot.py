@@ -7,6 +7,7 @@ import numpy as np
 from ddms_server.heap.exports.snapshot_writer import NODE_FIELDS, SLAB, Rows, write_tables
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.formats.hprof.dump import HprofDump
+from ddms_server.heap.formats.process_facts import facts_in
 from ddms_server.heap.formats.v8.edges import EDGE_TYPES, ELEMENT, PROPERTY
 from ddms_server.heap.index.building.hprof_graph import edge_labels, hprof_graph
 from ddms_server.heap.index.workspace import Workspace
@@ -55,4 +56,5 @@ def write_for_devtools(dump: HprofDump, out: IO[bytes]) -> None:
         strings=strings,
         partial=dump.is_partial,
         is_marked=dump.is_redacted,
+        facts=facts_in(dump.records.data),
     )

@@ -15,6 +15,7 @@ from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.offsets import BODY_AT, ELEMENT_TYPE_AT, ELEMENTS_AT, LENGTH_AT
 from ddms_server.heap.formats.hprof.records import partial_marker, top_level_record
 from ddms_server.heap.formats.hprof.scan import record_end
+from ddms_server.heap.formats.process_facts import facts_in
 from ddms_server.heap.kernels.jit import inlined, lean, u4
 from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.redaction.hprof.blanking import (
@@ -27,6 +28,7 @@ from ddms_server.heap.redaction.hprof.blanking import (
     renumber,
 )
 from ddms_server.heap.redaction.hprof.plan import Redaction, plan_redaction
+from protocol import trailer
 from protocol.hprof import RECORD_HEADER_SIZE
 
 PIECE = 1 << 20
@@ -77,6 +79,8 @@ def write_hprof(dump: HprofDump, out: IO[bytes], *, standard: bool, redact: bool
         out.write(top_level_record(outer.HEAP_END, b""))
     if not records.is_cut_inside:
         converter.convert(heap_end, len(records.data))
+    if redaction and (facts := facts_in(records.data)):  # which went with the other strings
+        out.write(trailer.hprof_record(facts.to_text(), header))
 
 
 def _id_bytes(own: int, width: int) -> bytes:

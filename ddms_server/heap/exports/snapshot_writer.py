@@ -11,7 +11,8 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.v8 import tokens
 from ddms_server.heap.formats.v8.model import PARTIAL_MARK, Snapshot
 from ddms_server.heap.formats.v8.reader import LOCATION_FIELDS
-from protocol import redaction
+from ddms_server.model.process_facts import ProcessFacts
+from protocol import redaction, trailer
 
 SLAB = 1 << 16
 NODE_FIELDS = ["type", "name", "id", "self_size", "edge_count"]
@@ -32,6 +33,7 @@ def write_tables(
     locations: Rows = (),
     partial: bool = False,
     is_marked: bool = False,
+    facts: ProcessFacts | None = None,
 ) -> None:
     """Write rows as a snapshot. Its header says if it is `partial`, or `is_marked` as redacted."""
     meta = {
@@ -56,10 +58,11 @@ def write_tables(
         out.write(b',\n"%s":[%s' % (key, next(pieces, b"")[1:]))
         out.writelines(pieces)
         out.write(b"]")
-    out.write(b"}\n")
+    out.write(trailer.snapshot_ending(facts.to_text()) if facts else b"}")
+    out.write(b"\n")
 
 
-def write_snapshot(snapshot: Snapshot, out: IO[bytes]) -> None:
+def write_snapshot(snapshot: Snapshot, out: IO[bytes], facts: ProcessFacts | None = None) -> None:
     """Write a snapshot with its ids, its weak edges, its own sizes and its places in the source."""
     starts, count = snapshot.starts, len(snapshot.ids)
     slabs = [(first, min(first + SLAB, count)) for first in range(0, count, SLAB)]
@@ -98,6 +101,7 @@ def write_snapshot(snapshot: Snapshot, out: IO[bytes]) -> None:
         strings=map(snapshot.string, range(snapshot.string_count)),
         partial=snapshot.partial,
         is_marked=snapshot.is_marked,
+        facts=facts,
     )
 
 

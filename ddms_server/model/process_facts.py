@@ -1,0 +1,58 @@
+"""What a dump says about the process that it was taken from."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from ddms_server.model.memory_account import MemoryAccount
+from ddms_server.model.serial import LARGEST_NUMBER, Serializable
+
+VERSION = 1  # a key may be added without raising it
+
+
+@dataclass(frozen=True)
+class ProcessFacts(Serializable):
+    """When a dump was taken, of which process, and all of that process's memory.
+
+    `started` is in seconds since its machine booted, and tells two processes with one `pid` apart.
+    `account` is of the state that the dump shows, so it follows the dump's collection, if there was
+    one. `uncollected` is from before that collection. Whatever is unknown is None.
+    """
+
+    taken: datetime
+    pid: int | None = None
+    started: float | None = None
+    account: MemoryAccount | None = None
+    uncollected: MemoryAccount | None = None
+
+    def to_text(self) -> str:
+        """Return the text that a dump stores."""
+        return json.dumps({"version": VERSION, **self.to_json()})
+
+    @classmethod
+    def from_text(cls, text: str | None) -> Self | None:
+        """Return the facts that a dump stores, or None if they are damaged or too new."""
+        try:
+            stored = json.loads(text or "")
+            facts = cls.from_json(stored)
+            return facts if stored["version"] == VERSION and facts._is_sound() else None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            return None
+
+    def is_of_another_process(self, other: "ProcessFacts") -> bool:
+        """Return whether the two are known to be of different processes."""
+        pairs = [(self.pid, other.pid), (self.started, other.started)]
+        return any(None not in pair and pair[0] != pair[1] for pair in pairs)
+
+    def _is_sound(self) -> bool:
+        accounts = filter(None, [self.account, self.uncollected])
+        return self.taken.tzinfo is not None and all(map(_has_sound_figures, accounts))
+
+
+def _has_sound_figures(account: MemoryAccount) -> bool:
+    sizes = [account.process_bytes, account.limit_bytes or 0]
+    for part in account.parts:
+        sizes += [part.bytes, part.unused_bytes or 0]
+    are_sizes = all(type(size) is int and 0 <= size <= LARGEST_NUMBER for size in sizes)
+    return are_sizes and all(type(part.name) is str for part in account.parts)
