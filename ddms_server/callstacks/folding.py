@@ -4,11 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from ddms_server.callstacks.names import title, with_place
-from ddms_server.callstacks.owners import Owner, may_hide_own, owner_of
+from ddms_server.callstacks.owners import (
+    Owner,
+    is_allocator,
+    is_in_python,
+    may_hide_own,
+    owner_of,
+    runs_python_code,
+)
 from protocol.pprof import ProfileFrame, Sample
 
 NEARLY_ALL = 0.9
@@ -26,17 +33,46 @@ class Stack:
     """`own` is the frame to blame: the innermost of those that are most the user's.
 
     If none is the user's, it is one that `may_hide_own` code, since that can have been inlined.
+    What Python code allocates is not blamed on the extension or the program that called that code.
     """
 
     def __init__(self, frames: tuple[ProfileFrame, ...]) -> None:
         self.frames = frames
         self._owners = list(map(owner_of, frames))
-        self._own_depth = self._owners.index(max(self._owners))
-        self.may_hide_own = False
-        if self._owners[self._own_depth] == Owner.STANDARD:
-            hiding = [depth for depth, frame in enumerate(frames) if may_hide_own(frame)]
-            self.may_hide_own, self._own_depth = bool(hiding), min(hiding, default=0)
+        self._own_depth, self.may_hide_own = self._depth_to_blame()
         self.own = frames[self._own_depth]
+
+    def _depth_to_blame(self) -> tuple[int, bool]:
+        """Return the depth of `own`, and whether the user's code may be inlined there."""
+        blamable = list(takewhile(lambda frame: not runs_python_code(frame), self.frames))
+        best_owner = max(self._owners[: len(blamable)], default=Owner.STANDARD)
+        if best_owner > Owner.STANDARD:
+            return self._entry_of_extension(self._owners.index(best_owner)), False
+        for depth, frame in enumerate(blamable):
+            if may_hide_own(frame):
+                return depth, True
+        for depth, frame in enumerate(self.frames):
+            if is_in_python(frame) and frame.is_named and not is_allocator(frame):
+                return depth, False
+        return 0, False
+
+    def _entry_of_extension(self, depth: int) -> int:
+        """Return the depth of the function through which Python entered the frame's extension.
+
+        With no line to go to, a user knows that function better than its helpers. A frame that
+        has a line, or that Python did not call, keeps its depth.
+        """
+        inner = self.frames[depth]
+        if inner.file:
+            return depth
+        entry = depth
+        for outer, frame in enumerate(self.frames[depth:], depth):
+            if is_in_python(frame):
+                return entry
+            is_as_good = frame.is_named and self._owners[outer] >= self._owners[depth]
+            if is_as_good and frame.module == inner.module:
+                entry = outer
+        return depth
 
     @property
     def title(self) -> str:

@@ -11,7 +11,7 @@ from protocol.pprof import ProfileFrame
 class Owner(IntEnum):
     """The higher, the better a frame serves as the title of its stack."""
 
-    STANDARD = 0  # the language's library, or an allocator
+    STANDARD = 0  # the language's library or interpreter, or an allocator
     UNNAMED = 1  # stripped code of the system's
     SYSTEM = 2  # installed with the system, as libssl is
     USER = 3
@@ -36,7 +36,15 @@ _STANDARD_LIBRARY = re.compile(
 _ALLOCATOR_NAME = re.compile(
     r"((?i:(m|c|re|p|pn|z|x)alloc|memalign|strn?dup|memdup))(?![a-z])[^:]*$|(\b|_)alloc$|Alloc$"
 )
-_SYSTEM_FOLDER = re.compile(r"(/usr)?/(lib|lib64|libexec|bin|sbin)/")
+_SYSTEM_FOLDER = re.compile(r"(/usr)?/(lib|lib64|libexec|bin|sbin)/|.*/lib-dynload/")
+
+_PYTHON = re.compile(r"/(lib)?python[\d.]*[dmt]*(\.so[\d.]*)?( \(deleted\))?$")
+_RUNS_PYTHON_CODE = re.compile(r"_?PyEval_EvalFrame|_TAIL_CALL_")
+# What Python's headers, Cython, PyO3, pybind11, nanobind and Boost put into an extension.
+_BINDING_NAME = re.compile(
+    r"__Pyx_|[<&*]*(mut )?(pyo3(_ffi)?|pybind11|nanobind|boost::python)::|<.* as pyo3::"
+)
+_BINDING_FILE = re.compile(r"/include/(python\d[^/]*|pybind11|nanobind)/|/pyo3(-ffi)?-\d[^/]*/src/")
 
 
 def owner_of(frame: ProfileFrame) -> Owner:
@@ -46,18 +54,34 @@ def owner_of(frame: ProfileFrame) -> Owner:
 def may_hide_own(frame: ProfileFrame) -> bool:
     """Whether it is in a file of the user's that has no debug information for it."""
     module = frame.module.path if frame.module else ""
-    is_users = module and not _SYSTEM_FOLDER.match(module) and not _STANDARD_LIBRARY.search(module)
+    is_users = module and not _SYSTEM_FOLDER.match(module) and not _is_standard_module(module)
     return bool(is_users and not frame.file and frame.function != "_start")
+
+
+def runs_python_code(frame: ProfileFrame) -> bool:
+    """Return whether the frame is CPython's loop over bytecode."""
+    return bool(_RUNS_PYTHON_CODE.match(frame.function))
+
+
+def is_in_python(frame: ProfileFrame) -> bool:
+    """Return whether the frame is in CPython's executable or library."""
+    return bool(frame.module and _PYTHON.search(frame.module.path))
+
+
+def is_allocator(frame: ProfileFrame) -> bool:
+    return bool(_ALLOCATOR_NAME.search(title(frame.function)))
+
+
+def _is_standard_module(module: str) -> bool:
+    return bool(_STANDARD_LIBRARY.search(module) or _PYTHON.search(module))
 
 
 @lru_cache(1 << 16)
 def _owner(function: str, file: str, module: str) -> Owner:
     name, is_named = title(function), ProfileFrame(function).is_named
-    if (
-        _STANDARD_LIBRARY.search(module)
-        or _STANDARD_FILE.search(file)
-        or _STANDARD_NAME.match(name)
-    ):
+    if _is_standard_module(module) or _STANDARD_FILE.search(file) or _STANDARD_NAME.match(name):
+        return Owner.STANDARD
+    if _BINDING_NAME.match(name) or _BINDING_FILE.search(file):
         return Owner.STANDARD
     if not file and not function.endswith(")") and _RUST_STANDARD_NAME.match(name):
         return Owner.STANDARD

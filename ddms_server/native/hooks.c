@@ -25,6 +25,7 @@
 #include <unistd.h>
 
 #include "notices.h"
+#include "python.h"
 
 #define OUT_OF_LINE __attribute__((noinline))
 // Any other model may allocate at a thread's first use.
@@ -442,6 +443,7 @@ static void start(void) {
     if (name && (follows_children || atoi(parent) == getppid()) && begin_profile()) {
         through_tcmalloc = uses_tcmalloc() && hook_into_tcmalloc();
         if (!through_tcmalloc) tell_of_unseen_allocator(dlsym(RTLD_NEXT, "malloc"));
+        watch_python();
     } else {
         stop();
     }
@@ -534,6 +536,23 @@ static inline bool may_be_sampled(const void *block) {
 static inline void on_free(const void *block) {
     if (!likely(!may_be_sampled(block))) report_free(block);
 }
+
+// An allocator above malloc, as Python's is. It passes large blocks on, which must count only once.
+
+struct paused_sampling before_own_allocation(void) {
+    struct paused_sampling paused = {countdown, in_hook};
+    in_hook = true;
+    return paused;
+}
+
+void *after_own_allocation(struct paused_sampling paused, void *block, size_t size) {
+    countdown = paused.countdown;
+    in_hook = paused.was_in_hook;
+    on_allocation(block, size);
+    return block;
+}
+
+void before_own_free(const void *block) { on_free(block); }
 
 // The program's allocator, whichever it is.
 

@@ -15,8 +15,9 @@ from pathlib import Path
 
 from ddms_server.native import NativeError
 
-SOURCES = [Path(__file__).with_name(name) for name in ("hooks.c", "notices.c")]
-HEADER, VERSIONS = (Path(__file__).with_name(name) for name in ("notices.h", "versions.map"))
+SOURCES = [Path(__file__).with_name(name) for name in ("hooks.c", "notices.c", "python.c")]
+HEADERS = [Path(__file__).with_name(name) for name in ("notices.h", "python.h")]
+VERSIONS = Path(__file__).with_name("versions.map")
 LIBRARY_PREFIX = "libddms-hooks-"
 FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-Wl,-z,now")
 LIBRARIES = ("-ldl", "-lm", "-lpthread")
@@ -30,7 +31,7 @@ _INTERPRETER = b"\3\0\0\0"
 def hooks_library(cache: Path) -> Iterator[Path]:
     """From `cache`, or else built for this one use."""
     machine = repr((FLAGS, platform.machine(), platform.libc_ver()))
-    code = b"".join(each.read_bytes() for each in (*SOURCES, HEADER, VERSIONS))
+    code = b"".join(each.read_bytes() for each in (*SOURCES, *HEADERS, VERSIONS))
     digest = hashlib.sha256(code + machine.encode()).hexdigest()
     name = f"{LIBRARY_PREFIX}{digest[:16]}.so"
     with suppress(OSError):

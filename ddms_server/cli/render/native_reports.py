@@ -5,6 +5,7 @@ from typing import Any
 
 from ddms_server.callstacks.folding import LACKS_LINES, Stack, findings
 from ddms_server.callstacks.names import title
+from ddms_server.callstacks.owners import is_in_python
 from ddms_server.callstacks.words import peak_words
 from ddms_server.cli.render import reports
 from ddms_server.cli.render.output import say, size
@@ -15,6 +16,10 @@ SHOWN_STACKS, LISTED_STACKS = 5, 100
 SHOWN_PROCESSES = 8
 HIGH_PEAK_FACTOR, HIGH_PEAK_BYTES = 2, 1 << 20  # above what is held at exit
 WHY_NO_HOOKS = "is it static or privileged, was its environment cleared, or did it end at once?"
+PYTHONS_OWN = (
+    "the largest stack is Python's own, and no extension's; "
+    "to see which variables hold its objects, use `ddms run` and `ddms dump`"
+)
 
 
 def summary(run: ProfiledRun, profile: Profile, file: Path | None) -> dict[str, Any]:
@@ -61,6 +66,8 @@ def show(run: ProfiledRun, profile: Profile, file: Path | None) -> None:
         _show_processes(processes)
     if any(each.stack.may_hide_own for each in found[:SHOWN_STACKS]):
         say(f"ddms: in some stacks {LACKS_LINES}")
+    if found and is_in_python(found[0].stack.own):
+        say(f"ddms: {PYTHONS_OWN}")
     for loss in profile.losses:
         say(f"ddms: the profile is incomplete: {loss}")
     if file:
