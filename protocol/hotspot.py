@@ -28,6 +28,12 @@ _SPACE_LINES = (
 )
 _Z_LINE = re.compile(rf"ZHeap\s+used {_SIZE}, capacity {_SIZE}")
 _EPSILON_LINE = re.compile(rf"^\s*space {_SIZE},\s*(\d+)% used", re.MULTILINE)
+_ADDRESSES = re.compile(r"\[0x([0-9a-f]{1,16}),(?: ?0x[0-9a-f]+,)* ?0x([0-9a-f]{1,16})\)")
+_METASPACE_LINE = re.compile(rf"Metaspace\s+used {_SIZE},.* committed {_SIZE}")
+# A line that goes on, to say that its figures may have wrapped, is of no use.
+_C_HEAP_LINE = re.compile(
+    rf"^C-Heap outstanding allocations: {_SIZE}, retained: {_SIZE}$", re.MULTILINE
+)
 
 _COUNTERS_START = Struct(Const(b"\xca\xfe\xc0\xc0"), "is_little_endian" / Flag, Const(2, Int8ub))
 _COUNTERS_HEADER, _COUNTER = {}, {}
@@ -52,6 +58,11 @@ class AttachReply(NamedTuple):
 class HeapUse(NamedTuple):
     committed: int
     used: int
+
+
+class CHeapUse(NamedTuple):
+    outstanding: int  # handed out by malloc
+    retained: int  # freed, and kept in its arenas
 
 
 class Version(NamedTuple):
@@ -98,6 +109,27 @@ def heap_use(printed: str) -> HeapUse:
         committed = _bytes(match[1], match[2])
         return HeapUse(committed, used=committed * int(match[3]) // 100)
     raise ProtocolError(f"its figures are in a form that is not known: {printed[:200]}")
+
+
+def heap_addresses(printed: str) -> tuple[int, int] | None:
+    """Return where the heap starts and ends, from the answer to GC.heap_info. ZGC does not say."""
+    spaces = _ADDRESSES.findall(printed.partition("Metaspace")[0])
+    addresses = [int(address, 16) for space in spaces for address in space]
+    return (min(addresses), max(addresses)) if addresses else None
+
+
+def metaspace_use(printed: str) -> HeapUse | None:
+    """Return Metaspace's figures, if this answer to GC.heap_info or VM.metaspace has them."""
+    if match := _METASPACE_LINE.search(printed):
+        return HeapUse(committed=_bytes(match[3], match[4]), used=_bytes(match[1], match[2]))
+    return None
+
+
+def c_heap_use(printed: str) -> CHeapUse | None:
+    """Return malloc's figures, if this answer to VM.info has them."""
+    if match := _C_HEAP_LINE.search(printed):
+        return CHeapUse(outstanding=_bytes(match[1], match[2]), retained=_bytes(match[3], match[4]))
+    return None
 
 
 def decode_counters(data: bytes) -> dict[str, int | str]:

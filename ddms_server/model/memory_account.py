@@ -4,6 +4,15 @@ from dataclasses import dataclass
 
 from ddms_server.model.serial import Serializable
 
+HEAP = "heap"  # the runtime's objects; in a Python, those of up to 512 bytes
+MALLOC = "malloc"
+CLASSES = "classes"  # a JVM's Metaspace
+THREADS = "threads"  # their stacks
+DIRECT = "direct"  # the bytes of buffers, which lie outside the heap
+CODE = "code"  # compiled code, and the data of libraries
+SHARED = "shared"  # the process's share of memory that others may map too
+OTHER = "other"
+
 
 @dataclass(frozen=True)
 class MemoryPart:

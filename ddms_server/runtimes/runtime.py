@@ -10,8 +10,10 @@ import trio
 from ddms_server.link.connection import Connection
 from ddms_server.link.neighbours import Neighbours
 from ddms_server.link.watchdog import Watchdog
+from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.process import LocalProcess
-from ddms_server.model.errors import NotSupported
+from ddms_server.model.errors import DdmsError, NotSupported
+from ddms_server.model.memory_account import MemoryAccount
 from ddms_server.model.values import (
     MAX_NAME,
     UNNAMED,
@@ -121,6 +123,23 @@ class Runtime(ABC):
     def sample_now(self) -> bool:
         """Do what `sample` does, if that needs no waiting. Returns whether it was done."""
         return False
+
+    async def account(self) -> MemoryAccount | None:
+        """Return all of the program's memory in parts, or None if it cannot be seen.
+
+        It raises no `DdmsError`, and never makes the program collect.
+        """
+        try:
+            with self.local_process() as process:
+                survey = await Survey.of(process)
+            await self.refine(survey)
+        except DdmsError:
+            return None
+        return survey.account()
+
+    async def refine(self, survey: Survey) -> None:
+        """Divide what /proc shows further, by what the runtime knows of itself."""
+        survey.settle_malloc()
 
     async def reset(self) -> None:
         raise NotSupported(NOTHING_TO_RESET)

@@ -40,6 +40,16 @@ def figures_of(pid: int) -> tuple[int | None, int | None, int | None]:
     return *memory.usage(pid), memory.limit(pid)
 
 
+def private_bytes(pid: int) -> int | None:
+    """Return the bytes that a process has in RAM or swap and that belong to no file."""
+    return memory.usage(pid)[1]
+
+
+def limit_of(pid: int) -> int | None:
+    """Return the lowest memory limit of a process's cgroups, or None if they have none."""
+    return memory.limit(pid)
+
+
 def be_first_to_go() -> None:
     """If the machine runs out, let the system end this process and not its parent."""
     memory.volunteer_for_oom_kill()

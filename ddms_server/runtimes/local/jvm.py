@@ -10,6 +10,7 @@ import trio
 from ddms_server.link import pump
 from ddms_server.link.pause import DiskTooSlow, Pause, bounded_pause
 from ddms_server.link.senders import PipeSender
+from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.hotspot import HotSpot
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
@@ -20,6 +21,7 @@ from ddms_server.model.values import HeapFigures, now
 from ddms_server.race import race
 from ddms_server.runtimes.arriving import WATCHDOG_LET_GO, ArrivingDump
 from ddms_server.runtimes.jvm.session import DUMP_PER_HEAP_BYTE, WRITES_TWICE_FROM, program_name
+from ddms_server.runtimes.local import jvm_parts
 from ddms_server.runtimes.local.by_pid import LocalRuntime
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Host, RequestedDump
 from ddms_server.store.intake import Transfer, file_pieces
@@ -62,6 +64,9 @@ class LocalJvm(LocalRuntime):
             objects=None,
         )
         return self.measured(figures)
+
+    async def refine(self, survey: Survey) -> None:
+        await jvm_parts.refine(survey, self.vm)
 
     async def collect(self) -> None:
         if "disabled" in (said := await self.vm.diagnostic("GC.run", COLLECT_TIMEOUT)):

@@ -1,0 +1,95 @@
+"""A process's memory as /proc divides it, which a runtime's own figures then divide further."""
+
+from collections import Counter
+from typing import Self
+
+import trio
+
+from ddms_server.local.accounting import glibc
+from ddms_server.local.accounting.areas import Area, areas_in, with_uses
+from ddms_server.local.accounting.glibc import MallocUse
+from ddms_server.local.process import LocalProcess
+from ddms_server.model.errors import DdmsError, Disconnected
+from ddms_server.model.memory_account import MALLOC, OTHER, MemoryAccount, MemoryPart
+from ddms_server.system import memory
+
+
+class Survey:
+    """Bytes only move between its parts, so they always add up to the process's memory.
+
+    Allocators count pages that were never touched, so each of their figures is cut to what is
+    resident. What nobody claims is `other`.
+    """
+
+    def __init__(self, areas: list[Area], limit_bytes: int | None = None) -> None:
+        self.areas = areas
+        self.malloc: MallocUse | None = None
+        self._limit_bytes = limit_bytes
+        self._uses = list(with_uses(areas))
+        self._bytes = Counter[str]()
+        self._unused: dict[str, int] = {}
+        for area, name in self._uses:
+            self._bytes[name] += area.held_bytes
+
+    @classmethod
+    async def of(cls, process: LocalProcess) -> Self:
+        """Return what /proc shows of the process. Raises `Disconnected` if it has ended.
+
+        The kernel walks its page tables for this, which takes about 10 ms for each GB.
+        """
+        return await trio.to_thread.run_sync(cls._read, process)
+
+    @classmethod
+    def _read(cls, process: LocalProcess) -> Self:
+        try:
+            areas = areas_in(process.read("smaps"))
+        except DdmsError:  # of another user's process, only the total is shown
+            areas = []
+        survey = cls(areas, memory.limit_of(process.pid))
+        survey.malloc = glibc.malloc_use(process.folder / "mem", areas)
+        if not areas:
+            survey._bytes[OTHER] = memory.private_bytes(process.pid) or 0
+        if process.has_ended:
+            raise Disconnected(f"pid {process.pid} has ended")
+        return survey
+
+    def bytes_of(self, name: str) -> int:
+        return self._bytes[name]
+
+    def span_of(self, name: str) -> int:
+        """Return the size of the areas that /proc shows to be a part's, resident or not."""
+        return sum(area.end - area.start for area, use in self._uses if use == name)
+
+    def claim_addresses(self, name: str, start: int, end: int) -> None:
+        """Give a part the areas that begin in a range of addresses."""
+        for area, former in self._uses:
+            if start <= area.start < end:
+                self._bytes[former] -= area.held_bytes
+                self._bytes[name] += area.held_bytes
+
+    def claim(self, name: str, most_bytes: int, source: str = OTHER) -> int:
+        """Give a part some of the bytes that are in use in another, and return how many."""
+        available = self._bytes[source] - self._unused.get(source, 0)
+        moved = max(min(most_bytes, available), 0)
+        self._bytes[source] -= moved
+        self._bytes[name] += moved
+        return moved
+
+    def note_in_use(self, name: str, used_bytes: int) -> None:
+        """Count the rest of what a part has by now as unused."""
+        self._unused[name] = max(self._bytes[name] - max(used_bytes, 0), 0)
+
+    def settle_malloc(self) -> None:
+        """Apply `malloc`, if it is known: the arenas' unused bytes, and its separate mappings."""
+        if self.malloc:
+            self.note_in_use(MALLOC, self.malloc.in_arenas)
+            self.claim(MALLOC, self.malloc.mapped)
+
+    def account(self) -> MemoryAccount:
+        """Return the parts that have any bytes, largest first."""
+        parts = [
+            MemoryPart(name, size, unused_bytes=self._unused.get(name))
+            for name, size in self._bytes.most_common()
+            if size
+        ]
+        return MemoryAccount(self._bytes.total(), parts, limit_bytes=self._limit_bytes)
