@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, TypeVar
 
+from ddms_server.model.courses import Course
 from ddms_server.model.holder_names import HolderName, Term
 from ddms_server.model.serial import Serializable
 
@@ -12,6 +13,7 @@ T = TypeVar("T")
 SHOWN_IN_REPR = 20
 
 DumpedRuntime = Literal["android", "jvm", "python", "native", "v8", "hermes", "julia", "ark"]
+Verdict = Literal["growing", "steady", "unknown"]
 TextRole = Literal["string", "value", "detail"]
 
 # Even in a healthy program, the interpreter, its allocator's slack and the libraries' own data
@@ -400,7 +402,8 @@ class Growth:
 class HolderGrowth:
     """`id`, `path` and `retained_bytes` are of the last dump. Bytes outside the heap count too.
 
-    `earlier_id` is that of the same holder in the first dump, if it is there.
+    `bytes` has its size in each dump. If it takes memory in steps, as a pool does, `used_bytes` has
+    how much of that it used. `earlier_id` is that of the same holder in the first dump, if any.
     """
 
     name: str
@@ -414,12 +417,20 @@ class HolderGrowth:
     stack: list[StackLine] | None = None
     holder: HolderName | None = None
     identity: str | None = None
+    _: KW_ONLY
+    bytes: list[int] = field(default_factory=list)
+    used_bytes: list[int] | None = None
+    course: Course = "unsettled"
 
 
 @dataclass
 class Diff(Result):
-    """`unexplained_growth_bytes` is what the process gained outside the dumps' objects.
+    """What grew. `verdict_text` gives the `verdict` in a sentence, or what would settle it.
 
+    `holders` has those that are growing, and then those that may be. Those that gained and then
+    stopped are `levelled_off`.
+
+    `unexplained_growth_bytes` is what the process gained outside the dumps' objects.
     It is 0 unless that is much, or the later dump leaves much unexplained; and None if the later
     dump lacks the process's own figure. `warnings` say why the dumps may not be comparable.
     They are not `of_one_runtime` if nothing in one can be matched in another. If their contents
@@ -438,6 +449,9 @@ class Diff(Result):
     held_bytes_delta: int | None = field(default=None, kw_only=True)
     native_bytes_delta: int = field(default=0, kw_only=True)
     holders: list[HolderGrowth] = field(default_factory=list, kw_only=True)
+    levelled_off: list[HolderGrowth] = field(default_factory=list, kw_only=True)
+    verdict: Verdict = field(default="unknown", kw_only=True)
+    verdict_text: str = field(default="", kw_only=True)
     warnings: list[str] = field(default_factory=list, kw_only=True)
     redacted: bool = field(default=False, kw_only=True)  # any of the dumps
     of_one_runtime: bool = field(default=True, kw_only=True)

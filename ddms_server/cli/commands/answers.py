@@ -208,9 +208,10 @@ def diff(
     top: int,
     as_json: bool,
 ) -> None:
-    """Show what grew from one dump to a later one, and who holds it.
+    """Say whether a program is growing, and what holds the growth.
 
-    With three dumps or more, only what grew at every step is listed.
+    Three dumps or more, with the same work between them, tell a leak from
+    warm-up and from a cache that fills.
 
     \b
       ddms diff before.hprof after.hprof --max-growth 5MB

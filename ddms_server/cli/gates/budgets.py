@@ -45,9 +45,7 @@ def check_growth(result: Diff, max_growth: int) -> Outcome:
     in_heap = result.bytes_delta if result.held_bytes_delta is None else result.held_bytes_delta
     growth = in_heap + result.native_bytes_delta
     if growth > max_growth:
-        names = [each.name for each in result.holders] + [each.name for each in result.classes]
-        most = f", most in {names[0]}" if names else ""
-        return broken(f"the heap grew {size(growth)}{most}, over {budget}")
+        return broken(f"the heap grew {size(growth)}{_largest_gain(result, growth)}, over {budget}")
     if unexplained and growth + unexplained > max_growth:
         return broken(
             f"the heap changed by {signed_size(growth)}, and the process gained "
@@ -55,3 +53,14 @@ def check_growth(result: Diff, max_growth: int) -> Outcome:
             f"together they are over {budget}. `ddms native` shows who allocated it"
         )
     return held()
+
+
+def _largest_gain(result: Diff, growth: int) -> str:
+    """Return words for the holder, or else the class, that gained most, and for how much."""
+    holders = [*result.holders, *result.levelled_off]
+    gains = [(each.bytes_delta, each.name) for each in holders]
+    gains = gains or [(each.bytes_delta, each.name) for each in result.classes]
+    if not gains:
+        return ""
+    gain, name = max(gains)
+    return f", most in {name}" if 2 * gain > growth else f", {size(gain)} of it in {name}"

@@ -81,7 +81,8 @@ def _subject(dump: Source) -> str:
 def _gains(asker: Asker, dumps: list[Source], result: Diff) -> dict[str, int]:
     """Return how many instances each class gained from the first dump to the last."""
     if len(dumps) > 2:  # the result lacks what grew only at times
-        result = result.from_json(asker.ask(questions.DiffQuestion(), dumps[0], dumps[-1]).value)
+        first, *_, last = (dumps[index] for index in result.true_order or range(len(dumps)))
+        result = result.from_json(asker.ask(questions.DiffQuestion(), first, last).value)
     return {row.name: _gain(row) for row in result.classes}
 
 

@@ -75,18 +75,25 @@ def growth(holder: HolderGrowth) -> None:
     noun = "allocations" if holder.stack else "entries"
     entries = f", {holder.entries_delta:+,} {noun}" if holder.entries_delta else ""
     line(f"{holder.name} {signed_size(holder.bytes_delta)}{entries}")
-    line(f"  {holder.short_path}")
+    line(f"  {holder.short_path}  [{holder.id}]")
+    in_use = f"; in use, {sizes(holder.used_bytes)}" if holder.used_bytes else ""
+    is_uneven = holder.course == "unsettled" and len(holder.bytes) > 2
+    line(f"  {sizes(holder.bytes)}{in_use}{'; this may have ended' if is_uneven else ''}")
+
+
+def sizes(series: list[int]) -> str:
+    return ", ".join(map(size, series))
 
 
 def diff(result: Diff, top: int) -> None:
+    line(result.verdict_text)
     for each in result.holders[:top]:
         growth(each)
     if len(result.holders) > top:
         line(f"... and {len(result.holders) - top:,} more holders; see them with --top N")
-    if len(result.runtimes) > 2 and not result.holders:
-        line("No holder grew at every step.")
-    if result.holders:
-        line("")
+    if levelled := sum(max(each.bytes_delta, 0) for each in result.levelled_off):
+        line(f"{size(levelled)} was gained at first, and has levelled off; --json lists it.")
+    line("")
     outside = f"; and by {signed_size(result.native_bytes_delta)} outside it"
     line(
         f"The heap changed by {signed_size(result.bytes_delta)}, to {size(result.total_bytes)}"

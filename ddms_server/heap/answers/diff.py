@@ -8,6 +8,7 @@ import numpy as np
 
 from ddms_server.heap.answers.held_growth import held_bytes_delta, instance_corrections
 from ddms_server.heap.answers.lasting_ids import new_objects
+from ddms_server.heap.answers.verdict import verdict_of
 from ddms_server.heap.arrays import slabs
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import IndexedDump
@@ -29,11 +30,19 @@ NOTED_GARBAGE = 1 << 20  # even a dump that follows a collection has a little
 
 
 def compare(dumps: list[IndexedDump]) -> Diff:
-    """Return what grew from the first dump to the last; of three or more, at every step."""
+    """Return whether the program grows, and what grew. Three or more are put in their order."""
     with ExitStack() as held:
         for dump in dumps:
             held.enter_context(dump.inputs.reading())
-        return _diff(dumps)
+        result = _diff(dumps)
+        # Of two, the user may well mean to see what was freed.
+        if (order := result.true_order) and len(dumps) > 2:
+            result = _diff([dumps[index] for index in order])
+            result.true_order = order
+            given = ", ".join(str(index + 1) for index in order)
+            result.notes.append(f"The dumps are compared in the order of their taking: {given}.")
+    result.verdict, result.verdict_text = verdict_of(result)
+    return result
 
 
 def _diff(dumps: list[IndexedDump]) -> Diff:
@@ -70,10 +79,12 @@ def _diff(dumps: list[IndexedDump]) -> Diff:
         result.holders = growing_stacks(profiles)
         result.true_order = _order_of([each.taken_ns for each in profiles])
     elif result.of_one_runtime and all(each.classes for each in histograms):
-        from ddms_server.heap.answers.findings.growth import growing_holders
+        from ddms_server.heap.answers.findings.growth import rising_holders
 
         heaps = list(map(open_owners, dumps))
-        result.holders = growing_holders(heaps)
+        by_course = rising_holders(heaps)
+        result.holders = by_course["growing"] + by_course["unsettled"]
+        result.levelled_off = by_course["levelled"]
         if _are_of_different_programs(heaps):
             result.warnings.append(DIFFERENT_PROGRAMS)
         else:
@@ -83,7 +94,7 @@ def _diff(dumps: list[IndexedDump]) -> Diff:
         held = result.held_bytes_delta = held_bytes_delta(heaps[0], heaps[-1])
         if abs(held - result.bytes_delta) >= NOTED_GARBAGE:
             change = f"{'grew' if held >= 0 else 'shrank'} by {format_size(abs(held))}"
-            result.notes.append(f"Without garbage, the heap {change}.")
+            result.notes.append(f"Without garbage and compiled code, the heap {change}.")
         corrections = instance_corrections(heaps[0], heaps[-1])
     if result.true_order:
         result.warnings.append(MISORDERED)

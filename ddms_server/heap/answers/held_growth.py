@@ -11,10 +11,11 @@ import numpy as np
 from ddms_server.heap.arrays import Array, where
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.routes import Tier
+from ddms_server.heap.languages.registry import language_of
 
 
 def held_bytes_delta(first: Owners, last: Owners) -> int:
-    """Return how many more bytes the last dump holds than the first, leaving garbage out."""
+    """Return how many more bytes the last dump holds than the first, but for garbage and code."""
     strong = _strong_bytes(last) - _strong_bytes(first)
     return strong + max(_lingering_bytes(last) - _lingering_bytes(first), 0)
 
@@ -28,7 +29,10 @@ def instance_corrections(first: Owners, last: Owners) -> Counter[str]:
 
 
 def _strong_bytes(dump: Owners) -> int:
-    return int(dump.objects.index.tree.retained[0])
+    objects = dump.objects
+    code = language_of(objects.runtime).compiled_code(objects)
+    held_code = code[objects.index.tree.places[code] >= 0]
+    return int(objects.index.tree.retained[0]) - int(objects.graph.sizes[held_code].sum())
 
 
 def _lingering_bytes(dump: Owners) -> int:

@@ -148,6 +148,8 @@ def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
             retained_bytes=sizes[-1][grown_key],
             stack=_stack_lines(finding),
             identity=identity_of_stack([frame.function for frame in stack.outwards]),
+            bytes=[each[grown_key] for each in sizes],
+            course="growing" if len(sizes) > 2 else "unsettled",
         )
         found.append(growth)
     return found

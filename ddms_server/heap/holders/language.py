@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
 
+import numpy as np
+
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.words import Link, Words
 from ddms_server.heap.index.graph import Graph
@@ -24,6 +27,8 @@ ItsObjects = TypeVar("ItsObjects", bound=Objects)
 
 # An object whose life is over, and the sign of it, such as "a destroyed Activity".
 Finished = tuple[int, str]
+
+_NONE = np.zeros(0, np.int64)
 
 
 def _nothing(*_: object) -> tuple[()]:
@@ -63,6 +68,10 @@ class Language(Generic[ItsObjects]):
 
     # The collections that are `empty` and `oversized`. None if a dump does not show their fill.
     unused_capacity: Callable[[ItsObjects], dict[str, UnusedBytes]] | None = None
+    # The room that arrays and pools keep for later. Less it, a size rises evenly and not in steps.
+    spare_room: Callable[[ItsObjects], UnusedBytes] = lambda objects: UnusedBytes(_NONE, _NONE)
+    # The nodes that the runtime makes in order to run code. More of them is warm-up, and no leak.
+    compiled_code: Callable[[ItsObjects], Array] = lambda objects: _NONE
     # The node, the width and the height of each picture.
     bitmaps: Callable[[ItsObjects], Iterable[tuple[int, int, int]]] = _nothing
     # Whether an array of plain data is only the inside of its holder, and no object to programmers.

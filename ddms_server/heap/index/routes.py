@@ -142,6 +142,23 @@ class Routes:
             route = int(self.parents[route])
         return found[::-1]
 
+    def sum_of(self, nodes: Array, amounts: Array) -> Array:
+        """Return for each route the amounts of those of the nodes that are on it, or below it."""
+        is_reached = self.holders[nodes] >= 0
+        own = np.zeros(len(self.parents), np.int64)
+        np.add.at(own, self.routes_of(nodes[is_reached]), amounts[is_reached].astype(np.int64))
+        return self.with_those_below(own)
+
+    def with_those_below(self, own: Array) -> Array:
+        """Return for each route its own figure plus those of all the routes below it."""
+        totals, rising = own.astype(np.int64), own.astype(np.int64)
+        while len(routes := np.flatnonzero(rising[1:]) + 1):  # each pass lifts them by one level
+            lifted = np.zeros_like(totals)
+            np.add.at(lifted, self.parents[routes], rising[routes])
+            totals += lifted
+            rising = lifted
+        return totals
+
     def name_of_reference_to(self, node: int) -> str | None:
         at = self.named_nodes.searchsorted(np.int32(node))
         is_named = at < len(self.named_nodes) and self.named_nodes[at] == node

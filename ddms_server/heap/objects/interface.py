@@ -140,6 +140,11 @@ class Objects(ABC):
     def contents(self, node: int) -> Contents | None:
         """Return the entries of an array or of a known collection, or else None."""
 
+    def entry_count(self, node: int) -> int | None:
+        """Return how many things were put in a collection. None for plain data, or if unknown."""
+        contents = self.contents(node)
+        return contents.length if contents else None
+
     @abstractmethod
     def is_weak(self, source: int, target: int) -> bool:
         """Return whether one of the graph's loose references is a weak one."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
-from ddms_server.heap.index.routes import ROOT_ROUTE
+from ddms_server.heap.index.routes import ROOT_ROUTE, Routes
 
 MOST_ROUTES = 3000  # of the heaviest are looked at, since naming each one reads the dump
 
@@ -21,6 +21,22 @@ class Share:
     def total(self, by_route: Array) -> int:
         """Return the share's part of a column, whose figure for a route covers those below it."""
         return int(by_route[self.owners].sum() - by_route[self.others].sum())
+
+    def series(self, table: Array) -> list[int]:
+        """Return the share's part of each of a table's columns."""
+        return [self.total(column) for column in table.T]
+
+    def own_part(self, by_route: Array, routes: Routes) -> Array:
+        """Return a copy of a column, in which no route's figure covers the `others`."""
+        own = by_route.copy()
+        for other in self.others:
+            own[routes.lineage(other)] -= by_route[other]
+        return own
+
+    def covers(self, lineage: list[int]) -> bool:
+        """Return whether the route with this lineage is in the share."""
+        bounds = [route for route in lineage if route in self.owners or route in self.others]
+        return bool(bounds) and bounds[-1] in self.owners
 
     def join(self, other: "Share") -> None:
         nested = {*self.owners, *other.owners} & {*self.others, *other.others}

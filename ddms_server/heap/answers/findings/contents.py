@@ -23,7 +23,6 @@ MANY_MORE = 4  # times the members, for the entries to be named in place of thei
 MOST_ROWS, MOST_SAMPLES = 3, 3  # as many as fit on a line
 MOST_SEARCHED = 12  # objects or fields are read for a sample; if those have no text, few do
 MOST_TRACED = 48  # allocation stacks are enough to show the commonest
-MOST_COUNTED = 2000  # collections, whose lengths are read one by one
 NOTHING = ("None", "null", "undefined", "True", "False", "true", "false")
 
 
@@ -166,12 +165,3 @@ class FindingContents:
 
     def _node(self, route: int) -> int:
         return int(self._routes.largest[route])
-
-
-def entry_count(owners: Owners, route: int) -> int | None:
-    """Return the sum of the members' lengths, if they are a few collections of known lengths."""
-    if owners.routes.counts[route] > MOST_COUNTED:
-        return None
-    contents = map(owners.objects.contents, owners.routes.members(route).tolist())
-    lengths = [each and each.length for each in contents]
-    return None if None in lengths else sum(filter(None, lengths))

@@ -12,6 +12,7 @@ from ddms_server.heap.languages.java.android import components, framework_leaks
 from ddms_server.heap.languages.java.columns import JavaColumns
 from ddms_server.heap.languages.java.names import JavaWords
 from ddms_server.heap.languages.java.objects import JavaObjects
+from ddms_server.heap.languages.java.spare_room import spare_room
 
 if TYPE_CHECKING:  # these load numba
     from ddms_server.heap.redaction.hprof.plan import HprofRules
@@ -67,6 +68,7 @@ JAVA = Language(
     pinned_bytes=lambda objects, path: loaders.pinned_bytes(objects, [link.node for link in path]),
     known_leak=_known_leak,
     unused_capacity=waste.unused_capacity,
+    spare_room=spare_room,
     bitmaps=components.bitmaps,
     age=lambda objects: objects.time_ms,
     hprof_redaction=_hprof_redaction,

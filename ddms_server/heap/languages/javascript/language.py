@@ -8,6 +8,7 @@ from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.javascript import dom, v8_ids
 from ddms_server.heap.languages.javascript.ark import ArkObjects
 from ddms_server.heap.languages.javascript.columns import JavaScriptColumns
+from ddms_server.heap.languages.javascript.compiled_code import compiled_code
 from ddms_server.heap.languages.javascript.names import JavaScriptWords
 from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
 from ddms_server.heap.languages.javascript.roots import javascript_plan
@@ -42,6 +43,7 @@ JAVASCRIPT = Language(
     words=JavaScriptWords,
     leak_rules=lambda objects: ["detached DOM trees"] if dom.is_of_a_page(objects) else [],
     finished_parts=dom.detached_trees,
+    compiled_code=compiled_code,
     has_lasting_ids=True,
     histogram_like=_histogram_like,
     snapshot_redaction=_snapshot_redaction,

@@ -42,6 +42,7 @@ PYTHON = Language(
     plan=python_plan,
     words=PythonWords,
     unused_capacity=_unused_capacity,
+    spare_room=capacity.empty_slots,
     hides_data_arrays=True,
     age=lambda objects: objects.time_ms,
     has_lasting_ids=True,  # addresses, and no collector moves an object

@@ -59,7 +59,7 @@ class HprofColumns(Columns):
         offsets = self._hprof.tables.offsets[nodes].astype(np.int64)
         for kind in np.unique(kinds).tolist():
             slot = self._hprof.classes.slots_by_name(kind).get(f"{declarer}#{name}")
-            if slot and slot.code in (tags.REFERENCE, tags.INT, tags.LONG):
+            if slot and slot.code in (tags.REFERENCE, tags.BYTE, tags.INT, tags.LONG):
                 own = offsets[kinds == kind]
                 column = self._field(own, partial(self._record_lengths, own), [(slice(None), slot)])
                 assert column.is_known is not None

@@ -116,6 +116,16 @@ class HprofObjects(Objects):
         is_rounded = self.is_rounded(self._kinds[node], len(elements))
         return None if is_rounded else self.listed(node, elements)
 
+    def entry_count(self, node: int) -> int | None:
+        """Return a collection's length. Of a bare array, count only the objects that it has."""
+        if self._data[self._offsets[node]] == tags.PRIMITIVE_ARRAY:
+            return None
+        if not (contents := self.contents(node)):
+            return None
+        if self.is_object_array(node) and contents.length == len(self.elements(node)):
+            return int(np.count_nonzero(self.elements(node)))
+        return contents.length
+
     def is_rounded(self, kind: int, length: Any) -> Any:
         """Return whether redaction may have changed an array's length; or which, for many."""
         may_be_text = self.is_redacted and kind in (tags.BYTE, tags.CHAR)

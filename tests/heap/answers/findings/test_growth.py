@@ -58,7 +58,9 @@ def test_holders_lead_and_a_budget_names_them(ddms, dumps):
     ]
     assert [step["via"] for step in found[0]["path"]] == ["class", "CACHE"]
     said = ddms("diff", old, new, "--max-growth", "100KB", status=3)
-    assert said.stdout.startswith("Shop.CACHE +491.4 KiB, +100 entries\n")
+    verdict, headline, _, sizes, *_ = said.stdout.splitlines()
+    assert verdict.startswith("Unknown: it gained 503.9 KiB, but two dumps cannot tell")
+    assert (headline, sizes) == ("Shop.CACHE +491.4 KiB, +100 entries", "  49.2 KiB, 540.6 KiB")
     assert (
         said.stderr
         == "ddms: the heap grew 503.9 KiB, most in Shop.CACHE, over --max-growth 97.7 KiB\n"
@@ -99,7 +101,8 @@ def test_node_with_traced_allocations(tmp_path):
     first = heap.diff(*files).holders[0]
     assert (first.name, first.entries_delta) == ("state.log", 1000)
     assert heap.diff(*files[:2]).holders[0].name == "state.cache"
-    assert heap.diff(*files[::-1]).warnings
+    backwards = heap.diff(*files[::-1])
+    assert (backwards.true_order, backwards.holders[0]) == ([2, 1, 0], first)
     assert heap.Heap(files[0]).analyze().suspects[0].allocated_at == "server.js:6"
 
 

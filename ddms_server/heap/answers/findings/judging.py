@@ -1,0 +1,74 @@
+"""The course of a share: whether what it has gained is a leak, or warm-up, churn or chance."""
+
+from math import sqrt
+
+import numpy as np
+
+from ddms_server.heap.answers.findings.choosing import Share
+from ddms_server.heap.answers.findings.series import RouteSeries
+from ddms_server.heap.index.routes import ROOT_ROUTE, Tier
+from ddms_server.model.courses import Course, course_of
+
+NOISE = 1 << 10  # bytes; a few objects, by which any two dumps differ
+# What only the runtime holds, or is held softly, is mostly caches that fill as code warms up.
+RUNTIME_NOISE = 64 << 10
+RUNTIME_TIERS = (Tier.INTERNAL, Tier.CODE, Tier.SOFT)
+# A full cache's size drifts as its entries are replaced: their keys get longer, and chance sways
+# the sum of n sizes by about 1/sqrt(n) of it. Where there are no more objects, only more is a rise.
+LEAST_DRIFT, MOST_DRIFT = 0.05, 0.25
+# A gain that has not been repeated is work in flight, or something set up late, unless it is this
+# large. Then it may be one step of a pool.
+LARGE_STEP = 256 << 10
+
+
+def course_of_share(series: RouteSeries, share: Share) -> Course:
+    """Return the course of the bytes that the share uses."""
+    used, members = share.series(series.used), share.series(series.members)
+    is_runtimes = series.last.routes.tiers[share.owners[0]] in RUNTIME_TIERS
+    noise = RUNTIME_NOISE if is_runtimes else NOISE
+    course = course_of(used, noise=noise)
+    if course == "growing" and not _gains_more_than_churn(series, share, members, noise):
+        drift = min(max(2 / sqrt(max(members[-1], 1)), LEAST_DRIFT), MOST_DRIFT)
+        course = course_of(used, noise=max(noise, int(drift * used[0])))
+    if course == "unsettled" and len(used) > 2 and not _is_worth_a_doubt(series, used):
+        return "flat" if used[-1] - used[0] < LARGE_STEP else "levelled"
+    if course == "levelled" and _may_be_between_steps(used, members):
+        return "unsettled"
+    return course
+
+
+def _gains_more_than_churn(
+    series: RouteSeries, share: Share, members: list[int], noise: int
+) -> bool:
+    """Return whether there are ever more objects, or one of them gets ever larger."""
+    if course_of(members, noise=1) == "growing":
+        return True
+    return any(_has_growing_object(series, route, noise) for route in share.owners)
+
+
+def _has_growing_object(series: RouteSeries, top: int, noise: int) -> bool:
+    """Return whether the gain below this route is that of one object, such as a text."""
+    last, route = series.last, top
+    while True:
+        below = np.flatnonzero(last.routes.parents[1:] == route) + 1
+        own = series.used[route] - series.used[below].sum(axis=0)
+        if course_of(own.tolist(), noise=noise) == "growing":
+            largest = series.largest_bytes(route)
+            is_alone = last.routes.counts[route] == 1
+            return bool(is_alone or 2 * (largest[-1] - largest[0]) >= own[-1] - own[0])
+        if not len(below):
+            return False
+        route = int(below[(series.used[below, -1] - series.used[below, 0]).argmax()])
+
+
+def _is_worth_a_doubt(series: RouteSeries, used: list[int]) -> bool:
+    """Return whether a late gain is large, and is new to the heap and not moved from elsewhere."""
+    heap, since = series.used[ROOT_ROUTE], (len(used) - 1) // 2
+    gain = used[-1] - used[since]
+    return bool(gain >= LARGE_STEP and 2 * (heap[-1] - heap[since]) >= gain)
+
+
+def _may_be_between_steps(used: list[int], members: list[int]) -> bool:
+    """Return whether it took a few large blocks in the step before last, as a pool would."""
+    gain, new_members = used[-2] - used[-3], members[-2] - members[-3]
+    return gain >= LARGE_STEP * max(new_members, 1)

@@ -1,0 +1,48 @@
+"""How many things the programmer has added to a holder."""
+
+from itertools import dropwhile
+
+from ddms_server.heap.answers.findings.naming import Naming
+from ddms_server.heap.answers.findings.series import RouteSeries
+from ddms_server.heap.holders.owners import Owners
+
+MOST_COUNTED = 2000  # collections, whose lengths are read one by one
+# A map that gained so few keys, and so many times more under them, is only a way to the lists.
+FEW, MANY_MORE = 3, 30
+
+
+def new_entries(series: RouteSeries, naming: Naming) -> int | None:
+    """Return the entries that the named collection, or else the outermost in it, has gained.
+
+    If none has, return how many more main objects there are, or None if there are no more.
+    """
+    contents = naming.contents
+    line = list(dropwhile(lambda route: route != naming.route, contents.line)) or contents.line
+    gains = [gain for route in line if (gain := _gained_entries(series, route)) > 0]
+    for at, gain in enumerate(gains):
+        if gain > FEW or gain * MANY_MORE > max(gains[at:]):
+            return gain
+    earlier = series.matches[contents.main, 0]
+    before = series.dumps[0].routes.counts[earlier] if earlier >= 0 else 0
+    return max(int(series.last.routes.counts[contents.main] - before), 0) or None
+
+
+def _gained_entries(series: RouteSeries, route: int) -> int:
+    """Return how many more entries the route's members have, or 0 if that is unknown."""
+    if (now := _entry_count(series.last, route)) is None:
+        return 0
+    earlier = int(series.matches[route, 0])
+    before = _entry_count(series.dumps[0], earlier) if earlier >= 0 else 0
+    return 0 if before is None else now - before
+
+
+def _entry_count(dump: Owners, route: int) -> int | None:
+    """Return the sum of the members' entries, if they are a few collections of known lengths."""
+    if dump.routes.counts[route] > MOST_COUNTED:
+        return None
+    total = 0
+    for node in dump.routes.members(route).tolist():
+        if (count := dump.objects.entry_count(node)) is None:
+            return None
+        total += count
+    return total

@@ -1,0 +1,80 @@
+"""The figures of each route in several dumps of a program."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.index.routes import Routes
+from ddms_server.heap.languages.registry import language_of
+
+_MIXER = 1_000_003  # a prime, so that two steps in the other order have another hash
+
+
+class RouteSeries:
+    """Each table has a row for each route of the last dump, and a column for each dump.
+
+    `matches` has the same route's number in that dump, or -1. The others cover the routes below
+    too: `sizes` has the bytes in and outside the heap, but for compiled code; `used` has those less
+    the room that arrays and pools keep for later; and `members` counts the objects.
+    """
+
+    def __init__(self, dumps: Sequence[Owners]) -> None:
+        self.dumps, self.last = dumps, dumps[-1]
+        matches = [_matching(self.last.routes, each.routes) for each in dumps]
+        figures = [
+            np.where(match >= 0, _figures(dump)[:, match], 0)
+            for dump, match in zip(dumps, matches, strict=True)
+        ]
+        self.matches = np.stack(matches, axis=-1)
+        self.sizes, self.used, self.members = np.stack(figures, axis=-1)
+
+    def largest_bytes(self, route: int) -> list[int]:
+        """Return for each dump what is held through the route's largest member."""
+        pairs = zip(self.dumps, self.matches[route].tolist(), strict=True)
+        return [int(dump.routes.largest_bytes[own]) if own >= 0 else 0 for dump, own in pairs]
+
+
+def _figures(dump: Owners) -> Array:
+    """Return three rows with a figure for each route: its size, its used bytes and its members."""
+    objects, routes = dump.objects, dump.routes
+    language = language_of(objects.runtime)
+    code, spare = language.compiled_code(objects), language.spare_room(objects)
+    code_bytes = routes.sum_of(code, objects.graph.sizes[code])
+    sizes = routes.heap_bytes + routes.native_bytes - code_bytes
+    used = sizes - routes.sum_of(spare.nodes, spare.sizes)
+    return np.stack([sizes, used, routes.with_those_below(routes.counts)])
+
+
+def _matching(routes: Routes, other: Routes) -> Array:
+    """Return for each route the same one among the other's, or -1.
+
+    Where only the start of a path has changed, as when a shorter one has come to be, the route is
+    known by its last two steps.
+    """
+    found = _indexes_in(other.signatures, routes.signatures)
+    is_left = np.ones(len(other.steps), bool)
+    is_left[found[found >= 0]] = False
+    left = np.flatnonzero(is_left)
+    left = left[(-other.heap_bytes[left]).argsort(kind="stable")]
+    lost = np.flatnonzero(found < 0)
+    lost = lost[(-routes.heap_bytes[lost]).argsort(kind="stable")]
+    endings, firsts = np.unique(_endings(routes)[lost], return_index=True)
+    alike = _indexes_in(_endings(other)[left], endings)
+    found[lost[firsts[alike >= 0]]] = left[alike[alike >= 0]]
+    return found
+
+
+def _endings(routes: Routes) -> Array:
+    """Return a hash of each route's last two steps."""
+    return np.asarray(routes.steps[routes.parents] * _MIXER + routes.steps)
+
+
+def _indexes_in(values: Array, wanted: Array) -> Array:
+    """Return the first index of each wanted value, or -1."""
+    if not len(values):
+        return np.full(len(wanted), -1)
+    order = values.argsort(kind="stable")
+    found = order[values[order].searchsorted(wanted).clip(max=len(values) - 1)]
+    return np.where(values[found] == wanted, found, -1)

@@ -1,0 +1,45 @@
+"""The room that Java's arrays, buffers and pools keep for later."""
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.index.graph import nodes_with_ids
+from ddms_server.heap.languages.java.objects import JavaObjects
+from ddms_server.heap.objects.hprof import capacity
+from ddms_server.heap.objects.hprof.columns import HprofColumns
+from ddms_server.heap.objects.interface import UnusedBytes
+
+# By class: the field with its array, and the field that counts the elements in use.
+_BUFFERS = {
+    "java.lang.AbstractStringBuilder": ("value", "count"),
+    "java.io.ByteArrayOutputStream": ("buf", "count"),
+    "java.io.CharArrayWriter": ("buf", "count"),
+    "java.util.BitSet": ("words", "wordsInUse"),
+}
+# By class of a pool's block: the field with the bytes that are not given out.
+_BLOCKS = {"io.netty.buffer.PoolChunk": "freeBytes"}
+
+
+def spare_room(objects: JavaObjects) -> UnusedBytes:
+    """Return the objects that have room to spare, and its bytes."""
+    found = [capacity.empty_slots(objects)]
+    found += [_of_buffers(objects, name, *fields) for name, fields in _BUFFERS.items()]
+    for name, free_field in _BLOCKS.items():
+        blocks = _instances(objects, name)
+        found.append(UnusedBytes(blocks, HprofColumns(objects).numbers(blocks, name, free_field)))
+    return UnusedBytes(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _of_buffers(objects: JavaObjects, name: str, array_field: str, count_field: str) -> UnusedBytes:
+    graph, columns, buffers = objects.graph, HprofColumns(objects), _instances(objects, name)
+    arrays = nodes_with_ids(graph.ids, columns.numbers(buffers, name, array_field))
+    buffers, arrays = buffers[arrays >= 0], arrays[arrays >= 0]
+    lengths = columns.array_lengths(objects.tables.offsets[arrays].astype(np.int64))
+    # A builder with a character beyond Latin-1 has a `coder` of 1, and two bytes for each.
+    in_use = columns.numbers(buffers, name, count_field) << columns.numbers(buffers, name, "coder")
+    fill = (in_use / lengths.clip(1)).clip(0, 1)
+    return UnusedBytes(arrays, graph.sizes[arrays] * (1 - fill))
+
+
+def _instances(objects: JavaObjects, name: str) -> Array:
+    return objects.graph.nodes_of(objects.classes.family(name))

@@ -1,0 +1,25 @@
+"""What V8 makes in order to run code, and makes more of as the code warms up."""
+
+import re
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
+
+# Of V8's hidden objects, these describe code and shapes. Others hold the program's data.
+_BOOKKEEPING = re.compile(
+    r"system / (Map|Weak(ArrayList|FixedArray)|(Transition|Descriptor)Array|PrototypeInfo"
+    r"|AllocationSite|Feedback\w+|(Load|Store)Handler|EnumCache|\w+BoilerplateDescription)"
+)
+
+
+def compiled_code(objects: JavaScriptObjects) -> Array:
+    """Return the nodes of code, of objects' shapes, and of what V8 has learnt about both."""
+    nodes = objects.nodes
+    hidden = nodes.of_type("hidden")
+    names = objects.tables.names[hidden]
+    meant = [
+        name for name in np.unique(names).tolist() if _BOOKKEEPING.fullmatch(nodes.string(name))
+    ]
+    return np.concatenate([nodes.of_type("code", "object shape"), hidden[np.isin(names, meant)]])
