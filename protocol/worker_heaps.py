@@ -19,9 +19,9 @@ from protocol.errors import ProtocolError
 KEY = "ddms_workers"
 VERSION = 1
 
-# These take the place of the main snapshot's last brace.
+# These come before the main snapshot's last brace.
 OPENING = f',\n"{KEY}":{{"version":{VERSION}'.encode()
-CLOSING = b"}}"
+CLOSING = b"}"
 
 State = Literal["whole", "ended", "blocked"]
 

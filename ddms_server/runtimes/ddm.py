@@ -10,9 +10,11 @@ import trio
 
 from ddms_server.link.connection import QUIET, RESET, Connection
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed, TimedOut
+from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures, RuntimeKind, now
 from ddms_server.race import race
 from ddms_server.runtimes.arriving import ArrivingDump
+from ddms_server.runtimes.process_facts import close_with, facts_now
 from ddms_server.runtimes.redacting import must_redact
 from ddms_server.runtimes.runtime import (
     ANSWER_TIMEOUT,
@@ -40,10 +42,11 @@ class _AgentKind:
     collects: bool = True
     resets: bool = False
     dumps_in_process: bool = False
+    dumps_carry_facts: bool = False
 
 
 _OWN_AGENTS = {
-    "python": _AgentKind("python", dumps_in_process=True),
+    "python": _AgentKind("python", dumps_in_process=True, dumps_carry_facts=True),
     "native": _AgentKind("native", collects=False, resets=True),
 }
 
@@ -90,6 +93,7 @@ class DdmSession:
         self._kind = _OWN_AGENTS.get(agent, _AgentKind())
         self._request: RequestedDump | None = None
         self._collected_first: bool | None = None  # known only of a dump that was asked for
+        self._facts: ProcessFacts | None = None  # for a dump that was asked for
         self._owes_redaction = False
         self._has_skipped = False
         self._is_subscribed = False
@@ -135,6 +139,8 @@ class DdmSession:
             request = replace(request, options=replace(request.options, redact=True))
         self._owes_redaction = False
         dump = await self._runtime.begin_dump(request, "hpds", announced, self._collected_first)
+        if self._facts:
+            close_with(dump.transfer, self._runtime, self._facts, gc=False)
         dump.explain = self._explain_cut
         self._transfer = self._transfer.deliver(dump.transfer)
         if self._runtime.has_own_agent and self._nursery:
@@ -191,6 +197,8 @@ class DdmSession:
         chunk = chunks.DumpRequest(1 if in_process else None)
         if gc:
             await self.collect()
+        if self._kind.dumps_carry_facts:
+            self._facts = await facts_now(self._runtime)
         self._request, self._collected_first = request, gc
         self._owes_redaction |= request.options.redact
         try:
@@ -199,10 +207,10 @@ class DdmSession:
                     "heap dumps", chunk, self._transfer, FIRST_PASS_TIMEOUT
                 )
             task_status.started(transfer)
-            self._collected_first = None
+            self._collected_first = self._facts = None
             await transfer.wait()
         finally:
-            self._request = self._collected_first = None
+            self._request = self._collected_first = self._facts = None
 
     async def _obtain(
         self, what: str, request: chunks.Chunk, wanted: _Next[T], timeout: float

@@ -8,9 +8,11 @@ import trio
 
 from ddms_server.files.redacted import RedactedProcesses
 from ddms_server.model.errors import DdmsError, StorageFailed, cause_of
+from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.model.values import Dump
 from ddms_server.store.store import DumpOrigin, Store
 from ddms_server.store.writer import DumpWriter
+from protocol import trailer
 from protocol.hprof import Framing
 
 # Apart from trio's shared pool, and wide enough that a dump's start need not queue behind syncs.
@@ -31,11 +33,16 @@ async def file_pieces(file: IO[bytes]) -> AsyncGenerator[bytes]:
 
 
 class Transfer:
-    """One dump from `Intake.begin` to `finish`, which its owner must call."""
+    """One dump from `Intake.begin` to `finish`, which its owner must call.
+
+    `closing_facts` may be set to a function whose result is added to a whole HPROF dump. It is
+    called when the last byte has come, so no program waits for it, and it must not take long.
+    """
 
     def __init__(self, intake: "Intake", writer: DumpWriter) -> None:
         self.write = writer.write
         self.announce = writer.announce
+        self.closing_facts: Callable[[], Awaitable[ProcessFacts]] | None = None
         self._intake = intake
         self._writer = writer
         self._result: Dump | None = None
@@ -66,6 +73,8 @@ class Transfer:
         """
         intake = self._intake
         try:
+            if framing.is_hprof and not (cut or framing.flaw):
+                await self._add_facts(framing.head)
             self._result = await intake.blocking(intake.store.finish, self._writer, framing, cut)
         finally:
             del intake.in_flight[self.dump.id]
@@ -114,6 +123,12 @@ class Transfer:
                 await before_publishing()
             await self.finish(framing, cut)
         return self.dump
+
+    async def _add_facts(self, head: bytes) -> None:
+        if self.closing_facts and self.wants_more:
+            with trio.CancelScope(shield=True):
+                record = trailer.hprof_record((await self.closing_facts()).to_text(), head)
+                await self._intake.blocking(self._writer.append, record)
 
 
 class Intake:

@@ -103,6 +103,13 @@ class DumpWriter:
             ]
             self._handed_to_disk = end
 
+    def append(self, data: bytes) -> None:
+        """Write bytes of our own after a whole dump. They do not count against the limit."""
+        self._limit = None
+        if (announced := self._dump.announced_bytes) is not None:
+            self.announce(announced + len(data))
+        self.write(data)
+
     def finish(self, framing: Framing, cut: str | None) -> Dump:
         """Put the file on stable storage under the name it has earned, and return its record."""
         if self._file is None:

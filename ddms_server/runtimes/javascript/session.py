@@ -17,13 +17,15 @@ from ddms_server.link.devtools import (
 from ddms_server.link.pause import DISK_TOO_SLOW, Pause, bounded_pause
 from ddms_server.link.senders import SocketSender
 from ddms_server.model.errors import Disconnected, RuntimeFailed, TimedOut
+from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures
 from ddms_server.runtimes.javascript import expressions
 from ddms_server.runtimes.javascript.heaps import Heaps, size_from
+from ddms_server.runtimes.process_facts import facts_after_collection, facts_now
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, RequestedDump, Runtime
 from ddms_server.store.intake import Transfer
-from protocol import worker_heaps
+from protocol import trailer, worker_heaps
 
 IDLE_READ = 0.02  # a call waits at most this long for its turn
 IDLE_PAUSE = 0.2
@@ -93,6 +95,7 @@ class JavaScriptSession:
         await self._heaps.measure()
         if self.about_node and not request.options.risk_oom_kill:
             await self._check_room(memory_left)
+        facts = await self._facts() if self.about_node else None
         # What we do not read piles up in the program, and may keep it from exiting.
         sender = SocketSender(self.link.stream.socket)
         async with bounded_pause(sender, self._runtime.address) as pause:
@@ -100,11 +103,22 @@ class JavaScriptSession:
                 dump = await self._runtime.begin_dump(request, "inspector", None, gc=True)
             task_status.started(dump.transfer)
             async with (
-                aclosing(self._all_snapshots()) as pieces,
+                aclosing(self._all_snapshots(facts)) as pieces,
                 aclosing(pause.timed(pieces)) as timed_pieces,
             ):
                 dump.explain = partial(_explain_cut, pause)
                 await dump.fill_from(timed_pieces)
+
+    async def _facts(self) -> ProcessFacts:
+        """Return what a Node's dump says of its process.
+
+        The snapshot will collect garbage, but it also takes memory for itself. So the account is
+        made before it, after a collection of its own.
+        """
+        facts = await facts_now(self._runtime)
+        if facts.account:
+            await self.collect()
+        return await facts_after_collection(self._runtime, facts)
 
     async def _is_busy(self, thread: NodeThread) -> bool:
         """Return whether it is a Node's, and does not come to its event loop.
@@ -135,18 +149,32 @@ class JavaScriptSession:
                 "or use `ddms dump --risk-oom-kill`"
             )
 
-    async def _all_snapshots(self) -> AsyncGenerator[bytes]:
-        """Yield the file that `protocol.worker_heaps` describes, or with no workers V8's own."""
+    async def _all_snapshots(self, facts: ProcessFacts | None) -> AsyncGenerator[bytes]:
+        """Yield V8's own file, with more keys at its end for the workers' heaps and the facts."""
         last_piece = b""
         async with aclosing(self._snapshot(MAIN_THREAD)) as chunks:
             async for chunk in chunks:
                 yield last_piece
                 last_piece = chunk.encode(errors="replace")
-        if not (workers := (await self.link.threads())[1:]):
+        workers = (await self.link.threads())[1:]
+        if not (workers or facts):
             yield last_piece
             return
-        yield last_piece.rstrip().removesuffix(b"}") + worker_heaps.OPENING
-        blocked = sorted(self._heaps.blocked & set(workers))
+        yield last_piece.rstrip().removesuffix(b"}")
+        blocked = self._heaps.blocked & set(workers)
+        if workers:
+            async with aclosing(self._worker_snapshots(workers, blocked)) as pieces:
+                async for piece in pieces:
+                    yield piece
+        yield trailer.snapshot_ending(facts.to_text()) if facts else b"}"
+        if blocked:  # the file can be read, and the dump is `partial`
+            raise TimedOut(f"{_is_blocked(min(blocked))}, so its heap is left out")
+
+    async def _worker_snapshots(
+        self, workers: list[NodeThread], blocked: set[NodeThread]
+    ) -> AsyncGenerator[bytes]:
+        """Yield the key that `protocol.worker_heaps` describes, and its value."""
+        yield worker_heaps.OPENING
         for worker in workers:
             yield worker_heaps.worker_opening(worker.id)
             state: worker_heaps.State = "blocked" if worker in blocked else "ended"
@@ -158,8 +186,6 @@ class JavaScriptSession:
                     state = "whole"
             yield worker_heaps.worker_closing(state)
         yield worker_heaps.CLOSING
-        if blocked:  # the file can be read, and the dump is `partial`
-            raise TimedOut(f"{_is_blocked(blocked[0])}, so its heap is left out")
 
     async def _snapshot(self, thread: NodeThread) -> AsyncGenerator[str]:
         method, is_tracking = "HeapProfiler.takeHeapSnapshot", self.about_node.get("isTracking")

@@ -23,6 +23,7 @@ from ddms_server.runtimes.jvm.debugger import Debugger
 from ddms_server.runtimes.jvm.dumper import BEAN, dump_and_open
 from ddms_server.runtimes.jvm.exit_delay import exit_delayed
 from ddms_server.runtimes.jvm.files import FILE, STREAM, STRING
+from ddms_server.runtimes.process_facts import close_with, facts_now
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, RequestedDump, Runtime
 from ddms_server.store.intake import Transfer
 
@@ -64,6 +65,7 @@ class JvmSession:
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         gc = request.options.gc
+        facts = await facts_now(self._runtime)
         figures = await self._figures_with_room()
         needed = int((figures.allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
         async with self._slow_calls(pause := Pause()) as java:
@@ -78,6 +80,7 @@ class JvmSession:
                 stream, size = await dump_and_open(java, bean, file, gc=gc)
                 with pause.on_disk():
                     dump = await self._runtime.begin_dump(request, "dumpHeap", size, gc)
+                close_with(dump.transfer, self._runtime, facts, gc=gc)
                 task_status.started(dump.transfer)
                 async with (
                     aclosing(files.read_back(java, stream, _room_in(figures))) as pieces,

@@ -16,6 +16,7 @@ from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
 from ddms_server.local.scratch import Scratch, is_tmp_in_memory, open_written_file, scratch_folder
 from ddms_server.model.errors import DdmsError, Disconnected, RuntimeFailed, TimedOut
+from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.race import race
@@ -23,6 +24,7 @@ from ddms_server.runtimes.arriving import WATCHDOG_LET_GO, ArrivingDump
 from ddms_server.runtimes.jvm.session import DUMP_PER_HEAP_BYTE, WRITES_TWICE_FROM, program_name
 from ddms_server.runtimes.local import jvm_parts
 from ddms_server.runtimes.local.by_pid import LocalRuntime
+from ddms_server.runtimes.process_facts import close_with, facts_now
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Host, RequestedDump
 from ddms_server.store.intake import Transfer, file_pieces
 from ddms_server.system import memory
@@ -73,6 +75,7 @@ class LocalJvm(LocalRuntime):
             raise RuntimeFailed(f"the JVM says: {said[:200]}")
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
+        facts = await facts_now(self)
         # A JVM that can compress never seeks in its file, and -overwrite lets it open a pipe.
         options = await self.vm.diagnostic("help GC.heap_dump")
         can_stream = "-gz" in options and "-overwrite" in options
@@ -81,7 +84,7 @@ class LocalJvm(LocalRuntime):
                 await self._check_room(scratch, request)
             take = self._dump_through_pipe if can_stream else self._dump_through_file
             with self.process.explained("dump"):
-                await take(scratch, request, task_status)
+                await take(scratch, request, facts, task_status)
 
     async def _check_room(self, scratch: Scratch, request: RequestedDump) -> None:
         if await self._lack_of_room(scratch) and request.options.gc:
@@ -111,7 +114,11 @@ class LocalJvm(LocalRuntime):
             raise RuntimeFailed(f"the JVM says: {' '.join(said.splitlines()[-2:])[:500]}")
 
     async def _dump_through_file(
-        self, scratch: Scratch, request: RequestedDump, task_status: trio.TaskStatus[Transfer]
+        self,
+        scratch: Scratch,
+        request: RequestedDump,
+        facts: ProcessFacts,
+        task_status: trio.TaskStatus[Transfer],
     ) -> None:
         await self._write_dump(scratch, request)
         if (fd := open_written_file(_FILE, scratch.fd, self.process.owner()[0])) is None:
@@ -120,12 +127,17 @@ class LocalJvm(LocalRuntime):
             os.unlink(_FILE, dir_fd=scratch.fd)
             size = os.fstat(fd).st_size
             dump = await self.begin_dump(request, "attach", size, request.options.gc)
+            close_with(dump.transfer, self, facts, gc=request.options.gc)
             task_status.started(dump.transfer)
             async with aclosing(file_pieces(file)) as pieces:
                 await dump.fill_from(pieces)
 
     async def _dump_through_pipe(
-        self, scratch: Scratch, request: RequestedDump, task_status: trio.TaskStatus[Transfer]
+        self,
+        scratch: Scratch,
+        request: RequestedDump,
+        facts: ProcessFacts,
+        task_status: trio.TaskStatus[Transfer],
     ) -> None:
         """The JVM is paused while the pipe is full. If it closes, the JVM gives up and runs on."""
         pipe, began = scratch.open_pipe(_FILE), trio.current_time()
@@ -150,6 +162,7 @@ class LocalJvm(LocalRuntime):
             async with bounded_pause(PipeSender(pipe), self.address) as pause:
                 with pause.on_disk():
                     dump = await self.begin_dump(request, "attach", None, request.options.gc)
+                close_with(dump.transfer, self, facts, gc=request.options.gc)
                 task_status.started(dump.transfer)
                 await _fill_from_pipe(dump, pipe, pause, check_answer)
 

@@ -1,0 +1,63 @@
+"""Finding out what a dump is to say about its process."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import trio
+
+from ddms_server.local.lineage import lineage_of
+from ddms_server.model.errors import DdmsError
+from ddms_server.model.memory_account import MemoryAccount
+from ddms_server.model.process_facts import ProcessFacts
+from ddms_server.model.values import now
+from ddms_server.runtimes.runtime import Runtime
+from ddms_server.store.intake import Transfer
+
+# A dump matters more than its account. The kernel lists 300 GB in this time.
+ACCOUNT_TIMEOUT = 3.0
+# A thread frees the native memory of collected objects afterwards. While it is at work, each
+# account is smaller than the one before by more than this.
+STILL_FREEING_BYTES = 256 << 10
+
+
+async def facts_now(runtime: Runtime) -> ProcessFacts:
+    """Return the facts of a process that is about to be dumped."""
+    account = None
+    with trio.move_on_after(ACCOUNT_TIMEOUT):
+        account = await runtime.account()
+    return ProcessFacts(now(), runtime.identity.pid, _start_of(runtime), account)
+
+
+async def facts_after_collection(runtime: Runtime, before: ProcessFacts) -> ProcessFacts:
+    """Return the facts with a new account, since the process has collected its garbage."""
+    if not (latest := before.account):
+        return before
+    with trio.move_on_after(ACCOUNT_TIMEOUT):
+        while account := await runtime.account():
+            freed = _bytes_in_use(latest) - _bytes_in_use(account)
+            latest = account
+            if freed < STILL_FREEING_BYTES:
+                break
+    if latest is before.account:
+        return before
+    return replace(before, account=latest, uncollected=before.account)
+
+
+def close_with(transfer: Transfer, runtime: Runtime, before: ProcessFacts, *, gc: bool) -> None:
+    """Have an HPROF dump end with its facts. With `gc`, the dump itself collects garbage."""
+
+    async def closing_facts() -> ProcessFacts:
+        return await facts_after_collection(runtime, before) if gc else before
+
+    transfer.closing_facts = closing_facts
+
+
+def _bytes_in_use(account: MemoryAccount) -> int:
+    return sum(part.bytes - (part.unused_bytes or 0) for part in account.parts)
+
+
+def _start_of(runtime: Runtime) -> float | None:
+    with suppress(DdmsError), runtime.local_process() as process:
+        if lineage := lineage_of(process.pid):
+            return lineage.started
+    return None
