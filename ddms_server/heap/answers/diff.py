@@ -15,6 +15,7 @@ from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.opening import open_owners
 from ddms_server.heap.languages.registry import have_one_language, language_of
 from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram, is_much_unexplained
+from ddms_server.model.courses import course_of
 from ddms_server.model.text import format_size
 
 DIFFERENT_PROGRAMS = (
@@ -157,10 +158,10 @@ def _growing_classes(
         )
         if corrections is not None:
             row.held_instances_delta = row.instances_delta + corrections[name]
-        is_steady = all(a.shallow_bytes < b.shallow_bytes for a, b in pairwise(steps))
+        is_growing = course_of([each.shallow_bytes for each in steps], noise=1) == "growing"
         has_changed = row.instances_delta or row.bytes_delta or row.new_instances
         has_changed = has_changed or row.held_instances_delta
-        if is_steady or (has_changed and len(steps) == 2):
+        if is_growing or (has_changed and len(steps) == 2):
             rows.append(row)
     return sorted(rows, key=lambda row: (-row.bytes_delta, row.name))
 

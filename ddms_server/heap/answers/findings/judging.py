@@ -6,13 +6,12 @@ import numpy as np
 
 from ddms_server.heap.answers.findings.choosing import Share
 from ddms_server.heap.answers.findings.series import RouteSeries
-from ddms_server.heap.index.routes import ROOT_ROUTE, Tier
+from ddms_server.heap.index.routes import ROOT_ROUTE
 from ddms_server.model.courses import Course, course_of
 
 NOISE = 1 << 10  # bytes; a few objects, by which any two dumps differ
-# What only the runtime holds, or is held softly, is mostly caches that fill as code warms up.
-RUNTIME_NOISE = 64 << 10
-RUNTIME_TIERS = (Tier.INTERNAL, Tier.CODE, Tier.SOFT)
+# What only the runtime holds, or is held softly, fills up by this much as code warms up.
+CACHE_NOISE = 64 << 10
 # A full cache's size drifts as its entries are replaced: their keys get longer, and chance sways
 # the sum of n sizes by about 1/sqrt(n) of it. Where there are no more objects, only more is a rise.
 LEAST_DRIFT, MOST_DRIFT = 0.05, 0.25
@@ -24,8 +23,9 @@ LARGE_STEP = 256 << 10
 def course_of_share(series: RouteSeries, share: Share) -> Course:
     """Return the course of the bytes that the share uses."""
     used, members = share.series(series.used), share.series(series.members)
-    is_runtimes = series.last.routes.tiers[share.owners[0]] in RUNTIME_TIERS
-    noise = RUNTIME_NOISE if is_runtimes else NOISE
+    cached = share.series(series.cached)
+    is_mostly_cached = 2 * (cached[-1] - cached[0]) > used[-1] - used[0]
+    noise = CACHE_NOISE if is_mostly_cached else NOISE
     course = course_of(used, noise=noise)
     if course == "growing" and not _gains_more_than_churn(series, share, members, noise):
         drift = min(max(2 / sqrt(max(members[-1], 1)), LEAST_DRIFT), MOST_DRIFT)

@@ -6,9 +6,10 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
-from ddms_server.heap.index.routes import Routes
+from ddms_server.heap.index.routes import Routes, Tier
 from ddms_server.heap.languages.registry import language_of
 
+_CACHE_TIERS = (Tier.INTERNAL, Tier.CODE, Tier.SOFT)
 _MIXER = 1_000_003  # a prime, so that two steps in the other order have another hash
 
 
@@ -17,7 +18,8 @@ class RouteSeries:
 
     `matches` has the same route's number in that dump, or -1. The others cover the routes below
     too: `sizes` has the bytes in and outside the heap, but for compiled code; `used` has those less
-    the room that arrays and pools keep for later; and `members` counts the objects.
+    the room that arrays and pools keep for later; `cached` has those that are held only softly or
+    by the runtime's own insides; and `members` counts the objects.
     """
 
     def __init__(self, dumps: Sequence[Owners]) -> None:
@@ -28,7 +30,7 @@ class RouteSeries:
             for dump, match in zip(dumps, matches, strict=True)
         ]
         self.matches = np.stack(matches, axis=-1)
-        self.sizes, self.used, self.members = np.stack(figures, axis=-1)
+        self.sizes, self.used, self.cached, self.members = np.stack(figures, axis=-1)
 
     def largest_bytes(self, route: int) -> list[int]:
         """Return for each dump what is held through the route's largest member."""
@@ -37,14 +39,17 @@ class RouteSeries:
 
 
 def _figures(dump: Owners) -> Array:
-    """Return three rows with a figure for each route: its size, its used bytes and its members."""
+    """Return a row for each of the tables `sizes`, `used`, `cached` and `members`, by route."""
     objects, routes = dump.objects, dump.routes
     language = language_of(objects.runtime)
     code, spare = language.compiled_code(objects), language.spare_room(objects)
     code_bytes = routes.sum_of(code, objects.graph.sizes[code])
     sizes = routes.heap_bytes + routes.native_bytes - code_bytes
     used = sizes - routes.sum_of(spare.nodes, spare.sizes)
-    return np.stack([sizes, used, routes.with_those_below(routes.counts)])
+    is_cached = np.isin(routes.tiers, _CACHE_TIERS)
+    is_outermost = is_cached & ~is_cached[routes.parents]
+    cached = np.where(is_cached, used, routes.with_those_below(used * is_outermost))
+    return np.stack([sizes, used, cached, routes.with_those_below(routes.counts)])
 
 
 def _matching(routes: Routes, other: Routes) -> Array:

@@ -1,0 +1,198 @@
+"""`diff` tells a leak from a cache that fills or churns, and finds it in a pool's large steps."""
+
+import subprocess
+
+import pytest
+
+from ddms_server import heap
+from tests.support import needs
+from tests.support.art import Art
+
+MIB = 1 << 20
+
+
+class Shop(Art):
+    """A heap in the making, with the few classes that these programs need."""
+
+    def __init__(self):
+        super().__init__()
+        self.define("java.util.ArrayList", elementData="L", size="I")
+        self.define("java.lang.AbstractStringBuilder", value="L", count="I")
+        self.define("java.lang.StringBuilder", parent="java.lang.AbstractStringBuilder")
+        self.define("shop.Entry", data="L")
+        self.define("shop.Tenant", pages="L", listeners="L")
+
+    def list_of(self, items, capacity=0):
+        slots = self.array(*items, *[0] * (capacity - len(items)))
+        return self.new("java.util.ArrayList", elementData=slots, size=len(items))
+
+    def entries(self, count, size):
+        return self.list_of([self.new("shop.Entry", data=self.blob(size)) for _ in range(count)])
+
+    def blob(self, size):
+        return self.bytes(bytes(size))
+
+
+@pytest.fixture
+def series(tmp_path):
+    """Return the paths of a dump for each step, whose statics are `program(shop, step)`."""
+
+    def dumped(program, *steps):
+        paths = []
+        for number, step in enumerate(steps):
+            shop = Shop()
+            shop.define("shop.Shop", statics=program(shop, step))
+            shop.root(shop.blob(8 * number))  # no two dumps of a running program are the same
+            paths.append(shop.save(tmp_path / f"{number}.hprof", time_ms=1000 + number))
+        return paths
+
+    return dumped
+
+
+def cache_and_listeners(shop, counts):
+    return {"CACHE": shop.entries(counts[0], 4000), "LISTENERS": shop.entries(counts[1], 200)}
+
+
+def named(holders):
+    return [each.name for each in holders]
+
+
+def test_a_small_leak_is_found_beside_a_cache_that_filled(ddms, series):
+    dumps = series(cache_and_listeners, (10, 10), (900, 20), (900, 30))
+    result = heap.diff(*dumps)
+    [leak], [cache] = result.holders, result.levelled_off
+    assert (result.verdict, leak.name, cache.name) == ("growing", "Shop.LISTENERS", "Shop.CACHE")
+    assert leak.bytes == [2352, 4672, 6992]
+    assert [row.name for row in result.classes] == []
+    said = ddms("diff", *dumps, "--max-growth", "1MB", status=3)
+    assert said.stdout.startswith(
+        "Growing: it gains 2.3 KiB from dump to dump, over 3 dumps.\n"
+        "Shop.LISTENERS +4.5 KiB, +20 entries\n"
+    )
+    assert "CACHE" not in said.stdout
+    assert "most in Shop.CACHE" in said.stderr
+
+
+def test_a_leak_is_found_beside_a_cache_in_the_same_objects(series):
+    def program(shop, counts):
+        def tenant():
+            pages, listeners = shop.entries(counts[0], 4000), shop.entries(counts[1], 200)
+            return shop.new("shop.Tenant", pages=pages, listeners=listeners)
+
+        return {"TENANTS": shop.list_of([tenant() for _ in range(4)])}
+
+    result = heap.diff(*series(program, (1, 10), (200, 20), (200, 30)))
+    [leak] = result.holders
+    assert (result.verdict, leak.entries_delta) == ("growing", 4 * 20)
+    assert "Tenant.listeners" in leak.name
+    assert leak.bytes_delta == 4 * 20 * (4 + 12 + 216)
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict"),
+    [
+        pytest.param([(10, 1), (900, 1), (900, 1)], "steady", id="filled"),
+        pytest.param([(10, 1), (10, 2), (10, 3)], "steady", id="a few hundred bytes"),
+        pytest.param([(10, 1), (10, 1), (20, 1)], "steady", id="a little work in flight"),
+        pytest.param([(10, 1), (10, 1)], "steady", id="two alike"),
+        pytest.param([(10, 1), (900, 1)], "unknown", id="two unlike"),
+        pytest.param([(10, 1), (10, 1), (900, 1)], "unknown", id="much at the end"),
+        pytest.param([(10, 1), (900, 1), (1000, 1)], "unknown", id="slowing"),
+        pytest.param([(10, 1), (90, 1), (90, 1), (170, 1)], "growing", id="in steps"),
+    ],
+)
+def test_the_verdict(series, steps, verdict):
+    result = heap.diff(*series(cache_and_listeners, *steps))
+    assert result.verdict == verdict
+    assert ("Take a" in result.verdict_text) == (verdict == "unknown")
+
+
+def test_what_moves_from_one_holder_to_another_is_no_doubt(series):
+    def program(shop, waiting):
+        return {"WAITING": shop.entries(waiting, 4000), "DONE": shop.entries(500 - waiting, 4000)}
+
+    assert heap.diff(*series(program, 500, 500, 0)).verdict == "steady"
+
+
+@pytest.mark.parametrize(
+    ("sizes", "verdict"), [((400, 408, 416), "steady"), ((400, 800, 1200), "growing")]
+)
+def test_entries_that_get_longer_leak_only_beyond_drift(series, sizes, verdict):
+    dumps = series(lambda shop, size: {"RECENT": shop.entries(500, size)}, *sizes)
+    assert heap.diff(*dumps).verdict == verdict
+
+
+def test_a_buffer_that_doubles_is_judged_by_what_it_uses(series):
+    def program(shop, step):
+        used, capacity = step
+        return {"LOG": shop.new("java.lang.StringBuilder", value=shop.blob(capacity), count=used)}
+
+    dumps = series(program, (90_000, 1 << 17), (160_000, 1 << 18), (230_000, 1 << 18))
+    result = heap.diff(*dumps)
+    [log] = result.holders
+    assert (result.verdict, log.bytes_delta, log.entries_delta) == ("growing", 1 << 17, None)
+    assert log.used_bytes == pytest.approx([90_000, 160_000, 230_000], abs=64)
+
+
+def test_a_pool_that_took_one_block_may_take_the_next(series):
+    dumps = series(lambda shop, blocks: {"POOL": shop.entries(blocks, MIB)}, 1, 2, 2)
+    result = heap.diff(*dumps)
+    assert (result.verdict, named(result.holders)) == ("unknown", ["Shop.POOL"])
+
+
+def test_one_object_added_again_and_again_is_a_leak(series):
+    def program(shop, count):
+        return {"LISTENERS": shop.list_of([shop.new("shop.Entry")] * count, capacity=4000)}
+
+    [leak] = heap.diff(*series(program, 1000, 2000, 3000)).holders
+    assert (leak.course, leak.entries_delta) == ("growing", 2000)
+
+
+@pytest.mark.parametrize(
+    ("program", "entries"),
+    [
+        pytest.param(lambda shop, n: shop.blob(10_000 * n), None, id="bytes"),
+        pytest.param(
+            lambda shop, n: shop.array(*[shop.blob(99) for _ in range(50 * n)], *[0] * 999 * n),
+            100,
+            id="capacity",
+        ),
+        pytest.param(
+            lambda shop, n: shop.list_of([shop.entries(500, 8) for _ in range(n)]),
+            1000,
+            id="a few lists in a list",
+        ),
+    ],
+)
+def test_entries_are_what_was_added(series, program, entries):
+    dumps = series(lambda shop, step: {"KEPT": program(shop, step)}, 1, 2, 3)
+    assert heap.diff(*dumps).holders[0].entries_delta == entries
+
+
+def test_dumps_that_cannot_be_compared_have_no_verdict(series):
+    first, second, _ = series(cache_and_listeners, (10, 1), (900, 1), (900, 1))
+    assert heap.diff(first, first).verdict == heap.diff(second, first).verdict == "unknown"
+
+
+WARMING_NODE = """
+const handlers = Array.from({ length: 900 }, (_, n) =>
+  eval(`() => (order) => order.lines.map((line) => ({ total${n}: line * ${n} })).length`)());
+globalThis.handlers = handlers;
+globalThis.transcript = "";
+process.argv.slice(2).forEach((file, round) => {
+  for (const handle of handlers.slice(0, 300 * (round + 1)))
+    for (let i = 0; i < 30; i++) handle({ lines: [1, 2, 3] });
+  if (process.argv[1] === "leaky") for (let i = 0; i < 200; i++) transcript += `line ${i}\\n`;
+  require("v8").writeHeapSnapshot(file);
+});
+"""
+
+
+@pytest.mark.parametrize(("variant", "found"), [("fixed", []), ("leaky", ["transcript"])])
+def test_compiled_code_is_no_leak_and_hides_none(tmp_path, variant, found):
+    files = [tmp_path / f"{number}.heapsnapshot" for number in range(3)]
+    subprocess.run([needs.program("node"), "-e", WARMING_NODE, variant, *files], check=True)
+    result = heap.diff(*files)
+    assert result.bytes_delta > 200_000
+    assert [name.removeprefix("globalThis.") for name in named(result.holders)] == found
+    assert [each.entries_delta for each in result.holders] == [None] * len(found)
