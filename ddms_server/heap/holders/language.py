@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.memory_habits import MemoryHabits
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.words import Link, Words
 from ddms_server.heap.index.graph import Graph
@@ -76,6 +77,9 @@ class Language(Generic[ItsObjects]):
     bitmaps: Callable[[ItsObjects], Iterable[tuple[int, int, int]]] = _nothing
     # Whether an array of plain data is only the inside of its holder, and no object to programmers.
     hides_data_arrays: bool = False
+
+    # How a healthy process uses memory outside its objects. None if its dumps have no account.
+    memory_habits: MemoryHabits | None = None
 
     # A number that is higher in a later dump of the process, or 0 if there is none.
     age: Callable[[ItsObjects], int] = lambda objects: 0

@@ -10,6 +10,7 @@ from ddms_server.heap.index.routes import Plan, Tier
 from ddms_server.heap.languages.java import loaders, waste
 from ddms_server.heap.languages.java.android import components, framework_leaks
 from ddms_server.heap.languages.java.columns import JavaColumns
+from ddms_server.heap.languages.java.memory_habits import HABITS
 from ddms_server.heap.languages.java.names import JavaWords
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.languages.java.spare_room import spare_room
@@ -70,6 +71,7 @@ JAVA = Language(
     unused_capacity=waste.unused_capacity,
     spare_room=spare_room,
     bitmaps=components.bitmaps,
+    memory_habits=HABITS,
     age=lambda objects: objects.time_ms,
     hprof_redaction=_hprof_redaction,
 )

@@ -9,6 +9,7 @@ from ddms_server.heap.languages.javascript import dom, v8_ids
 from ddms_server.heap.languages.javascript.ark import ArkObjects
 from ddms_server.heap.languages.javascript.columns import JavaScriptColumns
 from ddms_server.heap.languages.javascript.compiled_code import compiled_code
+from ddms_server.heap.languages.javascript.memory_habits import HABITS
 from ddms_server.heap.languages.javascript.names import JavaScriptWords
 from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
 from ddms_server.heap.languages.javascript.roots import javascript_plan
@@ -44,6 +45,7 @@ JAVASCRIPT = Language(
     leak_rules=lambda objects: ["detached DOM trees"] if dom.is_of_a_page(objects) else [],
     finished_parts=dom.detached_trees,
     compiled_code=compiled_code,
+    memory_habits=HABITS,
     has_lasting_ids=True,
     histogram_like=_histogram_like,
     snapshot_redaction=_snapshot_redaction,

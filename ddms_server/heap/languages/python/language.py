@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from ddms_server.heap.holders.language import Language
 from ddms_server.heap.languages.python.columns import PythonColumns
+from ddms_server.heap.languages.python.memory_habits import HABITS
 from ddms_server.heap.languages.python.names import PythonWords
 from ddms_server.heap.languages.python.objects import PythonObjects
 from ddms_server.heap.languages.python.roots import python_plan
@@ -44,6 +45,7 @@ PYTHON = Language(
     unused_capacity=_unused_capacity,
     spare_room=capacity.empty_slots,
     hides_data_arrays=True,
+    memory_habits=HABITS,
     age=lambda objects: objects.time_ms,
     has_lasting_ids=True,  # addresses, and no collector moves an object
     hprof_redaction=_hprof_redaction,
