@@ -127,6 +127,7 @@ class Finding:
     stack: Stack
     live_bytes: int
     live_allocations: int
+    allocated_bytes: int = 0
     bytes_by_callee: Counter[str | None] = field(default_factory=Counter)
 
     @property
@@ -144,6 +145,7 @@ def findings(held: Iterable[Sample]) -> list[Finding]:
         finding = found.setdefault((sample.heap, stack.identity), Finding(stack, 0, 0))
         finding.live_bytes += sample.live_bytes
         finding.live_allocations += sample.live_allocations
+        finding.allocated_bytes += sample.allocated_bytes
         finding.bytes_by_callee[stack.callee] += abs(sample.live_bytes)
     return sorted(found.values(), key=lambda each: -abs(each.live_bytes))
 

@@ -244,6 +244,7 @@ class Analysis(Histogram):
     holder_sizes: list[HolderSize] | None = None
     holder_bytes: dict[str, int] | None = None
     least_holder_bytes: int | None = None
+    sampling_interval: int | None = None  # a profile's, with a `tree`
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from math import sqrt
 from typing import Literal, NamedTuple
 
 # `growing` has risen again and again. `unsettled` has risen, and more sizes are needed to say
@@ -12,6 +13,7 @@ EVEN = 0.75  # of the rise before; a leak's steps differ by this much, since tab
 SLOW = 1 / 3  # of a recent rise; uneven traffic seldom explains less
 STOPPED = 1 / 20  # of the rise before; what a full cache still gains as its entries are replaced
 RECENT_RISES = 3  # an earlier one may be warm-up, which must not hide a small leak after it
+STANDARD_ERRORS = 3  # of hundreds of sampled stacks, some are off by two
 
 
 class _Rise(NamedTuple):
@@ -37,6 +39,11 @@ def course_of(sizes: Sequence[int], *, noise: int) -> Course:
         return "levelled"
     is_slowing = last < EVEN * before and last < SLOW * max(recent)
     return "unsettled" if is_slowing else "growing"
+
+
+def sampling_noise(size: int, *, interval: int) -> int:
+    """Return how far chance may put off a size that was estimated from a sample each `interval`."""
+    return int(STANDARD_ERRORS * sqrt(size * interval)) if interval > 1 else 0
 
 
 def _rises(sizes: Sequence[int], noise: int) -> list[_Rise]:

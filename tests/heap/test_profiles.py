@@ -97,6 +97,57 @@ def test_v8s_own_profiles_are_told_from_its_snapshots(tmp_path):
         assert what in other_formats.describe(head)
 
 
+def saved(path, held, *, freed=0, program="shop", base=0x1000, **about):
+    """Write a profile in which each function holds so many bytes, and has freed as `freed` says."""
+    module = pprof.Module(f"/app/{program}", base, base + 0x1000, 0)
+    samples = []
+    for number, (name, size) in enumerate(held.items()):
+        frames = (pprof.ProfileFrame(name, "shop.c", 7, base + number, module),)
+        samples.append(pprof.Sample(frames, "", 1, size + freed, 1, size))
+    path.write_bytes(pprof.Profile(samples, **about).encode())
+    return path
+
+
+def test_each_stack_has_its_sizes_and_its_course(tmp_path):
+    sizes = {"leak": [5000, 9000, 13000], "cache": [MIB, 9 * MIB, 9 * MIB], "few": [0, 100, 200]}
+    files = [saved(tmp_path / str(n), {name: sizes[name][n] for name in sizes}) for n in range(3)]
+    found = heap.diff(*files)
+    assert [(each.bytes, each.course) for each in found.holders] == [(sizes["leak"], "growing")]
+    assert [each.name for each in found.levelled_off] == ["cache (shop.c:7)"]
+    assert found.verdict == "growing"
+
+
+@pytest.mark.parametrize(("churn", "verdict"), [(0, "growing"), (1000 * MIB, "steady")])
+def test_sampling_sways_only_what_is_replaced(tmp_path, churn, verdict):
+    files = [
+        saved(tmp_path / str(n), {"cache": (100 + 4 * n) * MIB}, freed=churn * n, interval=MIB // 2)
+        for n in range(3)
+    ]
+    assert heap.diff(*files).verdict == verdict
+
+
+def test_profiles_with_no_time_are_ordered_by_what_was_allocated(tmp_path):
+    files = [saved(tmp_path / str(n), {"leak": (n + 1) * MIB}) for n in range(3)]
+    found = heap.diff(files[2], files[0], files[1])
+    assert (found.true_order, found.holders[0].bytes) == ([1, 2, 0], [MIB, 2 * MIB, 3 * MIB])
+
+
+def test_two_runs_are_ordered_by_the_clock(tmp_path):
+    leaky = saved(tmp_path / "leaky", {"leak": 9 * MIB}, time_ns=1)
+    mended = saved(tmp_path / "mended", {"leak": MIB}, time_ns=2, base=0x7000)
+    assert heap.diff(leaky, mended).warnings == []
+    assert heap.diff(mended, leaky).true_order == [1, 0]
+
+
+def test_profiles_of_different_programs_get_a_warning(tmp_path):
+    shop = saved(tmp_path / "shop", {"main": 9, "sell": 9})
+    for program, held in (("shop", {"main": 9, "mail": 9}), ("mailer", {"main": 9})):
+        [warning] = heap.diff(shop, saved(tmp_path / "other", held, program=program)).warnings
+        assert "different programs" in warning
+    renamed = saved(tmp_path / "other", {"main": 9, "sell": 99, "refund": 9}, program="shop-2")
+    assert heap.diff(shop, renamed).warnings == []
+
+
 def test_a_negative_value_is_ten_bytes_of_twos_complement():
     minus_300 = bytes.fromhex("d4fd ffff ffff ffff ff01")
     sample = bytes.fromhex("1210 0a01 01 120b 03") + minus_300

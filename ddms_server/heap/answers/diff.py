@@ -74,11 +74,7 @@ def _diff(dumps: list[IndexedDump]) -> Diff:
     )
     corrections = None
     if result.of_one_runtime and result.is_profile:
-        from ddms_server.heap.answers.profile import CallProfile, growing_stacks
-
-        profiles = [CallProfile(dump).samples for dump in dumps]
-        result.holders = growing_stacks(profiles)
-        result.true_order = _order_of([each.taken_ns for each in profiles])
+        _compare_stacks(dumps, result)
     elif result.of_one_runtime and all(each.classes for each in histograms):
         from ddms_server.heap.answers.findings.growth import rising_holders
 
@@ -101,6 +97,20 @@ def _diff(dumps: list[IndexedDump]) -> Diff:
         result.warnings.append(MISORDERED)
     result.classes = _growing_classes(histograms, fresh, corrections)
     return result
+
+
+def _compare_stacks(dumps: list[IndexedDump], result: Diff) -> None:
+    """Add to the result what only profiles can say."""
+    from ddms_server.heap.answers import profile, profile_growth, profile_order
+
+    profiles = [profile.CallProfile(dump).samples for dump in dumps]
+    by_course = profile_growth.rising_stacks(profiles)
+    result.holders = by_course["growing"] + by_course["unsettled"]
+    result.levelled_off = by_course["levelled"]
+    if profile_order.are_of_different_programs(profiles):
+        result.warnings.append(DIFFERENT_PROGRAMS)
+    else:
+        result.true_order = _order_of(profile_order.ages_of(profiles))
 
 
 def _warnings(dumps: list[IndexedDump], ordinals: list[str]) -> list[str]:

@@ -1,9 +1,7 @@
 """The answers of a pprof heap profile, which has stacks of functions and no objects."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple, NoReturn, cast
 
 from ddms_server.callstacks.folding import LACKS_LINES, Finding, Stack, findings
@@ -17,7 +15,6 @@ from ddms_server.heap.results import (
     Branch,
     ClassRow,
     Held,
-    HolderGrowth,
     Page,
     RetainedRow,
     Sized,
@@ -56,7 +53,7 @@ class CallProfile:
             for name, size in self._bytes_with_callees()
         ]
         found = findings(self.samples.held)[:MOST_STACKS]
-        stacks = list(map(_as_held, found))
+        stacks = list(map(as_held, found))
         if any(each.stack.may_hide_own for each in found):
             histogram.notes.append(f"In some stacks {LACKS_LINES}.")
         return Analysis(
@@ -76,7 +73,8 @@ class CallProfile:
         least = live_bytes(gains) * SMALLEST_BRANCH
         tree = _branch("all", list(map(_folded_path, gains)), depth=0, least=least)
         sizes = {row.name: row.shallow_bytes for row in rows if row.shallow_bytes >= least}
-        return replace(analysis, tree=tree, holder_bytes=sizes, least_holder_bytes=int(least))
+        sized = replace(analysis, holder_bytes=sizes, least_holder_bytes=int(least))
+        return replace(sized, tree=tree, sampling_interval=self.samples.interval)
 
     def why(self, what: str | int) -> list[Held]:
         """Return the largest stacks that pass through a function or an address."""
@@ -95,7 +93,7 @@ class CallProfile:
             Finding(Stack(sample.frames), sample.live_bytes, sample.live_allocations)
             for sample in found[:MOST_CALLERS]
         )
-        return Page(map(_as_held, largest), len(found), notes)
+        return Page(map(as_held, largest), len(found), notes)
 
     def names_meant(self, name: str, *, subclasses: bool) -> Page[str]:
         functions = classes_meant(name, [function for function, _ in self._bytes_with_callees()])
@@ -108,59 +106,6 @@ class CallProfile:
             functions = (signature(frame.function) for frame in sample.frames)
             sizes.update(dict.fromkeys(functions, sample.live_bytes))
         return by_magnitude(sizes)
-
-
-def growing_stacks(profiles: Sequence[ProfileDump]) -> list[HolderGrowth]:
-    """Return the stacks that grew at every step, largest growth first.
-
-    Stacks are matched from the user's own frame outwards. Across builds only their functions count,
-    since lines move; of several that match, the one that gained most is then shown.
-    """
-    is_one_build = _are_of_one_build(profiles)
-    sizes = [Counter[object]() for _ in profiles]
-    counts, gains = Counter[object](), defaultdict[object, Counter[object]](Counter)
-    latest: dict[object, Finding] = {}
-    for step, profile in enumerate(profiles):
-        sign = {0: -1, len(profiles) - 1: +1}.get(step, 0)  # gains are from the first to the last
-        for finding in findings(profile.held):
-            exact = finding.stack.identity
-            key = exact if is_one_build else tuple(function for function, _, _ in exact)
-            sizes[step][key] += finding.live_bytes
-            counts[key] += sign * finding.live_allocations
-            gains[key][exact] += sign * finding.live_bytes
-            latest[exact] = finding
-    grown = {
-        key: size - sizes[0][key]
-        for key, size in sizes[-1].items()
-        if all(before[key] < after[key] for before, after in pairwise(sizes))
-    }
-    found = []
-    for grown_key, gain in Counter(grown).most_common(MOST_STACKS):
-        finding = latest[gains[grown_key].most_common(1)[0][0]]
-        stack = finding.stack
-        growth = HolderGrowth(
-            name=stack.title,
-            id=hex(stack.own.address),
-            path=_path_of(stack),
-            short_path=stack.in_one_line(),
-            bytes_delta=gain,
-            entries_delta=counts[grown_key] or None,
-            retained_bytes=sizes[-1][grown_key],
-            stack=_stack_lines(finding),
-            identity=identity_of_stack([frame.function for frame in stack.outwards]),
-            bytes=[each[grown_key] for each in sizes],
-            course="growing" if len(sizes) > 2 else "unsettled",
-        )
-        found.append(growth)
-    return found
-
-
-def _are_of_one_build(profiles: Sequence[ProfileDump]) -> bool:
-    builds = [
-        {f.module.build_id for sample in each.held for f in sample.frames if f.module}
-        for each in profiles
-    ]
-    return all(builds) and all("" not in each and each == builds[0] for each in builds)
 
 
 def _stack_lines(finding: Finding) -> list[StackLine]:
@@ -181,7 +126,8 @@ def _path_of(stack: Stack) -> list[Step]:
     return [Step(f.place, signature(f.function), hex(f.address), 1) for f in reversed(stack.frames)]
 
 
-def _as_held(finding: Finding) -> Held:
+def as_held(finding: Finding) -> Held:
+    """Return a stack in the shape of a heap's suspect."""
     stack = finding.stack
     return Held(
         id=hex(stack.own.address),

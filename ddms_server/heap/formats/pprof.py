@@ -19,7 +19,11 @@ LARGEST = 1 << 30
 
 
 class ProfileDump:
-    """The difference of two profiles has negative sizes too, so lists are ordered by magnitude."""
+    """The difference of two profiles has negative sizes too, so lists are ordered by magnitude.
+
+    `frames` and `allocated` cover the stacks that hold nothing too. The latter has all the bytes
+    that each has ever allocated, by a hash of its addresses.
+    """
 
     def __init__(self, path: Path, data: Array) -> None:
         try:
@@ -31,6 +35,13 @@ class ProfileDump:
         self.held, self._profile = profile.held(), replace(profile, samples=[])
         self.taken_ns = profile.time_ns and profile.time_ns + profile.duration_ns  # 0 if unknown
         self.positive = [sample for sample in self.held if sample.live_bytes >= 0]
+        self.interval = profile.interval
+        self.frames = {frame for sample in profile.samples for frame in sample.frames}
+        self.allocated = Counter[int]()
+        for sample in profile.samples:
+            if sample.allocated_bytes > 0:
+                addresses = tuple(frame.address for frame in sample.frames)
+                self.allocated[hash(addresses)] += sample.allocated_bytes
 
     def histogram(self) -> Histogram:
         counts, sizes, heaps = Counter[str](), Counter[str](), Counter[str]()

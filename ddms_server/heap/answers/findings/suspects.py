@@ -10,6 +10,7 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
 from ddms_server.heap.index.routes import Tier
+from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Held, HolderSize
 from ddms_server.model.holder_names import Term, path_words
@@ -37,8 +38,14 @@ def suspects(owners: Owners) -> list[Held]:
 
 
 def holder_sizes(owners: Owners) -> tuple[list[HolderSize], int]:
-    """Return the largest holders with their sizes, and a size that no unlisted holder exceeds."""
-    weights = owners.routes.heap_bytes + owners.routes.native_bytes
+    """Return the largest holders with their sizes, and a size that no unlisted holder exceeds.
+
+    Compiled code is left out, since it grows for as long as a program warms up.
+    """
+    objects, routes = owners.objects, owners.routes
+    code = language_of(objects.runtime).compiled_code(objects)
+    code_bytes = routes.sum_of(code, objects.graph.sizes[code])
+    weights = routes.heap_bytes + routes.native_bytes - code_bytes
     least = int(weights[0] * SIZED_SHARE)
     # A holder too small for a share counts with the one above it. So that this does not differ
     # between a small heap and a large one, the shares are made finer than those that are kept.
