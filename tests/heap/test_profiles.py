@@ -132,6 +132,11 @@ def test_profiles_with_no_time_are_ordered_by_what_was_allocated(tmp_path):
     assert (found.true_order, found.holders[0].bytes) == ([1, 2, 0], [MIB, 2 * MIB, 3 * MIB])
 
 
+def test_an_exact_profile_with_no_counters_has_freed_nothing(tmp_path):
+    files = [saved(tmp_path / str(n), {"leak": n}, freed=-n, interval=1) for n in (9000, 5000)]
+    assert heap.diff(*files).true_order == [1, 0]
+
+
 def test_two_runs_are_ordered_by_the_clock(tmp_path):
     leaky = saved(tmp_path / "leaky", {"leak": 9 * MIB}, time_ns=1)
     mended = saved(tmp_path / "mended", {"leak": MIB}, time_ns=2, base=0x7000)

@@ -37,11 +37,7 @@ class ProfileDump:
         self.positive = [sample for sample in self.held if sample.live_bytes >= 0]
         self.interval = profile.interval
         self.frames = {frame for sample in profile.samples for frame in sample.frames}
-        self.allocated = Counter[int]()
-        for sample in profile.samples:
-            if sample.allocated_bytes > 0:
-                addresses = tuple(frame.address for frame in sample.frames)
-                self.allocated[hash(addresses)] += sample.allocated_bytes
+        self.allocated = _allocated_by_stack(profile)
 
     def histogram(self) -> Histogram:
         counts, sizes, heaps = Counter[str](), Counter[str](), Counter[str]()
@@ -81,6 +77,18 @@ class ProfileDump:
             yield f"{whose} was {peak_words(peak)}."
         for loss in self._profile.losses:
             yield f"The profile is incomplete: {loss}."
+
+
+def _allocated_by_stack(profile: Profile) -> Counter[int]:
+    # `pprof -proto` drops the counters of gperftools, which is exact and states no time, if
+    # nothing has been freed.
+    has_counters = any(sample.allocated_bytes for sample in profile.samples)
+    has_freed_nothing = not has_counters and profile.interval == 1 and not profile.time_ns
+    allocated = Counter[int]()
+    for sample in profile.samples:
+        stack = hash(tuple(frame.address for frame in sample.frames))
+        allocated[stack] += sample.live_bytes if has_freed_nothing else sample.allocated_bytes
+    return +allocated
 
 
 def by_magnitude(sizes: Counter[str]) -> list[tuple[str, int]]:
