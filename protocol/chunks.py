@@ -200,27 +200,35 @@ class WideFigures:
 
 _WIDE = Struct(Const(b"WIDE"), *(name / Int64sb for name in WideFigures.__annotations__))
 _ONE_HEAP, _WIDE_TAIL = struct.Struct(">IIQB4I"), struct.Struct(">4x4q")
+_MACHINE_TAIL = struct.Struct(">q")
 
 
 @FROM_VM.chunk(
     "HPIF",
     "heaps" / counted(record(HeapRecord, _HEAP), MAX_HEAPS),
     "wide" / tail(record(WideFigures, _WIDE)),
+    "machine_bytes" / tail(Int64sb),
 )
 @dataclass(frozen=True)
 class HeapInfo(Chunk):
     heaps: tuple[HeapRecord, ...]
     wide: WideFigures | None = None
+    machine_bytes: int | None = None
+    """A second private tail, from an agent whose figures are those of its whole process."""
 
     @classmethod
     def decode(cls, data: bytes) -> Chunk:
-        """Samples are the one frequent chunk, so the two usual shapes skip construct."""
+        """Samples are the one frequent chunk, so the usual shapes skip construct."""
         if len(data) >= _ONE_HEAP.size and (fields := _ONE_HEAP.unpack_from(data))[0] == 1:
-            rest = data[_ONE_HEAP.size :]
+            heaps, rest = (HeapRecord(*fields[1:]),), data[_ONE_HEAP.size :]
             if not rest:
-                return cls((HeapRecord(*fields[1:]),))
-            if len(rest) == _WIDE_TAIL.size and rest.startswith(b"WIDE"):
-                return cls((HeapRecord(*fields[1:]),), WideFigures(*_WIDE_TAIL.unpack(rest)))
+                return cls(heaps)
+            if len(rest) >= _WIDE_TAIL.size and rest.startswith(b"WIDE"):
+                wide, last = WideFigures(*_WIDE_TAIL.unpack_from(rest)), rest[_WIDE_TAIL.size :]
+                if not last:
+                    return cls(heaps, wide)
+                if len(last) == _MACHINE_TAIL.size:
+                    return cls(heaps, wide, *_MACHINE_TAIL.unpack(last))
         return super().decode(data)
 
 
@@ -286,3 +294,34 @@ class DumpOutcome(Chunk):
 @dataclass(frozen=True)
 class ResetRequest(Chunk):
     """Private: the allocation profiler is to count from nothing."""
+
+
+@FROM_DEBUGGER.chunk("DSAL", "with_malloc" / Int8ub)
+@dataclass(frozen=True)
+class AllocatorsRequest(Chunk):
+    """Private: the Python agent is to reply with `Allocators`."""
+
+    with_malloc: int
+
+
+@FROM_VM.chunk(
+    "DSAL",
+    "process_bytes" / Int64sb,
+    "arenas" / Int64sb,
+    "blocks_in_use" / Int64sb,
+    "empty_pools" / Int64sb,
+    "malloc_arenas" / Int64sb,
+    "malloc_in_use" / Int64sb,
+    "malloc_mapped" / Int64sb,
+)
+@dataclass(frozen=True)
+class Allocators(Chunk):
+    """Private: the bytes of CPython's allocator, and of malloc. A negative figure is unknown."""
+
+    process_bytes: int
+    arenas: int
+    blocks_in_use: int
+    empty_pools: int
+    malloc_arenas: int
+    malloc_in_use: int
+    malloc_mapped: int

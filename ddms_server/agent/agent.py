@@ -18,6 +18,13 @@ from .link import announcement, trust, wire
 from .link.session import AgentError, Session
 from .link.socket_owners import CannotTell
 
+try:
+    from .interpreter import allocator_figures
+except ImportError:  # a Python built without ctypes still gives its other figures
+    _knows_allocators = False
+else:
+    _knows_allocators = True
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import _socket
@@ -76,6 +83,7 @@ class Agent:
         self._collections_seen = 0
         self._limit: int | None = None
         self._limit_until = 0.0
+        self._machine_bytes = memory.machine_bytes()
         self._dump_lock = unpatched.allocate_lock()
         self._steps_aside = False
 
@@ -192,6 +200,8 @@ class Agent:
         session.handlers[b"HPIF"] = lambda data: self._on_heap_info(session, data)
         session.handlers[b"HPGC"] = lambda _: self._on_collect(session)
         session.handlers[b"HPDS"] = lambda data: self._on_dump(session, data)
+        if _knows_allocators:
+            session.handlers[b"DSAL"] = _on_allocators
         self._report_when = NEVER
         while not self._should_end():
             if session.has_request(None if self._report_when == NEVER else COLLECTION_POLL):
@@ -234,7 +244,17 @@ class Agent:
             self._limit, self._limit_until = memory.limit(), now + LIMIT_LASTS
         resident, private = memory.usage()
         blocks = sys.getallocatedblocks() or None
-        return wire.heap_info(reason, int(now * 1000), self._limit, resident, private, blocks)
+        figures = self._limit, resident, private, blocks
+        return wire.heap_info(reason, int(now * 1000), *figures, machine_bytes=self._machine_bytes)
+
+
+def _on_allocators(data: bytes) -> bytes:
+    """Return the allocators' figures. Malloc's lock its arenas, so they are given only if asked."""
+    _, private = memory.usage()
+    unknown = None, None, None
+    malloc = allocator_figures.malloc() if data == b"\1" else None
+    small_objects = allocator_figures.small_objects()
+    return wire.allocators(private, *(small_objects or unknown), *(malloc or unknown))
 
 
 def _uncaught_exception() -> str:

@@ -60,6 +60,13 @@ def limit(pid: int | str = "self") -> int | None:
     return min((most for most, _, _ in _limited_cgroups(pid)), default=None)
 
 
+def machine_bytes() -> int | None:
+    """Return the size of the machine's memory, or None on Windows."""
+    with suppress(AttributeError, ValueError, OSError):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return None
+
+
 def headroom(pid: int | str = "self") -> int | None:
     return Limits(pid).headroom()
 
@@ -81,6 +88,16 @@ class Limits:
         if "MemAvailable" in machine:
             rooms.append(machine["MemAvailable"] * 1024)
         return min(rooms, default=None)
+
+    def lowest(self) -> tuple[int, int] | None:
+        """Return the lowest limit of a cgroup, and what that group holds but for cached files."""
+        if not self._cgroups:
+            return None
+        most, folder, (_, used_file, inactive_key) = min(self._cgroups)
+        stat = _table(f"{folder}/memory.stat")
+        active_key = inactive_key.replace("inactive", "active")
+        cached = stat.get(inactive_key, 0) + stat.get(active_key, 0)
+        return most, max((_number(f"{folder}/{used_file}") or 0) - cached, 0)
 
 
 def unshared_bytes(pid: int, read: Read) -> int:

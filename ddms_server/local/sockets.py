@@ -45,7 +45,17 @@ def _in_network_of(process: LocalProcess) -> Iterator[TcpSocket]:
                 yield TcpSocket(Address(str(ip_address(host)), port), state == LISTENING, inode)
 
 
-def is_at_other_end(process: LocalProcess, peer: str) -> bool:
+def process_at_other_end(pid: int | None, peer: str) -> LocalProcess | None:
+    """Return the process, for the caller to close, if it is our peer at this HOST:PORT."""
+    with suppress(DdmsError):
+        process = LocalProcess(pid or 0)
+        if _is_at_other_end(process, peer):
+            return process
+        process.close()
+    return None
+
+
+def _is_at_other_end(process: LocalProcess, peer: str) -> bool:
     """Whether a connection of ours with this HOST:PORT leads to the process.
 
     The pid that a peer gives may be from another machine, or a tunnel's far end.

@@ -1,6 +1,6 @@
 """All of a process's memory, divided into parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ddms_server.model.serial import Serializable
 
@@ -12,6 +12,9 @@ DIRECT = "direct"  # the bytes of buffers, which lie outside the heap
 CODE = "code"  # compiled code, and the data of libraries
 SHARED = "shared"  # the process's share of memory that others may map too
 OTHER = "other"
+UNSORTED = "unsorted"  # only in a sample: what was gained since the parts were last found
+
+NEGLIGIBLE = 256 << 10  # a change of the total for which a sample's parts are not adjusted
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ class MemoryPart:
     bytes: int
     unused_bytes: int | None = None
 
+    def scaled(self, factor: float) -> "MemoryPart":
+        unused = self.unused_bytes and int(self.unused_bytes * factor)
+        return MemoryPart(self.name, int(self.bytes * factor), unused_bytes=unused)
+
 
 @dataclass(frozen=True)
 class MemoryAccount(Serializable):
@@ -37,3 +44,17 @@ class MemoryAccount(Serializable):
     process_bytes: int
     parts: list[MemoryPart]
     limit_bytes: int | None = None
+
+    def at_total(self, process_bytes: int) -> "MemoryAccount":
+        """Return an estimate for a later time, of which only the total is known.
+
+        A gain becomes a part of its own, and a loss is shared among the parts.
+        """
+        change = process_bytes - self.process_bytes
+        if abs(change) <= NEGLIGIBLE:
+            return self
+        if change > 0:
+            parts = [*self.parts, MemoryPart(UNSORTED, change)]
+        else:
+            parts = [part.scaled(process_bytes / self.process_bytes) for part in self.parts]
+        return replace(self, process_bytes=sum(part.bytes for part in parts), parts=parts)

@@ -1,10 +1,11 @@
 """What the API returns. Sizes are bytes, times are UTC, and an unknown figure is None."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
+from ddms_server.model.memory_account import MemoryAccount, MemoryPart
 from ddms_server.model.serial import Serializable
 
 MAX_NAME = 4096
@@ -36,13 +37,25 @@ class Process(Serializable):
 
 @dataclass(frozen=True, kw_only=True)
 class HeapFigures(Serializable):
-    """One reading of a heap, stamped by the daemon's clock."""
+    """One reading of a heap, stamped by the daemon's clock.
+
+    `process_bytes` is all of the process's private memory, and its `parts` add up to that.
+    `process_limit_bytes` is its cgroup's limit, or else the machine's memory. If a cgroup limits
+    it, `cgroup_bytes` is what all of that group's processes hold, but for cached files.
+    """
 
     time: datetime
     max_bytes: int | None
     size_bytes: int | None
     allocated_bytes: int | None
     objects: int | None
+    process_bytes: int | None = None
+    process_limit_bytes: int | None = None
+    cgroup_bytes: int | None = None
+    parts: list[MemoryPart] | None = field(default=None, hash=False)
+
+    def with_account(self, account: MemoryAccount) -> "HeapFigures":
+        return replace(self, process_bytes=account.process_bytes, parts=account.parts)
 
 
 def _switch(help_text: str, *, default: bool = False) -> bool:

@@ -42,11 +42,14 @@ class _AgentKind:
     collects: bool = True
     resets: bool = False
     dumps_in_process: bool = False
+    tells_allocators: bool = False
     dumps_carry_facts: bool = False
 
 
 _OWN_AGENTS = {
-    "python": _AgentKind("python", dumps_in_process=True, dumps_carry_facts=True),
+    "python": _AgentKind(
+        "python", dumps_in_process=True, dumps_carry_facts=True, tells_allocators=True
+    ),
     "native": _AgentKind("native", collects=False, resets=True),
 }
 
@@ -101,6 +104,10 @@ class DdmSession:
         self._figures = _Next[HeapFigures]()
         self._transfer = _Next[Transfer]()
 
+    @property
+    def tells_allocators(self) -> bool:
+        return self._kind.tells_allocators
+
     def on_event(self, event: chunks.Chunk | Command | Skipped) -> None:
         runtime = self._runtime
         match event:
@@ -111,7 +118,7 @@ class DdmSession:
             case chunks.AppName(name=name):
                 runtime.identify(name=name)
             case chunks.OwnAgent(runtime=name):
-                runtime.has_own_agent = True
+                runtime.has_own_agent = runtime.has_account = True
                 self._kind = _OWN_AGENTS.get(name, _AgentKind())
                 runtime.can_collect = self._kind.collects
                 runtime.identity = replace(runtime.identity, runtime=self._kind.runtime)
@@ -271,6 +278,9 @@ class DdmSession:
 def _figures_of(info: chunks.HeapInfo) -> HeapFigures:
     if info.wide:
         known = {name: None if value < 0 else value for name, value in vars(info.wide).items()}
+        if info.machine_bytes and info.machine_bytes > 0:  # so they are the whole process's
+            known["process_bytes"] = known["allocated_bytes"]
+            known["process_limit_bytes"] = known["max_bytes"] or info.machine_bytes
         return HeapFigures(time=now(), **known)
     heaps = info.heaps
     return HeapFigures(

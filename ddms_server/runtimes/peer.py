@@ -6,15 +6,18 @@ from contextlib import suppress
 
 import trio
 
+from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.process import LocalProcess
-from ddms_server.local.sockets import is_at_other_end
+from ddms_server.local.sockets import process_at_other_end
 from ddms_server.model import endings
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.text import Address
 from ddms_server.model.values import MAX_NAME, HeapFigures
 from ddms_server.race import race
+from ddms_server.runtimes import python_parts
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.ddm import DdmSession
+from ddms_server.runtimes.jvm import parts as jvm_parts
 from ddms_server.runtimes.jvm.session import JvmSession
 from ddms_server.runtimes.runtime import ANSWER_TIMEOUT, Host, Identity, RequestedDump, Runtime
 from ddms_server.store.intake import Transfer
@@ -62,11 +65,8 @@ class Peer(Runtime):
         self._connection.close(reason)
 
     def local_process(self) -> LocalProcess:
-        with suppress(DdmsError):
-            process = LocalProcess(self.identity.pid or 0)
-            if is_at_other_end(process, self._other_end):
-                return process
-            process.close()
+        if process := process_at_other_end(self.identity.pid, self._other_end):
+            return process
         raise NotSupported(
             "it is reached over JDWP alone. Run a daemon on its machine, or start it with "
             "-XX:+HeapDumpOnOutOfMemoryError and have `ddms serve --watch` take in that dump"
@@ -81,6 +81,19 @@ class Peer(Runtime):
 
     def sample_now(self) -> bool:
         return self._connection.speaks_ddm and not self._jvm and self._ddm.sample_now()
+
+    async def refine(self, survey: Survey) -> None:
+        if self._jvm:
+            jvm_parts.refine(survey, await self._jvm.heap())
+        elif self._ddm.tells_allocators:
+            await python_parts.refine(survey, self._connection)
+        else:
+            await super().refine(survey)
+
+    async def survey_from_inside(self) -> Survey | None:
+        if self._ddm.tells_allocators:
+            return await python_parts.survey_from_inside(self._connection)
+        return None
 
     async def reset(self) -> None:
         await self._ddm.reset()
@@ -153,7 +166,7 @@ class Peer(Runtime):
             self._it_speaks_ddm()
         else:
             self.identity = Identity(runtime="jvm", vm=f"{vm.name} {vm.version}"[:MAX_NAME])
-            self.counts_garbage = True
+            self.counts_garbage = self.has_account = True
             self.is_hotspot = "OpenJDK" in vm.name or "HotSpot" in vm.name
             self._jvm = JvmSession(self, self._connection, self._nursery)
             self._kind_known.set()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -23,8 +24,10 @@ from ddms_server.model.values import (
     RuntimeKind,
 )
 from ddms_server.runtimes.arriving import ArrivingDump
+from ddms_server.runtimes.metering import Meter
 from ddms_server.store.intake import Intake, Transfer
 from ddms_server.store.store import DumpOrigin
+from ddms_server.system.memory import Gauge
 
 ANSWER_TIMEOUT = 10.0
 COLLECT_TIMEOUT = 120.0
@@ -84,6 +87,7 @@ class Runtime(ABC):
     tells_limit = True  # of its heap, if it has one; known without a sample
     has_own_agent = False  # one of ours runs in it, and has dialled in
     is_hotspot = False  # so that, on this machine, it can be told to dump when it runs out
+    has_account = False  # of all its memory, if it is on this machine or can tell of it
     wants_number = False  # after its name, if another process has the same
     serial: str | None = None  # of its Android device
 
@@ -93,6 +97,8 @@ class Runtime(ABC):
         self.identity = Identity()
         self.listed = trio.Event()
         self._transfers: list[Transfer] = []
+        self._meter = Meter()
+        self._pid_looked_for: int | None = None
 
     @abstractmethod
     async def heap(self) -> HeapFigures:
@@ -129,17 +135,35 @@ class Runtime(ABC):
 
         It raises no `DdmsError`, and never makes the program collect.
         """
-        try:
-            with self.local_process() as process:
-                survey = await Survey.of(process)
-            await self.refine(survey)
-        except DdmsError:
-            return None
-        return survey.account()
+        with suppress(DdmsError):
+            if self.has_account and (survey := await self._survey()):
+                self._meter.remember(survey)
+                return survey.account()
+        return None
 
     async def refine(self, survey: Survey) -> None:
         """Divide what /proc shows further, by what the runtime knows of itself."""
         survey.settle_malloc()
+
+    async def survey_from_inside(self) -> Survey | None:
+        """Return what the runtime alone can tell of its memory, for when /proc does not show it."""
+        return None
+
+    async def _survey(self) -> Survey | None:
+        self._look_for_process()
+        if not self._meter.gauge:
+            return await self.survey_from_inside()
+        with LocalProcess(self._meter.gauge.pid) as process:
+            survey = await Survey.of(process)
+        await self.refine(survey)
+        return survey
+
+    def _look_for_process(self) -> None:
+        """Give the meter its gauge. It is tried once for a pid, since the proof can be slow."""
+        if self.has_account and self.identity.pid != self._pid_looked_for:
+            self._pid_looked_for = self.identity.pid
+            with suppress(DdmsError), self.local_process() as process:
+                self._meter.gauge = Gauge(process.pid)
 
     async def reset(self) -> None:
         raise NotSupported(NOTHING_TO_RESET)
@@ -149,6 +173,9 @@ class Runtime(ABC):
         raise NotSupported("it is not known to run on this machine")
 
     def measured(self, figures: HeapFigures, after_gc: bool = False) -> HeapFigures:
+        """Tell the observer of the figures, and return them. The process's memory is added."""
+        self._look_for_process()
+        figures = self._meter.completed(figures)
         self.host.observer.measured(self, figures, after_gc)
         return figures
 

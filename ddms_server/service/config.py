@@ -203,6 +203,8 @@ def _rule(found: dict[str, Any], number: int) -> Rule:
         )
     if "over" in found and "growth" not in found:
         raise InvalidRequest("`over` is the time that `growth` takes; add that, or remove it")
+    if "measure" in found and "every" in found:
+        raise InvalidRequest("`measure` is for `above` or `growth`; with `every`, remove it")
     if "{report}" in "".join(found.get("command", ())) and not found.get("analyze"):
         raise InvalidRequest("`command` uses {report}, which needs analyze = true")
     found.setdefault("name", f"rule {number}")
@@ -216,6 +218,7 @@ _RULE: dict[str, Reader] = {
     "above": _typed(Threshold.parse),
     "growth": _HEAP_SIZE,
     "over": _SECONDS,
+    "measure": _one_of("heap", "process"),
     "every": _SECONDS,
     "cooldown": _typed(parse_duration, zero=True),
     "max_dumps": _count,

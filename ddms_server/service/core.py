@@ -35,6 +35,7 @@ from ddms_server.service.connectors.local import LocalConnector
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.dumps.watched import WatchedFolders
 from ddms_server.service.history.overview import Overview
+from ddms_server.service.processes.accounting import Accountant
 from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.processes.requests import Requests
 from ddms_server.service.processes.sampling import Sampler
@@ -116,6 +117,7 @@ class Service:
         )
         self.registry.on_listed += [
             self._sampler.consider,
+            Accountant(work).consider,
             self._rules.consider,
             oom_dumps.consider,
         ]
@@ -201,8 +203,8 @@ class Service:
         """Keep the target reached and sampled. The first figures are there on entry."""
         async with self._reach(target) as runtime:
             entry = self.registry.entry_of(runtime)
-            with self._sampler.watch(entry, every) as figures:
-                await self.requests.heap(entry.process.id)
+            first = await self.requests.heap(entry.process.id)
+            with self._sampler.watch(entry, every, first) as figures:
                 yield figures
 
     def _is_named(self, entry: Entry) -> bool:

@@ -27,6 +27,7 @@ class Rule:
     above: Threshold | None = None
     growth: int | None = None
     over: float = 600.0
+    measure: Literal["heap", "process"] = "heap"  # what `above` and `growth` are about
     every: float | None = None
     cooldown: float = 0.0
     max_dumps: int | None = None

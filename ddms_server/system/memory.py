@@ -1,11 +1,44 @@
-"""How much more memory this process, or another on this machine, can have."""
+"""How much memory this process, or another on this machine, has and can still have."""
 
 import sys
+import time
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
 from ddms_server.agent import memory
+
+LIMITS_LAST = 30.0  # finding a process's cgroups takes dozens of system calls
+
+
+class Reading(NamedTuple):
+    """`limit_bytes` is the cgroup's if there are `cgroup_bytes`, and else the machine's memory."""
+
+    private_bytes: int
+    limit_bytes: int | None
+    cgroup_bytes: int | None
+
+
+class Gauge:
+    """The kernel's running totals for one process, which cost that process nothing to read."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self._find_limits()
+
+    def read(self) -> Reading | None:
+        """Return the totals now, or None if the process has ended."""
+        if (private := private_bytes(self.pid)) is None:
+            return None
+        if time.monotonic() > self._limits_until:
+            self._find_limits()
+        limit, held = self._limits.lowest() or (memory.machine_bytes(), None)
+        return Reading(private_bytes=private, limit_bytes=limit, cgroup_bytes=held)
+
+    def _find_limits(self) -> None:
+        self._limits = memory.Limits(self.pid)
+        self._limits_until = time.monotonic() + LIMITS_LAST
 
 
 def free_on_machine() -> int:

@@ -122,7 +122,8 @@ async def test_a_slow_program_is_asked_once_at_a_time_and_delays_no_other(autoju
 
 async def test_a_watcher_sets_the_pace_only_while_it_watches(autojump_clock, service):
     program = service.start()
-    with service.sampler.watch(service.registry.entry_of(program), 0.25):
+    first = HeapFigures(time=now(), max_bytes=1, size_bytes=1, allocated_bytes=1, objects=None)
+    with service.sampler.watch(service.registry.entry_of(program), 0.25, first):
         await trio.sleep(10.1)
     await trio.sleep(10)
     assert gaps(program.asked) == [0.25] * 40 + [2] * 4

@@ -61,16 +61,27 @@ def features(names: tuple[str, ...]) -> bytes:
     return chunk(b"FEAT", u4(len(names)) + b"".join(map(text, names)))
 
 
-def heap_info(reason: int, time_ms: int, *figures: int | None) -> bytes:
+def heap_info(
+    reason: int, time_ms: int, *figures: int | None, machine_bytes: int | None = None
+) -> bytes:
     """Return the chunk with the heap's limit, size, allocated bytes and count of objects.
 
     Each figure is there twice: capped at DDM's 32 bits, and then whole in a tail of ours.
+    `machine_bytes` also says that the figures are those of the whole process.
     """
     capped = [min(figure or 0, 0xFFFFFFFF) for figure in figures]
-    whole = [-1 if figure is None else figure for figure in figures]
-    return chunk(
-        b"HPIF", struct.pack(">IIQB4I4s4q", 1, 1, time_ms, reason, *capped, b"WIDE", *whole)
-    )
+    standard = struct.pack(">IIQB4I", 1, 1, time_ms, reason, *capped)
+    machine = _wide(machine_bytes) if machine_bytes else b""
+    return chunk(b"HPIF", standard + b"WIDE" + _wide(*figures) + machine)
+
+
+def allocators(*figures: int | None) -> bytes:
+    """Return the chunk with the process's bytes, and three figures of each of two allocators."""
+    return chunk(b"DSAL", _wide(*figures))
+
+
+def _wide(*figures: int | None) -> bytes:
+    return b"".join(struct.pack(">q", -1 if figure is None else figure) for figure in figures)
 
 
 def failure(message: str) -> bytes:

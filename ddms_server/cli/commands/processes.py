@@ -8,7 +8,7 @@ import click
 from ddms_server.cli import local_programs, options
 from ddms_server.cli.commands import watching
 from ddms_server.cli.options import Where
-from ddms_server.cli.render import output
+from ddms_server.cli.render import live_figures, output
 from ddms_server.model.errors import DdmsError, DumpFailed, NotFound
 from ddms_server.model.targets import describe, matching
 from ddms_server.model.values import Dump, DumpOptions
@@ -98,12 +98,13 @@ def detach(where: Where, target: str, as_json: bool) -> None:
 @options.where
 @options.as_json
 def heap(where: Where, target: str, watch: bool, every: float | None, as_json: bool) -> None:
-    """Show how large a process's heap is.
+    """Show how large a process's heap is, and all of its memory in parts.
 
-    With --watch and --json, each line is one JSON value.
+    pid:N may be any program. With --watch and --json, each line is one JSON value.
 
     \b
       ddms heap app.py
+      ddms heap pid:4211 --json
       ddms heap adb:com.example.app --watch --every 5s
     """
     with where.daemon_for(target) as client:
@@ -113,18 +114,8 @@ def heap(where: Where, target: str, watch: bool, every: float | None, as_json: b
         figures = client.heap(target)
     if as_json:
         output.print_json(figures)
-        return
-    allocated = output.size(figures.allocated_bytes)
-    if figures.max_bytes and figures.allocated_bytes is not None:
-        allocated += f" ({figures.allocated_bytes / figures.max_bytes:.0%} of the limit)"
-    output.pairs(
-        [
-            ("allocated", allocated),
-            ("size", output.size(figures.size_bytes)),
-            ("limit", output.size(figures.max_bytes)),
-            ("objects", None if figures.objects is None else f"{figures.objects:,}"),
-        ]
-    )
+    else:
+        live_figures.show(figures)
 
 
 @click.command(epilog=TARGETS)

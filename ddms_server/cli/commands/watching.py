@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 WAIT_FOR_START = 3.0
 
-_ROW = "{:<10}{:>11}{:>12}{:>11}{:>11}{:>13}"
+_ROW = "{:<10}{:>11}{:>12}{:>11}{:>11}{:>13}{:>11}"
 
 
 def follow(client: "Client", target: str, every: float | None, as_json: bool) -> None:
@@ -43,7 +43,7 @@ def _print_samples(client: "Client", target: str, every: float | None, as_json: 
                 continue
             if first is None:
                 first = sample.allocated_bytes or 0
-                headings = ("TIME", "ALLOCATED", "CHANGE", "SIZE", "LIMIT", "OBJECTS")
+                headings = ("TIME", "ALLOCATED", "CHANGE", "SIZE", "LIMIT", "OBJECTS", "PROCESS")
                 click.secho(_ROW.format(*headings), bold=True)
             output.line(
                 _ROW.format(
@@ -53,6 +53,7 @@ def _print_samples(client: "Client", target: str, every: float | None, as_json: 
                     output.size(sample.size_bytes),
                     output.size(sample.max_bytes),
                     "-" if sample.objects is None else f"{sample.objects:,}",
+                    output.size(sample.process_bytes),
                 )
             )
         output.say(f"{target} has gone")

@@ -30,6 +30,10 @@ class Area(NamedTuple):
     held_bytes: int
 
     @property
+    def is_shared(self) -> bool:
+        return self.permissions.endswith("s")
+
+    @property
     def is_inaccessible(self) -> bool:
         return not self.file and self.permissions.startswith("---")
 
@@ -75,7 +79,7 @@ def _bytes_in(rows: str, key: str) -> int:
 def _use_of(area: Area, below: Area | None, above: Area | None) -> str:
     if area.file.startswith(_ZGC_HEAP):
         return HEAP
-    if area.permissions.endswith("s"):
+    if area.is_shared:
         return SHARED
     if area.file == "[heap]" or _is_arena(area, above):
         return MALLOC
@@ -90,8 +94,9 @@ def _is_arena(area: Area, above: Area | None) -> bool:
     """Return whether it is the used start of an aligned span, as glibc makes for its arenas."""
     if area.file or area.start % ARENA_SPAN or _NOT_RESERVED not in area.flags:
         return False
-    span_end = above.end if above and above.is_inaccessible else area.end
-    return area.end % ARENA_SPAN == 0 or span_end % ARENA_SPAN == 0
+    rest_of_span = -area.end % ARENA_SPAN
+    reserved_above = above.end - above.start if above and above.is_inaccessible else 0
+    return reserved_above >= rest_of_span  # more, if it has merged with the next reservation
 
 
 def _is_stack(area: Area, below: Area | None) -> bool:

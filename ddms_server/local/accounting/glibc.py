@@ -19,7 +19,7 @@ from typing import NamedTuple
 from ddms_server.local.accounting.areas import Area
 
 MOST_READS = 500_000  # about a second's work; a heap with more free chunks gets no figure
-TRIES = 5  # for a list that changes while it is read
+TRIES = 20  # for a list that changes while it is read, as a busy program's newest one does
 
 _LIBC = re.compile(r"/libc(?:\.so\.6|-2\.(?P<minor>\d+)\.so)(?: \(deleted\))?$")
 _MASKS_LINKS_FROM = 32  # the minor version from which a fast bin's links are scrambled
@@ -85,34 +85,47 @@ class _Malloc:
 
     def _handed_out_by(self, arena: int) -> int:
         state = self._words(arena, _ARENA_WORDS)
-        free = self._chunk(state[_TOP])[0]
+        free = 0
         for place in range(_FIRST_BIN, _LAST_BIN, 2):
             if not _is_empty_bin(arena, state, place):
-                free += _sum_of(partial(self._sizes_in_bin, arena + place * _WORD))
+                free += _steadily(partial(self._bytes_in_bin, arena + place * _WORD))
         for place in range(_FAST_BINS.start, _FAST_BINS.stop):
             if state[place]:
-                free += _sum_of(partial(self._sizes_in_fast_bin, arena + place * _WORD))
-        return max(state[_SYSTEM_BYTES] - free, 0)
+                free += _steadily(partial(self._bytes_in_fast_bin, arena + place * _WORD))
+        return max(_steadily(partial(self._bytes_below_top, arena)) - free, 0)
 
-    def _sizes_in_bin(self, address: int) -> Iterator[int]:
+    def _bytes_below_top(self, arena: int) -> int:
+        """Return the arena's size less its top chunk, the free end from which it grows."""
+        state = self._words(arena, _ARENA_WORDS)
+        top_size, _, _ = self._chunk(state[_TOP])
+        if self._words(arena, _ARENA_WORDS)[_TOP] != state[_TOP]:
+            raise _Torn
+        return state[_SYSTEM_BYTES] - top_size
+
+    def _bytes_in_bin(self, address: int) -> int:
+        total = 0
         previous = head = address - _LINKS_AT
         _, chunk, _ = self._chunk(head)
         while chunk != head:
             size, forward, back = self._chunk(chunk)
             if back != previous:
                 raise _Torn
-            yield size
+            total += size
             previous, chunk = chunk, forward
+        return total
 
-    def _sizes_in_fast_bin(self, address: int) -> Iterator[int]:
-        [chunk], common_size = self._words(address, 1), None
+    def _bytes_in_fast_bin(self, address: int) -> int:
+        """Return the bytes of a list that has no links back, and whose chunks have one size."""
+        sizes: dict[int, int] = {}
+        [chunk] = self._words(address, 1)
         while chunk:
             size, forward, _ = self._chunk(chunk)
-            if size != (common_size := common_size or size):
+            if chunk in sizes or size != next(iter(sizes.values()), size):
                 raise _Torn
-            yield size
+            sizes[chunk] = size
             mask = (chunk + _LINKS_AT) >> 12 if self._masks_links else 0
             chunk = forward ^ mask
+        return sum(sizes.values())
 
     def _chunk(self, address: int) -> tuple[int, int, int]:
         """Return a chunk's size and its two links."""
@@ -135,11 +148,11 @@ class _Malloc:
         return data
 
 
-def _sum_of(sizes: Callable[[], Iterator[int]]) -> int:
-    """Return the sum of one whole reading of a list."""
+def _steadily(measure: Callable[[], int]) -> int:
+    """Return the first figure that is measured without meeting a change."""
     for _ in range(TRIES):
         with suppress(_Torn, OSError):
-            return sum(sizes())
+            return measure()
     raise _Unreadable
 
 

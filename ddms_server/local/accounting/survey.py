@@ -21,40 +21,56 @@ class Survey:
     resident. What nobody claims is `other`.
     """
 
-    def __init__(self, areas: list[Area], limit_bytes: int | None = None) -> None:
-        self.areas = areas
+    def __init__(self, areas: list[Area]) -> None:
         self.malloc: MallocUse | None = None
-        self._limit_bytes = limit_bytes
+        self._limit_bytes: int | None = None
+        self._start_from(areas)
+
+    @classmethod
+    async def of(cls, process: LocalProcess) -> Self:
+        """Return what /proc shows of the process. Raises `Disconnected` if it has ended."""
+        survey = cls([])
+        await survey.read_anew(process)
+        return survey
+
+    @classmethod
+    def of_total(cls, process_bytes: int) -> Self:
+        """Return a survey of a process whose mappings cannot be seen."""
+        survey = cls([])
+        survey._bytes[OTHER] = process_bytes
+        return survey
+
+    async def read_anew(self, process: LocalProcess) -> None:
+        """Replace all of it with what /proc shows now. That takes about 10 ms for each GB."""
+        await trio.to_thread.run_sync(self._read, process)
+
+    def _read(self, process: LocalProcess) -> None:
+        try:
+            self._start_from(areas_in(process.read("smaps")))
+        except DdmsError:  # of a process that is closed to us, only the total is shown
+            self._start_from([])
+            self._bytes[OTHER] = memory.private_bytes(process.pid) or 0
+        self.malloc = glibc.malloc_use(process.folder / "mem", self.areas)
+        self._limit_bytes = memory.limit_of(process.pid)
+        if process.has_ended:
+            raise Disconnected(f"pid {process.pid} has ended")
+
+    def _start_from(self, areas: list[Area]) -> None:
+        self.areas = areas
         self._uses = list(with_uses(areas))
         self._bytes = Counter[str]()
         self._unused: dict[str, int] = {}
         for area, name in self._uses:
             self._bytes[name] += area.held_bytes
 
-    @classmethod
-    async def of(cls, process: LocalProcess) -> Self:
-        """Return what /proc shows of the process. Raises `Disconnected` if it has ended.
+    @property
+    def total_bytes(self) -> int:
+        return self._bytes.total()
 
-        The kernel walks its page tables for this, which takes about 10 ms for each GB.
-        """
-        return await trio.to_thread.run_sync(cls._read, process)
-
-    @classmethod
-    def _read(cls, process: LocalProcess) -> Self:
-        try:
-            areas = areas_in(process.read("smaps"))
-        except DdmsError:  # of another user's process, only the total is shown
-            areas = []
-        survey = cls(areas, memory.limit_of(process.pid))
-        survey.malloc = glibc.malloc_use(process.folder / "mem", areas)
-        if not areas:
-            survey._bytes[OTHER] = memory.private_bytes(process.pid) or 0
-        if process.has_ended:
-            raise Disconnected(f"pid {process.pid} has ended")
-        return survey
-
-    def bytes_of(self, name: str) -> int:
-        return self._bytes[name]
+    @property
+    def shared_bytes(self) -> int:
+        """The share of the total that the kernel does not count as the process's own."""
+        return sum(area.held_bytes for area in self.areas if area.is_shared)
 
     def span_of(self, name: str) -> int:
         """Return the size of the areas that /proc shows to be a part's, resident or not."""
@@ -82,6 +98,8 @@ class Survey:
     def settle_malloc(self) -> None:
         """Apply `malloc`, if it is known: the arenas' unused bytes, and its separate mappings."""
         if self.malloc:
+            if self.areas:  # an arena that cannot grow in place goes on in plain mappings
+                self.claim(MALLOC, self.malloc.in_arenas - self.span_of(MALLOC))
             self.note_in_use(MALLOC, self.malloc.in_arenas)
             self.claim(MALLOC, self.malloc.mapped)
 
@@ -92,4 +110,4 @@ class Survey:
             for name, size in self._bytes.most_common()
             if size
         ]
-        return MemoryAccount(self._bytes.total(), parts, limit_bytes=self._limit_bytes)
+        return MemoryAccount(self.total_bytes, parts, limit_bytes=self._limit_bytes)

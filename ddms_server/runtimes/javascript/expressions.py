@@ -41,3 +41,17 @@ MEMORY_LEFT = """(() => {
   const underUlimit = Math.min(left("data size", "VmData:"), left("address space", "VmSize:"));
   return Math.max(0, Math.min(free, underUlimit));
 })()"""
+# A thread's heap, resident and in use, and its buffers. Compiled code is told by its mappings.
+PARTS = """(() => {
+  const spaces = require("v8").getHeapSpaceStatistics();
+  const ofData = spaces.filter((space) => !space.space_name.includes("code"));
+  const sum = (key) => ofData.reduce((total, space) => total + space[key], 0);
+  return [sum("physical_space_size"), sum("space_used_size"), process.memoryUsage().arrayBuffers];
+})()"""
+# Off Linux, only the resident size is known, which also counts mapped files.
+PROCESS_BYTES = """(() => {
+  if (process.platform != "linux") return process.memoryUsage().rss;
+  const status = require("fs").readFileSync("/proc/self/status", "latin1");
+  const kib = (label) => +RegExp(`${label}:\\s+(\\d+)`).exec(status)?.[1];
+  return 1024 * (kib("RssAnon") + kib("VmSwap"));
+})()"""

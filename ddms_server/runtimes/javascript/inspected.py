@@ -1,5 +1,6 @@
 """A program that is reached at its own DevTools endpoint."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import PureWindowsPath
 
@@ -8,8 +9,12 @@ import trio
 from ddms_server.link import inspector
 from ddms_server.link.devtools import DevTools
 from ddms_server.link.inspector import Inspectable, WebSocketLink
+from ddms_server.local.accounting.survey import Survey
+from ddms_server.local.process import LocalProcess
+from ddms_server.local.sockets import process_at_other_end
 from ddms_server.model.errors import Disconnected, InvalidRequest, NotFound
 from ddms_server.model.targets import LONGEST_NAME, MOST_NAMED, InspectTarget
+from ddms_server.model.text import Address
 from ddms_server.model.values import HeapFigures
 from ddms_server.runtimes.held import HeldRuntime
 from ddms_server.runtimes.javascript.heaps import size_from
@@ -40,6 +45,7 @@ class InspectedRuntime(HeldRuntime):
         if node := self._session.about_node:
             name = PureWindowsPath(str(node.get("script") or "node")).name  # both kinds of slash
             vm = f"Node {node.get('version')}"
+            self.has_account = True
             self.identify(name=name, runtime="node", vm=vm, pid=size_from(node.get("pid")))
         else:
             self.identify(name=page.title or str(self._target.address), vm="DevTools")
@@ -56,6 +62,19 @@ class InspectedRuntime(HeldRuntime):
 
     async def sample(self) -> None:
         await self._session.sample()
+
+    async def refine(self, survey: Survey) -> None:
+        await self._session.parts.refine(survey)
+
+    async def survey_from_inside(self) -> Survey | None:
+        return await self._session.parts.survey_from_inside()
+
+    def local_process(self) -> LocalProcess:
+        with suppress(OSError):  # it has hung up
+            peer = Address(*self._session.link.stream.socket.getpeername()[:2])
+            if process := process_at_other_end(self.identity.pid, str(peer)):
+                return process
+        return super().local_process()
 
     async def collect(self) -> None:
         await self._session.collect()

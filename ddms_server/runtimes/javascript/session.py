@@ -22,6 +22,7 @@ from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures
 from ddms_server.runtimes.javascript import expressions
 from ddms_server.runtimes.javascript.heaps import Heaps, size_from
+from ddms_server.runtimes.javascript.parts import NodeParts
 from ddms_server.runtimes.process_facts import facts_after_collection, facts_now
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, RequestedDump, Runtime
 from ddms_server.store.intake import Transfer
@@ -42,6 +43,7 @@ class JavaScriptSession:
         self.about_node = about_node
         self._runtime = runtime
         self._heaps = Heaps(link, is_node=bool(about_node))
+        self.parts = NodeParts(link, self._heaps)
 
     @classmethod
     async def open(cls, runtime: Runtime, link: DevTools) -> "JavaScriptSession":

@@ -41,7 +41,7 @@ class LocalJvm(LocalRuntime):
     is_hotspot = True
 
     def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
-        super().__init__(host, process, program)
+        super().__init__(host, process, name=program.name, kind=program.kind)
         self.vm = HotSpot(process)
 
     async def open(self) -> None:

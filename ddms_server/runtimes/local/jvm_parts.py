@@ -16,15 +16,19 @@ from protocol import ProtocolError, hotspot
 
 async def refine(survey: Survey, vm: HotSpot) -> None:
     """Set the heap and Metaspace apart, and find malloc's unused bytes. Raises a `DdmsError`."""
+    if survey.areas and not survey.malloc:
+        await _ask_about_malloc(survey, vm)
     heap_info = await vm.diagnostic("GC.heap_info")
     if addresses := hotspot.heap_addresses(heap_info):
         survey.claim_addresses(HEAP, *addresses)
     with suppress(ProtocolError):
-        survey.note_in_use(HEAP, hotspot.heap_use(heap_info).used)
+        heap = hotspot.heap_use(heap_info)
+        if not survey.areas:  # so which of its pages are resident is not known
+            survey.claim(HEAP, heap.used)
+        survey.note_in_use(HEAP, heap.used)
     if metaspace := hotspot.metaspace_use(heap_info) or await _metaspace(vm):
         survey.claim(CLASSES, metaspace.committed)
         survey.note_in_use(CLASSES, metaspace.used)
-    survey.malloc = survey.malloc or await _malloc(vm, survey.span_of(MALLOC))
     survey.settle_malloc()
 
 
@@ -35,10 +39,14 @@ async def _metaspace(vm: HotSpot) -> hotspot.HeapUse | None:
     return None
 
 
-async def _malloc(vm: HotSpot, arenas_span: int) -> MallocUse | None:
-    """Return malloc's figures as the JVM gives them, for when we may not read its memory."""
+async def _ask_about_malloc(survey: Survey, vm: HotSpot) -> None:
+    """Take malloc's figures from the JVM, for when we may not read its memory.
+
+    The first time, the JVM loads 4 MB of symbols for its answer. So the survey is made again.
+    """
     with suppress(RuntimeFailed):  # Java 8 has no such command
         if c_heap := hotspot.c_heap_use(await vm.diagnostic("VM.info")):
-            in_arenas = min(c_heap.outstanding, max(arenas_span - c_heap.retained, 0))
-            return MallocUse(in_arenas=in_arenas, mapped=c_heap.outstanding - in_arenas)
-    return None
+            await survey.read_anew(vm.process)
+            arenas_less_free = max(survey.span_of(MALLOC) - c_heap.retained, 0)
+            in_arenas = min(c_heap.outstanding, arenas_less_free)
+            survey.malloc = MallocUse(in_arenas=in_arenas, mapped=c_heap.outstanding - in_arenas)

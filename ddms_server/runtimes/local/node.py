@@ -6,6 +6,7 @@ import trio
 
 from ddms_server.link.devtools import AgentLink
 from ddms_server.local import loaders, node_agent, node_inspector
+from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.lineage import lineage_of, seconds_since_boot
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
@@ -29,7 +30,7 @@ class LocalNode(LocalRuntime):
     counts_garbage = True
 
     def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
-        super().__init__(host, process, program)
+        super().__init__(host, process, name=program.name, kind=program.kind)
         self._session: JavaScriptSession | None = None
         self._connecting = trio.Lock()
         self._has_session = trio.Event()
@@ -55,6 +56,9 @@ class LocalNode(LocalRuntime):
 
     async def sample(self) -> None:
         await (await self._connected()).sample()
+
+    async def refine(self, survey: Survey) -> None:
+        await (await self._connected()).parts.refine(survey)
 
     async def collect(self) -> None:
         await (await self._connected()).collect()

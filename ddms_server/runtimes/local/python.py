@@ -11,18 +11,19 @@ import xxhash
 
 from ddms_server.link.connection import Connection
 from ddms_server.local import loaders, remote_debugging
+from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
 from ddms_server.local.scratch import Scratch, open_written_file
 from ddms_server.local.visits import expecting_visit
 from ddms_server.model.errors import Disconnected, NotSupported, RuntimeFailed, TimedOut
-from ddms_server.model.values import HeapFigures, now
+from ddms_server.model.values import HeapFigures
 from ddms_server.race import race
+from ddms_server.runtimes import python_parts
 from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.runtimes.local.by_pid import LocalRuntime
 from ddms_server.runtimes.runtime import Host, RequestedDump
 from ddms_server.store.intake import Transfer
-from ddms_server.system import memory
 
 LOAD_TIMEOUT = 30.0
 POLL = 0.1
@@ -35,7 +36,7 @@ _RELEASE, _FAILURE = "release", "failure"  # the finder knows these names too
 
 class LocalPython(LocalRuntime):
     def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
-        super().__init__(host, process, program)
+        super().__init__(host, process, name=program.name, kind=program.kind)
         self._version = program.version or "3.0"
         self._agent: tuple[trio.SocketStream, Connection, DdmSession] | None = None
         self._loading = trio.Lock()
@@ -62,13 +63,13 @@ class LocalPython(LocalRuntime):
     async def heap(self) -> HeapFigures:
         if self._agent:
             return await self._agent[2].heap()
-        resident, private, limit = memory.figures_of(self.process.pid)
-        if self.process.has_ended:
-            raise Disconnected(f"pid {self.process.pid} has ended")
-        figures = HeapFigures(
-            time=now(), max_bytes=limit, size_bytes=resident, allocated_bytes=private, objects=None
-        )
-        return self.measured(figures)
+        return self.measured(self.figures_from_proc())
+
+    async def refine(self, survey: Survey) -> None:
+        if self._agent:
+            await python_parts.refine(survey, self._agent[1])
+        else:
+            python_parts.refine_by_guess(survey)
 
     async def collect(self) -> None:
         await (await self._session()).collect()

@@ -5,18 +5,19 @@ from contextlib import asynccontextmanager, suppress
 
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import recognise
-from ddms_server.model.errors import DdmsError
+from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.targets import PidTarget
 from ddms_server.runtimes.held import HeldRuntime
 from ddms_server.runtimes.local.by_pid import LocalRuntime
 from ddms_server.runtimes.local.jvm import LocalJvm
 from ddms_server.runtimes.local.node import LocalNode
+from ddms_server.runtimes.local.other import OtherProgram
 from ddms_server.runtimes.local.python import LocalPython
 from ddms_server.runtimes.runtime import Runtime
 from ddms_server.service.connectors.connector import AttachOptions
 from ddms_server.service.connectors.holding import HoldingConnector
 
-_RUNTIMES: dict[str, type[LocalRuntime]] = {
+_RUNTIMES: dict[str, type[LocalJvm | LocalNode | LocalPython]] = {
     "jvm": LocalJvm,
     "node": LocalNode,
     "python": LocalPython,
@@ -26,13 +27,21 @@ _RUNTIMES: dict[str, type[LocalRuntime]] = {
 class LocalConnector(HoldingConnector[PidTarget]):
     """A program whose agent is connected already is reached through that agent."""
 
-    def _new_runtime(self, target: PidTarget) -> LocalRuntime:
+    def _new_runtime(self, target: PidTarget, *, known_only: bool = False) -> LocalRuntime:
         process = LocalProcess(target.pid)
         try:
-            program = recognise(process)
+            return self._runtime_of(process, known_only)
         except BaseException:
             process.close()
             raise
+
+    def _runtime_of(self, process: LocalProcess, known_only: bool) -> LocalRuntime:
+        try:
+            program = recognise(process)
+        except NotSupported as refusal:
+            if known_only:
+                raise
+            return OtherProgram(self._host, process, str(refusal))
         return _RUNTIMES[program.kind](self._host, process, program)
 
     @asynccontextmanager
@@ -51,7 +60,7 @@ class LocalConnector(HoldingConnector[PidTarget]):
         self, pid: int, naming: Callable[[str], str], is_root: bool
     ) -> AsyncIterator[HeldRuntime]:
         """Keep a program of `ddms run` listed during the block."""
-        runtime = self._new_runtime(target := PidTarget(pid))
+        runtime = self._new_runtime(target := PidTarget(pid), known_only=True)
         runtime.naming, runtime.wants_number = naming, not is_root
         async with self._using(target, runtime) as hold:
             yield hold.runtime

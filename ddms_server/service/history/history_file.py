@@ -1,7 +1,8 @@
 """`histories.jsonl`, which keeps the histories once the timeline has overwritten their events.
 
 Its first line is `{"version", "until"}`, and each other line is a `History`. All that happened up
-to `until` is in it. What came later is read from the timeline, so a kill loses nothing.
+to `until` is in it. What came later is read from the timeline, so a kill loses only the
+latest `parts`, which the timeline does not have.
 """
 
 import json
@@ -20,10 +21,11 @@ from ddms_server.service.dumps.pacing import Pacer
 from ddms_server.service.history.histories import Histories, Identity, identity_of
 from ddms_server.service.history.history import Firing, Gap, History, ProcessEnding
 from ddms_server.service.history.outline import HeapSample, Outline
+from ddms_server.service.history.parts_outline import PartsOutline
 from ddms_server.timeline.layout import BLOCK_SIZE, Filter, Kind, Subject, microseconds
 from ddms_server.timeline.region import EventRegion
 
-VERSION = 1
+VERSION = 1  # a key may be added without raising it
 CHECK_EVERY = 10.0
 SAVE_EVERY = 600.0
 EVENT_BYTES = 200  # generous, with the name that a block may repeat for it
@@ -112,8 +114,7 @@ def _catch_up(histories: Histories, timeline: EventRegion, until: int) -> None:
 
 
 def _to_json(history: History) -> dict[str, Any]:
-    outline = {"width": history.outline.width, "numbers": history.outline.numbers.tolist()}
-    return vars(history) | {"outline": outline}
+    return vars(history) | {"outline": history.outline.to_json(), "parts": history.parts.to_json()}
 
 
 def _from_json(data: dict[str, Any]) -> History:
@@ -141,7 +142,8 @@ def _from_json(data: dict[str, Any]) -> History:
         last=sample("last"),
         peak=sample("peak"),
         recent=list(map(int, data["recent"])),
-        outline=Outline(data["outline"]["numbers"], int(data["outline"]["width"])),
+        outline=Outline.from_json(data["outline"]),
+        parts=PartsOutline.from_json(data.get("parts", {})),
         gaps=[Gap(int(start), int(end), str(why)) for start, end, why in data["gaps"]],
         firings=[Firing(int(time), str(rule), str(why)) for time, rule, why in data["firings"]],
         ending=ProcessEnding.because(str(ending[1]), int(ending[0])) if ending else None,

@@ -7,7 +7,7 @@ and every point of the chart is a sample that was really taken.
 
 from array import array
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 MOST_SLICES = 160
 FIRST_WIDTH = 8  # milliseconds
@@ -33,6 +33,13 @@ class Outline:
         self.numbers, self.width, self._most = array("q", numbers), width, most
         if len(self.numbers) % _STRIDE or width < 1:
             raise ValueError("it is no outline")
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], most: int = MOST_SLICES) -> Self:
+        return cls(data["numbers"], int(data["width"]), most)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"width": self.width, "numbers": self.numbers.tolist()}
 
     @property
     def lows(self) -> Sequence[int]:

@@ -65,7 +65,8 @@ class Overview:
         if window:
             timeline, pacer = self._journal.timeline.region, self._stored.pacer
             described |= (await detail.part_of_life(history, *window, timeline, pacer))._asdict()
-        return described | {"firings": [firing._asdict() for firing in history.firings]}
+        firings = [firing._asdict() for firing in history.firings]
+        return described | {"firings": firings, "parts": history.parts.samples()}
 
     def ids_of(self, process_id: str) -> list[str]:
         history = self._journal.histories.get(process_id)

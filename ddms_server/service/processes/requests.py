@@ -57,6 +57,19 @@ class Requests:
         self._is_closed = True
 
     async def heap(self, target: str) -> HeapFigures:
+        """Return the process's figures, with its memory divided anew."""
+
+        async def measure(runtime: Runtime, _: _Answer) -> HeapFigures:
+            figures = await runtime.heap()
+            is_dumping = (entry := self._registry.listed(runtime)) and entry.is_dumping
+            account = None if is_dumping else await runtime.account()
+            return figures.with_account(account) if account else figures
+
+        figures: HeapFigures = await self._run(target, measure)
+        return figures
+
+    async def sample(self, target: str) -> HeapFigures:
+        """Return the process's figures, with the parts that were last found."""
         figures: HeapFigures = await self._run(target, lambda runtime, _: runtime.heap())
         return figures
 

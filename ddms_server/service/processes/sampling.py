@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from ddms_server.model.errors import DdmsError, NotSupported
+from ddms_server.model.errors import DdmsError, NotFound, NotSupported
 from ddms_server.model.targets import describe
 from ddms_server.model.values import HeapFigures
 from ddms_server.service.processes.registry import Entry
@@ -75,9 +75,9 @@ class Sampler:
 
     @contextmanager
     def watch(
-        self, entry: Entry, every: float | None
+        self, entry: Entry, every: float | None, first: HeapFigures
     ) -> Iterator[trio.MemoryReceiveChannel[HeapFigures]]:
-        """Its figures until it goes: all of them, or about `every` seconds apart."""
+        """Give `first`, and then its figures until it goes: all, or about `every` seconds apart."""
         sender, figures = trio.open_memory_channel[HeapFigures](WATCH_BACKLOG)
 
         due, least_gap = 0.0, (every or 0) * EARLIEST_SHARE
@@ -89,9 +89,12 @@ class Sampler:
                 due = now + least_gap
                 sender.send_nowait(sample)
 
+        if entry.reason_for_removal is not None:
+            raise NotFound(f"{entry.runtime.address} has gone")
         schedule = self._schedules.get(entry.process.id) or self._start(entry)
         schedule.watches.append(every := every or self._usual_pace(entry))
         self._bring_forward(schedule, trio.current_time() + every)
+        pass_on(first)
         entry.on_figures.append(pass_on)
         entry.on_removal.append(sender.close)
         try:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ddms_server.model.text import format_duration, format_size
 from ddms_server.model.values import HeapFigures
+from ddms_server.service.rules.cgroups import CgroupWatch
 from ddms_server.service.settings import MAX_DUMPS, Rule
 
 REARM_BELOW = 0.8  # of the threshold
@@ -19,10 +20,15 @@ PACE_WHEN_NEAR = 0.5  # for a heap that is new to us, or that rests just under t
 NEAR = 0.75  # of the threshold
 HIGH_SAMPLES = 5  # in a row, across a collection, to end the rest after a false alarm
 EARLY_END_EVERY = 600.0  # at most, since each may cost a healthy program one more collection
+BLIND_SAMPLES = 5  # by when the memory of a process on another machine has been asked for
 
 
 class NoLimit(Exception):
     """The rule is a share of a limit, and the process has none."""
+
+
+class NoProcessMemory(Exception):
+    """The rule is about the process's memory, and that cannot be seen."""
 
 
 class _Reading(NamedTuple):
@@ -52,6 +58,8 @@ class Trigger:
         self._false_alarms = 0
         self.quiet_until = now + (rule.every or 0)
         self._is_armed = True
+        self._cgroup = CgroupWatch(REARM_BELOW)
+        self._blind_samples = 0
         self._floors = deque[int](maxlen=SLICES + 1)
         self._floor: int | None = None
         self._slice_end = now + rule.over / SLICES
@@ -81,20 +89,26 @@ class Trigger:
 
     def check(self, now: float, figures: HeapFigures) -> str | None:
         """Take in a sample, and give the reason to dump if there is one."""
-        if figures.allocated_bytes is None:
+        used, limit = self._measured(figures)
+        if used is None:
+            self._blind_samples += 1
+            if self.rule.measure == "process" and self._blind_samples > BLIND_SAMPLES:
+                raise NoProcessMemory
             return None
         reason = None
         if self.rule.above:
-            reason = self._above(figures.allocated_bytes, figures.max_bytes)
-            self._end_rest_if_it_stays_high(now, figures.allocated_bytes)
-            self._set_pace(_Reading(now, figures.allocated_bytes))
+            cgroup_reason = self._cgroup.check(now, figures, self.rule.above)
+            reason = self._above(used, limit) or cgroup_reason
+            self._end_rest_if_it_stays_high(now, used)
+            self._set_pace(_Reading(now, used))
         elif self.rule.growth:
-            reason = self._grown(now, figures.allocated_bytes)
+            reason = self._grown(now, used)
         return reason if self.left and now >= self.quiet_until else None
 
     def fire(self, now: float) -> None:
         self.left -= 1
         self._is_armed, self._false_alarms, self._next_early_end = False, 0, now
+        self._cgroup.is_armed = False
         self._firings.append(now)
         self._floors.clear()
         self.rest(now)  # for a successor, should the dump kill the process
@@ -107,7 +121,7 @@ class Trigger:
 
     def try_again(self, now: float) -> None:
         """No dump began. The try counts, but the heap need not fall before the next."""
-        self._is_armed = True
+        self._is_armed = self._cgroup.is_armed = True
         self.rest(now)
         if not self.rule.every:  # a schedule already sets the next attempt
             self.quiet_until = max(self.quiet_until, now + RETRY_PAUSE)
@@ -127,6 +141,17 @@ class Trigger:
         self.quiet_until = now + pause
         return pause
 
+    def _measured(self, figures: HeapFigures) -> tuple[int | None, int | None]:
+        """Return the bytes that the rule is about, and their limit.
+
+        A heap with no limit of its own runs out when its process does.
+        """
+        is_share = self.rule.above and self.rule.above.is_percent
+        has_only_process_limit = figures.process_limit_bytes and not figures.max_bytes
+        if self.rule.measure == "process" or (is_share and has_only_process_limit):
+            return figures.process_bytes, figures.process_limit_bytes
+        return figures.allocated_bytes, figures.max_bytes
+
     def _above(self, allocated: int, limit: int | None) -> str | None:
         assert self.rule.above
         if (threshold := self.rule.above.in_bytes(limit)) is None:
@@ -137,7 +162,8 @@ class Trigger:
             of_limit = f" of {format_size(limit)}" if limit and self.rule.above.is_percent else ""
             is_close = format_size(allocated) == format_size(threshold)
             shown = f"{allocated:,} bytes" if is_close else format_size(allocated)
-            return f"{shown} is above {self.rule.above}{of_limit}"
+            whose = "the process's " if self.rule.measure == "process" else ""
+            return f"{whose}{shown} is above {self.rule.above}{of_limit}"
         return None
 
     def _end_rest_if_it_stays_high(self, now: float, allocated: int) -> None:
@@ -161,6 +187,7 @@ class Trigger:
         pace = PACE_WHEN_NEAR if is_near else math.inf
         if earlier:
             pace = min(pace, reading.seconds_until(self._threshold, earlier) / 2)
+        pace = min(pace, self._cgroup.seconds_left / 2)
         if not self._false_alarms or reading.time < self._next_early_end:
             pace = max(pace, self.quiet_until - reading.time)
         elif self._high:

@@ -17,7 +17,7 @@ from ddms_server.service.processes.departed import DepartedTriggers, ProgramKey
 from ddms_server.service.processes.registry import Entry
 from ddms_server.service.processes.requests import Requests
 from ddms_server.service.rules.actions import FollowUps
-from ddms_server.service.rules.triggers import NoLimit, Trigger
+from ddms_server.service.rules.triggers import NoLimit, NoProcessMemory, Trigger
 from ddms_server.service.settings import Rule, Settings
 from ddms_server.service.telemetry.journal import Journal
 
@@ -57,7 +57,7 @@ class Rules:
         return any(
             _covers(rule, entry) and (entry, number) not in self._spent
             for number, rule in enumerate(self._rules)
-            if not rule.every and not _needs_limit(rule)
+            if not rule.every and not _needs_limit(rule) and rule.measure == "heap"
         )
 
     def would_cover(self, entry: Entry) -> bool:
@@ -125,6 +125,11 @@ class Rules:
                 if not has_warned:
                     has_warned = True
                     _warn_of_no_limit(rule, entry)
+            except NoProcessMemory:
+                if not has_warned:
+                    has_warned = True
+                    who = describe([entry.process])
+                    log.warning("%s cannot apply to %s: only its heap can be seen", rule.name, who)
             if reason:
                 waiting.cancel()
 
@@ -178,7 +183,7 @@ class Rules:
         try:
             await self._requests.collect(entry.process.id)
             for _ in range(READINGS):
-                figures = await self._requests.heap(entry.process.id)
+                figures = await self._requests.sample(entry.process.id)
                 if trigger.check(trio.current_time(), figures) is None:
                     return False
         except DdmsError:

@@ -69,6 +69,8 @@ class Journal:
         self.histories.add(Event(Kind.SAMPLE, subject, time, known, []))
         if history := self.histories.get(process.id):
             history.counts_garbage = counts_garbage
+            if figures.process_bytes and figures.parts:
+                history.parts.add(time // 1000, figures.process_bytes, figures.parts)
         self.totals["samples", ""] += 1
         if self.events.has_listeners:
             self.events.publish("heap", {"process_id": process.id, **figures.to_json()})

@@ -8,18 +8,28 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from ddms_server.model.text import printable
+from ddms_server.model.values import Process
 from ddms_server.service.core import Service
 from ddms_server.store.catalog import Usage
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LONGEST_LABEL = 200
 
-_HEAP = {
-    "max_bytes": "The most that the heap may grow to.",
-    "size_bytes": "The heap's size.",
-    "allocated_bytes": "The part of the heap that is in use.",
-    "objects": "Objects or allocations in the heap.",
+# By a metric's name: the field of a sample, or of one of its parts, and what that means.
+_FIGURES = {
+    "heap_max_bytes": ("max_bytes", "The most that the heap may grow to."),
+    "heap_size_bytes": ("size_bytes", "The heap's size."),
+    "heap_allocated_bytes": ("allocated_bytes", "The part of the heap that is in use."),
+    "heap_objects": ("objects", "Objects or allocations in the heap."),
+    "process_bytes": ("process_bytes", "All of the process's private memory."),
+    "process_limit_bytes": ("process_limit_bytes", "Its cgroup's limit, or the machine's memory."),
+    "cgroup_bytes": ("cgroup_bytes", "What its cgroup holds, but for cached files."),
 }
+_PART_FIGURES = {
+    "part_bytes": ("bytes", "One part of the process's memory."),
+    "part_unused_bytes": ("unused_bytes", "What an allocator merely keeps of that part."),
+}
+_PROCESS_LABELS = ["id", "process", "pid", "runtime"]
 # What each of the journal's totals counts, its label, and the values to show from the start.
 _TOTALS: dict[str, tuple[str, str | None, tuple[str, ...]]] = {
     "connections": ("Processes that were listed.", None, ("",)),
@@ -71,7 +81,8 @@ class _Snapshot:
                 f"ddms_{name}", f"{name.replace('_', ' ')}.".capitalize(), count
             )
         yield from self._totals()
-        yield from self._heaps()
+        yield from self._figures()
+        yield from self._parts()
         yield from ProcessCollector(registry=None).collect()
 
     def _totals(self) -> Iterator[Metric]:
@@ -82,13 +93,24 @@ class _Snapshot:
                 family.add_metric([value], totals[name, value])
             yield family
 
-    def _heaps(self) -> Iterator[Metric]:
-        for name, meaning in _HEAP.items():
-            labels = ["id", "process", "pid", "runtime"]
-            family = GaugeMetricFamily(f"ddms_heap_{name}", meaning, labels=labels)
+    def _figures(self) -> Iterator[Metric]:
+        for name, (field, meaning) in _FIGURES.items():
+            family = GaugeMetricFamily(f"ddms_{name}", meaning, labels=_PROCESS_LABELS)
             for entry in self.service.registry.entries():
-                if (value := getattr(entry.figures, name, None)) is not None:
-                    who = entry.process
-                    shown = printable(who.name[:LONGEST_LABEL])
-                    family.add_metric([who.id, shown, str(who.pid or ""), who.runtime], value)
+                if (value := getattr(entry.figures, field, None)) is not None:
+                    family.add_metric(_labels_of(entry.process), value)
             yield family
+
+    def _parts(self) -> Iterator[Metric]:
+        for name, (field, meaning) in _PART_FIGURES.items():
+            family = GaugeMetricFamily(f"ddms_{name}", meaning, labels=[*_PROCESS_LABELS, "part"])
+            for entry in self.service.registry.entries():
+                for part in (entry.figures and entry.figures.parts) or []:
+                    if (value := getattr(part, field)) is not None:
+                        family.add_metric([*_labels_of(entry.process), part.name], value)
+            yield family
+
+
+def _labels_of(process: Process) -> list[str]:
+    name = printable(process.name[:LONGEST_LABEL])
+    return [process.id, name, str(process.pid or ""), process.runtime]
