@@ -26,9 +26,14 @@ ROOT_TIERS = dict.fromkeys(_INTERNAL_ROOTS, Tier.INTERNAL) | dict.fromkeys(
 TierOfLocal = Callable[[str, StackFrame | None, int], Tier]
 
 
-def start_at_classes(planner: Planner, objects: HprofObjects, is_lasting: Array) -> None:
-    """Let paths begin at statics, the program's own first. `is_lasting` is by kind."""
-    graph, names = objects.graph, objects.classes.names
+def start_at_classes(
+    planner: Planner, objects: HprofObjects, is_lasting: Array, known_as: list[str] | None = None
+) -> None:
+    """Let paths begin at statics, the program's own first.
+
+    `is_lasting` is by kind. So is `known_as`: the names by which routes tell classes apart.
+    """
+    graph, names = objects.graph, known_as or objects.classes.names
     nodes = nodes_with_ids(graph.ids, objects.tables.class_ids)
     kinds = np.flatnonzero((nodes >= 0) & (graph.kinds[nodes] == tags.CLASS_KIND))
     planner.identities[nodes[kinds]] = [name_hash(f"class {names[k]}") for k in kinds.tolist()]

@@ -4,12 +4,31 @@ import re
 
 _LAMBDA = re.compile(r"\$\$(Lambda|ExternalSyntheticLambda)[^\[]*")
 _ADDRESS = re.compile(r"/(0x)?[0-9a-f]+|(?<=\$Proxy)\d+")
+# What generators put in a name, before the part that differs for each class that they make.
+_GENERATORS = (
+    r"\$Proxy(?=\d)",
+    r"\$\$\w*(CGLIB|Guice)\$\$",
+    r"\$(ByteBuddy|MockitoMock|HibernateProxy)\$",
+    r"_\$\$_(jvst|javassist_)",
+)
+_GENERATED = re.compile(rf"({'|'.join(_GENERATORS)})[^\[]*")
+_SERIAL = re.compile(r"(?<![$\d])([0-9a-f]{8,}|\d+)")  # but not that of a nameless class
 _OUTER_CLASSES = re.compile(r".*\w\$(?!Companion)(?=[A-Z]\w)")
 
 
 def without_address(name: str) -> str:
     """Return a class's name without the numbers that a generated one has only in one run."""
     return _ADDRESS.sub("", _LAMBDA.sub("$$Lambda", name))
+
+
+def is_generated(name: str) -> bool:
+    """Return whether it is the name of a proxy, or of a class that a known library has made."""
+    return "$" in name and bool(_GENERATED.search(name))
+
+
+def without_serials(name: str) -> str:
+    """Return the name that classes share if one piece of code made them, such as `Script*`."""
+    return _SERIAL.sub("*", _GENERATED.sub(r"\1", without_address(name)))
 
 
 def simple_name(name: str) -> str:

@@ -16,6 +16,8 @@ _BUILT_IN = (
     "jdk.internal.loader.BuiltinClassLoader",
     "sun.misc.Launcher$AppClassLoader",
     "sun.misc.Launcher$ExtClassLoader",
+    "org.springframework.boot.loader.LaunchedURLClassLoader",
+    "org.springframework.boot.loader.launch.LaunchedClassLoader",
     "java.lang.BootClassLoader",
     "dalvik.system.PathClassLoader",
 )

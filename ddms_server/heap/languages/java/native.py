@@ -3,6 +3,7 @@
 import numpy as np
 
 from ddms_server.heap.arrays import Array, spans
+from ddms_server.heap.languages.java import estimates
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.hprof.columns import HprofColumns
 from ddms_server.heap.objects.interface import Ref
@@ -16,9 +17,17 @@ _NOT_ITS_OWN = (
 )
 
 
-def native_sizes(objects: JavaObjects) -> tuple[Array, Array]:
-    """Return the nodes that own native memory, and how many bytes. A node may be repeated."""
-    nodes, sizes = np.concatenate([_direct_buffers(objects), _registered(objects)], axis=1)
+def native_sizes(objects: JavaObjects, made_kinds: Array) -> tuple[Array, Array]:
+    """Return the nodes that own native memory, and how many bytes. A node may be repeated.
+
+    `made_kinds` are the classes whose Metaspace counts.
+    """
+    found = [_direct_buffers(objects), _registered(objects)]
+    if objects.runtime != "android":
+        found.append(estimates.zlib_buffers(objects))
+        found.append(estimates.metaspace(objects, made_kinds))
+        found.append(estimates.thread_stacks(objects))
+    nodes, sizes = np.concatenate(found, axis=1)
     return nodes[sizes > 0], sizes[sizes > 0]
 
 

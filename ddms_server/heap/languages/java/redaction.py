@@ -8,6 +8,7 @@ from ddms_server.heap.formats.hprof.tags import BOOLEAN, INT, LONG
 from ddms_server.heap.formats.mapping import look_minified
 from ddms_server.heap.languages.java import origins
 from ddms_server.heap.languages.java.android import components
+from ddms_server.heap.languages.java.estimates import ZLIB_STREAMS
 from ddms_server.heap.languages.java.collections import SHAPES
 from ddms_server.heap.objects.hprof.objects import BOXED_FLAG
 from ddms_server.heap.objects.origins import Origin
@@ -57,6 +58,7 @@ _FIELD_RULES = {
     (BOXED_FLAG, "value", BOOLEAN): bytes([ZERO]),
     (STACK_CHUNK, "size", INT): bytes([KEEP] * 4),
     ("java.nio.Buffer", "capacity", INT): bytes([KEEP] * 4),
+    **{(stream, "address", LONG): bytes([KEEP] * 8) for stream in ZLIB_STREAMS},  # 0 once ended
     ("android.view.View", "mWindowAttachCount", INT): bytes([KEEP] * 4),
     ("libcore.util.NativeAllocationRegistry", "size", LONG): bytes([KEEP] * 8),
     **{  # only whether it is -1 stays, which LeakCanary means as not retained

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.languages.java import origins
 from ddms_server.heap.languages.java.class_names import simple_name
 from ddms_server.heap.languages.java.objects import JavaObjects
@@ -12,6 +13,11 @@ from ddms_server.heap.objects.hprof.columns import HprofColumns
 from ddms_server.heap.objects.interface import Ref
 
 MOST_REFERRERS = 64  # each is read from the dump, so a search of more would be slow
+
+
+def targets_of(objects: JavaObjects, nodes: Array, declarer: str, field: str) -> Array:
+    """Return the node that each of these has in a field, or -1."""
+    return nodes_with_ids(objects.graph.ids, HprofColumns(objects).numbers(nodes, declarer, field))
 
 
 def soft(objects: JavaObjects) -> tuple[Array, Array]:

@@ -10,9 +10,9 @@ from ddms_server.heap.holders import hprof_roots
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.root_names import FINALIZER_QUEUE, THREAD_LOCAL
 from ddms_server.heap.index.routes import Plan, Role, Tier, field_hash
-from ddms_server.heap.languages.java import loaders, native, origins, references
+from ddms_server.heap.languages.java import loaders, made_classes, native, origins, references
 from ddms_server.heap.languages.java.android import framework_leaks
-from ddms_server.heap.languages.java.class_names import without_address
+from ddms_server.heap.languages.java.class_names import without_address, without_serials
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.interface import Ref, StackFrame
 from ddms_server.heap.objects.origins import Origin
@@ -38,20 +38,26 @@ _BUSY_THREADS = ("main", "FinalizerWatchdogDaemon", "LeakCanary-Heap-Dump")
 
 def java_plan(planner: Planner, objects: JavaObjects) -> Plan:
     """Return where the paths to holders begin, and which of them come first."""
-    names = objects.classes.names
+    lasting = [each for each in loaders.lasting(objects) if planner.is_reachable[each]]
+    is_made = made_classes.made_at_run_time(objects, lasting)
+    made_kinds = made_classes.made_by_program(objects, is_made)
+    names = list(objects.classes.names)
+    for kind in np.flatnonzero(is_made).tolist():
+        names[kind] = without_serials(names[kind])
     wrappers = {kind for name in _WRAPPERS for kind in objects.classes.family(name)}
     planner.classify(partial(_role, objects, wrappers), lambda kind: without_address(names[kind]))
 
-    lasting = [each for each in loaders.lasting(objects) if planner.is_reachable[each]]
-    hprof_roots.start_at_classes(planner, objects, np.isin(objects.tables.loaders, [-1, *lasting]))
+    hprof_roots.start_at_classes(planner, objects, is_lasting=~is_made, known_as=names)
     planner.start_at(lasting, Tier.INTERNAL, "class loader", only=True)
     hprof_roots.start_at_threads(planner, objects, partial(_tier_of_local, objects))
     _start_at_thread_locals(planner, objects)
     _postpone_framework_leaks(planner, objects)
+    weak_keys = made_classes.classes_and_loaders(objects, made_kinds, lasting)
+    made_classes.charge_side_tables(planner, objects, weak_keys)
 
     planner.add(*references.soft(objects), Tier.SOFT, field_hash("referent"))
     planner.start_at(references.awaiting_finalizer(objects), Tier.FINALIZER, FINALIZER_QUEUE)
-    return planner.finish(hprof_roots.ROOT_TIERS, native.native_sizes(objects))
+    return planner.finish(hprof_roots.ROOT_TIERS, native.native_sizes(objects, made_kinds))
 
 
 def _role(objects: JavaObjects, wrappers: set[int], kind: int) -> Role:

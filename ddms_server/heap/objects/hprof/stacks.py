@@ -31,6 +31,13 @@ class StackReader:
         """Return a thread's frames, without their locals."""
         return self.trace(int(self._stacks.thread_traces[thread]))
 
+    def depth(self, thread: int) -> int:
+        """Return how many frames a thread has, without reading them."""
+        found = _index_in(self._stacks.trace_serials, int(self._stacks.thread_traces[thread]))
+        if found is None:
+            return 0
+        return int(_TRACE_HEAD.unpack_from(self._data, self._stacks.trace_offsets[found])[0])
+
     def frames(self, thread: int, local_shares: Array) -> list[StackFrame]:
         """Return a thread's frames. Locals that name none, as on Android, are in one more."""
         stacks = self._stacks
