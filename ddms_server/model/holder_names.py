@@ -46,16 +46,21 @@ class SourcePlace:
 
 @dataclass(frozen=True)
 class Term:
-    """One thing in a name or a path, such as a variable or a thread. It may be `of` another."""
+    """One thing in a name or a path, such as a variable or a thread. It may be `of` another.
+
+    A library's variable has its `package`, where the name is to tell that.
+    """
 
     name: str
     kind: str = "name"
     place: SourcePlace | None = None
     of: "Term | None" = None
+    package: str | None = None
 
     def words(self, keys: str = "") -> str:
         """Return what a reader is shown. `keys` go after the variable that they lead into."""
-        return _FORMS[self.kind].format(name=self.name, keys=keys, place=self.place, of=self.of)
+        said = _FORMS[self.kind].format(name=self.name, keys=keys, place=self.place, of=self.of)
+        return f"{said} ({self.package})" if self.package else said
 
     __str__ = words
 
@@ -66,7 +71,9 @@ class HolderName:
 
     There `Store.carts` is the `variable`, and `["acme"]` one of the `keys` that lead to most of it.
     `Cart` is `inside` it, and `App.store` its `container`. `App.recent` is one of the `co_holders`,
-    which hold the same objects. What is `inside` begins with the innermost.
+    which hold the same objects. What is `inside` begins with the innermost, and has `beside` it the
+    variable's other fields that grow or hold the same. A variable in a helper, such as a queue, is
+    reached from its container `through` the field that has the helper.
     """
 
     variable: Term
@@ -74,12 +81,23 @@ class HolderName:
     keys: list[str] = field(default_factory=list)
     inside: list[Term] = field(default_factory=list)
     co_holders: list[Term] = field(default_factory=list)
+    beside: list[Term] = field(default_factory=list)
+    through: Term | None = None
 
     def levels(self) -> list[str]:
         """Return the words for each level of nesting, innermost first. Co-holders end the last."""
-        levels = [*map(str, self.inside), self.variable.words("".join(self.keys))]
-        levels += [str(self.container)] if self.container else []
-        return [*levels[:-1], " and ".join([levels[-1], *map(str, self.co_holders)])]
+        inner = _ending_with(self.beside, list(map(str, self.inside)))
+        outer = [str(each) for each in (self.through, self.container) if each]
+        levels = [*inner, self.variable.words("".join(self.keys)), *outer]
+        return _ending_with(self.co_holders, levels)
+
+    def parts(self) -> list[str]:
+        """Return each level, with and without its package, and the name from each level on."""
+        inside = [replace(each, package=None) for each in self.inside]
+        variable = replace(self.variable, package=None)
+        plain = replace(self, variable=variable, inside=inside, beside=[], through=None).levels()
+        endings = [" in ".join(plain[start:]) for start in range(len(plain))]
+        return [*self.levels(), *plain, *endings]
 
     def beginnings(self) -> list[str]:
         """Return the names that it can be cut to: after a level, after a co-holder, or whole."""
@@ -90,6 +108,11 @@ class HolderName:
 
     def __str__(self) -> str:
         return " in ".join(self.levels())
+
+
+def _ending_with(others: list[Term], levels: list[str]) -> list[str]:
+    """Return the levels, with the other terms joined to the last."""
+    return levels and [*levels[:-1], " and ".join([levels[-1], *map(str, others)])]
 
 
 def path_words(steps: list[Term]) -> str:

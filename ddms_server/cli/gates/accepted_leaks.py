@@ -26,7 +26,7 @@ class AcceptedLeaks:
 
     def __call__(self, leak: Held) -> bool:
         names = [leak.signature or "", leak.class_, leak.class_.rpartition(".")[2]]
-        names += [leak.name, *(leak.holder.levels() if leak.holder else []), leak.short_path]
+        names += [leak.name, leak.short_path, *(leak.holder.parts() if leak.holder else [])]
         names += [step.name if step.kind == "static" else str(step) for step in leak.short_steps]
         return any(fnmatchcase(name, pattern) for pattern in self._patterns for name in names)
 

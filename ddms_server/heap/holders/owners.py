@@ -1,13 +1,15 @@
 """Which variable on a path is the one to blame.
 
 Going down from the root, each variable takes the blame from the one before, unless the programmer
-knows that one better: `Shop.CACHE` keeps it against the fields of a library's cache. That ends at
-the first route with many members, since what piles up there is the doing of the variable above it.
+knows that one better, as they know their own better than a library's. The fields inside a
+collection take it from no variable. That ends at the first route with many members, since what
+piles up there is the doing of the variable above it.
 The route that the variable leads to is the *owner* of all the routes that it is blamed for.
 """
 
 from typing import NamedTuple
 
+from ddms_server.heap.holders.collection_classes import is_collection_class, is_helper_class
 from ddms_server.heap.holders.paths import link_to
 from ddms_server.heap.holders.words import MAP_KEY, Holder, Link, Words
 from ddms_server.heap.index.routes import ROOT_ROUTE
@@ -17,6 +19,7 @@ from ddms_server.model.holder_names import HolderName, Term
 MANY = 1.6  # times the bytes of a route's largest member; two that are about equal count as many
 MANY_REPEATS = 8  # links make a chain; fewer may be wrappers round each other
 REACH = 4  # variables of libraries, after which the program's is too far away to be blamed
+PACKAGE_WORDS = 3  # tell a library, as `com.fasterxml.jackson` does; the rest is its own layout
 
 
 class _Blame(NamedTuple):
@@ -57,6 +60,39 @@ class Owners:
     def is_chain(self, route: int) -> bool:
         """Return whether the route's members hold each other, as a linked list's do."""
         return bool(self.routes.repeats[route] >= MANY_REPEATS)
+
+    def blamable(self, route: int) -> Holder | None:
+        """Return what has the route's members, unless that is a field inside a collection."""
+        holder = self.link(route).holder
+        if not holder or holder.origin == Origin.OWN or (node := self._instance(route)) is None:
+            return holder
+        is_inside = is_collection_class(
+            self.words.noun(node).name,
+            package=self.words.package(node),
+            is_platforms=holder.origin == Origin.PLATFORM,
+        )
+        return None if is_inside and holder.term.kind == "name" else holder
+
+    def variable(self, route: int) -> Holder | None:
+        """Return the variable that has the route's members, unless it is inside a collection."""
+        holder = self.blamable(route)
+        return holder if holder and holder.is_variable else None
+
+    def is_in_helper(self, route: int) -> bool:
+        """Return whether the route's field is of a class that serves many ends, as a queue does."""
+        node = self._instance(route)
+        return node is not None and is_helper_class(self.words.noun(node).name)
+
+    def package(self, route: int) -> str:
+        """Return the package that declares the route's variable, if that is a library's."""
+        holder = self.link(route).holder
+        if not holder or holder.origin != Origin.LIBRARY or not holder.is_variable:
+            return ""
+        upwards = (link.node for link in self.links(route)[-2::-1])
+        words = self.words
+        declaring = (n for n in upwards if words.is_scope(n) or not self._is_plain_collection(n))
+        package = next(map(words.package, declaring), "")
+        return ".".join(package.split(".")[:PACKAGE_WORDS])
 
     def owner(self, route: int) -> int:
         return self._blame(route).owner
@@ -99,11 +135,22 @@ class Owners:
             blame = _after(blame, self.link(each), each)
         return str(blame.holder.term)
 
+    def _instance(self, route: int) -> int | None:
+        """Return the object above the route's; None for a root, a class, a module or a function."""
+        if (above := int(self.routes.parents[route])) == ROOT_ROUTE:
+            return None
+        node = self.link(above).node
+        return None if self.words.is_scope(node) or self.words.is_function(node) else node
+
+    def _is_plain_collection(self, node: int) -> bool:
+        return self.words.is_collection(node) and self.words.origin(node) == Origin.PLATFORM
+
     def _blame(self, route: int) -> _Blame:
         if route not in self._blames:
             blame = self._blame(int(self.routes.parents[route]))
             if not blame.is_final:
-                blame = _after(blame, self.link(route), route)
+                if self.blamable(route) or not blame.holder.is_variable:
+                    blame = _after(blame, self.link(route), route)
                 blame = blame._replace(is_final=self.has_many(route))
             self._blames[route] = blame
         return self._blames[route]

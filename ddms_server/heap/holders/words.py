@@ -83,6 +83,10 @@ class Words(ABC):
     def program(self) -> set[str]:
         """Return the names of the program's own classes or files, to tell two programs apart."""
 
+    def package(self, node: int) -> str:
+        """Return the package that has the node's class or code, or "" if that is unknown."""
+        return ""
+
     def is_function(self, node: int) -> bool:
         """Return whether the node is a function, or a suspended or finished call."""
         return False

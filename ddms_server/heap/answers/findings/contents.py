@@ -40,16 +40,23 @@ class FindingContents:
         for route in heavy[largest_first(weights[heavy], MOST_ROUTES)].tolist():
             if route and route not in share.others:
                 self._children.setdefault(int(self._routes.parents[route]), []).append(route)
-        self.line = share.owners[:1]
-        while (below := self._children.get(self.line[-1])) and (
-            weights[below[0]] >= MAIN_SHARE * weights[self.line[0]]
-        ):
-            self.line.append(below[0])
+        self._least_on_line = MAIN_SHARE * weights[share.owners[0]]
+        self.line = self._line_from(share.owners[0])
         self._bytes = Counter[int]()
         for owner in share.owners:
             self._attribute(owner, owner, share)
         self.main = max(self.line, key=self._bytes.__getitem__)
         self.line_to_main = self.line[: self.line.index(self.main) + 1]
+
+    def side_lines(self) -> list[list[int]]:
+        """Return the lines that leave the main one with a considerable part, heaviest first."""
+        lines = [
+            self.line[: depth + 1] + self._line_from(side)
+            for depth, route in enumerate(self.line)
+            for side in self._children.get(route, [])[1:]
+            if self._weights[side] >= self._least_on_line
+        ]
+        return sorted(lines, key=lambda line: -self._weights[min({*line} - {*self.line})])
 
     def rows(self) -> list[ClassRow]:
         """Return the largest classes, each with the plain data and collections that it holds."""
@@ -96,6 +103,15 @@ class FindingContents:
             if places.total() * 2 >= min(self._routes.counts[route], MOST_TRACED):
                 return str(places.most_common(1)[0][0])
         return None
+
+    def _line_from(self, route: int) -> list[int]:
+        """Return the route and its heaviest descendants, as far as they are considerable."""
+        line = [route]
+        while below := self._children.get(line[-1]):
+            if self._weights[below[0]] < self._least_on_line:
+                break
+            line.append(below[0])
+        return line
 
     def _container(self) -> int | None:
         """Return the route of the nearest collections that have several main members each."""

@@ -76,7 +76,7 @@ def _beside_growth(
 
 def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
     last, share = series.last, rising.share
-    naming = Naming(last, share, share.own_part(gains, last.routes))
+    naming = Naming(last, share, share.own_part(gains, last.routes), series.new_members)
     node = int(last.routes.largest[naming.route])
     sizes, used = share.series(series.sizes), share.series(series.used)
     is_in_steps = course_of(sizes, noise=NOISE) != rising.course == "growing"

@@ -6,31 +6,38 @@ from itertools import pairwise
 
 from ddms_server.heap.answers.findings.choosing import Share
 from ddms_server.heap.answers.findings.contents import FindingContents
+from ddms_server.heap.answers.findings.keys import is_lasting, is_one_object, largest_entry
+from ddms_server.heap.answers.findings.piles import Piles
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.identities import identity_of
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import link_to, short_steps
+from ddms_server.heap.holders.words import Link
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.holder_names import HolderName, Term
 
-MOST = 0.75  # of a share, for the name to go on to that part of it
-MOST_KEYS = 3  # more would make the name too long to read
 KEYS_SAMPLED = 16  # finding each one's key searches its map
 QUOTED = ('["', "['")  # how a key that is text begins
-THREAD_TO_VARIABLE = 2  # steps; in Python a frame lies between
+MOST_BESIDE = 2  # more would make the name too long to read
+LEAST_IN_FIELDS = 0.4  # of a share; with less, it is spread over the owner, which says it better
 
 
 class Naming:
-    """`route` is the one that the name stands for: the owner, or its entry that has most of it."""
+    """`route` is the one that the name begins with: the owner, or a field or an entry in it.
 
-    def __init__(self, owners: Owners, share: Share, weights: Array) -> None:
+    If the `weights` are growth, `new_members` has how many members each route has gained.
+    """
+
+    def __init__(
+        self, owners: Owners, share: Share, weights: Array, new_members: Array | None = None
+    ) -> None:
         self.contents = FindingContents(owners, share, weights)
-        self._owners, self._share = owners, share
+        self._owners, self._share, self._weights = owners, share, weights
         self._line, self._main = self.contents.line, self.contents.main
         self._holder = owners.holder(self._line[0])
-        self._inner = self._inner_variable()
-        self.route, keys = self._keyed_route(weights)
-        self.name = self._name(keys)
+        self._piles = Piles(owners, weights, new_members)
+        self._fields, self._beside = self._telling_fields()
+        self.route, self.name = self._route_and_name()
 
     def identity(self) -> str:
         """Return the holder's identity. A linked list has the same whichever end holds more."""
@@ -41,7 +48,7 @@ class Naming:
         """Return what there is to add to the name. It tells of no variable that the name lacks."""
         owners, hows = self._owners, []
         for depth, route in enumerate(owners.routes.lineage(self._line[-1])):
-            link, is_named = owners.link(route), route in (self._line[0], self._inner)
+            link, is_named = owners.link(route), route in (self._line[0], *self._fields)
             if link.how and (is_named or not depth or (route in self._line and not link.holder)):
                 hows.append(link.how)
         if key := self._common_key():
@@ -56,17 +63,96 @@ class Naming:
         if owners.words.is_function(owners.link(end).node):
             below = self._line[self._line.index(end) + 1 :]
             end = next((route for route in below if owners.link(route).holder), self._line[-1])
-        return short_steps(owners.words, owners.links(end))
+        links = [self._with_key(route) for route in owners.routes.lineage(end)]
+        return short_steps(owners.words, links)
 
-    def _name(self, keys: list[str]) -> HolderName:
+    def _with_key(self, route: int) -> Link:
+        """Return the route's link. If one entry has it all, a telling key follows its map."""
+        link = self._owners.link(route)
+        key = link.suffix or ""
+        is_telling = link.is_key and key.startswith(QUOTED) and is_lasting(key)
+        if not is_telling or not link.written or link.written.name.endswith(key):
+            return link
+        if not is_one_object(self._owners, route, self._weights):
+            return link
+        return link._replace(written=Term(f"{link.written}{key}"))
+
+    def _telling_fields(self) -> tuple[list[int], list[int]]:
+        """Return the fields on the way to the main pile, and the fields of the other piles."""
+        weights = self._weights
+        fields = self._piles.fields(self._line)
+        if fields and self._is_told_by_keys(fields[-1]):
+            fields.pop()
+        if not fields or self._holder.kind == "thread":
+            return fields, []
+        beside = list[int]()
+        for line in self.contents.side_lines():
+            apart = [route for route in self._piles.fields(line) if route not in self._line]
+            if apart and fields[-1] not in line:
+                beside.append(apart[0])
+        beside = beside[:MOST_BESIDE]
+        if weights[[fields[-1], *beside]].sum() >= LEAST_IN_FIELDS * weights[self._line[0]]:
+            return fields, beside
+        return [route for route in fields if self._origin(route) >= self._holder.origin], []
+
+    def _is_told_by_keys(self, field: int) -> bool:
+        """Return whether the owner's keys spell a field of the platform, as `bus._events.tick`."""
+        if self._origin(field) != Origin.PLATFORM or not self._can_have_keys():
+            return False
+        return largest_entry(self._owners, self._line, self._weights).route >= field
+
+    def _can_have_keys(self) -> bool:
+        return self._holder.kind == "variable" or self._holder.term.kind == "local"
+
+    def _route_and_name(self) -> tuple[int, HolderName]:
+        """Return the route that is named, and the name."""
+        owners, line, fields = self._owners, self._line, self._fields
+        above_fields = line[: line.index(fields[0])] if fields else line
+        keyed = above_fields if self._can_have_keys() else line[:1]
+        route, keys = largest_entry(owners, keyed, self._weights)
+        name = replace(owners.name(line[0]), keys=keys, through=self._field_with_helper())
+        inside = [self._term(field) for field in fields]
+        if fields:
+            route = fields[-1]
+        if fields and inside[-1].kind == "name":
+            route, keys = largest_entry(owners, line[line.index(route) :], self._weights)
+            inside[-1] = replace(inside[-1], name=inside[-1].name + "".join(keys))
+        if fields and self._holder.kind == "thread":  # as a thread that is alone would have it
+            name = HolderName(inside.pop(0), container=self._holder.term)
+        elif not any(each.package for each in inside):
+            name = replace(name, variable=self._with_package(name.variable, line[0]))
+        beside = [self._term(field) for field in self._beside]
+        name = replace(name, inside=inside[::-1], beside=beside)
+        return route, self._with_own_noun(_with_each_package_once(name))
+
+    def _field_with_helper(self) -> Term | None:
+        """Return the variable that has the helper in which the owner is, if it is not named yet."""
+        owners, owner = self._owners, self._line[0]
+        if not owners.is_in_helper(owner):
+            return None
+        upwards = map(owners.variable, owners.routes.lineage(owner)[-2::-1])
+        above = next(filter(None, upwards), None)
+        return above.term if above and above.term != owners.name(owner).container else None
+
+    def _term(self, field: int) -> Term:
+        holder = self._owners.link(field).holder
+        assert holder
+        return self._with_package(holder.term, field)
+
+    def _with_package(self, variable: Term, route: int) -> Term:
+        """Return the variable with its library's package, unless its name begins with that."""
+        package = self._owners.package(route)
+        is_news = package and not variable.name.startswith(f"{package}.")
+        return replace(variable, package=package) if is_news else variable
+
+    def _origin(self, route: int) -> Origin:
+        holder = self._owners.link(route).holder
+        return holder.origin if holder else Origin.PLATFORM
+
+    def _with_own_noun(self, name: HolderName) -> HolderName:
         """Return the name. If no variable in it is the program's, it begins with what is."""
-        holder, name = self._holder, replace(self._owners.name(self._line[0]), keys=keys)
-        inner = self._owners.link(self._inner).holder if self._inner else None
-        if inner and holder.kind == "thread":  # as a thread that is alone would have it
-            name = HolderName(inner.term, container=holder.term)
-        elif inner:
-            name = replace(name, inside=[inner.term])
-        if Origin.OWN in (holder.origin, inner and inner.origin) or holder.kind == "scope":
+        origins = [self._holder.origin, *map(self._origin, self._fields)]
+        if Origin.OWN in origins or self._holder.kind == "scope":
             return name
         noun = self._own_noun()
         if not noun or _is_mentioned(noun, name):
@@ -94,42 +180,18 @@ class Naming:
                     return link.suffix
         return None
 
-    def _keyed_route(self, weights: Array) -> tuple[int, list[str]]:
-        """Return the entry that has most of the share, and the keys to it, such as `['acme']`."""
-        owners, routes, suffixes = self._owners, self._owners.routes, list[str]()
-        found = self._line[0], list[str]()
-        if self._holder.kind != "variable" and self._holder.term.kind != "local":
-            return found  # it has no name for a key to follow
-        for route in self._line[1:]:
-            link = owners.link(route)
-            if link.suffix is None or weights[route] < MOST * weights[self._line[0]]:
-                break
-            # Where the weights are growth, the other members must be too small to explain it.
-            in_others = routes.heap_bytes[route] - routes.largest_bytes[route]
-            is_one = in_others <= (1 - MOST) * min(routes.heap_bytes[route], weights[route])
-            if not link.is_per_thread and (owners.has_many(route) or not is_one):
-                break
-            suffixes.append(link.suffix)
-            if link.is_key and len(suffixes) <= MOST_KEYS:
-                found = route, list(filter(None, suffixes))
-        return found
 
-    def _inner_variable(self) -> int | None:
-        """Return the route of a few objects' field in which most piles up, such as `orders`."""
-        owners, line, is_thread = self._owners, self._line, self._holder.kind == "thread"
-        spreads = [1.0, *map(owners.spread, line)]
-        gains = [after / before for before, after in pairwise(spreads)]
-        steepest = gains.index(max(gains))
-        if is_thread:  # whose own field or local always says more than it does
-            steepest = max(steepest, THREAD_TO_VARIABLE)
-        elif not any(map(owners.has_many, line[:steepest])):
-            return None
-        least = Origin.PLATFORM if is_thread else max(self._holder.origin, Origin.LIBRARY)
-        holders = {route: owners.link(route).holder for route in line[steepest:0:-1]}
-        origins = {route: each.origin for route, each in holders.items() if each}
-        if is_thread and Origin.OWN in origins.values():
-            return min(route for route in origins if origins[route] == Origin.OWN)
-        return next((route for route in origins if origins[route] >= least), None)
+def _with_each_package_once(name: HolderName) -> HolderName:
+    """Return the name, in which a package follows only the first of its fields."""
+    told = set[str | None]()
+
+    def once(term: Term) -> Term:
+        is_told = term.package in told
+        told.add(term.package)
+        return replace(term, package=None) if is_told else term
+
+    inside, beside = list(map(once, name.inside)), list(map(once, name.beside))
+    return replace(name, inside=inside, beside=beside, variable=once(name.variable))
 
 
 def _is_mentioned(noun: Term, name: HolderName) -> bool:

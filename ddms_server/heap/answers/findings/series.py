@@ -19,7 +19,8 @@ class RouteSeries:
     `matches` has the same route's number in that dump, or -1. The others cover the routes below
     too: `sizes` has the bytes in and outside the heap, but for compiled code; `used` has those less
     the room that arrays and pools keep for later; `cached` has those that are held only softly or
-    by the runtime's own insides; and `members` counts the objects.
+    by the runtime's own insides; and `members` counts the objects. The column
+    `new_members` has what each route itself has gained since the first dump.
     """
 
     def __init__(self, dumps: Sequence[Owners]) -> None:
@@ -31,6 +32,8 @@ class RouteSeries:
         ]
         self.matches = np.stack(matches, axis=-1)
         self.sizes, self.used, self.cached, self.members = np.stack(figures, axis=-1)
+        earlier_counts = np.where(matches[0] >= 0, dumps[0].routes.counts[matches[0]], 0)
+        self.new_members = self.last.routes.counts - earlier_counts
 
     def largest_bytes(self, route: int) -> list[int]:
         """Return for each dump what is held through the route's largest member."""

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from ddms_server.heap.answers.findings.choosing import Share, shares
 from ddms_server.heap.answers.findings.contents import FindingContents
-from ddms_server.heap.answers.findings.naming import MOST, Naming
+from ddms_server.heap.answers.findings.keys import MOST
+from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.answers.findings.sharing import other_holders
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners

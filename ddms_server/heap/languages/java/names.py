@@ -57,6 +57,11 @@ class JavaWords(HprofWords):
             return Term(simple_name(self.objects.text(node, 0) or ""), "class")
         return Term(simple_name(self.objects.class_name(node)))
 
+    def package(self, node: int) -> str:
+        objects = self.objects
+        name = objects.text(node, 0) if objects.is_class(node) else objects.class_name(node)
+        return without_address(name or "").rpartition(".")[0]
+
     def is_collection(self, node: int) -> bool:
         objects, kind = self.objects, int(self.objects.graph.kinds[node])
         return objects.is_object_array(node) or objects.is_of_collection_class(kind)

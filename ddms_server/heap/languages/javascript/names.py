@@ -84,6 +84,13 @@ class JavaScriptWords(Words):
     def origin_of_frame(self, frame: StackFrame) -> Origin:
         return origins.of_script(frame.file or "")
 
+    def package(self, node: int) -> str:
+        if is_context(self.objects.class_name(node)):
+            place = self._place_of_context(node)
+        else:
+            place = self.objects.scripts.place_of(node)
+        return origins.package_of_script(place.file or "") if place else ""
+
     def is_function(self, node: int) -> bool:
         nodes = self.objects.nodes
         return nodes.type_name(node) == "closure" or nodes.inner(node, "function") is not None

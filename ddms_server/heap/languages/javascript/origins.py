@@ -12,3 +12,12 @@ def of_script(name: str) -> Origin:
     if _SCRIPT_PLATFORM.match(name):
         return Origin.PLATFORM
     return Origin.LIBRARY if _SCRIPT_LIBRARY.search(name) else Origin.OWN
+
+
+def package_of_script(name: str) -> str:
+    """Return the package that a library's script is in, such as `@vue/shared`; else ""."""
+    _, *within = _SCRIPT_LIBRARY.split(name)
+    if not within:
+        return ""
+    folders = re.split(r"[/\\]", within[-1])
+    return "/".join(folders[:2]) if folders[0].startswith("@") else folders[0]

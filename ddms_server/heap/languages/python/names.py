@@ -77,6 +77,13 @@ class PythonWords(HprofWords):
     def origin_of_frame(self, frame: StackFrame) -> Origin:
         return origins.of_python_file(frame.file or "")
 
+    def package(self, node: int) -> str:
+        objects = self.objects
+        if frame := self._place(node):
+            return origins.package_of_file(frame.file or "")
+        kind = objects.class_at(node) if objects.is_class(node) else objects.graph.kinds[node]
+        return objects.classes.names[kind].removesuffix(MODULE_SUFFIX).partition(".")[0]
+
     def is_function(self, node: int) -> bool:
         return not self.is_scope(node) and self._place(node) is not None
 

@@ -15,6 +15,12 @@ def of_python_file(path: str) -> Origin:
     return Origin.PLATFORM if _PYTHON_PLATFORM.match(path) else Origin.OWN
 
 
+def package_of_file(path: str) -> str:
+    """Return the name by which a library's file is imported, up to its first dot; else ""."""
+    _, *within = _PYTHON_LIBRARY.split(path)
+    return re.split(r"[/\\.]", within[-1])[0] if within else ""
+
+
 def of_python_module(name: str, path: str | None) -> Origin:
     """Return whose a module is. One with no file is built in, or made by a library."""
     if path:

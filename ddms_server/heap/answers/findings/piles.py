@@ -1,0 +1,89 @@
+"""Where on a line of routes things pile up, and which fields below the owner's lead there.
+
+The owner is the variable that the programmer knows best. It is innocent when a library leaks, so a
+name begins with the field that has the pile.
+"""
+
+from itertools import pairwise
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.objects.origins import Origin
+
+SURELY_A_PILE = 32  # members; fewer may be a fixed set, such as a pool's threads or a map's shards
+SURELY_NEW = 8  # members; fewer may have come by chance, as connections do
+THREAD_TO_VARIABLE = 2  # steps; in Python a frame lies between
+
+
+class Piles:
+    """`new_members` is how many members each route has gained, if the `weights` are growth."""
+
+    def __init__(self, owners: Owners, weights: Array, new_members: Array | None) -> None:
+        self._owners, self._weights, self._new_members = owners, weights, new_members
+
+    def fields(self, line: list[int]) -> list[int]:
+        """Return the routes of the fields to name inside the line's owner, outermost first."""
+        inner = self._inner_variable(line)
+        if not inner and self._owners.holder(line[0]).kind == "scope":
+            return []  # none of its variables stands out
+        start = line.index(inner) if inner else 0
+        foreign = self._foreign_fields(line[start + 1 : self._first_pile(line) + 1], line)
+        return [inner, *foreign] if inner else foreign
+
+    def _foreign_fields(self, way: list[int], line: list[int]) -> list[int]:
+        """Return the last field of a library on the way to a pile, and the platform's after it."""
+        owners = self._owners
+        fields = [route for route in way if owners.variable(route)]
+        found = [route for route in fields if self._origin(route) > Origin.PLATFORM]
+        found = found[-2:] if found and owners.is_in_helper(found[-1]) else found[-1:]
+        # The platform's way to one large object, such as an image's pixels, tells nothing.
+        is_to_many = any(map(owners.has_many, line))
+        if fields and self._origin(fields[-1]) == Origin.PLATFORM and is_to_many:
+            found.append(fields[-1])
+        return found
+
+    def _inner_variable(self, line: list[int]) -> int | None:
+        """Return the route of a few objects' field in which most piles up, such as `orders`."""
+        owners, holder = self._owners, self._owners.holder(line[0])
+        is_thread = holder.kind == "thread"
+        pile = self._steepest(line) if self._new_members is None else self._first_pile(line)
+        if is_thread:  # whose own field or local always says more than it does
+            pile = max(pile, THREAD_TO_VARIABLE)
+        elif not any(map(owners.has_many, line[:pile])):
+            return None
+        upwards = [route for route in line[pile:0:-1] if owners.blamable(route)]
+        own = [route for route in upwards if self._origin(route) == Origin.OWN]
+        if is_thread and own:
+            return own[-1]
+        least = Origin.PLATFORM if is_thread else max(holder.origin, Origin.LIBRARY)
+        return next((route for route in upwards if self._origin(route) >= least), None)
+
+    def _first_pile(self, line: list[int]) -> int:
+        """Return the index of the first route whose members pile up; if none does, of the last."""
+        piles = (at for at, route in enumerate(line) if self._is_pile(route))
+        if (first := next(piles, None)) is not None:
+            return first
+        if self._new_members is None and any(map(self._owners.has_many, line)):
+            return self._steepest(line)
+        return len(line) - 1
+
+    def _is_pile(self, route: int) -> bool:
+        owners, routes = self._owners, self._owners.routes
+        if self._new_members is None:
+            return owners.spread(route) >= SURELY_A_PILE
+        new = int(self._new_members[route])
+        if new <= 0 or not owners.has_many(route):
+            return False
+        size = routes.heap_bytes[route] + routes.native_bytes[route]
+        in_new_members = size * new / routes.counts[route]
+        return bool(new >= SURELY_NEW or 2 * in_new_members >= self._weights[route])
+
+    def _steepest(self, line: list[int]) -> int:
+        """Return the index of the route that has the most members for each of the one before."""
+        spreads = [1.0, *map(self._owners.spread, line)]
+        factors = [after / before for before, after in pairwise(spreads)]
+        return factors.index(max(factors))
+
+    def _origin(self, route: int) -> Origin:
+        holder = self._owners.link(route).holder
+        return holder.origin if holder else Origin.PLATFORM
