@@ -41,6 +41,8 @@ KEY_VARIABLE = "DDMS_AGENT_KEY"
 DROP_BOX_VARIABLE = "DDMS_AGENT_DROP_BOX"
 FAILURE_SUFFIX = ".failed"
 LONGEST_FAILURE = 500
+MEMORY_SUFFIX = ".memory"
+LONGEST_MEMORY_NOTE = 64 << 20  # Linux allows 65,530 mappings, and lists each in under 1 KiB
 EXIT_METHOD, AT_EXIT = "exit", "at exit"  # a dump's `method` and `reason`
 
 _TOKEN = re.compile("[0-9a-f]{16}")
@@ -100,6 +102,15 @@ class LeftDump(NamedTuple):
     pid: int
     name: str | None
     is_of_oom: bool
+
+    @property
+    def memory_note(self) -> Path:
+        """Where a JVM leaves the figures of its memory, before it writes a dump at exit."""
+        return self.path.with_suffix(MEMORY_SUFFIX)
+
+    def read_memory_note(self) -> bytes:
+        """Return that note, or nothing if there is none."""
+        return _start_of(self.memory_note, LONGEST_MEMORY_NOTE)
 
 
 class Debtor(NamedTuple):
@@ -265,11 +276,15 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def _note_in(path: Path) -> str:
+    return _start_of(path, LONGEST_FAILURE).decode(errors="replace")
+
+
+def _start_of(path: Path, most_bytes: int) -> bytes:
     """Return the start of a file, which its writer could have replaced by a link or a pipe."""
     only_plain = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
     with suppress(OSError), os.fdopen(os.open(path, os.O_RDONLY | only_plain), "rb") as file:
-        return (file.read(LONGEST_FAILURE) or b"").decode(errors="replace")
-    return ""
+        return file.read(most_bytes) or b""
+    return b""
 
 
 def _name_in(hex_digits: str | None) -> str | None:

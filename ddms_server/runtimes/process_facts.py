@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import trio
 
@@ -45,11 +46,9 @@ async def facts_after_collection(runtime: Runtime, before: ProcessFacts) -> Proc
 
 def close_with(transfer: Transfer, runtime: Runtime, before: ProcessFacts, *, gc: bool) -> None:
     """Have an HPROF dump end with its facts. With `gc`, the dump itself collects garbage."""
-
-    async def closing_facts() -> ProcessFacts:
-        return await facts_after_collection(runtime, before) if gc else before
-
-    transfer.closing_facts = closing_facts
+    transfer.facts = before
+    if gc:
+        transfer.update_facts = partial(facts_after_collection, runtime)
 
 
 def _bytes_in_use(account: MemoryAccount) -> int:

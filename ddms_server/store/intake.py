@@ -35,14 +35,15 @@ async def file_pieces(file: IO[bytes]) -> AsyncGenerator[bytes]:
 class Transfer:
     """One dump from `Intake.begin` to `finish`, which its owner must call.
 
-    `closing_facts` may be set to a function whose result is added to a whole HPROF dump. It is
-    called when the last byte has come, so no program waits for it, and it must not take long.
+    If `facts` is set, they are added to a whole HPROF dump. If `update_facts` is set too, it is
+    asked for later ones when the last byte has come. No program waits for that, but `finish` does.
     """
 
     def __init__(self, intake: "Intake", writer: DumpWriter) -> None:
         self.write = writer.write
         self.announce = writer.announce
-        self.closing_facts: Callable[[], Awaitable[ProcessFacts]] | None = None
+        self.facts: ProcessFacts | None = None
+        self.update_facts: Callable[[ProcessFacts], Awaitable[ProcessFacts]] | None = None
         self._intake = intake
         self._writer = writer
         self._result: Dump | None = None
@@ -125,10 +126,12 @@ class Transfer:
         return self.dump
 
     async def _add_facts(self, head: bytes) -> None:
-        if self.closing_facts and self.wants_more:
-            with trio.CancelScope(shield=True):
-                record = trailer.hprof_record((await self.closing_facts()).to_text(), head)
-                await self._intake.blocking(self._writer.append, record)
+        if (facts := self.facts) and self.wants_more:
+            if self.update_facts:
+                with trio.CancelScope(shield=True):
+                    facts = await self.update_facts(facts)
+            record = trailer.hprof_record(facts.to_text(), head)
+            await self._intake.blocking(self._writer.append, record)
 
 
 class Intake:

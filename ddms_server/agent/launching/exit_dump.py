@@ -14,7 +14,7 @@ from ..agent import DUMP_TIMEOUT, SHORT_LIVED, Agent
 from ..dumping import dumper
 from ..interpreter import threads
 from ..link.session import AgentError, DumpSource
-from . import debts, short_lives
+from . import debts, exit_facts, short_lives
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,7 +81,9 @@ def _write(path: str) -> None:
     draft = f"{path}.part"
     try:
         with ExitDumpFile(draft, "x", opener=debts.owner_only) as file:
+            facts = exit_facts.record()
             dumper.dump(file, in_process=False, timeout=DUMP_TIMEOUT)
+            file.write(facts)
         os.rename(draft, path)
     except (AgentError, OSError) as error:
         with suppress(OSError):

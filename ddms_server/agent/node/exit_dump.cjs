@@ -5,11 +5,14 @@ const fs = require("fs");
 const path = require("path");
 const v8 = require("v8");
 const debts = require("./debts.cjs");
+const processFacts = require("./process_facts.cjs");
 const takesTurn = require("./short_lives.cjs");
 const { bytesLeft } = require("./start.cjs");
 
 // As the preload does for its own.
-for (const each of ["./debts.cjs", "./short_lives.cjs"]) delete require.cache[require.resolve(each)];
+for (const each of ["./debts.cjs", "./process_facts.cjs", "./short_lives.cjs"]) {
+  delete require.cache[require.resolve(each)];
+}
 
 const SHORT_LIVED_SECONDS = 1;
 const LARGE_BYTES = 32 * 2 ** 20; // as in `debts.py`
@@ -65,8 +68,10 @@ function write(file, getAgent) {
   try {
     refuseWithoutRoom();
     fs.writeFileSync(draft, "", NEW_AND_PRIVATE);
+    const facts = processFacts.factsNow();
     v8.writeHeapSnapshot(draft);
     if (getAgent) getAgent().appendWorkerHeaps(draft);
+    processFacts.append(draft, facts);
     fs.renameSync(draft, file);
   } catch (error) {
     leaveNote(`${file}.failed`, `Node, pid ${process.pid}: ${error.code ?? error.message}`);

@@ -14,7 +14,8 @@ const FOLDER_PREFIX = "ddms-agent-1-"; // the number is the version of all this
 const PLACES = ["/tmp", "/dev/shm", "/var/tmp"];
 const O_PATH = 0o10000000;
 const MICROTASKS_EVERY_MS = 10;
-const AFTER_SNAPSHOT = "HeapProfiler.disable"; // which ddms sends when it has all of one
+// ddms sends these before it measures the process for a snapshot, and when it has all of that.
+const TIMES_TO_COLLECT = ["HeapProfiler.collectGarbage", "HeapProfiler.disable"];
 
 const AGENT = 'process[Symbol.for("ddms.agent")]'; // in the main thread
 
@@ -84,7 +85,7 @@ function serve(socket) {
     const lines = (unfinished + text).split("\n");
     unfinished = lines.pop();
     for (const { id, method, params } of lines.map((line) => JSON.parse(line))) {
-      if (method === AFTER_SNAPSHOT) collectOwnGarbage();
+      if (TIMES_TO_COLLECT.includes(method)) collectOwnGarbage();
       // With no promise: a reply comes by an interrupt, after which no microtask may run.
       link.session.post(method, params, (error, result) => {
         send(error ? { id, error: error.message } : { id, result });
@@ -99,7 +100,7 @@ function serve(socket) {
 
 let ownSession;
 
-/** Free the Buffers that carried a snapshot, which would else count as the program's growth. */
+/** Free this thread's garbage, such as a snapshot's Buffers, lest it count as the program's. */
 function collectOwnGarbage() {
   if (!ownSession) (ownSession = new Session()).connect();
   ownSession.post("HeapProfiler.collectGarbage");

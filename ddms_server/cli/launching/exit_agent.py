@@ -17,12 +17,25 @@ public final class DdmsExitDump extends Thread {
         } catch (Throwable forbidden) {}
     }
 
+    String pathFor(String suffix) {
+        return folder + "/exit.jvm." + ManagementFactory.getRuntimeMXBean().getName() + suffix;
+    }
+
+    void noteMemory() {  // for `service/runs/exit_facts.py`
+        try {
+            DataOutputStream note = new DataOutputStream(new FileOutputStream(pathFor(".memory")));
+            note.writeLong(Runtime.getRuntime().maxMemory());  // and totalMemory and freeMemory
+            Files.copy(new File("/proc/self/smaps").toPath(), note);
+            note.close();
+        } catch (Throwable notOnLinux) {}
+    }
+
     public void run() {
         try {
             if (!new File(folder).canWrite()) folder = System.getenv("DDMS_AGENT_DROP_BOX");
-            String pidAtHost = ManagementFactory.getRuntimeMXBean().getName();
+            noteMemory();
             ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
-                .dumpHeap(folder.concat("/exit.jvm.") + pidAtHost + ".hprof", true);
+                .dumpHeap(pathFor(".hprof"), true);
         } catch (Throwable failure) {
             try {
                 File note = File.createTempFile("exit.jvm.", ".failed", new File(folder));
@@ -35,8 +48,9 @@ public final class DdmsExitDump extends Thread {
 
 import io
 import zipfile
+from itertools import chain
 
-from ddms_server.files.runs import DROP_BOX_VARIABLE, FAILURE_SUFFIX
+from ddms_server.files.runs import DROP_BOX_VARIABLE, FAILURE_SUFFIX, MEMORY_SUFFIX
 from protocol.classfile import ClassFile, Instruction
 
 NAME = "DdmsExitDump"
@@ -45,6 +59,8 @@ OWN_PROCESS = "/proc/self"
 
 _THREAD, _STRING, _RUNTIME = "java/lang/Thread", "java/lang/String", "java/lang/Runtime"
 _SYSTEM, _FILE, _STREAM = "java/lang/System", "java/io/File", "java/io/FileOutputStream"
+_DATA_STREAM, _ANY_STREAM = "java/io/DataOutputStream", "java/io/OutputStream"
+_PATH = "java/nio/file/Path"
 _FACTORY = "java/lang/management/ManagementFactory"
 _RUNTIME_BEAN = "java/lang/management/RuntimeMXBean"
 _ANY_BEAN = "java/lang/management/PlatformManagedObject"
@@ -81,9 +97,18 @@ def _class_file() -> bytes:
         is_static=True,
         catches=[("try:", "forbidden:")],
     )
+    file.add_method("pathFor", *_path_for(file, folder), signature=f"({_TEXT}){_TEXT}")
+    file.add_method(
+        "noteMemory",
+        *("try:", *_note_memory(file), "return"),
+        *("not on Linux:", "return"),
+        catches=[("try:", "not on Linux:")],
+    )
     file.add_method(
         "run",
-        *("try:", *_choose_folder(file, folder), *_dump(file, folder), "return"),
+        *("try:", *_choose_folder(file, folder)),
+        *("aload_0", ("invokevirtual", file.method(NAME, "noteMemory", "()V"))),
+        *(*_dump(file), "return"),
         *("failure:", *_note_failure(file, folder), "return"),
         *("nowhere:", "return"),
         catches=[("try:", "failure:"), ("failure:", "nowhere:")],
@@ -158,16 +183,54 @@ def _choose_folder(file: ClassFile, folder: int) -> list[Instruction]:
     ]
 
 
-def _dump(file: ClassFile, folder: int) -> list[Instruction]:
+def _path_for(file: ClassFile, folder: int) -> list[Instruction]:
     concat = "invokevirtual", file.method(_STRING, "concat", f"({_TEXT}){_TEXT}")
+    return [
+        *("aload_0", ("getfield", folder), ("ldc_w", file.string("/exit.jvm.")), concat),
+        ("invokestatic", file.method(_FACTORY, "getRuntimeMXBean", f"()L{_RUNTIME_BEAN};")),
+        file.interface_call(_RUNTIME_BEAN, "getName", f"(){_TEXT}", arguments=0),
+        *(concat, "aload_1", concat, "areturn"),
+    ]
+
+
+def _path_with(file: ClassFile, suffix: str) -> list[Instruction]:
+    path_for = file.method(NAME, "pathFor", f"({_TEXT}){_TEXT}")
+    return ["aload_0", ("ldc_w", file.string(suffix)), ("invokevirtual", path_for)]
+
+
+def _note_memory(file: ClassFile) -> list[Instruction]:
+    copy = file.method("java/nio/file/Files", "copy", f"(L{_PATH};L{_ANY_STREAM};)J")
+    figures = [_write_figure(file, name) for name in ("maxMemory", "totalMemory", "freeMemory")]
+    return [
+        *(("new", file.type(_DATA_STREAM)), "dup", ("new", file.type(_STREAM)), "dup"),
+        *_path_with(file, MEMORY_SUFFIX),
+        ("invokespecial", file.method(_STREAM, "<init>", f"({_TEXT})V")),
+        ("invokespecial", file.method(_DATA_STREAM, "<init>", f"(L{_ANY_STREAM};)V")),
+        "astore_1",
+        *chain.from_iterable(figures),
+        *(("new", file.type(_FILE)), "dup", ("ldc_w", file.string(f"{OWN_PROCESS}/smaps"))),
+        ("invokespecial", file.method(_FILE, "<init>", f"({_TEXT})V")),
+        ("invokevirtual", file.method(_FILE, "toPath", f"()L{_PATH};")),
+        *("aload_1", ("invokestatic", copy)),
+        *("aload_1", ("invokevirtual", file.method(_DATA_STREAM, "close", "()V"))),
+    ]
+
+
+def _write_figure(file: ClassFile, name: str) -> list[Instruction]:
+    return [
+        "aload_1",
+        ("invokestatic", file.method(_RUNTIME, "getRuntime", f"()L{_RUNTIME};")),
+        ("invokevirtual", file.method(_RUNTIME, name, "()J")),
+        ("invokevirtual", file.method(_DATA_STREAM, "writeLong", "(J)V")),
+    ]
+
+
+def _dump(file: ClassFile) -> list[Instruction]:
     get_bean = file.method(_FACTORY, "getPlatformMXBean", f"(Ljava/lang/Class;)L{_ANY_BEAN};")
     return [
         *(("ldc_w", file.type(_DIAGNOSTIC_BEAN)), ("invokestatic", get_bean)),
         ("checkcast", file.type(_DIAGNOSTIC_BEAN)),
-        *("aload_0", ("getfield", folder), ("ldc_w", file.string("/exit.jvm.")), concat),
-        ("invokestatic", file.method(_FACTORY, "getRuntimeMXBean", f"()L{_RUNTIME_BEAN};")),
-        file.interface_call(_RUNTIME_BEAN, "getName", f"(){_TEXT}", arguments=0),
-        *(concat, ("ldc_w", file.string(".hprof")), concat, "iconst_1"),
+        *(*_path_with(file, ".hprof"), "iconst_1"),
         file.interface_call(_DIAGNOSTIC_BEAN, "dumpHeap", f"({_TEXT}Z)V", arguments=2),
     ]
 

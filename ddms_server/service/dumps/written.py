@@ -12,6 +12,7 @@ import trio
 
 from ddms_server.files.unpacking import DumpInput, OtherFormat
 from ddms_server.model.errors import BadDump, StorageFailed
+from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump
 from ddms_server.store.contents import Reading, read_whole
@@ -103,13 +104,19 @@ class WrittenFile:
                 self._next_reading = now + (trio.current_time() - now) / READING_SHARE
         return not self.flaw and signature_of(self.path) == signature
 
-    async def store(self, origin: DumpOrigin, *, as_examined: bool = False) -> Dump:
-        """Store the file as it is now, or only `as_examined` by `is_whole`. Raises `BadDump`."""
+    async def store(
+        self, origin: DumpOrigin, *, as_examined: bool = False, facts: ProcessFacts | None = None
+    ) -> Dump:
+        """Store the file as it is now, or only `as_examined` by `is_whole`. Raises `BadDump`.
+
+        `facts` are added to it, if it is a whole HPROF dump.
+        """
         self.postpone()
         with closing(await trio.to_thread.run_sync(self._open)) as source:
             if as_examined and Signature.of(os.fstat(source.file.fileno())) != self.signature:
                 raise BadDump("it has changed, and will be tried again")
             transfer = await self._intake.begin(origin, source.plain_size)
+            transfer.facts = facts
             async with aclosing(pieces_of(source)) as pieces:
                 dump = await transfer.fill_from(pieces)
         if dump.state == "complete":

@@ -19,6 +19,7 @@ from ddms_server.service.dumps.written import WrittenFile
 from ddms_server.service.processes.registry import Registry
 from ddms_server.service.rules import out_of_memory
 from ddms_server.service.rules.out_of_memory import OutOfMemoryDumps, after_oom
+from ddms_server.service.runs.exit_facts import facts_of_exit
 from ddms_server.service.runs.run import Run
 from ddms_server.store.intake import Intake
 from ddms_server.store.store import DumpOrigin
@@ -57,11 +58,13 @@ class LeftDumps:
         labels |= launchers_label(run.folder.launchers_of(left.pid))
         labels[COUNT_LABEL] = str(_least_dumps_of(run.folder))
         redacted = origin.redacted or self._must_redact(run, left)
-        dump = await file.store(replace(origin, labels=labels, redacted=redacted))
+        facts = await trio.to_thread.run_sync(facts_of_exit, left)
+        dump = await file.store(replace(origin, labels=labels, redacted=redacted), facts=facts)
         file.postpone()  # in case it cannot be deleted
         # A dump that could be redacted only in part, or not at all, would fare no better next time.
         if file.is_all_in(dump) or (dump.redacted and dump.state == "partial"):
             left.path.unlink()
+            left.memory_note.unlink(missing_ok=True)
             del self._files[left.path]
         run.folder.note_stored(dump.id)
         if left.is_of_oom and (entry := run.entries.get(left.pid)):
