@@ -8,8 +8,8 @@ from ddms_server.heap.formats.hprof.tags import BOOLEAN, INT, LONG
 from ddms_server.heap.formats.mapping import look_minified
 from ddms_server.heap.languages.java import origins
 from ddms_server.heap.languages.java.android import components
-from ddms_server.heap.languages.java.estimates import ZLIB_STREAMS
 from ddms_server.heap.languages.java.collections import SHAPES
+from ddms_server.heap.languages.java.estimates import ZLIB_STREAMS
 from ddms_server.heap.objects.hprof.objects import BOXED_FLAG
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.redaction.hprof.blanking import KEEP, MINUS_ONE, ZERO, Blanking, KeptValues
