@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from ddms_server.model.courses import Course
 from ddms_server.model.holder_names import HolderName, Term
+from ddms_server.model.mechanism import Mechanism
 from ddms_server.model.serial import Serializable
 
 T = TypeVar("T")
@@ -159,6 +160,7 @@ class Held(Sized, Result):
     short_path: str = ""
     short_steps: list[Term] = field(default_factory=list)
     allocated_at: str | None = None
+    mechanism: Mechanism | None = None
     signature: str | None = None
     known: str | None = None
     stack: list[StackLine] | None = None
@@ -422,6 +424,7 @@ class HolderGrowth:
     bytes: list[int] = field(default_factory=list)
     used_bytes: list[int] | None = None
     course: Course = "unsettled"
+    mechanism: Mechanism | None = None
 
 
 @dataclass

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import struct
+from _weakref import ReferenceType
 from itertools import chain, repeat
 from operator import is_
 
@@ -218,6 +219,28 @@ class ThreadLocal(Instance):
 
     def _referents(self, instance: Any) -> list[Any]:
         return [*self._tables.get(id(instance), ()), *super()._referents(instance)]
+
+
+class WeakReference(Instance):
+    """A `weakref.ref`. Its referent's id is written as a number, so that no reader follows it."""
+
+    _REFERENT = "<referent id>"
+
+    def fields(self) -> list[tuple[str, int]]:
+        return [
+            (name, encoding.LONG if name == self._REFERENT else code)
+            for name, code in super().fields()
+        ]
+
+    def _read(self, instance: Any, learn: bool) -> tuple[dict[str, Any], list[Any]]:
+        named, items = super()._read(instance, learn)
+        if learn:  # the walk would take in whatever is returned
+            self._structure[self._REFERENT] = None
+            return named, items
+        referent = ReferenceType.__call__(instance)
+        if referent is not None:
+            named[self._REFERENT] = referent
+        return named, items
 
 
 def _is_stored(value: Any, read_again: Any) -> bool:

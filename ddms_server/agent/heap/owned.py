@@ -7,6 +7,7 @@ not run the program's code or release the GIL.
 
 from __future__ import annotations
 
+import gc
 import sys
 
 from ..interpreter import pointers, reflect
@@ -236,6 +237,23 @@ class _MemoryMap(OwnedReader):
         return self._buffers.anonymous_bytes(start, size) if start else 0
 
 
+class _Pickler(OwnedReader):
+    """Its memo holds all that it has written, which older versions hide from the collector."""
+
+    _MEMO = 0  # it is NULL until `__init__`, and then even the `memo` attribute's methods crash
+    _ALLOCATED, _ENTRIES = 2, 3  # words of `PyMemoTable`; an entry is an object and its number
+
+    def _items(self, instance: Any) -> list[Any]:
+        memo = pointers.word(instance, self._MEMO)
+        if not memo:
+            return []
+        count = pointers.word_at(memo + self._ALLOCATED * pointers.WORD)
+        entries = pointers.word_at(memo + self._ENTRIES * pointers.WORD)
+        written = pointers.objects_spaced(entries, count, 2 * pointers.WORD)
+        shown = set(map(id, gc.get_referents(instance)))
+        return [each for each in written if id(each) not in shown]
+
+
 _TABLE: dict[str, type[OwnedReader]] = {
     "datetime.datetime": _WithTimeZone,
     "datetime.time": _WithTimeZone,
@@ -255,6 +273,7 @@ if _LAYOUTS_ARE_KNOWN:
             "_io.BytesIO": _BytesIO,
             "_io.StringIO": _StringIO,
             "_ctypes._CData": _CtypesData,
+            "_pickle.Pickler": _Pickler,
             "mmap.mmap": _MemoryMap,
         }
     )

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import gc
 import sys
+from _weakref import ReferenceType
 from collections import Counter, defaultdict
 from types import ModuleType
 
 from ..interpreter import frames, reflect, unpatched
 from .buffers import Buffers, NativeBuffer
-from .instances import Instance, ThreadLocal
+from .instances import Instance, ThreadLocal, WeakReference
 from .places import function_of
 from .presence import Presence
 from .shapes import BATCH, BUILT_IN_SHAPES, Shape
@@ -177,6 +178,8 @@ class Walk:
     def _shape_for(self, kind: type) -> Shape:
         if type.__subclasscheck__(unpatched.thread_local, kind):
             return ThreadLocal(kind, self._buffers, self.snapshot.thread_tables)
+        if type.__subclasscheck__(ReferenceType, kind):
+            return WeakReference(kind, self._buffers)
         return BUILT_IN_SHAPES.get(id(kind), Instance)(kind, self._buffers)
 
     def _add_namespace(self, owner: Any) -> list[Any]:

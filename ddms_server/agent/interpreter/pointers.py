@@ -30,7 +30,12 @@ def objects_behind(instance: object, member: int) -> Any:
 
 def word(instance: object, member: int) -> int:
     """Return a pointer or size of the object's structure, `member` words after its header."""
-    return ctypes.c_size_t.from_address(id(instance) + HEADER + member * WORD).value
+    return word_at(id(instance) + HEADER + member * WORD)
+
+
+def word_at(address: int) -> int:
+    """Return the pointer or size at this address."""
+    return ctypes.c_size_t.from_address(address).value
 
 
 def members(instance: object, *numbers: int) -> list[Any]:

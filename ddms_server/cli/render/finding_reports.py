@@ -12,6 +12,7 @@ from ddms_server.model.text import cut_to
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held, HolderGrowth
+    from ddms_server.model.mechanism import Mechanism
 
 MOST_FINDINGS, MOST_LEAKS, MOST_CLASSES, MOST_BITMAPS = 3, 10, 5, 3
 LONGEST_COPY = 40
@@ -50,6 +51,7 @@ def finding(found: Held, total: int) -> None:
         found.samples and f"such as {', '.join(found.samples)}",
         found.allocated_at and f"allocated at {found.allocated_at}",
         f"{found.short_path}  [{found.id}]",
+        *_mechanism_lines(found.mechanism),
     ]
     for text in filter(None, details):
         line(f"  {text}")
@@ -79,6 +81,12 @@ def growth(holder: HolderGrowth) -> None:
     in_use = f"; in use, {sizes(holder.used_bytes)}" if holder.used_bytes else ""
     is_uneven = holder.course == "unsettled" and len(holder.bytes) > 2
     line(f"  {sizes(holder.bytes)}{in_use}{'; this may have ended' if is_uneven else ''}")
+    for text in _mechanism_lines(holder.mechanism):
+        line(f"  {text}")
+
+
+def _mechanism_lines(mechanism: Mechanism | None) -> list[str]:
+    return [mechanism.sentence, f"Usual cure: {mechanism.cure}"] if mechanism else []
 
 
 def sizes(series: list[int]) -> str:

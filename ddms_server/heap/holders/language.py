@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.mechanisms import MechanismTable
 from ddms_server.heap.holders.memory_habits import MemoryHabits
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.words import Link, Words
@@ -66,6 +67,8 @@ class Language(Generic[ItsObjects]):
     pinned_bytes: Callable[[ItsObjects, Sequence[Link]], int] = lambda objects, path: 0
     # The name of the platform's own leak that a path leads through, if there is one.
     known_leak: Callable[[ItsObjects, Sequence[Link]], str | None] = lambda objects, path: None
+    # The known ways to leak, each with its proof.
+    mechanisms: MechanismTable[ItsObjects] | None = None
 
     # The collections that are `empty` and `oversized`. None if a dump does not show their fill.
     unused_capacity: Callable[[ItsObjects], dict[str, UnusedBytes]] | None = None

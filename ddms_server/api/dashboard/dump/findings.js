@@ -104,7 +104,13 @@ function description(dump, held) {
     classes.length > 0 && ["Largest classes: ", joined(classes, ", ")],
     held.allocated_at && ["Allocated at ", code(held.allocated_at)],
     held.native_bytes > 0 && `${size(held.native_bytes)} of it is outside the heap`,
+    mechanismText(held.mechanism),
   ];
+}
+
+/** Return how a holder piles up and the usual cure, or nothing if the dump proves no mechanism. */
+export function mechanismText(mechanism) {
+  return mechanism && [h("strong", {}, mechanism.sentence), ` Usual cure: ${mechanism.cure}`];
 }
 
 /** Their classes are listed first, so that many leaks of one cannot hide another. */

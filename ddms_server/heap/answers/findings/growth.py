@@ -11,6 +11,7 @@ import numpy as np
 
 from ddms_server.heap.answers.findings.choosing import MOST_ROUTES, Share, shares
 from ddms_server.heap.answers.findings.judging import NOISE, course_of_share
+from ddms_server.heap.answers.findings.mechanism import mechanism_of
 from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.answers.findings.new_entries import new_entries
 from ddms_server.heap.answers.findings.series import RouteSeries
@@ -90,6 +91,7 @@ def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
         bytes=sizes,
         used_bytes=used if is_in_steps else None,
         course=rising.course,
+        mechanism=mechanism_of(last.objects, share, gains, new_members=series.new_members),
         bytes_delta=sizes[-1] - sizes[0],
         entries_delta=new_entries(series, naming),
         retained_bytes=sizes[-1],

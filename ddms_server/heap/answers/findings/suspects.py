@@ -5,6 +5,7 @@ from dataclasses import replace
 from ddms_server.heap.answers.findings.choosing import Share, shares
 from ddms_server.heap.answers.findings.contents import FindingContents
 from ddms_server.heap.answers.findings.keys import MOST
+from ddms_server.heap.answers.findings.mechanism import mechanism_of
 from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.answers.findings.sharing import other_holders
 from ddms_server.heap.arrays import Array
@@ -113,4 +114,5 @@ def _described(owners: Owners, share: Share, others: list[Term], weights: Array)
         short_path=path_words(steps),
         short_steps=steps,
         allocated_at=contents.allocated_at(),
+        mechanism=mechanism_of(objects, share, weights),
     )

@@ -10,6 +10,7 @@ from ddms_server.heap.index.routes import Plan, Tier
 from ddms_server.heap.languages.java import loaders, waste
 from ddms_server.heap.languages.java.android import components, framework_leaks
 from ddms_server.heap.languages.java.columns import JavaColumns
+from ddms_server.heap.languages.java.mechanisms import MECHANISMS
 from ddms_server.heap.languages.java.memory_habits import HABITS
 from ddms_server.heap.languages.java.names import JavaWords
 from ddms_server.heap.languages.java.objects import JavaObjects
@@ -68,6 +69,7 @@ JAVA = Language(
     finished_parts=components.finished_parts,
     pinned_bytes=lambda objects, path: loaders.pinned_bytes(objects, [link.node for link in path]),
     known_leak=_known_leak,
+    mechanisms=MECHANISMS,
     unused_capacity=waste.unused_capacity,
     spare_room=spare_room,
     bitmaps=components.bitmaps,

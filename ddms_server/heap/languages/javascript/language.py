@@ -9,6 +9,7 @@ from ddms_server.heap.languages.javascript import dom, v8_ids
 from ddms_server.heap.languages.javascript.ark import ArkObjects
 from ddms_server.heap.languages.javascript.columns import JavaScriptColumns
 from ddms_server.heap.languages.javascript.compiled_code import compiled_code
+from ddms_server.heap.languages.javascript.mechanisms import MECHANISMS
 from ddms_server.heap.languages.javascript.memory_habits import HABITS
 from ddms_server.heap.languages.javascript.names import JavaScriptWords
 from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
@@ -51,6 +52,9 @@ JAVASCRIPT = Language(
     snapshot_redaction=_snapshot_redaction,
 )
 V8 = replace(
-    JAVASCRIPT, age=lambda objects: v8_ids.last_v8_id(objects.graph), share_ids=v8_ids.share_v8_ids
+    JAVASCRIPT,
+    age=lambda objects: v8_ids.last_v8_id(objects.graph),
+    share_ids=v8_ids.share_v8_ids,
+    mechanisms=MECHANISMS,
 )
 ARK_TS = replace(JAVASCRIPT, objects=ArkObjects)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from ddms_server.heap.holders.language import Language
 from ddms_server.heap.languages.python.columns import PythonColumns
+from ddms_server.heap.languages.python.mechanisms import MECHANISMS
 from ddms_server.heap.languages.python.memory_habits import HABITS
 from ddms_server.heap.languages.python.names import PythonWords
 from ddms_server.heap.languages.python.objects import PythonObjects
@@ -42,6 +43,7 @@ PYTHON = Language(
     columns=PythonColumns,
     plan=python_plan,
     words=PythonWords,
+    mechanisms=MECHANISMS,
     unused_capacity=_unused_capacity,
     spare_room=capacity.empty_slots,
     hides_data_arrays=True,

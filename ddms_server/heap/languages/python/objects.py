@@ -146,6 +146,10 @@ class PythonObjects(HprofObjects):
             self._origins[module] = origins.of_python_module(module, path)
         return self._origins[module]
 
+    def referent(self, reference: Value) -> Ref | None:
+        """Return what a weak reference refers to, if it lives and the agent wrote its id."""
+        return self.node_of(self.number(reference, "<referent id>"))
+
     def code_of(self, node: int) -> Ref | None:
         """Return the code object of a function, a method, or a call that no thread runs."""
         [code] = self.codes_of(np.array([node])) if self.class_name(node) in WITH_CODE else [-1]

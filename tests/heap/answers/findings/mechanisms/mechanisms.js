@@ -1,0 +1,46 @@
+// Each mechanism of a leak, and after it something that only looks like it.
+const { EventEmitter, setMaxListeners } = require("events");
+
+const MANY = 300;
+
+class Parcel {
+  data = new Array(250).fill(null);
+}
+
+function callback() {
+  const parcel = new Parcel();
+  return () => parcel;
+}
+
+globalThis.pending = new Promise(() => {});
+globalThis.raced = new Promise(() => {});
+globalThis.settled = Promise.resolve(Array.from({ length: MANY }, callback));
+globalThis.eachWithOneCallback = [];
+globalThis.emitter = new EventEmitter().setMaxListeners(0);
+globalThis.eachWithOneListener = [];
+globalThis.emitterWithData = Object.assign(new EventEmitter(), { rows: [] });
+globalThis.signal = new AbortController().signal;
+setMaxListeners(0, signal, process);
+
+async function main() {
+  for (let i = 0; i < MANY; i++) {
+    pending.then(callback());
+    await Promise.race([raced, Promise.resolve(new Parcel())]);
+    const single = new Promise(() => {});
+    single.then(callback());
+    eachWithOneCallback.push(single);
+    emitter.on("change", callback());
+    eachWithOneListener.push(new EventEmitter().on("change", callback()));
+    emitterWithData.on("change", main).rows.push(new Parcel());
+    process.on("SIGHUP", callback());
+    signal.addEventListener("abort", callback());
+    setInterval(callback(), 3_600_000);
+  }
+  globalThis.timeouts = Array.from({ length: MANY }, () => setTimeout(callback(), 7_200_000));
+  globalThis.cleared = Array.from({ length: MANY }, () => setInterval(callback(), 1000));
+  cleared.forEach(clearInterval);
+  require("v8").writeHeapSnapshot(process.argv.at(-1));
+  process.exit();
+}
+
+main();
