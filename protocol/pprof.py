@@ -244,6 +244,16 @@ class Measures(NamedTuple):
         )
 
 
+def taken_ns(pieces: Iterable[bytes]) -> int:
+    """Return the moment that a profile shows, since 1970; or 0 if it states none, or is damaged."""
+    try:
+        numbers = {key: value for key, value in streamed_fields(pieces) if isinstance(value, int)}
+    except (IndexError, KeyError):
+        return 0
+    start = numbers.get(_TIME, 0)
+    return start and start + numbers.get(_DURATION, 0)
+
+
 def is_whole(pieces: Iterable[bytes]) -> bool:
     """Return whether a profile ends with a field, and has all that its fields refer to.
 

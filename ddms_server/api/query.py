@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from datetime import datetime
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -33,6 +34,11 @@ def flag(request: Request, name: str, default: bool = False) -> bool:
 
 def seconds(request: Request, name: str, default: float) -> float:
     return parse_duration(value) if (value := request.query_params.get(name)) else default
+
+
+def moment(request: Request, name: str) -> datetime | None:
+    given = request.query_params.get(name)
+    return parse_moment(given) if given else None
 
 
 def count(request: Request, name: str) -> int | None:
@@ -90,7 +96,7 @@ def dump_filter(request: Request) -> DumpFilter:
         process=given.get("process") or None,
         host=given.get("host") or None,
         labels=labels(request),
-        since=parse_moment(given["since"]) if given.get("since") else None,
+        since=moment(request, "since"),
     )
 
 

@@ -128,7 +128,10 @@ async def import_dump(service: Service, request: Request) -> Result:
         service.refuse_if_stopping()
         name, labels = query.text(request, "name"), query.labels(request)
         size, address = query.body_size(request), query.client_address(request)
-        return await service.stored.add(name, size, body, address=address, labels=labels)
+        taken = query.moment(request, "taken")
+        return await service.stored.add(
+            name, size, body, address=address, labels=labels, taken=taken
+        )
 
 
 @_route("GET", "dumps/{id}")

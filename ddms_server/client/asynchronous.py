@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -121,11 +122,16 @@ class AsyncClient:
                 figures.close()
 
     async def import_dump(
-        self, pieces: Iterable[bytes], name: str, *, labels: Mapping[str, str] | None = None
+        self,
+        pieces: Iterable[bytes],
+        name: str,
+        *,
+        labels: Mapping[str, str] | None = None,
+        taken: datetime | None = None,
     ) -> Dump:
         """Store bytes as a dump. `pieces` is iterated on a worker thread, so it may block."""
         return await _in_thread(
-            self._client.import_dump, _until_cancelled(pieces), name, labels=labels
+            self._client.import_dump, _until_cancelled(pieces), name, labels=labels, taken=taken
         )
 
     async def _ask(self, question: Question[Any], *dumps: Dump | str) -> Any:

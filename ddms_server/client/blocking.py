@@ -240,11 +240,22 @@ class Client:
         return path
 
     def import_dump(
-        self, pieces: Iterable[bytes], name: str, *, labels: Mapping[str, str] | None = None
+        self,
+        pieces: Iterable[bytes],
+        name: str,
+        *,
+        labels: Mapping[str, str] | None = None,
+        taken: datetime | None = None,
     ) -> Dump:
         """Store bytes, not compressed, as a dump of the process `name`. Raises `DumpFailed`."""
         stored = self._call(
-            "POST", "dumps", name=name, label=label_texts(labels), upload=pieces, timeout=PATIENT
+            "POST",
+            "dumps",
+            name=name,
+            label=label_texts(labels),
+            taken=_moment(taken),
+            upload=pieces,
+            timeout=PATIENT,
         )
         return _complete(Dump.from_json(stored))
 

@@ -85,6 +85,7 @@ class Dump(Serializable):
     `checksum` is that of the file, which is gzip if there are `compressed_bytes`. Of two dumps in
     one store, the later has the higher `sequence`, whatever the clock did between them.
     `flaw` is what the daemon's last analysis found wrong with it, though it may have arrived whole.
+    `time` is when it was stored; an imported one also has when it was `taken`, if that is known.
 
     `archive` is `stored` while a bucket has the dump at `archive_url`, and `dropped` once it has
     gone from there. A stored dump with no `path` is fetched when it is needed.
@@ -119,6 +120,7 @@ class Dump(Serializable):
     redacted: bool = False
     archive: ArchiveState | None = None
     archive_url: str | None = None
+    taken: datetime | None = None
 
     @property
     def can_be_read(self) -> bool:

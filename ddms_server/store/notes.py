@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,7 +18,7 @@ from ddms_server.store import disk
 from ddms_server.store.folder import note_path
 from ddms_server.store.record import Record, sequence_at
 
-VERSION = 3
+VERSION = 4
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -32,6 +33,11 @@ def _is_count(value: object) -> bool:
 
 def _is_seconds(value: object) -> bool:
     return isinstance(value, int | float) and 0 <= value < 2**62
+
+
+def _is_moment(value: object) -> bool:
+    """Return whether it is a time in UTC. Raises `ValueError` for text that is no time."""
+    return isinstance(value, str) and datetime.fromisoformat(value).utcoffset() == timedelta(0)
 
 
 def _is_labels(value: object) -> bool:
@@ -70,6 +76,8 @@ _KEYS: dict[str, Callable[[Any], bool]] = {
     "redacted": lambda value: isinstance(value, bool),
     "archive": lambda value: value in get_args(ArchiveState),
     "archive_url": _is_text,
+    # From version 4:
+    "taken": _is_moment,
 }
 
 

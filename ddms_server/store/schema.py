@@ -11,7 +11,7 @@ from typing import Any
 from ddms_server.model.values import Dump
 from ddms_server.store.record import FileState, Record
 
-VERSION = 3
+VERSION = 4
 
 # Paths are bare file names, so that the data folder can move. `PRAGMA integrity_check` applies the
 # checks, so a row that could not be read shows as damage at the start.
@@ -51,7 +51,8 @@ CREATE TABLE dumps (
     flaw TEXT,
     redacted INTEGER NOT NULL DEFAULT 0,
     archive TEXT,
-    archive_url TEXT
+    archive_url TEXT,
+    taken TEXT CHECK (taken IS NULL OR julianday(taken) IS NOT NULL)
 )"""
 _INDEXES = (
     "CREATE INDEX by_order ON dumps (sequence, time, id)",
@@ -71,7 +72,8 @@ _COLUMNS_2 = (
     f"{_COLUMNS_1}, sequence, host, address, gc, labels, reason, "
     "plain_checksum, is_guess, problem, found_bytes, found_modified_ns, found_path"
 )
-COLUMNS = [*_COLUMNS_2.split(", "), "flaw", "redacted", "archive", "archive_url"]
+_COLUMNS_3 = f"{_COLUMNS_2}, flaw, redacted, archive, archive_url"
+COLUMNS = [*_COLUMNS_3.split(", "), "taken"]
 _DUMP_COLUMNS = [field.name for field in fields(Dump)]
 
 # By version: what to select from a table of that version, and the columns here that it fills.
@@ -84,7 +86,8 @@ READING = {
         f"{_COLUMNS_1}, sequence, found_bytes",
     ),
     2: (_COLUMNS_2, _COLUMNS_2),
-    3: (", ".join(COLUMNS), ", ".join(COLUMNS)),
+    3: (_COLUMNS_3, _COLUMNS_3),
+    4: (", ".join(COLUMNS), ", ".join(COLUMNS)),
 }
 
 
@@ -126,6 +129,7 @@ def row_of(record: Record) -> dict[str, Any]:
 def record_of(row: Mapping[str, Any], dumps_folder: Path) -> Record:
     values = {column: row[column] for column in _DUMP_COLUMNS}
     values["time"] = datetime.fromisoformat(row["time"])
+    values["taken"] = row["taken"] and datetime.fromisoformat(row["taken"])
     values["path"] = row["path"] and dumps_folder / row["path"]
     values["gc"] = None if row["gc"] is None else bool(row["gc"])
     values["redacted"] = bool(row["redacted"])

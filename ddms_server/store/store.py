@@ -54,6 +54,7 @@ class DumpOrigin:
     gc: bool | None = None
     labels: dict[str, str] = field(default_factory=dict)
     redacted: bool = False
+    taken: datetime | None = None
 
 
 class Store:

@@ -57,7 +57,7 @@ def test_a_kill_at_each_step_of_the_migration(tmp_path, reopen):
         with closing(Store(folder)) as store:
             assert released.as_released(dump.to_json() for dump in store.dumps()) == expected
         assert not (folder / "catalog.damaged").exists()
-    assert versions.count(1) > 10 and versions[-1] == 3
+    assert versions.count(1) > 10 and versions[-1] == 4
 
 
 def test_a_note_and_a_row_of_version_1_get_the_same_sequence(data_dir, reopen):
@@ -108,20 +108,20 @@ def test_a_label_is_found_in_any_script(reopen):
     assert list(reopen().newest_first(DumpFilter(labels=labels))) == [dump]
 
 
-def test_version_2_is_migrated_whole(reopen, data_dir):
+@pytest.mark.parametrize(("version", "lacking"), [(2, "flaw redacted taken"), (3, "taken")])
+def test_an_earlier_version_is_migrated_whole(reopen, data_dir, version, lacking):
     store = reopen()
     dump = put(store, labels={"a": "b"}, reason="why", host="lab")
     store.close()
     dump.path.with_suffix(".json").unlink()
     for step in (
         "DROP INDEX by_process_id",
-        "ALTER TABLE dumps DROP flaw",
-        "ALTER TABLE dumps DROP redacted",
-        "PRAGMA user_version=2",
+        *(f"ALTER TABLE dumps DROP {column}" for column in lacking.split()),
+        f"PRAGMA user_version={version}",
     ):
         query(data_dir, step)
     assert reopen().dumps() == [dump] and not (data_dir / "catalog.damaged").exists()
-    assert query(data_dir, "PRAGMA user_version") == [(3,)]
+    assert query(data_dir, "PRAGMA user_version") == [(4,)]
 
 
 def test_search_order_and_pages(reopen):

@@ -77,9 +77,9 @@ def test_a_damaged_catalog_is_set_aside(reopen, data_dir):
 def test_a_catalog_from_a_later_release_is_left_alone(reopen, data_dir):
     reopen().close()
     with closing(sqlite3.connect(data_dir / "catalog.sqlite3")) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (3,)
-        db.execute("PRAGMA user_version = 4")
-    with pytest.raises(StorageFailed, match=r"format 4.*upgrade"):
+        assert db.execute("PRAGMA user_version").fetchone() == (4,)
+        db.execute("PRAGMA user_version = 5")
+    with pytest.raises(StorageFailed, match=r"format 5.*upgrade"):
         reopen()
 
 

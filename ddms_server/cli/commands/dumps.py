@@ -204,6 +204,7 @@ def import_(
       ddms import java_pid42.hprof.gz --name billing
       ssh lab cat crash.rawheap | ddms import /dev/stdin --name crash
     """
+    from ddms_server.files.dating import when_taken
     from ddms_server.files.unpacking import DumpInput
 
     def pieces() -> Iterator[bytes]:
@@ -222,7 +223,8 @@ def import_(
             output.progress_bar("importing") as show,
         ):
             source.refuse_if_being_written()
-            dump = client.import_dump(pieces(), name or name_for(file), labels=labels)
+            taken = when_taken(source)
+            dump = client.import_dump(pieces(), name or name_for(file), labels=labels, taken=taken)
     except DumpFailed as failure:
         output.stored(failure.dump, as_json)
         raise

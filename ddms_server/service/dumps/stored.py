@@ -3,6 +3,7 @@
 import socket
 from collections.abc import AsyncIterable
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import trio
@@ -80,8 +81,9 @@ class StoredDumps:
         *,
         address: str | None,
         labels: dict[str, str],
+        taken: datetime | None,
     ) -> Dump:
-        origin = DumpOrigin(name, "import", address=address, labels=labels)
+        origin = DumpOrigin(name, "import", address=address, labels=labels, taken=taken)
         transfer = await self.intake.begin(origin, size, limited=False)
         return await transfer.fill_from(pieces)
 
