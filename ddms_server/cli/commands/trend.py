@@ -36,8 +36,8 @@ ANALYSED_AT_ONCE = 4
 def trend(where: Where, analyze: int, top: int, as_json: bool, **wanted: Any) -> None:
     """Show which holders grow across hosts, over time or from build to build.
 
-    It compares the reports of each host's dumps: its earliest and latest, or its newest for each
-    value of a label.
+    It compares the reports of each host's dumps: up to five from its earliest to its latest, or
+    its newest for each value of a label.
 
     \b
       ddms trend --process 'shop*' --by build

@@ -14,9 +14,9 @@ from ddms_server.service.dumps.reports import can_be_bettered
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.trends.growth import trend
 from ddms_server.service.trends.holders import ReportedHolders
-from ddms_server.service.trends.steps import TrendStep, steps_of
+from ddms_server.service.trends.steps import MOST_REPORTS, TrendStep, steps_of
 
-MOST_DUMPS, MOST_REPORTS = 100_000, 10_000
+MOST_DUMPS = 100_000
 READERS = 8
 
 
