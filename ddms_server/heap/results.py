@@ -57,6 +57,7 @@ class Histogram(Result):
     `process_bytes` is the process's own figure for its private memory, and `unexplained_bytes` the
     part of that which is in no object of the dump. Both are None if the dump lacks the figure.
     `omitted_bytes` is raw data that the agent found, but left out to keep the dump within 4 GiB.
+    It always leaves out garbage, of which it found `omitted_garbage_bytes`.
     `peak_bytes` is the most that a Python process or a native program has had, if the dump says.
     `suspicious_bytes` is `unexplained_bytes` if a healthy program has less, and at least
     `omitted_bytes`. A `redacted` dump has no texts and hardly any numbers.
@@ -75,6 +76,7 @@ class Histogram(Result):
     notes: list[str] = field(default_factory=list, kw_only=True)
     process_bytes: int | None = field(default=None, kw_only=True)
     unexplained_bytes: int | None = field(default=None, kw_only=True)
+    omitted_garbage_bytes: int = field(default=0, kw_only=True)
     omitted_bytes: int = field(default=0, kw_only=True)
     peak_bytes: int | None = field(default=None, kw_only=True)
     redacted: bool = field(default=False, kw_only=True)
@@ -427,6 +429,26 @@ class HolderGrowth:
     mechanism: Mechanism | None = None
 
 
+@dataclass(kw_only=True)
+class PartGrowth:
+    """A part of the process's memory that grew. `bytes` has its size at each dump.
+
+    Of its gain, `unexplained_bytes` is owned by no object, and is neither noise nor warm-up. The
+    allocator merely keeps `unused_bytes_delta`, if that is known. Unreachable objects owned
+    `garbage_bytes`, which `bytes` counts as if no dump had collected them.
+    """
+
+    name: str
+    bytes_delta: int
+    bytes: list[int]
+    course: Course
+    unexplained_bytes: int
+    unused_bytes_delta: int | None
+    garbage_bytes: int
+    advice: str = ""
+    next_command: str = ""
+
+
 @dataclass
 class Diff(Result):
     """What grew. `verdict_text` gives the `verdict` in a sentence, or what would settle it.
@@ -434,9 +456,11 @@ class Diff(Result):
     `holders` has those that are growing, and then those that may be. Those that gained and then
     stopped are `levelled_off`.
 
-    `unexplained_growth_bytes` is what the process gained outside the dumps' objects.
-    It is 0 unless that is much, or the later dump leaves much unexplained; and None if the later
-    dump lacks the process's own figure. `warnings` say why the dumps may not be comparable.
+    `outside_heap` has the parts of the process that grew, largest first, and
+    `unexplained_growth_bytes` is what no object explains of that. It is None, as
+    `process_bytes_delta` is, if the dumps lack the process's own figures.
+
+    `warnings` say why the dumps may not be comparable.
     They are not `of_one_runtime` if nothing in one can be matched in another. If their contents
     show that they were given out of order, `true_order` has their indexes, the earliest first.
     `held_bytes_delta` is `bytes_delta` without garbage, and None for dumps that cannot be matched.
@@ -449,6 +473,8 @@ class Diff(Result):
     runtimes: list[DumpedRuntime]
     classes: list[Growth]
     notes: list[str] = field(default_factory=list, kw_only=True)
+    process_bytes_delta: int | None = field(default=None, kw_only=True)
+    outside_heap: list[PartGrowth] = field(default_factory=list, kw_only=True)
     unexplained_growth_bytes: int | None = field(default=None, kw_only=True)
     held_bytes_delta: int | None = field(default=None, kw_only=True)
     native_bytes_delta: int = field(default=0, kw_only=True)

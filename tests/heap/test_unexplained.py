@@ -51,7 +51,8 @@ def test_much_is_at_least_a_third_of_the_process(process, suspicious):
 @pytest.mark.parametrize(
     ("before", "after", "growth"),
     [
-        (20 * MIB, 30 * MIB, 0),
+        (20 * MIB, 22 * MIB, 0),
+        (20 * MIB, 30 * MIB, 10 * MIB),
         (20 * MIB, 320 * MIB, 300 * MIB),
         (300 * MIB, 310 * MIB, 10 * MIB),
         (300 * MIB, 200 * MIB, 0),

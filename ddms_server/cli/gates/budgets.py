@@ -50,9 +50,17 @@ def check_growth(result: Diff, max_growth: int) -> Outcome:
         return broken(
             f"the heap changed by {signed_size(growth)}, and the process gained "
             f"{size(unexplained)} that the dumps do not explain; "
-            f"together they are over {budget}. `ddms native` shows who allocated it"
+            f"together they are over {budget}{_largest_part(result)}"
         )
     return held()
+
+
+def _largest_part(result: Diff) -> str:
+    """Return words for the part that has most of the unexplained growth, and for what to do."""
+    if not result.outside_heap:
+        return ""
+    part = max(result.outside_heap, key=lambda each: each.unexplained_bytes)
+    return f". Most is in its {part.name} memory; try `{part.next_command}`"
 
 
 def _largest_gain(result: Diff, growth: int) -> str:

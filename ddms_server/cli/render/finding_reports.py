@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ddms_server.cli.render import reports
+from ddms_server.cli.render import process_growth, reports
 from ddms_server.cli.render.output import line, signed_size, size, table
 from ddms_server.cli.render.reports import title_of
 from ddms_server.model.text import cut_to
@@ -99,6 +99,7 @@ def diff(result: Diff, top: int) -> None:
         growth(each)
     if len(result.holders) > top:
         line(f"... and {len(result.holders) - top:,} more holders; see them with --top N")
+    process_growth.outside_heap(result)
     if levelled := sum(max(each.bytes_delta, 0) for each in result.levelled_off):
         line(f"{size(levelled)} was gained at first, and has levelled off; --json lists it.")
     line("")
@@ -107,6 +108,8 @@ def diff(result: Diff, top: int) -> None:
         f"The heap changed by {signed_size(result.bytes_delta)}, to {size(result.total_bytes)}"
         + (outside if result.native_bytes_delta else "")
     )
+    if result.process_bytes_delta is not None:
+        line(f"The whole process changed by {signed_size(result.process_bytes_delta)}")
     reports.caveats(result.partial, result.notes)
     classes = result.classes[:top]
     rows = [

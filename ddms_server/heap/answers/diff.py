@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ddms_server.heap.answers.dumped_process import add_process_growth, times_taken
 from ddms_server.heap.answers.held_growth import held_bytes_delta, instance_corrections
 from ddms_server.heap.answers.lasting_ids import new_objects
 from ddms_server.heap.answers.verdict import verdict_of
@@ -14,7 +15,7 @@ from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.opening import open_owners
 from ddms_server.heap.languages.registry import have_one_language, language_of
-from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram, is_much_unexplained
+from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram
 from ddms_server.model.courses import course_of
 from ddms_server.model.text import format_size
 
@@ -55,9 +56,6 @@ def _diff(dumps: list[IndexedDump]) -> Diff:
     is_redacted = any(each.redacted for each in histograms)
     if is_redacted:
         notes.append(REDACTED)
-    unexplained = _unexplained_growth(old, new)
-    if unexplained:
-        notes.append(f"The process also gained {format_size(unexplained)} that is in no object.")
     result = Diff(
         any(each.partial for each in histograms),
         new.total_bytes,
@@ -67,7 +65,6 @@ def _diff(dumps: list[IndexedDump]) -> Diff:
         notes=notes,
         redacted=is_redacted,
         warnings=_warnings(dumps, ordinals),
-        unexplained_growth_bytes=unexplained,
         is_profile=new.is_profile,
         part_titles=new.part_titles,
         of_one_runtime=have_one_language(each.runtime for each in histograms),
@@ -85,9 +82,11 @@ def _diff(dumps: list[IndexedDump]) -> Diff:
         if _are_of_different_programs(heaps):
             result.warnings.append(DIFFERENT_PROGRAMS)
         else:
-            result.true_order = _true_order(heaps)
-        first, last = (int(each.routes.native_bytes[0]) for each in (heaps[0], heaps[-1]))
-        result.native_bytes_delta = last - first
+            times = times_taken(dumps)
+            result.true_order = _order_of(times) if times else _true_order(heaps)
+        native_bytes = [int(each.routes.native_bytes[0]) for each in heaps]
+        result.native_bytes_delta = native_bytes[-1] - native_bytes[0]
+        add_process_growth(result, dumps, native_bytes)
         held = result.held_bytes_delta = held_bytes_delta(heaps[0], heaps[-1])
         if abs(held - result.bytes_delta) >= NOTED_GARBAGE:
             change = f"{'grew' if held >= 0 else 'shrank'} by {format_size(abs(held))}"
@@ -195,13 +194,3 @@ def _order_of(ages: list[int]) -> list[int] | None:
     if not all(ages) or ages == sorted(ages):
         return None
     return sorted(range(len(ages)), key=ages.__getitem__)
-
-
-def _unexplained_growth(old: Histogram, new: Histogram) -> int | None:
-    if new.process_bytes is None or new.unexplained_bytes is None:
-        return max(new.omitted_bytes - old.omitted_bytes, 0) or None
-    if old.process_bytes is None or old.unexplained_bytes is None:
-        return new.suspicious_bytes  # for all we know, it is all new
-    growth = max(new.unexplained_bytes - old.unexplained_bytes, 0)
-    is_much = is_much_unexplained(growth, new.process_bytes - old.process_bytes)
-    return growth if is_much or new.suspicious_bytes else 0

@@ -8,7 +8,6 @@ from tests.support import needs
 from tests.support.jvm import java_program
 from tests.support.process_facts import MIB, facts_of
 
-
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="accounts come from /proc")
 
 

@@ -1,0 +1,147 @@
+"""Which parts of a process grew from dump to dump, and how much of that no object explains.
+
+A part is looked at twice: by the bytes that are in use, which are exact, and by all its bytes,
+which are noisy but show what an allocator keeps. From each, what the dumps' objects account for is
+taken away, and so is what the runtime does to itself as it warms up. What is left is unexplained.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from ddms_server.heap.answers.part_series import PartSeries, series_of_parts
+from ddms_server.heap.answers.part_words import advice_on
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.memory_habits import MemoryHabits
+from ddms_server.heap.results import PartGrowth
+from ddms_server.model.courses import Course, course_of
+from ddms_server.model.memory_account import HEAP, MALLOC, OTHER
+from ddms_server.model.process_facts import ProcessFacts
+
+# An object takes more than its size in a dump: allocators round up, and native sizes are estimates.
+OVERHEAD = 1.25
+
+
+class ProcessGrowth(NamedTuple):
+    """`parts` are those that grew, largest first. `unseen` names those that cannot be judged."""
+
+    bytes_delta: int
+    parts: list[PartGrowth]
+    unseen: list[str]
+
+
+class _Gain(NamedTuple):
+    course: Course
+    bytes: int
+
+
+def process_growth(
+    facts: Sequence[ProcessFacts],
+    habits: MemoryHabits,
+    *,
+    object_bytes: Sequence[int],
+    garbage_bytes: Sequence[int],
+) -> ProcessGrowth:
+    """Return what the process gained. Each of the facts has an account.
+
+    `object_bytes` has, for each dump, the size of its objects and of what they own natively.
+    `garbage_bytes` has that of the unreachable objects that it leaves out.
+    """
+    parts = series_of_parts(facts, habits)
+    is_one_process = not any(facts[0].is_of_another_process(each) for each in facts)
+    of_garbage = _explained(parts, np.array(garbage_bytes), habits)
+    explained = _explained(parts, np.add(object_bytes, garbage_bytes), habits)
+    unseen = list(_unseen(parts, habits))
+    rows = []
+    for name, part in parts.items():
+        if name not in (*habits.unjudged, *unseen):
+            warm_up = _side_effects_on(name, parts, habits, is_one_process=is_one_process)
+            harmless = warm_up + of_garbage[name]
+            accounted_for = warm_up + np.maximum(explained[name], of_garbage[name])
+            if row := _growth_of(part, habits, harmless=harmless, accounted_for=accounted_for):
+                row.advice, row.next_command = advice_on(row, habits, facts[-1].pid)
+                rows.append(row)
+    totals = [each.account.process_bytes for each in facts if each.account]
+    rows.sort(key=lambda row: -row.bytes_delta)
+    return ProcessGrowth(totals[-1] - totals[0], rows, unseen)
+
+
+def _unseen(parts: dict[str, PartSeries], habits: MemoryHabits) -> Iterator[str]:
+    """Yield the parts in which the program's growth cannot be told from other changes."""
+    if habits.kept_noise is None and not (MALLOC in parts and parts[MALLOC].tells_use):
+        yield from (MALLOC, OTHER)
+    elif HEAP in habits.unjudged and HEAP not in parts:  # which is then among `other`
+        yield OTHER
+
+
+def _explained(
+    parts: dict[str, PartSeries], object_bytes: Array, habits: MemoryHabits
+) -> dict[str, Array]:
+    """Return, by part, how much of its gain since the first dump the objects' gain accounts for."""
+    left = np.maximum(object_bytes - object_bytes[0], 0) * OVERHEAD
+    explained = {name: np.zeros(len(left)) for name in parts}
+    for name in habits.homes:
+        if part := parts.get(name):
+            explained[name] = np.clip(part.used - part.used[0], 0, left)
+            left = left - explained[name]
+    return explained
+
+
+def _side_effects_on(
+    name: str, parts: dict[str, PartSeries], habits: MemoryHabits, *, is_one_process: bool
+) -> Array:
+    """Return how much a part may have gained since the first dump by the runtime's own work."""
+    gains = np.zeros(len(parts[name].held) - 1)
+    for effect in habits.side_effects:
+        if effect.part == name and (cause := parts.get(effect.cause)):
+            steps = np.diff(cause.held)
+            if not is_one_process and effect.cause != HEAP:  # each has warmed up by itself
+                steps = cause.held[1:]
+            gains += np.clip(steps * effect.factor, 0, effect.most)
+    return np.append(0, gains.cumsum())
+
+
+def _growth_of(
+    part: PartSeries, habits: MemoryHabits, *, harmless: Array, accounted_for: Array
+) -> PartGrowth | None:
+    """Return a part's row, or None if it did not rise.
+
+    Of its gain since the first dump, what is `harmless` is no growth at all. What is
+    `accounted_for` includes that, and what objects own.
+    """
+    noise = habits.noise_of.get(part.name, habits.noise)
+    if part.may_hide_unused:
+        noise = max(noise, habits.kept_noise or 0)
+    in_use = _gain_of(part.used, excused=harmless, noise=noise)
+    unexplained = [_gain_of(part.used, excused=accounted_for, noise=noise)]
+    if habits.kept_noise is not None:
+        excused = accounted_for * OVERHEAD
+        unexplained.append(_gain_of(part.held, excused=excused, noise=habits.kept_noise))
+    gains = unexplained if part.name == HEAP else [in_use, *unexplained]
+    course = min((gain.course for gain in gains), key=get_args(Course).index)
+    if course == "flat":
+        return None
+    sizes = part.used if habits.kept_noise is None else part.held
+    unused = sizes - part.used
+    return PartGrowth(
+        name=part.name,
+        bytes_delta=max(int(sizes[-1] - sizes[0]), *(gain.bytes for gain in gains)),
+        bytes=sizes.tolist(),
+        course=course,
+        unexplained_bytes=max(gain.bytes for gain in unexplained),
+        unused_bytes_delta=int(unused[-1] - unused[0]) if part.tells_use else None,
+        garbage_bytes=part.garbage_bytes,
+    )
+
+
+def _gain_of(sizes: Array, *, excused: Array, noise: int) -> _Gain:
+    """Return the course of some sizes without what is excused, and what they gained in all.
+
+    An excuse counts only against a gain in its own step, so that it hides nothing later.
+    """
+    steps = np.diff(sizes)
+    steps = steps - np.clip(np.diff(excused), 0, np.maximum(steps, 0))
+    levels = np.append(0, steps.cumsum()).astype(np.int64).tolist()
+    course = course_of(levels, noise=noise)
+    return _Gain(course, 0 if course == "flat" else levels[-1])
