@@ -2,16 +2,20 @@
 
 import sys
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
+from statistics import median
 
-from tests.benchmarks.figures import Figure
+import psutil
+
+from ddms_server.service.settings import SAMPLE_EVERY
+from tests.benchmarks.figures import MIB, Figure
 from tests.benchmarks.python import thread_times
 from tests.support import needs
 from tests.support.child import NODE_CONSOLE, Child
-from tests.support.daemon import DDMS, Daemon, environment
+from tests.support.daemon import DDMS, Daemon, environment, until
 from tests.support.jvm import compile_workload, java_program
 
-SETTLE_SECONDS, SECONDS = 10, 60
+SAMPLES = 31
 
 NODE_HEAP = "globalThis.ALL = Array.from({ length: 1e6 }, (_, id) => ({ id, name: `n${id}` }));"
 PYTHON_HEAP = """
@@ -28,9 +32,9 @@ def commands(folder):
     (python_script := folder / "shop.py").write_text(PYTHON_HEAP)
     classes = compile_workload(folder)
     return {
-        "a JVM": (java_program(), "-Xmx2g", "-cp", classes, "Workload", "idle", 1024),
-        "Node": (needs.program("node"), node_script),
-        "Python": (sys.executable, python_script),
+        "jvm": (java_program(), "-Xmx3g", "-cp", classes, "Workload", "idle", 1024),
+        "node": (needs.program("node"), node_script),
+        "python": (sys.executable, python_script),
     }
 
 
@@ -39,25 +43,27 @@ def seconds_of(pid):
 
 
 def sample_cost(folder):
-    """Idle programs under `ddms run`, sampled at the default pace, against their twins alone."""
+    """Idle programs under `ddms run`, if their parts were found anew at each default sample."""
     for name, command in commands(folder).items():
-        with ExitStack() as held:
-            daemon = held.enter_context(closing(Daemon(data := folder / name)))
-            alone = held.enter_context(closing(Child(*command))).wait_until_running()
-            launcher = Child(DDMS, "run", *command, env=environment(data))
-            held.enter_context(closing(launcher)).wait_until_running()
-            time.sleep(SETTLE_SECONDS)
-            [process] = daemon.client.processes()
-            pids = process.pid, alone.pid
-            before = list(map(seconds_of, pids))
-            time.sleep(SECONDS)
-            sampled, idle = (seconds_of(pid) - was for pid, was in zip(pids, before, strict=True))
-            cost = 100 * (sampled - idle) / SECONDS
-            yield Figure(f"{name}: its share of a core", cost, "%", at_most=0.5)
-            began = time.perf_counter()
-            figures = daemon.client.heap(process)
-            yield Figure("  finding its parts anew", 1000 * (time.perf_counter() - began), "ms")
-            yield Figure("  its memory", figures.process_bytes / 2**20, "MiB")
+        data = folder / name
+        with (
+            closing(Daemon(data, "--sample-every", "0")) as daemon,
+            closing(Child(DDMS, "run", *command, env=environment(data))) as launcher,
+        ):
+            launcher.wait_until_running()
+            [process] = until(daemon.client.processes)
+            of_daemon = psutil.Process(daemon.process.pid)
+            costs, daemon_before = [], sum(of_daemon.cpu_times()[:2])
+            for _ in range(SAMPLES):
+                before = seconds_of(process.pid)
+                figures = daemon.client.heap(process)
+                time.sleep(0.1)  # for its threads to finish what the answer began
+                costs.append(seconds_of(process.pid) - before)
+            daemon_cost = (sum(of_daemon.cpu_times()[:2]) - daemon_before) / SAMPLES
+            share = median(costs) / SAMPLE_EVERY
+            yield Figure(f"{name}: its share of a core", 100 * share, "%", at_most=0.5)
+            yield Figure("  the daemon's time for each", 1000 * daemon_cost, "ms")
+            yield Figure("  its memory", figures.process_bytes / MIB, "MiB")
 
 
 BENCHMARKS = [sample_cost]

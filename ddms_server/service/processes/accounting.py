@@ -11,7 +11,7 @@ from ddms_server.service.processes.registry import Entry
 
 # An account walks the process's page tables, and may hold one of its locks. Even if the program
 # paid for all of the time that this takes, it would lose only this share of a core.
-MOST_SHARE = 0.002
+MOST_SHARE = 0.004
 COSTS_KEPT = 3  # the lowest of these counts, since a busy machine or a pause draws one out
 SHORTEST_PAUSE = 1.0  # however fast the samples come
 LONGEST_PAUSE = 300.0  # as after a program that did not answer

@@ -77,6 +77,16 @@ def test_an_allocators_figures_are_cut_to_what_is_resident():
     assert survey.account().parts == [MemoryPart("malloc", 1500 * KIB, unused_bytes=700 * KIB)]
 
 
+def test_an_arena_that_went_on_in_plain_mappings_is_still_mallocs():
+    survey = survey_of(
+        mapping("01000000-01100000", file="[heap]", kib=1024),
+        mapping("7f0000001000-7f0001001000", kib=5000),
+    )
+    survey.malloc = MallocUse(in_arenas=4 * MIB, mapped=0)
+    survey.settle_malloc()
+    assert survey.account().parts[0] == MemoryPart("malloc", 4 * MIB, unused_bytes=0)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_mallocs_lists_are_read_as_malloc_itself_reads_them():
     command = [sys.executable, "-S", "-c", FRAGMENTED]
