@@ -68,11 +68,11 @@ def test_a_note_and_a_row_of_version_1_get_the_same_sequence(data_dir, reopen):
     assert reopen().dumps() == migrated
 
 
-@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize("version", [1, 4])
 def test_damage_in_any_index_is_mended_with_nothing_lost(tmp_path, version):
     def prepare(folder):
         released.copy_folder(folder)
-        if version == 3:
+        if version == 4:
             Store(folder).close()
         return query(folder, "SELECT rootpage FROM sqlite_master WHERE type = 'index'")
 

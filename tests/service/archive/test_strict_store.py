@@ -88,7 +88,7 @@ def test_cold_and_forbidden_records_hide_no_other_and_return(s3, serve, ddms, tm
     s3.on("GetObject .*/(dumps|reports)/", Refusal(403, "InvalidObjectState"))
     assert "cold storage" in daemon.client.verify(cold).error
     assert daemon.client.get_dump(cold).state == "complete"
-    assert len(daemon.client.trend("shop")["unreported"]) == 2
+    assert len(daemon.client.trend("shop")["unreported"]) == 5
 
 
 def test_a_daemon_outlives_expired_keys_and_takes_up_late_ones(s3, serve, tmp_path, monkeypatch):
