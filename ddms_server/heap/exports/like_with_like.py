@@ -24,7 +24,7 @@ def diff(
 ) -> Diff:
     """Return what grew from the first dump to the last, by holder and by class, largest first.
 
-    With `later` dumps, only what grew at every step is listed.
+    With `later` dumps too, the `verdict` can tell a leak from warm-up and from a cache that fills.
     """
     if len(later) + 2 > MOST_COMPARED:
         raise InvalidRequest(f"at most {MOST_COMPARED} dumps can be compared; leave some out")

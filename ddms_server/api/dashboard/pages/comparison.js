@@ -75,15 +75,14 @@ function changes(diff, records) {
     );
   }
   const [before, after] = [records[0], records.at(-1)].map((record) => storedDump(record));
-  const isSteady = records.length > 2;
-  const noHolder = isSteady ? "No holder grew at every step." : "No holder grew.";
   return [
+    h("p.note.card", {}, printable(diff.verdict_text)),
     diff.partial && warning("A dump is partial: the figures cover only what it holds."),
     [...diff.warnings, ...diff.notes].map((text) => warning(sentence(text))),
     section(
-      `${after.isProfile ? "Stacks" : "Holders"} that grew${isSteady ? " at every step" : ""}`,
+      `${after.isProfile ? "Stacks" : "Holders"} that grew`,
       null,
-      diff.holders.length ? holders(diff.holders, before, after) : nothing(noHolder),
+      diff.holders.length ? holders(diff.holders, before, after) : nothing("None goes on growing."),
     ),
     section(
       "The whole heap",
