@@ -1,6 +1,7 @@
 """Whether a program leaks, from the courses of its holders and of the rest of its memory."""
 
 from ddms_server.heap.results import Diff, Verdict
+from ddms_server.model.courses import Course
 from ddms_server.model.text import format_size
 
 ONLY_TWO = (
@@ -16,13 +17,26 @@ def verdict_of(diff: Diff) -> tuple[Verdict, str]:
     dumps = len(diff.runtimes)
     if doubt := _why_incomparable(diff):
         return "unknown", f"Unknown: {doubt}."
-    if growing := _gain(diff, "growing"):
+    if growing := gain_of(diff, "growing"):
         pace = format_size(growing / (dumps - 1))
         return "growing", f"Growing: it gains {pace} from dump to dump, over {dumps} dumps."
-    if unsettled := _gain(diff, "unsettled"):
+    if unsettled := gain_of(diff, "unsettled"):
         why = ONLY_TWO if dumps == 2 else UNEVEN
         return "unknown", f"Unknown: it gained {format_size(unsettled)}, but {why}."
+    if diff.process_bytes_delta is None and not diff.is_profile:
+        return "steady", f"Steady: nothing in the heap goes on growing, over {dumps} dumps."
     return "steady", f"Steady: nothing goes on growing, over {dumps} dumps."
+
+
+def gain_of(diff: Diff, course: Course) -> int:
+    """Return the bytes that were gained on this course, from the first dump to the last.
+
+    A part of the process adds only what no holder owns.
+    """
+    series = (each.used_bytes or each.bytes for each in diff.holders if each.course == course)
+    parts = (each for each in diff.outside_heap if each.course == course)
+    of_holders = sum(max(sizes[-1] - sizes[0], 0) for sizes in series)
+    return of_holders + sum(max(each.unexplained_bytes, each.garbage_bytes) for each in parts)
 
 
 def _why_incomparable(diff: Diff) -> str | None:
@@ -31,9 +45,3 @@ def _why_incomparable(diff: Diff) -> str | None:
     if diff.warnings:
         return diff.warnings[0]
     return PARTIAL if diff.partial else None
-
-
-def _gain(diff: Diff, course: str) -> int:
-    """Return the bytes that were gained, from the first dump to the last, on this course."""
-    series = (each.used_bytes or each.bytes for each in diff.holders if each.course == course)
-    return sum(max(sizes[-1] - sizes[0], 0) for sizes in series if sizes)
