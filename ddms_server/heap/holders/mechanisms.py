@@ -90,10 +90,11 @@ class MechanismTable(Generic[ItsObjects]):
 
 def holding_member(objects: Objects, node: int) -> tuple[int, int]:
     """Return the member or the root that holds a node, and the next on the way: a part, or it."""
-    routes = objects.index.routes
-    holder = int(routes.holders[node])
-    while holder != objects.graph.root and routes.of_node[holder] < 0:
-        holder, node = int(routes.holders[holder]), holder
+    routes, root = objects.index.routes, objects.graph.root
+    holders, of_node = routes.holders.data, routes.of_node.data  # quicker, along a list's links
+    holder = holders[node]
+    while holder != root and of_node[holder] < 0:
+        holder, node = holders[holder], holder
     return holder, node
 
 

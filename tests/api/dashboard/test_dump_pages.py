@@ -8,6 +8,7 @@ import subprocess
 from playwright.sync_api import expect
 
 from protocol.pprof import Profile, ProfileFrame, Sample
+from tests.heap.answers.findings.test_library_mechanisms import loggers_heap
 from tests.support import needs
 from tests.support.art import Art
 from tests.support.daemon import DDMS, until
@@ -159,6 +160,16 @@ def test_the_report_as_one_file(page, ddms, tmp_path):
     check_shop(page)
     link(page, "shop.Order").click()
     expect(page.get_by_role("alert")).to_contain_text("needs the dump and the daemon. Run ddms ui")
+
+
+def test_a_card_names_the_mechanism(daemon, page, ddms, tmp_path):
+    told = re.compile("Many loggers have a number .* Usual cure: Give loggers fixed names")
+    dumps = [loggers_heap(tmp_path / str(count), count=count) for count in (40, 120)]
+    ddms("analyze", dumps[1], "--html", tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(first_finding(page)).to_contain_text(told)
+    page.goto(ddms.json("ui", *(store(daemon, dump) for dump in dumps))["url"])
+    expect(first_finding(page)).to_contain_text(told)
 
 
 def test_the_report_of_a_redacted_dump_says_what_is_unknown(page, ddms, tmp_path):

@@ -4,6 +4,7 @@
 import { addressOf, option } from "../base/address.js";
 import { h } from "../base/dom.js";
 import { clock, count, counted, printable, sentence, signed, size } from "../base/format.js";
+import { mechanismText } from "../dump/findings.js";
 import { classLink, code, pathList, stackList } from "../dump/links.js";
 import {
   change,
@@ -113,6 +114,7 @@ function holders(grown, before, after) {
     return growthCard(h("a.title", { href: after.objectAddress(id) }, code(name)), growth, [
       h("p", {}, joined([joined(sizes, " → "), entries])),
       h("p", {}, code(holder.short_path)),
+      holder.mechanism && h("p", {}, mechanismText(holder.mechanism)),
       pathList(after, holder.path),
     ]);
   }

@@ -169,6 +169,11 @@ def _are_open_deflaters(objects: JavaObjects, deflaters: Stop) -> bool:
     return deflaters.is_pile_of(lambda each: objects.number(each, "zsRef", "address") != 0)
 
 
+def _has_many_handlers(objects: JavaObjects, logger: Stop) -> bool:
+    """Return whether handlers pile up on it. From Java 9 on, they lie in its `config`."""
+    return is_crowded(logger.through("handlers") or logger.through("config", "handlers"))
+
+
 def _are_named_by_ids(objects: JavaObjects, loggers: Stop) -> bool:
     if not loggers.piles_up:
         return False
@@ -182,8 +187,10 @@ def _has_loggers_named_by_ids(objects: JavaObjects, context: Stop) -> bool:
 
 
 def _is_full_memo(objects: JavaObjects, function: Stop) -> bool:
+    """Return whether it has seen many arguments, and not merely given one large result."""
     memo = function.through("mem")
-    return memo is not None and any(stop.piles_up for stop in memo.onwards())
+    arguments = objects.number(function.node, "mem", "state", "value", "count")
+    return memo is not None and arguments >= MANY and any(stop.piles_up for stop in memo.onwards())
 
 
 _LOGGERS_BY_NAME = Mechanism(
@@ -280,6 +287,15 @@ _RULES: list[Rule[JavaObjects]] = [
             "hooks-not-removed",
             "File.deleteOnExit keeps each path until the JVM exits, even if the file is deleted.",
             cure="Delete each file when it is done with, and do not call deleteOnExit.",
+        ),
+    ),
+    Rule(
+        at=["java.util.logging.Logger"],
+        proof=_has_many_handlers,
+        mechanism=Mechanism(
+            "hooks-not-removed",
+            "Handlers pile up on one logger.",
+            cure="Add the handler once, or call removeHandler when the work is done.",
         ),
     ),
     Rule(

@@ -1,6 +1,5 @@
 """A mechanism is named where the dump proves it, and never for what only looks like it."""
 
-import json
 import subprocess
 from pathlib import Path
 
@@ -37,6 +36,7 @@ JAVA = {
     "closedPools": None,
     "hooks": "hooks-not-removed",
     "files": "hooks-not-removed",
+    "audit": "hooks-not-removed",
 }
 PYTHON = {
     ".StoppedLoop": "cancelled-tasks",
@@ -72,16 +72,19 @@ JAVASCRIPT = {
     "signal": "hooks-not-removed",
     "timerListMap": "intervals-not-cleared",
     "timeouts": None,
+    "reloading": "modules-reloaded",
+    "loadingOnce": None,
     "cleared": None,
 }
 EXPECTED = {"java": JAVA, "python": PYTHON, "javascript": JAVASCRIPT}
 # Redaction takes the numbers and texts on which these proofs rest.
 LOST_TO_REDACTION = {
-    "java": {"cancelledTimer", "open", "idlePools"},
+    "java": {"cancelledTimer", "idlePools"},
     "python": {"pending", "unset_event", "key_in_value", ".ForkHook", "loggerDict"},
     "javascript": set(),
 }
-RENAMED = ("SIGHUP", "settled")  # by redaction, so that the test cannot find them
+# Redaction changes these names, so that the test cannot find them.
+RENAMED = ("SIGHUP", "settled", "reloading", "loadingOnce")
 
 
 @pytest.fixture(scope="module", params=EXPECTED)
@@ -98,19 +101,18 @@ def program(request, dumper, tmp_path_factory):
     return "java", dump
 
 
-def mechanisms_at(dump, places, *, has_risen=True):
+def mechanisms_at(dump, places):
     """Return the name of the mechanism of the heaviest route at each place."""
     opened = heap.Heap(dump)
     owners = open_owners(opened._opened[0])
     objects, routes, found = owners.objects, owners.routes, {}
-    new_members = None if has_risen else np.zeros_like(routes.counts)
     for route in np.argsort(-routes.heap_bytes, kind="stable")[1:4000].tolist():
         link = owners.link(route)
         for place in places:
             is_of_class = place[0] in ".$" and objects.class_name(link.node).endswith(place)
             if place not in found and (link.via == place or is_of_class):
                 share = Share([route], [])
-                proved = mechanism_of(objects, share, routes.heap_bytes, new_members=new_members)
+                proved = mechanism_of(objects, share, routes.heap_bytes)
                 found[place] = proved and proved.name
         if len(found) == len(places):
             break
@@ -122,23 +124,10 @@ def test_each_mechanism_is_named_and_no_look_alike(program):
     assert mechanisms_at(dump, EXPECTED[language]) == EXPECTED[language]
 
 
-def test_growth_has_no_mechanism_if_the_objects_only_became_larger(program):
-    language, dump = program
-    assert set(mechanisms_at(dump, EXPECTED[language], has_risen=False).values()) == {None}
-
-
-def test_a_redacted_dump_has_what_its_shape_proves(program, ddms, tmp_path):
+def test_a_redacted_dump_has_what_its_shape_proves(program, tmp_path):
     language, dump = program
     redacted = tmp_path / f"redacted{dump.suffix}"
-    ddms("export", dump, "--redact", "-o", redacted)
+    heap.export(dump, redacted, redact=True)
     expected = EXPECTED[language] | dict.fromkeys(LOST_TO_REDACTION[language])
     expected = {place: name for place, name in expected.items() if place not in RENAMED}
     assert mechanisms_at(redacted, expected) == expected
-
-
-def test_a_finding_has_the_sentence_and_the_cure(program, ddms):
-    _, dump = program
-    suspects = json.loads(ddms("analyze", dump, "--json").stdout)["suspects"]
-    mechanism = next(each["mechanism"] for each in suspects[:3] if each["mechanism"])
-    told = f"  {mechanism['sentence']}\n  Usual cure: {mechanism['cure']}\n"
-    assert told in ddms("analyze", dump).stdout

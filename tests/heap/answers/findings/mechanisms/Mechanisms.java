@@ -3,6 +3,8 @@ import java.io.*;
 import java.lang.management.ManagementFactory;
 import java.util.*;
 import java.util.concurrent.*;
+import java.util.logging.Logger;
+import java.util.logging.StreamHandler;
 import java.util.zip.Deflater;
 
 /** Each mechanism of a leak, and after it something that only looks like it. */
@@ -25,6 +27,7 @@ public class Mechanisms {
     static List<Deflater> ended = new ArrayList<>();
     static List<ExecutorService> idlePools = new ArrayList<>();
     static List<ExecutorService> closedPools = new ArrayList<>();
+    static Logger audit = Logger.getAnonymousLogger();
 
     static class Parcel implements Serializable {
         final Object[] notes = new Object[500];
@@ -62,6 +65,7 @@ public class Mechanisms {
             weakKeys();
             Runtime.getRuntime().addShutdownHook(new Thread(new Job()));
             new File(args[0] + ".absent" + i).deleteOnExit();
+            audit.addHandler(new StreamHandler());
         }
         streams();
         for (int i = 0; i < 40; i++) {

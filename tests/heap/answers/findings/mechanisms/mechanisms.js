@@ -1,5 +1,6 @@
 // Each mechanism of a leak, and after it something that only looks like it.
 const { EventEmitter, setMaxListeners } = require("events");
+const Module = require("module");
 
 const MANY = 300;
 
@@ -21,6 +22,18 @@ globalThis.eachWithOneListener = [];
 globalThis.emitterWithData = Object.assign(new EventEmitter(), { rows: [] });
 globalThis.signal = new AbortController().signal;
 setMaxListeners(0, signal, process);
+
+/** Return a module whose children were each loaded from the file that `fileOf` names. */
+function parentOf(fileOf) {
+  const parent = new Module("parent");
+  for (let i = 0; i < MANY; i++) {
+    Object.assign(new Module(fileOf(i), parent), { filename: fileOf(i), exports: new Parcel() });
+  }
+  return parent;
+}
+
+globalThis.reloading = parentOf(() => "/app/config.js");
+globalThis.loadingOnce = parentOf((i) => `/app/page${i}.js`);
 
 async function main() {
   for (let i = 0; i < MANY; i++) {
