@@ -18,6 +18,8 @@ class ProcessFacts(Serializable):
     `started` is in seconds since its machine booted, and tells two processes with one `pid` apart.
     `account` is of the state that the dump shows, so it follows the dump's collection, if there was
     one. `uncollected` is from before that collection. Whatever is unknown is None.
+
+    `runtime` is given only in a dump that was exported to another runtime's format.
     """
 
     taken: datetime
@@ -25,6 +27,7 @@ class ProcessFacts(Serializable):
     started: float | None = None
     account: MemoryAccount | None = None
     uncollected: MemoryAccount | None = None
+    runtime: str | None = None
 
     def to_text(self) -> str:
         """Return the text that a dump stores."""
@@ -40,6 +43,12 @@ class ProcessFacts(Serializable):
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return None
 
+    @property
+    def leanest_account(self) -> MemoryAccount | None:
+        """The smaller of its accounts, which has least of what the dump itself took."""
+        accounts = filter(None, [self.account, self.uncollected])
+        return min(accounts, key=lambda each: each.process_bytes, default=None)
+
     def is_of_another_process(self, other: "ProcessFacts") -> bool:
         """Return whether the two are known to be of different processes."""
         pairs = [(self.pid, other.pid), (self.started, other.started)]
@@ -47,7 +56,8 @@ class ProcessFacts(Serializable):
 
     def _is_sound(self) -> bool:
         accounts = filter(None, [self.account, self.uncollected])
-        return self.taken.tzinfo is not None and all(map(_has_sound_figures, accounts))
+        has_types = isinstance(self.pid, int | None) and isinstance(self.runtime, str | None)
+        return has_types and bool(self.taken.tzinfo) and all(map(_has_sound_figures, accounts))
 
 
 def _has_sound_figures(account: MemoryAccount) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -16,7 +17,7 @@ from tests.support.art import Art
 from tests.support.jvm import visualvm
 from tests.support.process_facts import account, facts, facts_of, with_facts
 
-FACTS = facts(account=account(heap=5, malloc=(9, 2)), uncollected=account(**{'odd ]}"': 1}))
+FACTS = facts(account=account(heap=5, malloc=(9, 2)), uncollected=account(**{'odd ]}"': 20}))
 
 
 @pytest.fixture
@@ -50,7 +51,8 @@ def test_the_dump_is_still_whole(request, kind):
 )
 def test_an_export_keeps_them_once(request, tmp_path, kind, format, redact):
     heap.export(request.getfixturevalue(kind), tmp_path / "out", format=format, redact=redact)
-    assert facts_of(tmp_path / "out") == FACTS
+    is_converted = (kind, format) == ("hprof", "heapsnapshot")
+    assert facts_of(tmp_path / "out") == replace(FACTS, runtime="android" if is_converted else None)
     assert (tmp_path / "out").read_bytes().count(b"uncollected") == 1
     assert not heap.histogram(tmp_path / "out").partial
 

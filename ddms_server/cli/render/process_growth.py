@@ -9,6 +9,8 @@ from ddms_server.cli.render.output import line, signed_size, size
 if TYPE_CHECKING:
     from ddms_server.heap.results import Diff, PartGrowth
 
+LEAST_SHARE = 0.1  # of a part's gain; a smaller one is within the noise
+
 
 def outside_heap(result: Diff) -> None:
     """Print each part that grew. One that has levelled off gets a single line."""
@@ -28,8 +30,8 @@ def outside_heap(result: Diff) -> None:
 def _shares(part: PartGrowth) -> str:
     """Return words for the shares of a part's gain that are only kept, and that are unexplained."""
     shares = []
-    if 0 < part.unexplained_bytes < part.bytes_delta:
+    if 0 < part.unexplained_bytes < (1 - LEAST_SHARE) * part.bytes_delta:
         shares.append(f"{size(part.unexplained_bytes)} is unexplained")
-    if (unused := part.unused_bytes_delta or 0) >= part.bytes_delta / 10:
+    if (unused := part.unused_bytes_delta or 0) >= LEAST_SHARE * part.bytes_delta:
         shares.append(f"the allocator merely keeps {size(min(unused, part.bytes_delta))}")
     return f", of which {' and '.join(shares)}" if shares else ""

@@ -41,7 +41,8 @@ def add_process_growth(
     has_account = [bool(each and each.account) for each in map(_facts_in, dumps)]
     if not all(has_account):
         facts = _totals_only(histograms)
-    habits = language_of(new.runtime).memory_habits
+    runtime = facts[-1].runtime if facts else None
+    habits = language_of(runtime or new.runtime).memory_habits
     omitted = max(new.omitted_bytes - old.omitted_bytes, 0)
     if not (facts and habits):
         result.unexplained_growth_bytes = omitted or None

@@ -62,7 +62,7 @@ def process_growth(
             if row := _growth_of(part, habits, harmless=harmless, accounted_for=accounted_for):
                 row.advice, row.next_command = advice_on(row, habits, facts[-1].pid)
                 rows.append(row)
-    totals = [each.account.process_bytes for each in facts if each.account]
+    totals = [account.process_bytes for each in facts if (account := each.leanest_account)]
     rows.sort(key=lambda row: -row.bytes_delta)
     return ProcessGrowth(totals[-1] - totals[0], rows, unseen)
 

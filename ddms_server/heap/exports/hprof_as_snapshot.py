@@ -1,5 +1,6 @@
 """An HPROF dump as a `.heapsnapshot`. It holds names and sizes, and no contents."""
 
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -45,6 +46,7 @@ def write_for_devtools(dump: HprofDump, out: IO[bytes]) -> None:
             offsets = (targets.astype(np.int64) + 1) * len(NODE_FIELDS)
             yield np.where(label < 0, ELEMENT, PROPERTY), np.maximum(label, ~label), offsets
 
+    facts = facts_in(dump.records.data)
     write_tables(
         out,
         node_fields=NODE_FIELDS,
@@ -56,5 +58,5 @@ def write_for_devtools(dump: HprofDump, out: IO[bytes]) -> None:
         strings=strings,
         partial=dump.is_partial,
         is_marked=dump.is_redacted,
-        facts=facts_in(dump.records.data),
+        facts=facts and replace(facts, runtime=dump.layout.runtime),
     )

@@ -97,7 +97,11 @@ class JavaScriptSession:
         await self._heaps.measure()
         if self.about_node and not request.options.risk_oom_kill:
             await self._check_room(memory_left)
-        facts = await self._facts() if self.about_node else None
+        facts = await facts_now(self._runtime) if self.about_node else None
+        if (
+            facts and facts.account and not request.options.rule
+        ):  # a rule's may have no time to lose
+            facts = await self._collected(facts)
         # What we do not read piles up in the program, and may keep it from exiting.
         sender = SocketSender(self.link.stream.socket)
         async with bounded_pause(sender, self._runtime.address) as pause:
@@ -111,14 +115,12 @@ class JavaScriptSession:
                 dump.explain = partial(_explain_cut, pause)
                 await dump.fill_from(timed_pieces)
 
-    async def _facts(self) -> ProcessFacts:
-        """Return what a Node's dump says of its process.
+    async def _collected(self, facts: ProcessFacts) -> ProcessFacts:
+        """Collect garbage, and return the facts with a new account.
 
-        The snapshot will collect garbage, but it also takes memory for itself. So the account is
-        made before it, after a collection of its own.
+        A snapshot collects too, but it also takes memory for itself, which blurs a later account.
         """
-        facts = await facts_now(self._runtime)
-        if facts.account:
+        with suppress(RuntimeFailed):
             await self.collect()
         return await facts_after_collection(self._runtime, facts)
 
@@ -168,6 +170,8 @@ class JavaScriptSession:
             async with aclosing(self._worker_snapshots(workers, blocked)) as pieces:
                 async for piece in pieces:
                     yield piece
+        if facts and not facts.uncollected:
+            facts = await facts_after_collection(self._runtime, facts)
         yield trailer.snapshot_ending(facts.to_text()) if facts else b"}"
         if blocked:  # the file can be read, and the dump is `partial`
             raise TimedOut(f"{_is_blocked(min(blocked))}, so its heap is left out")
