@@ -8,6 +8,7 @@ from ddms_server.model.courses import Course
 from ddms_server.model.holder_names import HolderName, Term
 from ddms_server.model.mechanism import Mechanism
 from ddms_server.model.serial import Serializable
+from ddms_server.model.thread_census import ThreadCensus
 
 T = TypeVar("T")
 
@@ -409,6 +410,7 @@ class HolderGrowth:
 
     `bytes` has its size in each dump. If it takes memory in steps, as a pool does, `used_bytes` has
     how much of that it used. `earlier_id` is that of the same holder in the first dump, if any.
+    If it is a group of threads, `new_threads` counts those that it has gained.
     """
 
     name: str
@@ -427,6 +429,7 @@ class HolderGrowth:
     used_bytes: list[int] | None = None
     course: Course = "unsettled"
     mechanism: Mechanism | None = None
+    new_threads: ThreadCensus | None = None
 
 
 @dataclass(kw_only=True)

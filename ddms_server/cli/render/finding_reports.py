@@ -76,6 +76,8 @@ def groups(found: list[Held], top: int) -> None:
 def growth(holder: HolderGrowth) -> None:
     noun = "allocations" if holder.stack else "entries"
     entries = f", {holder.entries_delta:+,} {noun}" if holder.entries_delta else ""
+    if holder.new_threads:
+        entries = f", +{holder.new_threads}"
     line(f"{holder.name} {signed_size(holder.bytes_delta)}{entries}")
     line(f"  {holder.short_path}  [{holder.id}]")
     in_use = f"; in use, {sizes(holder.used_bytes)}" if holder.used_bytes else ""

@@ -74,11 +74,14 @@ def _diff(dumps: list[IndexedDump]) -> Diff:
         _compare_stacks(dumps, result)
     elif result.of_one_runtime and all(each.classes for each in histograms):
         from ddms_server.heap.answers.findings.growth import rising_holders
+        from ddms_server.heap.answers.findings.new_threads import new_threads
 
         heaps = list(map(open_owners, dumps))
         by_course = rising_holders(heaps)
         result.holders = by_course["growing"] + by_course["unsettled"]
         result.levelled_off = by_course["levelled"]
+        for holder in result.holders + result.levelled_off:
+            holder.new_threads = new_threads(holder, first=heaps[0], last=heaps[-1])
         if _are_of_different_programs(heaps):
             result.warnings.append(DIFFERENT_PROGRAMS)
         else:

@@ -16,8 +16,12 @@ MANY_MINIFIED = 20
 
 
 def look_minified(class_names: Collection[str]) -> bool:
-    """Whether many of a dump's classes, or a tenth of a few, are named as R8 and ProGuard do it."""
-    count = sum(bool(_MINIFIED.fullmatch(name.partition("$")[0])) for name in class_names)
+    """Return whether many of a dump's classes, or a tenth of a few, have names as R8 gives them.
+
+    Nested classes count once: each function of `clojure.java.io` is one, and the name is a choice.
+    """
+    outer_names = {name.partition("$")[0] for name in class_names}
+    count = sum(bool(_MINIFIED.fullmatch(name)) for name in outer_names)
     return count >= MANY_MINIFIED or count > len(class_names) / 10
 
 

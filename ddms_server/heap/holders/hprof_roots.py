@@ -1,5 +1,6 @@
 """What the plans for Java and for Python have in common: classes, threads and their locals."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +9,7 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.root_names import CLASS, LOCAL, LOCAL_IN, THREAD
-from ddms_server.heap.holders.thread_names import pattern_of
+from ddms_server.heap.holders.thread_names import MANY_NAMES, pattern_of
 from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.index.routes import Tier, name_hash
 from ddms_server.heap.objects.hprof.objects import HprofObjects
@@ -52,7 +53,7 @@ def start_at_threads(planner: Planner, objects: HprofObjects, tier_of_local: Tie
     names = list(map(objects.name_of_thread, range(len(stacks.serials))))
     has_node = stacks.thread_nodes >= 0
     nodes = stacks.thread_nodes[has_node]
-    planner.identities[nodes] = [name_hash(pattern_of(names[t])) for t in has_node.nonzero()[0]]
+    planner.identities[nodes] = np.array(list(map(name_hash, _groups(objects, names))))[has_node]
     planner.start_at(nodes, Tier.THREAD, THREAD, only=True)
     is_foreign = [objects.origin_of(kind) != Origin.OWN for kind in graph.kinds[nodes].tolist()]
     foreign = nodes[np.array(is_foreign, bool) & (graph.kinds[nodes] != tags.CLASS_KIND)]
@@ -70,3 +71,20 @@ def start_at_threads(planner: Planner, objects: HprofObjects, tier_of_local: Tie
         tiers.append(tier_of_local(names[thread], frame, node))
         labels.append(planner.label(LOCAL_IN + frame.function if frame else LOCAL))
     planner.add(sources[threads], nodes, tiers, labels)
+
+
+def _groups(objects: HprofObjects, names: list[str]) -> list[str]:
+    """Return for each thread what it has in common with those like it: the pattern of its name.
+
+    Many threads that are each named after a user or a file have their stack in common instead.
+    """
+    groups = list(map(pattern_of, names))
+    sizes, by_stack = Counter(groups), defaultdict[str, list[int]](list)
+    for thread in (thread for thread, group in enumerate(groups) if sizes[group] == 1):
+        functions = [frame.function for frame in objects.stack_reader.stack(thread)]
+        by_stack[" ".join(map(pattern_of, functions))].append(thread)
+    for stack, threads in by_stack.items():
+        if stack and len(threads) >= MANY_NAMES:
+            for thread in threads:
+                groups[thread] = stack
+    return groups

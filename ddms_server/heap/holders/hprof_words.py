@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.root_names import CLASS, THREAD
 from ddms_server.heap.holders.thread_names import term_for_threads
 from ddms_server.heap.holders.words import Holder, Link, Words
@@ -10,6 +11,9 @@ from ddms_server.heap.objects.hprof.objects import HprofObjects
 from ddms_server.heap.objects.interface import Ref
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.holder_names import Term
+from ddms_server.model.thread_census import ThreadCensus
+
+NEARLY_ALL = 0.75  # of what several threads hold; the one that has so much is named alone
 
 
 class HprofWords(Words):
@@ -20,9 +24,38 @@ class HprofWords(Words):
             return Link(node, CLASS, holder=Holder(self.noun(node), self.origin(node), "scope"))
         if kind_of_root != THREAD:
             return self.other_root_link(node, kind_of_root)
-        pool = self.routes.members(self.routes.route_of(node)).tolist()
-        how = f"{len(pool):,} threads" if len(pool) > 1 else None
-        return Holder(self.threads(pool), Origin.LIBRARY, "thread").link(node, THREAD, how=how)
+        route = self.routes.route_of(node)
+        named = [node] if self.has_nearly_all(node) else self.routes.members(route).tolist()
+        census = self.census(route) if len(named) > 1 else None
+        pool = Term(census.pool_class) if census and census.pool_class else None
+        holder = Holder(self.threads(named), Origin.LIBRARY, "thread", part_of=pool)
+        hows = [str(census or ""), self.out_of_memory_words(named)]
+        return holder.link(node, THREAD, how="; ".join(filter(None, hows)) or None)
+
+    def census(self, route: int) -> ThreadCensus | None:
+        if self.routes.name_of_reference_to(int(self.routes.largest[route])) != THREAD:
+            return None
+        if route not in self._censuses:
+            self._censuses[route] = self.count_threads(self.routes.members(route))
+        return self._censuses[route]
+
+    def count_threads(self, nodes: Array) -> ThreadCensus:
+        """Return how many these threads are; and their pools, in a language that knows them."""
+        return ThreadCensus(len(nodes))
+
+    def has_nearly_all(self, node: int) -> bool:
+        """Return whether nearly all the bytes of the node's route are held through it."""
+        routes, route = self.routes, self.routes.route_of(node)
+        total = routes.heap_bytes[route] + routes.native_bytes[route]
+        is_largest = routes.largest[route] == node
+        return bool(is_largest and routes.largest_bytes[route] >= NEARLY_ALL * total)
+
+    def out_of_memory_words(self, named: list[int]) -> str | None:
+        """Return which thread threw the error that caused the dump, beside the `named` ones."""
+        if (thrower := self._thrower) is None:
+            return None
+        who = "this thread" if named == [thrower] else self.threads([thrower])
+        return f"{who} threw the OutOfMemoryError"
 
     def threads(self, nodes: Iterable[int]) -> Term:
         """Return one name for these thread objects."""
@@ -37,6 +70,15 @@ class HprofWords(Words):
         objects = self.objects
         kind = objects.class_at(node) if objects.is_class(node) else objects.graph.kinds[node]
         return objects.origin_of(int(kind))
+
+    @cached_property
+    def _censuses(self) -> dict[int, ThreadCensus]:
+        return {}
+
+    @cached_property
+    def _thrower(self) -> int | None:
+        """Return the node of the thread that ran out of memory, if one did."""
+        return next((t.node for t in self.objects.threads() if t.threw_out_of_memory), None)
 
     @cached_property
     def _spared_names(self) -> dict[int, str]:

@@ -126,7 +126,7 @@ class Owners:
         is_telling = len(variables) < REACH and holder.origin != Origin.OWN and not is_by_chance
         outer += variables if from_root or is_telling else []
         is_news = outer and not _is_told_by(holder.term, outer[0].term)
-        return HolderName(holder.term, container=outer[0].term if is_news else None)
+        return HolderName(holder.term, container=outer[0].term if is_news else holder.part_of)
 
     def nearest_variable(self, route: int) -> str:
         """Return in words the field that has the route's members, or their collection."""

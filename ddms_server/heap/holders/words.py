@@ -6,10 +6,14 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.objects.interface import Objects, Ref, StackFrame, Unrecorded, Value
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.holder_names import SourcePlace, Term
 from ddms_server.model.text import cut_to
+from ddms_server.model.thread_census import ThreadCensus
 
 LONGEST_KEY = 40  # characters, so that a name with a key fits on a line
 MOST_SEARCHED = 256  # entries, read one by one for a key; no key of a larger map says much
@@ -20,11 +24,13 @@ class Holder(NamedTuple):
     """A variable, or whatever else a programmer would blame.
 
     A `scope`, such as a class or a module, is named only if none of its variables stands out.
+    Threads may be `part_of` a pool, which their name then tells.
     """
 
     term: Term
     origin: Origin
     kind: Literal["variable", "local", "thread", "scope", "root"] = "variable"
+    part_of: Term | None = None
 
     @property
     def is_variable(self) -> bool:
@@ -95,8 +101,20 @@ class Words(ABC):
         """Return which threads' heaps they are in, if the program has a heap for each thread."""
         return None
 
+    def census(self, route: int) -> ThreadCensus | None:
+        """Return what there is to say of the route's members, if they are running threads."""
+        return None
+
+    def threads_with(self, route: int) -> Array:
+        """Return the threads that have the route's members as the values of a thread-local."""
+        return np.zeros(0, np.int64)
+
     def is_scope(self, node: int) -> bool:
         """Return whether the node stands for a class, a module or a running frame."""
+        return False
+
+    def is_block(self, node: int) -> bool:
+        """Return whether the node is a pool's block of memory, and so no entry to a programmer."""
         return False
 
     def is_string(self, node: int) -> bool:

@@ -16,7 +16,11 @@ def new_entries(series: RouteSeries, naming: Naming) -> int | None:
 
     If none has, return how many more main objects there are, or None if there are no more.
     """
-    contents = naming.contents
+    contents, words = naming.contents, series.last.words
+    if words.is_block(int(series.last.routes.largest[naming.route])):
+        return None
+    if words.census(naming.route):
+        return max(int(series.new_members[naming.route]), 0) or None
     line = list(dropwhile(lambda route: route != naming.route, contents.line)) or contents.line
     gains = [gain for route in line if (gain := _gained_entries(series, route)) > 0]
     for at, gain in enumerate(gains):

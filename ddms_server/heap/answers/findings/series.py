@@ -6,7 +6,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
-from ddms_server.heap.index.routes import Routes, Tier
+from ddms_server.heap.index.routes import ROOT_ROUTE, Routes, Tier
 from ddms_server.heap.languages.registry import language_of
 
 _CACHE_TIERS = (Tier.INTERNAL, Tier.CODE, Tier.SOFT)
@@ -21,6 +21,8 @@ class RouteSeries:
     the room that arrays and pools keep for later; `cached` has those that are held only softly or
     by the runtime's own insides; and `members` counts the objects. The column
     `new_members` has what each route itself has gained since the first dump.
+
+    A thread-local that grows only because there are more threads counts with those threads.
     """
 
     def __init__(self, dumps: Sequence[Owners]) -> None:
@@ -34,11 +36,48 @@ class RouteSeries:
         self.sizes, self.used, self.cached, self.members = np.stack(figures, axis=-1)
         earlier_counts = np.where(matches[0] >= 0, dumps[0].routes.counts[matches[0]], 0)
         self.new_members = self.last.routes.counts - earlier_counts
+        self._charge_locals_to_new_threads()
 
     def largest_bytes(self, route: int) -> list[int]:
         """Return for each dump what is held through the route's largest member."""
         pairs = zip(self.dumps, self.matches[route].tolist(), strict=True)
         return [int(dump.routes.largest_bytes[own]) if own >= 0 else 0 for dump, own in pairs]
+
+    def _charge_locals_to_new_threads(self) -> None:
+        routes = self.last.routes
+        is_thread_local = (routes.parents == ROOT_ROUTE) & (routes.tiers == Tier.THREAD_LOCAL)
+        for values in np.flatnonzero(is_thread_local & (self.new_members > 0)).tolist():
+            if (threads := self._new_threads_behind(values)) is None:
+                continue
+            moved = _with_those_below(routes, values)
+            for table in (self.sizes, self.used, self.cached, self.members):
+                table[threads] += table[values]
+                table[moved] = 0
+
+    def _new_threads_behind(self, values: int) -> int | None:
+        """Return the route of the threads whose number explains a thread-local's gain, if any.
+
+        It does if new values of the size that the earlier ones had would make half of that gain.
+        """
+        routes, threads = self.last.routes, self.last.words.threads_with(values)
+        if not len(threads):
+            return None
+        of_threads = int(np.bincount(routes.routes_of(threads)).argmax())
+        new_values = int(self.new_members[values])
+        if 2 * self.new_members[of_threads] < new_values:  # old threads have come to use it
+            return None
+        first, last = self.used[values, [0, -1]].tolist()
+        earlier_values = int(routes.counts[values]) - new_values
+        is_explained = not earlier_values or 2 * new_values * first / earlier_values >= last - first
+        return of_threads if is_explained else None
+
+
+def _with_those_below(routes: Routes, top: int) -> Array:
+    """Return for each route whether it is this one, or lies below it."""
+    is_below = np.arange(len(routes.parents)) == top
+    while (is_new := is_below[routes.parents] & ~is_below).any():
+        is_below |= is_new
+    return np.asarray(is_below)
 
 
 def _figures(dump: Owners) -> Array:

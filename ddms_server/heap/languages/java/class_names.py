@@ -32,8 +32,14 @@ def without_serials(name: str) -> str:
 
 
 def simple_name(name: str) -> str:
-    """Return `Order` for `com.example.Shop$Order`. A nameless class keeps its outer's name."""
-    return _OUTER_CLASSES.sub("", without_address(name).rpartition(".")[2])
+    """Return `Order` for `com.example.Shop$Order`, or for Scala's object `Order$`.
+
+    A nameless class keeps its outer's name, and a generated one loses its random ending.
+    """
+    in_package = without_address(name).rpartition(".")[2]
+    if is_generated(in_package):
+        return _GENERATED.sub(r"\1", in_package).rstrip("$_")
+    return _OUTER_CLASSES.sub("", in_package.removesuffix("$") or in_package)
 
 
 def simple_member(name: str) -> str:

@@ -4,6 +4,7 @@ A class has a shape for each way in which it has been written, and the first tha
 class that is not listed takes those of its nearest superclass.
 """
 
+from ddms_server.heap.languages.java import other_collections
 from ddms_server.heap.languages.java.shapes import (
     KEYS,
     VALUES,
@@ -18,14 +19,10 @@ from ddms_server.heap.languages.java.shapes import (
     Slots,
     Tree,
     Wrapper,
+    in_package,
 )
 
 _QUEUE = Chain(("head",), None, may_hold_null=False)
-
-
-def _in(package: str, shapes: dict[str, list[CollectionShape]]) -> dict[str, list[CollectionShape]]:
-    """Return the shapes by full class name. A key may have several names, with spaces between."""
-    return {package + name: own for names, own in shapes.items() for name in names.split()}
 
 
 _UTIL: dict[str, list[CollectionShape]] = {
@@ -123,17 +120,18 @@ def _android(package: str) -> dict[str, list[CollectionShape]]:
         ],
         "LruCache": [Wrapper("map")],
     }
-    return _in(package, shapes | {name: [*own] for name, own in sparse.items()})
+    return in_package(package, shapes | {name: [*own] for name, own in sparse.items()})
 
 
 SHAPES: dict[str, list[CollectionShape]] = {
-    **_in("java.util.", _UTIL),
-    **_in("java.util.Collections$", _VIEWS),
-    **_in("java.util.ImmutableCollections$", _IMMUTABLE),
-    **_in("java.util.concurrent.", _CONCURRENT),
+    **in_package("java.util.", _UTIL),
+    **in_package("java.util.Collections$", _VIEWS),
+    **in_package("java.util.ImmutableCollections$", _IMMUTABLE),
+    **in_package("java.util.concurrent.", _CONCURRENT),
     **_android("android.util."),
     **_android("android.support.v4.util."),
     **_android("androidx.collection."),
+    **other_collections.SHAPES,
     "android.os.BaseBundle": [Wrapper("mMap")],
     "java.lang.ThreadLocal$ThreadLocalMap": [Buckets("table", "size", key="referent", next=None)],
 }

@@ -17,9 +17,9 @@ from ddms_server.heap.objects.interface import Ref
 from ddms_server.model.memory_account import CLASSES
 
 DEFLATER_BYTES = 262 << 10  # zlib's state, and four buffers of 64 KiB
-INFLATER_BYTES, WINDOW_BYTES = 7 << 10, 32 << 10  # the window comes with the first output
+INFLATER_BYTES = 39 << 10  # zlib's state, and a window of 32 KiB
 # A dump has no methods. The strings and call sites that they use are its only sign of their size.
-CLASS_BYTES, CONSTANT_BYTES = 3 << 10, 190
+CLASS_BYTES, CONSTANT_BYTES = 4 << 10, 190
 # A class takes about 6 KiB on average. Metaspace beyond twice that is put down to those made at
 # run time, if there are enough of them to explain it.
 GENEROUS_CLASS_BYTES, LARGE_CLASS_BYTES, MANY_CLASSES = 12 << 10, 512 << 10, 50
@@ -37,10 +37,13 @@ _MAIN_THREADS = ("main", "DestroyJavaVM")  # the second takes over when the firs
 
 
 def zlib_buffers(objects: JavaObjects) -> Array:
-    """Return each `Deflater` and `Inflater` that has not been ended, and its buffers' bytes."""
+    """Return each `Deflater` and `Inflater` that has not been ended, and its buffers' bytes.
+
+    An inflater with no output is left out: it may have no window, and each open jar keeps one.
+    """
     deflaters, inflaters = _not_ended(objects, _DEFLATER), _not_ended(objects, _INFLATER)
-    has_window = HprofColumns(objects).numbers(inflaters, _INFLATER, "bytesWritten") > 0
-    sizes = [np.full(len(deflaters), DEFLATER_BYTES), INFLATER_BYTES + WINDOW_BYTES * has_window]
+    inflaters = inflaters[HprofColumns(objects).numbers(inflaters, _INFLATER, "bytesWritten") > 0]
+    sizes = [np.full(len(deflaters), DEFLATER_BYTES), np.full(len(inflaters), INFLATER_BYTES)]
     return np.stack([np.concatenate([deflaters, inflaters]), np.concatenate(sizes)])
 
 

@@ -40,7 +40,7 @@ def made_by_program(objects: JavaObjects, is_made: Array) -> Array:
     kinds, names = np.flatnonzero(is_made), objects.classes.names
     of_reflection = [kind for name in _REFLECTION_LOADERS for kind in objects.classes.named(name)]
     kinds = kinds[~np.isin(objects.graph.kinds[objects.tables.loaders[kinds]], of_reflection)]
-    return kinds[np.array([not names[kind].endswith("[]") for kind in kinds.tolist()], bool)]
+    return np.array([kind for kind in kinds.tolist() if not names[kind].endswith("[]")], np.int64)
 
 
 def charge_side_tables(planner: Planner, objects: JavaObjects, keys: Array) -> None:
@@ -62,7 +62,7 @@ def charge_side_tables(planner: Planner, objects: JavaObjects, keys: Array) -> N
     sources, edges = sources[is_value], edges[is_value]
     their_owners = owners[firsts][entries.searchsorted(sources)]
     planner.postpone((sources, edges), Tier.OTHER_ROOT)
-    planner.add(their_owners, graph.targets[edges], Tier.STATIC, field_hash(SIDE_TABLE))
+    planner.add(their_owners, graph.targets[edges], Tier.STATIC, planner.label(SIDE_TABLE))
 
 
 def classes_and_loaders(objects: JavaObjects, kinds: Array, lasting_loaders: list[int]) -> Array:

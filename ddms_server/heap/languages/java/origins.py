@@ -11,7 +11,7 @@ def _prefixes(packages: str) -> tuple[str, ...]:
 
 
 _JAVA_PLATFORM = _prefixes(
-    "java javax jdk sun com.sun kotlin scala clojure.lang groovy.lang "
+    "java javax jdk sun com.sun kotlin scala clojure groovy.lang "
     "android com.android.internal com.android.okhttp com.android.org dalvik libcore"
 )
 _JAVA_LIBRARIES = _prefixes(
@@ -22,7 +22,9 @@ _JAVA_LIBRARIES = _prefixes(
     "io.reactivex io.undertow io.vertx it.unimi jakarta kotlinx leakcanary net.bytebuddy net.sf "
     "okhttp3 okio org.agrona org.apache org.codehaus org.eclipse org.ehcache org.glassfish "
     "org.gradle org.h2 org.hibernate org.jboss org.jctools org.junit org.mockito org.postgresql "
-    "org.slf4j org.springframework org.xnio reactor retrofit2 software.amazon"
+    "org.slf4j org.springframework org.xnio reactor retrofit2 software.amazon "
+    "aleph cats cheshire compojure fs2 hiccup malli manifold next.jdbc nrepl play.api play.core "
+    "reitit ring taoensso zio"
 )
 _JAVA_BUILT_IN = re.compile(r"(boolean|char|float|double|byte|short|int|long)\[|<(class|unknown) ")
 

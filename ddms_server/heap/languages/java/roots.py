@@ -10,7 +10,16 @@ from ddms_server.heap.holders import hprof_roots
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.root_names import FINALIZER_QUEUE, THREAD_LOCAL
 from ddms_server.heap.index.routes import Plan, Role, Tier, field_hash
-from ddms_server.heap.languages.java import loaders, made_classes, native, origins, references
+from ddms_server.heap.languages.java import (
+    clojure,
+    loaders,
+    made_classes,
+    native,
+    netty,
+    origins,
+    other_collections,
+    references,
+)
 from ddms_server.heap.languages.java.android import framework_leaks
 from ddms_server.heap.languages.java.class_names import without_address, without_serials
 from ddms_server.heap.languages.java.objects import JavaObjects
@@ -21,6 +30,7 @@ _PART_OF_COLLECTION = re.compile(
     r"(java\.util|sun\.util|com\.google\.common\.(cache|collect))\..*"
     r"\$\w*(Node|Entry|TreeBin|Index|Link|Segment|CounterCell|ValueReference)(\[\])?"
     r"|java\.lang\.ThreadLocal\$ThreadLocalMap\$Entry(\[\])?"
+    rf"|({other_collections.PARTS})(\[\])?"
 )
 # Their arrays count as parts of them.
 _WRAPPERS = (
@@ -41,17 +51,19 @@ def java_plan(planner: Planner, objects: JavaObjects) -> Plan:
     lasting = [each for each in loaders.lasting(objects) if planner.is_reachable[each]]
     is_made = made_classes.made_at_run_time(objects, lasting)
     made_kinds = made_classes.made_by_program(objects, is_made)
-    names = list(objects.classes.names)
+    names = list(map(other_collections.lasting_name, objects.classes.names))
     for kind in np.flatnonzero(is_made).tolist():
         names[kind] = without_serials(names[kind])
     wrappers = {kind for name in _WRAPPERS for kind in objects.classes.family(name)}
     planner.classify(partial(_role, objects, wrappers), lambda kind: without_address(names[kind]))
 
+    clojure.start_at_vars(planner, objects)
     hprof_roots.start_at_classes(planner, objects, is_lasting=~is_made, known_as=names)
     planner.start_at(lasting, Tier.INTERNAL, "class loader", only=True)
     hprof_roots.start_at_threads(planner, objects, partial(_tier_of_local, objects))
     _start_at_thread_locals(planner, objects)
     _postpone_framework_leaks(planner, objects)
+    netty.gather_chunks(planner, objects)
     weak_keys = made_classes.classes_and_loaders(objects, made_kinds, lasting)
     made_classes.charge_side_tables(planner, objects, weak_keys)
 
@@ -62,7 +74,9 @@ def java_plan(planner: Planner, objects: JavaObjects) -> Plan:
 
 def _role(objects: JavaObjects, wrappers: set[int], kind: int) -> Role:
     name = objects.classes.names[kind]
-    if _PART_OF_COLLECTION.fullmatch(name):
+    if name in other_collections.WHOLE_OR_BRANCH:
+        return Role.WRAPPER
+    if name in other_collections.BRANCHES or _PART_OF_COLLECTION.fullmatch(name):
         return Role.PART
     if name.endswith("[]"):
         return Role.ARRAY

@@ -268,9 +268,7 @@ class Wrapper:
 
     def read(self, own: Collection) -> Contents | None:
         inner = own.inner(own.field(self.inner))
-        if not inner or (half := self.only) is None:
-            return inner
-        return Contents(inner.length, lambda skip: ((None, e[half]) for e in inner.entries(skip)))
+        return half_of(inner, self.only) if inner and self.only is not None else inner
 
 
 @dataclass(frozen=True)
@@ -293,6 +291,18 @@ class Inline:
         ]
         entries = [(own.field(self.key) if self.key else None, value) for value in values]
         return Contents(len(entries), lambda skip: iter(entries[skip:]), bool(self.key))
+
+
+def in_package(
+    package: str, shapes: dict[str, list[CollectionShape]]
+) -> dict[str, list[CollectionShape]]:
+    """Return the shapes by full class name. A key may have several names, with spaces between."""
+    return {package + name: own for names, own in shapes.items() for name in names.split()}
+
+
+def half_of(inner: Contents, half: int) -> Contents:
+    """Return a map's `KEYS` or its `VALUES`, as a list."""
+    return Contents(inner.length, lambda skip: ((None, e[half]) for e in inner.entries(skip)))
 
 
 def _walked(length: int | None, walk: Callable[[], Iterator[Entry]], has_keys: bool) -> Contents:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import nodes_with_ids
+from ddms_server.heap.languages.java import netty
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.hprof import capacity
 from ddms_server.heap.objects.hprof.columns import HprofColumns
@@ -16,17 +17,13 @@ _BUFFERS = {
     "java.io.CharArrayWriter": ("buf", "count"),
     "java.util.BitSet": ("words", "wordsInUse"),
 }
-# By class of a pool's block: the field with the bytes that are not given out.
-_BLOCKS = {"io.netty.buffer.PoolChunk": "freeBytes"}
 
 
 def spare_room(objects: JavaObjects) -> UnusedBytes:
     """Return the objects that have room to spare, and its bytes."""
     found = [capacity.empty_slots(objects)]
     found += [_of_buffers(objects, name, *fields) for name, fields in _BUFFERS.items()]
-    for name, free_field in _BLOCKS.items():
-        blocks = _instances(objects, name)
-        found.append(UnusedBytes(blocks, HprofColumns(objects).numbers(blocks, name, free_field)))
+    found.append(netty.free_bytes(objects))
     return UnusedBytes(*map(np.concatenate, zip(*found, strict=True)))
 
 

@@ -1,0 +1,207 @@
+"""How the collections of Scala, Kotlin and Clojure are built, as `collections.py` has the JDK's.
+
+Most of the immutable ones are trees. Their inner nodes are *branches*, and no entries.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from ddms_server.heap.languages.java.shapes import (
+    KEYS,
+    Buckets,
+    Chain,
+    Collection,
+    CollectionShape,
+    Pairs,
+    Slots,
+    Wrapper,
+    half_of,
+    in_package,
+)
+from ddms_server.heap.objects.hprof.objects import HprofObjects
+from ddms_server.heap.objects.interface import Contents, Entry, Ref, Value
+
+_IMMUTABLE, _MUTABLE = "scala.collection.immutable.", "scala.collection.mutable."
+_CONCURRENT, _CLOJURE = "scala.collection.concurrent.", "clojure.lang."
+
+
+class Branch(NamedTuple):
+    """The fields of a tree's node. `below` lead to more nodes or to arrays; `entry` are its own."""
+
+    below: tuple[str, ...] = ()
+    entry: tuple[str, ...] = ()  # a key and a value, or a value alone
+
+
+BRANCHES = {
+    f"{_IMMUTABLE}HashMap$HashTrieMap": Branch(("elems",)),  # up to Scala 2.12
+    f"{_IMMUTABLE}HashSet$HashTrieSet": Branch(("elems",)),
+    f"{_IMMUTABLE}HashMap$HashMap1": Branch(entry=("key", "value")),
+    f"{_IMMUTABLE}HashSet$HashSet1": Branch(entry=("key",)),
+    f"{_IMMUTABLE}BitmapIndexedMapNode": Branch(("content",)),
+    f"{_IMMUTABLE}BitmapIndexedSetNode": Branch(("content",)),
+    f"{_CONCURRENT}INode": Branch(("mainnode",)),
+    f"{_CONCURRENT}CNode": Branch(("array",)),
+    f"{_CONCURRENT}SNode": Branch(entry=("k", "v")),
+    f"{_CLOJURE}PersistentHashMap$BitmapIndexedNode": Branch(("array",)),
+    f"{_CLOJURE}PersistentHashMap$HashCollisionNode": Branch(("array",)),
+    f"{_CLOJURE}PersistentHashMap$ArrayNode": Branch(("array",)),
+    f"{_CLOJURE}PersistentVector$Node": Branch(("array",)),
+    **{
+        f"{_CLOJURE}PersistentTreeMap${colour}{form}": Branch(("left", "right"), ("key", "val"))
+        for colour in ("Red", "Black")
+        for form in ("", "Val", "Branch", "BranchVal")
+    },
+}
+# Before Scala 2.13, one class is both a whole collection and a branch of a larger one.
+WHOLE_OR_BRANCH = tuple(
+    f"{_IMMUTABLE}Hash{kind}{ending}"
+    for kind in ("Map", "Set")
+    for ending in (f"$HashTrie{kind}", "[]")
+)
+# The entries of tables, and the nodes of trees whose fields differ too much to be read.
+PARTS = (
+    rf"{_MUTABLE}(DefaultEntry|LinkedEntry|HashEntry|LinkedList|\w+\$(Node|LinkedEntry|Entry))"
+    r"|scala\.collection\.(im)?mutable\.RedBlackTree\$\w+"
+)
+_DEEP_VECTORS = {f"{_IMMUTABLE}Vector{depth}" for depth in range(1, 7)}
+
+
+def lasting_name(class_name: str) -> str:
+    """Return one name for the classes that a collection has in turn as it grows."""
+    return f"{_IMMUTABLE}Vector" if class_name in _DEEP_VECTORS else class_name
+
+
+@dataclass(frozen=True)
+class Trie:
+    """A tree of `BRANCHES` below the fields `roots`. The chain of fields `size` has its length.
+
+    A vector's branches `are_arrays`, and its length may be counted from the field `start`.
+    """
+
+    roots: tuple[str, ...]
+    size: tuple[str, ...] = ()
+    has_keys: bool = False
+    are_arrays: bool = False
+    start: str | None = None
+
+    @property
+    def needs(self) -> tuple[str | None, ...]:
+        return *self.roots, *self.size[:1], self.start
+
+    def read(self, own: Collection) -> Contents:
+        size = own.objects.field(own.field(self.size[0]), *self.size[1:]) if self.size else None
+        if length := own.as_count(size):
+            length = max(length - (own.count(self.start) or 0), 0)
+        return Contents(length, lambda skip: islice(self._entries(own), skip, None), self.has_keys)
+
+    def _entries(self, own: Collection) -> Iterator[Entry]:
+        objects, seen = own.objects, set[int]()
+        pending = [own.field(name) for name in reversed(self.roots)]
+        while pending:
+            node = pending.pop()
+            if type(node) is not Ref or node in seen:
+                continue
+            seen.add(node)
+            if branch := _branch(objects, node):
+                pending += [objects.field(node, name) for name in reversed(branch.below)]
+                if values := [objects.field(node, name) for name in branch.entry]:
+                    yield values[0] if self.has_keys else None, values[-1]
+            else:
+                slots = list(objects.values(node, objects.elements(node)))
+                below = [slot for slot in slots if self._is_branch(objects, slot)]
+                pending += reversed(below)
+                yield from self._in_slots([None if slot in below else slot for slot in slots])
+
+    def _is_branch(self, objects: HprofObjects, slot: Value) -> bool:
+        if self.are_arrays:
+            return type(slot) is Ref and objects.class_name(slot).startswith("java.lang.Object[]")
+        return _branch(objects, slot) is not None
+
+    def _in_slots(self, slots: list[Value]) -> Iterator[Entry]:
+        """Yield an array's entries. In a map, keys and values take turns."""
+        if not self.has_keys:
+            return ((None, value) for value in slots if value is not None)
+        pairs = zip(slots[::2], slots[1::2], strict=False)
+        return (pair for pair in pairs if pair[0] is not None)
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A set that is built as a map would be."""
+
+    as_map: CollectionShape
+
+    @property
+    def needs(self) -> tuple[str | None, ...]:
+        return self.as_map.needs
+
+    def read(self, own: Collection) -> Contents | None:
+        inner = self.as_map.read(own)
+        return inner and half_of(inner, KEYS)
+
+
+def _branch(objects: HprofObjects, node: Value) -> Branch | None:
+    return BRANCHES.get(objects.class_name(node)) if type(node) is Ref else None
+
+
+def _private(class_name: str, field: str) -> str:
+    """Return the name of a mutable collection's private field that its inner classes use."""
+    return f"scala$collection$mutable${class_name}$${field}"
+
+
+def _table(class_name: str, *, value: str) -> Buckets:
+    """Return the shape of a hash table of Scala 2.13."""
+    table = _private(class_name, "table")
+    return Buckets(table, "contentSize", key="_key", value=value, next="_next")
+
+
+def _vector(depth: int) -> Trie:
+    """Return the shape of Scala 2.13's `Vector2` to `Vector6`."""
+    prefixes = [f"prefix{level}" for level in range(1, depth)]
+    suffixes = [f"suffix{level}" for level in range(depth - 1, 0, -1)]
+    return Trie((*prefixes, f"data{depth}", *suffixes), ("length0",), are_arrays=True)
+
+
+_DISPLAYS = tuple(f"display{level}" for level in range(5, -1, -1))  # of an older `Vector`
+_OF_SCALA: dict[str, list[CollectionShape]] = {
+    "immutable.HashMap$HashTrieMap": [Trie(("elems",), ("size0",), has_keys=True)],
+    "immutable.HashSet$HashTrieSet": [Trie(("elems",), ("size0",))],
+    "immutable.HashMap": [Trie(("rootNode",), ("rootNode", "size"), has_keys=True)],
+    "immutable.HashSet": [Trie(("rootNode",), ("rootNode", "size"))],
+    "immutable.Vector": [Trie(_DISPLAYS, ("endIndex",), are_arrays=True, start="startIndex")],
+    "immutable.Vector1": [Slots("prefix1", may_hold_null=True)],
+    **{f"immutable.Vector{depth}": [_vector(depth)] for depth in range(2, 7)},
+    "immutable.TreeMap immutable.TreeSet mutable.TreeMap mutable.TreeSet": [],
+    "concurrent.TrieMap": [Trie(("root",), has_keys=True)],
+    "mutable.HashMap": [Buckets("table", "tableSize"), _table("HashMap", value="_value")],
+    "mutable.HashSet": [Keys(_table("HashSet", value="_key")), Slots("table")],
+    "mutable.LinkedHashMap": [
+        Chain(("firstEntry",), size, next="later", value="value", key="key")
+        for size in ("tableSize", "contentSize")
+    ],
+    "mutable.ArrayBuffer": [Slots("array", "size0")],
+    "mutable.ArrayDeque": [Slots("array", head=_private("ArrayDeque", "start"))],
+    "mutable.MutableList": [Chain(("first0",), "len", value="elem", may_hold_null=False)],
+    "mutable.ListBuffer": [
+        Chain(("first",), "len", value="head", may_hold_null=False),
+        Chain(
+            (_private("ListBuffer", "start"),), "len", next="tl", value="head", may_hold_null=False
+        ),
+    ],
+}
+_OF_CLOJURE: dict[str, list[CollectionShape]] = {
+    "PersistentHashMap": [Trie(("root",), ("count",), has_keys=True)],
+    "PersistentTreeMap": [Trie(("tree",), ("_count",), has_keys=True)],
+    "PersistentArrayMap": [Pairs("array")],
+    "PersistentVector": [Trie(("root", "tail"), ("cnt",))],
+    "APersistentSet": [Wrapper("impl", KEYS)],
+}
+SHAPES: dict[str, list[CollectionShape]] = {
+    **in_package("scala.collection.", _OF_SCALA),
+    **in_package(_CLOJURE, _OF_CLOJURE),
+    "kotlin.collections.ArrayDeque": [Slots("elementData", "size", head="head")],
+}
