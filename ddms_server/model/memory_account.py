@@ -30,6 +30,7 @@ class MemoryPart:
     unused_bytes: int | None = None
 
     def scaled(self, factor: float) -> "MemoryPart":
+        """Return the part with both of its figures multiplied by `factor`."""
         unused = self.unused_bytes and int(self.unused_bytes * factor)
         return MemoryPart(self.name, int(self.bytes * factor), unused_bytes=unused)
 
