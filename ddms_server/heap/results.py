@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 from ddms_server.model.courses import Course
 from ddms_server.model.holder_names import HolderName, Term
 from ddms_server.model.mechanism import Mechanism
+from ddms_server.model.memory_account import MemoryAccount
 from ddms_server.model.serial import Serializable
 from ddms_server.model.thread_census import ThreadCensus
 
@@ -56,7 +57,8 @@ class Histogram(Result):
     """`notes` are sentences for the reader, on what the figures leave out or may get wrong.
 
     `process_bytes` is the process's own figure for its private memory, and `unexplained_bytes` the
-    part of that which is in no object of the dump. Both are None if the dump lacks the figure.
+    part of that which is in no object of the dump. Only a Python dump tells the latter.
+    `account` divides that memory into parts. Each of the three is None if the dump lacks it.
     `omitted_bytes` is raw data that the agent found, but left out to keep the dump within 4 GiB.
     It always leaves out garbage, of which it found `omitted_garbage_bytes`.
     `peak_bytes` is the most that a Python process or a native program has had, if the dump says.
@@ -77,6 +79,7 @@ class Histogram(Result):
     notes: list[str] = field(default_factory=list, kw_only=True)
     process_bytes: int | None = field(default=None, kw_only=True)
     unexplained_bytes: int | None = field(default=None, kw_only=True)
+    account: MemoryAccount | None = field(default=None, kw_only=True)
     omitted_garbage_bytes: int = field(default=0, kw_only=True)
     omitted_bytes: int = field(default=0, kw_only=True)
     peak_bytes: int | None = field(default=None, kw_only=True)

@@ -11,6 +11,7 @@ from ddms_server.files import discovery
 from ddms_server.heap.formats.mapping import Mapping
 from ddms_server.model import text
 from ddms_server.model.fleet import S3Url
+from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.service.archive import layout as archive_layout
 from ddms_server.service.config import read_config
 from ddms_server.service.settings import Settings
@@ -20,7 +21,10 @@ from ddms_server.timeline.charts import Charts
 from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import EventRegion
 from ddms_server.timeline.trace import trace_pieces
+from protocol import trailer
 from tests.fuzz.registry import saved, target
+from tests.support import wire
+from tests.support.process_facts import account, facts
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -51,6 +55,17 @@ def typed_values(data, _):
             str(parse(words))
     with suppress(DdmsError):
         assert text.Address.parse(str(address := text.Address.parse(words))) == address
+
+
+def _dump_endings(_):
+    text, head = facts(account=account(heap=(5, 1), other=2)).to_text(), wire.hprof_header()
+    return [head + trailer.hprof_record(text, head), b"{" + trailer.snapshot_ending(text)]
+
+
+@target(_dump_endings)
+def process_facts(data, _):
+    if found := ProcessFacts.from_text(trailer.text_in(memoryview(data))):
+        assert ProcessFacts.from_text(found.to_text()).account == found.account
 
 
 def _blocks(_):

@@ -15,7 +15,7 @@ from tests.heap.test_export import HPROF_CONV
 from tests.support import devtools, needs
 from tests.support.art import Art
 from tests.support.jvm import visualvm
-from tests.support.process_facts import account, facts, facts_of, with_facts
+from tests.support.process_facts import MIB, account, facts, facts_of, with_facts
 
 FACTS = facts(account=account(heap=5, malloc=(9, 2)), uncollected=account(**{'odd ]}"': 20}))
 
@@ -42,6 +42,7 @@ def test_the_dump_is_still_whole(request, kind):
     histogram = heap.histogram(path)
     assert (histogram.partial, histogram.notes) == (False, [])
     assert facts_of(path) == FACTS
+    assert (histogram.process_bytes, histogram.account) == (14 * MIB, FACTS.account)
 
 
 @pytest.mark.parametrize("redact", [False, True])

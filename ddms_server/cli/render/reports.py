@@ -111,6 +111,9 @@ def summary(result: Histogram, more: str = "") -> None:
     line(f"{total} in {count} {noun}{more}")
     if result.heaps:
         line("By heap: " + ", ".join(f"{name} {size(n)}" for name, n in result.heaps.items()))
+    if account := result.account:
+        parts = ", ".join(f"{part.name} {size(part.bytes)}" for part in account.parts)
+        line(f"The process had {size(account.process_bytes)}: {parts}")
     if result.redacted:
         line("The dump is redacted: its texts, numbers and copies are unknown.")
     caveats(result.partial, result.notes)

@@ -6,6 +6,7 @@ taken away, and so is what the runtime does to itself as it warms up. What is le
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -113,11 +114,12 @@ def _growth_of(
     noise = habits.noise_of.get(part.name, habits.noise)
     if part.may_hide_unused:
         noise = max(noise, habits.kept_noise or 0)
-    in_use = _gain_of(part.used, excused=harmless, noise=noise)
-    unexplained = [_gain_of(part.used, excused=accounted_for, noise=noise)]
+    gain_of = partial(_gain_of, lone_factor=habits.lone_gain_factor)
+    in_use = gain_of(part.used, excused=harmless, noise=noise)
+    unexplained = [gain_of(part.used, excused=accounted_for, noise=noise)]
     if habits.kept_noise is not None:
         excused = accounted_for * OVERHEAD
-        unexplained.append(_gain_of(part.held, excused=excused, noise=habits.kept_noise))
+        unexplained.append(gain_of(part.held, excused=excused, noise=habits.kept_noise))
     gains = unexplained if part.name == HEAP else [in_use, *unexplained]
     course = min((gain.course for gain in gains), key=get_args(Course).index)
     if course == "flat":
@@ -135,7 +137,7 @@ def _growth_of(
     )
 
 
-def _gain_of(sizes: Array, *, excused: Array, noise: int) -> _Gain:
+def _gain_of(sizes: Array, *, excused: Array, noise: int, lone_factor: int) -> _Gain:
     """Return the course of some sizes without what is excused, and what they gained in all.
 
     An excuse counts only against a gain in its own step, so that it hides nothing later.
@@ -144,4 +146,5 @@ def _gain_of(sizes: Array, *, excused: Array, noise: int) -> _Gain:
     steps = steps - np.clip(np.diff(excused), 0, np.maximum(steps, 0))
     levels = np.append(0, steps.cumsum()).astype(np.int64).tolist()
     course = course_of(levels, noise=noise)
-    return _Gain(course, 0 if course == "flat" else levels[-1])
+    is_noise = course == "flat" or (course != "growing" and levels[-1] < lone_factor * noise)
+    return _Gain("flat", 0) if is_noise else _Gain(course, levels[-1])

@@ -27,6 +27,8 @@ class MemoryHabits:
     noise_of: Mapping[str, int] = field(default_factory=dict)
     # The same for bytes that an allocator may merely keep. None if taking a dump adds to those.
     kept_noise: int | None
+    # How many times its noise a gain must be, unless it comes again and again.
+    lone_gain_factor: int = 1
     side_effects: tuple[SideEffect, ...] = ()
     # The parts in which garbage may pile up, because the collector takes no account of them.
     unseen_by_collector: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from xxhash import xxh3_64
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.inputs import Inputs
 from ddms_server.heap.formats.mapped import map_file
+from ddms_server.heap.formats.process_facts import facts_in
 from ddms_server.heap.index import location
 from ddms_server.heap.index.part_file import as_if_read
 from ddms_server.heap.index.parts import Parts
@@ -73,7 +74,11 @@ class IndexedDump:
     @cached_property
     def histogram(self) -> Histogram:
         def counted() -> dict[str, Any]:
-            return {"histogram": self.records.histogram().to_json(), "is_packed": self._is_packed}
+            histogram = self.records.histogram()
+            if (facts := facts_in(self.data)) and (account := facts.leanest_account):
+                histogram.account = account
+                histogram.process_bytes = histogram.process_bytes or account.process_bytes
+            return {"histogram": histogram.to_json(), "is_packed": self._is_packed}
 
         with self.inputs.reading():
             summary = self.kept("summary", counted)

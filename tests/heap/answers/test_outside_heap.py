@@ -51,6 +51,7 @@ def test_a_small_leak_is_growing(runtime, name, figures):
     ("runtime", "given"),
     [
         pytest.param("jvm", {"heap": [(9, 1), (90, 82), (200, 192)]}, id="pages touched"),
+        pytest.param("jvm", {"malloc": [(9, 1), (9, 1), (12, 1)]}, id="a compiler at work"),
         pytest.param("jvm", {"code": [11, 20, 29]}, id="compiled code"),
         pytest.param(
             "jvm", {"code": [11, 11.2, 11.4], "malloc": [(9, 1), (21, 4), (33, 9)]}, id="compilers"

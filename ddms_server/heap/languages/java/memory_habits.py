@@ -13,6 +13,7 @@ HABITS = MemoryHabits(
     noise_of={MALLOC: 1536 * KIB, OTHER: 1536 * KIB},
     # Each of the first dumps leaves 2 MiB behind, and more if there are many threads.
     kept_noise=6 * MIB,
+    lone_gain_factor=3,  # a compiler that is at work has some MiB, and no code to show for it yet
     side_effects=(
         # The compilers work in arenas that are far larger than the code that comes of them.
         SideEffect(part=MALLOC, cause=CODE, factor=64, most=48 * MIB),
