@@ -26,6 +26,7 @@ _FORMS = {
     "runtime": "the {name}{keys}",  # a part of it, such as the event loop
     "callbacks": "{name} of {of}",
     "listeners": "the listeners of {of}{keys}",
+    "reactions": "the Promise reactions of {of}",
     "root": "{of} ({name})",
     "foreign root": "{of} held by {name}",
 }

@@ -164,6 +164,13 @@ class Routes:
         is_named = at < len(self.named_nodes) and self.named_nodes[at] == node
         return self.names[self.named_as[at]] if is_named else None
 
+    def nodes_in(self, tier: Tier) -> Array:
+        """Return the nodes whose routes are of this tier. It scans one column, if there are any."""
+        is_meant = self.tiers == tier
+        if not is_meant.any():
+            return np.zeros(0, np.int64)
+        return where(self.of_node, lambda routes: is_meant.take(np.maximum(routes, ~routes)))
+
     def bytes_in(self, tier: Tier) -> int:
         """What is reached first by the references of this tier."""
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from ddms_server.heap.answers.findings.choosing import Share
 from ddms_server.heap.answers.findings.contents import FindingContents
@@ -121,7 +121,7 @@ class Naming:
             name = HolderName(inside.pop(0), container=self._holder.term)
         elif not any(each.package for each in inside):
             name = replace(name, variable=self._with_package(name.variable, line[0]))
-        beside = [self._term(field) for field in self._beside]
+        beside = [term for term in map(self._term, self._beside) if term not in inside]
         name = replace(name, inside=inside[::-1], beside=beside)
         return route, self._with_own_noun(_with_each_package_once(name))
 
@@ -160,12 +160,18 @@ class Naming:
         return replace(name, inside=[noun, *name.inside])
 
     def _own_noun(self) -> Term | None:
-        """Return the program's first function on the line, or else its class of main members."""
+        """Return the program's first function on the line, or else its class of main members.
+
+        What the runtime itself holds, as it does timers, may be told by a library's function too.
+        """
         words, main = self._owners.words, self._owners.link(self._main).node
         nodes = [self._owners.link(route).node for route in self._line]
         candidates = [*filter(words.is_function, nodes), main]
         own = (node for node in candidates if words.origin(node) == Origin.OWN)
-        return next(map(words.noun, own), None)
+        is_runtimes = self._holder.origin == Origin.PLATFORM or self._holder.term.kind == "runtime"
+        functions = filter(words.is_function, nodes if is_runtimes else [])
+        foreign = (node for node in functions if words.origin(node) == Origin.LIBRARY)
+        return next(map(words.noun, chain(own, foreign)), None)
 
     def _common_key(self) -> str | None:
         """Return the key under which each of many maps has it, as sessions have an attribute."""

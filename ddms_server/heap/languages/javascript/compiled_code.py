@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
 
 # Of V8's hidden objects, these describe code and shapes. Others hold the program's data.
@@ -15,11 +16,16 @@ _BOOKKEEPING = re.compile(
 
 
 def compiled_code(objects: JavaScriptObjects) -> Array:
-    """Return the nodes of code, of objects' shapes, and of what V8 has learnt about both."""
+    """Return the nodes of code, of objects' shapes, and of what V8 has learnt about both.
+
+    What only the inspector's last console messages hold is among them, since it too fills up.
+    """
     nodes = objects.nodes
     hidden = nodes.of_type("hidden")
     names = objects.tables.names[hidden]
     meant = [
         name for name in np.unique(names).tolist() if _BOOKKEEPING.fullmatch(nodes.string(name))
     ]
-    return np.concatenate([nodes.of_type("code", "object shape"), hidden[np.isin(names, meant)]])
+    code = np.concatenate([nodes.of_type("code", "object shape"), hidden[np.isin(names, meant)]])
+    logged = objects.index.routes.nodes_in(Tier.PASSING)
+    return np.concatenate([code, np.setdiff1d(logged, code)]) if len(logged) else code

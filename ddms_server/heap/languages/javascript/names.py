@@ -8,7 +8,12 @@ from ddms_server.heap.formats.v8.ids import IDS_PER_THREAD
 from ddms_server.heap.holders.root_names import GLOBAL, LOCAL, MODULE
 from ddms_server.heap.holders.words import ANY_ENTRY, Holder, Link, Words, file_name, place_of
 from ddms_server.heap.languages.javascript import origins
-from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
+from ddms_server.heap.languages.javascript.objects import (
+    GLOBAL_OBJECT,
+    REACTION,
+    REGISTERS,
+    JavaScriptObjects,
+)
 from ddms_server.heap.languages.javascript.scripts import CONTEXT_CELL, is_context
 from ddms_server.heap.objects.interface import StackFrame
 from ddms_server.heap.objects.origins import Origin
@@ -20,13 +25,20 @@ MOST_REFERRERS = 16
 FEW = 16
 
 _IDENTIFIER = re.compile(r"[^\W\d][\w$]*|[$#][\w$]*")
-_GLOBAL_OBJECT = re.compile(r"(global|Window)\b")
 _WINDOW = re.compile(r"Window( \S+)? / ")  # and its origin
 _CACHED_DOCUMENT = "<symbol Window#DocumentCachedAccessor>"
 _BUILT_IN_GLOBALS = ("process", "console", "document", "window", "globalThis", "__proto__")
 # Node's classes whose fields say less than that they are timers.
 _TIMER_LISTS = ("TimersList", "ImmediateList")
 _TIMERS = Holder(Term("pending timers", "runtime"), Origin.LIBRARY)
+_LISTENERS_BY_EVENT, _LISTENER = "<symbol kEvents>", "Listener"  # of Node's EventTarget
+# An AsyncLocalStorage's store is a property of each resource, or from Node 24 an entry of a frame.
+_STORE_FIELD, _STORES, _STORAGE = (
+    "<symbol kResourceStore>",
+    "AsyncContextFrame",
+    "AsyncLocalStorage",
+)
+_STORE = Holder(Term("AsyncLocalStorage.getStore()"), Origin.OWN)
 # Chromium's classes that stand for a callback, each with the word for them in a path.
 _CALLBACKS = {"EventListener": "listeners", "DOMTimer": "timers"}
 
@@ -54,6 +66,13 @@ class JavaScriptWords(Words):
             return self._variable(member, objects.edge_name(member, last_part), node)
         if objects.nodes.type_name(node) == "native" and (found := self._callbacks(member, node)):
             return found
+        is_in_frame = last_part != member and objects.class_name(member) == _STORES
+        if field == _STORE_FIELD or (is_in_frame and objects.class_name(node) != _STORAGE):
+            return _STORE.link(node, field)
+        if last_part != member and objects.nodes.name(last_part) == REACTION:
+            return self._reaction(member, last_part, node)
+        if last_part != member and last_part == objects.nodes.inner(member, REGISTERS):
+            return self._register(member, field, node)
         if last_part == member and PROPERTY in edge_types:
             return self._property(member, field, node)
         if last_part != member and self.is_collection(member):
@@ -71,6 +90,8 @@ class JavaScriptWords(Words):
             return Term("scope")
         if _WINDOW.match(label):
             return Term("window")
+        if label == "global" or label.startswith("global / "):
+            return Term("globalThis")
         return Term("string" if label.endswith("string)") else label)
 
     def origin(self, node: int) -> Origin:
@@ -118,6 +139,34 @@ class JavaScriptWords(Words):
         holder = _TIMERS if via == "timers" else listeners
         return holder.link(node, via, written=Term(via, "callbacks", of=noun))
 
+    def _reaction(self, promise: int, reaction: int, node: int) -> Link:
+        """Return the link to what a `then` or an `await` has left on a pending promise."""
+        waiting = self._waiting_function(reaction)
+        term = Term("Promise reactions", "runtime")
+        if waiting is not None:
+            term = Term("", "reactions", of=self.noun(waiting))
+        return Holder(term, Origin.PLATFORM).link(node, "<reaction>", written=self.noun(promise))
+
+    def _waiting_function(self, reaction: int) -> int | None:
+        """Return a reaction's handler, or the call that it would resume; None if V8 made it."""
+        objects, nodes = self.objects, self.objects.nodes
+        handlers = filter(self.is_function, objects.graph.successors(reaction).tolist())
+        for handler in handlers:
+            context = nodes.inner(handler, "context")
+            call = nodes.inner(context, "extension") if context else None
+            for each in filter(None, (handler, call)):
+                if self.is_function(each) and objects.scripts.place_of(each):
+                    return each
+        return None
+
+    def _register(self, call: int, field: str, node: int) -> Link:
+        """Return the link to a suspended call's local. V8 has names only for captured ones."""
+        place = self.noun(call).place
+        if not place or is_context(self.objects.class_name(node)):
+            return Link(node, field, self.noun(call))
+        holder = Holder(Term("", "nameless local", place), min(self.origin(call), Origin.LIBRARY))
+        return holder._replace(kind="local").link(node, field, written=self.noun(call))
+
     def _variable(self, context: int, field: str, node: int) -> Link:
         place = self._place_of_context(context)
         origin = self.origin_of_frame(place) if place else Origin.LIBRARY
@@ -140,7 +189,7 @@ class JavaScriptWords(Words):
         field = "document" if field == _CACHED_DOCUMENT else field
         suffix = f".{field}" if _IDENTIFIER.fullmatch(field) else f'["{field}"]'
         suffix = field if field.startswith("[") else suffix
-        if _GLOBAL_OBJECT.match(class_name):
+        if GLOBAL_OBJECT.match(class_name):
             name = ("window" if class_name.startswith("Window") else "globalThis") + suffix
             is_built_in = field in _BUILT_IN_GLOBALS or (
                 self.is_function(node) and self.origin(node) == Origin.PLATFORM
@@ -149,6 +198,14 @@ class JavaScriptWords(Words):
             return Holder(Term(name), origin).link(node, field)
         if class_name in _TIMER_LISTS:
             return _TIMERS.link(node, field, written=Term("timers"))
+        if field == _LISTENERS_BY_EVENT:
+            # Node 20 makes an AbortSignal as an EventTarget, and then changes its prototype.
+            target = Term(objects.nodes.constructors(member)[:2][-1])
+            listeners = Term("", "listeners", of=target)
+            written = Term("listeners", "callbacks", of=target)
+            return Holder(listeners, Origin.PLATFORM).link(node, field, written=written)
+        if class_name == _LISTENER and origin == Origin.PLATFORM:
+            return Link(node, field)
         if class_name == "Module" and field == "exports":
             file = objects.nodes.property(member, "filename")
             script = StackFrame("", objects.nodes.name(file) if file else "", None, [])

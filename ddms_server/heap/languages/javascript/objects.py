@@ -1,9 +1,12 @@
 """The objects of a JavaScript program."""
 
+import re
+from functools import cached_property
+
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.v8.edges import HIDDEN
+from ddms_server.heap.formats.v8.edges import HIDDEN, INTERNAL, PROPERTY
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.languages.javascript import collections
 from ddms_server.heap.languages.javascript.class_names import declared_classes
@@ -14,6 +17,9 @@ from ddms_server.heap.objects.snapshot.objects import SnapshotObjects
 STRING_TYPES = ("string", "concatenated string")
 CONSTANTS, ODDBALL = ("true", "false", "null", "undefined"), "system / Oddball"
 WHOLE_TEXT, STRING_HEADER = 1024, 16  # V8 writes no more of a string
+REACTION, REGISTERS = "system / PromiseReaction", "parameters_and_registers"
+CONSOLE = "DevTools console"  # the inspector keeps the arguments of the last thousand messages
+GLOBAL_OBJECT = re.compile(r"(global|Window)\b")
 
 _NAMED_BY_TEXT = ("closure", "regexp")
 _NAMED_BY_DATA = (*STRING_TYPES, "regexp")
@@ -52,6 +58,48 @@ class JavaScriptObjects(SnapshotObjects):
 
     def contents(self, node: int) -> Contents | None:
         return collections.contents(self.nodes, node)
+
+    def entry_count(self, node: int) -> int | None:
+        """Return a collection's length, a promise's reactions, or a global object's properties."""
+        class_name = self.class_name(node)
+        if GLOBAL_OBJECT.match(class_name):
+            return int(np.count_nonzero(self.nodes.edges(node).types == PROPERTY))
+        if class_name != "Promise":
+            return super().entry_count(node)
+        count, reaction = 0, self.nodes.inner(node, "reactions_or_result") or -1
+        while reaction in self._next_reactions and count < len(self._next_reactions):
+            count, reaction = count + 1, self._next_reactions[reaction]
+        return count
+
+    def reactions(self) -> Array:
+        """Return all the nodes that stand for a `then` or an `await` of a pending promise."""
+        return self.nodes.with_name(self.nodes.of_type("hidden", "native"), REACTION)
+
+    @cached_property
+    def _next_reactions(self) -> dict[int, int]:
+        """Return for each reaction the next one of its promise, or -1."""
+        reactions = self.reactions()
+        sources, edges = self.graph.edges_from(reactions)
+        targets = self.graph.targets[edges]
+        is_link = np.isin(targets, reactions)
+        links = zip(sources[is_link].tolist(), targets[is_link].tolist(), strict=True)
+        return dict.fromkeys(reactions.tolist(), -1) | dict(links)
+
+    def roots(self) -> tuple[Array, list[str]]:
+        """Return the roots. V8 lists what the console has logged among its global handles."""
+        roots, kinds = super().roots()
+        for at in np.flatnonzero(np.isin(roots, self._logged)).tolist():
+            kinds[at] = CONSOLE if kinds[at] == "Global handles" else kinds[at]
+        return roots, kinds
+
+    @cached_property
+    def _logged(self) -> list[int]:
+        nodes, found = self.nodes, list[int]()
+        for group in nodes.with_name(nodes.of_type("synthetic"), "(Global handles)").tolist():
+            types, names, targets = nodes.edges(group)
+            named = zip(names[types == INTERNAL].tolist(), targets[types == INTERNAL], strict=True)
+            found += [target for name, target in named if nodes.string(name).endswith(CONSOLE)]
+        return found
 
     def named(self, name: str) -> Array:
         nodes, wanted = self.nodes.of_type("closure"), name.removeprefix("Function ")

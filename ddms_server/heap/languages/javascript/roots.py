@@ -1,17 +1,20 @@
 """The plan for a heap snapshot."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array
+from ddms_server.heap.arrays import Array, where
+from ddms_server.heap.formats.v8.ids import IDS_PER_THREAD
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.root_names import GLOBAL, MODULE
+from ddms_server.heap.holders.thread_names import pattern_of
 from ddms_server.heap.index.routes import Plan, Role, Tier, name_hash
 from ddms_server.heap.languages.javascript import origins
 from ddms_server.heap.languages.javascript.dom import DETACHED
-from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
+from ddms_server.heap.languages.javascript.objects import CONSOLE, REGISTERS, JavaScriptObjects
 from ddms_server.heap.languages.javascript.scripts import CONTEXT_CLASS, is_context
 from ddms_server.heap.objects.snapshot.nodes import is_plain_object
 from ddms_server.heap.objects.snapshot.objects import STACK_ROOTS
@@ -22,7 +25,9 @@ _PART = re.compile(
     r"|blink::.*|InternalNode|ScheduledAction|V8(Function|EventListener|EventHandlerNonNull)"
 )
 _COLLECTIONS = ("Array", "Map", "Set", "WeakMap", "WeakSet")
-_ROPE = "(concatenated string)"
+_ROPE, _ROPE_PIECES = "(concatenated string)", ("(string)", "(sliced string)")
+# Scripts of one name, or of names that differ only in numbers. So many are loaded by a loop.
+MANY_COPIES, MANY_ALIKE = 4, 64
 
 
 def javascript_plan(planner: Planner, objects: JavaScriptObjects) -> Plan:
@@ -37,10 +42,13 @@ def javascript_plan(planner: Planner, objects: JavaScriptObjects) -> Plan:
     planner.start_at((context for context, _ in modules), Tier.STATIC, MODULE)
     # These lead anywhere, by caches and feedback.
     planner.postpone(graph.edges_from(objects.nodes.of_type("code", "object shape")), Tier.INTERNAL)
-    _follow_timers_forwards(planner, objects)
+    _reach_timers_by_their_lists(planner, objects)
+    _prefer_names_to_registers(planner, objects)
+    _tell_derived_promises_apart(planner, objects)
     root_tiers = dict.fromkeys(objects.tables.root_run_kinds, Tier.INTERNAL)
     root_tiers |= dict.fromkeys(STACK_ROOTS, Tier.OWN_LOCAL)
     root_tiers["Global handles"] = Tier.OTHER_ROOT
+    root_tiers[CONSOLE] = Tier.PASSING
     return planner.finish(root_tiers, (objects.tables.native_nodes, objects.tables.native_sizes))
 
 
@@ -51,6 +59,8 @@ def _role(name: str) -> Role:
         return Role.PART
     if name == _ROPE:
         return Role.WRAPPER
+    if name in _ROPE_PIECES:
+        return Role.ARRAY
     return Role.COLLECTION if name in _COLLECTIONS else Role.PLAIN
 
 
@@ -61,15 +71,41 @@ def _identity(name: str) -> str:
     return "Object" if is_plain_object(name) else name
 
 
-def _follow_timers_forwards(planner: Planner, objects: JavaScriptObjects) -> None:
-    """Postpone the way back round Node's ring of timers, so it is entered from one end only."""
+def _reach_timers_by_their_lists(planner: Planner, objects: JavaScriptObjects) -> None:
+    """Let paths enter each of Node's rings of timers at its list, and go round one way.
+
+    A variable that has one timer is not to blame for the others in the ring.
+    """
+    graph, nodes = objects.graph, objects.nodes
+    ring = np.concatenate([graph.nodes_of_class(name) for name in ("TimersList", "Timeout")])
+    following = nodes.follow(ring, "_idleNext")
+    is_pending = _are(objects, following, lambda name: name in ("TimersList", "Timeout"))
+    if not is_pending.any():
+        return
+    before = np.full(graph.root + 1, -1, np.int32)
+    before[following[is_pending]] = ring[is_pending]
+    edges = where(graph.targets[: graph.starts[graph.root]], lambda to: before.take(to) >= 0)
+    sources, targets = graph.starts.searchsorted(edges, "right") - 1, graph.targets[edges]
+    is_to_timer = _are(objects, targets, lambda name: name == "Timeout")
+    is_late = np.where(is_to_timer, sources != before[targets], np.isin(sources, ring))
+    planner.postpone((sources[is_late], edges[is_late]), Tier.THREAD)
+
+
+def _prefer_names_to_registers(planner: Planner, objects: JavaScriptObjects) -> None:
+    """Postpone the registers of suspended calls, since a variable may have the same by name."""
+    placed = objects.tables.locations[:, 0]
+    is_object = objects.tables.types[placed] == objects.tables.type_names.index("object")
+    registers = objects.nodes.inner_of_each(placed[is_object], REGISTERS)
+    planner.postpone(objects.graph.edges_from(registers[registers >= 0]), Tier.THREAD_LOCAL)
+
+
+def _tell_derived_promises_apart(planner: Planner, objects: JavaScriptObjects) -> None:
+    """Keep the promises that `then` has returned off the route of the one that they wait for."""
     graph = objects.graph
-    lists = graph.nodes_of_class("TimersList")
-    sources, edges = graph.edges_from(lists)
-    newest = np.array([objects.nodes.property(each, "_idleNext") or -1 for each in lists.tolist()])
-    oldest = np.array([objects.nodes.property(each, "_idlePrev") or -1 for each in lists.tolist()])
-    is_back = np.isin(graph.targets[edges], np.setdiff1d(oldest, newest))
-    planner.postpone((sources[is_back], edges[is_back]), Tier.INTERNAL)
+    _, edges = graph.edges_from(objects.reactions())
+    targets = graph.targets[edges]
+    derived = targets[_are(objects, targets, lambda name: name == "Promise")]
+    planner.identities[derived] = name_hash("derived Promise")
 
 
 def _global_objects(objects: JavaScriptObjects) -> Array:
@@ -123,4 +159,21 @@ def _module_contexts(objects: JavaScriptObjects, is_reachable: Array) -> list[tu
     _, which, counts = np.unique(
         nodes.inner_of_each(found, "scope_info"), return_inverse=True, return_counts=True
     )
-    return [(each, scripts.names[outermost[each]]) for each in found[counts[which] == 1].tolist()]
+    script_of = {context: outermost[context] for context in found[counts[which] == 1].tolist()}
+    reloaded = _reloaded_scripts(objects, script_of)
+    return [(each, scripts.names[own]) for each, own in script_of.items() if own not in reloaded]
+
+
+def _reloaded_scripts(objects: JavaScriptObjects, script_of: dict[int, int]) -> set[int]:
+    """Return the ids of scripts that a thread has loaded again and again. Something keeps those."""
+    copies, alike = {}, {}
+    for context, script in script_of.items():
+        thread = int(objects.graph.ids[context]) // IDS_PER_THREAD
+        file = objects.scripts.names[script].partition("?")[0]
+        copies[script], alike[script] = (thread, file), (thread, pattern_of(file))
+    copy_counts, alike_counts = Counter(copies.values()), Counter(alike.values())
+    return {
+        script
+        for script in copies
+        if copy_counts[copies[script]] >= MANY_COPIES or alike_counts[alike[script]] >= MANY_ALIKE
+    }

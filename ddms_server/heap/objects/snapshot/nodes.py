@@ -37,6 +37,10 @@ class SnapshotNodes:
         is_meant = np.array([name in type_names for name in self.tables.type_names])
         return where(self.tables.types, is_meant.take)
 
+    def with_name(self, nodes: Array, name: str) -> Array:
+        """Return those of the nodes that have this name, which must be ASCII."""
+        return np.asarray(nodes[self._spell(self.tables.names[nodes], name)])
+
     def name(self, node: int) -> str:
         return self.string(int(self.tables.names[node]))
 

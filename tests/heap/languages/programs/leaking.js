@@ -1,0 +1,98 @@
+// A program that leaks in many ways at once. It writes a snapshot to each path that it is given.
+const { AsyncLocalStorage } = require("async_hooks");
+const { EventEmitter, setMaxListeners } = require("events");
+const fs = require("fs");
+const inspector = require("inspector");
+const v8 = require("v8");
+const vm = require("vm");
+
+const BATCH = 100;
+const payload = () => new Array(40).fill(0.5);
+const bus = new EventEmitter();
+const page = new EventTarget();
+const shutdown = new AbortController();
+setMaxListeners(0, bus, page, shutdown.signal, process);
+const never = new Promise(() => {});
+const gate = { opened: new Promise(() => {}) };
+const visitors = [];
+const notes = new WeakMap();
+const storage = new AsyncLocalStorage();
+const sandboxes = [];
+let transcript = "";
+const report = { text: "" };
+globalThis.seen = {};
+
+function createLogger() {
+  createLogger.instances.push({ format: payload() });
+}
+createLogger.instances = [];
+
+const remember = (() => {
+  const memo = new Map();
+  return (key) => memo.set(key, payload());
+})();
+
+class Poller {
+  start() {
+    this.samples = payload();
+    const poll = () => this.samples;
+    this.timer = setInterval(poll, 3600_000).unref();
+  }
+}
+const pollers = { current: new Poller() };
+
+async function waitAtGate() {
+  const order = payload();
+  await gate.opened;
+  return order;
+}
+
+function listen() {
+  const [a, b, c, d, e] = [1, 2, 3, 4, 5].map(() => ({ data: payload() }));
+  bus.on("change", function onChange() {}.bind(a));
+  page.addEventListener("resize", function onResize() {}.bind(b));
+  shutdown.signal.addEventListener("abort", function onAbort() {}.bind(c));
+  process.on("exit", function onExit() {}.bind(d));
+  never.then(function onSettled() {}.bind(e));
+}
+
+// As a transpiler's hook would, this gives each copy of a module another source.
+require.extensions[".js"] = (loaded, path) =>
+  loaded._compile(`${fs.readFileSync(path)} // ${module.children.length}`, path);
+
+function reload() {
+  const path = require.resolve("./phrases.js");
+  delete require.cache[path];
+  require(path);
+}
+
+function step(number) {
+  inspector.console.log({ number, logged: payload() });
+  createLogger();
+  remember(number);
+  listen();
+  reload();
+  waitAtGate();
+  pollers.current.start();
+  visitors.push({ number });
+  notes.set(visitors.at(-1), payload());
+  storage.getStore().spans.push(payload());
+  transcript += `line ${number} of the transcript\n`;
+  report.text += `line ${number} of the report\n`;
+  globalThis.seen[`request-${number}`] = payload();
+  globalThis[`jsonp${number}`] = payload();
+}
+
+async function main() {
+  let number = 0;
+  for (const path of process.argv.slice(2)) {
+    for (let n = 0; n < BATCH; n++) step(number++);
+    sandboxes.push(vm.createContext({}), vm.createContext({}));
+    sandboxes.slice(-2).forEach((each) => vm.runInContext("var f = () => 1", each));
+    /\0/.test(report.text); // which flattens it
+    await new Promise(setImmediate);
+    v8.writeHeapSnapshot(path);
+  }
+}
+
+storage.run({ spans: [] }, main);
