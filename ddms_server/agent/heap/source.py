@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import time
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 
-from ..interpreter import tracing
+from ..interpreter import reflect, tracing
 from ..link import wire
 from ..link.session import DumpSource
 from . import calls, encoding, places
@@ -54,7 +54,7 @@ class PythonHeap(DumpSource):
         self._spelt = {own: places.spelt_in(code) for own, code in running.items()}
         self._heap_size = 0
         self._facts = dict(encoding.STUB_CONSTANTS[encoding.HEAP_FACTS])
-        self._facts.update(figures, omitted_bytes=0)
+        self._facts.update(figures, omitted_bytes=0, exit_hooks=_count_exit_hooks())
 
     def measure(self) -> int:
         """Return the dump's size. Call it before `write_to`, since it fixes ids and paddings."""
@@ -169,3 +169,9 @@ class PythonHeap(DumpSource):
             yield from object_array(
                 own + COMPANION, encoding.PLAIN_ARRAY_CLASS, items, len(items), present
             )
+
+
+def _count_exit_hooks() -> int:
+    """Return how many hooks `atexit` has. It offers no harmless way to list them."""
+    count = reflect.module_attribute("atexit", "_ncallbacks")
+    return int(count()) if type(count) is BuiltinFunctionType else 0

@@ -10,7 +10,7 @@ import gc
 import sys
 from _weakref import ReferenceType
 from collections import Counter, defaultdict
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 
 from ..interpreter import frames, reflect, unpatched
 from .buffers import Buffers, NativeBuffer
@@ -192,9 +192,19 @@ class Walk:
         variables = {**reflect.named_items(table), "__dict__": table}
         if issubclass(type(owner), type):
             variables["__mro__"] = reflect.bases(owner)
+        elif name == "_signal.<module>":
+            variables["<handlers>"] = _signal_handlers(table)
         namespace = Namespace(owner, name, variables, gc.get_referents(owner))
         self.namespaces.append(namespace)
         return [*namespace.variables.values(), *namespace.items]
+
+
+def _signal_handlers(signal_module: dict[Any, Any]) -> list[Any]:
+    """Return the handlers of all signals, which the module keeps where the collector cannot see."""
+    get, count = dict.get(signal_module, "getsignal"), dict.get(signal_module, "NSIG")
+    if type(get) is not BuiltinFunctionType or type(count) is not int:  # the program has patched it
+        return []
+    return list(filter(callable, map(get, range(1, count))))
 
 
 def _is_ours(kind: type) -> bool:

@@ -74,7 +74,8 @@ class Language(Generic[ItsObjects]):
     unused_capacity: Callable[[ItsObjects], dict[str, UnusedBytes]] | None = None
     # The room that arrays and pools keep for later. Less it, a size rises evenly and not in steps.
     spare_room: Callable[[ItsObjects], UnusedBytes] = lambda objects: UnusedBytes(_NONE, _NONE)
-    # The nodes that the runtime makes in order to run code. More of them is warm-up, and no leak.
+    # The nodes that the runtime makes in order to run code, or to keep track of other objects.
+    # More of them is warm-up or follows from something else, and is no leak.
     compiled_code: Callable[[ItsObjects], Array] = lambda objects: _NONE
     # The node, the width and the height of each picture.
     bitmaps: Callable[[ItsObjects], Iterable[tuple[int, int, int]]] = _nothing

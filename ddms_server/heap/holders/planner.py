@@ -37,13 +37,21 @@ class Planner:
         nodes = _array(nodes)
         self.add(self.graph.root, nodes, tier, self.label(name))
         if only:
-            self._reserved.append(nodes)
+            self.reserve(nodes)
+
+    def reserve(self, nodes: Array) -> None:
+        """Let only late references lead to these."""
+        self._reserved.append(nodes)
 
     def postpone(self, edges: tuple[Array, Array], tier: Tier) -> None:
         """Make late references of edges, given as `Graph.edges_from` gives them."""
         sources, indexes = edges
-        self._closed_edges.append(indexes)
+        self.close(indexes)
         self.add(sources, self.graph.targets[indexes], tier, self.graph.field_hashes[indexes])
+
+    def close(self, edge_indexes: Array) -> None:
+        """Let no path take these edges. Their targets need some late reference instead."""
+        self._closed_edges.append(edge_indexes)
 
     def add(self, *columns: Array | list[int] | int) -> None:
         """Add late references, given as their sources, targets, tiers and labels."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ddms_server.heap.arrays import Array, where
-from ddms_server.heap.formats.hprof import scan, search, tags
+from ddms_server.heap.formats.hprof import python_classes, scan, search, tags
 from ddms_server.heap.formats.hprof.classes import Class
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.offsets import BODY_AT, BODY_SIZE_AT, LENGTH_AT
@@ -150,9 +150,15 @@ class Links:
             found = {
                 n: tags.CLASS_ROOT for n, each in self.class_objects.items() if not each.loader
             }
+        mortal = set[int]()
+        if self._dump.layout.runtime == "python":
+            listed = set(self._search.ids[nodes[nodes >= 0]].tolist())
+            ids = python_classes.made_at_run_time(self._dump.classes, listed)
+            mortal.update(self.nodes_of(ids).tolist())
         for tag in tags.ROOTS:
             for node in nodes[(their_tags == tag) & (nodes >= 0)].tolist():
-                found.setdefault(node, tag)
+                if tag != tags.CLASS_ROOT or node not in mortal:
+                    found.setdefault(node, tag)
         return found
 
     def _references(self, each: Class, *, weak: bool) -> list[tuple[str, int]]:

@@ -2,7 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ddms_server.heap.holders.language import Language
+from ddms_server.heap.languages.python import weak_containers
 from ddms_server.heap.languages.python.columns import PythonColumns
 from ddms_server.heap.languages.python.mechanisms import MECHANISMS
 from ddms_server.heap.languages.python.memory_habits import HABITS
@@ -32,6 +35,13 @@ def _unused_capacity(objects: PythonObjects) -> dict[str, UnusedBytes]:
     }
 
 
+def _spare_room(objects: PythonObjects) -> UnusedBytes:
+    """Return the empty slots, but for those of weak containers, whose bytes do not count at all."""
+    nodes, sizes = capacity.empty_slots(objects)
+    counts = ~np.isin(nodes, weak_containers.followers(objects))
+    return UnusedBytes(nodes[counts], sizes[counts])
+
+
 def _hprof_redaction() -> "HprofRules":
     from ddms_server.heap.languages.python.redaction.rules import RULES
 
@@ -45,7 +55,8 @@ PYTHON = Language(
     words=PythonWords,
     mechanisms=MECHANISMS,
     unused_capacity=_unused_capacity,
-    spare_room=capacity.empty_slots,
+    spare_room=_spare_room,
+    compiled_code=weak_containers.followers,
     hides_data_arrays=True,
     memory_habits=HABITS,
     age=lambda objects: objects.time_ms,

@@ -6,6 +6,7 @@ from ddms_server.heap.holders.hprof_words import HprofWords
 from ddms_server.heap.holders.root_names import COROUTINE, EVENT_LOOP
 from ddms_server.heap.holders.words import ANY_ENTRY, Holder, Link, file_name, place_of
 from ddms_server.heap.languages.python import origins
+from ddms_server.heap.languages.python.held_by_c import registry_of
 from ddms_server.heap.languages.python.objects import (
     FRAME_PREFIX,
     ITEMS,
@@ -13,6 +14,7 @@ from ddms_server.heap.languages.python.objects import (
     MODULE_SUFFIX,
     PythonObjects,
 )
+from ddms_server.heap.languages.python.weak_containers import OF_GARBAGE, WEAK_ENTRY
 from ddms_server.heap.objects.interface import Ref, StackFrame
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.holder_names import Term
@@ -31,13 +33,21 @@ class PythonWords(HprofWords):
         if kind_of_root == EVENT_LOOP:
             loop = Holder(Term(EVENT_LOOP, "runtime"), Origin.LIBRARY, "root")
             return Link(node, EVENT_LOOP, holder=loop)
-        holder = Holder(Term("C code", "foreign root", of=self.noun(node)), Origin.PLATFORM, "root")
+        if kind_of_root == OF_GARBAGE:
+            return super().other_root_link(node, kind_of_root)
+        alike = int(self.routes.counts[self.routes.route_of(node)])
+        if registry := registry_of(self.objects, node, alike):
+            return Holder(Term(registry, "runtime"), Origin.LIBRARY, "root").link(node, registry)
+        held = Term("C code", "foreign root", of=self._noun_with_contents(node))
+        holder = Holder(held, Origin.PLATFORM, "root")
         return holder.link(node, "held by C code", written=Term("C code"))
 
     def link(self, member: int, last_part: int, node: int) -> Link:
         objects = self.objects
-        if self.routes.name_of_reference_to(node):  # a thread's frame
-            return Link(node, "frame")
+        if late := self.routes.name_of_reference_to(node):
+            if late != WEAK_ENTRY:  # a thread's frame
+                return Link(node, "frame")
+            return Link(node, WEAK_ENTRY, Term("its entry in a weak dict"))
         if name := objects.locals_of(member).get(node):
             return self._variable(member, name, node)
         if found := self._in_context(member, node):
@@ -47,6 +57,8 @@ class PythonWords(HprofWords):
         if last_part != member or objects.is_object_array(member):
             return self._entry(member, last_part, node)
         field = objects.edge_name(member, node)
+        if field == "<class>":
+            return Link(node, "__class__", self.noun(member))
         if field in ("__dict__", "__closure__", "__defaults__"):
             return Link(node, field, suffix="")
         if objects.is_class(member):
@@ -96,6 +108,14 @@ class PythonWords(HprofWords):
         }
         script = self._text(objects.static(f"__main__{MODULE_SUFFIX}", "__file__"))
         return (modules | {file_name(script)}) - {"__main__", ""}
+
+    def _noun_with_contents(self, node: int) -> Term:
+        """Return a root's noun. That of a list or a dict goes on to say what came last into it."""
+        objects, noun = self.objects, self.noun(node)
+        entries = objects.graph.successors(node)
+        if not objects.is_object_array(node) or not len(entries):
+            return noun
+        return Term(noun.name, "callbacks", of=self.noun(int(entries[-1])))
 
     def _variable(self, namespace: int, field: str, node: int) -> Link:
         if field == ITEMS:

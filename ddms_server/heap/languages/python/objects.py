@@ -7,6 +7,8 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array, spans
 from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.formats.hprof.layout import PYTHON_HEAP
+from ddms_server.heap.formats.hprof.python_classes import MODULE_SUFFIX as MODULE_SUFFIX
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.index.routes import field_hash
 from ddms_server.heap.languages.python import origins
@@ -23,8 +25,7 @@ from ddms_server.heap.objects.interface import (
 from ddms_server.heap.objects.origins import Origin
 
 KEY_LENGTH, LONGEST_PATH = 40, 4096  # what fits in a path's step, and Linux's PATH_MAX
-ITEMS = "<items>"
-FRAME_PREFIX, MODULE_SUFFIX = "<frame>.", ".<module>"
+ITEMS, REFERENT, FRAME_PREFIX = "<items>", "<referent id>", "<frame>."
 TOO_LARGE = -(2**63)  # stands for an int beyond 64 bits
 INT_SIZE = 32  # and so the distance between the interpreter's small ints
 
@@ -136,6 +137,16 @@ class PythonObjects(HprofObjects):
         every = range(len(self.classes.names))
         return [kind for kind in every if not meant.isdisjoint(self._bases(kind))]
 
+    def kinds_under(self, class_names: tuple[str, ...]) -> list[int]:
+        """Return the kinds of these classes and of their heirs."""
+        kinds = [kind for name in class_names for kind in self.classes.named(name)]
+        return self.with_subclasses(kinds, "") if kinds else []
+
+    def figure(self, name: str) -> int:
+        """Return one of the agent's figures about the dump, or 0 if it has not written that."""
+        number = self.static(PYTHON_HEAP, name)
+        return number if type(number) is int else 0
+
     def origin_of(self, kind: int) -> Origin:
         module = self.module_of(kind)
         if module in self.mark.own_modules:
@@ -148,7 +159,7 @@ class PythonObjects(HprofObjects):
 
     def referent(self, reference: Value) -> Ref | None:
         """Return what a weak reference refers to, if it lives and the agent wrote its id."""
-        return self.node_of(self.number(reference, "<referent id>"))
+        return self.node_of(self.number(reference, REFERENT))
 
     def code_of(self, node: int) -> Ref | None:
         """Return the code object of a function, a method, or a call that no thread runs."""
@@ -188,8 +199,7 @@ class PythonObjects(HprofObjects):
 
     @cached_property
     def _format(self) -> int:
-        number = self.static("ddms.PythonHeap", "format")
-        return number if type(number) is int else 1
+        return self.figure("format") or 1
 
     @cached_property
     def _constants(self) -> dict[Value, str]:

@@ -9,8 +9,10 @@ from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.holders import hprof_roots
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.root_names import COROUTINE, EVENT_LOOP
-from ddms_server.heap.index.routes import Plan, Role, Tier
-from ddms_server.heap.languages.python import origins
+from ddms_server.heap.holders.thread_names import pattern_of
+from ddms_server.heap.index.graph import nodes_with_ids
+from ddms_server.heap.index.routes import Plan, Role, Tier, name_hash
+from ddms_server.heap.languages.python import held_by_c, origins, weak_containers
 from ddms_server.heap.languages.python.objects import FRAME_PREFIX, WITH_CODE, PythonObjects
 from ddms_server.heap.objects.interface import StackFrame
 from ddms_server.heap.objects.origins import Origin
@@ -20,19 +22,41 @@ MOST_LOOPS = 4  # more may be a leak themselves, and keep their paths
 # What the agent adds to an object, and what no program refers to by itself.
 _PARTS = ("java.lang.Object[]", "byte[]", "char[]", "builtins.cell", "ddms.NativeBuffer[]")
 _RECORDS = ("types.SimpleNamespace", "argparse.Namespace")
-_EVENT_LOOPS = {"asyncio.base_events.BaseEventLoop", "uvloop.loop.Loop"}
+_EVENT_LOOPS = ("asyncio.base_events.BaseEventLoop", "uvloop.loop.Loop")
 
 
 def python_plan(planner: Planner, objects: PythonObjects) -> Plan:
     names = objects.classes.names
-    planner.classify(partial(_role, objects), names.__getitem__)
+    is_lasting = _lasting_classes(objects)
+    identities = [name if is_lasting[kind] else pattern_of(name) for kind, name in enumerate(names)]
+    planner.classify(partial(_role, objects), identities.__getitem__)
     _tell_functions_apart(planner, objects)
-    is_lasting = np.array([not name.startswith(FRAME_PREFIX) for name in names])
     hprof_roots.start_at_classes(planner, objects, is_lasting)
+    is_frame = np.array([name.startswith(FRAME_PREFIX) for name in names])
+    # Classes that calls have made are alike, whatever their names.
+    made = _class_nodes(objects, ~is_lasting & ~is_frame)
+    planner.identities[made] = name_hash("a class made at run time")
+    # A kept traceback leads to frames that still run, but their locals are their thread's.
+    planner.reserve(_class_nodes(objects, is_frame))
+    held_by_c.tell_lists_apart(planner, objects)
     hprof_roots.start_at_threads(planner, objects, _tier_of_frame)
     _start_at_coroutines(planner, objects)
     _start_at_event_loops(planner, objects)
+    weak_containers.charge_to_referents(planner, objects)
     return planner.finish(hprof_roots.ROOT_TIERS, (np.zeros(0), np.zeros(0)))
+
+
+def _lasting_classes(objects: PythonObjects) -> Array:
+    """Return whether each kind is a class or a module that is a root."""
+    tables = objects.tables
+    roots = tables.root_nodes[tables.root_tags == tags.CLASS_ROOT]
+    return np.isin(tables.class_ids, objects.graph.ids[roots])
+
+
+def _class_nodes(objects: PythonObjects, is_meant: Array) -> Array:
+    """Return the class objects of the kinds that are meant."""
+    nodes = nodes_with_ids(objects.graph.ids, objects.tables.class_ids[is_meant])
+    return np.asarray(nodes[nodes >= 0])
 
 
 def _role(objects: PythonObjects, kind: int) -> Role:
@@ -76,8 +100,7 @@ def _start_at_event_loops(planner: Planner, objects: PythonObjects) -> None:
 
     Nor is a future for the task that awaits it, unless nothing else holds that.
     """
-    kinds = range(len(objects.classes.names))
-    loops = _reachable(planner, [k for k in kinds if _EVENT_LOOPS & {*objects.base_names(k)}])
+    loops = _reachable(planner, objects.kinds_under(_EVENT_LOOPS))
     if len(loops) <= MOST_LOOPS:
         planner.start_at(loops, Tier.THREAD_FIELD, EVENT_LOOP, only=True)
     futures = _reachable(planner, objects.classes.named("_asyncio.Future"))

@@ -1,0 +1,103 @@
+"""What `diff` calls each of the leaks of one Python program."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ddms_server import heap
+from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.formats.hprof.classes import Class
+from ddms_server.heap.formats.hprof.python_classes import MANY_ALIKE, made_at_run_time
+from tests.support.daemon import DDMS, Daemon, environment
+from tests.support.program import PYTHON
+
+PROGRAM = Path(__file__).with_name("programs") / "leaking.py"
+
+
+@pytest.fixture(scope="module")
+def dumps(tmp_path_factory):
+    daemon, pipe, paths = Daemon(tmp_path_factory.mktemp("leaking") / "data"), subprocess.PIPE, []
+    command = [DDMS, "run", "--name", "leaking", "--python", PYTHON, PROGRAM]
+    variables = environment(daemon.data_dir)
+    with subprocess.Popen(command, env=variables, stdin=pipe, stdout=pipe, text=True) as program:
+        try:
+            assert program.stdout.readline()
+            for _ in range(3):
+                print(file=program.stdin, flush=True)
+                assert program.stdout.readline()
+                paths.append(daemon.client.dump(daemon.client.wait_for("leaking")).path)
+        finally:
+            program.kill()
+            daemon.close()
+    return paths
+
+
+@pytest.fixture(scope="module")
+def holders(dumps):
+    return heap.diff(*dumps).holders
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["__main__.row_types"],
+        ["__main__.colour_types"],
+        ["__main__.settings"],
+        ["__main__.plugin_for"],
+        ["after_fork", "in the hooks of os.register_at_fork"],
+        ["find_codec", "in the search functions of codecs.register"],
+        ["on_collection", "in gc.callbacks"],
+        ["atexit"],
+        ["__main__.owners"],
+        ["__main__.CLOSED"],
+        ["Manager.loggerDict"],
+        ["Event._waiters in Service.reset"],
+        ["Service.reloaded"],
+        ["coroutine poll", "in the event loop"],
+    ],
+)
+def test_a_leak_is_named_once_with_its_entries(holders, words):
+    [found] = (each for each in holders if all(word in each.name for word in words))
+    assert (found.course, found.entries_delta) == ("growing", 80)
+
+
+def test_a_chain_of_signal_handlers_is_held_by_the_signal_module(holders):
+    [found] = (each for each in holders if "on_signal" in each.short_path)
+    assert found.short_path.startswith("_signal.<handlers>")
+
+
+def test_what_a_weak_dict_keeps_for_a_live_key_is_charged_to_the_key(holders):
+    [sessions] = (each for each in holders if each.name == "__main__.sessions")
+    assert sessions.bytes_delta > 80 * 2000
+
+
+@pytest.mark.parametrize("innocent", ["class ", "notes", "Weak", "_abc_impl", "held by C"])
+def test_what_only_follows_a_leak_or_is_garbage_is_not_listed(holders, innocent):
+    assert [each.name for each in holders if innocent in each.name] == []
+
+
+def _namespace(name, own_id, **variables):
+    names = [] if name.endswith("<module>") else ["__module__", "__mro__"]
+    variables = dict.fromkeys(names, 0) | variables
+    return Class(name, own_id, statics={n: (tags.REFERENCE, v) for n, v in variables.items()})
+
+
+def test_only_a_class_that_an_import_leads_to_lasts():
+    classes = [
+        _namespace("app.<module>", 1, Order=2, latest=4),
+        _namespace("app.Order", 2, Meta=3),
+        _namespace("app.Order.Meta", 3),
+        _namespace("app.Form", 4),
+        _namespace("unloaded.<module>", 5, Plugin=6),
+        _namespace("unloaded.Plugin", 6),
+        Class("builtins.function", 7),
+    ]
+    assert made_at_run_time(classes, root_ids={1}) == [4, 6]
+
+
+def test_modules_that_a_loop_has_named_do_not_last():
+    ids = range(1, MANY_ALIKE + 1)
+    modules = [_namespace(f"template_{number:x}0.<module>", number) for number in ids]
+    assert sorted(made_at_run_time(modules, root_ids=set(ids))) == list(ids)
+    assert made_at_run_time(modules[:3], root_ids=set(ids)) == []
