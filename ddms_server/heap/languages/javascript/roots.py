@@ -94,8 +94,10 @@ def _reach_timers_by_their_lists(planner: Planner, objects: JavaScriptObjects) -
 def _prefer_names_to_registers(planner: Planner, objects: JavaScriptObjects) -> None:
     """Postpone the registers of suspended calls, since a variable may have the same by name."""
     placed = objects.tables.locations[:, 0]
-    is_object = objects.tables.types[placed] == objects.tables.type_names.index("object")
-    registers = objects.nodes.inner_of_each(placed[is_object], REGISTERS)
+    kinds, firsts = np.unique(objects.graph.kinds[placed], return_index=True)
+    is_call = objects.nodes.inner_of_each(placed[firsts], REGISTERS) >= 0
+    calls = objects.graph.nodes_of(kinds[is_call].tolist())
+    registers = objects.nodes.inner_of_each(calls, REGISTERS)
     planner.postpone(objects.graph.edges_from(registers[registers >= 0]), Tier.THREAD_LOCAL)
 
 

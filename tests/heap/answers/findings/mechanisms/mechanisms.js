@@ -49,11 +49,14 @@ async function main() {
     signal.addEventListener("abort", callback());
     setInterval(callback(), 3_600_000);
   }
-  globalThis.timeouts = Array.from({ length: MANY }, () => setTimeout(callback(), 7_200_000));
+  globalThis.timeouts = Array.from({ length: MANY }, () => setTimeout(callback(), 1));
   globalThis.cleared = Array.from({ length: MANY }, () => setInterval(callback(), 1000));
   cleared.forEach(clearInterval);
-  require("v8").writeHeapSnapshot(process.argv.at(-1));
-  process.exit();
+  // By then the timeouts have run, and so only their array has them.
+  setTimeout(() => {
+    require("v8").writeHeapSnapshot(process.argv.at(-1));
+    process.exit();
+  }, 1);
 }
 
 main();
