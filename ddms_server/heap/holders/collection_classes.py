@@ -28,7 +28,7 @@ _STORE = r"Cache|Queue|List|Table|Buffer|Builder|Stack|Vector|Array|Node|Entry|S
 _PLATFORM_COLLECTION = re.compile(rf"({_STORE})$")
 _HELPER = re.compile(
     rf"({_STORE}|Map|Set|Store|Storage|Pool|Registry|Holder|Ref|Collection|Tree|Trie|Emitter"
-    r"|Subject|Observable|Signal|Event|Hook|Listeners|Dispatcher|Future|Promise|Deferred)(Impl)?$"
+    r"|Subject|Observable|Signal|Events?|Hook|Listeners|Dispatcher|Future|Promise|Deferred)(Impl)?$"
 )
 
 

@@ -7,11 +7,12 @@ piles up there is the doing of the variable above it.
 The route that the variable leads to is the *owner* of all the routes that it is blamed for.
 """
 
+from collections.abc import Set
 from typing import NamedTuple
 
 from ddms_server.heap.holders.collection_classes import is_collection_class, is_helper_class
 from ddms_server.heap.holders.paths import link_to
-from ddms_server.heap.holders.words import MAP_KEY, Holder, Link, Words
+from ddms_server.heap.holders.words import MAP_KEY, Holder, Link, Words, is_lasting
 from ddms_server.heap.index.routes import ROOT_ROUTE
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.holder_names import HolderName, Term
@@ -32,7 +33,10 @@ class _Blame(NamedTuple):
 
 
 class Owners:
-    def __init__(self, words: Words) -> None:
+    """The routes in `piles` count as having many members, though one may hold most of the bytes."""
+
+    def __init__(self, words: Words, piles: Set[int] = frozenset()) -> None:
+        self._piles = piles
         self.words, self.objects, self.routes = words, words.objects, words.routes
         self._links: dict[int, Link] = {}
         self._blames = {ROOT_ROUTE: _Blame(ROOT_ROUTE, Holder(Term(""), Origin.PLATFORM, "scope"))}
@@ -55,15 +59,18 @@ class Owners:
         return float(routes.heap_bytes[route] / routes.largest_bytes[route])
 
     def has_many(self, route: int) -> bool:
-        return route != ROOT_ROUTE and self.spread(route) >= MANY
+        return route != ROOT_ROUTE and (route in self._piles or self.spread(route) >= MANY)
 
     def is_chain(self, route: int) -> bool:
         """Return whether the route's members hold each other, as a linked list's do."""
         return bool(self.routes.repeats[route] >= MANY_REPEATS)
 
     def blamable(self, route: int) -> Holder | None:
-        """Return what has the route's members, unless that is a field inside a collection."""
-        holder = self.link(route).holder
+        """Return what has the route's members, unless it is a passing key or in a collection."""
+        link = self.link(route)
+        holder, suffix = link.holder, link.suffix or ""
+        if suffix.startswith("[") and not is_lasting(suffix):
+            return None
         if not holder or holder.origin == Origin.OWN or (node := self._instance(route)) is None:
             return holder
         is_inside = is_collection_class(

@@ -18,6 +18,11 @@ from ddms_server.model.thread_census import ThreadCensus
 LONGEST_KEY = 40  # characters, so that a name with a key fits on a line
 MOST_SEARCHED = 256  # entries, read one by one for a key; no key of a larger map says much
 ANY_ENTRY, MAP_KEY = "[*]", "<key>"
+_OF_ONE_RUN = re.compile(
+    r"(?<![A-Za-z\d])\d"  # a number of its own: a counter, a port, an address, a date
+    r"|\d{3}|\d\D{1,3}\d"  # more digits than `utf8`, `sha1` or `base64` have
+    r"|([A-Z][a-z]?[A-Z][a-z]{1,2}){2}"  # capitals at random, as in a token
+)
 
 
 class Holder(NamedTuple):
@@ -156,6 +161,11 @@ class Words(ABC):
         text = cut_to(LONGEST_KEY, text)
         is_text = "str" in self.objects.class_name(value).lower()
         return f'"{text}"' if is_text or not re.fullmatch(r"[\w.+-]+|b'.*", text) else text
+
+
+def is_lasting(key: str) -> bool:
+    """Return whether a key looks like a name that the next run will have too."""
+    return not _OF_ONE_RUN.search(key)
 
 
 def place_of(frame: StackFrame) -> SourcePlace:

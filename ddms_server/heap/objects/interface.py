@@ -145,6 +145,11 @@ class Objects(ABC):
         contents = self.contents(node)
         return contents.length if contents else None
 
+    def weak_targets(self, node: int) -> list[Ref]:
+        """Return the objects that the node refers to without keeping them alive."""
+        values = (field.value for field in self.fields(node) if field.is_weak)
+        return [value for value in values if type(value) is Ref]
+
     @abstractmethod
     def is_weak(self, source: int, target: int) -> bool:
         """Return whether one of the graph's loose references is a weak one."""

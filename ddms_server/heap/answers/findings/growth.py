@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddms_server.heap.answers.findings.causes import causes_first
 from ddms_server.heap.answers.findings.choosing import MOST_ROUTES, Share, shares
 from ddms_server.heap.answers.findings.judging import NOISE, course_of_share
 from ddms_server.heap.answers.findings.mechanism import mechanism_of
 from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.answers.findings.new_entries import new_entries
 from ddms_server.heap.answers.findings.series import RouteSeries
+from ddms_server.heap.answers.findings.sharing import other_holders, with_others
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
@@ -32,13 +34,15 @@ class _Rising(NamedTuple):
 
 
 def rising_holders(dumps: Sequence[Owners]) -> dict[Course, list[HolderGrowth]]:
-    """Return the holders that gained, by their course. Each list has the largest gain first."""
+    """Return the holders that gained, by their course. The largest gain, or its cause, is first."""
     series = RouteSeries(dumps)
     gains = series.used[:, -1] - series.used[:, 0]
+    found = sorted(_rising_shares(series, gains), key=lambda each: -each.gain)
     by_course: dict[Course, list[HolderGrowth]] = {"growing": [], "unsettled": [], "levelled": []}
-    for rising in sorted(_rising_shares(series, gains), key=lambda each: -each.gain):
-        if rising.course != "flat" and len(by_course[rising.course]) < MOST_HOLDERS:
-            by_course[rising.course].append(_holder(series, rising, gains))
+    for course, holders in by_course.items():
+        alike = [each for each in found if each.course == course]
+        order = causes_first(series, [each.share for each in alike], gains)
+        holders += [_holder(series, alike[at], gains) for at in order[:MOST_HOLDERS]]
     return by_course
 
 
@@ -77,13 +81,15 @@ def _beside_growth(
 
 def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
     last, share = series.last, rising.share
-    naming = Naming(last, share, share.own_part(gains, last.routes), series.new_members)
+    weights = share.own_part(gains, last.routes)
+    naming = Naming(last, share, weights, series.new_members)
+    name = with_others(naming.name, share.owners[0], other_holders(last, naming, weights))
     node = int(last.routes.largest[naming.route])
     sizes, used = share.series(series.sizes), share.series(series.used)
     is_in_steps = course_of(sizes, noise=NOISE) != rising.course == "growing"
     return HolderGrowth(
-        name=str(naming.name),
-        holder=naming.name,
+        name=str(name),
+        holder=name,
         identity=naming.identity(),
         id=hex(last.objects.id_of(node)),
         path=path_to(last.words, node),

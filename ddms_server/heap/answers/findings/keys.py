@@ -1,19 +1,13 @@
 """The keys that lead from a variable to the entry that has most of what it holds."""
 
-import re
 from typing import NamedTuple
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
-from ddms_server.heap.holders.words import ANY_ENTRY
+from ddms_server.heap.holders.words import ANY_ENTRY, is_lasting
 
 MOST = 0.75  # of a share, for the name to go on to that part of it
 MOST_KEYS = 3  # more would make the name too long to read
-_OF_ONE_RUN = re.compile(
-    r"(?<![A-Za-z\d])\d"  # a number of its own: a counter, a port, an address, a date
-    r"|\d{3}|\d\D{1,3}\d"  # more digits than `utf8`, `sha1` or `base64` have
-    r"|([A-Z][a-z]?[A-Z][a-z]{1,2}){2}"  # capitals at random, as in a token
-)
 
 
 class Entry(NamedTuple):
@@ -21,11 +15,6 @@ class Entry(NamedTuple):
 
     route: int
     keys: list[str]
-
-
-def is_lasting(key: str) -> bool:
-    """Return whether a key looks like a name that the next run will have too."""
-    return not _OF_ONE_RUN.search(key)
 
 
 def largest_entry(owners: Owners, line: list[int], weights: Array) -> Entry:
@@ -39,7 +28,8 @@ def largest_entry(owners: Owners, line: list[int], weights: Array) -> Entry:
             break
         is_by_chance = link.is_key and not is_lasting(link.suffix)
         suffixes.append(ANY_ENTRY if is_by_chance else link.suffix)
-        if link.is_key and not is_by_chance and len(suffixes) <= MOST_KEYS:
+        is_worth_naming = not is_by_chance or owners.words.is_collection(link.node)
+        if link.is_key and is_worth_naming and len(suffixes) <= MOST_KEYS:
             found = Entry(route, list(filter(None, suffixes)))
     return found
 

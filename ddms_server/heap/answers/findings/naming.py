@@ -6,13 +6,13 @@ from itertools import chain, pairwise
 
 from ddms_server.heap.answers.findings.choosing import Share
 from ddms_server.heap.answers.findings.contents import FindingContents
-from ddms_server.heap.answers.findings.keys import is_lasting, is_one_object, largest_entry
+from ddms_server.heap.answers.findings.keys import is_one_object, largest_entry
 from ddms_server.heap.answers.findings.piles import Piles
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.identities import identity_of
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import link_to, short_steps
-from ddms_server.heap.holders.words import Link
+from ddms_server.heap.holders.words import Link, is_lasting
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.holder_names import HolderName, Term
 

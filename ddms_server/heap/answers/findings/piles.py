@@ -33,11 +33,13 @@ class Piles:
     def _foreign_fields(self, way: list[int], line: list[int]) -> list[int]:
         """Return the last field of a library on the way to a pile, and the platform's after it."""
         owners = self._owners
-        fields = [route for route in way if owners.variable(route)]
+        # One that takes the blame is in this share only because it holds too little to be named.
+        fields = [each for each in way if owners.variable(each) and owners.owner(each) != each]
         found = [route for route in fields if self._origin(route) > Origin.PLATFORM]
         found = found[-2:] if found and owners.is_in_helper(found[-1]) else found[-1:]
         # The platform's way to one large object, such as an image's pixels, tells nothing.
-        is_to_many = any(map(owners.has_many, line))
+        ends_in_entries = owners.words.is_collection(owners.link(line[-1]).node)
+        is_to_many = ends_in_entries or any(map(owners.has_many, line))
         if fields and self._origin(fields[-1]) == Origin.PLATFORM and is_to_many:
             found.append(fields[-1])
         return found

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ddms_server.heap.answers.findings.piles import SURELY_NEW
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.routes import ROOT_ROUTE, Routes, Tier
@@ -36,7 +37,16 @@ class RouteSeries:
         self.sizes, self.used, self.cached, self.members = np.stack(figures, axis=-1)
         earlier_counts = np.where(matches[0] >= 0, dumps[0].routes.counts[matches[0]], 0)
         self.new_members = self.last.routes.counts - earlier_counts
+        self.last = Owners(self.last.words, piles=self._piles())
         self._charge_locals_to_new_threads()
+
+    def _piles(self) -> set[int]:
+        """Return the routes that grew by new members, and not by their largest."""
+        first, last, earlier = self.dumps[0].routes, self.last.routes, self.matches[:, 0]
+        largest_before = np.where(earlier >= 0, first.largest_bytes[earlier], 0)
+        gains = self.used[:, -1] - self.used[:, 0]
+        is_by_others = 2 * (last.largest_bytes - largest_before) < gains
+        return set(np.flatnonzero(is_by_others & (self.new_members >= SURELY_NEW)).tolist())
 
     def largest_bytes(self, route: int) -> list[int]:
         """Return for each dump what is held through the route's largest member."""

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from ddms_server.heap.answers.findings.choosing import Share, shares
 from ddms_server.heap.answers.findings.contents import FindingContents
-from ddms_server.heap.answers.findings.keys import MOST
 from ddms_server.heap.answers.findings.mechanism import mechanism_of
 from ddms_server.heap.answers.findings.naming import Naming
-from ddms_server.heap.answers.findings.sharing import other_holders
+from ddms_server.heap.answers.findings.sharing import OtherHolder, other_holders, with_others
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
@@ -15,7 +14,7 @@ from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Held, HolderSize
-from ddms_server.model.holder_names import Term, path_words
+from ddms_server.model.holder_names import path_words
 
 MOST_SUSPECTS, SUSPECT_SHARE = 5, 0.05  # more, or smaller ones, would hide those that matter
 # What is the platform's alone must be this large to be listed beside what is not.
@@ -61,22 +60,19 @@ def holder_sizes(owners: Owners) -> tuple[list[HolderSize], int]:
 
 def _join_other_holders(
     owners: Owners, share: Share, found: list[Share], weights: Array
-) -> list[Term]:
+) -> list[OtherHolder]:
     """Return the other variables that hold the share's objects, and join their shares to it.
 
     Those shares are taken out of `found`, unless they have objects of their own to show.
     """
-    naming = Naming(owners, share, weights)
-    least = (1 - MOST) * weights[share.owners[0]]
-    line = [route for route in naming.contents.line if weights[route] >= least]
-    holders = other_holders(owners, line, naming.route)
-    for owner, holder in holders:
+    holders = other_holders(owners, Naming(owners, share, weights), weights)
+    for owner, holder, _ in holders:
         for other in found[found.index(share) + 1 :]:
             is_its_share = owner in other.owners and owners.holder(owner) == holder
             if is_its_share and not FindingContents(owners, other, weights).is_programs():
                 share.join(other)
                 found.remove(other)
-    return [holder.term for _, holder in holders]
+    return holders
 
 
 def _is_telling(owners: Owners, share: Share, weights: Array) -> bool:
@@ -89,13 +85,13 @@ def _is_telling(owners: Owners, share: Share, weights: Array) -> bool:
     return any(origin > Origin.PLATFORM for origin in origins)
 
 
-def _described(owners: Owners, share: Share, others: list[Term], weights: Array) -> Held:
+def _described(owners: Owners, share: Share, others: list[OtherHolder], weights: Array) -> Held:
     objects, routes, naming = owners.objects, owners.routes, Naming(owners, share, weights)
     node, how, steps = int(routes.largest[naming.route]), naming.how(), naming.short_steps()
-    variables = [owners.holder(route).term for route in share.owners] + others
-    _, *co_holders = {str(each): each for each in variables}.values()
-    holder, contents = replace(naming.name, co_holders=co_holders), naming.contents
-    if co_holders:
+    joined = [owners.holder(route).term for route in share.owners[1:]]
+    holder = with_others(replace(naming.name, co_holders=joined), share.owners[0], others)
+    contents = naming.contents
+    if holder.co_holders or holder.beside != naming.name.beside:
         how = "; ".join(filter(None, (how, "each holds the same objects")))
     return Held(
         id=hex(objects.id_of(node)),
