@@ -33,6 +33,7 @@ class Role(IntEnum):
     WRAPPER = 3  # a collection made of other objects; it is a part if another wrapper holds it
     ARRAY = 4  # it is a part if a wrapper holds it
     PART = 5
+    BRANCH = 6  # a part whose arrays are parts too, as an inner node of a hash trie is
 
 
 class Tier(IntEnum):

@@ -109,8 +109,9 @@ function holders(grown, before, after) {
       earlierId ? h("a", { href: before.objectAddress(earlierId) }, earlier) : "Not there before",
       h("a", { href: after.objectAddress(id) }, `${size(bytes)} after`),
     ];
+    const nouns = holder.new_threads ? ["thread", "threads"] : ["entry", "entries"];
     const entries =
-      holder.entries_delta && signed(holder.entries_delta, (n) => counted(n, "entry", "entries"));
+      holder.entries_delta && signed(holder.entries_delta, (n) => counted(n, ...nouns));
     return growthCard(h("a.title", { href: after.objectAddress(id) }, code(name)), growth, [
       h("p", {}, joined([joined(sizes, " → "), entries])),
       h("p", {}, code(holder.short_path)),

@@ -23,9 +23,8 @@ DEEPEST = 100  # whatever lies further down counts as a repetition
 _IDENTITY_BITS = 32
 _UNIT, _MOST_UNITS = 8, 2**32 - 1
 _FULL = -1
-_PLAIN, _COLLECTION, _WRAPPER, _ARRAY, _PART = (
-    int(role) for role in (Role.PLAIN, Role.COLLECTION, Role.WRAPPER, Role.ARRAY, Role.PART)
-)
+_PLAIN, _COLLECTION, _WRAPPER = int(Role.PLAIN), int(Role.COLLECTION), int(Role.WRAPPER)
+_ARRAY, _PART, _BRANCH = int(Role.ARRAY), int(Role.PART), int(Role.BRANCH)
 # The columns of the table of routes, and of the hash table that finds a route by its last step.
 _PARENT, _STEP, _SIGNATURE, _DEPTH, _FIRST = range(5)
 _COUNT, _REPEATS, _HEAP, _NATIVE, _LARGEST, _MOST = range(5, 11)
@@ -96,6 +95,13 @@ def _mixed(first: int, second: int) -> int:
     return mixed ^ (mixed >> 29)
 
 
+@inlined
+def _is_part(role: int, holders_role: int) -> bool:
+    if role == _ARRAY:
+        return holders_role in (_WRAPPER, _BRANCH)
+    return role >= _PART or role == holders_role == _WRAPPER
+
+
 @lean
 def _assign(
     nodes: Array, holder_positions: Array, labels: Array, name_labels: Array,
@@ -117,7 +123,7 @@ def _assign(
         above = max(routes[up], ~routes[up])
         if label >= FIRST_NAMED_LABEL:
             label = name_labels[label - FIRST_NAMED_LABEL]
-        elif role == _PART or (role in (_WRAPPER, _ARRAY) and roles[up] == _WRAPPER):
+        elif _is_part(role, roles[up]):
             routes[position] = ~above
             continue
         elif routes[up] < 0 and roles[holder_positions[up]] < _COLLECTION:

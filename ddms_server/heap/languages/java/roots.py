@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.holders import hprof_roots
 from ddms_server.heap.holders.planner import Planner
@@ -51,9 +52,7 @@ def java_plan(planner: Planner, objects: JavaObjects) -> Plan:
     lasting = [each for each in loaders.lasting(objects) if planner.is_reachable[each]]
     is_made = made_classes.made_at_run_time(objects, lasting)
     made_kinds = made_classes.made_by_program(objects, is_made)
-    names = list(map(other_collections.lasting_name, objects.classes.names))
-    for kind in np.flatnonzero(is_made).tolist():
-        names[kind] = without_serials(names[kind])
+    names = _lasting_names(objects, is_made)
     wrappers = {kind for name in _WRAPPERS for kind in objects.classes.family(name)}
     planner.classify(partial(_role, objects, wrappers), lambda kind: without_address(names[kind]))
 
@@ -72,11 +71,21 @@ def java_plan(planner: Planner, objects: JavaObjects) -> Plan:
     return planner.finish(hprof_roots.ROOT_TIERS, native.native_sizes(objects, made_kinds))
 
 
+def _lasting_names(objects: JavaObjects, is_made: Array) -> list[str]:
+    """Return for each kind a name that it shares with those that stand for it in other dumps."""
+    names = list(map(other_collections.lasting_name, objects.classes.names))
+    for kind in np.flatnonzero(is_made).tolist():
+        names[kind] = without_serials(names[kind])
+    return names
+
+
 def _role(objects: JavaObjects, wrappers: set[int], kind: int) -> Role:
     name = objects.classes.names[kind]
     if name in other_collections.WHOLE_OR_BRANCH:
         return Role.WRAPPER
-    if name in other_collections.BRANCHES or _PART_OF_COLLECTION.fullmatch(name):
+    if branch := other_collections.BRANCHES.get(name):
+        return Role.PART if branch.entry else Role.BRANCH
+    if _PART_OF_COLLECTION.fullmatch(name):
         return Role.PART
     if name.endswith("[]"):
         return Role.ARRAY
