@@ -5,7 +5,7 @@ Nothing reads the words back, so they may change freely. What must last is made 
 """
 
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, combinations
 
 # Each kind of term, and its words.
 _FORMS = {
@@ -73,8 +73,8 @@ class HolderName:
     There `Store.carts` is the `variable`, and `["acme"]` one of the `keys` that lead to most of it.
     `Cart` is `inside` it, and `App.store` its `container`. `App.recent` is one of the `co_holders`,
     which hold the same objects. What is `inside` begins with the innermost, and has `beside` it the
-    variable's other fields that grow or hold the same. A variable in a helper, such as a queue, is
-    reached from its container `through` the field that has the helper.
+    variable's other fields that grow or hold the same. It is reached `through` a variable that is
+    no part of its identity, such as the field that has the queue of which it is the list.
     """
 
     variable: Term
@@ -93,12 +93,20 @@ class HolderName:
         return _ending_with(self.co_holders, levels)
 
     def parts(self) -> list[str]:
-        """Return each level, with and without its package, and the name from each level on."""
+        """Return each level, with and without its package, and each of the shorter forms."""
+        forms = self.shorter_forms()
+        return [*self.levels(), *forms[-1].levels(), *map(str, forms)]
+
+    def shorter_forms(self) -> list["HolderName"]:
+        """Return the variable and its container with each choice of what is inside, all at last.
+
+        They have no packages, and nothing `beside` or `through`.
+        """
         inside = [replace(each, package=None) for each in self.inside]
         variable = replace(self.variable, package=None)
-        plain = replace(self, variable=variable, inside=inside, beside=[], through=None).levels()
-        endings = [" in ".join(plain[start:]) for start in range(len(plain))]
-        return [*self.levels(), *plain, *endings]
+        plain = replace(self, variable=variable, beside=[], through=None)
+        choices = (each for count in range(len(inside) + 1) for each in combinations(inside, count))
+        return [replace(plain, inside=list(chosen)) for chosen in choices]
 
     def beginnings(self) -> list[str]:
         """Return the names that it can be cut to: after a level, after a co-holder, or whole."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,11 @@ from ddms_server.model.errors import InvalidRequest
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Held
+    from ddms_server.model.holder_names import HolderName
+
+_KEYS_GO_HERE = "\0"
+_ANY_KEYS = r"(\.[\w$#]+|\[[^\]]*\])*"
+_ANY_CO_HOLDERS = "( and .+)?"
 
 
 class AcceptedLeaks:
@@ -32,7 +38,17 @@ class AcceptedLeaks:
 
     def as_holder(self, finding: Held) -> bool:
         """Return whether a large holder, which is no certain leak, is accepted."""
-        return finding.name in self._holders or finding.identity in self._holders or self(finding)
+        if finding.name in self._holders or finding.identity in self._holders or self(finding):
+            return True
+        forms = _forms_of(finding.holder) if finding.holder else []
+        return any(re.fullmatch(form, name) for form in forms for name in self._holders)
+
+
+def _forms_of(holder: HolderName) -> list[str]:
+    """Return expressions for its name in a baseline that has no identities, as 0.1.0 wrote them."""
+    any_entry = replace(holder, keys=[_KEYS_GO_HERE], co_holders=[])
+    forms = (re.escape(str(form)) for form in any_entry.shorter_forms())
+    return [form.replace(_KEYS_GO_HERE, _ANY_KEYS) + _ANY_CO_HOLDERS for form in forms]
 
 
 def _as_glob(pattern: str) -> str:

@@ -161,6 +161,10 @@ class PythonObjects(HprofObjects):
         """Return what a weak reference refers to, if it lives and the agent wrote its id."""
         return self.node_of(self.number(reference, REFERENT))
 
+    def weak_targets(self, node: int) -> list[Ref]:
+        referent = self.referent(Ref(node))
+        return [] if referent is None else [referent]
+
     def code_of(self, node: int) -> Ref | None:
         """Return the code object of a function, a method, or a call that no thread runs."""
         [code] = self.codes_of(np.array([node])) if self.class_name(node) in WITH_CODE else [-1]

@@ -137,6 +137,22 @@ def test_the_programs_variable_is_still_the_identity_and_a_pattern(dumps, tmp_pa
     assert not AcceptedLeaks(["org.apache.mail"], None).as_holder(found)
 
 
+@pytest.mark.parametrize(
+    ("earlier", "is_accepted"),
+    [
+        ("Shop.MAIL", True),
+        ('Shop.MAIL.session["eu"] and Shop.OUTBOX', True),
+        ("Shop.MAILBOX", False),
+        ("Draft.text in Shop.MAIL", False),
+    ],
+)
+def test_a_baseline_that_has_only_names(dumps, tmp_path, earlier, is_accepted):
+    report = {"leaks": [], "suspects": [{"name": earlier}]}
+    (baseline := tmp_path / "known").write_text(json.dumps(report))
+    [found, *_] = heap.Heap(dumps(in_a_library)[-1]).analyze().suspects
+    assert AcceptedLeaks([], baseline).as_holder(found) == is_accepted
+
+
 def test_a_path_shows_a_telling_key(dumps):
     def statics(shop, count):
         logger = shop.of_library("Logger", handlers=shop.pile(count))
