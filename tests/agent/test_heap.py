@@ -110,6 +110,12 @@ def test_it_carries_the_processs_own_figure(daemon, app, in_process):
     assert 50 << 20 < facts["process_bytes"] == pytest.approx(allocated, abs=1 << 20)
 
 
+def test_it_says_how_much_garbage_it_leaves_out(daemon, app, in_process):
+    app.do("import gc; gc.disable(); cycle = [bytes(5 << 20)]; cycle.append(cycle); del cycle")
+    facts = Heap(daemon.client.dump("app", in_process=in_process).path).statics("ddms.PythonHeap")
+    assert 5 << 20 < facts["garbage_bytes"] < 6 << 20
+
+
 def test_ids_are_stable(daemon, app):
     # A collection that fell among them would change the order in which they are listed.
     app.do("import gc\nclass Kept: pass\ngc.collect()\nKEPT = [Kept() for _ in range(10)]")

@@ -4,6 +4,7 @@ import pytest
 
 from ddms_server import RuntimeFailed
 from ddms_server.agent.heap.buffers import Buffers
+from tests.support.art import top_level
 from tests.support.heap import Heap
 
 
@@ -37,7 +38,8 @@ def test_native_memory_is_scaled_down_to_fit_the_longest_dump(daemon, app):
     app.do(f"agent_module('link.wire').MAX_DUMP = {longest}")
     dump = daemon.client.dump("app")
     heap = Heap(dump.path)
-    assert longest - 1000 < dump.received_bytes <= longest
+    *_, (sent, _, _) = top_level(dump.path.read_bytes())  # the last record is the daemon's
+    assert longest - 1000 < sent <= longest
     assert heap.statics("ddms.PythonHeap")["omitted_bytes"] == pytest.approx(30 << 20, rel=0.02)
     sizes = [heap.sizes[heap.values[own]["<items>"]] for own in app.ask("list(map(id, DATA))")]
     assert sizes == pytest.approx([10 << 20, 20 << 20], rel=0.02)

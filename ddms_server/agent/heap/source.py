@@ -55,6 +55,7 @@ class PythonHeap(DumpSource):
         self._heap_size = 0
         self._facts = dict(encoding.STUB_CONSTANTS[encoding.HEAP_FACTS])
         self._facts.update(figures, omitted_bytes=0, exit_hooks=_count_exit_hooks())
+        self._facts["garbage_bytes"] = self._walk.garbage_bytes
 
     def measure(self) -> int:
         """Return the dump's size. Call it before `write_to`, since it fixes ids and paddings."""

@@ -14,6 +14,7 @@ from types import BuiltinFunctionType, ModuleType
 
 from ..interpreter import frames, reflect, unpatched
 from .buffers import Buffers, NativeBuffer
+from .garbage import garbage_bytes
 from .instances import Instance, ThreadLocal, WeakReference
 from .places import function_of
 from .presence import Presence
@@ -67,6 +68,7 @@ class Walk:
         self._from_frames_and_modules()
         own = self._mark_all_behind(agent) | off_limits
         self._from_c()
+        self.garbage_bytes = garbage_bytes(self._unreached.values(), self.present, check)
         self.present.remove(own)
         self._add_own_types([each for each in self.shapes if each in own])
         self._finish_shapes()

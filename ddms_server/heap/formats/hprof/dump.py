@@ -84,6 +84,7 @@ class HprofDump:
             process_bytes=process_bytes,
             unexplained_bytes=process_bytes and max(process_bytes - shallow.total(), 0),
             omitted_bytes=self._python_figure("omitted_bytes") or 0,
+            omitted_garbage_bytes=self._python_figure("garbage_bytes") or 0,
             peak_bytes=self._python_figure("peak_bytes"),
             part_titles=dict(_PYTHON_PARTS) if self.layout.runtime == "python" else {},
         )

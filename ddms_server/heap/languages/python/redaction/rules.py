@@ -26,7 +26,14 @@ INT_CACHE_SIZE = 64 << 10  # at most, in bytes
 
 # The agent's figures, and the offsets from which readers of HPROF work out sizes.
 _SPARED_STATICS = {
-    PYTHON_HEAP: ("format", "process_bytes", "peak_bytes", "omitted_bytes", "exit_hooks"),
+    PYTHON_HEAP: (
+        "format",
+        "process_bytes",
+        "peak_bytes",
+        "omitted_bytes",
+        "garbage_bytes",
+        "exit_hooks",
+    ),
     "java.lang.Class$Atomic": ("annotationDataOffset", "annotationTypeOffset"),
 }
 
