@@ -61,6 +61,8 @@ class Term:
     def words(self, keys: str = "") -> str:
         """Return what a reader is shown. `keys` go after the variable that they lead into."""
         said = _FORMS[self.kind].format(name=self.name, keys=keys, place=self.place, of=self.of)
+        if self.of and self.kind in ("threads", "unlike threads"):
+            said += f" that run {self.of}"
         return f"{said} ({self.package})" if self.package else said
 
     __str__ = words

@@ -43,15 +43,15 @@ class Planner:
         """Let only late references lead to these."""
         self._reserved.append(nodes)
 
-    def postpone(self, edges: tuple[Array, Array], tier: Tier) -> None:
-        """Make late references of edges, given as `Graph.edges_from` gives them."""
-        sources, indexes = edges
-        self.close(indexes)
-        self.add(sources, self.graph.targets[indexes], tier, self.graph.field_hashes[indexes])
+    def postpone(self, edges: tuple[Array, Array], tier: Tier, name: str | None = None) -> None:
+        """Make late references of edges, given as `Graph.edges_from` gives them.
 
-    def close(self, edge_indexes: Array) -> None:
-        """Let no path take these edges. Their targets need some late reference instead."""
-        self._closed_edges.append(edge_indexes)
+        With a `name`, what they lead to has routes of its own.
+        """
+        sources, indexes = edges
+        self._closed_edges.append(indexes)
+        labels = self.label(name) if name else self.graph.field_hashes[indexes]
+        self.add(sources, self.graph.targets[indexes], tier, labels)
 
     def add(self, *columns: Array | list[int] | int) -> None:
         """Add late references, given as their sources, targets, tiers and labels."""

@@ -72,7 +72,15 @@ def test_what_a_weak_dict_keeps_for_a_live_key_is_charged_to_the_key(holders):
     assert sessions.bytes_delta > 80 * 2000
 
 
-@pytest.mark.parametrize("innocent", ["class ", "notes", "Weak", "_abc_impl", "held by C"])
+def test_threads_that_pile_up_are_named_with_their_target(holders):
+    [found] = (each for each in holders if each.new_threads)
+    assert found.name.startswith('threads "Thread-*') and "that run function watch" in found.name
+    assert found.new_threads.threads == 8
+
+
+@pytest.mark.parametrize(
+    "innocent", ["class ", "notes", "by_name", "Weak", "_abc_impl", "held by C"]
+)
 def test_what_only_follows_a_leak_or_is_garbage_is_not_listed(holders, innocent):
     assert [each.name for each in holders if innocent in each.name] == []
 

@@ -49,6 +49,9 @@ class Piles:
         owners, holder = self._owners, self._owners.holder(line[0])
         is_thread = holder.kind == "thread"
         pile = self._steepest(line) if self._new_members is None else self._first_pile(line)
+        is_told = holder.term.of or holder.part_of  # what the threads run, or whose they are
+        if is_thread and is_told and self._new_members is not None and self._is_pile(line[0]):
+            return None
         if is_thread:  # whose own field or local always says more than it does
             pile = max(pile, THREAD_TO_VARIABLE)
         elif not any(map(owners.has_many, line[:pile])):

@@ -8,6 +8,7 @@ from ddms_server.heap.formats.v8.ids import IDS_PER_THREAD
 from ddms_server.heap.holders.root_names import GLOBAL, LOCAL, MODULE
 from ddms_server.heap.holders.words import ANY_ENTRY, Holder, Link, Words, file_name, place_of
 from ddms_server.heap.languages.javascript import origins
+from ddms_server.heap.languages.javascript.exports import Export
 from ddms_server.heap.languages.javascript.objects import (
     GLOBAL_OBJECT,
     REACTION,
@@ -64,6 +65,8 @@ class JavaScriptWords(Words):
             return self._variable(member, field, node)
         if last_part != member and objects.nodes.name(last_part) == CONTEXT_CELL:
             return self._variable(member, objects.edge_name(member, last_part), node)
+        if last_part != member and last_part in objects.exports:
+            return self._export(objects.exports[last_part], node)
         if objects.nodes.type_name(node) == "native" and (found := self._callbacks(member, node)):
             return found
         is_in_frame = last_part != member and objects.class_name(member) == _STORES
@@ -173,15 +176,19 @@ class JavaScriptWords(Words):
         if field in ("this", "module", "require"):
             return Link(node, field, Term(field))
         if self.routes.name_of_reference_to(context) == MODULE:
-            script = _file_of(place)
-            holder = Holder(Term(field, place=SourcePlace(file=script)), origin)
-            written = Term(field, "enclosed", of=Term(script))
-            return holder.link(node, field, written=written, how=f"a variable of {script}")
+            return _top_level_link(field, node, script=_file_of(place), origin=origin)
         closure = int(self.routes.holders[context])
         is_told = origin == Origin.OWN and closure < self.objects.graph.root
         is_told = is_told and self.is_function(closure)
         how = f"captured by {self.noun(closure)}" if is_told else None
         return Holder(Term(field), origin).link(node, field, how=how)
+
+    def _export(self, export: Export, node: int) -> Link:
+        """Return the link to an exported variable. A module's place is that of its code."""
+        fields = self.objects.graph.successors(export.module).tolist()
+        place = next(filter(None, map(self.objects.scripts.place_of, fields)), None)
+        origin = self.origin_of_frame(place) if place else Origin.LIBRARY
+        return _top_level_link(export.name, node, script=_file_of(place), origin=origin)
 
     def _property(self, member: int, field: str, node: int) -> Link:
         objects = self.objects
@@ -239,6 +246,12 @@ class JavaScriptWords(Words):
                 return place
             pending += [each for each in referrers if is_context(objects.class_name(each))]
         return None
+
+
+def _top_level_link(variable: str, node: int, *, script: str, origin: Origin) -> Link:
+    holder = Holder(Term(variable, place=SourcePlace(file=script)), origin)
+    written = Term(variable, "enclosed", of=Term(script))
+    return holder.link(node, variable, written=written, how=f"a variable of {script}")
 
 
 def _file_of(place: StackFrame | None) -> str:

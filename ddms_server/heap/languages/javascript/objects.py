@@ -10,6 +10,7 @@ from ddms_server.heap.formats.v8.edges import HIDDEN, INTERNAL, PROPERTY
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.languages.javascript import collections
 from ddms_server.heap.languages.javascript.class_names import declared_classes
+from ddms_server.heap.languages.javascript.exports import Export, exports_by_cell
 from ddms_server.heap.languages.javascript.scripts import Scripts
 from ddms_server.heap.objects.interface import Contents, Ref
 from ddms_server.heap.objects.snapshot.objects import SnapshotObjects
@@ -70,6 +71,11 @@ class JavaScriptObjects(SnapshotObjects):
         while reaction in self._next_reactions and count < len(self._next_reactions):
             count, reaction = count + 1, self._next_reactions[reaction]
         return count
+
+    @cached_property
+    def exports(self) -> dict[int, Export]:
+        """Return the variables that ES modules export, by their cells."""
+        return exports_by_cell(self.nodes)
 
     def reactions(self) -> Array:
         """Return all the nodes that stand for a `then` or an `await` of a pending promise."""

@@ -34,6 +34,7 @@ def javascript_plan(planner: Planner, objects: JavaScriptObjects) -> Plan:
     graph, names = objects.graph, objects.graph.kind_names
     planner.classify(lambda kind: _role(names[kind]), lambda kind: _identity(names[kind]))
     _tell_functions_apart(planner, objects)
+    _tell_exports_apart(planner, objects)
     planner.start_at(_global_objects(objects), Tier.STATIC, GLOBAL)
     modules = _module_contexts(objects, planner.is_reachable)
     modules.sort(key=lambda each: (-origins.of_script(each[1]), each[1]))
@@ -134,6 +135,13 @@ def _is_detached(name: str) -> bool:
 def _tell_functions_apart(planner: Planner, objects: JavaScriptObjects) -> None:
     nodes, _, lines, columns = objects.scripts.function_locations().T
     planner.identities[nodes] = (lines * 1009 + columns) % 2**31
+
+
+def _tell_exports_apart(planner: Planner, objects: JavaScriptObjects) -> None:
+    """Give each exported object an identity by its variable, since its cell's edge has no name."""
+    values = objects.nodes.inner_of_each(np.array(list(objects.exports), np.int64), "value")
+    names = np.array([name_hash(export.name) for export in objects.exports.values()], np.int32)
+    planner.identities[values[values >= 0]] ^= names[values >= 0]
 
 
 def _module_contexts(objects: JavaScriptObjects, is_reachable: Array) -> list[tuple[int, str]]:

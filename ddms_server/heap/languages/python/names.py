@@ -1,11 +1,14 @@
 """The words of Python."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.hprof_words import HprofWords
 from ddms_server.heap.holders.root_names import COROUTINE, EVENT_LOOP
 from ddms_server.heap.holders.words import ANY_ENTRY, Holder, Link, file_name, place_of
-from ddms_server.heap.languages.python import origins
+from ddms_server.heap.languages.python import origins, threads
 from ddms_server.heap.languages.python.held_by_c import registry_of
 from ddms_server.heap.languages.python.objects import (
     FRAME_PREFIX,
@@ -18,6 +21,7 @@ from ddms_server.heap.languages.python.weak_containers import OF_GARBAGE, WEAK_E
 from ddms_server.heap.objects.interface import Ref, StackFrame
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.holder_names import Term
+from ddms_server.model.thread_census import ThreadCensus
 
 _ANONYMOUS = ("types.SimpleNamespace", "argparse.Namespace")
 _THREAD_LOCAL = "_thread._local"
@@ -33,8 +37,6 @@ class PythonWords(HprofWords):
         if kind_of_root == EVENT_LOOP:
             loop = Holder(Term(EVENT_LOOP, "runtime"), Origin.LIBRARY, "root")
             return Link(node, EVENT_LOOP, holder=loop)
-        if kind_of_root == OF_GARBAGE:
-            return super().other_root_link(node, kind_of_root)
         alike = int(self.routes.counts[self.routes.route_of(node)])
         if registry := registry_of(self.objects, node, alike):
             return Holder(Term(registry, "runtime"), Origin.LIBRARY, "root").link(node, registry)
@@ -45,9 +47,9 @@ class PythonWords(HprofWords):
     def link(self, member: int, last_part: int, node: int) -> Link:
         objects = self.objects
         if late := self.routes.name_of_reference_to(node):
-            if late != WEAK_ENTRY:  # a thread's frame
-                return Link(node, "frame")
-            return Link(node, WEAK_ENTRY, Term("its entry in a weak dict"))
+            if late in (WEAK_ENTRY, OF_GARBAGE):
+                return Link(node, late, Term(late))
+            return Link(node, "frame")  # of a thread
         if name := objects.locals_of(member).get(node):
             return self._variable(member, name, node)
         if found := self._in_context(member, node):
@@ -70,6 +72,15 @@ class PythonWords(HprofWords):
         if objects.class_name(member) in _ANONYMOUS:
             return Link(node, field, term, suffix=suffix, is_key=True)
         return Link(node, field, term, Holder(term, self.origin(member)), suffix=suffix)
+
+    def threads(self, nodes: Iterable[int]) -> Term:
+        """Return one name for the threads. That of several tells what they run."""
+        listed = list(nodes)
+        target = threads.common_target(self.objects, listed) if len(listed) > 1 else None
+        return replace(super().threads(listed), of=self.noun(target) if target else None)
+
+    def count_threads(self, nodes: Array) -> ThreadCensus:
+        return threads.census_of(self.objects, nodes.tolist())
 
     def noun(self, node: int) -> Term:
         objects = self.objects

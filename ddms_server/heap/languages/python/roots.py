@@ -1,11 +1,13 @@
 """The plan for a Python program."""
 
+from collections import Counter
 from functools import partial
 
 import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.formats.hprof.python_classes import MANY_ALIKE
 from ddms_server.heap.holders import hprof_roots
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.root_names import COROUTINE, EVENT_LOOP
@@ -28,8 +30,7 @@ _EVENT_LOOPS = ("asyncio.base_events.BaseEventLoop", "uvloop.loop.Loop")
 def python_plan(planner: Planner, objects: PythonObjects) -> Plan:
     names = objects.classes.names
     is_lasting = _lasting_classes(objects)
-    identities = [name if is_lasting[kind] else pattern_of(name) for kind, name in enumerate(names)]
-    planner.classify(partial(_role, objects), identities.__getitem__)
+    planner.classify(partial(_role, objects), _identities(objects, is_lasting).__getitem__)
     _tell_functions_apart(planner, objects)
     hprof_roots.start_at_classes(planner, objects, is_lasting)
     is_frame = np.array([name.startswith(FRAME_PREFIX) for name in names])
@@ -51,6 +52,23 @@ def _lasting_classes(objects: PythonObjects) -> Array:
     tables = objects.tables
     roots = tables.root_nodes[tables.root_tags == tags.CLASS_ROOT]
     return np.isin(tables.class_ids, objects.graph.ids[roots])
+
+
+def _identities(objects: PythonObjects, is_lasting: Array) -> list[str]:
+    """Return for each kind what its instances have in common with those like them.
+
+    That is the name of their class; but where calls have made many classes, their base and module.
+    """
+    names = objects.classes.names
+    families = {
+        kind: " ".join([objects.module_of(kind), *objects.base_names(kind)[1:2]])
+        for kind in range(tags.FIRST_CLASS, len(names))
+        if not is_lasting[kind]
+    }
+    sizes, identities = Counter(families.values()), list(names)
+    for kind, family in families.items():
+        identities[kind] = family if sizes[family] >= MANY_ALIKE else pattern_of(names[kind])
+    return identities
 
 
 def _class_nodes(objects: PythonObjects, is_meant: Array) -> Array:

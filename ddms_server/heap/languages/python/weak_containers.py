@@ -14,7 +14,7 @@ from ddms_server.heap.objects.interface import Ref
 WEAK_ENTRY = (
     "<weak entry>"  # leads from an object to what a weak dict keeps for as long as it lives
 )
-OF_GARBAGE = "weak entry of garbage"
+OF_GARBAGE = "<weak entry of garbage>"
 
 _WEAK_DICTS = ("weakref.WeakKeyDictionary", "weakref.WeakValueDictionary")
 _WEAK_SETS = ("_weakrefset.WeakSet",)
@@ -26,6 +26,7 @@ class _Entry(NamedTuple):
     """The `table` keeps the `strong` half while the `referent` lives. None means it is garbage."""
 
     table: int
+    weak: int
     strong: int
     referent: Ref | None
 
@@ -39,16 +40,17 @@ def charge_to_referents(planner: Planner, objects: PythonObjects) -> None:
     if not entries:
         return
     graph = objects.graph
-    sources, edges = graph.edges_from(np.unique([each.table for each in entries]))
+    # The reference to a weak value has the key too.
+    keepers = np.unique([(each.table, each.weak) for each in entries])
+    sources, edges = graph.edges_from(keepers)
     is_strong = np.isin(graph.targets[edges], [each.strong for each in entries])
     live = [each for each in entries if each.referent is not None]
     is_live = np.isin(graph.targets[edges], [each.strong for each in live])
     planner.postpone((sources[is_live], edges[is_live]), Tier.OTHER_ROOT)
     referents, strong_halves = [each.referent or 0 for each in live], [e.strong for e in live]
     planner.add(referents, strong_halves, Tier.STATIC, planner.label(WEAK_ENTRY))
-    doomed = edges[is_strong & ~is_live]
-    planner.close(doomed)
-    planner.start_at(graph.targets[doomed], Tier.PASSING, OF_GARBAGE)
+    is_doomed = is_strong & ~is_live
+    planner.postpone((sources[is_doomed], edges[is_doomed]), Tier.PASSING, OF_GARBAGE)
 
 
 def followers(objects: PythonObjects) -> Array:
@@ -82,7 +84,7 @@ def _entries(objects: PythonObjects) -> Iterator[_Entry]:
                 continue
             weak, strong = (key, value) if objects.has_field(key, REFERENT) else (value, key)
             if objects.has_field(weak, REFERENT):
-                yield _Entry(table, strong, objects.referent(weak))
+                yield _Entry(table, weak, strong, objects.referent(weak))
 
 
 def _fields(objects: PythonObjects, class_names: tuple[str, ...], field: str) -> Array:

@@ -1,6 +1,6 @@
 // A program that leaks in many ways at once. It writes a snapshot to each path that it is given.
 const { AsyncLocalStorage } = require("async_hooks");
-const { EventEmitter, setMaxListeners } = require("events");
+const { setMaxListeners } = require("events");
 const fs = require("fs");
 const inspector = require("inspector");
 const v8 = require("v8");
@@ -8,10 +8,9 @@ const vm = require("vm");
 
 const BATCH = 100;
 const payload = () => new Array(40).fill(0.5);
-const bus = new EventEmitter();
 const page = new EventTarget();
 const shutdown = new AbortController();
-setMaxListeners(0, bus, page, shutdown.signal, process);
+setMaxListeners(0, page, shutdown.signal, process);
 const never = new Promise(() => {});
 const gate = { opened: new Promise(() => {}) };
 const visitors = [];
@@ -20,7 +19,6 @@ const storage = new AsyncLocalStorage();
 const sandboxes = [];
 let transcript = "";
 const report = { text: "" };
-globalThis.seen = {};
 
 function createLogger() {
   createLogger.instances.push({ format: payload() });
@@ -48,12 +46,11 @@ async function waitAtGate() {
 }
 
 function listen() {
-  const [a, b, c, d, e] = [1, 2, 3, 4, 5].map(() => ({ data: payload() }));
-  bus.on("change", function onChange() {}.bind(a));
-  page.addEventListener("resize", function onResize() {}.bind(b));
-  shutdown.signal.addEventListener("abort", function onAbort() {}.bind(c));
-  process.on("exit", function onExit() {}.bind(d));
-  never.then(function onSettled() {}.bind(e));
+  const [a, b, c, d] = [1, 2, 3, 4].map(() => ({ data: payload() }));
+  page.addEventListener("resize", function onResize() {}.bind(a));
+  shutdown.signal.addEventListener("abort", function onAbort() {}.bind(b));
+  process.on("exit", function onExit() {}.bind(c));
+  never.then(function onSettled() {}.bind(d));
 }
 
 // As a transpiler's hook would, this gives each copy of a module another source.
@@ -66,7 +63,9 @@ function reload() {
   require(path);
 }
 
-function step(number) {
+function step(number, state) {
+  state.ordersById.set(number, payload());
+  state.ordersByName.set(`order ${number}`, payload());
   inspector.console.log({ number, logged: payload() });
   createLogger();
   remember(number);
@@ -79,14 +78,14 @@ function step(number) {
   storage.getStore().spans.push(payload());
   transcript += `line ${number} of the transcript\n`;
   report.text += `line ${number} of the report\n`;
-  globalThis.seen[`request-${number}`] = payload();
   globalThis[`jsonp${number}`] = payload();
 }
 
 async function main() {
+  const state = await import("./state.mjs");
   let number = 0;
   for (const path of process.argv.slice(2)) {
-    for (let n = 0; n < BATCH; n++) step(number++);
+    for (let n = 0; n < BATCH; n++) step(number++, state);
     sandboxes.push(vm.createContext({}), vm.createContext({}));
     sandboxes.slice(-2).forEach((each) => vm.runInContext("var f = () => 1", each));
     /\0/.test(report.text); // which flattens it

@@ -21,6 +21,7 @@ BATCH = 40
 numbers = itertools.count()
 row_types, colour_types, settings, sessions = [], [], [], []
 notes = weakref.WeakKeyDictionary()
+by_name = weakref.WeakValueDictionary()
 owners = weakref.WeakKeyDictionary()
 CLOSED = OSError("closed")
 
@@ -80,6 +81,11 @@ def fill_weak_maps():
     notes[sessions[-1]] = bytearray(2000)
     key = Session()
     owners[key] = [key]
+    garbage = Session()
+    garbage.cycle = garbage
+    notes[garbage] = bytearray(2000)
+    by_name[f"garbage {len(sessions):200}"] = garbage
+    by_name[f"session {len(sessions):200}"] = sessions[-1]
 
 
 def write():
@@ -114,7 +120,7 @@ class Service:
 
 async def main():
     service = Service()
-    gc.disable()  # so that the forgotten classes are still there
+    gc.disable()  # so that the forgotten classes and the garbage are still there
     while True:
         for number in itertools.islice(numbers, BATCH):
             make_classes(number)
