@@ -81,8 +81,9 @@ def _groups(objects: HprofObjects, names: list[str]) -> list[str]:
     groups = list(map(pattern_of, names))
     sizes, by_stack = Counter(groups), defaultdict[str, list[int]](list)
     for thread in (thread for thread, group in enumerate(groups) if sizes[group] == 1):
-        functions = [frame.function for frame in objects.stack_reader.stack(thread)]
-        by_stack[" ".join(map(pattern_of, functions))].append(thread)
+        # A frame with no file is of a generated class, whose name differs for each lambda.
+        functions = [frame.function for frame in objects.stack_reader.stack(thread) if frame.file]
+        by_stack[" ".join(functions)].append(thread)
     for stack, threads in by_stack.items():
         if stack and len(threads) >= MANY_NAMES:
             for thread in threads:

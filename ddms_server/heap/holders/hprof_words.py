@@ -24,13 +24,17 @@ class HprofWords(Words):
             return Link(node, CLASS, holder=Holder(self.noun(node), self.origin(node), "scope"))
         if kind_of_root != THREAD:
             return self.other_root_link(node, kind_of_root)
-        route = self.routes.route_of(node)
-        named = [node] if self.has_nearly_all(node) else self.routes.members(route).tolist()
-        census = self.census(route) if len(named) > 1 else None
-        pool = Term(census.pool_class) if census and census.pool_class else None
-        holder = Holder(self.threads(named), Origin.LIBRARY, "thread", part_of=pool)
-        hows = [str(census or ""), self.out_of_memory_words(named)]
-        return holder.link(node, THREAD, how="; ".join(filter(None, hows)) or None)
+        if self.has_nearly_all(node):
+            return self._threads_link(node, named=[node])
+        alike = self.routes.members(self.routes.route_of(node))
+        return self._threads_link(node, named=alike.tolist())
+
+    def lone_thread_link(self, node: int) -> Link | None:
+        holders, root = self.routes.holders.data, self.objects.graph.root
+        while holders[node] != root:
+            node = holders[node]
+        is_thread = self.routes.name_of_reference_to(node) == THREAD
+        return self._threads_link(node, named=[node]) if is_thread else None
 
     def census(self, route: int) -> ThreadCensus | None:
         if self.routes.name_of_reference_to(int(self.routes.largest[route])) != THREAD:
@@ -70,6 +74,13 @@ class HprofWords(Words):
         objects = self.objects
         kind = objects.class_at(node) if objects.is_class(node) else objects.graph.kinds[node]
         return objects.origin_of(int(kind))
+
+    def _threads_link(self, node: int, *, named: list[int]) -> Link:
+        census = self.census(self.routes.route_of(node)) if len(named) > 1 else None
+        pool = Term(census.pool_class) if census and census.pool_class else None
+        holder = Holder(self.threads(named), Origin.LIBRARY, "thread", part_of=pool)
+        hows = [str(census or ""), self.out_of_memory_words(named)]
+        return holder.link(node, THREAD, how="; ".join(filter(None, hows)) or None)
 
     @cached_property
     def _censuses(self) -> dict[int, ThreadCensus]:

@@ -110,6 +110,10 @@ class Words(ABC):
         """Return what there is to say of the route's members, if they are running threads."""
         return None
 
+    def lone_thread_link(self, node: int) -> Link | None:
+        """Return the link to the one thread with which the node's path begins, if it has one."""
+        return None
+
     def threads_with(self, route: int) -> Array:
         """Return the threads that have the route's members as the values of a thread-local."""
         return np.zeros(0, np.int64)

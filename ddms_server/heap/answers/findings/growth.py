@@ -86,7 +86,9 @@ def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
     name = with_others(naming.name, share.owners[0], other_holders(last, naming, weights))
     node = int(last.routes.largest[naming.route])
     sizes, used = share.series(series.sizes), share.series(series.used)
-    is_in_steps = course_of(sizes, noise=NOISE) != rising.course == "growing"
+    is_uneven = course_of(sizes, noise=NOISE) != "growing"
+    is_filling = used[-1] - used[0] > 2 * (sizes[-1] - sizes[0])  # as a large block of a pool does
+    is_in_steps = rising.course == "growing" and (is_uneven or is_filling)
     return HolderGrowth(
         name=str(name),
         holder=name,

@@ -38,6 +38,10 @@ class Naming:
         self._piles = Piles(owners, weights, new_members)
         self._fields, self._beside = self._telling_fields()
         self.route, self.name = self._route_and_name()
+        self._own_links = self._link_of_lone_thread()
+        for route, link in self._own_links.items():
+            if link.holder and self.name.container == owners.holder(route).term:
+                self.name = replace(self.name, container=link.holder.term)
 
     def identity(self) -> str:
         """Return the holder's identity. A linked list has the same whichever end holds more."""
@@ -48,7 +52,7 @@ class Naming:
         """Return what there is to add to the name. It tells of no variable that the name lacks."""
         owners, hows = self._owners, []
         for depth, route in enumerate(owners.routes.lineage(self._line[-1])):
-            link, is_named = owners.link(route), route in (self._line[0], *self._fields)
+            link, is_named = self._link(route), route in (self._line[0], *self._fields)
             if link.how and (is_named or not depth or (route in self._line and not link.holder)):
                 hows.append(link.how)
         if key := self._common_key():
@@ -66,9 +70,21 @@ class Naming:
         links = [self._with_key(route) for route in owners.routes.lineage(end)]
         return short_steps(owners.words, links)
 
+    def _link(self, route: int) -> Link:
+        return self._own_links.get(route) or self._owners.link(route)
+
+    def _link_of_lone_thread(self) -> dict[int, Link]:
+        """Return a link for the route of a pool's threads, if one of them has what is named."""
+        owners, routes = self._owners, self._owners.routes
+        top = routes.lineage(self.route)[0]
+        if top == self.route or routes.counts[top] == 1 or owners.has_many(self.route):
+            return {}
+        link = owners.words.lone_thread_link(int(routes.largest[self.route]))
+        return {top: link} if link else {}
+
     def _with_key(self, route: int) -> Link:
         """Return the route's link. If one entry has it all, a telling key follows its map."""
-        link = self._owners.link(route)
+        link = self._link(route)
         key = link.suffix or ""
         is_telling = link.is_key and key.startswith(QUOTED) and is_lasting(key)
         if not is_telling or not link.written or link.written.name.endswith(key):

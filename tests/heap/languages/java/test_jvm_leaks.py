@@ -33,7 +33,6 @@ def grown(dumps):
     ("name", "least", "most"),
     [
         ("Outside.OPEN", 256, 270),
-        ("Outside.ENDED", 0, 1),
         ("Outside.READERS", 32, 42),
         ("Outside.PLUGINS", 22, 26),  # with what a weak map keeps for each class
         ("Outside.PROXIES", 3, 8),
@@ -44,8 +43,9 @@ def test_each_holder_is_charged_what_it_keeps_outside_the_heap(grown, name, leas
     assert least * KIB < grown[name].bytes_delta / NEW < most * KIB
 
 
-def test_a_weak_map_is_not_blamed_for_classes_that_something_else_keeps(grown):
-    sizes = [holder.bytes_delta for name, holder in grown.items() if "METADATA" in name]
+@pytest.mark.parametrize("variable", ["ENDED", "METADATA"])
+def test_ended_deflaters_and_weak_maps_of_kept_classes_are_not_charged(grown, variable):
+    sizes = [holder.bytes_delta for name, holder in grown.items() if variable in name]
     assert sum(sizes) < NEW * KIB
 
 
@@ -58,7 +58,8 @@ def test_new_threads_are_the_headline_and_have_their_thread_locals(ddms, dumps, 
 
 
 def test_timers_are_pools_and_bare_threads_are_not(grown):
-    timers = grown['threads "Timer-*" in Timer'].new_threads
+    [name] = [name for name in grown if name.startswith('threads "Timer-*" in Timer')]
+    timers = grown[name].new_threads
     assert (timers.threads, timers.pools, timers.are_idle) == (NEW, NEW, True)
     assert str(grown['threads "reader-*"'].new_threads) == "40 threads"
 
@@ -75,5 +76,6 @@ def test_the_thread_that_ran_out_of_memory_is_named_alone(folder):
         result = opened.analyze()
     first = result.suspects[0]
     assert first.name == 'a local of OneWorker.export in thread "pool-1-thread-13"'
+    assert first.short_path.startswith('thread "pool-1-thread-13" -> ')
     assert first.how == "this thread threw the OutOfMemoryError"
     assert 13 * 90 * KIB < result.native_bytes < 13 * 110 * KIB  # and nothing of the JVM's own

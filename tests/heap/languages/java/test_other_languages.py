@@ -143,6 +143,7 @@ def test_a_chunk_that_fills_is_the_pools_unless_its_buffers_are_held(grown, are_
     holder = grown(partial(netty_pool, are_buffers_held=are_buffers_held))
     assert holder.name.startswith(name) and holder.course == "growing"
     assert min(holder.bytes) > 4 * MIB
+    assert [size // MIB for size in holder.used_bytes] == [1, 2, 3]
     assert holder.entries_delta == (64 if are_buffers_held else None)
 
 
