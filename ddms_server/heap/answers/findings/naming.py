@@ -67,6 +67,7 @@ class Naming:
         if owners.words.is_function(owners.link(end).node):
             below = self._line[self._line.index(end) + 1 :]
             end = next((route for route in below if owners.link(route).holder), self._line[-1])
+        end = max(end, self.route, key=self._line.index)
         links = [self._with_key(route) for route in owners.routes.lineage(end)]
         return short_steps(owners.words, links)
 
@@ -122,33 +123,55 @@ class Naming:
 
     def _route_and_name(self) -> tuple[int, HolderName]:
         """Return the route that is named, and the name."""
-        owners, line, fields = self._owners, self._line, self._fields
-        above_fields = line[: line.index(fields[0])] if fields else line
-        keyed = above_fields if self._can_have_keys() else line[:1]
-        route, keys = largest_entry(owners, keyed, self._weights)
-        name = replace(owners.name(line[0]), keys=keys, through=self._field_with_helper())
-        inside = [self._term(field) for field in fields]
-        if fields:
-            route = fields[-1]
-        if fields and inside[-1].kind == "name":
-            route, keys = largest_entry(owners, line[line.index(route) :], self._weights)
-            inside[-1] = replace(inside[-1], name=inside[-1].name + "".join(keys))
+        fields = self._fields
         if fields and self._holder.kind == "thread":  # as a thread that is alone would have it
-            name = HolderName(inside.pop(0), container=self._holder.term)
-        elif not any(each.package for each in inside):
-            name = replace(name, variable=self._with_package(name.variable, line[0]))
+            route, *fields = fields
+            name = HolderName(self._term(route), container=self._holder.term)
+        else:
+            route, name = self._keyed_owner()
+        inside = [self._term(field) for field in reversed(fields)]
         beside = [term for term in map(self._term, self._beside) if term not in inside]
-        name = replace(name, inside=inside[::-1], beside=beside)
-        return route, self._with_own_noun(_with_each_package_once(name))
+        if fields:
+            route, inside[0] = self._keyed_field(fields[-1])
+        name = self._with_own_noun(replace(name, inside=inside, beside=beside))
+        return route, _with_each_package_once(name)
 
-    def _field_with_helper(self) -> Term | None:
-        """Return the variable that has the helper in which the owner is, if it is not named yet."""
+    def _keyed_owner(self) -> tuple[int, HolderName]:
+        """Return the owner's name with the keys that lie above any field, and their route."""
+        owners, line = self._owners, self._line
+        way = line[: line.index(self._fields[0])] if self._fields else line
+        route, keys = largest_entry(
+            owners, way if self._can_have_keys() else line[:1], self._weights
+        )
+        name = owners.name(line[0])
+        variable = self._with_package(name.variable, line[0])
+        return route, replace(name, variable=variable, keys=keys, through=self._reached_through())
+
+    def _keyed_field(self, field: int) -> tuple[int, Term]:
+        """Return the field's term with the keys to its largest entry, and the route of that."""
+        term = self._term(field)
+        if term.kind != "name":
+            return field, term
+        way = self._line[self._line.index(field) :]
+        route, keys = largest_entry(self._owners, way, self._weights)
+        return route, replace(term, name=term.name + "".join(keys))
+
+    def _reached_through(self) -> Term | None:
+        """Return a variable above the owner that its name needs besides its container, if any.
+
+        That is the field that has the helper in which it is, or else where a library's way begins.
+        """
         owners, owner = self._owners, self._line[0]
-        if not owners.is_in_helper(owner):
-            return None
-        upwards = map(owners.variable, owners.routes.lineage(owner)[-2::-1])
-        above = next(filter(None, upwards), None)
-        return above.term if above and above.term != owners.name(owner).container else None
+        container, above = owners.name(owner).container, None
+        if owners.is_in_helper(owner):
+            upwards = map(owners.variable, owners.routes.lineage(owner)[-2::-1])
+            above = next((each.term for each in upwards if each), None)
+        elif not container and self._holder.origin == Origin.LIBRARY:
+            # The platform's variables, such as `process`, lead to a library only by chance.
+            first = next(filter(None, map(owners.variable, owners.routes.lineage(owner))), None)
+            if first and first.origin == Origin.LIBRARY:
+                above = owners.name(owner, from_root=True).container
+        return None if above == container else above
 
     def _term(self, field: int) -> Term:
         holder = self._owners.link(field).holder
@@ -170,13 +193,17 @@ class Naming:
         origins = [self._holder.origin, *map(self._origin, self._fields)]
         if Origin.OWN in origins or self._holder.kind == "scope":
             return name
-        noun = self._own_noun()
-        if not noun or _is_mentioned(noun, name):
+        if (node := self._telling_node()) is None:
             return name
+        words = self._owners.words
+        if _is_mentioned(noun := words.noun(node), name):
+            return name
+        if words.origin(node) == Origin.LIBRARY:
+            noun = replace(noun, package=words.package(node) or None)
         return replace(name, inside=[noun, *name.inside])
 
-    def _own_noun(self) -> Term | None:
-        """Return the program's first function on the line, or else its class of main members.
+    def _telling_node(self) -> int | None:
+        """Return the program's first function on the line, or else a main member of its class.
 
         What the runtime itself holds, as it does timers, may be told by a library's function too.
         """
@@ -187,7 +214,7 @@ class Naming:
         is_runtimes = self._holder.origin == Origin.PLATFORM or self._holder.term.kind == "runtime"
         functions = filter(words.is_function, nodes if is_runtimes else [])
         foreign = (node for node in functions if words.origin(node) == Origin.LIBRARY)
-        return next(map(words.noun, chain(own, foreign)), None)
+        return next(chain(own, foreign), None)
 
     def _common_key(self) -> str | None:
         """Return the key under which each of many maps has it, as sessions have an attribute."""
