@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, TypeVar
 
+from ddms_server.model.bound import Bound
 from ddms_server.model.courses import Course
 from ddms_server.model.holder_names import HolderName, Term
 from ddms_server.model.mechanism import Mechanism
@@ -413,7 +414,8 @@ class HolderGrowth:
 
     `bytes` has its size in each dump. If it takes memory in steps, as a pool does, `used_bytes` has
     how much of that it used. `earlier_id` is that of the same holder in the first dump, if any.
-    If it is a group of threads, `new_threads` counts those that it has gained.
+    If it is a group of threads, `new_threads` counts those that it has gained. If it gains only
+    the new entries of a cache or a queue, `bound` says where that stops.
     """
 
     name: str
@@ -433,6 +435,7 @@ class HolderGrowth:
     course: Course = "unsettled"
     mechanism: Mechanism | None = None
     new_threads: ThreadCensus | None = None
+    bound: Bound | None = None
 
 
 @dataclass(kw_only=True)
@@ -460,7 +463,7 @@ class Diff(Result):
     """What grew. `verdict_text` gives the `verdict` in a sentence, or what would settle it.
 
     `holders` has those that are growing, and then those that may be. Those that gained and then
-    stopped are `levelled_off`.
+    stopped are `levelled_off`, as are those that are filling towards a modest `bound`.
 
     `outside_heap` has the parts of the process that grew, largest first, and
     `unexplained_growth_bytes` is what no object explains of that. It is None, as

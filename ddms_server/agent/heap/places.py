@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from types import CodeType, FrameType
 
 TYPE_CHECKING = False
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     Place = Tuple[int, str, str, str, int]  # an id, a function, its variables, a file, a line
 
 MOST_NAMES, LONGEST_NAMES = 256, 4096  # in a tuple and in a text; a longer constant is data
+HIGHEST_LINE = 2**31 - 1  # that a record can have
 
 
 def function_of(code: CodeType) -> str:
@@ -55,6 +57,15 @@ def of_code(shapes: dict[int, Shape]) -> Iterator[Place]:
         yield place(code, code, code.co_firstlineno)
     for frame in shapes[id(FrameType)].objects if id(FrameType) in shapes else ():
         yield place(frame, frame.f_code, frame.f_lineno)
+
+
+def of_bounded_deques(shapes: dict[int, Shape]) -> Iterator[Place]:
+    """Yield a place for each deque that has a `maxlen`, as its line: an array has no fields."""
+    maxlen_of = vars(deque)["maxlen"].__get__  # which runs no code of a subclass
+    for shape in shapes.values():
+        for each in shape.objects if type.__subclasscheck__(deque, shape.kind) else ():
+            if maxlen := maxlen_of(each):
+                yield id(each), "", "", "", min(maxlen, HIGHEST_LINE)
 
 
 class Allocations:

@@ -48,6 +48,7 @@ class PythonHeap(DumpSource):
         for shape in self._walk.shapes.values() if tracing.is_on() else ():
             self._allocations.add(shape.objects, check)
         self._places = [*places.of_code(self._walk.shapes), *self._allocations.places()]
+        self._places += places.of_bounded_deques(self._walk.shapes)
         self._places += calls.places_with_locals(self._walk.shapes) if is_alone else ()
         snapshot.released_with.append(self._places)
         running = {id(code): code for code, _ in snapshot.places.values()}

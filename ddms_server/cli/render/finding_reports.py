@@ -12,6 +12,7 @@ from ddms_server.model.text import cut_to
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held, HolderGrowth
+    from ddms_server.model.bound import Bound
     from ddms_server.model.mechanism import Mechanism
 
 MOST_FINDINGS, MOST_LEAKS, MOST_CLASSES, MOST_BITMAPS = 3, 10, 5, 3
@@ -83,8 +84,24 @@ def growth(holder: HolderGrowth) -> None:
     in_use = f"; in use, {sizes(holder.used_bytes)}" if holder.used_bytes else ""
     is_uneven = holder.course == "unsettled" and len(holder.bytes) > 2
     line(f"  {sizes(holder.bytes)}{in_use}{'; this may have ended' if is_uneven else ''}")
+    if holder.bound:
+        line(f"  Its bound is too high to help: {_fill(holder.bound)}.")
     for text in _mechanism_lines(holder.mechanism):
         line(f"  {text}")
+
+
+def _fill(bound: Bound) -> str:
+    entries = f"{bound.entries:,} of {bound.most_entries:,} entries"
+    return f"it has {entries}, and stops at about {size(bound.most_bytes)}"
+
+
+def _levelled_off(holders: list[HolderGrowth], top: int) -> None:
+    """Print a line for each holder that is filling, and one for all that have stopped."""
+    filling = [(each.name, each.bound) for each in holders if each.bound]
+    for name, bound in filling[:top]:
+        line(f"{name} is filling: {_fill(bound)}.")
+    if levelled := sum(max(each.bytes_delta, 0) for each in holders if not each.bound):
+        line(f"{size(levelled)} was gained at first, and has levelled off; --json lists it.")
 
 
 def _mechanism_lines(mechanism: Mechanism | None) -> list[str]:
@@ -102,8 +119,7 @@ def diff(result: Diff, top: int) -> None:
     if len(result.holders) > top:
         line(f"... and {len(result.holders) - top:,} more holders; see them with --top N")
     process_growth.outside_heap(result)
-    if levelled := sum(max(each.bytes_delta, 0) for each in result.levelled_off):
-        line(f"{size(levelled)} was gained at first, and has levelled off; --json lists it.")
+    _levelled_off(result.levelled_off, top)
     line("")
     outside = f"; and by {signed_size(result.native_bytes_delta)} outside it"
     line(

@@ -13,11 +13,14 @@ LEAST_SHARE = 0.1  # of a part's gain; a smaller one is within the noise
 
 
 def outside_heap(result: Diff) -> None:
-    """Print each part that grew. One that has levelled off gets a single line."""
+    """Print each part that grew. One that is no cause for worry gets a single line."""
     for part in result.outside_heap:
         gain = f"Outside the heap, {part.name} {signed_size(part.bytes_delta)}"
         if part.course == "levelled":
             line(f"{gain}, and then it levelled off")
+            continue
+        if result.verdict == "steady":  # as beside a cache that is filling
+            line(f"{gain}, which objects in the dump own")
             continue
         line(gain + _shares(part))
         is_uneven = part.course == "unsettled" and len(part.bytes) > 2

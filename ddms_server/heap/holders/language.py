@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.bounds import Fill
 from ddms_server.heap.holders.mechanisms import MechanismTable
 from ddms_server.heap.holders.memory_habits import MemoryHabits
 from ddms_server.heap.holders.planner import Planner
@@ -16,7 +17,7 @@ from ddms_server.heap.index.index import Index
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.index.routes import Plan
 from ddms_server.heap.objects.columns import Columns
-from ddms_server.heap.objects.interface import Objects, UnusedBytes
+from ddms_server.heap.objects.interface import Objects, Ref, UnusedBytes
 from ddms_server.heap.results import Histogram
 from ddms_server.model.errors import InvalidRequest
 
@@ -69,6 +70,8 @@ class Language(Generic[ItsObjects]):
     known_leak: Callable[[ItsObjects, Sequence[Link]], str | None] = lambda objects, path: None
     # The known ways to leak, each with its proof.
     mechanisms: MechanismTable[ItsObjects] | None = None
+    # How full an object is, if it is a cache or a queue that declares a limit.
+    fill_of: Callable[[ItsObjects, Ref], Fill | None] = lambda objects, node: None
 
     # The collections that are `empty` and `oversized`. None if a dump does not show their fill.
     unused_capacity: Callable[[ItsObjects], dict[str, UnusedBytes]] | None = None

@@ -11,6 +11,7 @@ import numpy as np
 
 from ddms_server.heap.answers.findings.causes import causes_first
 from ddms_server.heap.answers.findings.choosing import MOST_ROUTES, Share, shares
+from ddms_server.heap.answers.findings.filling import bound_of, is_harmless
 from ddms_server.heap.answers.findings.judging import NOISE, course_of_share
 from ddms_server.heap.answers.findings.mechanism import mechanism_of
 from ddms_server.heap.answers.findings.naming import Naming
@@ -21,6 +22,7 @@ from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
 from ddms_server.heap.results import HolderGrowth
+from ddms_server.model.bound import Bound
 from ddms_server.model.courses import Course, course_of
 from ddms_server.model.holder_names import path_words
 
@@ -31,19 +33,29 @@ class _Rising(NamedTuple):
     share: Share
     course: Course
     gain: int
+    bound: Bound | None = None
 
 
 def rising_holders(dumps: Sequence[Owners]) -> dict[Course, list[HolderGrowth]]:
     """Return the holders that gained, by their course. The largest gain, or its cause, is first."""
     series = RouteSeries(dumps)
     gains = series.used[:, -1] - series.used[:, 0]
-    found = sorted(_rising_shares(series, gains), key=lambda each: -each.gain)
+    judged = (_with_bound(series, each, gains) for each in _rising_shares(series, gains))
+    found = sorted(judged, key=lambda each: -each.gain)
     by_course: dict[Course, list[HolderGrowth]] = {"growing": [], "unsettled": [], "levelled": []}
     for course, holders in by_course.items():
         alike = [each for each in found if each.course == course]
         order = causes_first(series, [each.share for each in alike], gains)
         holders += [_holder(series, alike[at], gains) for at in order[:MOST_HOLDERS]]
     return by_course
+
+
+def _with_bound(series: RouteSeries, rising: _Rising, gains: Array) -> _Rising:
+    """Return the share with its bound, if any. One that merely fills counts as levelled."""
+    if rising.course not in ("growing", "unsettled"):
+        return rising
+    bound = bound_of(series, rising.share, gains)
+    return rising._replace(bound=bound, course="levelled" if is_harmless(bound) else rising.course)
 
 
 def _rising_shares(series: RouteSeries, gains: Array) -> Iterator[_Rising]:
@@ -99,6 +111,7 @@ def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
         bytes=sizes,
         used_bytes=used if is_in_steps else None,
         course=rising.course,
+        bound=rising.bound,
         mechanism=mechanism_of(last.objects, share, gains, new_members=series.new_members),
         bytes_delta=sizes[-1] - sizes[0],
         entries_delta=new_entries(series, naming),

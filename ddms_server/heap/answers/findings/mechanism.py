@@ -30,7 +30,7 @@ def mechanism_of(
     if not table:
         return None
     weights, total = share.own_part(weights, routes), share.total(weights)
-    line = _heaviest_line(routes, share.owners[0], weights, least=total * LEAST_FOLLOWED)
+    line = heaviest_line(routes, share.owners[0], weights, least=total * LEAST_FOLLOWED)
     above_owner = routes.lineage(share.owners[0])
     for stop in _stops(objects, line, new_members):
         if stop.route not in above_owner and weights[stop.route] < total * LEAST_EXPLAINED:
@@ -42,7 +42,7 @@ def mechanism_of(
     return None
 
 
-def _heaviest_line(routes: Routes, owner: int, weights: Array, *, least: float) -> list[int]:
+def heaviest_line(routes: Routes, owner: int, weights: Array, *, least: float) -> list[int]:
     """Return the routes from a root to the owner, and then on by the heaviest child of each."""
     line, heavy = routes.lineage(owner), np.flatnonzero(weights >= max(least, 1))
     parents = routes.parents[heavy]

@@ -59,7 +59,7 @@ class RouteSeries:
         for values in np.flatnonzero(is_thread_local & (self.new_members > 0)).tolist():
             if (threads := self._new_threads_behind(values)) is None:
                 continue
-            moved = _with_those_below(routes, values)
+            moved = at_or_below(routes, values)
             for table in (self.sizes, self.used, self.cached, self.members):
                 table[threads] += table[values]
                 table[moved] = 0
@@ -82,7 +82,7 @@ class RouteSeries:
         return of_threads if is_explained else None
 
 
-def _with_those_below(routes: Routes, top: int) -> Array:
+def at_or_below(routes: Routes, top: int) -> Array:
     """Return for each route whether it is this one, or lies below it."""
     is_below = np.arange(len(routes.parents)) == top
     while (is_new := is_below[routes.parents] & ~is_below).any():

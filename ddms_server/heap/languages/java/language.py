@@ -9,6 +9,7 @@ from ddms_server.heap.holders.words import Link
 from ddms_server.heap.index.routes import Plan, Tier
 from ddms_server.heap.languages.java import loaders, waste
 from ddms_server.heap.languages.java.android import components, framework_leaks
+from ddms_server.heap.languages.java.bounds import fill_of
 from ddms_server.heap.languages.java.columns import JavaColumns
 from ddms_server.heap.languages.java.mechanisms import MECHANISMS
 from ddms_server.heap.languages.java.memory_habits import HABITS
@@ -70,6 +71,7 @@ JAVA = Language(
     pinned_bytes=lambda objects, path: loaders.pinned_bytes(objects, [link.node for link in path]),
     known_leak=_known_leak,
     mechanisms=MECHANISMS,
+    fill_of=fill_of,
     unused_capacity=waste.unused_capacity,
     spare_room=spare_room,
     bitmaps=components.bitmaps,

@@ -7,6 +7,7 @@ from ddms_server.heap.holders.language import Language
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.javascript import dom, v8_ids
 from ddms_server.heap.languages.javascript.ark import ArkObjects
+from ddms_server.heap.languages.javascript.bounds import fill_of
 from ddms_server.heap.languages.javascript.columns import JavaScriptColumns
 from ddms_server.heap.languages.javascript.compiled_code import compiled_code
 from ddms_server.heap.languages.javascript.mechanisms import MECHANISMS
@@ -56,5 +57,6 @@ V8 = replace(
     age=lambda objects: v8_ids.last_v8_id(objects.graph),
     share_ids=v8_ids.share_v8_ids,
     mechanisms=MECHANISMS,
+    fill_of=fill_of,
 )
 ARK_TS = replace(JAVASCRIPT, objects=ArkObjects)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ddms_server.heap.holders.language import Language
 from ddms_server.heap.languages.python import weak_containers
+from ddms_server.heap.languages.python.bounds import fill_of
 from ddms_server.heap.languages.python.columns import PythonColumns
 from ddms_server.heap.languages.python.mechanisms import MECHANISMS
 from ddms_server.heap.languages.python.memory_habits import HABITS
@@ -54,6 +55,7 @@ PYTHON = Language(
     plan=python_plan,
     words=PythonWords,
     mechanisms=MECHANISMS,
+    fill_of=fill_of,
     unused_capacity=_unused_capacity,
     spare_room=_spare_room,
     compiled_code=weak_containers.followers,

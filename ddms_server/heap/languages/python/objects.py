@@ -165,6 +165,10 @@ class PythonObjects(HprofObjects):
         referent = self.referent(Ref(node))
         return [] if referent is None else [referent]
 
+    def maxlen_of(self, deque: int) -> int:
+        """Return a deque's `maxlen`; 0 if it has none, or the agent did not write it."""
+        return int(self.stack_reader.lines(self.graph.ids[deque : deque + 1])[0])
+
     def code_of(self, node: int) -> Ref | None:
         """Return the code object of a function, a method, or a call that no thread runs."""
         [code] = self.codes_of(np.array([node])) if self.class_name(node) in WITH_CODE else [-1]
