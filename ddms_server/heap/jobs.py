@@ -22,7 +22,7 @@ class Answerer:
         """
         question, files = job.question, job.files
         if isinstance(question, questions.DiffQuestion):
-            change = diff(*files, mapping=job.mapping, metadata=job.metadata)
+            change = diff(*files, mapping=job.mapping, metadata=job.metadata, **vars(question))
             return Answer(
                 change.to_json(), change.runtimes[-1], change.partial, redacted=change.redacted
             )

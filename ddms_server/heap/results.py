@@ -463,7 +463,8 @@ class Diff(Result):
     """What grew. `verdict_text` gives the `verdict` in a sentence, or what would settle it.
 
     `holders` has those that are growing, and then those that may be. Those that gained and then
-    stopped are `levelled_off`, as are those that are filling towards a modest `bound`.
+    stopped are `levelled_off`, as are those that are filling towards a modest `bound`. What a
+    user has `accepted` is set aside, and has no say in the verdict.
 
     `outside_heap` has the parts of the process that grew, largest first, and
     `unexplained_growth_bytes` is what no object explains of that. It is None, as
@@ -489,6 +490,8 @@ class Diff(Result):
     native_bytes_delta: int = field(default=0, kw_only=True)
     holders: list[HolderGrowth] = field(default_factory=list, kw_only=True)
     levelled_off: list[HolderGrowth] = field(default_factory=list, kw_only=True)
+    accepted: list[HolderGrowth] = field(default_factory=list, kw_only=True)
+    accepted_outside_heap: list[PartGrowth] = field(default_factory=list, kw_only=True)
     verdict: Verdict = field(default="unknown", kw_only=True)
     verdict_text: str = field(default="", kw_only=True)
     warnings: list[str] = field(default_factory=list, kw_only=True)

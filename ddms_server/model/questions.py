@@ -58,7 +58,12 @@ class AnalyzeQuestion(Question[JsonObject]):
 
 @dataclass(frozen=True)
 class DiffQuestion(Question[JsonObject]):
-    """Ask what grew over two dumps or more, which are given earliest first."""
+    """Ask what grew over two dumps or more, which are given earliest first.
+
+    `repeats` says how often the same work was done from each dump to the next.
+    """
+
+    repeats: int | None = None
 
 
 @dataclass(frozen=True)

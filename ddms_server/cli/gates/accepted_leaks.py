@@ -13,7 +13,7 @@ from ddms_server.cli.gates.baseline import Baseline, read_baseline
 from ddms_server.model.errors import InvalidRequest
 
 if TYPE_CHECKING:
-    from ddms_server.heap.results import Held
+    from ddms_server.heap.results import Diff, Held, HolderGrowth
     from ddms_server.model.holder_names import HolderName
 
 _KEYS_GO_HERE = "\0"
@@ -34,7 +34,7 @@ class AcceptedLeaks:
         names = [leak.signature or "", leak.class_, leak.class_.rpartition(".")[2]]
         names += [leak.name, leak.short_path, *(leak.holder.parts() if leak.holder else [])]
         names += [step.name if step.kind == "static" else str(step) for step in leak.short_steps]
-        return any(fnmatchcase(name, pattern) for pattern in self._patterns for name in names)
+        return self._matches(names)
 
     def as_holder(self, finding: Held) -> bool:
         """Return whether a large holder, which is no certain leak, is accepted."""
@@ -42,6 +42,35 @@ class AcceptedLeaks:
             return True
         forms = _forms_of(finding.holder) if finding.holder else []
         return any(re.fullmatch(form, name) for form in forms for name in self._holders)
+
+    def set_aside_in(self, diff: Diff) -> Diff:
+        """Return a comparison with its accepted growth set aside, and the verdict on the rest."""
+        from ddms_server.heap.answers.verdict import verdict_of
+
+        holders = list(filter(self._accepts_growth, diff.holders))
+        parts = [each for each in diff.outside_heap if self._accepts([each.name])]
+        rest = replace(
+            diff,
+            holders=[each for each in diff.holders if each not in holders],
+            outside_heap=[each for each in diff.outside_heap if each not in parts],
+            accepted=holders,
+            accepted_outside_heap=parts,
+        )
+        rest.verdict, rest.verdict_text = verdict_of(rest)
+        return rest
+
+    def _accepts_growth(self, growth: HolderGrowth) -> bool:
+        if self._accepts([growth.identity or "", growth.name]):
+            return True
+        parts = growth.holder.parts() if growth.holder else []
+        return self._matches([growth.short_path, *parts])
+
+    def _accepts(self, names: list[str]) -> bool:
+        """Return whether a pattern matches one of the names, or the baseline lists one."""
+        return self._matches(names) or any(name in self._holders for name in names)
+
+    def _matches(self, names: list[str]) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self._patterns for name in names)
 
 
 def _forms_of(holder: HolderName) -> list[str]:

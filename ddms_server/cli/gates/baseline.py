@@ -1,9 +1,9 @@
-"""The file of --baseline: what `analyze --json` has printed, or a pattern on each line."""
+"""The file of --baseline: the JSON of `analyze` or `leaks`, or a pattern on each line."""
 
 import json
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ddms_server.model.errors import InvalidRequest, cause_of
 from ddms_server.model.text import cut_to
@@ -41,7 +41,8 @@ def read_baseline(path: Path) -> Baseline:
     except (ValueError, RecursionError) as error:
         raise InvalidRequest(
             f"cannot use the baseline {path}: {error}; it takes the stdout of "
-            "`ddms analyze --json` alone, or UTF-8 text with a pattern on each line"
+            "`ddms analyze --json` or `ddms leaks --json` alone, "
+            "or UTF-8 text with a pattern on each line"
         ) from None
 
 
@@ -62,9 +63,13 @@ def _parse(lines: list[str]) -> Baseline:
 
 
 def _of_report(report: object) -> Baseline:
-    if not isinstance(report, dict) or not isinstance(report.get("leaks"), list):
+    if not isinstance(report, dict) or not (
+        isinstance(report.get("leaks"), list) or "verdict" in report
+    ):
         raise ValueError("its JSON has no list of 'leaks', so it is not a report")
     try:
+        if "verdict" in report:
+            return Baseline([], _growing_in(report))
         signatures = [str(leak["signature"]) for leak in report["leaks"]]
         suspects = report.get("suspects", ())
         holders = [each.get(key) for each in suspects for key in ("name", "identity")]
@@ -73,6 +78,15 @@ def _of_report(report: object) -> Baseline:
         raise ValueError(f"it lacks {error}") from None
     except (TypeError, AttributeError):
         raise ValueError("its findings are not as in a report") from None
+
+
+def _growing_in(comparison: dict[str, Any]) -> list[str]:
+    """Return what grew in the JSON of `leaks` or `diff`, with what was accepted then."""
+    holders = comparison["holders"] + comparison["accepted"]
+    parts = comparison["outside_heap"] + comparison["accepted_outside_heap"]
+    # A part that only the holders made grow would accept any later leak in C.
+    unexplained = [each for each in parts if each["unexplained_bytes"] or each["garbage_bytes"]]
+    return [str(each["identity"]) for each in holders] + [str(each["name"]) for each in unexplained]
 
 
 def _quoted(lines: list[str], number: int) -> str:

@@ -31,15 +31,15 @@ REDACTED = (
 NOTED_GARBAGE = 1 << 20  # even a dump that follows a collection has a little
 
 
-def compare(dumps: list[IndexedDump]) -> Diff:
+def compare(dumps: list[IndexedDump], repeats: int | None) -> Diff:
     """Return whether the program grows, and what grew. Three or more are put in their order."""
     with ExitStack() as held:
         for dump in dumps:
             held.enter_context(dump.inputs.reading())
-        result = _diff(dumps)
+        result = _diff(dumps, repeats)
         # Of two, the user may well mean to see what was freed.
         if (order := result.true_order) and len(dumps) > 2:
-            result = _diff([dumps[index] for index in order])
+            result = _diff([dumps[index] for index in order], repeats)
             result.true_order = order
             given = ", ".join(str(index + 1) for index in order)
             result.notes.append(f"The dumps are compared in the order of their taking: {given}.")
@@ -47,7 +47,7 @@ def compare(dumps: list[IndexedDump]) -> Diff:
     return result
 
 
-def _diff(dumps: list[IndexedDump]) -> Diff:
+def _diff(dumps: list[IndexedDump], repeats: int | None) -> Diff:
     histograms, fresh = _comparable_histograms(dumps)
     old, new = histograms[0], histograms[-1]
     ordinals = ["The first dump", *(f"Dump {n}" for n in range(2, len(dumps)))]
@@ -77,7 +77,7 @@ def _diff(dumps: list[IndexedDump]) -> Diff:
         from ddms_server.heap.answers.findings.new_threads import new_threads
 
         heaps = list(map(open_owners, dumps))
-        by_course = rising_holders(heaps)
+        by_course = rising_holders(heaps, repeats)
         result.holders = by_course["growing"] + by_course["unsettled"]
         result.levelled_off = by_course["levelled"]
         for holder in result.holders + result.levelled_off:

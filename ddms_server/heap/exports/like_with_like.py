@@ -21,11 +21,15 @@ def diff(
     *later: File,
     mapping: File | None = None,
     metadata: File | None = None,
+    repeats: int | None = None,
 ) -> Diff:
     """Return what grew from the first dump to the last, by holder and by class, largest first.
 
     With `later` dumps too, the `verdict` can tell a leak from warm-up and from a cache that fills.
+    If the same work was done so many `repeats` between each two, one object for each is growth.
     """
+    if repeats is not None and repeats < 1:
+        raise InvalidRequest("`repeats` must be 1 or more")
     if len(later) + 2 > MOST_COMPARED:
         raise InvalidRequest(f"at most {MOST_COMPARED} dumps can be compared; leave some out")
     dumps = [IndexedDump(file, mapping, metadata) for file in (before, after, *later)]
@@ -48,4 +52,4 @@ def diff(
                 metadata=metadata,
             )
             dumps[number] = IndexedDump(copy, mapping)
-        return compare(dumps)
+        return compare(dumps, repeats)

@@ -107,6 +107,22 @@ def test_the_verdict(series, steps, verdict):
     assert ("Take a" in result.verdict_text) == (verdict == "unknown")
 
 
+@pytest.mark.parametrize(
+    ("counts", "repeats", "verdict"),
+    [
+        ((0, 2, 4), 2, "growing"),
+        ((0, 2, 4), None, "steady"),
+        ((0, 2, 4), 50, "steady"),
+        ((0, 2, 2), 2, "steady"),
+    ],
+)
+def test_one_small_object_for_each_repeat_is_a_leak(series, counts, repeats, verdict):
+    def program(shop, count):
+        return {"SEEN": shop.list_of([shop.new("shop.Entry") for _ in range(count)], capacity=8)}
+
+    assert heap.diff(*series(program, *counts), repeats=repeats).verdict == verdict
+
+
 def test_what_moves_from_one_holder_to_another_is_no_doubt(series):
     def program(shop, waiting):
         return {"WAITING": shop.entries(waiting, 4000), "DONE": shop.entries(500 - waiting, 4000)}

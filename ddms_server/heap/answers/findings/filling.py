@@ -3,7 +3,7 @@
 import numpy as np
 
 from ddms_server.heap.answers.findings.choosing import Share
-from ddms_server.heap.answers.findings.judging import NOISE
+from ddms_server.heap.answers.findings.judging import NOISE, least_gain
 from ddms_server.heap.answers.findings.mechanism import heaviest_line
 from ddms_server.heap.answers.findings.series import RouteSeries, at_or_below
 from ddms_server.heap.arrays import Array
@@ -23,7 +23,7 @@ def bound_of(series: RouteSeries, share: Share, gains: Array) -> Bound | None:
     """Return the bound that limits all of a share's growth, if the dumps show one."""
     routes = series.last.routes
     weights = share.own_part(gains, routes)
-    for route in heaviest_line(routes, share.owners[0], weights, least=NOISE):
+    for route in heaviest_line(routes, share.owners[0], weights, least=least_gain(series)):
         fills = _fills(series, route)
         if fills and (bound := _bound_by(series, share, fills)):
             return bound
@@ -82,7 +82,7 @@ def _bound_by(series: RouteSeries, share: Share, fills: list[Fill]) -> Bound | N
     outruns_entries = gains - expected > np.maximum(gains * UNEVENNESS, NOISE)
     if (is_cached & outruns_entries).any():
         return None
-    risen = np.flatnonzero(is_cached & (gains >= NOISE)).tolist()
+    risen = np.flatnonzero(is_cached & (gains >= least_gain(series))).tolist()
     if any(_has_swelling_member(series, route, stores) for route in risen if route not in stores):
         return None
 

@@ -12,7 +12,7 @@ import numpy as np
 from ddms_server.heap.answers.findings.causes import causes_first
 from ddms_server.heap.answers.findings.choosing import MOST_ROUTES, Share, shares
 from ddms_server.heap.answers.findings.filling import bound_of, is_harmless
-from ddms_server.heap.answers.findings.judging import NOISE, course_of_share
+from ddms_server.heap.answers.findings.judging import NOISE, course_of_share, least_gain
 from ddms_server.heap.answers.findings.mechanism import mechanism_of
 from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.answers.findings.new_entries import new_entries
@@ -36,9 +36,11 @@ class _Rising(NamedTuple):
     bound: Bound | None = None
 
 
-def rising_holders(dumps: Sequence[Owners]) -> dict[Course, list[HolderGrowth]]:
+def rising_holders(
+    dumps: Sequence[Owners], repeats: int | None
+) -> dict[Course, list[HolderGrowth]]:
     """Return the holders that gained, by their course. The largest gain, or its cause, is first."""
-    series = RouteSeries(dumps)
+    series = RouteSeries(dumps, repeats)
     gains = series.used[:, -1] - series.used[:, 0]
     judged = (_with_bound(series, each, gains) for each in _rising_shares(series, gains))
     found = sorted(judged, key=lambda each: -each.gain)
@@ -64,10 +66,11 @@ def _rising_shares(series: RouteSeries, gains: Array) -> Iterator[_Rising]:
     def judged(share: Share) -> _Rising:
         return _Rising(share, course_of_share(series, share), share.total(gains))
 
-    risen = np.flatnonzero(gains >= NOISE)
+    least = least_gain(series)
+    risen = np.flatnonzero(gains >= least)
     risen = risen[largest_first(gains[risen], MOST_ROUTES)].tolist()
     growing = [route for route in risen if judged(Share([route], [])).course == "growing"]
-    for share in shares(series.last, gains, NOISE):
+    for share in shares(series.last, gains, least):
         whole = judged(share)
         if whole.course != "growing" and (rest := _beside_growth(series, share, risen, growing)):
             part = judged(Share(share.owners, share.others + rest))
@@ -98,7 +101,8 @@ def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
     name = with_others(naming.name, share.owners[0], other_holders(last, naming, weights))
     node = int(last.routes.largest[naming.route])
     sizes, used = share.series(series.sizes), share.series(series.used)
-    is_uneven = course_of(sizes, noise=NOISE) != "growing"
+    noise = min(NOISE, least_gain(series) // (len(sizes) - 1))
+    is_uneven = course_of(sizes, noise=noise) != "growing"
     is_filling = used[-1] - used[0] > 2 * (sizes[-1] - sizes[0])  # as a large block of a pool does
     is_in_steps = rising.course == "growing" and (is_uneven or is_filling)
     return HolderGrowth(

@@ -1,5 +1,6 @@
 """The course of a share: whether what it has gained is a leak, or warm-up, churn or chance."""
 
+from itertools import pairwise
 from math import sqrt
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ddms_server.heap.answers.findings.choosing import Share
 from ddms_server.heap.answers.findings.series import RouteSeries
 from ddms_server.heap.index.routes import ROOT_ROUTE
-from ddms_server.model.courses import Course, course_of
+from ddms_server.model.courses import EVEN, Course, course_of
 
 NOISE = 1 << 10  # bytes; a few objects, by which any two dumps differ
 # What only the runtime holds, or is held softly, fills up by this much as code warms up.
@@ -18,6 +19,15 @@ LEAST_DRIFT, MOST_DRIFT = 0.05, 0.25
 # A gain that has not been repeated is work in flight, or something set up late, unless it is this
 # large. Then it may be one step of a pool.
 LARGE_STEP = 256 << 10
+# Bytes: a compressed pointer. Work that leaks at each repeat keeps at least this much of it.
+LEAST_FOR_REPEAT = 4
+
+
+def least_gain(series: RouteSeries) -> int:
+    """Return the fewest bytes that a share must gain in all, to be worth judging."""
+    if series.repeats is None:
+        return NOISE
+    return min(NOISE, LEAST_FOR_REPEAT * series.repeats * (len(series.dumps) - 1))
 
 
 def course_of_share(series: RouteSeries, share: Share) -> Course:
@@ -25,7 +35,10 @@ def course_of_share(series: RouteSeries, share: Share) -> Course:
     used, members = share.series(series.used), share.series(series.members)
     cached = share.series(series.cached)
     is_mostly_cached = 2 * (cached[-1] - cached[0]) > used[-1] - used[0]
+    if series.repeats and not is_mostly_cached and _keeps_pace(members, series.repeats):
+        return "growing" if len(used) > 2 else "unsettled"
     noise = CACHE_NOISE if is_mostly_cached else NOISE
+    noise = max(noise, LEAST_FOR_REPEAT * (series.repeats or 0))
     course = course_of(used, noise=noise)
     if course == "growing" and not _gains_more_than_churn(series, share, members, noise):
         drift = min(max(2 / sqrt(max(members[-1], 1)), LEAST_DRIFT), MOST_DRIFT)
@@ -35,6 +48,12 @@ def course_of_share(series: RouteSeries, share: Share) -> Course:
     if course == "levelled" and _may_be_between_steps(used, members):
         return "unsettled"
     return course
+
+
+def _keeps_pace(members: list[int], repeats: int) -> bool:
+    """Return whether every step added an object for each repeat, with no sign of slowing."""
+    gains = [after - before for before, after in pairwise(members)]
+    return min(gains) >= repeats and gains[-1] >= EVEN * max(gains[-2:])
 
 
 def _gains_more_than_churn(

@@ -24,10 +24,12 @@ class RouteSeries:
     `new_members` has what each route itself has gained since the first dump.
 
     A thread-local that grows only because there are more threads counts with those threads.
+
+    `repeats` is how often the same work was done in each step, if that is known.
     """
 
-    def __init__(self, dumps: Sequence[Owners]) -> None:
-        self.dumps, self.last = dumps, dumps[-1]
+    def __init__(self, dumps: Sequence[Owners], repeats: int | None = None) -> None:
+        self.dumps, self.last, self.repeats = dumps, dumps[-1], repeats
         matches = [_matching(self.last.routes, each.routes) for each in dumps]
         figures = [
             np.where(match >= 0, _figures(dump)[:, match], 0)
