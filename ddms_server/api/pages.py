@@ -31,9 +31,15 @@ def dashboard_page() -> str:
     return _page("ddms", "app.js", f"{_POLICY}; connect-src 'self'", None)
 
 
-def report_page(title: str, command: str, analysis: Any, objects: dict[str, Any]) -> str:
-    """`objects` has what `show` gives for some ids, and `command` opens the whole dump."""
+def report_page(
+    title: str, command: str, analysis: Any, objects: dict[str, Any], growth: Any = None
+) -> str:
+    """Return the one-file report of a dump. With the `growth` that led to it, it opens with that.
+
+    `objects` has what `show` gives for some ids, and `command` opens the whole dump.
+    """
     data = {"title": title, "command": command, "analysis": analysis, "objects": objects}
+    data["growth"] = growth
     return _page(f"{title} · ddms", "report.js", _POLICY, data)
 
 

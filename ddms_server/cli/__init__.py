@@ -54,6 +54,7 @@ def main() -> None:
 
     \b
       ddms demo                  see it all work on a small leak
+      ddms leaks pid:N -- CMD    see whether a program leaks
       ddms serve --detach        start the daemon
       ddms ps                    see who is connected
       ddms dump NAME -o a.hprof  take a dump

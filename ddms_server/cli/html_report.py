@@ -1,4 +1,4 @@
-"""What `analyze --html` writes."""
+"""What `--html` writes."""
 
 import shlex
 from pathlib import Path
@@ -15,9 +15,19 @@ MOST_LEAKS, SHOWN_BIGGEST = 100, 5
 LONGEST_TEXT = 1000
 
 
-def write(path: Path, analysis: dict[str, Any], asker: Asker, source: Source) -> None:
-    """With the object of each finding. It names the dump, but not the folder that it lies in."""
+def write(
+    path: Path,
+    analysis: dict[str, Any],
+    asker: Asker,
+    source: Source,
+    growth: dict[str, Any] | None = None,
+) -> None:
+    """Write the report of a dump, with the object of each finding and of each holder that grew.
+
+    It names the dump, but not the folder that it lies in.
+    """
     findings = [*analysis["suspects"], *analysis["leaks"][:MOST_LEAKS]]
+    findings += growth["holders"] if growth else []
     findings += analysis["biggest"][:SHOWN_BIGGEST]
     ids = [] if analysis["is_profile"] else [each["id"] for each in findings]
     objects = {
@@ -28,4 +38,4 @@ def write(path: Path, analysis: dict[str, Any], asker: Asker, source: Source) ->
         shown["text"] = cut_to(LONGEST_TEXT, shown["text"])
     command = shlex.join(["ddms", "ui", Path(source.name).name])
     with whole_file(path) as file:
-        file.write(report_page(source.title, command, analysis, objects).encode())
+        file.write(report_page(source.title, command, analysis, objects, growth).encode())

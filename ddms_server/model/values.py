@@ -42,6 +42,7 @@ class HeapFigures(Serializable):
     `process_bytes` is all of the process's private memory, and its `parts` add up to that.
     `process_limit_bytes` is its cgroup's limit, or else the machine's memory. If a cgroup limits
     it, `cgroup_bytes` is what all of that group's processes hold, but for cached files.
+    A sample leaves out the `runtime`.
     """
 
     time: datetime
@@ -53,6 +54,7 @@ class HeapFigures(Serializable):
     process_limit_bytes: int | None = None
     cgroup_bytes: int | None = None
     parts: list[MemoryPart] | None = field(default=None, hash=False)
+    runtime: RuntimeKind | None = None
 
     def with_account(self, account: MemoryAccount) -> "HeapFigures":
         return replace(self, process_bytes=account.process_bytes, parts=account.parts)

@@ -6,11 +6,13 @@ import { printable } from "./base/format.js";
 import { parse } from "./base/json.js";
 import { startDrawing } from "./base/screen.js";
 import { Dump } from "./dump/dump.js";
+import { growthSections } from "./dump/growth.js";
 import { dumpTabs } from "./dump/tabs.js";
 import { framed } from "./parts/frame.js";
 import { pageTitle } from "./parts/layout.js";
 
-const { title, command, analysis, objects } = parse(document.getElementById("data").textContent);
+const data = parse(document.getElementById("data").textContent);
+const { title, command, analysis, objects, growth } = data;
 
 /** It has the shape of a request that has ended. */
 function ask(question) {
@@ -58,7 +60,12 @@ function wholePage() {
     `This file holds ${has}. ${lacks} need the dump and the daemon: `,
     h("code", {}, printable(command)),
   ];
-  return framed("#/", null, [pageTitle(printable(title), contents), dumpTabs(dump, currentPath())]);
+  const path = currentPath();
+  return framed("#/", null, [
+    pageTitle(printable(title), contents),
+    growth && !path.length && growthSections(growth, null, dump),
+    dumpTabs(dump, path),
+  ]);
 }
 
 startDrawing(wholePage);

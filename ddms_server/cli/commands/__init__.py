@@ -8,7 +8,8 @@ import click
 
 # As `ddms --help` lists them: MODULE.COMMAND.
 SECTIONS = {
-    "Running a program": ["demo.demo", "run.run", "native.native"],
+    "Finding a leak": ["demo.demo", "leaks.leaks"],
+    "Running a program": ["run.run", "native.native"],
     "The daemon": ["serve.serve", "daemon.status", "daemon.stop", "ui.ui", "watching.timeline"],
     "Processes": [
         "processes.ps",

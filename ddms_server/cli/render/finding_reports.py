@@ -11,7 +11,7 @@ from ddms_server.cli.render.reports import title_of
 from ddms_server.model.text import cut_to
 
 if TYPE_CHECKING:
-    from ddms_server.heap.results import Analysis, Diff, Held, HolderGrowth
+    from ddms_server.heap.results import Analysis, Diff, Held, HolderGrowth, PartGrowth
     from ddms_server.model.bound import Bound
     from ddms_server.model.mechanism import Mechanism
 
@@ -112,7 +112,8 @@ def sizes(series: list[int]) -> str:
     return ", ".join(map(size, series))
 
 
-def diff(result: Diff, top: int) -> None:
+def verdict(result: Diff, top: int) -> None:
+    """Print whether it is growing, and what is."""
     line(result.verdict_text)
     for each in result.holders[:top]:
         growth(each)
@@ -120,6 +121,13 @@ def diff(result: Diff, top: int) -> None:
         line(f"... and {len(result.holders) - top:,} more holders; see them with --top N")
     process_growth.outside_heap(result)
     _levelled_off(result.levelled_off, top)
+    accepted: list[HolderGrowth | PartGrowth] = [*result.accepted, *result.accepted_outside_heap]
+    for known in accepted:
+        line(f"Accepted: {known.name} {signed_size(known.bytes_delta)}")
+
+
+def diff(result: Diff, top: int) -> None:
+    verdict(result, top)
     line("")
     outside = f"; and by {signed_size(result.native_bytes_delta)} outside it"
     line(

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from typing import Any
 
 import outcome
@@ -60,7 +61,7 @@ class Requests:
         """Return the process's figures, with its memory divided anew."""
 
         async def measure(runtime: Runtime, _: _Answer) -> HeapFigures:
-            figures = await runtime.heap()
+            figures = replace(await runtime.heap(), runtime=runtime.identity.runtime)
             is_dumping = (entry := self._registry.listed(runtime)) and entry.is_dumping
             account = None if is_dumping else await runtime.account()
             return figures.with_account(account) if account else figures

@@ -3,15 +3,14 @@
 
 import { addressOf, option } from "../base/address.js";
 import { h } from "../base/dom.js";
-import { clock, count, counted, printable, sentence, signed, size } from "../base/format.js";
-import { mechanismText } from "../dump/findings.js";
-import { classLink, code, pathList, stackList } from "../dump/links.js";
+import { clock, count, printable, size } from "../base/format.js";
+import { growthSections } from "../dump/growth.js";
+import { classLink } from "../dump/links.js";
 import {
   change,
   failed,
   figures,
   joined,
-  nothing,
   pageTitle,
   section,
   warning,
@@ -77,14 +76,7 @@ function changes(diff, records) {
   }
   const [before, after] = [records[0], records.at(-1)].map((record) => storedDump(record));
   return [
-    h("p.note.card", {}, printable(diff.verdict_text)),
-    diff.partial && warning("A dump is partial: the figures cover only what it holds."),
-    [...diff.warnings, ...diff.notes].map((text) => warning(sentence(text))),
-    section(
-      `${after.isProfile ? "Stacks" : "Holders"} that grew`,
-      null,
-      diff.holders.length ? holders(diff.holders, before, after) : nothing("None goes on growing."),
-    ),
+    growthSections(diff, before, after),
     section(
       "The whole heap",
       null,
@@ -97,44 +89,6 @@ function changes(diff, records) {
     ),
     classes(diff.classes, before, after, diff.part_titles),
   ];
-}
-
-function holders(grown, before, after) {
-  const list = new List("holders", { top: 5 });
-  const shown = list.pageOf(grown);
-  function card(holder) {
-    const { name, id, earlier_id: earlierId, bytes_delta: growth, retained_bytes: bytes } = holder;
-    const earlier = `${size(bytes - growth)} before`;
-    const sizes = [
-      earlierId ? h("a", { href: before.objectAddress(earlierId) }, earlier) : "Not there before",
-      h("a", { href: after.objectAddress(id) }, `${size(bytes)} after`),
-    ];
-    const nouns = holder.new_threads ? ["thread", "threads"] : ["entry", "entries"];
-    const entries =
-      holder.entries_delta && signed(holder.entries_delta, (n) => counted(n, ...nouns));
-    return growthCard(h("a.title", { href: after.objectAddress(id) }, code(name)), growth, [
-      h("p", {}, joined([joined(sizes, " → "), entries])),
-      h("p", {}, code(holder.short_path)),
-      holder.mechanism && h("p", {}, mechanismText(holder.mechanism)),
-      pathList(after, holder.path),
-    ]);
-  }
-  return [
-    shown.map(after.isProfile ? (each) => stackCard(after, each) : card),
-    list.pager(shown.length, grown.length),
-  ];
-}
-
-function stackCard(dump, { name, stack, bytes_delta: growth, retained_bytes: bytes }) {
-  return growthCard(h("span.title", {}, code(name)), growth, [
-    h("p", {}, `${size(bytes - growth)} before → ${size(bytes)} after`),
-    stackList(dump, stack),
-  ]);
-}
-
-function growthCard(title, growth, lines) {
-  const header = h("header", {}, title, h("strong.number", {}, change(growth)));
-  return h("article.finding.card", {}, header, lines);
 }
 
 function classes(rows, before, after, titles) {

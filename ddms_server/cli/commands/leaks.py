@@ -1,0 +1,145 @@
+"""leaks: whether a running program leaks, in one command."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ddms_server.cli import asking, html_report, options
+from ddms_server.cli.asking import Asker
+from ddms_server.cli.commands.processes import TARGETS
+from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
+from ddms_server.cli.leak_check.answer import STATUSES, CheckAnswer, answer_of
+from ddms_server.cli.leak_check.check import Check
+from ddms_server.cli.leak_check.pauses import pause_words
+from ddms_server.cli.leak_check.subject import Subject, subjects_of
+from ddms_server.cli.leak_check.workloads import Command, Traffic, Workload
+from ddms_server.cli.render import finding_reports, output, reports
+from ddms_server.client.blocking import POLL, Client
+from ddms_server.model.errors import DdmsError
+from ddms_server.model.questions import AnalyzeQuestion, DiffQuestion
+from ddms_server.model.values import Dump
+
+if TYPE_CHECKING:
+    from ddms_server.heap.results import Diff
+
+USUAL_PACE = 5.0  # seconds; a service under test does hundreds of requests in that time
+MOST_SHOWN = 5  # holders; the first is nearly always the cause
+LABEL = "leak-check"
+
+
+@click.command(epilog=TARGETS)
+@options.target
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
+@click.option(
+    "--every",
+    type=options.SECONDS,
+    help="The length of a round of its own traffic [default: 5s]; or a rest before each dump.",
+)
+@click.option("--rounds", type=click.IntRange(2), help="The most runs, or rounds of traffic.")
+@click.option("--ignore", metavar="PATTERN", multiple=True, help="Accept this holder's growth.")
+@click.option("--baseline", metavar="FILE", help="Accept an earlier --json's, or a list's.")
+@click.option(
+    "--html", metavar="FILE", callback=options.output_path, help="Also write the report as a page."
+)
+@asking.asker
+@options.as_json
+def leaks(
+    asker: Asker,
+    target: str,
+    command: tuple[str, ...],
+    every: float | None,
+    rounds: int | None,
+    ignore: tuple[str, ...],
+    baseline: str | None,
+    html: Path | None,
+    as_json: bool,
+) -> None:
+    """Say whether a running program leaks, and what holds the leak.
+
+    It repeats COMMAND between dumps, or else watches the program's own traffic. It exits 3 if
+    the program leaks, 0 if it does not, and 1 if it cannot tell. Ctrl-C gives the answer so far.
+
+    \b
+      ddms leaks pid:4211 -- ./place-100-orders.sh
+      ddms leaks gunicorn --every 1min
+    """
+    accepted = AcceptedLeaks(ignore, baseline)
+    workload = Command(command) if command else Traffic(every or USUAL_PACE)
+    labels, kept = {LABEL: secrets.token_hex(4)}, list[Dump]()
+    with asker.where.daemon_for(target) as client, _tidying(client, labels, kept):
+        subjects = subjects_of(client, target, labels, is_near=not asker.where.url)
+        for subject in subjects:
+            output.say(f"each dump of {subject.name} {pause_words(subject.figures)}")
+        compare = partial(_compare, asker, accepted)
+        check = Check(subjects, workload, compare=compare, rest=every if command and every else 0)
+        answer = _answer(check, subjects, workload, rounds)
+        kept += answer.kept
+        _report(asker, answer, html, as_json)
+    raise click.exceptions.Exit(int(STATUSES[answer.diff.verdict]))
+
+
+def _answer(
+    check: Check, subjects: list[Subject], workload: Workload, rounds: int | None
+) -> CheckAnswer:
+    """Run the check to its end, or to a Ctrl-C."""
+    try:
+        check.run(rounds)
+    except KeyboardInterrupt:
+        output.say("interrupted, so this is the answer so far")
+        check.compare_so_far()
+        if len(check.findings) < len(subjects):
+            raise DdmsError("could not tell: there were not yet two dumps to compare") from None
+    return answer_of(list(check.findings.values()), workload)
+
+
+def _compare(asker: Asker, accepted: AcceptedLeaks, subject: Subject, runs: int | None) -> "Diff":
+    from ddms_server.heap.results import Diff
+
+    with ExitStack() as held:  # for a stored dump cannot be deleted while it is held
+        asker = replace(asker, held=held)
+        sources = [asker.find(dump.id) for dump in subject.series]
+        answer = asker.ask(DiffQuestion(repeats=runs), *sources)
+    return accepted.set_aside_in(Diff.from_json(answer.value))
+
+
+def _report(asker: Asker, answer: CheckAnswer, html: Path | None, as_json: bool) -> None:
+    diff = answer.diff
+    if as_json:
+        output.print_json(answer.to_json())
+    elif html != options.STDOUT:
+        finding_reports.verdict(diff, top=MOST_SHOWN)
+        reports.caveats(diff.partial, diff.notes)
+        if len(answer.verdicts) > 1:
+            output.pairs(answer.verdicts.items())
+    with ExitStack() as held:
+        asker = replace(asker, held=held)
+        last = asker.find(answer.finding.dumps[-1].id)
+        if html:
+            analysis = asker.ask(AnalyzeQuestion(tree=True), last).value
+            html_report.write(html, analysis, asker, last, growth=diff.to_json())
+            output.say(f"wrote {html}")
+        if answer.kept:
+            output.say(f"kept dumps {' and '.join(dump.id for dump in answer.kept)}")
+        if answer.kept and diff.holders and not diff.is_profile:
+            output.say(f"Next: {asker.command('show', last, diff.holders[0].id)}")
+
+
+@contextmanager
+def _tidying(client: Client, labels: dict[str, str], kept: list[Dump]) -> Iterator[None]:
+    """Delete the check's dumps at the end, but for those that are `kept` by then."""
+    try:
+        yield
+    finally:
+        with suppress(DdmsError):  # the daemon has gone, which the command's own error says
+            while any(dump.state == "receiving" for dump in client.dumps(labels=labels)):
+                time.sleep(POLL)
+            for dump in client.dumps(labels=labels):
+                if dump.id not in (each.id for each in kept):
+                    client.remove(dump, from_archive=True)

@@ -1,0 +1,75 @@
+"""The work between two dumps: runs of the user's command, or the program's own traffic."""
+
+import shlex
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from signal import Signals
+
+from ddms_server.model.errors import DdmsError, cause_of
+from ddms_server.model.text import format_duration
+
+PATIENCE = 2.0  # seconds for an interrupted command to end, before it is killed
+
+
+@dataclass(frozen=True)
+class Command:
+    """A round is one run of the command. Its output goes to stderr, since stdout has the answer."""
+
+    words: tuple[str, ...]
+
+    def spell(self, rounds: int) -> str:
+        """Return words for so many rounds."""
+        return "1 run" if rounds == 1 else f"{rounds:,} runs"
+
+    def do_round(self) -> None:
+        """Run it once. Raises `DdmsError` if it fails, since a failed run proves nothing."""
+        try:
+            process = subprocess.Popen(self.words, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+        except OSError as error:
+            raise DdmsError(
+                f"cannot run {self.words[0]}: {cause_of(error)}; the command is run with no "
+                "shell, so for a pipeline write `-- sh -c '...'`"
+            ) from None
+        try:
+            status = process.wait()
+        finally:
+            _end(process)
+        if status:
+            raise DdmsError(f"`{shlex.join(self.words)}` {_ending(status)}, so nothing was checked")
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A round is a wait, in which the program does whatever it is asked by others."""
+
+    seconds: float
+
+    def spell(self, rounds: int) -> str:
+        """Return words for so many rounds."""
+        return format_duration(rounds * self.seconds)
+
+    def do_round(self) -> None:
+        time.sleep(self.seconds)
+
+
+Workload = Command | Traffic
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    """See that the command does not outlive the check."""
+    if process.poll() is None:
+        process.terminate()
+        try:
+            process.wait(PATIENCE)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+def _ending(status: int) -> str:
+    if status > 0:
+        return f"failed with status {status}"
+    names = {each.value: each.name for each in Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"
