@@ -436,6 +436,7 @@ class HolderGrowth:
     mechanism: Mechanism | None = None
     new_threads: ThreadCensus | None = None
     bound: Bound | None = None
+    is_soft: bool = False
 
 
 @dataclass(kw_only=True)
@@ -463,8 +464,9 @@ class Diff(Result):
     """What grew. `verdict_text` gives the `verdict` in a sentence, or what would settle it.
 
     `holders` has those that are growing, and then those that may be. Those that gained and then
-    stopped are `levelled_off`, as are those that are filling towards a modest `bound`. What a
-    user has `accepted` is set aside, and has no say in the verdict.
+    stopped are `levelled_off`, as are those that are filling towards a modest `bound`, and those
+    whose gain `is_soft`, so that the collector can clear it. What a user has
+    `accepted` is set aside, and has no say in the verdict.
 
     `outside_heap` has the parts of the process that grew, largest first, and
     `unexplained_growth_bytes` is what no object explains of that. It is None, as

@@ -96,11 +96,15 @@ def _fill(bound: Bound) -> str:
 
 
 def _levelled_off(holders: list[HolderGrowth], top: int) -> None:
-    """Print a line for each holder that is filling, and one for all that have stopped."""
+    """Print each holder that is filling or is soft, and one line for all that have stopped."""
     filling = [(each.name, each.bound) for each in holders if each.bound]
     for name, bound in filling[:top]:
         line(f"{name} is filling: {_fill(bound)}.")
-    if levelled := sum(max(each.bytes_delta, 0) for each in holders if not each.bound):
+    for soft in [each for each in holders if each.is_soft][:top]:
+        gain = signed_size(soft.bytes_delta)
+        line(f"{soft.name} {gain} is held softly: the collector clears it when the heap is full.")
+    stopped = (each for each in holders if not (each.bound or each.is_soft))
+    if levelled := sum(max(each.bytes_delta, 0) for each in stopped):
         line(f"{size(levelled)} was gained at first, and has levelled off; --json lists it.")
 
 

@@ -142,9 +142,14 @@ def _gain_of(sizes: Array, *, excused: Array, noise: int, lone_factor: int) -> _
 
     An excuse counts only against a gain in its own step, so that it hides nothing later.
     """
-    steps = np.diff(sizes)
-    steps = steps - np.clip(np.diff(excused), 0, np.maximum(steps, 0))
+    whole_steps = np.diff(sizes)
+    steps = whole_steps - np.clip(np.diff(excused), 0, np.maximum(whole_steps, 0))
     levels = np.append(0, steps.cumsum()).astype(np.int64).tolist()
     course = course_of(levels, noise=noise)
-    is_noise = course == "flat" or (course != "growing" and levels[-1] < lone_factor * noise)
+    is_large = levels[-1] >= lone_factor * noise
+    # An excuse is only the most that warm-up may cost. A pace that outlasts it was none of that.
+    has_kept_pace = len(steps) > 1 and noise <= steps[-1] <= 2 * whole_steps.min()
+    if course == "unsettled" and has_kept_pace:
+        return _Gain("growing" if is_large else "unsettled", levels[-1])
+    is_noise = course == "flat" or (course != "growing" and not is_large)
     return _Gain("flat", 0) if is_noise else _Gain(course, levels[-1])

@@ -73,6 +73,13 @@ def test_what_is_no_leak_outside_the_heap(runtime, given):
     assert growth(runtime, **given).parts == []
 
 
+@pytest.mark.parametrize(("pace", "course"), [(5, "growing"), (3, "unsettled")])
+def test_a_pace_that_outlasts_the_compilers_is_not_theirs(pace, course):
+    malloc = [(9 + pace * step, 0) for step in range(3)]
+    [part] = growth("jvm", code=[11, 11.1, 11.1], malloc=malloc).parts
+    assert (part.name, part.course) == ("malloc", course)
+
+
 def test_what_holders_own_is_named_and_not_counted_again():
     [part] = growth("jvm", objects=[0, 20, 40], malloc=[(9, 1), (29, 1), (49, 1)]).parts
     assert (part.course, part.bytes_delta, part.unexplained_bytes) == ("growing", 40 * MIB, 0)

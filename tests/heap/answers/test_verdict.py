@@ -185,6 +185,39 @@ def test_entries_are_what_was_added(series, program, entries):
     assert heap.diff(*dumps).holders[0].entries_delta == entries
 
 
+def test_a_hash_table_counts_its_entries_and_not_its_slots(series):
+    def program(shop, step):
+        shop.define("shop.Symbol", next="L", text="L")
+        heads = [0] * 40
+        for number in range(100 * step):
+            heads[number % 40] = shop.new("shop.Symbol", next=heads[number % 40], text=shop.blob(8))
+        return {"BUCKETS": shop.array(*heads)}
+
+    assert heap.diff(*series(program, 1, 2, 3)).holders[0].entries_delta == 200
+
+
+@pytest.mark.parametrize(("stride", "verdict"), [(7, "steady"), (1, "growing")])
+def test_a_static_table_that_is_used_by_hash_is_bounded(series, stride, verdict):
+    def program(shop, step):
+        slots = [0] * 512
+        for number in range(20 * step):
+            slots[number * stride] = shop.new("shop.Entry", data=shop.blob(200))
+        return {"TABLE": shop.array(*slots)}
+
+    assert heap.diff(*series(program, 1, 2, 3)).verdict == verdict
+
+
+def test_what_is_held_softly_is_said_and_is_no_leak(ddms, series):
+    def program(shop, step):
+        shop.define("java.lang.ref.SoftReference", parent="java.lang.ref.Reference")
+        pages = shop.entries(100 * step, 4000)
+        return {"PAGES": shop.new("java.lang.ref.SoftReference", referent=pages)}
+
+    verdict, soft, *_ = ddms("diff", *series(program, 1, 2, 3)).stdout.splitlines()
+    assert verdict.startswith("Steady")
+    assert soft.startswith("Shop.PAGES +787.5 KiB is held softly")
+
+
 def test_dumps_that_cannot_be_compared_have_no_verdict(series):
     first, second, _ = series(cache_and_listeners, (10, 1), (900, 1), (900, 1))
     assert heap.diff(first, first).verdict == heap.diff(second, first).verdict == "unknown"

@@ -21,6 +21,7 @@ from ddms_server.heap.answers.findings.sharing import other_holders, with_others
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
+from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.results import HolderGrowth
 from ddms_server.model.bound import Bound
 from ddms_server.model.courses import Course, course_of
@@ -34,6 +35,7 @@ class _Rising(NamedTuple):
     course: Course
     gain: int
     bound: Bound | None = None
+    is_soft: bool = False
 
 
 def rising_holders(
@@ -42,7 +44,10 @@ def rising_holders(
     """Return the holders that gained, by their course. The largest gain, or its cause, is first."""
     series = RouteSeries(dumps, repeats)
     gains = series.used[:, -1] - series.used[:, 0]
-    judged = (_with_bound(series, each, gains) for each in _rising_shares(series, gains))
+    soft_gains = _soft_gains(series, gains)
+    judged = (
+        _with_limit(series, each, gains, soft_gains) for each in _rising_shares(series, gains)
+    )
     found = sorted(judged, key=lambda each: -each.gain)
     by_course: dict[Course, list[HolderGrowth]] = {"growing": [], "unsettled": [], "levelled": []}
     for course, holders in by_course.items():
@@ -52,10 +57,24 @@ def rising_holders(
     return by_course
 
 
-def _with_bound(series: RouteSeries, rising: _Rising, gains: Array) -> _Rising:
-    """Return the share with its bound, if any. One that merely fills counts as levelled."""
+def _soft_gains(series: RouteSeries, gains: Array) -> Array:
+    """Return for each route the gain that the collector will clear when the heap runs short.
+
+    What owns much outside the heap does not count, since the heap may never run short.
+    """
+    routes = series.last.routes
+    is_soft = routes.tiers == Tier.SOFT
+    is_outermost = is_soft & ~is_soft[routes.parents]
+    clearable = gains * (routes.native_bytes <= routes.heap_bytes)
+    return np.where(is_soft, clearable, routes.with_those_below(clearable * is_outermost))
+
+
+def _with_limit(series: RouteSeries, rising: _Rising, gains: Array, soft_gains: Array) -> _Rising:
+    """Return the share with what limits it. One that merely fills counts as levelled."""
     if rising.course not in ("growing", "unsettled"):
         return rising
+    if 2 * rising.share.total(soft_gains) > rising.gain:
+        return rising._replace(course="levelled", is_soft=True)
     bound = bound_of(series, rising.share, gains)
     return rising._replace(bound=bound, course="levelled" if is_harmless(bound) else rising.course)
 
@@ -116,6 +135,7 @@ def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
         used_bytes=used if is_in_steps else None,
         course=rising.course,
         bound=rising.bound,
+        is_soft=rising.is_soft,
         mechanism=mechanism_of(last.objects, share, gains, new_members=series.new_members),
         bytes_delta=sizes[-1] - sizes[0],
         entries_delta=new_entries(series, naming),

@@ -2,6 +2,8 @@
 
 from itertools import dropwhile
 
+import numpy as np
+
 from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.answers.findings.series import RouteSeries
 from ddms_server.heap.holders.owners import Owners
@@ -35,9 +37,17 @@ def _gained_entries(series: RouteSeries, route: int) -> int:
     """Return how many more entries the route's members have, or 0 if that is unknown."""
     if (now := _entry_count(series.last, route)) is None:
         return 0
+    routes = series.last.routes
+    chains = np.flatnonzero((routes.parents == route) & (routes.repeats > 0))
+    if len(chains) and routes.counts[chains].sum() > now and _is_bare_array(series.last, route):
+        return int(series.new_members[chains].sum())  # a hash table's slots are not its entries
     earlier = int(series.matches[route, 0])
     before = _entry_count(series.dumps[0], earlier) if earlier >= 0 else 0
     return 0 if before is None else now - before
+
+
+def _is_bare_array(dump: Owners, route: int) -> bool:
+    return dump.objects.class_name(int(dump.routes.largest[route])).endswith("[]")
 
 
 def _entry_count(dump: Owners, route: int) -> int | None:

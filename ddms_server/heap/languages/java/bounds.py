@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from ddms_server.heap.holders.bounds import Fill, fill_of_store, own_limit
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.interface import Ref, Value
@@ -110,12 +112,30 @@ def fill_of(objects: JavaObjects, node: Ref) -> Fill | None:
     """Return how full the object is, if it is a cache or a queue that declares a limit."""
     if objects.is_class(node):
         return None
+    if objects.is_object_array(node):
+        return _of_static_table(objects, node)
     classes = _classes_of(objects, node)
     for at, name in enumerate(classes):
         if name in _READERS:
             is_plain = not _collections_in(objects, node, declared_by=classes[:at])
             return _READERS[name](objects, node) if is_plain else None
     return _of_own_class(objects, node)
+
+
+def _of_static_table(objects: JavaObjects, array: Ref) -> Fill | None:
+    """Return the fill of a static array that is used by hash, where an entry replaces another.
+
+    A list's array fills from its start, and a map's has chains. Both are replaced by larger ones.
+    """
+    holder, ids = int(objects.index.routes.holders[array]), objects.elements(array)
+    used = np.flatnonzero(ids)
+    if holder == objects.graph.root or not objects.is_class(holder) or not len(used):
+        return None
+    [first] = objects.values(array, ids[used[:1]])
+    may_chain = type(first) is Ref and any(each.name == "next" for each in objects.fields(first))
+    if may_chain or used[-1] - used[0] < len(used):
+        return None
+    return Fill(len(used), len(used), limit=len(ids), stores=[array])
 
 
 def _of_own_class(objects: JavaObjects, node: Ref) -> Fill | None:
