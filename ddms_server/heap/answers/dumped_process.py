@@ -11,12 +11,14 @@ from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.results import Diff, Histogram
 from ddms_server.model.memory_account import OTHER, MemoryAccount, MemoryPart
 from ddms_server.model.process_facts import ProcessFacts
+from ddms_server.model.text import format_size
 
 DIFFERENT_PROCESSES = "The dumps are of different processes."
 NO_ACCOUNT = (
     "Memory outside the heap is not compared, since a dump has no account of it. "
     "One that `ddms dump` takes on the program's machine has."
 )
+NOTED_UNUSED = 4 << 20  # bytes; less does not alarm a reader
 
 _UNKNOWN_TIME = datetime.fromtimestamp(0, UTC)
 
@@ -61,6 +63,11 @@ def add_process_growth(
     result.process_bytes_delta, result.outside_heap = growth.bytes_delta, growth.parts
     unexplained = sum(part.unexplained_bytes for part in growth.parts)
     result.unexplained_growth_bytes = max(unexplained, omitted)
+    if habits.kept_noise is None and growth.unused_bytes_delta >= NOTED_UNUSED:
+        result.notes.append(
+            f"{format_size(growth.unused_bytes_delta)} of the process's gain is free memory that "
+            "its allocators keep, as they do after each dump."
+        )
     if growth.unseen:
         names = " and ".join(f"`{name}`" for name in growth.unseen)
         result.notes.append(f"The dumps tell too little to judge the process's {names} memory.")

@@ -22,14 +22,21 @@ from ddms_server.model.process_facts import ProcessFacts
 
 # An object takes more than its size in a dump: allocators round up, and native sizes are estimates.
 OVERHEAD = 1.25
+# What garbage owns natively is not measured at all. A figure of matplotlib's takes nearly twice its
+# size, and more once it has been drawn.
+GARBAGE_FACTOR = 3
 
 
 class ProcessGrowth(NamedTuple):
-    """`parts` are those that grew, largest first. `unseen` names those that cannot be judged."""
+    """`parts` are those that grew, largest first. `unseen` names those that cannot be judged.
+
+    `unused_bytes_delta` is the share of `bytes_delta` that was freed, and that allocators keep.
+    """
 
     bytes_delta: int
     parts: list[PartGrowth]
     unseen: list[str]
+    unused_bytes_delta: int
 
 
 class _Gain(NamedTuple):
@@ -51,8 +58,9 @@ def process_growth(
     """
     parts = series_of_parts(facts, habits)
     is_one_process = not any(facts[0].is_of_another_process(each) for each in facts)
-    of_garbage = _explained(parts, np.array(garbage_bytes), habits)
-    explained = _explained(parts, np.add(object_bytes, garbage_bytes), habits)
+    garbage = np.array(garbage_bytes) * GARBAGE_FACTOR
+    of_garbage = _explained(parts, garbage, habits)
+    explained = _explained(parts, object_bytes + garbage, habits)
     unseen = list(_unseen(parts, habits))
     rows = []
     for name, part in parts.items():
@@ -65,7 +73,8 @@ def process_growth(
                 rows.append(row)
     totals = [account.process_bytes for each in facts if (account := each.leanest_account)]
     rows.sort(key=lambda row: -row.bytes_delta)
-    return ProcessGrowth(totals[-1] - totals[0], rows, unseen)
+    unused = np.sum([each.held - each.used for each in parts.values()], axis=0)
+    return ProcessGrowth(totals[-1] - totals[0], rows, unseen, int(unused[-1] - unused[0]))
 
 
 def _unseen(parts: dict[str, PartSeries], habits: MemoryHabits) -> Iterator[str]:

@@ -8,6 +8,8 @@ from ddms_server.model.memory_account import CODE, HEAP, MALLOC, OTHER, SHARED, 
 
 ARENA_SPAN = 64 << 20  # glibc reserves this much, so aligned, for each heap of a thread's arena
 LARGEST_GUARD = 256 << 10  # below a stack: HotSpot's is four pages, and a page may be 64 KiB
+# Above a WebAssembly memory, which is often aligned as an arena is. The guard below one is 2 GiB.
+LEAST_WASM_GUARD = 3 << 30
 
 _AREA = re.compile(
     r"^(?P<start>[0-9a-f]+)-(?P<end>[0-9a-f]+) (?P<permissions>\S+) \S+ \S+ \S+ *(?P<file>.*)"
@@ -96,7 +98,8 @@ def _is_arena(area: Area, above: Area | None) -> bool:
         return False
     rest_of_span = -area.end % ARENA_SPAN
     reserved_above = above.end - above.start if above and above.is_inaccessible else 0
-    return reserved_above >= rest_of_span  # more, if it has merged with the next reservation
+    # More than the rest of its span, if that has merged with the next reservation.
+    return rest_of_span <= reserved_above < LEAST_WASM_GUARD
 
 
 def _is_stack(area: Area, below: Area | None) -> bool:

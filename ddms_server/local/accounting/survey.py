@@ -95,13 +95,17 @@ class Survey:
         """Count the rest of what a part has by now as unused."""
         self._unused[name] = max(self._bytes[name] - max(used_bytes, 0), 0)
 
-    def settle_malloc(self) -> None:
-        """Apply `malloc`, if it is known: the arenas' unused bytes, and its separate mappings."""
-        if self.malloc:
-            if self.areas:  # an arena that cannot grow in place goes on in plain mappings
-                self.claim(MALLOC, self.malloc.in_arenas - self.span_of(MALLOC))
-            self.note_in_use(MALLOC, self.malloc.in_arenas)
-            self.claim(MALLOC, self.malloc.mapped)
+    def settle_malloc(self) -> int:
+        """Apply `malloc`, if it is known: the arenas' unused bytes, and its separate mappings.
+
+        Return how many bytes of those mappings cannot be resident.
+        """
+        if not self.malloc:
+            return 0
+        if self.areas:  # an arena that cannot grow in place goes on in plain mappings
+            self.claim(MALLOC, self.malloc.in_arenas - self.span_of(MALLOC))
+        self.note_in_use(MALLOC, self.malloc.in_arenas)
+        return self.malloc.mapped - self.claim(MALLOC, self.malloc.mapped)
 
     def account(self) -> MemoryAccount:
         """Return the parts that have any bytes, largest first."""

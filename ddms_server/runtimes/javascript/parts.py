@@ -32,9 +32,9 @@ class NodeParts:
         uses = await self._measure()
         survey.claim(HEAP, sum(use.heap_resident for use in uses))
         survey.note_in_use(HEAP, sum(use.heap_used for use in uses))
-        survey.settle_malloc()
+        untouched = survey.settle_malloc()
         # Buffers come from malloc. Without its figures, the large ones are still among `other`.
-        buffers = sum(use.buffers for use in uses)
+        buffers = sum(use.buffers for use in uses) - untouched
         if not survey.malloc:
             buffers -= survey.claim(DIRECT, buffers, source=OTHER)
         survey.claim(DIRECT, buffers, source=MALLOC)

@@ -67,6 +67,9 @@ def test_a_small_leak_is_growing(runtime, name, figures):
         pytest.param(
             "python", {"malloc": [(9, 1), (14, 1), (19, 1)], "garbage": [0, 5, 10]}, id="cycles"
         ),
+        pytest.param(
+            "python", {"malloc": [(9, 1), (12, 1), (15, 1)], "garbage": [0, 1, 2]}, id="canvases"
+        ),
     ],
 )
 def test_what_is_no_leak_outside_the_heap(runtime, given):

@@ -228,20 +228,24 @@ const handlers = Array.from({ length: 900 }, (_, n) =>
   eval(`() => (order) => order.lines.map((line) => ({ total${n}: line * ${n} })).length`)());
 globalThis.handlers = handlers;
 globalThis.transcript = "";
+globalThis.hits = {};
 process.argv.slice(2).forEach((file, round) => {
   for (const handle of handlers.slice(0, 300 * (round + 1)))
     for (let i = 0; i < 30; i++) handle({ lines: [1, 2, 3] });
   if (process.argv[1] === "leaky") for (let i = 0; i < 200; i++) transcript += `line ${i}\\n`;
+  if (process.argv[1] === "leaky") for (let i = 0; i < 30; i++) hits[`/${round}/${i}`] = { i };
   require("v8").writeHeapSnapshot(file);
 });
 """
 
 
-@pytest.mark.parametrize(("variant", "found"), [("fixed", []), ("leaky", ["transcript"])])
+@pytest.mark.parametrize(
+    ("variant", "found"), [("fixed", {}), ("leaky", {"transcript": None, "hits": 60})]
+)
 def test_compiled_code_is_no_leak_and_hides_none(tmp_path, variant, found):
     files = [tmp_path / f"{number}.heapsnapshot" for number in range(3)]
     subprocess.run([needs.program("node"), "-e", WARMING_NODE, variant, *files], check=True)
     result = heap.diff(*files)
     assert result.bytes_delta > 200_000
-    assert [name.removeprefix("globalThis.") for name in named(result.holders)] == found
-    assert [each.entries_delta for each in result.holders] == [None] * len(found)
+    entries = {each.name.removeprefix("globalThis."): each.entries_delta for each in result.holders}
+    assert entries == found

@@ -73,8 +73,16 @@ def test_an_allocators_figures_are_cut_to_what_is_resident():
         mapping("7f0000001000-7f0100000000", kib=500),
     )
     survey.malloc = MallocUse(in_arenas=300 * KIB, mapped=4000 * MIB)
-    survey.settle_malloc()
+    assert survey.settle_malloc() == 4000 * MIB - 500 * KIB
     assert survey.account().parts == [MemoryPart("malloc", 1500 * KIB, unused_bytes=700 * KIB)]
+
+
+def test_a_webassembly_memory_is_no_arena_of_mallocs():
+    survey = survey_of(
+        mapping("7f0080000000-7f0081000000", kib=9000, flags="nr"),
+        mapping("7f0081000000-7f0280000000", "---p", flags="nr"),
+    )
+    assert survey.account().parts == [MemoryPart("other", 9000 * KIB)]
 
 
 def test_an_arena_that_went_on_in_plain_mappings_is_still_mallocs():

@@ -35,9 +35,12 @@ def new_entries(series: RouteSeries, naming: Naming) -> int | None:
 
 def _gained_entries(series: RouteSeries, route: int) -> int:
     """Return how many more entries the route's members have, or 0 if that is unknown."""
+    routes = series.last.routes
+    is_collection = series.last.words.is_collection(int(routes.largest[route]))
+    if series.new_members[route] and not is_collection:
+        return 0  # the fields of new records are no entries
     if (now := _entry_count(series.last, route)) is None:
         return 0
-    routes = series.last.routes
     chains = np.flatnonzero((routes.parents == route) & (routes.repeats > 0))
     if len(chains) and routes.counts[chains].sum() > now and _is_bare_array(series.last, route):
         return int(series.new_members[chains].sum())  # a hash table's slots are not its entries

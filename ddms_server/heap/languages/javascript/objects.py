@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.v8.edges import HIDDEN, INTERNAL, PROPERTY
+from ddms_server.heap.formats.v8.edges import ELEMENT, HIDDEN, INTERNAL, PROPERTY
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.languages.javascript import collections
 from ddms_server.heap.languages.javascript.class_names import declared_classes
 from ddms_server.heap.languages.javascript.exports import Export, exports_by_cell
 from ddms_server.heap.languages.javascript.scripts import Scripts
 from ddms_server.heap.objects.interface import Contents, Ref
+from ddms_server.heap.objects.snapshot.nodes import is_plain_object
 from ddms_server.heap.objects.snapshot.objects import SnapshotObjects
 
 STRING_TYPES = ("string", "concatenated string")
@@ -61,10 +62,10 @@ class JavaScriptObjects(SnapshotObjects):
         return collections.contents(self.nodes, node)
 
     def entry_count(self, node: int) -> int | None:
-        """Return a collection's length, a promise's reactions, or a global object's properties."""
+        """Return a collection's length, a promise's reactions, or a plain object's properties."""
         class_name = self.class_name(node)
-        if GLOBAL_OBJECT.match(class_name):
-            return int(np.count_nonzero(self.nodes.edges(node).types == PROPERTY))
+        if GLOBAL_OBJECT.match(class_name) or is_plain_object(class_name):
+            return int(np.isin(self.nodes.edges(node).types, (PROPERTY, ELEMENT)).sum())
         if class_name != "Promise":
             return super().entry_count(node)
         count, reaction = 0, self.nodes.inner(node, "reactions_or_result") or -1
