@@ -1,6 +1,8 @@
 """A JDWP/DDMS daemon that streams heap dumps to disk, and its client.
 
 Names load on first use, so that the agent and the command start without the client.
+
+PYTEST_DONT_REWRITE keeps pytest from warning if this package is imported before its plugin is.
 """
 
 from importlib import import_module
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
         Unauthorized,
     )
     from ddms_server.model.values import Dump, HeapFigures, Process, Status, Verification
+    from ddms_server.testing.functions import assert_no_leaks, assert_no_leaks_async
 
 __all__ = [
     "ArchiveFailed",
@@ -49,6 +52,8 @@ __all__ = [
     "TimedOut",
     "Unauthorized",
     "Verification",
+    "assert_no_leaks",
+    "assert_no_leaks_async",
 ]
 
 _HOMES = ("model.values", "model.errors", "client.blocking", "client.asynchronous")
@@ -56,7 +61,7 @@ _HOMES = ("model.values", "model.errors", "client.blocking", "client.asynchronou
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for home in _HOMES:
+        for home in ("testing.functions",) if name.startswith("assert_") else _HOMES:
             module = import_module(f"{__name__}.{home}")
             if hasattr(module, name):
                 return getattr(module, name)

@@ -1,0 +1,71 @@
+"""Figures of this process's memory that are cheap enough to read between rounds of repeats."""
+
+import gc
+import sys
+from array import array
+from copy import copy
+from operator import sub
+from typing import NamedTuple
+
+from ddms_server.agent import memory
+from ddms_server.agent.interpreter import allocator_figures, tracing
+
+# Half of the least that a leak keeps for each repeat: an object, a pointer, or a page.
+BLOCKS_PER_REPEAT, USED_BYTES_PER_REPEAT, PRIVATE_BYTES_PER_REPEAT = 0.5, 4, 2048
+
+
+class Gain(NamedTuple):
+    """What was added to Python's `blocks`, to the bytes that it and malloc use, and to all memory.
+
+    A figure that this system lacks is 0.
+    """
+
+    blocks: int
+    used_bytes: int
+    private_bytes: int
+
+    @property
+    def bytes(self) -> int:
+        """The larger of the two gains in bytes, or 0."""
+        return max(self.used_bytes, self.private_bytes, 0)
+
+    def is_quiet_for(self, repeats: int) -> bool:
+        """Return whether this gain rules out a leak. A fall does not, since it may hide one."""
+        return (
+            abs(self.blocks) < BLOCKS_PER_REPEAT * repeats
+            and abs(self.used_bytes) < USED_BYTES_PER_REPEAT * repeats
+            and self.private_bytes < PRIVATE_BYTES_PER_REPEAT * repeats
+        )
+
+
+class Meter:
+    """Keeps its readings in arrays, since any object that it kept would count as a gain."""
+
+    def __init__(self) -> None:
+        self._first = array("q", _figures())
+        self._previous, self._last = copy(self._first), copy(self._first)
+
+    def read(self) -> None:
+        self._previous, self._last = self._last, array("q", _figures())
+
+    @property
+    def gain(self) -> Gain:
+        """What was gained between the last two readings."""
+        return Gain(*map(sub, self._last, self._previous))
+
+    @property
+    def whole_gain(self) -> Gain:
+        """What was gained from the meter's making to its last reading."""
+        return Gain(*map(sub, self._last, self._first))
+
+
+def _figures() -> tuple[int, int, int]:
+    """Return the figures of a `Gain`, after a collection."""
+    gc.collect()
+    # The interpreter's cache of attributes keeps up to 4,096 names alive.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    blocks = sys.getallocatedblocks()
+    _, in_small_objects, _ = allocator_figures.small_objects() or (0, 0, 0)
+    _, in_arenas, mapped = allocator_figures.malloc() or (0, 0, 0)
+    used = in_small_objects + in_arenas + mapped - tracing.table_bytes()
+    return blocks, used, memory.usage()[1] or 0

@@ -1,0 +1,96 @@
+"""Dumps that a process takes of itself, and has compared by another."""
+
+import ctypes
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from ddms_server.agent.agent import DUMP_TIMEOUT
+from ddms_server.agent.dumping import dumper
+from ddms_server.agent.interpreter import threads
+from ddms_server.agent.launching import exit_facts
+from ddms_server.agent.launching.exit_dump import ExitDumpFile
+from ddms_server.agent.link.session import DumpSource
+from ddms_server.files.temporary import temporary_dump
+from ddms_server.testing.counters import Gain
+from ddms_server.testing.outcome import Outcome, Terms
+
+
+class NoAnswer(Exception):
+    """A dump could not be taken, or the dumps could not be compared."""
+
+
+class DumpSeries:
+    """Dumps with the same number of `repeats` from each to the next. `close` deletes them."""
+
+    def __init__(self, terms: Terms, *, repeats: int) -> None:
+        self._terms = terms
+        self._repeats = repeats
+        self._paths: list[str] = []
+        self._files = ExitStack()
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def close(self) -> None:
+        self._files.close()
+
+    def take(self) -> None:
+        """Take one more dump. Raises `NoAnswer`."""
+        failures: list[str] = []
+
+        def write() -> None:
+            try:
+                path = self._files.enter_context(temporary_dump())
+                self._paths.append(str(path))
+                _write_dump(path)
+            except Exception as error:
+                failures.append(str(error))
+
+        threads.run_apart(write)  # a dump leaves out the stack of the thread that takes it
+        if failures:
+            raise NoAnswer(f"no dump could be taken: {failures[0]}")
+
+    def judge(self, gains: list[Gain]) -> Outcome:
+        """Return the verdict on the dumps, given the counters' gains between. Raises `NoAnswer`."""
+        question = {
+            "paths": self._paths,
+            "repeats": self._repeats,
+            "gains": gains,
+            "terms": self._terms,
+        }
+        # With -P, no module in the tested project's folder can take the place of one of ours.
+        command = [sys.executable, "-P", "-m", "ddms_server.testing.judge"]
+        try:
+            ended = subprocess.run(
+                command, input=json.dumps(question).encode(), capture_output=True, check=True
+            )
+        except subprocess.CalledProcessError as error:
+            last_line = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise NoAnswer(f"its dumps could not be compared: {last_line or error}") from None
+        except OSError as error:
+            raise NoAnswer(f"its dumps could not be compared: {error}") from None
+        return Outcome(*json.loads(ended.stdout.splitlines()[-1]))
+
+
+def _write_dump(path: Path) -> None:
+    with (_WindowsFile if sys.platform == "win32" else ExitDumpFile)(path, "w") as file:
+        facts = exit_facts.record()
+        dumper.dump(file, in_process=False, timeout=DUMP_TIMEOUT)
+        file.write(facts)
+
+
+class _WindowsFile(ExitDumpFile):
+    """On Windows, the dumper's own way to write without releasing the GIL suits only sockets."""
+
+    def stream_dump(self, source: DumpSource, size: int, send: Callable[[bytes], None]) -> None:
+        write = ctypes.PyDLL("ucrtbase")._write
+
+        def write_all(data: bytes) -> None:
+            if write(self.fileno(), data, len(data)) != len(data):
+                raise OSError("the temporary folder is full")
+
+        source.write_to(write_all)
