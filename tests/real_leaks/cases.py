@@ -46,7 +46,7 @@ class Case:
     @contextmanager
     def running(self, variant):
         """Yield the program once it is ready, and end it afterwards."""
-        folder = self._install(variant)
+        folder = self.install(variant)
         variables = os.environ | {"PYTHONPATH": str(folder / "site-packages")}
         command, pipe = [*self._command(folder), variant], subprocess.PIPE
         with subprocess.Popen(
@@ -57,7 +57,7 @@ class Case:
             finally:
                 process.kill()
 
-    def _install(self, variant):
+    def install(self, variant):
         """Return a folder with the driver and its packages, which are fetched only once."""
         folder = INSTALLED / self.name / variant
         folder.mkdir(parents=True, exist_ok=True)

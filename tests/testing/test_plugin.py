@@ -51,7 +51,7 @@ def test_each_test_of_a_suite_gets_its_due(tmp_path, cache_dir):
     assert "extra_keyword_matches" not in told["test_leaky"]  # which is pytest's
     assert "OSError: cannot close" in told["test_leaky"]
     assert "test_shop.py::test_once - It cannot be repeated" in run.output
-    assert ", 1 warning, " in run.output
+    assert run.output.count("DeprecationWarning: warned") == 1
     assert ", 1 not checked for leaks in " in run.output
     assert len(list(tmp_path.glob("temp/test_clean_fixtures_tea_[0-9]*"))) == 2
     assert not list(cache_dir.glob("indexes/*"))
