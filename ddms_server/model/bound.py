@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Bound:
-    """It has `entries` now, and stops at `most_entries`, when its holder has about `most_bytes`.
+    """Where a filling cache or queue will stop.
 
-    Where the limit is a weight, `most_entries` is an estimate too.
+    It has `entries` now, and will have `most_entries` when full. Its holder will then have about
+    `most_bytes`. Where the limit is a weight, `most_entries` is an estimate too.
     """
 
     entries: int

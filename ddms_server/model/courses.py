@@ -42,7 +42,7 @@ def course_of(sizes: Sequence[int], *, noise: int) -> Course:
 
 
 def sampling_noise(size: int, *, interval: int) -> int:
-    """Return how far chance may put off a size that was estimated from a sample each `interval`."""
+    """Return the margin of error of a size estimated from one sample per `interval` bytes."""
     return int(STANDARD_ERRORS * sqrt(size * interval)) if interval > 1 else 0
 
 

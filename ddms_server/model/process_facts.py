@@ -45,7 +45,7 @@ class ProcessFacts(Serializable):
 
     @property
     def leanest_account(self) -> MemoryAccount | None:
-        """The smaller of its accounts, which has least of what the dump itself took."""
+        """The smaller of the two accounts, which includes less of the memory used for dumping."""
         accounts = filter(None, [self.account, self.uncollected])
         return min(accounts, key=lambda each: each.process_bytes, default=None)
 

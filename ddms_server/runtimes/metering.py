@@ -9,7 +9,10 @@ from ddms_server.system.memory import Gauge
 
 
 class Meter:
-    """It has a `gauge` once the process is proven to be on this machine."""
+    """Adds the whole process's memory, and its parts, to each sample of a heap.
+
+    `gauge` reads the total. It is None until the process is proven to be on this machine.
+    """
 
     def __init__(self) -> None:
         self.gauge: Gauge | None = None

@@ -45,7 +45,10 @@ async def facts_after_collection(runtime: Runtime, before: ProcessFacts) -> Proc
 
 
 def close_with(transfer: Transfer, runtime: Runtime, before: ProcessFacts, *, gc: bool) -> None:
-    """Have an HPROF dump end with its facts. With `gc`, the dump itself collects garbage."""
+    """Arrange for the process's facts to be appended to an HPROF dump.
+
+    With `gc` the dump collects garbage, so the process is measured again after it.
+    """
     transfer.facts = before
     if gc:
         transfer.update_facts = partial(facts_after_collection, runtime)

@@ -14,7 +14,10 @@ ARENA = 1 << 20  # CPython's, at its largest
 
 
 async def refine(survey: Survey, agent: Connection) -> None:
-    """Set CPython's arenas apart, and find the unused bytes. Raises a `DdmsError`."""
+    """Move CPython's arenas into the survey's `heap`, and record the unused bytes.
+
+    Raises a `DdmsError` if the agent does not answer.
+    """
     if figures := await _ask(agent, with_malloc=survey.malloc is None):
         _apply(figures, survey)
     else:
@@ -22,7 +25,7 @@ async def refine(survey: Survey, agent: Connection) -> None:
 
 
 def refine_by_guess(survey: Survey) -> None:
-    """Take the anonymous memory that is not malloc's for CPython's arenas, as nearly all is."""
+    """Count all of `other` as `heap` once malloc's share is known, since nearly all is arenas."""
     survey.settle_malloc()
     if survey.malloc:
         survey.claim(HEAP, survey.total_bytes)

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def garbage_bytes(unreached: Iterable[Any], present: Presence, check: Callable[[], None]) -> int:
-    """Return the size of the objects that are not `present`, and of all that only they lead to."""
+    """Return the size of the `unreached` objects and of all that they lead to.
+
+    Objects that are `present` in the dump are neither counted nor followed.
+    """
     total, seen, pending = 0, Presence(), list(unreached)
     sizers: dict[int, Callable[[Any], int]] = {}
     while pending:

@@ -1,6 +1,6 @@
-"""What a dump at exit says of its process. The daemon adds this to any other dump.
+"""The process's facts for a dump at exit, which the agent must write without the daemon.
 
-It is `model/process_facts.py`, as `protocol/trailer.py` stores it.
+The keys must match `model/process_facts.py`, and the record `protocol/trailer.py`.
 """
 
 from __future__ import annotations

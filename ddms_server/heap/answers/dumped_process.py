@@ -88,7 +88,10 @@ def _are_of_several_processes(facts: Sequence[ProcessFacts]) -> bool:
 
 
 def _totals_only(histograms: Sequence[Histogram]) -> list[ProcessFacts]:
-    """Return accounts of one part, from the total that every Python dump states; or none."""
+    """Return stand-in facts for each dump, in which all of the process's memory is `other`.
+
+    Every Python dump states that total. The list is empty if any dump does not.
+    """
     totals = [each.process_bytes for each in histograms if each.process_bytes]
     accounts = [MemoryAccount(total, [MemoryPart(OTHER, total)]) for total in totals]
     is_for_each = len(accounts) == len(histograms)

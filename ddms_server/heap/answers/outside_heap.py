@@ -115,10 +115,11 @@ def _side_effects_on(
 def _growth_of(
     part: PartSeries, habits: MemoryHabits, *, harmless: Array, accounted_for: Array
 ) -> PartGrowth | None:
-    """Return a part's row, or None if it did not rise.
+    """Return how a part grew, or None if it did not.
 
-    Of its gain since the first dump, what is `harmless` is no growth at all. What is
-    `accounted_for` includes that, and what objects own.
+    Both arrays have, for each dump, bytes gained since the first. `harmless` is the gain from
+    warm-up and garbage, which is no growth. `accounted_for` adds what live objects own, which is
+    growth but is not unexplained.
     """
     noise = habits.noise_of.get(part.name, habits.noise)
     if part.may_hide_unused:
@@ -147,16 +148,17 @@ def _growth_of(
 
 
 def _gain_of(sizes: Array, *, excused: Array, noise: int, lone_factor: int) -> _Gain:
-    """Return the course of some sizes without what is excused, and what they gained in all.
+    """Return the course and the total gain of some sizes, after subtracting the `excused` bytes.
 
-    An excuse counts only against a gain in its own step, so that it hides nothing later.
+    Those are subtracted only from a gain between the same two dumps, so they hide no later one. A
+    gain that does not recur is ignored unless it is `lone_factor` times the `noise`.
     """
     whole_steps = np.diff(sizes)
     steps = whole_steps - np.clip(np.diff(excused), 0, np.maximum(whole_steps, 0))
     levels = np.append(0, steps.cumsum()).astype(np.int64).tolist()
     course = course_of(levels, noise=noise)
     is_large = levels[-1] >= lone_factor * noise
-    # An excuse is only the most that warm-up may cost. A pace that outlasts it was none of that.
+    # `excused` is only an upper limit on warm-up. If the same pace goes on after it, it is a leak.
     has_kept_pace = len(steps) > 1 and noise <= steps[-1] <= 2 * whole_steps.min()
     if course == "unsettled" and has_kept_pace:
         return _Gain("growing" if is_large else "unsettled", levels[-1])

@@ -25,10 +25,11 @@ _SEEN_ONLY_FROM_OUTSIDE = (CODE, THREADS, SHARED)
 
 
 class PartSeries(NamedTuple):
-    """`held` has a part's size at each dump, and `used` what of that was in use.
+    """One part of a process, such as `malloc`, across several dumps.
 
-    The two are the same unless it `tells_use`. If it `may_hide_unused`, an allocator keeps an
-    unknown share of them. Both count the `garbage_bytes` that the dumps' own collections freed.
+    `held` has its size at each dump, and `used` the bytes of that in use. They differ only if the
+    dumps give unused bytes, which `tells_use` says. `may_hide_unused` marks an allocator's part for
+    which they do not. Both sizes include the `garbage_bytes` that the dumps' collections freed.
     """
 
     name: str

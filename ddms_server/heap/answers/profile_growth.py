@@ -15,7 +15,10 @@ FEWEST_SAMPLES = 3  # any small block may be hit by chance, and then stands for 
 
 
 class _StackSeries:
-    """What one stack holds in each profile. Across builds it may be several, on other lines."""
+    """The bytes that one call stack holds in each profile.
+
+    Across builds, stacks that differ only in their line numbers share one series.
+    """
 
     def __init__(self, profiles: int) -> None:
         self.sizes, self.allocations = [0] * profiles, [0] * profiles
@@ -39,9 +42,10 @@ class _StackSeries:
         return self.sizes[-1] - self.sizes[0]
 
     def course(self, *, interval: int, is_one_process: bool) -> Course:
-        """Return its course, allowing for the chance of sampling.
+        """Return the stack's course, ignoring changes that sampling error could explain.
 
-        In one process a block that stays is sampled once, so only what was replaced can sway.
+        Within one process, a block that stays allocated is sampled only once. So only memory that
+        was freed and allocated again adds error.
         """
         swaying = max(0, *self.sizes)
         if is_one_process:

@@ -26,7 +26,7 @@ def ages_of(profiles: Sequence[ProfileDump]) -> list[int]:
 
 
 def are_of_one_process(profiles: Sequence[ProfileDump]) -> bool:
-    """Return whether each profile goes on from the one that has allocated less."""
+    """Return whether the profiles could all have been taken from one run of a program."""
     in_order = sorted(profiles, key=lambda each: each.allocated.total())
     has_counters = bool(in_order[-1].allocated)
     return has_counters and all(_goes_on(*pair) for pair in pairwise(in_order))
@@ -44,7 +44,11 @@ def are_of_different_programs(profiles: Sequence[ProfileDump]) -> bool:
 
 
 def _are_unrelated(one: ProfileDump, other: ProfileDump) -> bool:
-    """Judge by the executables' builds, or else by the functions, or else by the files' names."""
+    """Return whether two profiles are of different programs.
+
+    A shared build id says that they are not. Otherwise their functions' names decide, or failing
+    those, their executables' names.
+    """
     programs = [[each for each in _modules(p) if ".so" not in each.path] for p in (one, other)]
     builds, other_builds = ({each.build_id for each in found} - {""} for found in programs)
     if builds & other_builds:

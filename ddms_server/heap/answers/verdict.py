@@ -29,9 +29,9 @@ def verdict_of(diff: Diff) -> tuple[Verdict, str]:
 
 
 def gain_of(diff: Diff, course: Course) -> int:
-    """Return the bytes that were gained on this course, from the first dump to the last.
+    """Return the total gain of the holders and process parts that have this course.
 
-    A part of the process adds only what no holder owns.
+    A part adds only the bytes that no holder owns, so that nothing counts twice.
     """
     series = (each.used_bytes or each.bytes for each in diff.holders if each.course == course)
     parts = (each for each in diff.outside_heap if each.course == course)

@@ -37,9 +37,11 @@ def fill_of_store(
 
 
 def own_limit(class_name: str, numbers: Iterable[tuple[str, int]], *, is_ordered: bool) -> int:
-    """Return the one field among a program's class's that plainly limits its map; or else 0.
+    """Return the limit that one of the program's own classes sets on its map, or 0.
 
-    `class_name` is without its package. A map that `is_ordered` knows which entry to drop.
+    `numbers` are its integer fields, of which exactly one must be named like a limit. `class_name`
+    is without its package. A map that `is_ordered` knows which entry to drop, so more names are
+    trusted for it.
     """
     if "Pool" in class_name:  # whose size limits what is idle, and not what is lent
         return 0

@@ -24,9 +24,10 @@ FURTHEST_KEY = 64  # references from a value to its key; the search ends there, 
 
 @dataclass
 class Stop:
-    """One route of a line. It `piles_up` if its members are many, and in a `diff`, have risen.
+    """One route on the way from a root to a finding's bytes, as a rule's proof sees it.
 
-    `node` is the member through which the line goes on, to the stop `below`.
+    `node` is the member through which the way goes on to the next stop, `below`. `piles_up` says
+    that the route has many members, and in a `diff`, more than it had.
     """
 
     objects: Objects
@@ -37,7 +38,7 @@ class Stop:
 
     @cached_property
     def sample(self) -> list[Ref]:
-        """Return some of the members, evenly spread. It scans a column."""
+        """Return an even sample of the route's members. This takes a pass over all nodes."""
         return list(map(Ref, self.objects.index.routes.sample_of(self.route, SAMPLE)))
 
     def through(self, *fields: str) -> "Stop | None":
@@ -70,7 +71,7 @@ class Stop:
 
 @dataclass(frozen=True)
 class Rule(Generic[ItsObjects]):
-    """A mechanism, which is at work if the `proof` holds at a stop of one of the classes `at`.
+    """How to recognise a mechanism: the classes to look `at`, and the `proof` to run on them.
 
     A `*` in the name of a class stands for any text.
     """
@@ -89,7 +90,11 @@ class MechanismTable(Generic[ItsObjects]):
 
 
 def holding_member(objects: Objects, node: int) -> tuple[int, int]:
-    """Return the member or the root that holds a node, and the next on the way: a part, or it."""
+    """Return the nearest holder of a node that is a route's member or the root, and its next step.
+
+    Insides, such as a map's table, are skipped on the way up. The next step is the topmost of
+    those, or the node itself if there are none.
+    """
     routes, root = objects.index.routes, objects.graph.root
     holders, of_node = routes.holders.data, routes.of_node.data  # quicker, along a list's links
     holder = holders[node]
@@ -114,7 +119,7 @@ def first_entries(objects: Objects, collection: Value) -> list[tuple[Ref | None,
 
 
 def is_crowded(stop: Stop | None) -> bool:
-    """Return whether the stop is one collection with many entries, in which the line piles up."""
+    """Return whether the stop is a collection with many entries, and the next stop piles up."""
     if not stop or not stop.below or not stop.below.piles_up:
         return False
     return len(first_entries(stop.objects, stop.node)) >= MANY

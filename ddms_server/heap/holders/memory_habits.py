@@ -16,13 +16,16 @@ class SideEffect:
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryHabits:
-    """Parts have the names that `model.memory_account` gives them."""
+    """What `diff` must allow for in one runtime before it says that a part of the process grows.
+
+    Parts have the names that `model.memory_account` gives them.
+    """
 
     # The parts in which a dump's objects and their native bytes lie, the likeliest first.
     homes: tuple[str, ...]
     # Those whose growth is never judged: the dump shows all that is in them, or it is warm-up.
     unjudged: tuple[str, ...]
-    # The least gain that counts: of the bytes in use, and by part where that is more.
+    # The least gain of bytes in use that counts. `noise_of` overrides it for noisier parts.
     noise: int
     noise_of: Mapping[str, int] = field(default_factory=dict)
     # The same for bytes that an allocator may merely keep. None if taking a dump adds to those.

@@ -149,7 +149,7 @@ class _Malloc:
 
 
 def _steadily(measure: Callable[[], int]) -> int:
-    """Return the first figure that is measured without meeting a change."""
+    """Return what `measure` gives, trying again whenever the lists changed under it."""
     for _ in range(TRIES):
         with suppress(_Torn, OSError):
             return measure()
@@ -157,7 +157,7 @@ def _steadily(measure: Callable[[], int]) -> int:
 
 
 def _is_empty_bin(start: int, words: "array[int]", place: int) -> bool:
-    """Return whether two of the words that lie at `start` are a bin that links to itself."""
+    """Return whether the bin at index `place` links to itself. `words` were read from `start`."""
     return words[place] == words[place + 1] == start + place * _WORD - _LINKS_AT
 
 
@@ -170,7 +170,11 @@ def _main_arena(start: int, variables: "array[int]") -> int:
 
 
 def _mapped_bytes(variables: "array[int]", first_break: int | None) -> int:
-    """Return `mp_.mmapped_mem`, or 0. Its peak follows it, and then where the main arena began."""
+    """Return the bytes that malloc has mapped outside its arenas, or 0 if they are not found.
+
+    libc has no symbol for `mp_.mmapped_mem`. It is known by the two words after it: its peak, and
+    the address at which the main arena began.
+    """
     for mapped, peak, base in zip(variables, variables[1:], variables[2:], strict=False):
         if base == first_break and mapped <= peak and mapped % PAGESIZE == peak % PAGESIZE == 0:
             return mapped

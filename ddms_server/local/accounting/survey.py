@@ -15,10 +15,10 @@ from ddms_server.system import memory
 
 
 class Survey:
-    """Bytes only move between its parts, so they always add up to the process's memory.
+    """A process's memory while it is being divided into parts. `account` gives the result.
 
-    Allocators count pages that were never touched, so each of their figures is cut to what is
-    resident. What nobody claims is `other`.
+    Bytes only move between parts, so these always add up to the total. Allocators count pages that
+    were never touched, so their figures are cut to what is resident. What nobody claims is `other`.
     """
 
     def __init__(self, areas: list[Area]) -> None:
@@ -69,7 +69,7 @@ class Survey:
 
     @property
     def shared_bytes(self) -> int:
-        """The share of the total that the kernel does not count as the process's own."""
+        """The bytes in shared mappings, which the kernel's count of private memory omits."""
         return sum(area.held_bytes for area in self.areas if area.is_shared)
 
     def span_of(self, name: str) -> int:
@@ -84,7 +84,7 @@ class Survey:
                 self._bytes[name] += area.held_bytes
 
     def claim(self, name: str, most_bytes: int, source: str = OTHER) -> int:
-        """Give a part some of the bytes that are in use in another, and return how many."""
+        """Move up to `most_bytes` of what `source` has in use to a part. Return how many moved."""
         available = self._bytes[source] - self._unused.get(source, 0)
         moved = max(min(most_bytes, available), 0)
         self._bytes[source] -= moved
@@ -92,13 +92,14 @@ class Survey:
         return moved
 
     def note_in_use(self, name: str, used_bytes: int) -> None:
-        """Count the rest of what a part has by now as unused."""
+        """Record that a part uses only `used_bytes` of its present size, and the rest is unused."""
         self._unused[name] = max(self._bytes[name] - max(used_bytes, 0), 0)
 
     def settle_malloc(self) -> int:
-        """Apply `malloc`, if it is known: the arenas' unused bytes, and its separate mappings.
+        """Correct the `malloc` part by malloc's own figures, if there are any.
 
-        Return how many bytes of those mappings cannot be resident.
+        This records the arenas' unused bytes, and moves malloc's separate mappings out of `other`.
+        Return how many bytes of those mappings `other` could not supply, which were never touched.
         """
         if not self.malloc:
             return 0

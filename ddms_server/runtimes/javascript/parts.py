@@ -20,7 +20,10 @@ class _ThreadUse(NamedTuple):
 
 
 class NodeParts:
-    """A worker that is blocked in a call counts as it was last seen."""
+    """Measures the heaps and buffers of all of a Node's threads, for a survey of its memory.
+
+    A worker that is blocked in a call counts as it was last seen.
+    """
 
     def __init__(self, link: DevTools, heaps: Heaps) -> None:
         self._link = link
@@ -28,7 +31,10 @@ class NodeParts:
         self._last_seen: dict[NodeThread, _ThreadUse] = {}
 
     async def refine(self, survey: Survey) -> None:
-        """Set V8's heaps and the bytes of buffers apart. Raises a `DdmsError`."""
+        """Move V8's heaps into the survey's `heap`, and buffers into `direct`.
+
+        Raises a `DdmsError` if Node gives no figures.
+        """
         uses = await self._measure()
         survey.claim(HEAP, sum(use.heap_resident for use in uses))
         survey.note_in_use(HEAP, sum(use.heap_used for use in uses))

@@ -12,7 +12,7 @@ from ddms_server.model.values import HeapFigures
 
 
 def refine(survey: Survey, figures: HeapFigures) -> None:
-    """Set the heap apart, and find malloc's unused bytes."""
+    """Move the Java heap into the survey's `heap`, and record its and malloc's unused bytes."""
     is_found = survey.span_of(HEAP)  # as ZGC's is, by its name
     if not is_found and (start := _heap_start(survey.areas, figures.max_bytes or 0)):
         survey.claim_addresses(HEAP, start, start + (figures.max_bytes or 0))
@@ -21,9 +21,10 @@ def refine(survey: Survey, figures: HeapFigures) -> None:
 
 
 def _heap_start(areas: list[Area], most_bytes: int) -> int | None:
-    """Return where the first gapless range begins that can hold the largest heap.
+    """Return the Java heap's address: the start of the first unbroken range of `most_bytes`.
 
-    HotSpot reserves all of that at once, and up to 32 GB below all its other memory.
+    HotSpot reserves the heap's maximum size at once. A heap of up to 32 GB lies below all of its
+    other memory.
     """
     return next((start for start, end in _ranges(areas) if 0 < most_bytes <= end - start), None)
 

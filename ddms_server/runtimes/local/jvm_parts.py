@@ -15,7 +15,10 @@ from protocol import ProtocolError, hotspot
 
 
 async def refine(survey: Survey, vm: HotSpot) -> None:
-    """Set the heap and Metaspace apart, and find malloc's unused bytes. Raises a `DdmsError`."""
+    """Fill in the survey's `heap` and `classes`, and malloc's unused bytes.
+
+    Raises a `DdmsError` if the JVM does not answer.
+    """
     if survey.areas and not survey.malloc:
         await _ask_about_malloc(survey, vm)
     heap_info = await vm.diagnostic("GC.heap_info")

@@ -11,7 +11,7 @@ from ddms_server.store.intake import Transfer
 
 
 class OtherProgram(LocalRuntime):
-    """`refusal` says why nothing but its figures can be had."""
+    """A process that can be measured and not dumped. Other requests fail with `refusal`."""
 
     can_collect = False
 

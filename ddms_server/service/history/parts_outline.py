@@ -10,7 +10,10 @@ MOST_SLICES = 60  # fewer than the heap has, since there are some eight lines fo
 
 
 class PartsOutline:
-    """In each of its samples, `size` is the bytes held, and `allocated` those that are in use."""
+    """A thinned history of a process's total memory and of each part.
+
+    In its samples, `size` is the bytes held, and `allocated` those that are in use.
+    """
 
     def __init__(self) -> None:
         self._outlines: dict[str, Outline] = {}

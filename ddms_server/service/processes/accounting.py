@@ -30,7 +30,10 @@ class _Schedule:
 
 
 class Accountant:
-    """A sample that finds a process's account to be old has it renewed, for the samples after."""
+    """Divides each sampled process's memory into parts again, in the background.
+
+    A sample that finds the last division too old queues a new one, which later samples then use.
+    """
 
     def __init__(self, nursery: trio.Nursery) -> None:
         self._followed: set[Entry] = set()

@@ -9,9 +9,10 @@ LEAST_SHARE = 0.01  # of what a cgroup holds: the dump of a smaller bystander wo
 
 
 class CgroupWatch:
-    """It is armed apart from the heap, so that a cgroup that stays full hides no leak there.
+    """Tells when a process's cgroup passes a rule's percentage of its limit.
 
-    `seconds_left` is how long the cgroup takes to reach the threshold, if it grows as it last did.
+    It is armed separately from the heap's trigger, so that a cgroup that stays full hides no leak
+    in the heap. `seconds_left` is the time to the threshold at the latest rate of growth.
     """
 
     def __init__(self, rearm_below: float) -> None:

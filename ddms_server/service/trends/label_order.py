@@ -13,7 +13,7 @@ _VERSION = re.compile(
 
 
 def in_natural_order(values: list[str]) -> list[str]:
-    """Return the values sorted by their numbers; or as given if they have no order, as hashes."""
+    """Return the values sorted by their numbers. Those with no order, such as hashes, stay put."""
     if any(map(_HASH.fullmatch, values)):
         return values
     if len({tuple(_NUMBER.split(value)[::2]) for value in values}) == 1:  # the same but for numbers

@@ -45,9 +45,11 @@ def rise_of(sizes_by_step: Mapping[int, Size]) -> Rise | None:
 
 
 def _telling_steps(sizes_by_step: Mapping[int, Size]) -> list[int]:
-    """Return the steps, without those whose bound says nothing of a rise or a fall.
+    """Return the steps to judge, leaving out those where an unknown size would mislead.
 
-    A bound is a share of the whole heap, so it moves with other holders. The last step stays.
+    Where a report omits a holder, only an upper bound is known, and that moves with the whole heap.
+    Such a step is kept if it proves a fall or comes first, and of several in a row, only the
+    latest. The last step is always kept.
     """
     *earlier, last = sorted(sizes_by_step)
     kept: list[int] = []
@@ -63,7 +65,7 @@ def _telling_steps(sizes_by_step: Mapping[int, Size]) -> list[int]:
 
 
 def _last_mending(sizes: list[int]) -> int:
-    """Return the index at which the size last fell far, and stayed low for a step; or 0."""
+    """Return the index at which a leak was last fixed, or 0: the size fell far, and stayed low."""
     inner = range(1, len(sizes) - 1)
     mendings = (at for at in inner if max(sizes[at : at + 2]) <= MENDED * sizes[at - 1])
     return max(mendings, default=0)

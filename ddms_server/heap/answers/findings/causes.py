@@ -16,13 +16,13 @@ from ddms_server.heap.answers.findings.series import RouteSeries
 from ddms_server.heap.arrays import Array, where
 from ddms_server.heap.holders.owners import Owners
 
-MOST_EFFECTS = 5  # of the largest holders are looked into, since each look scans columns
-SAMPLE = 24  # entries vote; reading each one's fields reads the dump
-LEAST_VOTES = 0.25  # of a sample, which also has older entries, and parts that are no entries
+MOST_EFFECTS = 5  # only this many of the largest holders are checked: each check scans all nodes
+SAMPLE = 24  # entries are checked for weak references; each costs a read of the dump
+LEAST_VOTES = 0.25  # of a sample must agree; low, since it also has old entries and other objects
 
 
 def causes_first(series: RouteSeries, shares: list[Share], gains: Array) -> list[int]:
-    """Return the shares' indexes in their order, but with each keeper before its weak table."""
+    """Return the shares' indexes, with the holder of a weak table's keys moved before the table."""
     order = list(range(len(shares)))
     for effect in order[:MOST_EFFECTS] if len(shares) > 1 else []:
         cause = _keeper(series, shares[effect], shares, gains)
@@ -46,9 +46,10 @@ def _keeper(series: RouteSeries, share: Share, shares: list[Share], gains: Array
 
 
 def _entry_routes(series: RouteSeries, share: Share, gains: Array) -> Iterator[tuple[int, int]]:
-    """Yield the routes that may have the entries of the share's pile, and how many those gained.
+    """Yield each route that may hold the entries of the share's growing collection.
 
-    They are the collection itself, of which entries may be parts, and its keys and its values.
+    First comes the collection's own route, which its entry objects may count with, and then those
+    of its keys and values. With each comes the number of entries gained.
     """
     routes, has_risen = series.last.routes, series.new_members >= SURELY_NEW
     line = FindingContents(series.last, share, share.own_part(gains, routes)).line
@@ -62,7 +63,7 @@ def _entry_routes(series: RouteSeries, share: Share, gains: Array) -> Iterator[t
 
 
 def _sample_with_parts(owners: Owners, route: int) -> list[int]:
-    """Return some of the route's members and their parts, evenly spread."""
+    """Return an even sample of a route's objects, including insides such as a map's entries."""
     nodes = where(owners.routes.of_node, lambda routes: (routes == route) | (routes == ~route))
     return list(nodes[:: max(len(nodes) // SAMPLE, 1)].tolist())
 

@@ -15,7 +15,7 @@ from ddms_server.model.bound import Bound
 from ddms_server.model.courses import course_of
 
 HARMLESS_BYTES = 256 << 20  # a small container may well be killed before a larger cache is full
-MOST_CACHES = 64  # on one route are read, as the shards of a cache are
+MOST_CACHES = 64  # enough for the shards of one cache; a route with more is given no bound
 UNEVENNESS = 0.25  # of a gain may come from new entries being larger than old ones, by chance
 
 
@@ -31,12 +31,15 @@ def bound_of(series: RouteSeries, share: Share, gains: Array) -> Bound | None:
 
 
 def is_harmless(bound: Bound | None) -> bool:
-    """Return whether there is a bound, and it is low enough to be of use."""
+    """Return whether there is a bound, and the full cache would be too small to do harm."""
     return bound is not None and bound.most_bytes <= HARMLESS_BYTES
 
 
 def _fills(series: RouteSeries, route: int) -> list[Fill]:
-    """Return the fill of a route's caches in each dump; none unless their limit stays the same."""
+    """Return how full a route's caches are in each dump.
+
+    The list is empty if the limit changes, or a dump shows none.
+    """
     fills: list[Fill] = []
     for dump, own in zip(series.dumps[::-1], series.matches[route, ::-1].tolist(), strict=True):
         fill = _joint_fill(dump, own) if own >= 0 else None
@@ -66,7 +69,10 @@ def _joint_fill(dump: Owners, route: int) -> Fill | None:
 
 
 def _bound_by(series: RouteSeries, share: Share, fills: list[Fill]) -> Bound | None:
-    """Return the bound, if new entries of this cache are all that the share goes on gaining."""
+    """Return where a cache stops growing, or None unless its new entries explain the share's gain.
+
+    Only the later half of the dumps is judged, since the earlier may include warm-up.
+    """
     routes, since = series.last.routes, (len(fills) - 1) // 2
     earlier, last = fills[since], fills[-1]
     if not 0 < earlier.load < last.load or fills[-2].load >= last.load:

@@ -19,7 +19,7 @@ LEAST_DRIFT, MOST_DRIFT = 0.05, 0.25
 # A gain that has not been repeated is work in flight, or something set up late, unless it is this
 # large. Then it may be one step of a pool.
 LARGE_STEP = 256 << 10
-# Bytes: a compressed pointer. Work that leaks at each repeat keeps at least this much of it.
+# The fewest bytes that one run of the work can leak: a compressed pointer.
 LEAST_FOR_REPEAT = 4
 
 
@@ -51,7 +51,10 @@ def course_of_share(series: RouteSeries, share: Share) -> Course:
 
 
 def _keeps_pace(members: list[int], repeats: int) -> bool:
-    """Return whether every step added an object for each repeat, with no sign of slowing."""
+    """Return whether each run of the work left at least one object, with no sign of slowing.
+
+    `members` counts the objects in each dump. The work ran `repeats` times between two dumps.
+    """
     gains = [after - before for before, after in pairwise(members)]
     return min(gains) >= repeats and gains[-1] >= EVEN * max(gains[-2:])
 
@@ -81,13 +84,19 @@ def _has_growing_object(series: RouteSeries, top: int, noise: int) -> bool:
 
 
 def _is_worth_a_doubt(series: RouteSeries, used: list[int]) -> bool:
-    """Return whether a late gain is large, and is new to the heap and not moved from elsewhere."""
+    """Return whether a gain in the later dumps is reason enough to ask for another dump.
+
+    It must be large, and the whole heap must have grown too: else it only moved between holders.
+    """
     heap, since = series.used[ROOT_ROUTE], (len(used) - 1) // 2
     gain = used[-1] - used[since]
     return bool(gain >= LARGE_STEP and 2 * (heap[-1] - heap[since]) >= gain)
 
 
 def _may_be_between_steps(used: list[int], members: list[int]) -> bool:
-    """Return whether it took a few large blocks in the step before last, as a pool would."""
+    """Return whether a share that seems to have stopped may be a pool using up its newest block.
+
+    The sign is a gain of a few large objects in the last interval but one.
+    """
     gain, new_members = used[-2] - used[-3], members[-2] - members[-3]
     return gain >= LARGE_STEP * max(new_members, 1)

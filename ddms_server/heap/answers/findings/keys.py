@@ -18,7 +18,11 @@ class Entry(NamedTuple):
 
 
 def largest_entry(owners: Owners, line: list[int], weights: Array) -> Entry:
-    """Return the entry that has most of the line's first route; or that route, with no keys."""
+    """Return the nested entry with most of a variable's bytes, such as `CACHES['pages']`.
+
+    `line` is a chain of routes that begins at the variable. If no entry stands out, the result is
+    the variable's own route, with no keys.
+    """
     found, suffixes = Entry(line[0], []), list[str]()
     for route in line[1:]:
         link = owners.link(route)

@@ -21,10 +21,11 @@ LEAST_SPREAD = 4  # times the largest member's bytes; with less, that one is the
 def mechanism_of(
     objects: Objects, share: Share, weights: Array, *, new_members: Array | None = None
 ) -> Mechanism | None:
-    """Return the outermost mechanism that is proved on the way to most of a share, if any is.
+    """Return the known way of leaking that the dump proves for a share, or None.
 
-    `weights` has each route's bytes, or their growth. With growth, `new_members` has how many
-    each route has gained, so that objects which only became larger are no pile.
+    The share's heaviest path is tried from the root down, and the first match wins. `weights` has
+    each route's bytes, or their growth. With growth, `new_members` has how many objects each route
+    has gained, so that those which only became larger do not count as piling up.
     """
     table, routes = language_of(objects.runtime).mechanisms, objects.index.routes
     if not table:
@@ -43,7 +44,10 @@ def mechanism_of(
 
 
 def heaviest_line(routes: Routes, owner: int, weights: Array, *, least: float) -> list[int]:
-    """Return the routes from a root to the owner, and then on by the heaviest child of each."""
+    """Return the routes from a root to the owner, and on down through each heaviest child.
+
+    The line ends where no child weighs at least `least`.
+    """
     line, heavy = routes.lineage(owner), np.flatnonzero(weights >= max(least, 1))
     parents = routes.parents[heavy]
     while len(children := heavy[parents == line[-1]]):

@@ -14,9 +14,10 @@ FEW, MANY_MORE = 3, 30
 
 
 def new_entries(series: RouteSeries, naming: Naming) -> int | None:
-    """Return the entries that the named collection, or else the outermost in it, has gained.
+    """Return how many entries a holder has gained, as in "+10,000 entries"; or None.
 
-    If none has, return how many more main objects there are, or None if there are no more.
+    They are counted in the named collection, or else in the outermost one inside it that grew. If
+    no collection grew, the objects that make up most of the holder are counted instead.
     """
     contents, words = naming.contents, series.last.words
     if words.is_block(int(series.last.routes.largest[naming.route])):

@@ -1,7 +1,8 @@
-"""Where on a line of routes things pile up, and which fields below the owner's lead there.
+"""Finding the field in which objects pile up, below the variable that owns them.
 
-The owner is the variable that the programmer knows best. It is innocent when a library leaks, so a
-name begins with the field that has the pile.
+A *line* is a chain of routes from that variable down to most of its bytes. A *pile* is a route on
+it with many members. The variable is innocent when a library leaks, so a finding's name begins with
+the field that has the pile.
 """
 
 from itertools import pairwise
@@ -16,7 +17,11 @@ THREAD_TO_VARIABLE = 2  # steps; in Python a frame lies between
 
 
 class Piles:
-    """`new_members` is how many members each route has gained, if the `weights` are growth."""
+    """Chooses the fields that a finding's name mentions besides its variable.
+
+    `weights` has each route's bytes, or in a `diff` their growth. Only then is there `new_members`,
+    the number of objects that each route has gained.
+    """
 
     def __init__(self, owners: Owners, weights: Array, new_members: Array | None) -> None:
         self._owners, self._weights, self._new_members = owners, weights, new_members
@@ -31,9 +36,13 @@ class Piles:
         return [inner, *foreign] if inner else foreign
 
     def _foreign_fields(self, way: list[int], line: list[int]) -> list[int]:
-        """Return the last field of a library on the way to a pile, and the platform's after it."""
+        """Return the routes of the library and platform fields to name on the way to a pile.
+
+        The last library field is named. If it is a helper's, such as a queue's, so is the one
+        before it. A platform field is named only if it ends the way, and has many objects.
+        """
         owners = self._owners
-        # One that takes the blame is in this share only because it holds too little to be named.
+        # Skip fields that are owners themselves: they are here only as too small for a finding.
         fields = [each for each in way if owners.variable(each) and owners.owner(each) != each]
         found = [route for route in fields if self._origin(route) > Origin.PLATFORM]
         found = found[-2:] if found and owners.is_in_helper(found[-1]) else found[-1:]
@@ -45,7 +54,11 @@ class Piles:
         return found
 
     def _inner_variable(self, line: list[int]) -> int | None:
-        """Return the route of a few objects' field in which most piles up, such as `orders`."""
+        """Return the route of the field to name inside the owner's objects, or None.
+
+        In `Tenant.orders in Shop.TENANTS` it is `orders`: the tenants are few, and their orders
+        many.
+        """
         owners, holder = self._owners, self._owners.holder(line[0])
         is_thread = holder.kind == "thread"
         pile = self._steepest(line) if self._new_members is None else self._first_pile(line)
@@ -84,7 +97,7 @@ class Piles:
         return bool(new >= SURELY_NEW or 2 * in_new_members >= self._weights[route])
 
     def _steepest(self, line: list[int]) -> int:
-        """Return the index of the route that has the most members for each of the one before."""
+        """Return the index at which the number of objects rises by the largest factor."""
         spreads = [1.0, *map(self._owners.spread, line)]
         factors = [after / before for before, after in pairwise(spreads)]
         return factors.index(max(factors))

@@ -15,17 +15,21 @@ _MIXER = 1_000_003  # a prime, so that two steps in the other order have another
 
 
 class RouteSeries:
-    """Each table has a row for each route of the last dump, and a column for each dump.
+    """The sizes of the last dump's routes, traced back through the earlier dumps.
 
-    `matches` has the same route's number in that dump, or -1. The others cover the routes below
-    too: `sizes` has the bytes in and outside the heap, but for compiled code; `used` has those less
-    the room that arrays and pools keep for later; `cached` has those that are held only softly or
-    by the runtime's own insides; and `members` counts the objects. The column
-    `new_members` has what each route itself has gained since the first dump.
+    These tables have a row for each route and a column for each dump. All but `matches` include the
+    routes below.
+
+    - `matches`: the route's number in that dump, or -1.
+    - `sizes`: its bytes in and outside the heap, without compiled code.
+    - `used`: `sizes` less the room that arrays and pools keep for later.
+    - `cached`: the used bytes that are held only softly, or by the runtime's own insides.
+    - `members`: the number of objects.
+
+    `new_members` has the objects that each route itself has gained since the first dump. `repeats`
+    is how often the same work ran between two dumps, if that is known.
 
     A thread-local that grows only because there are more threads counts with those threads.
-
-    `repeats` is how often the same work was done in each step, if that is known.
     """
 
     def __init__(self, dumps: Sequence[Owners], repeats: int | None = None) -> None:
@@ -43,7 +47,7 @@ class RouteSeries:
         self._charge_locals_to_new_threads()
 
     def _piles(self) -> set[int]:
-        """Return the routes that grew by new members, and not by their largest."""
+        """Return the routes that grew by gaining objects, not by their largest one swelling."""
         first, last, earlier = self.dumps[0].routes, self.last.routes, self.matches[:, 0]
         largest_before = np.where(earlier >= 0, first.largest_bytes[earlier], 0)
         gains = self.used[:, -1] - self.used[:, 0]
@@ -67,9 +71,9 @@ class RouteSeries:
                 table[moved] = 0
 
     def _new_threads_behind(self, values: int) -> int | None:
-        """Return the route of the threads whose number explains a thread-local's gain, if any.
+        """Return the route of the new threads that explain a thread-local's growth, or None.
 
-        It does if new values of the size that the earlier ones had would make half of that gain.
+        They explain it if their values, at the earlier values' mean size, make up half of the gain.
         """
         routes, threads = self.last.routes, self.last.words.threads_with(values)
         if not len(threads):

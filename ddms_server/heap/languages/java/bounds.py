@@ -19,9 +19,10 @@ _CAPTURED = "val$"  # begins the field in which an anonymous class has a local v
 
 @dataclass(frozen=True)
 class _Fields:
-    """Chains of fields, with dots between. With no `store`, the object is the collection itself.
+    """Reads a cache's fill from the fields named here. `limit` may be a chain, as `a.b` is.
 
-    `entries` is for a store whose entries cannot be listed, and `load` for one that weighs them.
+    `store` has the collection; without it, the object is the collection itself. `entries` has the
+    count, where the store cannot be listed. `load` has the total weight, where entries are weighed.
     """
 
     limit: str
@@ -123,9 +124,10 @@ def fill_of(objects: JavaObjects, node: Ref) -> Fill | None:
 
 
 def _of_static_table(objects: JavaObjects, array: Ref) -> Fill | None:
-    """Return the fill of a static array that is used by hash, where an entry replaces another.
+    """Return the fill of a static array that serves as a fixed-size hash cache, or None.
 
-    A list's array fills from its start, and a map's has chains. Both are replaced by larger ones.
+    It has gaps, unlike a list's array, and no chains, unlike a map's. Those two have no limit,
+    since larger arrays replace them.
     """
     holder, ids = int(objects.index.routes.holders[array]), objects.elements(array)
     used = np.flatnonzero(ids)
@@ -139,7 +141,10 @@ def _of_static_table(objects: JavaObjects, array: Ref) -> Fill | None:
 
 
 def _of_own_class(objects: JavaObjects, node: Ref) -> Fill | None:
-    """Return the fill of a `LinkedHashMap`'s heir, or of an object round one map."""
+    """Return the fill of a cache that the program wrote itself, or None.
+
+    Its class must extend `LinkedHashMap` or wrap one map, and have a field named like a limit.
+    """
     kinds = objects.classes.lineage(int(objects.graph.kinds[node]))
     own = [objects.classes.names[kind] for kind in kinds if objects.origin_of(kind) == Origin.OWN]
     stores = _collections_in(objects, node, declared_by=own)
@@ -176,7 +181,7 @@ def _fields(objects: JavaObjects, node: Ref, *, declared_by: list[str]) -> list[
 
 
 def _collections_in(objects: JavaObjects, node: Ref, *, declared_by: list[str]) -> list[Ref]:
-    """Return the collections in the fields of these classes, which no inherited limit covers."""
+    """Return the collections in those of a node's fields that the given classes declare."""
     values = (value for _, value in _fields(objects, node, declared_by=declared_by))
     held = (value for value in values if type(value) is Ref)
     return [each for each in held if objects.is_collection(int(objects.graph.kinds[each]))]

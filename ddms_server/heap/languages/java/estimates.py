@@ -78,9 +78,9 @@ def _not_ended(objects: JavaObjects, name: str) -> Array:
 
 
 def _surplus_metaspace(objects: JavaObjects, *, estimated: int, class_count: int) -> int:
-    """Return the Metaspace in the process's account that ordinary classes do not explain, or 0.
+    """Return how far the process's Metaspace exceeds a generous allowance for all classes, or 0.
 
-    `estimated` is what `class_count` of the classes have been charged already.
+    `class_count` classes were made at run time, and `estimated` is their size so far.
     """
     facts = facts_in(objects.index.dump.data)
     parts = facts.account.parts if facts and facts.account else []

@@ -29,7 +29,7 @@ _REFLECTION_LOADERS = (
 
 
 def made_at_run_time(objects: JavaObjects, lasting_loaders: list[int]) -> Array:
-    """Return for each kind whether it is generated, or has a loader that is not there for good."""
+    """Return a mask of the classes that were generated, or whose loader can be unloaded."""
     loaders = objects.tables.loaders
     has_generated_name = np.array(list(map(is_generated, objects.classes.names)), bool)
     return np.asarray((loaders >= 0) & (has_generated_name | ~np.isin(loaders, lasting_loaders)))
@@ -44,9 +44,9 @@ def made_by_program(objects: JavaObjects, is_made: Array) -> Array:
 
 
 def charge_side_tables(planner: Planner, objects: JavaObjects, keys: Array) -> None:
-    """Lead paths from these classes and loaders to what weak maps keep for them.
+    """Charge each value that a weak map keeps under one of these classes or loaders to that key.
 
-    The way through the map is followed late, so it is taken only where a value holds its own key.
+    The map's own reference is followed late, so the map is blamed only if a value holds its key.
     """
     graph = objects.graph
     is_meant = np.isin(graph.loose_targets, keys)

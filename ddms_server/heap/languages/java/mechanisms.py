@@ -102,7 +102,7 @@ def _are_thread_locals(objects: JavaObjects, stop: Stop) -> bool:
 
 
 def _do_values_hold_thread_locals(objects: JavaObjects, values: Stop) -> bool:
-    """Return whether the values hold their keys, of which there are many, unlike a static one."""
+    """Return whether there are many `ThreadLocal` objects, each kept alive by its own value."""
     if not _are_thread_locals(objects, values):
         return False
     entries = [_referrer(objects, value, f"{_LOCALS}$Entry") for value in values.sample]
@@ -117,7 +117,7 @@ def _has_full_handle_table(objects: JavaObjects, stream: Stop) -> bool:
 
 
 def _has_lost_buffers(objects: JavaObjects, chunks: Stop) -> bool:
-    """Return whether most of the chunks have half of their bytes given out to no live buffer."""
+    """Return whether most chunks have given over half of their bytes to buffers that are gone."""
 
     def is_lost(chunk: Ref) -> bool:
         size, users = objects.number(chunk, "chunkSize"), objects.index.referrers.of(chunk)
@@ -142,7 +142,10 @@ def _bytes_explained_by(objects: JavaObjects, user: Ref) -> int:
 
 
 def _are_of_idle_pools(objects: JavaObjects, stop: Stop) -> bool:
-    """Return whether the pile is of many running pools, their idle threads, or their locals."""
+    """Return whether what piles up belongs to many idle pools that were never shut down.
+
+    The stop may have the pools themselves, their threads, or those threads' thread-local values.
+    """
     is_of_threads = {_POOL, _THREAD} & {*_classes_of(objects, stop.node)}
     if not stop.piles_up or not (is_of_threads or _are_thread_locals(objects, stop)):
         return False

@@ -26,7 +26,7 @@ _CHUNKS_OWN = ("memory", "base", "cleanable", "subpages")  # fields; newer versi
 
 
 def gather_chunks(planner: Planner, objects: JavaObjects) -> None:
-    """Lead to each chunk from its allocator; or from a buffer, if most of it is in held buffers."""
+    """Charge each chunk to its allocator, or to a live buffer if such buffers use most of it."""
     graph = objects.graph
     for package in _packages(objects):
         chunks = _held(planner, objects, f"{package}PoolChunk")
@@ -78,9 +78,9 @@ def _held(planner: Planner, objects: JavaObjects, class_name: str) -> Array:
 
 
 def _main_buffers(planner: Planner, objects: JavaObjects, package: str, chunks: Array) -> Array:
-    """Return for each chunk one of its held buffers, if those have most of its used bytes; or -1.
+    """Return for each chunk the live buffer to charge it to, or -1 to leave it with the pool.
 
-    Where they have not, the rest was never released.
+    Live buffers must have at least half of its used bytes. The rest was never released.
     """
     columns = HprofColumns(objects)
     chunk_class, buffer_class = f"{package}PoolChunk", f"{package}PooledByteBuf"
@@ -98,7 +98,7 @@ def _main_buffers(planner: Planner, objects: JavaObjects, package: str, chunks: 
 
 
 def _most_typical_last(objects: JavaObjects, nodes: Array) -> Array:
-    """Return an order of the nodes that ends with those whose referrers' classes are commonest."""
+    """Return indexes that sort the nodes by how many of them have referrers of the same classes."""
     referrers = objects.index.referrers
     rows, edges = spans(referrers.starts, nodes)
     kind_sums = np.bincount(rows, objects.graph.kinds[referrers.sources[edges]], len(nodes))
@@ -107,7 +107,10 @@ def _most_typical_last(objects: JavaObjects, nodes: Array) -> Array:
 
 
 def _keep_together(planner: Planner, objects: JavaObjects, chunks: Array) -> None:
-    """Let only late references lead to the chunks, and only a chunk to its memory and pages."""
+    """Make paths reach a chunk's memory and pages only through the chunk.
+
+    The dump's own references to a chunk are not followed, only those that `gather_chunks` adds.
+    """
     graph = objects.graph
     sources, edges = graph.edges_from(chunks)
     is_own = np.isin(graph.field_hashes[edges], list(map(field_hash, _CHUNKS_OWN)))
@@ -120,4 +123,4 @@ def _keep_together(planner: Planner, objects: JavaObjects, chunks: Array) -> Non
     planner.postpone(to_own, Tier.STATIC)
     planner.postpone(to_pages, Tier.STATIC)
     together = np.concatenate([chunks, own, pages[is_page[graph.kinds[pages]]]])
-    planner.start_at(together, Tier.FINALIZER, "unknown", only=True)  # only damage leaves any
+    planner.start_at(together, Tier.FINALIZER, "unknown", only=True)  # only in a damaged dump

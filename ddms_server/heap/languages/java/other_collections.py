@@ -30,7 +30,10 @@ _CONCURRENT, _CLOJURE = "scala.collection.concurrent.", "clojure.lang."
 
 
 class Branch(NamedTuple):
-    """The fields of a tree's node. `below` lead to more nodes or to arrays; `entry` are its own."""
+    """The fields of one class of tree node.
+
+    Those in `below` lead to more nodes or to arrays. Those in `entry` have the node's own entry.
+    """
 
     below: tuple[str, ...] = ()
     entry: tuple[str, ...] = ()  # a key and a value, or a value alone
@@ -71,15 +74,16 @@ _DEEP_VECTORS = {f"{_IMMUTABLE}Vector{depth}" for depth in range(1, 7)}
 
 
 def lasting_name(class_name: str) -> str:
-    """Return one name for the classes that a collection has in turn as it grows."""
+    """Return `Vector` for Scala's `Vector1` to `Vector6`, whose class changes as a vector grows."""
     return f"{_IMMUTABLE}Vector" if class_name in _DEEP_VECTORS else class_name
 
 
 @dataclass(frozen=True)
 class Trie:
-    """A tree of `BRANCHES` below the fields `roots`. The chain of fields `size` has its length.
+    """The shape of a collection that is a tree of `BRANCHES`, starting at the fields `roots`.
 
-    A vector's branches `are_arrays`, and its length may be counted from the field `start`.
+    `size` is the chain of fields to its length, from which the field `start` is subtracted.
+    `are_arrays` says that its branches are plain arrays, as a Scala vector's are.
     """
 
     roots: tuple[str, ...]
@@ -131,7 +135,7 @@ class Trie:
 
 @dataclass(frozen=True)
 class Keys:
-    """A set that is built as a map would be."""
+    """The shape of a set that is laid out like a map, of which only the keys are read."""
 
     as_map: CollectionShape
 

@@ -31,7 +31,10 @@ def _number(objects: JavaScriptObjects, node: Ref | None) -> int:
 
 
 def _lru_cache(objects: JavaScriptObjects, own: dict[str, Ref]) -> Fill | None:
-    """Return the fill from version 7 on. With a `max`, it makes all its arrays at the start."""
+    """Return the fill of an `lru-cache` of version 7 or later.
+
+    With a `max`, it makes its arrays at full length, so their length gives the limit.
+    """
     stores = [own[name] for name in ("keyMap", "keyList", "valList") if name in own]
     if len(stores) != 3 or "next" not in own:
         return None

@@ -16,9 +16,9 @@ _BOOKKEEPING = re.compile(
 
 
 def compiled_code(objects: JavaScriptObjects) -> Array:
-    """Return the nodes of code, of objects' shapes, and of what V8 has learnt about both.
+    """Return the nodes that never count as growth: code, object shapes and V8's feedback on them.
 
-    What only the inspector's last console messages hold is among them, since it too fills up.
+    They include what only the inspector's recent console messages hold, which also stops growing.
     """
     nodes = objects.nodes
     hidden = nodes.of_type("hidden")

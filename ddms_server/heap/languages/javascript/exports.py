@@ -15,10 +15,11 @@ class Export(NamedTuple):
 
 
 def exports_by_cell(nodes: SnapshotNodes) -> dict[int, Export]:
-    """Return the name of each exported variable, and the module that declares it.
+    """Return the name and the declaring module of each exported variable, by its cell.
 
-    A module's fields have only numbers. The first is a table from names to cells, which also has
-    those that are passed on from other modules. Its own cells are in an array, before the imported.
+    A snapshot numbers a module's fields instead of naming them. The first array maps names to
+    cells, re-exported ones included. Of the later arrays, that of the module's own cells comes
+    before that of its imports, so the lowest field number marks the declaring module.
     """
     found, slots = dict[int, Export](), dict[int, int]()
     for module in nodes.with_name(nodes.of_type("hidden", "native"), _MODULE).tolist():

@@ -107,7 +107,10 @@ def fill_of(objects: PythonObjects, node: Ref) -> Fill | None:
 
 
 def _of_own_class(objects: PythonObjects, node: Ref) -> Fill | None:
-    """Return the fill of a dict's heir, or of an object whose one collection is a dict."""
+    """Return the fill of a cache that the program wrote itself, or None.
+
+    Its class must extend `dict` or wrap one, and have an attribute named like a limit.
+    """
     if objects.origin_of(int(objects.graph.kinds[node])) != Origin.OWN:
         return None
     fields = [each for each in objects.fields(node) if each.name not in ("__dict__", ITEMS)]

@@ -26,7 +26,7 @@ OTHER_EXIT_HOOKS = 12  # about as many as a program and its libraries register o
 
 
 def tell_lists_apart(planner: Planner, objects: PythonObjects) -> None:
-    """Give each of the interpreter's lists of hooks an identity, so that they are not added up."""
+    """Give each of the interpreter's lists of hooks its own identity, so each is its own holder."""
     roots, _ = objects.roots()
     lists = roots[np.isin(objects.graph.kinds[roots], objects.classes.named(_LIST))]
     lengths = objects.graph.starts[lists + 1].astype(np.int64) - objects.graph.starts[lists]
@@ -36,7 +36,10 @@ def tell_lists_apart(planner: Planner, objects: PythonObjects) -> None:
 
 
 def registry_of(objects: PythonObjects, node: int, alike: int) -> str | None:
-    """Return which of the interpreter's registries has a root, which is one of `alike` such."""
+    """Return a name such as "hooks of atexit" for a root that the interpreter holds, or None.
+
+    `alike` is the number of roots like this one.
+    """
     if objects.class_name(node) == _LIST:
         return _registry_of_list(objects, node)
     # Before Python 3.14 these hooks are in a C array, and only their number tells of it.

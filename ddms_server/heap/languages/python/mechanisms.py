@@ -45,7 +45,7 @@ def _values(objects: PythonObjects, collection: Value) -> list[Ref]:
 
 
 def _items(objects: PythonObjects, node: Value, *label_starts: str) -> list[Ref]:
-    """Return what the node refers to without a name, if its label begins in one of these ways."""
+    """Return the targets of a node's unnamed references whose labels have one of these prefixes."""
     array = objects.field(node, ITEMS)
     items = objects.graph.successors(array).tolist() if type(array) is Ref else []
     return [Ref(item) for item in items if objects.label(item).startswith(label_starts)]

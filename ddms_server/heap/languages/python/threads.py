@@ -22,7 +22,7 @@ def common_target(objects: PythonObjects, threads: Sequence[int]) -> Ref | None:
 
 
 def census_of(objects: PythonObjects, threads: Sequence[int]) -> ThreadCensus:
-    """Return how many the threads are; and if they are executors', how many those are."""
+    """Return a count of the threads, and of their executors if all of them are pool workers."""
     worker, pools = objects.static(_POOLS_MODULE, "_worker"), set[int]()
     for thread in map(Ref, threads):
         arguments = objects.field(thread, "_args")

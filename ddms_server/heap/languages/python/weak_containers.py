@@ -11,9 +11,8 @@ from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.languages.python.objects import ITEMS, REFERENT, PythonObjects
 from ddms_server.heap.objects.interface import Ref
 
-WEAK_ENTRY = (
-    "<weak entry>"  # leads from an object to what a weak dict keeps for as long as it lives
-)
+# The step from an object to what a weak dict keeps for as long as that object lives.
+WEAK_ENTRY = "<weak entry>"
 OF_GARBAGE = "<weak entry of garbage>"
 
 _WEAK_DICTS = ("weakref.WeakKeyDictionary", "weakref.WeakValueDictionary")
@@ -23,7 +22,10 @@ _REFERENCES = ("weakref.ReferenceType", "builtins.weakref")  # the second before
 
 
 class _Entry(NamedTuple):
-    """The `table` keeps the `strong` half while the `referent` lives. None means it is garbage."""
+    """One entry of a weak dict: a `weak` reference, and the `strong` key or value beside it.
+
+    The `table` keeps both while the `referent` lives. That is None once it is garbage.
+    """
 
     table: int
     weak: int
@@ -32,7 +34,7 @@ class _Entry(NamedTuple):
 
 
 def charge_to_referents(planner: Planner, objects: PythonObjects) -> None:
-    """Lead paths to what a weak dict keeps from the object for whose sake it is kept.
+    """Charge the strong half of each weak dict's entry to the object that the weak half refers to.
 
     The dict is then to blame only for an entry that keeps its own referent alive.
     """
@@ -54,7 +56,10 @@ def charge_to_referents(planner: Planner, objects: PythonObjects) -> None:
 
 
 def followers(objects: PythonObjects) -> Array:
-    """Return the nodes that only keep track of other objects, or wait for garbage to go."""
+    """Return the nodes that grow only when something else does, and so never count as growth.
+
+    They are weak containers' tables and references, and the entries of objects that are garbage.
+    """
     graph = objects.graph
 
     def held_by(nodes: Array) -> Array:
