@@ -103,6 +103,8 @@ def _attach_answers(_):
     counter = struct.pack("<3i4si", 48, 20, 8, b"B", 40) + name + b"Shop -v\0"
     return [
         b"0\n garbage-first heap   total 262144K, used 1024K\n Metaspace used 1K",
+        b"0\n eden total 8K, used 1K [0x00f0, 0x00f8, 0x0100)\n Metaspace used 1K, committed 2K",
+        b"0\nC-Heap outstanding allocations: 9000K, retained: 300K\n",
         b"0\n ZHeap           used 8M, capacity 256M",
         b"0\nOpenJDK 64-Bit Server VM version 17.0.9+9\nJDK 17.0.9",
         b"0\n-XX:HeapDumpPath=/tmp",
@@ -122,6 +124,8 @@ def attach(data, _):
             hotspot.flag_value(printed)
         with suppress(ProtocolError):
             assert min(hotspot.heap_use(printed)) >= 0
+        for read in (hotspot.heap_addresses, hotspot.metaspace_use, hotspot.c_heap_use):
+            assert all(figure >= 0 for figure in read(printed) or ())
         return True
     return False
 

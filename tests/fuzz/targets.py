@@ -1,6 +1,7 @@
 """Every target, by its name. `registry.py` says what one is."""
 
-from tests.fuzz import dump_targets, file_targets, peer_targets  # noqa: F401  (they register)
+# Importing them registers their targets.
+from tests.fuzz import dump_targets, file_targets, memory_targets, peer_targets  # noqa: F401
 from tests.fuzz.registry import TARGETS
 
 __all__ = ["TARGETS"]
