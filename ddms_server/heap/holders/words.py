@@ -126,6 +126,10 @@ class Words(ABC):
         """Return whether the node is a pool's block of memory, and so no entry to a programmer."""
         return False
 
+    def is_cleaner(self, node: int) -> bool:
+        """Return whether the node waits to tidy up after another, and goes when that one does."""
+        return False
+
     def is_string(self, node: int) -> bool:
         noun = self.noun(node)
         return noun.kind == "name" and noun.name.lower().startswith("str")

@@ -78,6 +78,11 @@ def test_threads_that_pile_up_are_named_with_their_target(holders):
     assert found.new_threads.threads == 8
 
 
+def test_a_local_of_pooled_threads_names_their_function_once(holders):
+    [found] = (each for each in holders if "local finished" in each.name)
+    assert found.name.endswith(' in threads "server-*"')
+
+
 @pytest.mark.parametrize(
     "innocent", ["class ", "notes", "by_name", "Weak", "_abc_impl", "held by C"]
 )

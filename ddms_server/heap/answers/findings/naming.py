@@ -126,7 +126,8 @@ class Naming:
         fields = self._fields
         if fields and self._holder.kind == "thread":  # as a thread that is alone would have it
             route, *fields = fields
-            name = HolderName(self._term(route), container=self._holder.term)
+            threads = replace(self._holder.term, of=None)  # a local tells what they run
+            name = HolderName(self._term(route), container=threads)
         else:
             route, name = self._keyed_owner()
         inside = [self._term(field) for field in reversed(fields)]

@@ -20,7 +20,7 @@ MOST_FOUND = 2  # more would make the name too long to read
 
 
 class OtherHolder(NamedTuple):
-    """A variable and its owner. `field` is a library's, if that has the objects on its behalf."""
+    """A variable and its owner. `field` is a foreign one that has the objects on its behalf."""
 
     owner: int
     holder: Holder
@@ -81,7 +81,7 @@ def _holders_beside(owners: Owners, route: int, top: int) -> list[OtherHolder]:
         if len(sample) == 1 and not owners.words.is_collection(node):
             # Libraries merely know it, as a session knows its engine.
             outside = [each for each in outside if _is_own_variable(owners, each, node)]
-        holders = {_holder_through(owners, source, node) for source in outside}
+        holders = {_holder_through(owners, source, node, top=top) for source in outside}
         votes.update(sorted(holders, key=str))
     common = (other for other, count in votes.most_common() if 2 * count >= len(sample))
     return [other for other in common if _is_telling(other, of_many=len(sample) > 1)]
@@ -92,6 +92,8 @@ def _is_another_way(owners: Owners, source: int, node: int, *, top: int) -> bool
     routes = owners.routes
     if source == routes.holders[node] or routes.holders[source] < 0:
         return False
+    if owners.words.is_cleaner(source):
+        return False
     route = routes.route_of(source)
     if routes.tiers[route] >= Tier.SOFT or top in routes.lineage(route):
         return False
@@ -100,14 +102,20 @@ def _is_another_way(owners: Owners, source: int, node: int, *, top: int) -> bool
     return not (is_led_to and routes.name_of_reference_to(node))
 
 
-def _holder_through(owners: Owners, source: int, node: int) -> OtherHolder:
-    """Return who would be named if the node's path led through the source."""
+def _holder_through(owners: Owners, source: int, node: int, *, top: int) -> OtherHolder:
+    """Return who would be named if the node's path led through the source.
+
+    A field of the platform's is named only if it is in the same object as the field of `top`.
+    """
+    parents = owners.routes.parents
     owner, holder = owners.owner_through(source, node)
     lineage = owners.routes.lineage(owners.routes.route_of(source))
     below = lineage[lineage.index(owner) + 1 :] if owner in lineage else []
-    way = takewhile(lambda route: not owners.has_many(int(owners.routes.parents[route])), below)
-    variables = filter(None, map(owners.variable, way))
-    fields = [each.term for each in variables if each.origin == Origin.LIBRARY]
+    fields = []
+    for route in takewhile(lambda route: not owners.has_many(int(parents[route])), below):
+        variable, is_beside_top = owners.variable(route), parents[route] == parents[top]
+        if variable and (variable.origin == Origin.LIBRARY or is_beside_top):
+            fields.append(variable.term)
     return OtherHolder(owner, holder, fields[-1] if fields else None)
 
 

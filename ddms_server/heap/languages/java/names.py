@@ -28,6 +28,12 @@ from ddms_server.model.thread_census import ThreadCensus
 _MADE_BY_COMPILER = re.compile(r"(this|arg|f)\$\d|\$outer$")
 _OF_THE_VM = re.compile(r"<\w+>")
 _INDEXED = ("java.util.ArrayList", "java.util.Vector", "java.util.concurrent.CopyOnWriteArrayList")
+# Each is in one linked list with all its like, whoever owns them.
+_CLEANERS = (
+    "jdk.internal.ref.PhantomCleanable",
+    "jdk.internal.ref.Cleaner",
+    "sun.misc.Cleaner",
+)
 
 
 class JavaWords(HprofWords):
@@ -83,6 +89,9 @@ class JavaWords(HprofWords):
 
     def is_block(self, node: int) -> bool:
         return netty.is_inside_pool(self.objects.class_name(node))
+
+    def is_cleaner(self, node: int) -> bool:
+        return any(self.objects.is_instance(Ref(node), name) for name in _CLEANERS)
 
     def origin_of_frame(self, frame: StackFrame) -> Origin:
         return origins.of_java_class(frame.function)

@@ -97,6 +97,12 @@ def in_the_platform(shop, count):
     return {"POOL": shop.one("java.util.concurrent.ThreadPoolExecutor", workQueue=shop.pile(count))}
 
 
+def twice_in_the_platform(shop, count):
+    keys = shop.items(count)
+    fields = {"updateKeys": shop.listing(keys), "cancelledKeys": shop.listing(keys)}
+    return {"POLLER": shop.one("sun.nio.ch.Selector", **fields)}
+
+
 def under_a_name(shop, count):
     return {"QUEUES": shop.mapping("billing", shop.pile(count))}
 
@@ -115,6 +121,7 @@ def under_an_address(shop, count):
         (in_a_librarys_cache, "Shop.CACHE"),
         (in_a_cache_of_a_library, "Item in Resolver.known (org.apache.mail) in Types.ONE"),
         (in_the_platform, "ThreadPoolExecutor.workQueue in Shop.POOL"),
+        (twice_in_the_platform, "Selector.updateKeys and Selector.cancelledKeys in Shop.POLLER"),
         (under_a_name, 'Shop.QUEUES["billing"]'),
         (under_an_address, "Shop.QUEUES[*]"),
     ],
@@ -186,6 +193,20 @@ def test_diff_names_a_second_holder_that_must_let_go_too(dumps):
         return {"ALL": shop.listing(items), "SORTED": shop.listing(items[::-1])}
 
     assert heap.diff(*dumps(statics)).holders[0].name == "Shop.ALL and Shop.SORTED"
+
+
+def test_neighbours_in_a_cleaners_list_do_not_hold_each_other(dumps):
+    def statics(shop, count):
+        cleanable, chain = "jdk.internal.ref.PhantomCleanable", [0]
+        for item in shop.items(2 * count):
+            chain.append(shop.one(cleanable, action=item, next=chain[-1]))
+        owners = [shop.one("shop.File", cleanable=each) for each in chain[1:]]
+        return {"READ": shop.listing(owners[::2]), "WRITTEN": shop.listing(owners[1::2])}
+
+    assert {each.name for each in heap.diff(*dumps(statics)).holders} == {
+        "Shop.READ",
+        "Shop.WRITTEN",
+    }
 
 
 @pytest.mark.parametrize(("are_weak_keys", "first"), [(True, "Shop.JOBS"), (False, "Shop.NOTES")])

@@ -12,6 +12,7 @@ import gc
 import itertools
 import logging
 import os
+import queue
 import signal
 import sys
 import threading
@@ -99,6 +100,13 @@ def watch(stop):
     stop.wait()
 
 
+def serve(jobs):
+    finished = []
+    while True:
+        finished.append(bytearray(jobs.get()))
+        jobs.task_done()
+
+
 async def wait_for_reset(reset):
     await reset.wait()
 
@@ -120,6 +128,9 @@ class Service:
 
 async def main():
     service = Service()
+    queues = [queue.Queue() for _ in range(4)]
+    for number, jobs in enumerate(queues):
+        threading.Thread(target=serve, args=[jobs], name=f"server-{number}", daemon=True).start()
     gc.disable()  # so that the forgotten classes and the garbage are still there
     while True:
         for number in itertools.islice(numbers, BATCH):
@@ -129,6 +140,8 @@ async def main():
             write()
             logging.getLogger(f"job-{number}")
             service.handle()
+            (jobs := queues[number % len(queues)]).put(2000)
+            jobs.join()
         for _ in range(4):
             threading.Thread(target=watch, args=[threading.Event()], daemon=True).start()
         await asyncio.sleep(0)
