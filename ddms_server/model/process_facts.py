@@ -64,5 +64,6 @@ def _has_sound_figures(account: MemoryAccount) -> bool:
     sizes = [account.process_bytes, account.limit_bytes or 0]
     for part in account.parts:
         sizes += [part.bytes, part.unused_bytes or 0]
-    are_sizes = all(type(size) is int and 0 <= size <= LARGEST_NUMBER for size in sizes)
-    return are_sizes and all(type(part.name) is str for part in account.parts)
+    are_sizes = all(type(size) is int and size >= 0 for size in sizes)
+    are_names = all(type(part.name) is str for part in account.parts)
+    return are_sizes and are_names and sum(sizes) <= LARGEST_NUMBER

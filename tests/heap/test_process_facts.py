@@ -89,6 +89,7 @@ def test_a_text_in_the_heap_is_not_taken_for_them(hprof, snapshot, tmp_path):
         {"taken": "2030-01-01T00:00"},
         {"account": {"process_bytes": 1, "parts": [None]}},
         {"account": {"process_bytes": 1, "parts": [{"name": "heap", "bytes": "much"}]}},
+        {"account": {"process_bytes": 1, "parts": [{"name": "code", "bytes": 2**61}] * 4}},
     ],
 )
 def test_facts_that_cannot_be_read_are_left_out(change):

@@ -26,7 +26,8 @@ _OPENING = "ddms: the process of this dump "
 
 def record() -> bytes:
     """Return the HPROF record that ends the dump, with the figures of this moment."""
-    taken = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    seconds, microseconds = divmod(time.time_ns() // 1000, 10**6)
+    taken = time.strftime(f"%Y-%m-%dT%H:%M:%S.{microseconds:06}Z", time.gmtime(seconds))
     facts = {"version": VERSION, "taken": taken, "pid": os.getpid(), "account": _account()}
     # It has only numbers and plain words, so this makes it JSON, whose module is slow to import.
     text = repr(facts).replace("'", '"').replace("None", "null")

@@ -1,12 +1,16 @@
 """Real programs' dumps carry the account of their memory."""
 
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
 from ddms_server import heap
+from ddms_server.agent.launching import exit_facts
+from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.store.contents import checksum_of
-from tests.support import needs
+from protocol import trailer
+from tests.support import needs, wire
 from tests.support.child import NODE_CONSOLE
 from tests.support.jvm import java_program
 from tests.support.process_facts import MIB, facts_of
@@ -44,6 +48,12 @@ def test_a_dump_at_exit_has_its_account(ddms, daemon, short_program):
     assert facts.pid == dump.pid
     parts = {part.name: part.bytes for part in facts.account.parts}
     assert MIB < parts["heap"] < sum(parts.values()) == facts.account.process_bytes
+
+
+def test_a_python_at_exit_is_later_than_a_dump_of_the_same_second():
+    before = datetime.now(UTC)
+    ending = memoryview(b"JAVA PROFILE 1.0.2\0" + wire.u4(8) + bytes(8) + exit_facts.record())
+    assert before <= ProcessFacts.from_text(trailer.text_in(ending)).taken <= datetime.now(UTC)
 
 
 def test_a_leak_in_c_is_found_from_dumps_by_pid(child, daemon):
