@@ -61,6 +61,7 @@ def add_process_growth(
         garbage_bytes=[each.omitted_garbage_bytes for each in histograms],
     )
     result.process_bytes_delta, result.outside_heap = growth.bytes_delta, growth.parts
+    result.unseen_parts = growth.unseen
     unexplained = sum(part.unexplained_bytes for part in growth.parts)
     result.unexplained_growth_bytes = max(unexplained, omitted)
     if habits.kept_noise is None and growth.unused_bytes_delta >= NOTED_UNUSED:
@@ -70,7 +71,7 @@ def add_process_growth(
         )
     if growth.unseen:
         names = " and ".join(f"`{name}`" for name in growth.unseen)
-        result.notes.append(f"The dumps tell too little to judge the process's {names} memory.")
+        result.notes.append(f"The dumps tell too little to rule out a leak in {names} memory.")
 
 
 def _facts_of(dumps: Sequence[IndexedDump]) -> list[ProcessFacts]:

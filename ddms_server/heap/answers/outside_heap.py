@@ -28,7 +28,7 @@ GARBAGE_FACTOR = 3
 
 
 class ProcessGrowth(NamedTuple):
-    """`parts` are those that grew, largest first. `unseen` names those that cannot be judged.
+    """`parts` are those that grew, largest first. `unseen` names those that may hide a leak.
 
     `unused_bytes_delta` is the share of `bytes_delta` that was freed, and that allocators keep.
     """
@@ -64,13 +64,16 @@ def process_growth(
     unseen = list(_unseen(parts, habits))
     rows = []
     for name, part in parts.items():
-        if name not in (*habits.unjudged, *unseen):
-            warm_up = _side_effects_on(name, parts, habits, is_one_process=is_one_process)
-            harmless = warm_up + of_garbage[name]
-            accounted_for = warm_up + np.maximum(explained[name], of_garbage[name])
-            if row := _growth_of(part, habits, harmless=harmless, accounted_for=accounted_for):
-                row.advice, row.next_command = advice_on(row, habits, facts[-1].pid)
-                rows.append(row)
+        if name in habits.unjudged or (name in unseen and HEAP not in parts):
+            continue
+        own_work = _side_effects_on(name, parts, habits, is_one_process=is_one_process)
+        if name in unseen:
+            own_work += _left_by_dumps(parts[HEAP], habits)
+        harmless = own_work + of_garbage[name]
+        accounted_for = own_work + np.maximum(explained[name], of_garbage[name])
+        if row := _growth_of(part, habits, harmless=harmless, accounted_for=accounted_for):
+            row.advice, row.next_command = advice_on(row, habits, facts[-1].pid)
+            rows.append(row)
     totals = [account.process_bytes for each in facts if (account := each.leanest_account)]
     rows.sort(key=lambda row: -row.bytes_delta)
     unused = np.sum([each.held - each.used for each in parts.values()], axis=0)
@@ -83,6 +86,11 @@ def _unseen(parts: dict[str, PartSeries], habits: MemoryHabits) -> Iterator[str]
         yield from (MALLOC, OTHER)
     elif HEAP in habits.unjudged and HEAP not in parts:  # which is then among `other`
         yield OTHER
+
+
+def _left_by_dumps(heap: PartSeries, habits: MemoryHabits) -> Array:
+    """Return, for each dump, the most that earlier dumps may have left with the allocators."""
+    return np.append(0, heap.held[:-1].cumsum(dtype=float) * habits.dump_factor)
 
 
 def _explained(

@@ -10,6 +10,7 @@ ONLY_TWO = (
 )
 UNEVEN = "the gain was uneven, so it may have ended. Take another dump, after more of the same work"
 PARTIAL = "a dump is partial. Take it again"
+EMPTY = "a dump has no objects. Take it again"
 
 
 def verdict_of(diff: Diff) -> tuple[Verdict, str]:
@@ -23,7 +24,7 @@ def verdict_of(diff: Diff) -> tuple[Verdict, str]:
     if unsettled := gain_of(diff, "unsettled"):
         why = ONLY_TWO if dumps == 2 else UNEVEN
         return "unknown", f"Unknown: it gained {format_size(unsettled)}, but {why}."
-    if diff.process_bytes_delta is None and not diff.is_profile:
+    if diff.unseen_parts or (diff.process_bytes_delta is None and not diff.is_profile):
         return "steady", f"Steady: nothing in the heap goes on growing, over {dumps} dumps."
     return "steady", f"Steady: nothing goes on growing, over {dumps} dumps."
 
@@ -44,4 +45,7 @@ def _why_incomparable(diff: Diff) -> str | None:
         return "the dumps are of different runtimes. Compare dumps of one program"
     if diff.warnings:
         return diff.warnings[0]
-    return PARTIAL if diff.partial else None
+    if diff.partial:
+        return PARTIAL
+    has_matched_objects = diff.held_bytes_delta is not None
+    return None if has_matched_objects or diff.is_profile else EMPTY

@@ -112,6 +112,20 @@ def test_a_node_whose_malloc_cannot_be_read_is_not_judged_by_our_snapshots():
     assert (found.parts, found.unseen) == ([], ["malloc", "other"])
 
 
+@pytest.mark.parametrize(
+    ("malloc", "status", "verdict"),
+    [([5, 90, 180], 0, "Steady: nothing in the heap "), ([5, 505, 1005], 3, "Growing: ")],
+)
+def test_such_a_node_cannot_hide_more_than_snapshots_take(ddms, tmp_path, malloc, status, verdict):
+    built = Builder()
+    built.add("object", "Cart", 40, built.root)
+    dumps = [
+        with_facts(built.write(tmp_path / str(n)), facts(n, account=each))
+        for n, each in enumerate(accounts(malloc=malloc))
+    ]
+    assert verdict in ddms("diff", *dumps, "--max-growth", "1MB", status=status).stdout
+
+
 def test_diff_prints_the_part_and_its_gate_counts_it(ddms, tmp_path):
     art = Art()
     art.define("ddms.PythonHeap")

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from ddms_server import heap
-from tests.support import needs
+from tests.support import needs, wire
 from tests.support.art import Art
 
 MIB = 1 << 20
@@ -249,3 +249,12 @@ def test_compiled_code_is_no_leak_and_hides_none(tmp_path, variant, found):
     assert result.bytes_delta > 200_000
     entries = {each.name.removeprefix("globalThis."): each.entries_delta for each in result.holders}
     assert entries == found
+
+
+def test_a_dump_with_no_objects_shows_nothing_to_be_steady(series, tmp_path):
+    (empty := tmp_path / "empty").write_bytes(
+        wire.hprof_header() + wire.record(0x1C, b"") + wire.END
+    )
+    result = heap.diff(empty, *series(cache_and_listeners, (0, 100), (0, 200)))
+    assert (result.verdict, result.partial) == ("unknown", False)
+    assert "no objects" in result.verdict_text
