@@ -493,6 +493,7 @@ class Diff(Result):
     held_bytes_delta: int | None = field(default=None, kw_only=True)
     native_bytes_delta: int = field(default=0, kw_only=True)
     holders: list[HolderGrowth] = field(default_factory=list, kw_only=True)
+    unlisted_holders: int = field(default=0, kw_only=True)  # smaller ones, past the list's end
     levelled_off: list[HolderGrowth] = field(default_factory=list, kw_only=True)
     accepted: list[HolderGrowth] = field(default_factory=list, kw_only=True)
     accepted_outside_heap: list[PartGrowth] = field(default_factory=list, kw_only=True)

@@ -9,6 +9,7 @@ import numpy as np
 from ddms_server.heap.answers.dumped_process import add_process_growth, times_taken
 from ddms_server.heap.answers.held_growth import held_bytes_delta, instance_corrections
 from ddms_server.heap.answers.lasting_ids import new_objects
+from ddms_server.heap.answers.listed_growth import ListedGrowth
 from ddms_server.heap.answers.verdict import verdict_of
 from ddms_server.heap.arrays import slabs
 from ddms_server.heap.holders.owners import Owners
@@ -77,9 +78,7 @@ def _diff(dumps: list[IndexedDump], repeats: int | None) -> Diff:
         from ddms_server.heap.answers.findings.new_threads import new_threads
 
         heaps = list(map(open_owners, dumps))
-        by_course = rising_holders(heaps, repeats)
-        result.holders = by_course["growing"] + by_course["unsettled"]
-        result.levelled_off = by_course["levelled"]
+        _add_holders(result, rising_holders(heaps, repeats))
         for holder in result.holders + result.levelled_off:
             holder.new_threads = new_threads(holder, first=heaps[0], last=heaps[-1])
         if _are_of_different_programs(heaps):
@@ -106,13 +105,18 @@ def _compare_stacks(dumps: list[IndexedDump], result: Diff) -> None:
     from ddms_server.heap.answers import profile, profile_growth, profile_order
 
     profiles = [profile.CallProfile(dump).samples for dump in dumps]
-    by_course = profile_growth.rising_stacks(profiles)
-    result.holders = by_course["growing"] + by_course["unsettled"]
-    result.levelled_off = by_course["levelled"]
+    _add_holders(result, profile_growth.rising_stacks(profiles))
     if profile_order.are_of_different_programs(profiles):
         result.warnings.append(DIFFERENT_PROGRAMS)
     else:
         result.true_order = _order_of(profile_order.ages_of(profiles))
+
+
+def _add_holders(result: Diff, growth: ListedGrowth) -> None:
+    result.holders, result.levelled_off = growth.holders, growth.levelled_off
+    result.unlisted_holders = growth.unlisted
+    if growth.unlisted:
+        result.notes.append(f"Smaller holders that gained are not listed: {growth.unlisted:,}.")
 
 
 def _warnings(dumps: list[IndexedDump], ordinals: list[str]) -> list[str]:

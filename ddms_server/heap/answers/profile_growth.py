@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ddms_server.callstacks.folding import Finding, findings
-from ddms_server.heap.answers.profile import MOST_STACKS, as_held
+from ddms_server.heap.answers.listed_growth import ListedGrowth, listed_growth
+from ddms_server.heap.answers.profile import as_held
 from ddms_server.heap.answers.profile_order import are_of_one_process
 from ddms_server.heap.formats.pprof import ProfileDump
 from ddms_server.heap.results import HolderGrowth
@@ -73,16 +74,15 @@ class _StackSeries:
         )
 
 
-def rising_stacks(profiles: Sequence[ProfileDump]) -> dict[Course, list[HolderGrowth]]:
-    """Return the stacks that gained, by their course. Each list has the largest gain first."""
+def rising_stacks(profiles: Sequence[ProfileDump]) -> ListedGrowth:
+    """Return the stacks that gained. In each course the largest gain is first."""
     interval, is_one_process = max(each.interval for each in profiles), are_of_one_process(profiles)
-    by_course: dict[Course, list[HolderGrowth]] = {"growing": [], "unsettled": [], "levelled": []}
+    by_course = defaultdict[Course, list[_StackSeries]](list)
     risen = (each for each in _matched_stacks(profiles) if each.gain > 0 and each.sizes[-1])
     for series in sorted(risen, key=lambda each: -each.gain):
         course = series.course(interval=interval, is_one_process=is_one_process)
-        if course != "flat" and len(by_course[course]) < MOST_STACKS:
-            by_course[course].append(series.as_holder(course))
-    return by_course
+        by_course[course].append(series)
+    return listed_growth(by_course, _StackSeries.as_holder)
 
 
 def _matched_stacks(profiles: Sequence[ProfileDump]) -> list[_StackSeries]:

@@ -9,6 +9,7 @@ ONLY_TWO = (
     "Take a third, after more of the same work"
 )
 UNEVEN = "the gain was uneven, so it may have ended. Take another dump, after more of the same work"
+UNLISTED = "more holders gained than can be listed and accepted. Mend some, or test less at once"
 PARTIAL = "a dump is partial. Take it again"
 EMPTY = "a dump has no objects. Take it again"
 
@@ -24,6 +25,8 @@ def verdict_of(diff: Diff) -> tuple[Verdict, str]:
     if unsettled := gain_of(diff, "unsettled"):
         why = ONLY_TWO if dumps == 2 else UNEVEN
         return "unknown", f"Unknown: it gained {format_size(unsettled)}, but {why}."
+    if diff.unlisted_holders:
+        return "unknown", f"Unknown: {UNLISTED}."
     if diff.unseen_parts or (diff.process_bytes_delta is None and not diff.is_profile):
         return "steady", f"Steady: nothing in the heap goes on growing, over {dumps} dumps."
     return "steady", f"Steady: nothing goes on growing, over {dumps} dumps."

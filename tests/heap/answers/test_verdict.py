@@ -5,6 +5,8 @@ import subprocess
 import pytest
 
 from ddms_server import heap
+from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
+from ddms_server.heap.answers.listed_growth import MOST_HOLDERS
 from tests.support import needs, wire
 from tests.support.art import Art
 
@@ -258,3 +260,25 @@ def test_a_dump_with_no_objects_shows_nothing_to_be_steady(series, tmp_path):
     result = heap.diff(empty, *series(cache_and_listeners, (0, 100), (0, 200)))
     assert (result.verdict, result.partial) == ("unknown", False)
     assert "no objects" in result.verdict_text
+
+
+def test_a_builder_whose_length_was_redacted_is_not_taken_to_be_empty(series):
+    def program(shop, size):
+        return {"LOG": shop.new("java.lang.StringBuilder", value=shop.blob(size), count=size)}
+
+    paths = series(program, 100_000, 200_000, 300_000)
+    redacted = [path.with_stem(f"redacted-{path.stem}") for path in paths]
+    for path, target in zip(paths, redacted, strict=True):
+        heap.export(path, target, redact=True)
+    assert named(heap.diff(*redacted).holders) == ["Shop.LOG"]
+
+
+def test_accepting_all_that_is_listed_hides_no_smaller_leak(series):
+    def program(shop, count):
+        known = {f"KNOWN_{number}": shop.entries(count, 400) for number in range(MOST_HOLDERS)}
+        return known | {"NEW": shop.entries(count, 200)}
+
+    result = heap.diff(*series(program, 10, 20, 30))
+    rest = AcceptedLeaks(["Shop.KNOWN_*"], None).set_aside_in(result)
+    assert (rest.holders, rest.verdict) == ([], "unknown")
+    assert rest.unlisted_holders == 1

@@ -18,6 +18,7 @@ from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.answers.findings.new_entries import new_entries
 from ddms_server.heap.answers.findings.series import RouteSeries
 from ddms_server.heap.answers.findings.sharing import other_holders, with_others
+from ddms_server.heap.answers.listed_growth import LISTED_COURSES, ListedGrowth, listed_growth
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
@@ -26,8 +27,6 @@ from ddms_server.heap.results import HolderGrowth
 from ddms_server.model.bound import Bound
 from ddms_server.model.courses import Course, course_of
 from ddms_server.model.holder_names import path_words
-
-MOST_HOLDERS = 20  # of each course: a screenful
 
 
 class _Rising(NamedTuple):
@@ -38,10 +37,8 @@ class _Rising(NamedTuple):
     is_soft: bool = False
 
 
-def rising_holders(
-    dumps: Sequence[Owners], repeats: int | None
-) -> dict[Course, list[HolderGrowth]]:
-    """Return the holders that gained, by their course. The largest gain, or its cause, is first."""
+def rising_holders(dumps: Sequence[Owners], repeats: int | None) -> ListedGrowth:
+    """Return the holders that gained. In each course the largest gain, or its cause, is first."""
     series = RouteSeries(dumps, repeats)
     gains = series.used[:, -1] - series.used[:, 0]
     soft_gains = _soft_gains(series, gains)
@@ -49,12 +46,12 @@ def rising_holders(
         _with_limit(series, each, gains, soft_gains) for each in _rising_shares(series, gains)
     )
     found = sorted(judged, key=lambda each: -each.gain)
-    by_course: dict[Course, list[HolderGrowth]] = {"growing": [], "unsettled": [], "levelled": []}
-    for course, holders in by_course.items():
+    by_course = dict[Course, list[_Rising]]()
+    for course in LISTED_COURSES:
         alike = [each for each in found if each.course == course]
         order = causes_first(series, [each.share for each in alike], gains)
-        holders += [_holder(series, alike[at], gains) for at in order[:MOST_HOLDERS]]
-    return by_course
+        by_course[course] = [alike[at] for at in order]
+    return listed_growth(by_course, lambda each, _: _holder(series, each, gains))
 
 
 def _soft_gains(series: RouteSeries, gains: Array) -> Array:

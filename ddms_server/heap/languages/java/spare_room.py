@@ -22,7 +22,8 @@ _BUFFERS = {
 def spare_room(objects: JavaObjects) -> UnusedBytes:
     """Return the objects that have room to spare, and its bytes."""
     found = [capacity.empty_slots(objects)]
-    found += [_of_buffers(objects, name, *fields) for name, fields in _BUFFERS.items()]
+    if not objects.is_redacted:  # which zeroes the counts, so that each would seem to be empty
+        found += [_of_buffers(objects, name, *fields) for name, fields in _BUFFERS.items()]
     found.append(netty.free_bytes(objects))
     return UnusedBytes(*map(np.concatenate, zip(*found, strict=True)))
 
