@@ -75,4 +75,4 @@ def _number_after(label: bytes, report: bytes, *, start: bytes, end: bytes) -> i
 
 def _libc(name: str, result: Any, *arguments: Any) -> Any:
     """Return a new wrapper of a libc function, so that these types affect no other caller."""
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, gil.libc))
+    return gil.signature(result, *arguments)((name, gil.libc))

@@ -12,7 +12,7 @@ import errno
 import os
 import struct
 import sys
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from operator import methodcaller
 
@@ -90,9 +90,15 @@ def write_some(fd: int, data: bytes, patience: float) -> int:
     raise OSError(code, os.strerror(code))
 
 
+@lru_cache(maxsize=None)  # a new class at each request would look like the program's leak
+def signature(result: Any, *arguments: Any) -> Any:
+    """Return the class of the C functions that have these types, and keep the GIL."""
+    return ctypes.PYFUNCTYPE(result, *arguments)
+
+
 def python_api(name: str, result: Any, *arguments: Any) -> Any:
     """Return a function of CPython's with these types. `ctypes.pythonapi` would share them."""
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+    return signature(result, *arguments)((name, ctypes.pythonapi))
 
 
 def untrace_steps() -> list[Step]:

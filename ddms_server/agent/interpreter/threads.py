@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 else:
     import _signal  # `signal` would load `enum`
 
+NAME = b"ddms-agent"  # for the system, so that our processor time can be told from the program's
 END_POLL = 0.02
 LONGEST_END = 5.0  # over the agent's longest sleep
 
@@ -35,6 +36,8 @@ def start(function: Callable[[], None], delay: float = 0) -> None:
             from . import gil
 
             list(gil.results_of(gil.untrace_steps()))
+            if sys.platform == "linux":
+                gil.write_file("/proc/thread-self/comm", NAME)
         try:
             function()
         finally:
