@@ -25,7 +25,10 @@ MODULES = (
     "ddms_server.service.daemon",
 )
 # These have a server of their own, since a test checks that a daemon never loads numba.
-ANALYSIS_COMMANDS = ("analyze", "diff", "export", "histogram", "objects", "show", "threads", "why")
+ANALYSIS_COMMANDS = (
+    *("analyze", "diff", "export", "histogram", "leaks"),
+    *("objects", "show", "threads", "why"),
+)
 ANALYSIS_MODULES = (*MODULES, "ddms_server.heap.kernels.jit")
 COMMAND_TIMEOUT = 120
 

@@ -15,11 +15,11 @@ from ddms_server.cli import asking, html_report, options
 from ddms_server.cli.asking import Asker
 from ddms_server.cli.commands.processes import TARGETS
 from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
-from ddms_server.cli.leak_check.answer import STATUSES, CheckAnswer, answer_of
+from ddms_server.cli.leak_check.answer import STATUSES, CheckAnswer, answer_of_running
 from ddms_server.cli.leak_check.check import Check
-from ddms_server.cli.leak_check.pauses import pause_words
+from ddms_server.cli.leak_check.interrupts import Interrupts
 from ddms_server.cli.leak_check.subject import Subject, subjects_of
-from ddms_server.cli.leak_check.workloads import Command, Traffic, Workload
+from ddms_server.cli.leak_check.workloads import Command, Traffic
 from ddms_server.cli.render import finding_reports, output, reports
 from ddms_server.client.blocking import POLL, Client
 from ddms_server.model.errors import DdmsError
@@ -70,33 +70,24 @@ def leaks(
       ddms leaks pid:4211 -- ./place-100-orders.sh
       ddms leaks gunicorn --every 1min
     """
-    accepted = AcceptedLeaks(ignore, baseline)
-    workload = Command(command) if command else Traffic(every or USUAL_PACE)
-    labels, kept = {LABEL: secrets.token_hex(4)}, list[Dump]()
-    with asker.where.daemon_for(target) as client, _tidying(client, labels, kept):
-        subjects = subjects_of(client, target, labels, is_near=not asker.where.url)
-        for subject in subjects:
-            output.say(f"each dump of {subject.name} {pause_words(subject.figures)}")
-        compare = partial(_compare, asker, accepted)
-        check = Check(subjects, workload, compare=compare, rest=every if command and every else 0)
-        answer = _answer(check, subjects, workload, rounds)
+    interrupts = Interrupts()
+    check = Check(
+        Command(command) if command else Traffic(every or USUAL_PACE),
+        compare=partial(_compare, asker, AcceptedLeaks(ignore, baseline)),
+        interrupts=interrupts,
+        rest=every if command and every else 0,
+    )
+    labels = {LABEL: secrets.token_hex(4)}
+    with (
+        asker.where.daemon_for(target) as client,
+        interrupts.caught(),
+        _tidying(client, labels) as kept,
+    ):
+        find_subjects = partial(subjects_of, client, target, labels, is_near=not asker.where.url)
+        answer = answer_of_running(check, find_subjects, rounds)
         kept += answer.kept
         _report(asker, answer, html, as_json)
     raise click.exceptions.Exit(int(STATUSES[answer.diff.verdict]))
-
-
-def _answer(
-    check: Check, subjects: list[Subject], workload: Workload, rounds: int | None
-) -> CheckAnswer:
-    """Run the check to its end, or to a Ctrl-C."""
-    try:
-        check.run(rounds)
-    except KeyboardInterrupt:
-        output.say("interrupted, so this is the answer so far")
-        check.compare_so_far()
-        if len(check.findings) < len(subjects):
-            raise DdmsError("could not tell: there were not yet two dumps to compare") from None
-    return answer_of(list(check.findings.values()), workload)
 
 
 def _compare(asker: Asker, accepted: AcceptedLeaks, subject: Subject, runs: int | None) -> "Diff":
@@ -117,7 +108,7 @@ def _report(asker: Asker, answer: CheckAnswer, html: Path | None, as_json: bool)
         finding_reports.verdict(diff, top=MOST_SHOWN)
         reports.caveats(diff.partial, diff.notes)
         if len(answer.verdicts) > 1:
-            output.pairs(answer.verdicts.items())
+            output.table(("PROCESS", "VERDICT"), answer.verdicts.items())
     with ExitStack() as held:
         asker = replace(asker, held=held)
         last = asker.find(answer.finding.dumps[-1].id)
@@ -132,10 +123,11 @@ def _report(asker: Asker, answer: CheckAnswer, html: Path | None, as_json: bool)
 
 
 @contextmanager
-def _tidying(client: Client, labels: dict[str, str], kept: list[Dump]) -> Iterator[None]:
-    """Delete the check's dumps at the end, but for those that are `kept` by then."""
+def _tidying(client: Client, labels: dict[str, str]) -> Iterator[list[Dump]]:
+    """Delete the check's dumps at the end, but for those that were put in the list it gives."""
+    kept: list[Dump] = []
     try:
-        yield
+        yield kept
     finally:
         with suppress(DdmsError):  # the daemon has gone, which the command's own error says
             while any(dump.state == "receiving" for dump in client.dumps(labels=labels)):

@@ -1,55 +1,81 @@
-"""Whether a process has done any work, and whether it has finished."""
+"""Whether the processes have done any work, and whether they have finished it."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ddms_server.cli.leak_check.subject import Subject
+from ddms_server.local.activity import ProcessorTime
 from ddms_server.model.values import HeapFigures
 
-# Of one processor. An idle program's timers, and a daemon's samples of it, take less than this.
-IDLE_SHARE = 0.0025
-QUIET_SHARE = 0.1  # of one processor; below it, no work is in flight
-GLANCE = 0.1  # seconds in which to see whether it is quiet
-LONGEST_SETTLING = 2.0  # seconds; a program with traffic of its own never gets quiet
-BLIND_SETTLING = 0.5  # seconds, for a program on another machine
+# Of one processor. An idle server's timers and a daemon's samples take up to 0.03%, and two small
+# requests in each second 0.1%.
+IDLE_SHARE = 0.0005
+IDLE_SHARE_OF_COMMAND = 0.0002  # lower, since most of a command's time may be its own start
+WAKING = 20e-6  # seconds: the least that a program spends when a run wakes it
 OWN_ALLOCATIONS = 64 << 10  # bytes that our own requests may make in a program
 
-
-@contextmanager
-def noting_work(subjects: list[Subject]) -> Iterator[None]:
-    """Set `has_worked` of each process that is seen to work during the block."""
-    doubted = [each for each in subjects if not each.has_worked]
-    figures = [each.read_figures() if each.busy_seconds() is None else None for each in doubted]
-    start, times = time.monotonic(), [each.busy_seconds() for each in doubted]
-    yield
-    least = IDLE_SHARE * (time.monotonic() - start)
-    for subject, before, earlier_figures in zip(doubted, times, figures, strict=True):
-        if earlier_figures:
-            subject.has_worked = _has_allocated(earlier_figures, subject.read_figures())
-        else:
-            subject.has_worked = _spent_since(subject, before) >= least
+GLANCE = 0.1  # seconds in which to see whether it is quiet
+STIRRING = 150e-6  # seconds of work in a glance; more than one timer's waking takes
+BLIND_SETTLING = 0.5  # seconds, for a program whose work cannot be seen
 
 
-def settle(subjects: list[Subject]) -> None:
-    """Wait until the work that is in flight has ended, as far as that can be seen."""
-    if any(each.busy_seconds() is None for each in subjects):
-        time.sleep(BLIND_SETTLING)
-        return
-    deadline = time.monotonic() + LONGEST_SETTLING
-    while time.monotonic() < deadline:
-        times = [each.busy_seconds() for each in subjects]
-        time.sleep(GLANCE)
-        if max(map(_spent_since, subjects, times)) < QUIET_SHARE * GLANCE:
+class Activity:
+    """Watches the processes' work. `idle_steps` counts the steps in which none of them did any."""
+
+    def __init__(self) -> None:
+        self.idle_steps = 0
+        self._at_rest: dict[Subject, float] = {}
+
+    def note_rest(self, subjects: list[Subject]) -> None:
+        """Learn how much each process does in a glance by itself, with no command at work."""
+        if all(each.processor_time() for each in subjects):
+            first, second = _glance(subjects), _glance(subjects)
+            self._at_rest = {each: min(first[each], second[each]) for each in subjects}
+
+    def settle(self, subjects: list[Subject], *, patience: float) -> None:
+        """Wait until the processes are at rest again, but for at most `patience` seconds."""
+        if not self._at_rest:
+            time.sleep(BLIND_SETTLING)
             return
+        deadline = time.monotonic() + patience
+        while time.monotonic() < deadline:
+            spent = _glance(subjects)
+            if all(spent[each] < 2 * self._at_rest[each] + STIRRING for each in subjects):
+                return
+
+    @contextmanager
+    def watching_step(self, subjects: list[Subject], *, runs: int | None) -> Iterator[None]:
+        """Note whether any process works in the block. `runs` is None if no command runs in it."""
+        start, times = time.monotonic(), {each: each.processor_time() for each in subjects}
+        afar = [each for each in subjects if not times[each]]
+        if afar and runs:  # only a command's success shows work that leaves a heap as it was
+            yield
+            return
+        figures = {each: each.read_figures() for each in afar}
+        yield
+        seconds = time.monotonic() - start
+        least = (
+            max(IDLE_SHARE_OF_COMMAND * seconds, WAKING * runs) if runs else IDLE_SHARE * seconds
+        )
+        has_run = sum(_work_since(each, times[each]) for each in subjects) >= least
+        if not has_run and not any(_has_allocated(each, figures[each]) for each in afar):
+            self.idle_steps += 1
 
 
-def _spent_since(subject: Subject, before: float | None) -> float:
-    """Return the processor time since an earlier reading, or 0 if the process has ended."""
-    now = subject.busy_seconds()
-    return 0 if now is None or before is None else now - before
+def _glance(subjects: list[Subject]) -> dict[Subject, float]:
+    """Wait for a moment, and return the seconds that each process has worked in it."""
+    times = {each: each.processor_time() for each in subjects}
+    time.sleep(GLANCE)
+    return {each: _work_since(each, times[each]) for each in subjects}
 
 
-def _has_allocated(before: HeapFigures, after: HeapFigures) -> bool:
-    change = abs((after.allocated_bytes or 0) - (before.allocated_bytes or 0))
-    return change >= OWN_ALLOCATIONS
+def _work_since(subject: Subject, earlier: ProcessorTime | None) -> float:
+    """Return the seconds of its work since an earlier reading, or 0 if they cannot be read."""
+    now = subject.processor_time()
+    return now.work_since(earlier) if now and earlier else 0
+
+
+def _has_allocated(subject: Subject, earlier: HeapFigures) -> bool:
+    change = (subject.read_figures().allocated_bytes or 0) - (earlier.allocated_bytes or 0)
+    return abs(change) >= OWN_ALLOCATIONS

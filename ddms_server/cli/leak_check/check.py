@@ -5,12 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ddms_server.cli.leak_check.activity import noting_work, settle
+from ddms_server.cli.leak_check.activity import Activity
+from ddms_server.cli.leak_check.interrupts import Interrupts
+from ddms_server.cli.leak_check.pauses import pause_words
 from ddms_server.cli.leak_check.schedule import MOST_STEPS, STEPS, WARM_UP_RUNS, Schedule
 from ddms_server.cli.leak_check.subject import Subject
 from ddms_server.cli.leak_check.workloads import Command, Workload
 from ddms_server.cli.render import output
 from ddms_server.model.courses import EVEN
+from ddms_server.model.errors import DdmsError
 from ddms_server.model.values import Dump
 
 if TYPE_CHECKING:
@@ -19,15 +22,20 @@ if TYPE_CHECKING:
 # Compares a process's series. It is given the runs in each step, or None for traffic.
 Compare = Callable[[Subject, int | None], "Diff"]
 
+LEAST_PATIENCE = 2.0  # seconds for work in flight to end; after a longer step, as long as that
+
 
 @dataclass
 class Finding:
-    """The comparison of a process's latest series, which spans so many `rounds`."""
+    """The comparison of a process's latest series, which spans so many `rounds`.
 
-    subject: Subject
+    It `is_final` once the check has no more doubt of it.
+    """
+
     dumps: list[Dump]
     diff: "Diff"
     rounds: int
+    is_final: bool = False
 
     @property
     def round_bytes(self) -> float:
@@ -38,83 +46,126 @@ class Finding:
 
 
 class Check:
-    """`findings` has the answer so far for each process, so a check may be interrupted.
+    """`findings` has the answer so far for each process, so a check may be cut short.
 
+    `failures` says why a process was given up, and `was_idle` that the first series saw no work.
     `rest` is how many seconds to wait after the work of each step, before its dumps.
     """
 
     def __init__(
-        self,
-        subjects: list[Subject],
-        workload: Workload,
-        *,
-        compare: Compare,
-        rest: float,
+        self, workload: Workload, *, compare: Compare, interrupts: Interrupts, rest: float
     ) -> None:
+        self.workload = workload
+        self.subjects: list[Subject] = []
         self.findings: dict[Subject, Finding] = {}
-        self._subjects, self._workload = subjects, workload
-        self._compare, self._rest = compare, rest
+        self.failures: dict[Subject, str] = {}
+        self.was_idle = False
+        self._compare, self._interrupts, self._rest = compare, interrupts, rest
+        self._activity = Activity()
+        self._in_doubt: list[Subject] = []
         self._rounds_done, self._step = 0, 1
 
-    def run(self, most_rounds: int | None) -> None:
+    def run(self, find_subjects: Callable[[], list[Subject]], most_rounds: int | None) -> None:
+        """Check until every finding is final. Raises `KeyboardInterrupt` and `DdmsError`."""
+        self.subjects = find_subjects()  # so that a wrong target is refused before any run
+        for subject in self.subjects:
+            output.say(f"each dump of {subject.name} {pause_words(subject.figures)}")
         schedule = Schedule(self._warm_up(), most_rounds)
-        self._step = schedule.first_step(of_runs=isinstance(self._workload, Command))
-        for subject in self._subjects:
-            subject.dump()
-        self._extend_series(STEPS)
-        if not self._narrow_to(lambda diff: diff.verdict != "steady" and not diff.warnings):
-            return
-        if long_step := self._long_step(schedule):
-            output.say("it may be growing; confirming that with a longer series")
-            self._step = long_step
-            for subject in self._subjects:
-                del subject.series[:-1]
-            self._extend_series(STEPS)
-        for _ in range(MOST_STEPS - STEPS):
-            if not (schedule.allows(self._rounds_done + self._step) and self._narrow_to(_is_open)):
-                break
-            self._extend_series(1)
+        self._in_doubt = self.subjects = find_subjects()  # warming up may have started workers
+        self._take_first_series(schedule)
+        self._conclude_all_but(lambda diff: diff.verdict != "steady" and not diff.warnings)
+        if self._in_doubt:
+            self._confirm(schedule)
+        self._conclude_all_but(lambda diff: False)
 
     def compare_so_far(self) -> None:
         """Give a finding to each process that has none yet, if it has dumps enough."""
-        for subject in self._subjects:
+        for subject in self.subjects:
             if subject not in self.findings and len(subject.series) > 1:
                 self._judge(subject)
 
+    @property
+    def _runs(self) -> int | None:
+        """Return the command's runs in a step, or None if there is no command."""
+        return self._step if isinstance(self.workload, Command) else None
+
     def _warm_up(self) -> float:
         """Let the program load and compile what the work needs. Return the seconds of a round."""
-        if not isinstance(self._workload, Command):
-            return self._workload.seconds
+        if not isinstance(self.workload, Command):
+            return self.workload.seconds
         output.say("warming up")
-        for _ in range(WARM_UP_RUNS):
-            start = time.monotonic()
-            self._workload.do_round()
-        seconds = time.monotonic() - start
-        settle(self._subjects)
+        with self._interrupts.allowed():
+            for _ in range(WARM_UP_RUNS):
+                start = time.monotonic()
+                self.workload.do_round()
+            seconds = time.monotonic() - start
+            time.sleep(self._rest)
+            self._activity.settle(self.subjects, patience=LEAST_PATIENCE)
         return seconds
+
+    def _take_first_series(self, schedule: Schedule) -> None:
+        self._step = schedule.first_step(of_runs=isinstance(self.workload, Command))
+        self._dump_all()
+        if self._runs:
+            self._activity.note_rest(self._in_doubt)
+        self._extend_series(STEPS)
+        self.was_idle = self._activity.idle_steps > 0
+
+    def _confirm(self, schedule: Schedule) -> None:
+        """Take the longer series, and go on with it for as long as that may change a verdict."""
+        if long_step := self._long_step(schedule):
+            output.say("it may be growing; confirming that with a longer series")
+            self._step = long_step
+            for subject in self._in_doubt:
+                del subject.series[:-1]
+            self._extend_series(STEPS)
+        for _ in range(MOST_STEPS - STEPS):
+            self._conclude_all_but(_is_open)
+            if not self._in_doubt or not schedule.allows(self._rounds_done + self._step):
+                return
+            self._extend_series(1)
 
     def _extend_series(self, steps: int) -> None:
         """Do so many steps of work, each with a dump after it, and then compare the series."""
         for _ in range(steps):
-            self._rounds_done += self._step
-            output.say(f"{self._workload.spell(self._step)}, and then a dump")
-            with noting_work(self._subjects):
-                for _ in range(self._step):
-                    self._workload.do_round()
-            time.sleep(self._rest)
-            if isinstance(self._workload, Command):
-                settle(self._subjects)
-            for subject in self._subjects:
-                subject.dump()
-        for subject in self._subjects:
+            with self._interrupts.allowed():
+                self._work()
+            self._dump_all()
+        for subject in self._in_doubt:
             self._judge(subject)
 
+    def _work(self) -> None:
+        """Do the rounds of one step, and let what is in flight end."""
+        output.say(f"{self.workload.spell(self._step)}, and then a dump")
+        self._rounds_done += self._step
+        start = time.monotonic()
+        with self._activity.watching_step(self._in_doubt, runs=self._runs):
+            for _ in range(self._step):
+                self.workload.do_round()
+            patience = max(time.monotonic() - start, LEAST_PATIENCE)
+            time.sleep(self._rest)
+            if self._runs:
+                self._activity.settle(self._in_doubt, patience=patience)
+
+    def _dump_all(self) -> None:
+        """Dump each process in doubt. One that fails is given up, unless it is the last."""
+        for subject in self._in_doubt:
+            self._interrupts.raise_if_come()
+            try:
+                subject.dump()
+            except DdmsError as error:
+                failure = f"{subject.name} could not be dumped: {error}"
+                self._in_doubt = [each for each in self._in_doubt if each is not subject]
+                if not self._in_doubt:
+                    raise DdmsError(failure) from None
+                output.say(f"{failure}; going on with the others")
+                self.failures[subject] = failure
+
     def _judge(self, subject: Subject) -> None:
-        runs = self._step if isinstance(self._workload, Command) else None
         rounds = self._step * (len(subject.series) - 1)
-        diff, earlier = self._compare(subject, runs), self.findings.get(subject)
-        self.findings[subject] = Finding(subject, list(subject.series), diff, rounds)
-        if earlier:  # only now, since an interrupted check answers from it
+        diff, earlier = self._compare(subject, self._runs), self.findings.get(subject)
+        self.findings[subject] = Finding(list(subject.series), diff, rounds)
+        if earlier:  # only now, since a check that is cut short answers from it
             subject.delete([dump for dump in earlier.dumps if dump not in subject.series])
 
     def _long_step(self, schedule: Schedule) -> int:
@@ -126,13 +177,14 @@ class Check:
                 round_bytes=self.findings[subject].round_bytes,
                 room=subject.room(),
             )
-            for subject in self._subjects
+            for subject in self._in_doubt
         )
 
-    def _narrow_to(self, is_in_doubt: Callable[["Diff"], bool]) -> bool:
-        """Go on with only the processes that are in doubt, and return whether there are any."""
-        self._subjects = [each for each in self._subjects if is_in_doubt(self.findings[each].diff)]
-        return bool(self._subjects)
+    def _conclude_all_but(self, is_in_doubt: Callable[["Diff"], bool]) -> None:
+        """Make the findings final, and go on with only the processes that are still in doubt."""
+        for subject in self._in_doubt:
+            self.findings[subject].is_final = not is_in_doubt(self.findings[subject].diff)
+        self._in_doubt = [each for each in self._in_doubt if not self.findings[each].is_final]
 
 
 def _is_open(diff: "Diff") -> bool:

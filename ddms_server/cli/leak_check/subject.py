@@ -1,41 +1,47 @@
-"""A process under check: its dumps, whether it has worked, and what a dump costs it."""
+"""A process under check: its dumps, its figures and its processor time."""
 
 import ipaddress
 from contextlib import suppress
 
 from ddms_server.cli.render import output
 from ddms_server.client.blocking import Client
-from ddms_server.local.activity import busy_seconds
+from ddms_server.local.activity import ProcessorTime, processor_time, uses_port
 from ddms_server.model.errors import DdmsError, NotFound
-from ddms_server.model.targets import PidTarget, describe, is_pid, matching, parse_target
+from ddms_server.model.targets import (
+    AdbTarget,
+    PidTarget,
+    describe,
+    is_pid,
+    matching,
+    parse_target,
+)
 from ddms_server.model.text import Address
 from ddms_server.model.values import Dump, HeapFigures
 
 
 class Subject:
-    """`series` has the dumps that are being compared, earliest first."""
+    """`series` has the dumps that are being compared, earliest first.
 
-    def __init__(self, client: Client, target: str, labels: dict[str, str], *, is_near: bool):
+    It `is_near` if its daemon runs on this machine.
+    """
+
+    def __init__(
+        self, client: Client, target: str, *, name: str, labels: dict[str, str], is_near: bool
+    ) -> None:
+        self.name = name
         self.series: list[Dump] = []
-        self.has_worked = False
         self._client, self._target, self._labels, self._is_near = client, target, labels, is_near
+        self._local_pid: int | None = None
         self.figures = client.heap(target)
-
-    @property
-    def name(self) -> str:
-        return self.series[-1].process if self.series else self._target
-
-    @property
-    def is_on_this_machine(self) -> bool:
-        """Return whether its pid is one of this machine's. That is unknown before a dump."""
-        return self._is_near and bool(self.series) and _is_local(self.series[-1])
 
     def dump(self) -> None:
         """Add a dump to the series. Raises `DdmsError` if it is no longer the same process."""
         with output.dump_progress(f"dumping {self.name}") as progress:
             dump = self._client.dump(self._target, labels=self._labels, progress=progress)
         if self.series and dump.pid != self.series[-1].pid:
-            raise DdmsError(f"{self.name} was restarted during the check; check it again")
+            raise DdmsError("it was restarted during the check")
+        if not self.series and self._is_near:
+            self._local_pid = _pid_on_this_machine(dump)
         self.series.append(dump)
 
     def delete(self, dumps: list[Dump]) -> None:
@@ -43,7 +49,9 @@ class Subject:
             self._client.remove(dump, from_archive=True)
 
     def read_figures(self) -> HeapFigures:
-        self.figures = self._client.heap(self._target)
+        """Return its figures anew; or the last ones if it has gone, which its next dump tells."""
+        with suppress(DdmsError):
+            self.figures = self._client.heap(self._target)
         return self.figures
 
     def room(self) -> int | None:
@@ -53,34 +61,47 @@ class Subject:
         pairs = [(now.max_bytes, now.allocated_bytes), (now.process_limit_bytes, in_all)]
         return min((max(most - used, 0) for most, used in pairs if most and used), default=None)
 
-    def busy_seconds(self) -> float | None:
-        """Return its processor time so far, or None unless it runs on this machine."""
-        return busy_seconds(self.series[-1].pid or 0) if self.is_on_this_machine else None
+    def processor_time(self) -> ProcessorTime | None:
+        """Return its time so far; or None before its first dump, or if it runs elsewhere."""
+        if not self._local_pid:
+            return None
+        # V8's helpers, which collect while it is idle, have no names to tell them by.
+        return processor_time(self._local_pid, main_thread_only=self.figures.runtime == "node")
 
 
 def subjects_of(
     client: Client, target: str, labels: dict[str, str], *, is_near: bool
 ) -> list[Subject]:
     """Return the processes that TARGET stands for: with a name, all its workers too."""
-    targets = [target]
-    if not parse_target(target) and not is_pid(target):
-        listed = client.processes()
-        named = matching(listed, target) or [p for p in listed if target in (p.id, p.address)]
-        if not named:
-            raise NotFound(
-                f"no process matches {target!r}; connected: {describe(listed) or 'none'}"
-            )
-        targets = [process.id for process in named]
-    return [Subject(client, each, labels, is_near=is_near) for each in targets]
+    if parse_target(target) or is_pid(target):
+        return [Subject(client, target, name=target, labels=labels, is_near=is_near)]
+    listed = client.processes()
+    named = matching(listed, target) or [p for p in listed if target in (p.id, p.address)]
+    if not named:
+        raise NotFound(f"no process matches {target!r}; connected: {describe(listed) or 'none'}")
+    names = [process.name for process in named]
+    return [
+        Subject(
+            client,
+            process.id,
+            name=process.name if names.count(process.name) == 1 else describe([process]),
+            labels=labels,
+            is_near=is_near,
+        )
+        for process in named
+    ]
 
 
-def _is_local(dump: Dump) -> bool:
-    """Return whether the daemon reached the process by its pid, or was dialled on loopback."""
-    if not dump.pid:
-        return False
-    if target := parse_target(dump.address or ""):
-        return isinstance(target, PidTarget)
+def _pid_on_this_machine(dump: Dump) -> int | None:
+    """Return the pid of the dump's process, or None if that runs elsewhere."""
+    target = parse_target(dump.address or "")
+    if isinstance(target, PidTarget):
+        return target.pid
+    if not dump.pid or isinstance(target, AdbTarget):
+        return None
     with suppress(ValueError, DdmsError):
-        is_loopback = ipaddress.ip_address(Address.parse(dump.address or "").host).is_loopback
-        return is_loopback and dump.runtime != "android"
-    return False
+        address = target.address if target else Address.parse(dump.address or "")
+        is_loopback = address.host == "localhost" or ipaddress.ip_address(address.host).is_loopback
+        if is_loopback and uses_port(dump.pid, address.port):  # a tunnel may have the port
+            return dump.pid
+    return None

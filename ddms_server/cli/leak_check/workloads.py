@@ -4,8 +4,11 @@ import shlex
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from signal import Signals
+
+import psutil
 
 from ddms_server.model.errors import DdmsError, cause_of
 from ddms_server.model.text import format_duration
@@ -37,7 +40,7 @@ class Command:
         finally:
             _end(process)
         if status:
-            raise DdmsError(f"`{shlex.join(self.words)}` {_ending(status)}, so nothing was checked")
+            raise DdmsError(f"`{shlex.join(self.words)}` {_ending(status)}")
 
 
 @dataclass(frozen=True)
@@ -58,14 +61,18 @@ Workload = Command | Traffic
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
-    """See that the command does not outlive the check."""
-    if process.poll() is None:
-        process.terminate()
-        try:
-            process.wait(PATIENCE)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+    """See that neither a running command nor what it has started outlives the check."""
+    if process.poll() is not None:
+        return
+    command = psutil.Process(process.pid)
+    family = [command, *command.children(recursive=True)]
+    for member in family:
+        with suppress(psutil.Error):
+            member.terminate()
+    for member in psutil.wait_procs(family, PATIENCE)[1]:
+        with suppress(psutil.Error):
+            member.kill()
+    process.wait()
 
 
 def _ending(status: int) -> str:

@@ -1,0 +1,48 @@
+"""Ctrl-C and its like, held back while they would leave a dump or an index half made."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ddms_server.cli.render import output
+
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+
+
+class Interrupts:
+    """A first signal raises `KeyboardInterrupt` only where that is `allowed`, a second at once."""
+
+    def __init__(self) -> None:
+        self._has_come = self._is_allowed = False
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        """Handle the signals during the block, but for those that are ignored, as by `nohup`."""
+        numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
+        heeded = [each for each in numbers if signal.getsignal(each) != signal.SIG_IGN]
+        earlier = {each: signal.signal(each, self._on_signal) for each in heeded}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def allowed(self) -> Iterator[None]:
+        """Let a signal end the block. One that came earlier ends it before it begins."""
+        self._is_allowed = True
+        try:
+            self.raise_if_come()
+            yield
+        finally:
+            self._is_allowed = False
+
+    def raise_if_come(self) -> None:
+        if self._has_come:
+            raise KeyboardInterrupt
+
+    def _on_signal(self, *_: object) -> None:
+        is_second, self._has_come = self._has_come, True
+        if is_second or self._is_allowed:
+            raise KeyboardInterrupt
+        output.say_if_possible("stopping after this step; a second Ctrl-C stops at once")
