@@ -193,7 +193,8 @@ def inspector(data, _):
         link = await WebSocketLink.open(dial, pages[0].path if pages else "/")
         session = await JavaScriptSession.open(runtime, link)
         json.dumps((await session.heap()).to_json(), allow_nan=False)
-        return all([isinstance(piece, bytes) async for piece in session._all_snapshots()])
+        pieces = session._all_snapshots(facts=None)
+        return all([isinstance(piece, bytes) async for piece in pieces])
 
     with suppress(DdmsError):
         return trio.run(converse, clock=trio.testing.MockClock(autojump_threshold=0))
