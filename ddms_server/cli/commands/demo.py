@@ -4,17 +4,21 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from ddms_server.cli import options
+from ddms_server.cli.asking import Asker
 from ddms_server.cli.commands.ui import show_dashboard, wait_for_interrupt
 from ddms_server.cli.launching.environment import agent_environment
+from ddms_server.cli.leak_check.running import CheckPlan, checked
+from ddms_server.cli.leak_check.workloads import Command
+from ddms_server.cli.options import Where
 from ddms_server.cli.render import finding_reports, output
 from ddms_server.files import discovery
 from ddms_server.model.errors import DdmsError
@@ -26,8 +30,7 @@ if TYPE_CHECKING:
     from ddms_server import Client
 
 NAME = "demo-shop"
-ROUNDS = 6
-PAUSE = 0.2
+ROUNDS = 2  # the fewest that give a verdict
 BYTES_PER_MARK = 2 << 20
 QUERY = "select text, count(*) n from Visit join strings s on s.id = browser group by 1 order by -n"
 
@@ -53,59 +56,63 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
         return
     tell = output.say if as_json else output.line
     folder = discovery.data_folder(data_dir)
-    with ThreadPoolExecutor(1) as helper, private_daemon(folder, take_agents=True) as ddms:
+    with private_daemon(folder, take_agents=True) as ddms, ExitStack() as held:
         with _start_shop(ddms.status().listen, NAME, trace_allocations=True) as shop:
             process = ddms.wait_for(NAME, timeout=10)
-            tell(f"Started a private daemon, and a shop that leaks (pid {process.pid}).")
+            tell(f"Started a private daemon, and a shop (pid {process.pid}).")
             tell("")
-            # The analyser is compiled at its first use, which can go on while the shop leaks.
-            baseline = ddms.dump(process)
-            warming = helper.submit(ddms.analyze, baseline)
-            for _ in range(ROUNDS):
-                visits, allocated = _serve_visitors(shop), ddms.heap(process).allocated_bytes
-                bar = "#" * ((allocated or 0) // BYTES_PER_MARK)
-                tell(f"  {visits:>6,} visits  {output.size(allocated):>9}  {bar}")
-                time.sleep(PAUSE)
-            with output.dump_progress("dumping") as progress:
-                dump = ddms.dump(process, progress=progress)
+            tell(f"Does it leak?  ddms leaks {NAME} --rounds {ROUNDS} -- ./send-visitors")
+            visitors = _Visitors(("./send-visitors",), shop, ddms, tell)
+            asker = Asker(Where(folder, url=None), mapping=None, metadata=None, which=1, held=held)
+            with checked(CheckPlan(NAME, visitors, most_rounds=ROUNDS), ddms, asker) as answer:
+                tell("")
+                tell(answer.diff.verdict_text)
+        if not answer.diff.holders:
+            raise DdmsError("the demo was cut short")
+        if not as_json:
+            finding_reports.growth(answer.diff.holders[0])
+        first, last = answer.kept
+        ddms.remove(first)
         tell("")
-        tell(f"Dumped {output.size(dump.received_bytes)} of live heap, while the shop ran on:")
-        tell(f"  {dump.path}")
+        tell(f"Its last dump has {output.size(last.received_bytes)}, and was taken as it ran on:")
+        tell(f"  {last.path}")
         tell("")
-        if not warming.done():
-            output.say("Waiting for the analyser, which is compiled at its first use...")
-        warming.result()
         if as_json:
-            output.print_json(dump)
+            output.print_json(last)
         else:
-            _investigate(ddms, baseline, dump)
-        ddms.remove(baseline)
+            _investigate(ddms, last)
 
 
-def _serve_visitors(shop: "subprocess.Popen[bytes]") -> int:
-    """Returns how many it has had in all."""
-    assert shop.stdin and shop.stdout
-    shop.stdin.write(b"\n")
-    if not (visits := shop.stdout.readline()):
-        raise DdmsError("the demo's program ended early")
-    return int(visits)
+@dataclass(frozen=True)
+class _Visitors(Command):
+    """It stands in for a user's command: each run has the shop serve a batch of visitors."""
+
+    shop: "subprocess.Popen[bytes]"
+    ddms: "Client"
+    tell: Callable[[str], None]
+
+    def do_round(self) -> None:
+        assert self.shop.stdin and self.shop.stdout
+        self.shop.stdin.write(b"\n")
+        if not (visits := self.shop.stdout.readline()):
+            raise DdmsError("the demo's program ended early")
+        allocated = self.ddms.heap(NAME).allocated_bytes
+        bar = "#" * ((allocated or 0) // BYTES_PER_MARK)
+        self.tell(f"  {int(visits):>6,} visits  {output.size(allocated):>9}  {bar}")
 
 
-def _investigate(ddms: "Client", baseline: Dump, dump: Dump) -> None:
-    from ddms_server.heap.results import Analysis, Diff
+def _investigate(ddms: "Client", dump: Dump) -> None:
+    from ddms_server.heap.results import Analysis
 
     output.line(f"What holds the memory?  ddms analyze {dump.id}")
     result = Analysis.from_json(ddms.analyze(dump))
     finding_reports.finding(result.suspects[0], result.reachable_bytes)
-    output.line("Did it grow?  ddms diff BEFORE AFTER")
-    finding_reports.growth(Diff.from_json(ddms.diff(baseline, dump)).holders[0])
-    output.line("")
     output.line(f"What is in it?  ddms sql {dump.id} '{QUERY}'")
     rows = [row.values() for row in ddms.sql(dump, QUERY)]
     output.table(("BROWSER", ">VISITS"), [(name, f"{count:,}") for name, count in rows])
     output.line("")
     output.line("So nothing trims that list, and most of it is a health check's visits.")
-    output.line("Try your own program: `ddms ps --local`, then `ddms analyze pid:N`.")
+    output.line("Try your own program: `ddms ps --local`, then `ddms leaks pid:N -- COMMAND`.")
     output.line(f"`ddms ui {dump.id}` opens this dump in a browser, and `ddms rm` deletes it.")
 
 

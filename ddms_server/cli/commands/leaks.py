@@ -1,13 +1,8 @@
 """leaks: whether a running program leaks, in one command."""
 
-import secrets
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -15,23 +10,14 @@ from ddms_server.cli import asking, html_report, options
 from ddms_server.cli.asking import Asker
 from ddms_server.cli.commands.processes import TARGETS
 from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
-from ddms_server.cli.leak_check.answer import STATUSES, CheckAnswer, answer_of_running
-from ddms_server.cli.leak_check.check import Check
-from ddms_server.cli.leak_check.interrupts import Interrupts
-from ddms_server.cli.leak_check.subject import Subject, subjects_of
+from ddms_server.cli.leak_check.answer import STATUSES, CheckAnswer
+from ddms_server.cli.leak_check.running import CheckPlan, checked
 from ddms_server.cli.leak_check.workloads import Command, Traffic
 from ddms_server.cli.render import finding_reports, output, reports
-from ddms_server.client.blocking import POLL, Client
-from ddms_server.model.errors import DdmsError
-from ddms_server.model.questions import AnalyzeQuestion, DiffQuestion
-from ddms_server.model.values import Dump
-
-if TYPE_CHECKING:
-    from ddms_server.heap.results import Diff
+from ddms_server.model.questions import AnalyzeQuestion
 
 USUAL_PACE = 5.0  # seconds; a service under test does hundreds of requests in that time
 MOST_SHOWN = 5  # holders; the first is nearly always the cause
-LABEL = "leak-check"
 
 
 @click.command(epilog=TARGETS)
@@ -70,34 +56,16 @@ def leaks(
       ddms leaks pid:4211 -- ./place-100-orders.sh
       ddms leaks gunicorn --every 1min
     """
-    interrupts = Interrupts()
-    check = Check(
+    plan = CheckPlan(
+        target,
         Command(command) if command else Traffic(every or USUAL_PACE),
-        compare=partial(_compare, asker, AcceptedLeaks(ignore, baseline)),
-        interrupts=interrupts,
+        most_rounds=rounds,
         rest=every if command and every else 0,
+        accepted=AcceptedLeaks(ignore, baseline),
     )
-    labels = {LABEL: secrets.token_hex(4)}
-    with (
-        asker.where.daemon_for(target) as client,
-        interrupts.caught(),
-        _tidying(client, labels) as kept,
-    ):
-        find_subjects = partial(subjects_of, client, target, labels, is_near=not asker.where.url)
-        answer = answer_of_running(check, find_subjects, rounds)
-        kept += answer.kept
+    with asker.where.daemon_for(target) as client, checked(plan, client, asker) as answer:
         _report(asker, answer, html, as_json)
     raise click.exceptions.Exit(int(STATUSES[answer.diff.verdict]))
-
-
-def _compare(asker: Asker, accepted: AcceptedLeaks, subject: Subject, runs: int | None) -> "Diff":
-    from ddms_server.heap.results import Diff
-
-    with ExitStack() as held:  # for a stored dump cannot be deleted while it is held
-        asker = replace(asker, held=held)
-        sources = [asker.find(dump.id) for dump in subject.series]
-        answer = asker.ask(DiffQuestion(repeats=runs), *sources)
-    return accepted.set_aside_in(Diff.from_json(answer.value))
 
 
 def _report(asker: Asker, answer: CheckAnswer, html: Path | None, as_json: bool) -> None:
@@ -120,18 +88,3 @@ def _report(asker: Asker, answer: CheckAnswer, html: Path | None, as_json: bool)
             output.say(f"kept dumps {' and '.join(dump.id for dump in answer.kept)}")
         if answer.kept and diff.holders and not diff.is_profile:
             output.say(f"Next: {asker.command('show', last, diff.holders[0].id)}")
-
-
-@contextmanager
-def _tidying(client: Client, labels: dict[str, str]) -> Iterator[list[Dump]]:
-    """Delete the check's dumps at the end, but for those that were put in the list it gives."""
-    kept: list[Dump] = []
-    try:
-        yield kept
-    finally:
-        with suppress(DdmsError):  # the daemon has gone, which the command's own error says
-            while any(dump.state == "receiving" for dump in client.dumps(labels=labels)):
-                time.sleep(POLL)
-            for dump in client.dumps(labels=labels):
-                if dump.id not in (each.id for each in kept):
-                    client.remove(dump, from_archive=True)

@@ -1,0 +1,75 @@
+"""A check from its start to its end: its signals, its comparisons, and the dumps that it leaves."""
+
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ddms_server.cli.asking import Asker
+from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
+from ddms_server.cli.leak_check.answer import CheckAnswer, answer_of_running
+from ddms_server.cli.leak_check.check import Check
+from ddms_server.cli.leak_check.interrupts import Interrupts
+from ddms_server.cli.leak_check.subject import Subject, subjects_of
+from ddms_server.cli.leak_check.workloads import Workload
+from ddms_server.client.blocking import POLL, Client
+from ddms_server.model.errors import DdmsError
+from ddms_server.model.questions import DiffQuestion
+from ddms_server.model.values import Dump
+
+if TYPE_CHECKING:
+    from ddms_server.heap.results import Diff
+
+LABEL = "leak-check"
+
+
+@dataclass(frozen=True)
+class CheckPlan:
+    """What a user asks for. `rest` is the seconds to wait before each dump."""
+
+    target: str
+    workload: Workload
+    most_rounds: int | None = None
+    rest: float = 0
+    accepted: AcceptedLeaks = field(default_factory=lambda: AcceptedLeaks((), None))
+
+
+@contextmanager
+def checked(plan: CheckPlan, client: Client, asker: Asker) -> Iterator[CheckAnswer]:
+    """Run a check, and give its answer. After the block, only the dumps that it keeps are left."""
+    labels, interrupts = {LABEL: secrets.token_hex(4)}, Interrupts()
+    compare = partial(_compare, asker, plan.accepted)
+    check = Check(plan.workload, compare=compare, interrupts=interrupts, rest=plan.rest)
+    find_subjects = partial(subjects_of, client, plan.target, labels, is_near=not asker.where.url)
+    with interrupts.caught(), _tidying(client, labels) as kept:
+        answer = answer_of_running(check, find_subjects, plan.most_rounds)
+        kept += answer.kept
+        yield answer
+
+
+def _compare(asker: Asker, accepted: AcceptedLeaks, subject: Subject, runs: int | None) -> "Diff":
+    from ddms_server.heap.results import Diff
+
+    with ExitStack() as held:  # for a stored dump cannot be deleted while it is held
+        asker = replace(asker, held=held)
+        sources = [asker.find(dump.id) for dump in subject.series]
+        answer = asker.ask(DiffQuestion(repeats=runs), *sources)
+    return accepted.set_aside_in(Diff.from_json(answer.value))
+
+
+@contextmanager
+def _tidying(client: Client, labels: dict[str, str]) -> Iterator[list[Dump]]:
+    """Delete the check's dumps at the end, but for those that were put in the list it gives."""
+    kept: list[Dump] = []
+    try:
+        yield kept
+    finally:
+        with suppress(DdmsError):  # the daemon has gone, which the command's own error says
+            while any(dump.state == "receiving" for dump in client.dumps(labels=labels)):
+                time.sleep(POLL)
+            for dump in client.dumps(labels=labels):
+                if dump.id not in (each.id for each in kept):
+                    client.remove(dump, from_archive=True)
