@@ -30,9 +30,9 @@ def instance_corrections(first: Owners, last: Owners) -> Counter[str]:
 
 def _strong_bytes(dump: Owners) -> int:
     objects = dump.objects
-    code = language_of(objects.runtime).compiled_code(objects)
-    held_code = code[objects.index.tree.places[code] >= 0]
-    return int(objects.index.tree.retained[0]) - int(objects.graph.sizes[held_code].sum())
+    bookkeeping = language_of(objects.runtime).bookkeeping(objects)
+    held_bookkeeping = bookkeeping[objects.index.tree.places[bookkeeping] >= 0]
+    return int(objects.index.tree.retained[0]) - int(objects.graph.sizes[held_bookkeeping].sum())
 
 
 def _lingering_bytes(dump: Owners) -> int:

@@ -79,7 +79,7 @@ class Language(Generic[ItsObjects]):
     spare_room: Callable[[ItsObjects], UnusedBytes] = lambda objects: UnusedBytes(_NONE, _NONE)
     # The nodes that the runtime makes in order to run code, or to keep track of other objects.
     # More of them is warm-up or follows from something else, and is no leak.
-    compiled_code: Callable[[ItsObjects], Array] = lambda objects: _NONE
+    bookkeeping: Callable[[ItsObjects], Array] = lambda objects: _NONE
     # The node, the width and the height of each picture.
     bitmaps: Callable[[ItsObjects], Iterable[tuple[int, int, int]]] = _nothing
     # Whether an array of plain data is only the inside of its holder, and no object to programmers.

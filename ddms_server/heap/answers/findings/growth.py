@@ -83,7 +83,7 @@ def _rising_shares(series: RouteSeries, gains: Array) -> Iterator[_Rising]:
         return _Rising(share, course_of_share(series, share), share.total(gains))
 
     least = least_gain(series)
-    risen = np.flatnonzero(gains >= least)
+    risen = np.flatnonzero(gains[1:] >= least) + 1  # the root is no holder
     risen = risen[largest_first(gains[risen], MOST_ROUTES)].tolist()
     growing = [route for route in risen if judged(Share([route], [])).course == "growing"]
     for share in shares(series.last, gains, least):

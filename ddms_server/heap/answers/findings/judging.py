@@ -6,8 +6,10 @@ from math import sqrt
 import numpy as np
 
 from ddms_server.heap.answers.findings.choosing import Share
+from ddms_server.heap.answers.findings.mechanism import heaviest_line
 from ddms_server.heap.answers.findings.series import RouteSeries
 from ddms_server.heap.index.routes import ROOT_ROUTE
+from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.courses import EVEN, Course, course_of
 
 NOISE = 1 << 10  # bytes; a few objects, by which any two dumps differ
@@ -33,8 +35,7 @@ def least_gain(series: RouteSeries) -> int:
 def course_of_share(series: RouteSeries, share: Share) -> Course:
     """Return the course of the bytes that the share uses."""
     used, members = share.series(series.used), share.series(series.members)
-    cached = share.series(series.cached)
-    is_mostly_cached = 2 * (cached[-1] - cached[0]) > used[-1] - used[0]
+    is_mostly_cached = _is_mostly_cached(series, share, gain=used[-1] - used[0])
     if series.repeats and not is_mostly_cached and _keeps_pace(members, series.repeats):
         return "growing" if len(used) > 2 else "unsettled"
     noise = CACHE_NOISE if is_mostly_cached else NOISE
@@ -48,6 +49,20 @@ def course_of_share(series: RouteSeries, share: Share) -> Course:
     if course == "levelled" and _may_be_between_steps(used, members):
         return "unsettled"
     return course
+
+
+def _is_mostly_cached(series: RouteSeries, share: Share, *, gain: int) -> bool:
+    """Return whether the gain is in the runtime's caches, and not of the program's classes."""
+    cached = share.series(series.cached)
+    if 2 * (cached[-1] - cached[0]) <= gain:
+        return False
+    routes, words = series.last.routes, series.last.words
+    gains = series.used[:, -1] - series.used[:, 0]
+    line = heaviest_line(routes, share.owners[0], gains, least=gain / 2)
+    multiplied = (int(routes.largest[route]) for route in line if series.new_members[route] > 0)
+    return not any(
+        words.origin(node) == Origin.OWN and not words.is_function(node) for node in multiplied
+    )
 
 
 def _keeps_pace(members: list[int], repeats: int) -> bool:

@@ -100,9 +100,9 @@ def _figures(dump: Owners) -> Array:
     """Return a row for each of the tables `sizes`, `used`, `cached` and `members`, by route."""
     objects, routes = dump.objects, dump.routes
     language = language_of(objects.runtime)
-    code, spare = language.compiled_code(objects), language.spare_room(objects)
-    code_bytes = routes.sum_of(code, objects.graph.sizes[code])
-    sizes = routes.heap_bytes + routes.native_bytes - code_bytes
+    bookkeeping, spare = language.bookkeeping(objects), language.spare_room(objects)
+    bookkeeping_bytes = routes.sum_of(bookkeeping, objects.graph.sizes[bookkeeping])
+    sizes = routes.heap_bytes + routes.native_bytes - bookkeeping_bytes
     used = sizes - routes.sum_of(spare.nodes, spare.sizes)
     is_cached = np.isin(routes.tiers, _CACHE_TIERS)
     is_outermost = is_cached & ~is_cached[routes.parents]

@@ -44,9 +44,9 @@ def holder_sizes(owners: Owners) -> tuple[list[HolderSize], int]:
     Compiled code is left out, since it grows for as long as a program warms up.
     """
     objects, routes = owners.objects, owners.routes
-    code = language_of(objects.runtime).compiled_code(objects)
-    code_bytes = routes.sum_of(code, objects.graph.sizes[code])
-    weights = routes.heap_bytes + routes.native_bytes - code_bytes
+    bookkeeping = language_of(objects.runtime).bookkeeping(objects)
+    bookkeeping_bytes = routes.sum_of(bookkeeping, objects.graph.sizes[bookkeeping])
+    weights = routes.heap_bytes + routes.native_bytes - bookkeeping_bytes
     least = int(weights[0] * SIZED_SHARE)
     # A holder too small for a share counts with the one above it. So that this does not differ
     # between a small heap and a large one, the shares are made finer than those that are kept.
