@@ -49,18 +49,26 @@ class Check:
     """`findings` has the answer so far for each process, so a check may be cut short.
 
     `failures` says why a process was given up, and `was_idle` that the first series saw no work.
+    `prepare` is given each dump whose comparison must wait for more work.
     `rest` is how many seconds to wait after the work of each step, before its dumps.
     """
 
     def __init__(
-        self, workload: Workload, *, compare: Compare, interrupts: Interrupts, rest: float
+        self,
+        workload: Workload,
+        *,
+        prepare: Callable[[Dump], None],
+        compare: Compare,
+        interrupts: Interrupts,
+        rest: float,
     ) -> None:
         self.workload = workload
         self.subjects: list[Subject] = []
         self.findings: dict[Subject, Finding] = {}
         self.failures: dict[Subject, str] = {}
         self.was_idle = False
-        self._compare, self._interrupts, self._rest = compare, interrupts, rest
+        self._prepare, self._compare = prepare, compare
+        self._interrupts, self._rest = interrupts, rest
         self._activity = Activity()
         self._in_doubt: list[Subject] = []
         self._rounds_done, self._step = 0, 1
@@ -138,6 +146,8 @@ class Check:
         """Do the rounds of one step, and let what is in flight end."""
         output.say(f"{self.workload.spell(self._step)}, and then a dump")
         self._rounds_done += self._step
+        for subject in self._in_doubt:
+            self._prepare(subject.series[-1])
         start = time.monotonic()
         with self._activity.watching_step(self._in_doubt, runs=self._runs):
             for _ in range(self._step):

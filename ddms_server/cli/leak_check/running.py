@@ -2,7 +2,8 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ddms_server.heap.results import Diff
 
 LABEL = "leak-check"
+LEAST_INDEXED_AHEAD = 20 << 20  # bytes; a smaller dump is indexed before a worker has started
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,15 @@ def checked(plan: CheckPlan, client: Client, asker: Asker) -> Iterator[CheckAnsw
     """Run a check, and give its answer. After the block, only the dumps that it keeps are left."""
     labels, interrupts = {LABEL: secrets.token_hex(4)}, Interrupts()
     compare = partial(_compare, asker, plan.accepted)
-    check = Check(plan.workload, compare=compare, interrupts=interrupts, rest=plan.rest)
     find_subjects = partial(subjects_of, client, plan.target, labels, is_near=not asker.where.url)
-    with interrupts.caught(), _tidying(client, labels) as kept:
+    with (
+        interrupts.caught(),
+        _tidying(client, labels) as kept,
+        _indexing_ahead(client) as prepare,
+    ):
+        check = Check(
+            plan.workload, prepare=prepare, compare=compare, interrupts=interrupts, rest=plan.rest
+        )
         answer = answer_of_running(check, find_subjects, plan.most_rounds)
         kept += answer.kept
         yield answer
@@ -58,6 +66,24 @@ def _compare(asker: Asker, accepted: AcceptedLeaks, subject: Subject, runs: int 
         sources = [asker.find(dump.id) for dump in subject.series]
         answer = asker.ask(DiffQuestion(repeats=runs), *sources)
     return accepted.set_aside_in(Diff.from_json(answer.value))
+
+
+@contextmanager
+def _indexing_ahead(client: Client) -> Iterator[Callable[[Dump], None]]:
+    """Give a function that has a dump indexed meanwhile. A failure shows when it is compared.
+
+    The daemon's worker does it, since a thread of ours would hold up a private daemon's dumps.
+    """
+    waiter = ThreadPoolExecutor(1)
+
+    def prepare(dump: Dump) -> None:
+        if dump.received_bytes >= LEAST_INDEXED_AHEAD:
+            waiter.submit(client.threads, dump, top=1)  # any question builds the index
+
+    try:
+        yield prepare
+    finally:
+        waiter.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -101,7 +101,9 @@ def world(monkeypatch):
 def check(world, *programs, workload=None, rounds=None):
     interrupts = Interrupts()
     workload = workload or CountedCommand(("visit",), world)
-    whole = Check(workload, compare=compare, interrupts=interrupts, rest=0)
+    whole = Check(
+        workload, prepare=lambda dump: None, compare=compare, interrupts=interrupts, rest=0
+    )
     with interrupts.caught():
         return answer_of_running(whole, lambda: list(programs), rounds)
 

@@ -3,17 +3,30 @@
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.kernels.jit import inlined, kernel
+from ddms_server.heap.kernels.jit import inlined, kernel, little_u8
 
 QUOTE, BACKSLASH, COMMA, SPACE, ZERO, NINE = b'"\\, 09'
 OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP = b"[]{}"
 LARGEST_NUMBER = (1 << 63) - 1
+EACH_BYTE = 0x0101010101010101  # times a byte, it gives a word of eight of them
+
+
+@inlined
+def _has_byte(word: int, byte: int) -> bool:
+    """Return whether one of the word's eight bytes is this one."""
+    others = word ^ (byte * EACH_BYTE)  # in which that byte is zero, so that only it borrows
+    return ((others - EACH_BYTE) & ~others) >> 7 & EACH_BYTE != 0
 
 
 @inlined
 def _string_end(text: Array, at: int) -> int:
-    """The place of the quote that closes the string at `at`, or one past the text."""
+    """Return the place of the quote that closes the string at `at`, or one past the text."""
     at += 1
+    while at + 8 <= len(text):  # long texts are most of many a snapshot
+        word = little_u8(text, at)
+        if _has_byte(word, QUOTE) or _has_byte(word, BACKSLASH):
+            break
+        at += 8
     while at < len(text) and text[at] != QUOTE:
         at += 2 if text[at] == BACKSLASH else 1
     return at
