@@ -1,14 +1,18 @@
-"""Score `diff` on real leaks, case by case: `python -m tests.real_leaks [NAME...]`."""
+"""Score `diff` or `leaks` on real leaks: `python -m tests.real_leaks [NAME...]`."""
 
 import argparse
+import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from tests.real_leaks.cases import CASES, cases_in
+from tests.real_leaks.checking import busy_loops, check_of
 from tests.real_leaks.scoring import DUMPS, Score, diff_of, headline_of, score_of, take_dumps
 from tests.support.daemon import DDMS
 
 MARKS = {True: "yes", False: "NO", None: "-"}
+RIGHT_VERDICTS = {"leaky": "growing", "fixed": "steady"}
 
 
 def main():
@@ -19,33 +23,45 @@ def main():
     parser.add_argument("--dumps", type=int, default=DUMPS, help="how many to take of each")
     parser.add_argument("--ddms", default=DDMS, help="the command to score")
     parser.add_argument("--only-dump", action="store_true", help="take the dumps, and no more")
+    parser.add_argument("--command", action="store_true", help="score `leaks`, and not `diff`")
+    parser.add_argument("--times", type=int, default=1, help="with --command, checks of each")
+    parser.add_argument("--busy", type=int, default=0, help="busy loops to run meanwhile")
     options = parser.parse_args()
+    if options.command and (options.keep or options.only_dump or options.dumps != DUMPS):
+        parser.error("with --command, ddms chooses and deletes the dumps")
+    if options.times != 1 and not options.command:
+        parser.error("--times needs --command")
     cases = cases_in(options.cases)
     if unknown := set(options.names) - cases.keys():
         parser.error(f"no case {', '.join(unknown)}; there are: {', '.join(cases)}")
     chosen = [cases[name] for name in options.names or cases]
     how = {"ddms": options.ddms, "count": options.dumps}
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, busy_loops(options.busy):
         folder = (options.keep or Path(temporary)).absolute()
         folder.mkdir(parents=True, exist_ok=True)
         if options.only_dump:
             for case in chosen:
                 for variant in case.variants:
                     take_dumps(case, variant, folder, **how)
+        elif options.command:
+            report(chosen * options.times, partial(check_of, ddms=options.ddms))
         else:
-            report(chosen, folder, how)
+            report(chosen, partial(diff_of, folder=folder, **how))
 
 
-def report(cases, folder, how):
+def report(cases, answer_for):
+    """Print a line for each case, the verdicts that were wrong, and the totals."""
     print(f"{'case':<28}{'reported':<10}{'named':<7}{'quiet':<7}first headline")
     scores = []
     for case in cases:
-        diffs = {variant: diff_of(case, variant, folder, **how) for variant in case.variants}
+        diffs = {variant: answer_for(case, variant) for variant in case.variants}
         scores.append(score_of(case, diffs))
         reported, named, quiet = (MARKS[each] for each in scores[-1])
         print(f"{case.name:<28}{reported:<10}{named:<7}{quiet:<7}{headline_of(diffs['leaky'])}")
-        if scores[-1].is_quiet is False:
-            print(f"{'':<45}fixed: {diffs['fixed']['verdict']}, {headline_of(diffs['fixed'])}")
+        for variant, diff in diffs.items():
+            if diff["verdict"] != RIGHT_VERDICTS[variant]:
+                print(f"{'':<45}{variant}: {diff['verdict_text']} {headline_of(diff)}")
+        sys.stdout.flush()
     for what, marks in zip(Score._fields, zip(*scores, strict=True), strict=True):
         print(f"{what}: {marks.count(True)} of {len(marks) - marks.count(None)}")
 

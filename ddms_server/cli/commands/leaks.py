@@ -17,7 +17,6 @@ from ddms_server.cli.render import finding_reports, output, reports
 from ddms_server.model.questions import AnalyzeQuestion
 
 USUAL_PACE = 5.0  # seconds; a service under test does hundreds of requests in that time
-MOST_SHOWN = 5  # holders; the first is nearly always the cause
 
 
 @click.command(epilog=TARGETS)
@@ -34,6 +33,7 @@ MOST_SHOWN = 5  # holders; the first is nearly always the cause
 @click.option(
     "--html", metavar="FILE", callback=options.output_path, help="Also write the report as a page."
 )
+@click.option("--top", type=click.IntRange(1), default=5, help="Holders to show. [default: 5]")
 @asking.asker
 @options.as_json
 def leaks(
@@ -45,6 +45,7 @@ def leaks(
     ignore: tuple[str, ...],
     baseline: str | None,
     html: Path | None,
+    top: int,
     as_json: bool,
 ) -> None:
     """Say whether a running program leaks, and what holds the leak.
@@ -64,16 +65,18 @@ def leaks(
         accepted=AcceptedLeaks(ignore, baseline),
     )
     with asker.where.daemon_for(target) as client, checked(plan, client, asker) as answer:
-        _report(asker, answer, html, as_json)
+        _report(asker, answer, html=html, top=top, as_json=as_json)
     raise click.exceptions.Exit(int(STATUSES[answer.diff.verdict]))
 
 
-def _report(asker: Asker, answer: CheckAnswer, html: Path | None, as_json: bool) -> None:
+def _report(
+    asker: Asker, answer: CheckAnswer, *, html: Path | None, top: int, as_json: bool
+) -> None:
     diff = answer.diff
     if as_json:
         output.print_json(answer.to_json())
     elif html != options.STDOUT:
-        finding_reports.verdict(diff, top=MOST_SHOWN)
+        finding_reports.verdict(diff, top=top)
         reports.caveats(diff.partial, diff.notes)
         if len(answer.verdicts) > 1:
             output.table(("PROCESS", "VERDICT"), answer.verdicts.items())

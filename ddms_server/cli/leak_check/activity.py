@@ -17,6 +17,7 @@ OWN_ALLOCATIONS = 64 << 10  # bytes that our own requests may make in a program
 
 GLANCE = 0.1  # seconds in which to see whether it is quiet
 STIRRING = 150e-6  # seconds of work in a glance; more than one timer's waking takes
+LONGEST_SETTLING = 3.0  # seconds; a program that leaks timers never comes to rest
 BLIND_SETTLING = 0.5  # seconds, for a program whose work cannot be seen
 
 
@@ -33,12 +34,12 @@ class Activity:
             first, second = _glance(subjects), _glance(subjects)
             self._at_rest = {each: min(first[each], second[each]) for each in subjects}
 
-    def settle(self, subjects: list[Subject], *, patience: float) -> None:
-        """Wait until the processes are at rest again, but for at most `patience` seconds."""
+    def settle(self, subjects: list[Subject]) -> None:
+        """Wait until the processes are at rest again, but not for long."""
         if not self._at_rest:
             time.sleep(BLIND_SETTLING)
             return
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + LONGEST_SETTLING
         while time.monotonic() < deadline:
             spent = _glance(subjects)
             if all(spent[each] < 2 * self._at_rest[each] + STIRRING for each in subjects):

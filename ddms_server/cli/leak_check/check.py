@@ -1,7 +1,8 @@
 """The order of a check: warm up, take a short series of dumps, and confirm it with a long one."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
 # Compares a process's series. It is given the runs in each step, or None for traffic.
 Compare = Callable[[Subject, int | None], "Diff"]
-
-LEAST_PATIENCE = 2.0  # seconds for work in flight to end; after a longer step, as long as that
 
 
 @dataclass
@@ -97,10 +96,10 @@ class Check:
         """Return the command's runs in a step, or None if there is no command."""
         return self._step if isinstance(self.workload, Command) else None
 
-    def _warm_up(self) -> float:
-        """Let the program load and compile what the work needs. Return the seconds of a round."""
+    def _warm_up(self) -> float | None:
+        """Let the program load and compile what the work needs. Return a run's seconds, if any."""
         if not isinstance(self.workload, Command):
-            return self.workload.seconds
+            return None
         output.say("warming up")
         with self._interrupts.allowed():
             for _ in range(WARM_UP_RUNS):
@@ -108,54 +107,65 @@ class Check:
                 self.workload.do_round()
             seconds = time.monotonic() - start
             time.sleep(self._rest)
-            self._activity.settle(self.subjects, patience=LEAST_PATIENCE)
+            self._activity.settle(self.subjects)
         return seconds
 
     def _take_first_series(self, schedule: Schedule) -> None:
-        self._step = schedule.first_step(of_runs=isinstance(self.workload, Command))
+        self._step = schedule.first_step
         self._dump_all()
         if self._runs:
             self._activity.note_rest(self._in_doubt)
-        self._extend_series(STEPS)
+        self._add_steps(STEPS)
+        self._judge_all()
         self.was_idle = self._activity.idle_steps > 0
 
     def _confirm(self, schedule: Schedule) -> None:
         """Take the longer series, and go on with it for as long as that may change a verdict."""
         if long_step := self._long_step(schedule):
             output.say("it may be growing; confirming that with a longer series")
-            self._step = long_step
             for subject in self._in_doubt:
                 del subject.series[:-1]
-            self._extend_series(STEPS)
+            self._add_first_long_step(schedule, long_step)
+            self._add_steps(STEPS - 1)
+            self._judge_all()
         for _ in range(MOST_STEPS - STEPS):
             self._conclude_all_but(_is_open)
             if not self._in_doubt or not schedule.allows(self._rounds_done + self._step):
                 return
-            self._extend_series(1)
+            self._add_steps(1)
+            self._judge_all()
 
-    def _extend_series(self, steps: int) -> None:
-        """Do so many steps of work, each with a dump after it, and then compare the series."""
+    def _add_first_long_step(self, schedule: Schedule, most_rounds: int) -> None:
+        """Do a step that ends by the clock, and so sets the rounds in each later one."""
+        rounds, start = 0, time.monotonic()
+        with self._step_with_dumps():
+            while rounds < most_rounds:
+                self.workload.do_round()
+                rounds += 1
+                if schedule.is_long_enough(rounds=rounds, seconds=time.monotonic() - start):
+                    break
+            self._step = rounds
+
+    def _add_steps(self, steps: int) -> None:
         for _ in range(steps):
-            with self._interrupts.allowed():
-                self._work()
-            self._dump_all()
-        for subject in self._in_doubt:
-            self._judge(subject)
+            output.say(f"{self.workload.spell(self._step)}, and then a dump")
+            with self._step_with_dumps():
+                for _ in range(self._step):
+                    self.workload.do_round()
 
-    def _work(self) -> None:
-        """Do the rounds of one step, and let what is in flight end."""
-        output.say(f"{self.workload.spell(self._step)}, and then a dump")
-        self._rounds_done += self._step
+    @contextmanager
+    def _step_with_dumps(self) -> Iterator[None]:
+        """Have the block do a step's rounds. Then let what is in flight end, and take the dumps."""
         for subject in self._in_doubt:
             self._prepare(subject.series[-1])
-        start = time.monotonic()
-        with self._activity.watching_step(self._in_doubt, runs=self._runs):
-            for _ in range(self._step):
-                self.workload.do_round()
-            patience = max(time.monotonic() - start, LEAST_PATIENCE)
+        watching = self._activity.watching_step(self._in_doubt, runs=self._runs)
+        with self._interrupts.allowed(), watching:
+            yield
             time.sleep(self._rest)
             if self._runs:
-                self._activity.settle(self._in_doubt, patience=patience)
+                self._activity.settle(self._in_doubt)
+        self._rounds_done += self._step
+        self._dump_all()
 
     def _dump_all(self) -> None:
         """Dump each process in doubt. One that fails is given up, unless it is the last."""
@@ -171,6 +181,10 @@ class Check:
                 output.say(f"{failure}; going on with the others")
                 self.failures[subject] = failure
 
+    def _judge_all(self) -> None:
+        for subject in self._in_doubt:
+            self._judge(subject)
+
     def _judge(self, subject: Subject) -> None:
         rounds = self._step * (len(subject.series) - 1)
         diff, earlier = self._compare(subject, self._runs), self.findings.get(subject)
@@ -182,7 +196,6 @@ class Check:
         """Return the most rounds in a step that every process in doubt can afford."""
         return min(
             schedule.long_step(
-                first_step=self._step,
                 done=self._rounds_done,
                 round_bytes=self.findings[subject].round_bytes,
                 room=subject.room(),

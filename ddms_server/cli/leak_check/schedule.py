@@ -13,7 +13,7 @@ MOST_STEPS = 5  # of a series that stays undecided
 
 # A step of the first series has several runs, so that what leaks only now and then shows too.
 FIRST_STEP_SECONDS, FEWEST_RUNS, MOST_RUNS = 0.5, 2, 25
-# A step of the longer series lasts this long, and has enough runs to fill the usual cache of 1,000.
+# A step of the longer series ends after this long, or when it could fill the usual cache of 1,000.
 LONG_STEP_SECONDS, MOST_LONG_RUNS = 10.0, 1200
 # Nor may a leak gain more than this in it: we would be the cause, and large dumps are slow.
 MOST_GAIN = 32 << 20
@@ -21,28 +21,32 @@ MOST_GAIN = 32 << 20
 
 @dataclass(frozen=True)
 class Schedule:
-    """`most_rounds` is the user's limit for both series together, if there is one."""
+    """`most_rounds` is the user's limit for both series together, if there is one.
 
-    round_seconds: float
+    `run_seconds` is how long the command took when it was warm, or None if there is no command.
+    """
+
+    run_seconds: float | None
     most_rounds: int | None
 
-    def first_step(self, *, of_runs: bool) -> int:
+    @property
+    def first_step(self) -> int:
         """Return the rounds in a step of the first series."""
-        if not of_runs:
+        if self.run_seconds is None:
             return 1
-        runs = min(max(self._rounds_in(FIRST_STEP_SECONDS), FEWEST_RUNS), MOST_RUNS)
+        fitting = int(FIRST_STEP_SECONDS / max(self.run_seconds, 1e-6))
+        runs = min(max(fitting, FEWEST_RUNS), MOST_RUNS)
         if self.most_rounds is None:
             return runs
         return max(min(runs, self.most_rounds // (4 * STEPS)), 1)  # most are left for confirming
 
-    def long_step(self, *, first_step: int, done: int, round_bytes: float, room: int | None) -> int:
-        """Return the rounds in a step of the longer series, or 0 if none are left.
+    def long_step(self, *, done: int, round_bytes: float, room: int | None) -> int:
+        """Return the most rounds in a step of the longer series, or 0 if none are left.
 
         Each round has gained `round_bytes`, and the program has `room` before its limit.
         """
         if self.most_rounds is None:
-            wanted = min(max(self._rounds_in(LONG_STEP_SECONDS), 2 * first_step), MOST_LONG_RUNS)
-            most_gain = float(MOST_GAIN)
+            wanted, most_gain = MOST_LONG_RUNS, float(MOST_GAIN)
         else:
             wanted, most_gain = (self.most_rounds - done) // STEPS, inf
         if room is not None:
@@ -50,9 +54,14 @@ class Schedule:
         affordable = max(most_gain / max(round_bytes, 1), 1)
         return int(min(wanted, affordable))
 
+    def is_long_enough(self, *, rounds: int, seconds: float) -> bool:
+        """Return whether the first step of the longer series may end here.
+
+        Only the clock can tell, since many a leak makes each run slower than the last.
+        """
+        is_longer = rounds >= 2 * self.first_step
+        return self.most_rounds is None and is_longer and seconds >= LONG_STEP_SECONDS
+
     def allows(self, rounds: int) -> bool:
         """Return whether so many rounds in all are within the user's limit."""
         return self.most_rounds is None or rounds <= self.most_rounds
-
-    def _rounds_in(self, seconds: float) -> int:
-        return int(seconds / max(self.round_seconds, 1e-6))

@@ -1,10 +1,11 @@
 """A process under check: its dumps, its figures and its processor time."""
 
 import ipaddress
+import time
 from contextlib import suppress
 
 from ddms_server.cli.render import output
-from ddms_server.client.blocking import Client
+from ddms_server.client.blocking import POLL, Client
 from ddms_server.local.activity import ProcessorTime, processor_time, uses_port
 from ddms_server.model.errors import DdmsError, NotFound
 from ddms_server.model.targets import (
@@ -16,7 +17,9 @@ from ddms_server.model.targets import (
     parse_target,
 )
 from ddms_server.model.text import Address
-from ddms_server.model.values import Dump, HeapFigures
+from ddms_server.model.values import Dump, HeapFigures, Process
+
+STARTING = 3.0  # seconds for a program that was started just before the check to be listed
 
 
 class Subject:
@@ -75,10 +78,7 @@ def subjects_of(
     """Return the processes that TARGET stands for: with a name, all its workers too."""
     if parse_target(target) or is_pid(target):
         return [Subject(client, target, name=target, labels=labels, is_near=is_near)]
-    listed = client.processes()
-    named = matching(listed, target) or [p for p in listed if target in (p.id, p.address)]
-    if not named:
-        raise NotFound(f"no process matches {target!r}; connected: {describe(listed) or 'none'}")
+    named = _listed_as(client, target)
     names = [process.name for process in named]
     return [
         Subject(
@@ -90,6 +90,19 @@ def subjects_of(
         )
         for process in named
     ]
+
+
+def _listed_as(client: Client, target: str) -> list[Process]:
+    """Return the processes that a name, id or address stands for, once there are any."""
+    deadline = time.monotonic() + STARTING
+    while True:
+        listed = client.processes()
+        if named := matching(listed, target) or [p for p in listed if target in (p.id, p.address)]:
+            return named
+        if time.monotonic() > deadline:
+            connected = describe(listed) or "none"
+            raise NotFound(f"no process matches {target!r}; connected: {connected}")
+        time.sleep(POLL)
 
 
 def _pid_on_this_machine(dump: Dump) -> int | None:

@@ -19,7 +19,7 @@ from ddms_server.model.courses import course_of
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.values import HeapFigures
 
-RUN_SECONDS = 0.1  # so that a step of the first series has 5 runs, and one of the longer 100
+RUN_SECONDS = 0.101  # so that a step of the first series has 4 runs, and one of the longer 100
 
 
 class World:
@@ -27,6 +27,7 @@ class World:
 
     def __init__(self):
         self.now, self.runs, self.dumps, self.events = 0.0, 0, 0, {}
+        self.run_seconds = RUN_SECONDS
 
     def sleep(self, seconds):
         self.now += seconds
@@ -40,7 +41,7 @@ class CountedCommand(Command):
     world: World
 
     def do_round(self):
-        self.world.sleep(RUN_SECONDS * 0.999)
+        self.world.sleep(self.world.run_seconds)
         self.world.runs += 1
         self.world.happen("run", self.world.runs)
 
@@ -122,16 +123,21 @@ def fail():
 
 def test_a_healthy_program_needs_only_the_short_series(world):
     answer = check(world, program := Program(world, healthy))
-    assert [dump.runs for dump in program.stored] == [2, 7, 12]
-    assert answer.diff.verdict_text == "It does not leak: steady over 10 runs."
+    assert [dump.runs for dump in program.stored] == [2, 6, 10]
+    assert answer.diff.verdict_text == "It does not leak: steady over 8 runs."
     assert answer.kept == []
 
 
 def test_a_leak_is_confirmed_by_a_longer_series(world):
     answer = check(world, program := Program(world, leaky))
-    assert [dump.runs for dump in program.stored] == [12, 112, 212]
+    assert [dump.runs for dump in program.stored] == [10, 110, 210]
     assert answer.diff.verdict_text == "It leaks: 1.0 KiB for each run, in all 200 runs."
-    assert [dump.runs for dump in answer.kept] == [12, 212]
+    assert [dump.runs for dump in answer.kept] == [10, 210]
+
+
+def test_a_leak_that_slows_the_program_does_not_prolong_the_check(world):
+    world.events["run", 11] = lambda: setattr(world, "run_seconds", 1)
+    assert check(world, Program(world, leaky)).finding.rounds == 22
 
 
 @pytest.mark.parametrize("bound", [50, 130, 170])
@@ -166,7 +172,7 @@ def test_a_command_must_reach_the_program(world):
 
 def test_a_dump_waits_for_work_in_flight(world):
     last_run = SimpleNamespace(at=-9.0)
-    for run in (7, 12):
+    for run in (6, 10):
         world.events["run", run] = lambda: setattr(last_run, "at", world.now)
 
     def is_shipping(world):
@@ -224,7 +230,7 @@ def test_a_program_that_dies_of_its_leak_leaves_the_evidence(world, moment):
     world.events[moment] = fail if moment[0] == "run" else program.end
     answer = check(world, program)
     assert answer.diff.verdict == "unknown" and "not confirmed" in answer.diff.verdict_text
-    assert [dump.runs for dump in answer.kept] == [2, 12]
+    assert [dump.runs for dump in answer.kept] == [2, 10]
 
 
 def test_only_the_workers_in_doubt_are_dumped_again(world):
