@@ -81,12 +81,14 @@ def _by_allocators(counted_bytes: list[int], repeats: int, *, object_bytes: int)
     least, total = min(counted_bytes), sum(counted_bytes)
     if least < SMALLEST_BLOCK * repeats or total < MOST_OVERHEAD * object_bytes:
         return Outcome("steady")
+    is_sure, is_even = least >= SURE_BYTES, least >= EVEN * max(counted_bytes)
+    if not is_sure and not is_even:
+        return Outcome("steady")
     all_repeats = repeats * len(counted_bytes)
     pace = f"{format_size(total / all_repeats)} for each repeat, over {all_repeats:,} repeats"
-    if least < max(SURE_BYTES, EVEN * max(counted_bytes)):
-        return Outcome(
-            "unknown", f"It gained {pace}, which may be chance; allow it more `seconds`."
-        )
+    if not (is_sure and is_even):
+        doubt = f"It gained {pace}, which may be chance; allow it more `seconds`."
+        return Outcome("unknown", doubt)
     return Outcome(
         "growing",
         f"It leaks: {pace}.\n"

@@ -5,30 +5,37 @@ from collections.abc import Sequence
 
 from ddms_server.heap.results import Step
 
-# They record each test or call by design. The plugins of a session are added to these.
-_MODULES = ("_pytest", "pluggy", "xdist", "execnet", "coverage", "hypothesis")
-_MOCK_RECORDS = "unittest.mock._CallList"
-# The fields by which pytest holds what is the user's: fixtures, parameters, tests and plugins.
-_USERS_FIELDS = ("cached_result", "funcargs", "params", "callspec", "_obj", "_instance", "func")
+# The plugins of a session are added to these.
+_MODULES = (
+    "_pytest",
+    "pluggy",
+    "xdist",
+    "execnet",
+    "coverage",
+    "hypothesis",
+    "ddms_server.testing",
+)
+# The fields by which pytest holds what is the user's: fixtures, parameters and tests.
+_USERS_FIELDS = ("cached_result", "funcargs", "params", "callspec", "_obj", "_instance")
+# What the standard library records for a test: a mock's calls, and the warnings that are caught.
+_CALLS_CLASS, _WARNINGS_FIELD = "unittest.mock._CallList", "_showwarnmsg_impl"
 
 
 def is_runners(path: Sequence[Step], plugin_modules: Sequence[str]) -> bool:
-    """Return whether the object at the end of a path is in the runner's own records.
+    """Return whether a path leads into the runner's own records, by way of nothing of the user's.
 
-    Nearly all paths begin in the runner, so the last object that tells an owner decides.
+    Its last object does not count, since a list of the user's may well fill with pytest's objects.
     """
+    if any(step.class_ == _CALLS_CLASS or step.via == _WARNINGS_FIELD for step in path):
+        return True
     prefixes = tuple(f"{module}." for module in (*_MODULES, *plugin_modules))
-    is_theirs = False
-    for step in path:
-        if step.class_ == _MOCK_RECORDS:
-            return True
-        if step.class_.startswith(prefixes):
-            is_theirs = True
-        elif step.via in _USERS_FIELDS or not _is_standard(step.class_):
-            is_theirs = False
-    return is_theirs
+    owners = [step.class_ for step in path[:-1] if not _is_standard(step.class_)]
+    is_by_users_field = any(step.via in _USERS_FIELDS for step in path)
+    is_all_theirs = all(owner.startswith(prefixes) for owner in owners)
+    return bool(owners) and is_all_theirs and not is_by_users_field
 
 
 def _is_standard(class_name: str) -> bool:
+    """Return whether it is a class of the standard library's, or stands for a frame."""
     package, dot, _ = class_name.partition(".")
-    return not dot or package in sys.stdlib_module_names
+    return not dot or package in (*sys.stdlib_module_names, "<frame>")

@@ -36,24 +36,26 @@ import pytest
 sys.argv[1:], sys.stdin = [{variant!r}], io.StringIO()
 from driver import *
 
-@pytest.fixture(scope="module")
-def loop():
-    with asyncio.Runner() as runner:
-        yield runner
-
-@pytest.fixture(scope="module")
-def timer():
-    return Timer(timedelta(milliseconds=1), SkipMissedAndResync())
+{setup}
 
 @pytest.mark.no_leaks
-def test_case(request):
+def test_case():
     {work}
 """
+SETUP = {
+    "frequenz-timer": """
+async def new_timer():
+    return Timer(timedelta(milliseconds=1), SkipMissedAndResync())
+
+loop = asyncio.Runner()
+timer = loop.run(new_timer())
+"""
+}
 WORK = {
     "annotated-logger": "batch(1)",
     "anyio": "back_up(FILES[:1])",
     "django-components": "serve(1)",
-    "frequenz-timer": "request.getfixturevalue('loop').run(batch(request.getfixturevalue('timer'), 1))",  # noqa: E501
+    "frequenz-timer": "loop.run(batch(timer, 1))",
     "marshmallow": "batch(1)",
     "multidict": "batch(1)",
     "otel-py": "bill(ACCOUNTS[:1])",
@@ -106,7 +108,7 @@ def _seconds_to_load():
 def said_of(case, variant, folder):
     """Return what pytest prints for one variant of a real leak."""
     installed = case.install(variant)
-    test = OF_A_CASE.format(variant=variant, work=WORK[case.name])
+    test = OF_A_CASE.format(variant=variant, setup=SETUP.get(case.name, ""), work=WORK[case.name])
     return run_pytest(folder, test, path=[str(installed), str(installed / "site-packages")])[0]
 
 
