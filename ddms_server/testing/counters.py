@@ -12,6 +12,7 @@ from ddms_server.agent.interpreter import allocator_figures, tracing
 
 # Half of the least that a leak keeps for each repeat: an object, a pointer, or a page.
 BLOCKS_PER_REPEAT, USED_BYTES_PER_REPEAT, PRIVATE_BYTES_PER_REPEAT = 0.5, 4, 2048
+MOST_COLLECTIONS = 5  # for one reading; another thread may make garbage without end
 
 
 class Gain(NamedTuple):
@@ -61,11 +62,19 @@ class Meter:
 
 def _figures() -> tuple[int, int, int]:
     """Return the figures of a `Gain`, after a collection."""
-    gc.collect()
-    # The interpreter's cache of attributes keeps up to 4,096 names alive.
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    _collect()
     blocks = sys.getallocatedblocks()
     _, in_small_objects, _ = allocator_figures.small_objects() or (0, 0, 0)
     _, in_arenas, mapped = allocator_figures.malloc() or (0, 0, 0)
     used = in_small_objects + in_arenas + mapped - tracing.table_bytes()
     return blocks, used, memory.usage()[1] or 0
+
+
+def _collect() -> None:
+    """Free all garbage, with that which finalizers let go of as they run."""
+    gc.collect(1)  # the young, so that one whole collection is mostly enough
+    for _ in range(MOST_COLLECTIONS):
+        if not gc.collect():
+            break
+    # The interpreter's cache of attributes keeps up to 4,096 names alive.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
