@@ -6,6 +6,7 @@ noise then counts for ever less, and a bounded cache gets the time to fill. Work
 at the end is judged by dumps, which name the holder and know the bounds that caches declare.
 """
 
+import threading
 from collections.abc import Generator
 from contextlib import closing
 from itertools import repeat
@@ -50,7 +51,12 @@ class LeakCheck:
 
     def repeats(self) -> Repeating[None]:
         """Yield whenever the work is to be done. Close the iterator if the work fails."""
-        self.outcome = yield from self._rounds()
+        tracer = threading.gettrace()
+        threading.settrace(None)  # coverage keeps a tracer, with native memory, for each new thread
+        try:
+            self.outcome = yield from self._rounds()
+        finally:
+            threading.settrace(tracer)
 
     def _rounds(self) -> Repeating[Outcome]:
         """Return the outcome, from the counters alone if they come to rest."""

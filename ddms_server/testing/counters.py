@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ddms_server.agent import memory
 from ddms_server.agent.interpreter import allocator_figures, tracing
+from ddms_server.testing.malloc_cache import fill_mallocs_cache
 
 # Half of the least that a leak keeps for each repeat: an object, a pointer, or a page.
 BLOCKS_PER_REPEAT, USED_BYTES_PER_REPEAT, PRIVATE_BYTES_PER_REPEAT = 0.5, 4, 2048
@@ -65,6 +66,7 @@ def _figures() -> tuple[int, int, int]:
     _collect()
     blocks = sys.getallocatedblocks()
     _, in_small_objects, _ = allocator_figures.small_objects() or (0, 0, 0)
+    fill_mallocs_cache()
     _, in_arenas, mapped = allocator_figures.malloc() or (0, 0, 0)
     used = in_small_objects + in_arenas + mapped - tracing.table_bytes()
     return blocks, used, memory.usage()[1] or 0

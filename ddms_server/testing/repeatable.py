@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from inspect import ismethod
+from inspect import getclosurevars, ismethod
 from itertools import chain
 from pathlib import Path
 from types import ModuleType
@@ -22,6 +22,7 @@ from _pytest.runner import runtestprotocol
 Finalizers = list[Callable[[], object]]
 
 _FIXTURES_KEY = f"{__name__}.fixture"
+_LAMBDA_OF_PYTEST_7 = "FixtureRequest._schedule_finalizers."
 
 
 class RepeatableTest:
@@ -147,4 +148,6 @@ class RepeatableTest:
 def _fixture_ended_by(finalizer: Callable[[], object]) -> FixtureDef[Any] | None:
     """Return the fixture, if this is the finalizer that pytest adds to end one."""
     owner = getattr(getattr(finalizer, "func", None), "__self__", None)
+    if getattr(finalizer, "__qualname__", "").startswith(_LAMBDA_OF_PYTEST_7):
+        owner = getclosurevars(finalizer).nonlocals.get("fixturedef")
     return owner if isinstance(owner, FixtureDef) else None

@@ -15,6 +15,8 @@ _MODULES = (
     "hypothesis",
     "ddms_server.testing",
 )
+# Much leads to these, as each test module's loader does. The way to them says nothing.
+_CENTRES = ("_pytest.main.Session", "_pytest.config.Config", "_pytest.config.PytestPluginManager")
 # The fields by which pytest holds what is the user's: fixtures, parameters and tests.
 _USERS_FIELDS = ("cached_result", "funcargs", "params", "callspec", "_obj", "_instance")
 # What the standard library records for a test: a mock's calls, and the warnings that are caught.
@@ -28,8 +30,11 @@ def is_runners(path: Sequence[Step], plugin_modules: Sequence[str]) -> bool:
     """
     if any(step.class_ == _CALLS_CLASS or step.via == _WARNINGS_FIELD for step in path):
         return True
+    centres = [at for at, step in enumerate(path) if step.class_ in _CENTRES]
+    path = path[max(centres, default=0) :]
     prefixes = tuple(f"{module}." for module in (*_MODULES, *plugin_modules))
-    owners = [step.class_ for step in path[:-1] if not _is_standard(step.class_)]
+    classes = (step.class_.removeprefix("class ") for step in path[:-1])
+    owners = [name for name in classes if not _is_standard(name)]
     is_by_users_field = any(step.via in _USERS_FIELDS for step in path)
     is_all_theirs = all(owner.startswith(prefixes) for owner in owners)
     return bool(owners) and is_all_theirs and not is_by_users_field

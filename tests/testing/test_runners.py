@@ -17,6 +17,8 @@ def path_of(text):
     [
         "logging.<module> -> root:logging.RootLogger -> _pytest.logging.LogCaptureHandler -> list",
         "<frame>.main -> config:_pytest.config.Config -> pytest_shop.Recorder -> seen:list",
+        "test_shop.<module> -> __loader__:Hook -> session:_pytest.main.Session -> items:list",
+        "class coverage.collector.Collector -> _collectors:list",
         "warnings.<module> -> _showwarnmsg_impl:builtin_function_or_method -> list",
         "test_shop.<module> -> SEND:unittest.mock.Mock -> mock_calls:unittest.mock._CallList",
     ],
