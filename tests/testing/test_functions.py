@@ -1,4 +1,4 @@
-"""`assert_no_leaks`. Those that measure have a small process of their own."""
+"""`assert_no_leaks`. A failure takes seconds, so only `test_plugin.py` has a real one."""
 
 import subprocess
 import sys
@@ -6,9 +6,11 @@ import sys
 import pytest
 
 from ddms_server import InvalidRequest, assert_no_leaks
+from ddms_server.testing.check import LeakCheck
+from ddms_server.testing.outcome import Outcome
 
 PROGRAM = """
-import asyncio, ctypes, sys
+import asyncio, sys
 from ddms_server import assert_no_leaks, assert_no_leaks_async
 
 async def wait_briefly():
@@ -16,19 +18,12 @@ async def wait_briefly():
 
 assert_no_leaks(lambda: [object()] * 100)
 asyncio.run(assert_no_leaks_async(wait_briefly))
-try:
-    assert_no_leaks(lambda: ctypes.pythonapi.PyMem_RawMalloc(40))
-except AssertionError as error:
-    print(error)
 assert "numpy" not in sys.modules
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only glibc's malloc is counted")
-def test_clean_functions_pass_and_a_small_leak_in_c_fails():
-    said = subprocess.check_output([sys.executable, "-c", PROGRAM], text=True)
-    assert said.startswith("It leaks: 48 B for each repeat")
-    assert "no object owns it" in said
+def test_clean_functions_pass():
+    subprocess.run([sys.executable, "-c", PROGRAM], check=True)
 
 
 async def asynchronous():
@@ -54,3 +49,16 @@ def test_terms_that_make_no_sense_are_refused(terms):
 def test_the_functions_own_error_is_passed_on():
     with pytest.raises(IndexError):
         assert_no_leaks([1, 2, 3].pop)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "message"), [("growing", "^Why.$"), ("unknown", "^Not checked for leaks. Why.$")]
+)
+def test_only_a_steady_verdict_passes(monkeypatch, verdict, message):
+    def simulated_rounds(_):
+        yield
+        return Outcome(verdict, "Why.")
+
+    monkeypatch.setattr(LeakCheck, "_rounds", simulated_rounds)
+    with pytest.raises(AssertionError, match=message):
+        assert_no_leaks(list)
