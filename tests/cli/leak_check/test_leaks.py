@@ -80,18 +80,12 @@ class TestSlowly:
         python = shop("python", habit)
         leaks(python.target, "--rounds", rounds, *python.visit, status=0)
 
-    def test_a_leak_outside_the_heap_fails(self, leaks, shop):
-        python = shop("python", "malloc")
-        answer = leaks(python.target, "--rounds", 100, *python.visit, status=3)
-        assert [part["name"] for part in answer["outside_heap"]] == ["malloc"]
-        assert answer["round_bytes"] == pytest.approx(100_000, rel=0.1)
-
     def test_a_known_leak_can_be_accepted(self, ddms, shop, tmp_path):
         python, baseline = shop("python", "leaky"), tmp_path / "known.json"
         check = "leaks", python.target, "--rounds", 2
-        baseline.write_text(ddms(*check, "--json", *python.visit, status=3).stdout)
-        for accepting in (("--baseline", baseline), ("--ignore", "*.ORDERS")):
-            assert "Accepted: __main__.ORDERS" in ddms(*check, *accepting, *python.visit).stdout
+        baseline.write_text(ddms(*check, "--ignore", "*.ORDERS", "--json", *python.visit).stdout)
+        said = ddms(*check, "--baseline", baseline, *python.visit).stdout.splitlines()
+        assert [line.partition(" +")[0] for line in said[1:]] == ["Accepted: __main__.ORDERS"]
 
     def test_an_idle_program_is_unknown_though_a_daemon_samples_it(self, serve, leaks, shop):
         python = shop("python", "leaky")

@@ -1,4 +1,4 @@
-"""`ddms leaks` on each kind of target. Android's is with that runtime's tests."""
+"""`ddms leaks` on each kind of target. The recipes cover Android, and a JVM or Node by pid."""
 
 import subprocess
 import sys
@@ -12,7 +12,6 @@ from tests.support.shops import visit_command
 
 pytestmark = pytest.mark.usefixtures("slow")
 
-HOLDERS = {"jvm": "Shop.ORDERS", "node": "globalThis.ORDERS", "python": "__main__.ORDERS"}
 DEBUGGERS = {
     "jdwp": (
         "jvm",
@@ -31,20 +30,13 @@ for number in range(2):
     if not os.fork():
         while os.read(turns[number][0], 1):
             with server.accept()[0] as connection:
-                SEEN.append(os.urandom(5000)) if number else None
+                if number:
+                    SEEN.append(os.urandom(5000))
                 connection.sendall(b"done\\n")
             os.write(turns[1 - number][1], b".")
 print(server.getsockname()[1], flush=True)
 os.wait()
 """
-
-
-@pytest.mark.parametrize("runtime", HOLDERS)
-def test_one_small_object_for_each_run_is_found_by_pid(leaks, shop, runtime):
-    program = shop(runtime, "tiny")
-    answer = leaks(program.target, "--rounds", 100, *program.visit, status=3)
-    assert answer["holders"][0]["name"] == HOLDERS[runtime]
-    assert answer["holders"][0]["entries_delta"] == answer["rounds"] == 76
 
 
 @pytest.mark.parametrize("kind", DEBUGGERS)
@@ -74,11 +66,12 @@ def test_a_name_covers_its_workers(daemon, leaks, child, tmp_path):
 
 
 def test_a_remote_daemon_does_the_work(daemon, leaks, shop, tmp_path):
-    python = shop("python", "leaky")
+    python = shop("python", "tiny")
     env = {"DDMS_TOKEN": daemon.contact["token"], "DDMS_DATA_DIR": str(tmp_path / "elsewhere")}
-    arguments = python.target, "--url", daemon.api, "--rounds", 4, *python.visit
+    arguments = python.target, "--url", daemon.api, "--rounds", 20, *python.visit
     answer = leaks(*arguments, status=3, env=env)
-    assert answer["holders"][0]["name"] == HOLDERS["python"]
+    [holder] = answer["holders"]
+    assert (holder["name"], holder["entries_delta"]) == ("__main__.ORDERS", answer["rounds"])
     assert not (tmp_path / "elsewhere").exists()
 
 
