@@ -1,19 +1,22 @@
 """Ctrl-C and its like, held back while they would leave a dump or an index half made."""
 
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ddms_server.cli.render import output
 
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+ECHO = 0.3  # seconds in which a signal is the same one again, as `timeout` sends each twice
 
 
 class Interrupts:
     """A first signal raises `KeyboardInterrupt` only where that is `allowed`, a second at once."""
 
     def __init__(self) -> None:
-        self._has_come = self._is_allowed = False
+        self._first_came: float | None = None
+        self._is_allowed = False
 
     @contextmanager
     def caught(self) -> Iterator[None]:
@@ -38,11 +41,14 @@ class Interrupts:
             self._is_allowed = False
 
     def raise_if_come(self) -> None:
-        if self._has_come:
+        if self._first_came is not None:
             raise KeyboardInterrupt
 
     def _on_signal(self, *_: object) -> None:
-        is_second, self._has_come = self._has_come, True
-        if is_second or self._is_allowed:
+        if self._first_came is None:
+            self._first_came = time.monotonic()
+            if self._is_allowed:
+                raise KeyboardInterrupt
+            output.say_if_possible("stopping after this step; a second Ctrl-C stops at once")
+        elif time.monotonic() - self._first_came > ECHO:
             raise KeyboardInterrupt
-        output.say_if_possible("stopping after this step; a second Ctrl-C stops at once")

@@ -16,6 +16,7 @@ from ddms_server.cli.leak_check.check import Check
 from ddms_server.cli.leak_check.interrupts import Interrupts
 from ddms_server.cli.leak_check.subject import Subject, subjects_of
 from ddms_server.cli.leak_check.workloads import Workload
+from ddms_server.cli.render import output
 from ddms_server.client.blocking import POLL, Client
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.questions import DiffQuestion
@@ -98,4 +99,11 @@ def _tidying(client: Client, labels: dict[str, str]) -> Iterator[list[Dump]]:
                 time.sleep(POLL)
             for dump in client.dumps(labels=labels):
                 if dump.id not in (each.id for each in kept):
-                    client.remove(dump, from_archive=True)
+                    _delete(client, dump)
+
+
+def _delete(client: Client, dump: Dump) -> None:
+    try:
+        client.remove(dump, from_archive=True)
+    except DdmsError as error:
+        output.say_if_possible(f"ddms: dump {dump.id} of the check is left: {error}")

@@ -213,9 +213,15 @@ class TestSignals:
         world.events["dump", 5] = lambda: signal.raise_signal(number)
         assert check(world, Program(world, leaky)).diff.verdict == "growing"
 
-    def test_a_second_one_does_not_wait_for_the_dump(self, world, number):
-        world.events["dump", 5] = lambda: [signal.raise_signal(number) for _ in range(2)]
-        assert check(world, Program(world, leaky)).diff.verdict == "unknown"
+    @pytest.mark.parametrize(("gap", "verdict"), [(1, "unknown"), (0.001, "growing")])
+    def test_a_second_one_does_not_wait_unless_it_is_an_echo(self, world, number, gap, verdict):
+        def signal_twice():
+            signal.raise_signal(number)
+            world.sleep(gap)
+            signal.raise_signal(number)
+
+        world.events["dump", 5] = signal_twice
+        assert check(world, Program(world, leaky)).diff.verdict == verdict
 
 
 def test_a_command_that_fails_early_is_an_error(world):
