@@ -61,12 +61,15 @@ def _doubt(diff: heap.Diff) -> str:
 
 
 def _findings(diff: heap.Diff) -> str:
+    """Return what grew, in the words of `ddms diff`."""
     with redirect_stdout(io.StringIO()) as text:
         for holder in diff.holders[:MOST_HOLDERS]:
             finding_reports.growth(holder)
         if len(diff.holders) > MOST_HOLDERS:
             print(f"... and {len(diff.holders) - MOST_HOLDERS} more holders")
-        process_growth.outside_heap(diff)
+        is_sure = diff.verdict == "growing"
+        parts = [each for each in diff.outside_heap if each.course == "growing" or not is_sure]
+        process_growth.outside_heap(replace(diff, outside_heap=parts))
     return text.getvalue().rstrip()
 
 

@@ -28,6 +28,15 @@ def test_clean():
     assert sorted([2, 1]) == [1, 2]
 """
 
+LOADING = """
+import time, pytest, _pytest.config
+
+plugins = _pytest.config.get_config().pluginmanager
+began = time.process_time()
+plugins.import_plugin("ddms_server.testing.plugin")
+print(time.process_time() - began)
+"""
+
 # A case's driver does no batch if its input is empty. The test then does one piece of its work.
 OF_A_CASE = """
 import asyncio, io, sys
@@ -93,16 +102,7 @@ def leak_tests(folder):
 
 
 def _seconds_to_load():
-    program = (
-        "import time, _pytest.config; config = _pytest.config.get_config()\n"
-        "config.pluginmanager.load_setuptools_entrypoints('pytest11', 'none')\n"
-        "def seconds_for(name):\n"
-        "    began = time.perf_counter()\n"
-        "    config.pluginmanager.load_setuptools_entrypoints('pytest11', name)\n"
-        "    return time.perf_counter() - began\n"
-        "import pytest; print(seconds_for('ddms') - seconds_for('none'))"
-    )
-    return float(subprocess.check_output([sys.executable, "-c", program]))
+    return float(subprocess.check_output([sys.executable, "-c", LOADING]))
 
 
 def said_of(case, variant, folder):
