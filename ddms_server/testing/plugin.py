@@ -34,7 +34,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Keep pytest from compiling anew each module of ours that is imported, for its asserts."""
-    to_rewrite = getattr(early_config.pluginmanager.rewrite_hook, "_must_rewrite", set())
+    rewriter = early_config.pluginmanager.rewrite_hook
+    to_rewrite: set[str] = getattr(rewriter, "_must_rewrite", set())
     to_rewrite -= {"ddms_server", "protocol"}
 
 
