@@ -29,6 +29,7 @@ REDACTED = (
     "A dump is redacted, so they are compared without their data. A class or a key whose name "
     "was taken out may seem to be new or gone."
 )
+TRACE_BYTES = 128  # for each object, in tracemalloc's tables: two small blocks and a bucket
 NOTED_GARBAGE = 1 << 20  # even a dump that follows a collection has a little
 
 
@@ -86,9 +87,9 @@ def _diff(dumps: list[IndexedDump], repeats: int | None) -> Diff:
         else:
             times = times_taken(dumps)
             result.true_order = _order_of(times) if times else _true_order(heaps)
-        native_bytes = [int(each.routes.native_bytes[0]) for each in heaps]
-        result.native_bytes_delta = native_bytes[-1] - native_bytes[0]
-        add_process_growth(result, dumps, native_bytes)
+        first, last = (int(each.routes.native_bytes[0]) for each in (heaps[0], heaps[-1]))
+        result.native_bytes_delta = last - first
+        add_process_growth(result, dumps, list(map(_bytes_beside_objects, heaps)))
         held = result.held_bytes_delta = held_bytes_delta(heaps[0], heaps[-1])
         if abs(held - result.bytes_delta) >= NOTED_GARBAGE:
             change = f"{'grew' if held >= 0 else 'shrank'} by {format_size(abs(held))}"
@@ -98,6 +99,12 @@ def _diff(dumps: list[IndexedDump], repeats: int | None) -> Diff:
         result.warnings.append(MISORDERED)
     result.classes = _growing_classes(histograms, fresh, corrections)
     return result
+
+
+def _bytes_beside_objects(heap: Owners) -> int:
+    """Return what the objects cost outside the heap: what they own, and their traces."""
+    traces = TRACE_BYTES * heap.objects.graph.root if heap.objects.is_traced else 0
+    return int(heap.routes.native_bytes[0]) + traces
 
 
 def _compare_stacks(dumps: list[IndexedDump], result: Diff) -> None:

@@ -220,6 +220,19 @@ def test_what_is_held_softly_is_said_and_is_no_leak(ddms, series):
     assert soft.startswith("Shop.PAGES +787.5 KiB is held softly")
 
 
+def test_a_leak_is_not_excused_by_its_soft_parts(series):
+    def program(shop, step):
+        shop.define("java.lang.ref.SoftReference", parent="java.lang.ref.Reference")
+
+        def tenant():
+            pages = shop.new("java.lang.ref.SoftReference", referent=shop.blob(3000))
+            return shop.new("shop.Tenant", pages=pages, listeners=shop.blob(1000))
+
+        return {"TENANTS": shop.list_of([tenant() for _ in range(100 * step)])}
+
+    assert heap.diff(*series(program, 1, 2, 3)).verdict == "growing"
+
+
 def test_dumps_that_cannot_be_compared_have_no_verdict(series):
     first, second, _ = series(cache_and_listeners, (10, 1), (900, 1), (900, 1))
     assert heap.diff(first, first).verdict == heap.diff(second, first).verdict == "unknown"

@@ -28,6 +28,9 @@ from ddms_server.model.bound import Bound
 from ddms_server.model.courses import Course, course_of
 from ddms_server.model.holder_names import path_words
 
+# Of a gain. The rest may be a soft cache's keys; more is a leak whose entries have soft parts.
+MOSTLY_SOFT = 0.9
+
 
 class _Rising(NamedTuple):
     share: Share
@@ -70,7 +73,7 @@ def _with_limit(series: RouteSeries, rising: _Rising, gains: Array, soft_gains: 
     """Return the share with what limits it. One that merely fills counts as levelled."""
     if rising.course not in ("growing", "unsettled"):
         return rising
-    if 2 * rising.share.total(soft_gains) > rising.gain:
+    if rising.share.total(soft_gains) >= MOSTLY_SOFT * rising.gain:
         return rising._replace(course="levelled", is_soft=True)
     bound = bound_of(series, rising.share, gains)
     return rising._replace(bound=bound, course="levelled" if is_harmless(bound) else rising.course)

@@ -23,6 +23,7 @@ LEAST_DRIFT, MOST_DRIFT = 0.05, 0.25
 LARGE_STEP = 256 << 10
 # The fewest bytes that one run of the work can leak: a compressed pointer.
 LEAST_FOR_REPEAT = 4
+SUDDEN = 5  # times all the earlier gain; a table that doubles gains twice that at most
 
 
 def least_gain(series: RouteSeries) -> int:
@@ -44,6 +45,8 @@ def course_of_share(series: RouteSeries, share: Share) -> Course:
     if course == "growing" and not _gains_more_than_churn(series, share, members, noise):
         drift = min(max(2 / sqrt(max(members[-1], 1)), LEAST_DRIFT), MOST_DRIFT)
         course = course_of(used, noise=max(noise, int(drift * used[0])))
+    if course == "growing" and _may_await_a_collection(series, used):
+        course = "unsettled"
     if course == "unsettled" and len(used) > 2 and not _is_worth_a_doubt(series, used):
         return "flat" if used[-1] - used[0] < LARGE_STEP else "levelled"
     if course == "levelled" and _may_be_between_steps(used, members):
@@ -96,6 +99,17 @@ def _has_growing_object(series: RouteSeries, top: int, noise: int) -> bool:
         if not len(below):
             return False
         route = int(below[(series.used[below, -1] - series.used[below, 0]).argmax()])
+
+
+def _may_await_a_collection(series: RouteSeries, used: list[int]) -> bool:
+    """Return whether nearly all of a gain came in the last step, together with more garbage.
+
+    A Python is dumped without a collection, so what its finalizers would remove is still there.
+    """
+    before, last = (each.objects.index.dump.histogram for each in series.dumps[-2:])
+    new_garbage = last.omitted_garbage_bytes - before.omitted_garbage_bytes
+    earlier_gain, last_gain = used[-2] - used[0], used[-1] - used[-2]
+    return new_garbage >= last_gain >= SUDDEN * earlier_gain > 0
 
 
 def _is_worth_a_doubt(series: RouteSeries, used: list[int]) -> bool:
