@@ -4,15 +4,18 @@ import gc
 import sys
 from array import array
 from copy import copy
-from operator import sub
-from typing import NamedTuple
+from functools import partial
+from itertools import compress, repeat
+from operator import is_, is_not, sub
+from typing import Any, NamedTuple
 
 from ddms_server.agent import memory
-from ddms_server.agent.interpreter import allocator_figures, tracing
+from ddms_server.agent.interpreter import allocator_figures, gil, tracing
 from ddms_server.testing.malloc_cache import fill_mallocs_cache
 
 # Half of the least that a leak keeps for each repeat: an object, a pointer, or a page.
 BLOCKS_PER_REPEAT, USED_BYTES_PER_REPEAT, PRIVATE_BYTES_PER_REPEAT = 0.5, 4, 2048
+POINTER_BYTES = 8
 MOST_COLLECTIONS = 5  # for one reading; another thread may make garbage without end
 
 
@@ -69,7 +72,23 @@ def _figures() -> tuple[int, int, int]:
     fill_mallocs_cache()
     _, in_arenas, mapped = allocator_figures.malloc() or (0, 0, 0)
     used = in_small_objects + in_arenas + mapped - tracing.table_bytes()
-    return blocks, used, memory.usage()[1] or 0
+    return blocks, used + POINTER_BYTES * _slots_in_lists(), memory.usage()[1] or 0
+
+
+def _slots_in_lists() -> int:
+    """Return the sum of all lists' lengths. A long list takes many items before it allocates.
+
+    The steps run no bytecode, so no other thread runs while we hold a tuple that it is filling.
+    """
+    tracked: list[Any] = []
+    lists = compress(tracked, map(is_, map(type, tracked), repeat(list)))
+    steps: list[gil.Step] = [
+        partial(tracked.extend, gil.items_of(gc.get_objects)),
+        partial(sum, map(len, filter(partial(is_not, tracked), lists))),
+        tracked.clear,
+    ]
+    _, slots, _ = gil.results_of(steps)
+    return int(slots)
 
 
 def _collect() -> None:

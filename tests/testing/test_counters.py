@@ -2,7 +2,7 @@
 
 import weakref
 
-from ddms_server.testing.counters import Meter
+from ddms_server.testing.counters import Meter, _slots_in_lists
 
 
 class Cycle:
@@ -18,3 +18,11 @@ def test_garbage_that_a_finalizer_lets_go_of_is_freed_before_a_reading():
     del outer
     meter.read()
     assert inner() is None
+
+
+def test_items_count_though_their_list_had_room_for_them():
+    roomy = [None] * 5000
+    del roomy[3000:]
+    before = _slots_in_lists()
+    roomy.extend([None] * 1500)
+    assert 1400 < _slots_in_lists() - before < 1600  # other threads have lists too

@@ -106,6 +106,8 @@ def _final_words(finding: Finding, workload: Workload) -> str:
     if diff.verdict == "steady":
         if diff.unseen_parts or (diff.process_bytes_delta is None and not diff.is_profile):
             return f"Its heap does not leak: steady over {spell}. Its other memory was not seen."
+        if diff.accepted or diff.accepted_outside_heap:
+            return f"Only what is accepted grows: the rest is steady over {spell}."
         return f"It does not leak: steady over {spell}."
     if diff.verdict == "growing":
         pace = format_size(round(gain_of(diff, "growing") / finding.rounds))

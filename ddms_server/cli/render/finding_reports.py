@@ -83,7 +83,8 @@ def growth(holder: HolderGrowth) -> None:
     line(f"  {holder.short_path}  [{holder.id}]")
     in_use = f"; in use, {sizes(holder.used_bytes)}" if holder.used_bytes else ""
     is_uneven = holder.course == "unsettled" and len(holder.bytes) > 2
-    line(f"  {sizes(holder.bytes)}{in_use}{'; this may have ended' if is_uneven else ''}")
+    doubt = "; this may have ended" if is_uneven else ""
+    line(f"  in each dump: {sizes(holder.bytes)}{in_use}{doubt}")
     if holder.bound:
         line(f"  Its bound is too high to help: {_fill(holder.bound)}.")
     for text in _mechanism_lines(holder.mechanism):

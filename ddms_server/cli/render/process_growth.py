@@ -25,7 +25,7 @@ def outside_heap(result: Diff) -> None:
         line(gain + _shares(part))
         is_uneven = part.course == "unsettled" and len(part.bytes) > 2
         doubt = "; this may have ended" if is_uneven else ""
-        line(f"  {', '.join(map(size, part.bytes))}{doubt}")
+        line(f"  in each dump: {', '.join(map(size, part.bytes))}{doubt}")
         line(f"  {part.advice}.")
         line(f"  Next: {part.next_command}")
 

@@ -66,8 +66,8 @@ def add_process_growth(
     result.unexplained_growth_bytes = max(unexplained, omitted)
     if habits.kept_noise is None and growth.unused_bytes_delta >= NOTED_UNUSED:
         result.notes.append(
-            f"{format_size(growth.unused_bytes_delta)} of the process's gain is free memory that "
-            "its allocators keep, as they do after each dump."
+            f"The process's allocators keep {format_size(growth.unused_bytes_delta)} more of free "
+            "memory, as they do after a dump. That is no leak."
         )
     if growth.unseen:
         names = " and ".join(f"`{name}`" for name in growth.unseen)

@@ -135,7 +135,7 @@ def test_diff_prints_the_part_and_its_gate_counts_it(ddms, tmp_path):
         for n, each in enumerate(accounts(malloc=[(9, 1), (10, 1), (11, 1)]))
     ]
     said = ddms("diff", *dumps, "--max-growth", "1MB", status=3)
-    assert "Outside the heap, malloc +2.0 MiB\n  9.0 MiB, 10.0 MiB, 11.0 MiB\n" in said.stdout
+    assert "malloc +2.0 MiB\n  in each dump: 9.0 MiB, 10.0 MiB, 11.0 MiB\n" in said.stdout
     assert "Next: ddms native" in said.stdout
     assert "Most is in its malloc memory" in said.stderr
     ddms("diff", *dumps, "--max-growth", "3MB")

@@ -60,7 +60,8 @@ def test_holders_lead_and_a_budget_names_them(ddms, dumps):
     said = ddms("diff", old, new, "--max-growth", "100KB", status=3)
     verdict, headline, _, sizes, *_ = said.stdout.splitlines()
     assert verdict.startswith("Unknown: it gained 503.9 KiB, but two dumps cannot tell")
-    assert (headline, sizes) == ("Shop.CACHE +491.4 KiB, +100 entries", "  49.2 KiB, 540.6 KiB")
+    assert headline == "Shop.CACHE +491.4 KiB, +100 entries"
+    assert sizes == "  in each dump: 49.2 KiB, 540.6 KiB"
     assert (
         said.stderr
         == "ddms: the heap grew 503.9 KiB, most in Shop.CACHE, over --max-growth 97.7 KiB\n"
