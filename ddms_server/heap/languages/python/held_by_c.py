@@ -9,14 +9,18 @@ from ddms_server.heap.languages.python.objects import PythonObjects
 from ddms_server.heap.objects.interface import Ref
 
 AT_FORK, AT_EXIT = "hooks of os.register_at_fork", "hooks of atexit"
-# A list of hooks is known by those that the standard library has put in it.
+# The interpreter's lists of hooks have no name, so each is known by what the standard library has
+# put in it.
+STANDARD_FORK_HOOKS = (
+    "_after_fork",
+    "_after_at_fork_child_reinit_locks",
+    "_acquireLock",
+    "_releaseLock",
+    "_prepareFork",
+    "_afterFork",
+)
 _LANDMARKS = {
-    "_after_fork": AT_FORK,
-    "_after_at_fork_child_reinit_locks": AT_FORK,
-    "_acquireLock": AT_FORK,
-    "_releaseLock": AT_FORK,
-    "_prepareFork": AT_FORK,
-    "_afterFork": AT_FORK,
+    **dict.fromkeys(STANDARD_FORK_HOOKS, AT_FORK),
     "search_function": "search functions of codecs.register",
 }
 _LIST = "builtins.list[]"

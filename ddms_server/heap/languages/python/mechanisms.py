@@ -14,22 +14,13 @@ from ddms_server.heap.holders.mechanisms import (
     holds_strongly,
     is_crowded,
 )
+from ddms_server.heap.languages.python.held_by_c import STANDARD_FORK_HOOKS
 from ddms_server.heap.languages.python.objects import FRAME_PREFIX, ITEMS, PythonObjects
 from ddms_server.heap.objects.interface import Ref, Value
 from ddms_server.model.mechanism import Mechanism
 
 MOST_TRACEBACKS = 1000  # links are read: `MANY` raises, each through 50 calls
 LONGEST_NAME = 100  # characters, which is more than any name that is looked for
-
-# The interpreter's lists of fork hooks have no name. The standard library puts these in them.
-_STANDARD_FORK_HOOKS = {
-    "_after_fork",
-    "_after_at_fork_child_reinit_locks",
-    "_acquireLock",
-    "_releaseLock",
-    "_prepareFork",
-    "_afterFork",
-}
 
 
 def _classes_of(objects: PythonObjects, node: Ref) -> list[str]:
@@ -101,7 +92,7 @@ def _are_fork_hooks(objects: PythonObjects, hooks: Stop) -> bool:
     if len(objects.index.referrers.of(hooks.node)) or not is_crowded(hooks):
         return False
     names = {_text(objects, hook) for hook in _values(objects, hooks.node)}
-    return not names.isdisjoint(_STANDARD_FORK_HOOKS)
+    return not names.isdisjoint(STANDARD_FORK_HOOKS)
 
 
 def _are_named_by_ids(objects: PythonObjects, loggers: Stop) -> bool:
