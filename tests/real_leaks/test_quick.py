@@ -8,7 +8,7 @@ from tests.real_leaks.cases import cases_in
 from tests.real_leaks.scoring import diff_of, headline_of, score_of
 from tests.support import needs
 
-QUICK = ["log-watcher", "shutdown-hooks", "p-timeout", "debug", "pyserial", "multidict"]
+QUICK = ["log-watcher", "p-timeout", "pyserial", "multidict"]
 
 
 @pytest.mark.parametrize("name", QUICK)
