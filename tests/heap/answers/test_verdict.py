@@ -233,6 +233,19 @@ def test_a_leak_is_not_excused_by_its_soft_parts(series):
     assert heap.diff(*series(program, 1, 2, 3)).verdict == "growing"
 
 
+@pytest.mark.parametrize(("has_keys", "verdict"), [(False, "steady"), (True, "growing")])
+def test_a_weak_map_is_not_blamed_for_entries_whose_keys_have_gone(series, has_keys, verdict):
+    def program(shop, step):
+        entry = "java.util.WeakHashMap$Entry"
+        shop.define(entry, parent="java.lang.ref.Reference", value="L", next="L")
+        key, head = shop.root(shop.blob(8)) * has_keys, 0
+        for _ in range(100 * step):
+            head = shop.new(entry, referent=key, value=shop.blob(400), next=head)
+        return {"TABLE": shop.array(head)}
+
+    assert heap.diff(*series(program, 1, 2, 3)).verdict == verdict
+
+
 def test_dumps_that_cannot_be_compared_have_no_verdict(series):
     first, second, _ = series(cache_and_listeners, (10, 1), (900, 1), (900, 1))
     assert heap.diff(first, first).verdict == heap.diff(second, first).verdict == "unknown"
