@@ -103,16 +103,17 @@ class _Malloc:
         return state[_SYSTEM_BYTES] - top_size
 
     def _bytes_in_bin(self, address: int) -> int:
-        total = 0
+        sizes: dict[int, int] = {}
         previous = head = address - _LINKS_AT
         _, chunk, _ = self._chunk(head)
         while chunk != head:
             size, forward, back = self._chunk(chunk)
-            if back != previous:
+            # A chunk that moved to another bin as we passed it leads round and round that one.
+            if back != previous or chunk in sizes:
                 raise _Torn
-            total += size
+            sizes[chunk] = size
             previous, chunk = chunk, forward
-        return total
+        return sum(sizes.values())
 
     def _bytes_in_fast_bin(self, address: int) -> int:
         """Return the bytes of a list that has no links back, and whose chunks have one size."""

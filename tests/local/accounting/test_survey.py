@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import psutil
 import pytest
 import trio
 
@@ -12,6 +13,7 @@ from ddms_server.local.accounting.glibc import MallocUse
 from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.process import LocalProcess
 from ddms_server.model.memory_account import MemoryPart
+from tests.support.daemon import until
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -100,6 +102,8 @@ def test_mallocs_lists_are_read_as_malloc_itself_reads_them():
     command = [sys.executable, "-S", "-c", FRAGMENTED]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
         own = json.loads(program.stdout.readline())
+        # Until it waits, chunks move from bin to bin, and one may be counted in both.
+        until(lambda: psutil.Process(program.pid).status() == psutil.STATUS_SLEEPING)
         with LocalProcess(program.pid) as process:
             survey = trio.run(Survey.of, process)
     assert survey.malloc.mapped == own["mapped"] >= 66 * MIB
