@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 class Json(JSONResponse):
     def render(self, content: object) -> bytes:
-        """Return ASCII, since a path may hold bytes that are not text."""
+        """Return the content as JSON in ASCII, since a path may hold bytes that are not text."""
         return json.dumps(content).encode()
 
 

@@ -12,6 +12,7 @@ So the routes are a small tree, in which every byte counts once.
 """
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -159,6 +160,12 @@ class Routes:
             totals += lifted
             rising = lifted
         return totals
+
+    def part_in(self, tiers: Sequence[Tier], totals: Array) -> Array:
+        """Return how much of each route's total lies in these tiers. A total covers those below."""
+        is_inside = np.isin(self.tiers, tiers)
+        is_outermost = is_inside & ~is_inside[self.parents]
+        return np.where(is_inside, totals, self.with_those_below(totals * is_outermost))
 
     def name_of_reference_to(self, node: int) -> str | None:
         at = self.named_nodes.searchsorted(np.int32(node))

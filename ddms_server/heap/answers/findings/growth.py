@@ -63,10 +63,8 @@ def _soft_gains(series: RouteSeries, gains: Array) -> Array:
     What owns much outside the heap does not count, since the heap may never run short.
     """
     routes = series.last.routes
-    is_soft = routes.tiers == Tier.SOFT
-    is_outermost = is_soft & ~is_soft[routes.parents]
     clearable = gains * (routes.native_bytes <= routes.heap_bytes)
-    return np.where(is_soft, clearable, routes.with_those_below(clearable * is_outermost))
+    return routes.part_in([Tier.SOFT], clearable)
 
 
 def _with_limit(series: RouteSeries, rising: _Rising, gains: Array, soft_gains: Array) -> _Rising:

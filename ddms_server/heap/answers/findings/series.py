@@ -104,9 +104,7 @@ def _figures(dump: Owners) -> Array:
     bookkeeping_bytes = routes.sum_of(bookkeeping, objects.graph.sizes[bookkeeping])
     sizes = routes.heap_bytes + routes.native_bytes - bookkeeping_bytes
     used = sizes - routes.sum_of(spare.nodes, spare.sizes)
-    is_cached = np.isin(routes.tiers, _CACHE_TIERS)
-    is_outermost = is_cached & ~is_cached[routes.parents]
-    cached = np.where(is_cached, used, routes.with_those_below(used * is_outermost))
+    cached = routes.part_in(_CACHE_TIERS, used)
     return np.stack([sizes, used, cached, routes.with_those_below(routes.counts)])
 
 
