@@ -38,6 +38,7 @@ def holders(tmp_path_factory):
         (["sandboxes"], 4),
         (["transcript"], None),
         (["report.text"], None),
+        (["minutes.text"], None),
     ],
 )
 def test_a_leak_is_named_once_with_its_entries(holders, words, entries):

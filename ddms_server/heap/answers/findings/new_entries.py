@@ -29,6 +29,8 @@ def new_entries(series: RouteSeries, naming: Naming) -> int | None:
     for at, gain in enumerate(gains):
         if gain > FEW or gain * MANY_MORE > max(gains[at:]):
             return gain
+    if _is_one_string(series.last, contents.main):
+        return None
     earlier = series.matches[contents.main, 0]
     before = series.dumps[0].routes.counts[earlier] if earlier >= 0 else 0
     return max(int(series.last.routes.counts[contents.main] - before), 0) or None
@@ -48,6 +50,11 @@ def _gained_entries(series: RouteSeries, route: int) -> int:
     earlier = int(series.matches[route, 0])
     before = _entry_count(series.dumps[0], earlier) if earlier >= 0 else 0
     return 0 if before is None else now - before
+
+
+def _is_one_string(dump: Owners, route: int) -> bool:
+    """Return whether the route has one text, in however many pieces the runtime keeps it."""
+    return dump.words.is_string(int(dump.routes.largest[route])) and not dump.has_many(route)
 
 
 def _is_bare_array(dump: Owners, route: int) -> bool:

@@ -19,6 +19,7 @@ const storage = new AsyncLocalStorage();
 const sandboxes = [];
 let transcript = "";
 const report = { text: "" };
+const minutes = { text: "" };
 
 function createLogger() {
   createLogger.instances.push({ format: payload() });
@@ -78,6 +79,7 @@ function step(number, state) {
   storage.getStore().spans.push(payload());
   transcript += `line ${number} of the transcript\n`;
   report.text += `line ${number} of the report\n`;
+  minutes.text += `line ${number} of the minutes\n`;
   globalThis[`jsonp${number}`] = payload();
 }
 
@@ -89,6 +91,9 @@ async function main() {
     sandboxes.push(vm.createContext({}), vm.createContext({}));
     sandboxes.slice(-2).forEach((each) => vm.runInContext("var f = () => 1", each));
     /\0/.test(report.text); // which flattens it
+    // In the last snapshot alone, this one is a string of one piece.
+    if (path === process.argv.at(-1)) minutes.text = Buffer.from(minutes.text).toString();
+    else /\0/.test(minutes.text);
     await new Promise(setImmediate);
     v8.writeHeapSnapshot(path);
   }
