@@ -28,6 +28,13 @@ DUMPS = (
 _BRIEF = (IS_OPEN, "reading")  # stages that every question has
 
 _mapping = click.option("--mapping", metavar="FILE", help="An R8 or ProGuard mapping, to undo.")
+_code = click.option(
+    "--code",
+    metavar="PATH",
+    multiple=True,
+    type=click.Path(exists=True),
+    help="A folder or a jar with the program's code, if it is not where the dump says.",
+)
 _metadata = click.option(
     "--metadata", metavar="FILE", help="Ark's metadata.json, for a raw heap that holds none."
 )
@@ -45,6 +52,7 @@ class Asker:
     metadata: str | None
     which: int
     held: ExitStack
+    code: tuple[str, ...] = ()
 
     def find(self, dump: str) -> Source:
         return sources.find(self.where, dump, self.held)
@@ -52,7 +60,7 @@ class Asker:
     def ask(self, question: Question[Any], *dumps: Source) -> Answer:
         is_remote = not any(dump.file for dump in dumps)
         # The daemon cannot read our other files.
-        if is_remote and not (self.mapping or self.metadata or self.which != 1):
+        if is_remote and not (self.mapping or self.metadata or self.code or self.which != 1):
             with _stages() as show:
                 return self.where.daemon().ask(question, *(d.name for d in dumps), progress=show)
         files = [str(dump.local_file(self.where, self.held)) for dump in dumps]
@@ -60,7 +68,7 @@ class Asker:
             from ddms_server.heap.jobs import Answerer
 
             return Answerer(show).answer(
-                Job(question, files, self.mapping, self.metadata, self.which)
+                Job(question, files, self.mapping, self.metadata, self.which, list(self.code))
             )
 
     def command(self, name: str, dump: Source, *arguments: str) -> str:
@@ -73,6 +81,7 @@ class Asker:
             given |= {"--data-dir": self.where.data_dir, "--url": self.where.url}
             given["--archive"] = "DDMS_ARCHIVE" not in os.environ and self.where.archive
         words += [str(word) for pair in given.items() if pair[1] for word in pair]
+        words += [word for path in self.code for word in ("--code", path)]
         return shlex.join(words)
 
 
@@ -80,15 +89,21 @@ def asker(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options that say where and how to read, and pass an `Asker` as the first argument."""
 
     @_mapping
+    @_code
     @_metadata
     @options.archive
     @options.where
     @functools.wraps(command)
     def with_asker(
-        where: Where, mapping: str | None, metadata: str | None, which: int = 1, **others: Any
+        where: Where,
+        mapping: str | None,
+        metadata: str | None,
+        code: tuple[str, ...],
+        which: int = 1,
+        **others: Any,
     ) -> None:
         with ExitStack() as held:
-            command(Asker(where, mapping, metadata, which, held), **others)
+            command(Asker(where, mapping, metadata, which, held, code), **others)
 
     return with_asker
 

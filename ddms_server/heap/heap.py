@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from numbers import Integral
 from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 from ddms_server.heap.answers import lookup
+from ddms_server.heap.answers.kept_analysis import KeptAnalysis
 from ddms_server.heap.answers.listing import listing
 from ddms_server.heap.answers.object_heap import ObjectHeap
 from ddms_server.heap.answers.show import show
 from ddms_server.heap.answers.threads import threads
+from ddms_server.heap.holders.code_files import code_roots
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.kernels.compile_ahead import compiling_ahead
@@ -47,8 +49,9 @@ def _question(method: Callable[Concatenate[Heap, P], T]) -> Callable[Concatenate
 class Heap:
     """A dump with its index, which is built on the first opening and then kept.
 
-    `progress` is told of each stage of a build. Raises `BadDump`. Closing it, or leaving a `with`
-    block, gives up the files that it has mapped. One thread at a time may use it.
+    `code` says where the program's code is, if it is not where the dump says. `progress` is told of
+    each stage of a build. Raises `BadDump`. Closing it, or leaving a `with` block, gives up the
+    files that it has mapped. One thread at a time may use it.
     """
 
     def __init__(
@@ -58,10 +61,11 @@ class Heap:
         mapping: File | None = None,
         metadata: File | None = None,
         which: int = 1,
+        code: File | Iterable[File] = (),
         progress: Callable[[str], object] = lambda stage: None,
     ) -> None:
         dump = IndexedDump(file, mapping, metadata, which, progress)
-        self._path = dump.path
+        self._path, self._code = dump.path, code_roots(code)
         with dump.inputs.reading(), compiling_ahead():
             self.runtime, self.partial = dump.histogram.runtime, dump.histogram.partial
             self.redacted = dump.histogram.redacted
@@ -83,11 +87,8 @@ class Heap:
     def analyze(self, *, tree: bool = False) -> Analysis:
         """Return what holds the memory. `tree` adds the top of the dominator or call tree."""
         dump, subject = self._open()
-
-        def made() -> object:
-            return (subject.with_tree(self.analyze()) if tree else subject.analysis()).to_json()
-
-        return Analysis.from_json(dump.kept(_part_for_analysis(tree), made))
+        kept = KeptAnalysis(dump, self._code, tree=tree)
+        return kept.found_or_made(subject.analysis, subject.with_tree)
 
     @_question
     def why(self, what: str | int | Item) -> list[Held]:
@@ -201,17 +202,6 @@ def _subject_of(dump: IndexedDump) -> ObjectHeap | CallProfile:
     from ddms_server.heap.answers.profile import CallProfile  # which loads construct
 
     return CallProfile(dump)
-
-
-def kept_analysis(dump: IndexedDump, *, tree: bool) -> Analysis | None:
-    """Return what `Heap.analyze` has kept, if anything. A packed dump is not unpacked for it."""
-    with dump.inputs.reading():
-        kept = dump.load(_part_for_analysis(tree))
-    return Analysis.from_json(kept) if kept else None
-
-
-def _part_for_analysis(with_tree: bool) -> str:
-    return "analysis-with-tree" if with_tree else "analysis"
 
 
 def _id_if_item(what: str | int | Item) -> str | int:

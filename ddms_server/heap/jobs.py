@@ -1,7 +1,9 @@
 """Answering a job. A command and the daemon's workers both do it here."""
 
+from ddms_server.heap.answers.kept_analysis import KeptAnalysis
 from ddms_server.heap.exports.like_with_like import diff
-from ddms_server.heap.heap import Heap, kept_analysis
+from ddms_server.heap.heap import Heap
+from ddms_server.heap.holders.code_files import code_roots
 from ddms_server.heap.index.indexed_dump import IndexedDump, Progress
 from ddms_server.heap.results import Histogram, Page
 from ddms_server.model import questions, serial
@@ -22,16 +24,18 @@ class Answerer:
         """
         question, files = job.question, job.files
         if isinstance(question, questions.DiffQuestion):
-            change = diff(*files, mapping=job.mapping, metadata=job.metadata, **vars(question))
+            change = diff(
+                *files, mapping=job.mapping, metadata=job.metadata, code=job.code, **vars(question)
+            )
             return Answer(
                 change.to_json(), change.runtimes[-1], change.partial, redacted=change.redacted
             )
         if isinstance(question, questions.HistogramQuestion):
             return _as_answer(self._unopened(job).histogram)
-        if isinstance(question, questions.AnalyzeQuestion) and (
-            kept := kept_analysis(self._unopened(job), tree=question.tree)
-        ):
-            return _as_answer(kept)
+        if isinstance(question, questions.AnalyzeQuestion):
+            kept = KeptAnalysis(self._unopened(job), code_roots(job.code), tree=question.tree)
+            if analysis := kept.found():
+                return _as_answer(analysis)
         heap = self._heap_for(job)
         self._progress(questions.IS_OPEN)
         found = getattr(heap, question.name)(**vars(question))
@@ -45,11 +49,16 @@ class Answerer:
 
     def _heap_for(self, job: Job) -> Heap:
         [file], mapping, metadata, which = job.files, job.mapping, job.metadata, job.which
-        key = file, mapping, metadata, which
+        key = file, mapping, metadata, which, job.code
         if not self._opened or self._opened[0] != key or self._opened[1]._is_outdated():
             self._opened = None  # so that its files go before the next are mapped
             heap = Heap(
-                file, mapping=mapping, metadata=metadata, which=which, progress=self._progress
+                file,
+                mapping=mapping,
+                metadata=metadata,
+                which=which,
+                code=job.code,
+                progress=self._progress,
             )
             self._opened = key, heap
         return self._opened[1]

@@ -7,8 +7,10 @@ from typing import Any, Literal, TypeVar
 from ddms_server.model.bound import Bound
 from ddms_server.model.courses import Course
 from ddms_server.model.holder_names import HolderName, Term
+from ddms_server.model.lines import Line
 from ddms_server.model.mechanism import Mechanism
 from ddms_server.model.memory_account import MemoryAccount
+from ddms_server.model.probes import Probe
 from ddms_server.model.serial import Serializable
 from ddms_server.model.thread_census import ThreadCensus
 
@@ -171,6 +173,7 @@ class Held(Sized, Result):
     signature: str | None = None
     known: str | None = None
     stack: list[StackLine] | None = None
+    lines: list[Line] = field(default_factory=list)
 
 
 @dataclass
@@ -416,6 +419,8 @@ class HolderGrowth:
     how much of that it used. `earlier_id` is that of the same holder in the first dump, if any.
     If it is a group of threads, `new_threads` counts those that it has gained. If it gains only
     the new entries of a cache or a queue, `bound` says where that stops.
+
+    `lines` are those that bear on it, most telling first, and `probe` says how to watch it.
     """
 
     name: str
@@ -437,6 +442,8 @@ class HolderGrowth:
     new_threads: ThreadCensus | None = None
     bound: Bound | None = None
     is_soft: bool = False
+    lines: list[Line] = field(default_factory=list)
+    probe: Probe | None = None
 
 
 @dataclass(kw_only=True)

@@ -1,7 +1,7 @@
 """What a dump says about the process that it was taken from."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
@@ -19,6 +19,9 @@ class ProcessFacts(Serializable):
     `account` is of the state that the dump shows, so it follows the dump's collection, if there was
     one. `uncollected` is from before that collection. Whatever is unknown is None.
 
+    `start_time` is its start by the clock, and `folder` its working folder; they help to find its
+    code, and to tell whether that has changed.
+
     `runtime` is given only in a dump that was exported to another runtime's format.
     """
 
@@ -28,6 +31,8 @@ class ProcessFacts(Serializable):
     account: MemoryAccount | None = None
     uncollected: MemoryAccount | None = None
     runtime: str | None = None
+    start_time: datetime | None = None
+    folder: str | None = None
 
     def to_text(self) -> str:
         """Return the text that a dump stores."""
@@ -43,6 +48,10 @@ class ProcessFacts(Serializable):
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return None
 
+    def redacted(self) -> Self:
+        """Return the facts without the folder, whose name may be a user's or a customer's."""
+        return replace(self, folder=None)
+
     @property
     def leanest_account(self) -> MemoryAccount | None:
         """The smaller of the two accounts, which includes less of the memory used for dumping."""
@@ -56,7 +65,8 @@ class ProcessFacts(Serializable):
 
     def _is_sound(self) -> bool:
         accounts = filter(None, [self.account, self.uncollected])
-        has_types = isinstance(self.pid, int | None) and isinstance(self.runtime, str | None)
+        are_texts = all(isinstance(each, str | None) for each in (self.runtime, self.folder))
+        has_types = are_texts and isinstance(self.pid, int | None)
         return has_types and bool(self.taken.tzinfo) and all(map(_has_sound_figures, accounts))
 
 

@@ -143,6 +143,7 @@ class Job:
     mapping: str | None = None
     metadata: str | None = None
     which: int = 1
+    code: list[str] = field(default_factory=list)
 
     def to_json(self) -> JsonObject:
         return vars(self) | {"question": self.question.to_json()}

@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 import trio
 
-from ddms_server.local.lineage import lineage_of
+from ddms_server.local.lineage import lineage_of, seconds_since_boot
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.memory_account import MemoryAccount
 from ddms_server.model.process_facts import ProcessFacts
@@ -26,7 +27,7 @@ async def facts_now(runtime: Runtime) -> ProcessFacts:
     account = None
     with trio.move_on_after(ACCOUNT_TIMEOUT):
         account = await runtime.account()
-    return ProcessFacts(now(), runtime.identity.pid, _start_of(runtime), account)
+    return _with_start(runtime, ProcessFacts(now(), runtime.identity.pid, account=account))
 
 
 async def facts_after_collection(runtime: Runtime, before: ProcessFacts) -> ProcessFacts:
@@ -58,8 +59,11 @@ def _bytes_in_use(account: MemoryAccount) -> int:
     return sum(part.bytes - (part.unused_bytes or 0) for part in account.parts)
 
 
-def _start_of(runtime: Runtime) -> float | None:
+def _with_start(runtime: Runtime, facts: ProcessFacts) -> ProcessFacts:
+    """Return the facts with the process's start and its folder, if it runs on this machine."""
     with suppress(DdmsError), runtime.local_process() as process:
         if lineage := lineage_of(process.pid):
-            return lineage.started
-    return None
+            age = timedelta(seconds=seconds_since_boot() - lineage.started)
+            facts = replace(facts, started=lineage.started, start_time=now() - age)
+        facts = replace(facts, folder=str(process.working_folder()))
+    return facts

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ddms_server.cli.render import process_growth, reports
+from ddms_server.cli.render.line_reports import line_rows
 from ddms_server.cli.render.output import line, signed_size, size, table
 from ddms_server.cli.render.reports import title_of
 from ddms_server.model.text import cut_to
@@ -50,7 +51,7 @@ def finding(found: Held, total: int) -> None:
     details = [
         found.summary,
         found.samples and f"such as {', '.join(found.samples)}",
-        found.allocated_at and f"allocated at {found.allocated_at}",
+        *line_rows(found.lines),
         f"{found.short_path}  [{found.id}]",
         *_mechanism_lines(found.mechanism),
     ]
@@ -80,6 +81,8 @@ def growth(holder: HolderGrowth) -> None:
     if holder.new_threads:
         entries = f", +{holder.new_threads}"
     line(f"{holder.name} {signed_size(holder.bytes_delta)}{entries}")
+    for row in line_rows(holder.lines):
+        line(f"  {row}")
     line(f"  {holder.short_path}  [{holder.id}]")
     in_use = f"; in use, {sizes(holder.used_bytes)}" if holder.used_bytes else ""
     is_uneven = holder.course == "unsettled" and len(holder.bytes) > 2
@@ -164,6 +167,8 @@ def _leak(leak: Held, *, is_excused: bool = False) -> None:
     line(f"{leak.name} leaks {who}, with {_amount(leak)}: {leak.reason}{excuse}")
     if leak.how:
         line(f"  {leak.how}")
+    for row in line_rows(leak.lines):
+        line(f"  {row}")
     line(f"  {leak.short_path}  [{leak.id}]")
     line(f"  signature {leak.signature}")
     line("")

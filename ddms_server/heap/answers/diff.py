@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import ExitStack
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from ddms_server.heap.answers.lasting_ids import new_objects
 from ddms_server.heap.answers.listed_growth import ListedGrowth
 from ddms_server.heap.answers.verdict import verdict_of
 from ddms_server.heap.arrays import slabs
+from ddms_server.heap.formats.process_facts import facts_in
+from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.opening import open_owners
@@ -33,15 +36,15 @@ TRACE_BYTES = 128  # for each object, in tracemalloc's tables: two small blocks 
 NOTED_GARBAGE = 1 << 20  # even a dump that follows a collection has a little
 
 
-def compare(dumps: list[IndexedDump], repeats: int | None) -> Diff:
+def compare(dumps: list[IndexedDump], repeats: int | None, code: list[Path]) -> Diff:
     """Return whether the program grows, and what grew. Three or more are put in their order."""
     with ExitStack() as held:
         for dump in dumps:
             held.enter_context(dump.inputs.reading())
-        result = _diff(dumps, repeats)
+        result = _diff(dumps, repeats, code)
         # Of two, the user may well mean to see what was freed.
         if (order := result.true_order) and len(dumps) > 2:
-            result = _diff([dumps[index] for index in order], repeats)
+            result = _diff([dumps[index] for index in order], repeats, code)
             result.true_order = order
             given = ", ".join(str(index + 1) for index in order)
             result.notes.append(f"The dumps are compared in the order of their taking: {given}.")
@@ -49,7 +52,7 @@ def compare(dumps: list[IndexedDump], repeats: int | None) -> Diff:
     return result
 
 
-def _diff(dumps: list[IndexedDump], repeats: int | None) -> Diff:
+def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path]) -> Diff:
     histograms, fresh = _comparable_histograms(dumps)
     old, new = histograms[0], histograms[-1]
     ordinals = ["The first dump", *(f"Dump {n}" for n in range(2, len(dumps)))]
@@ -79,7 +82,9 @@ def _diff(dumps: list[IndexedDump], repeats: int | None) -> Diff:
         from ddms_server.heap.answers.findings.new_threads import new_threads
 
         heaps = list(map(open_owners, dumps))
-        _add_holders(result, rising_holders(heaps, repeats))
+        code_files = CodeFiles(code, facts_in(dumps[-1].data))
+        _add_holders(result, rising_holders(heaps, repeats, code_files))
+        result.notes += code_files.notes
         for holder in result.holders + result.levelled_off:
             holder.new_threads = new_threads(holder, first=heaps[0], last=heaps[-1])
         if _are_of_different_programs(heaps):

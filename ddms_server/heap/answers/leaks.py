@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ddms_server.heap.answers.findings.lines import LineFinder
 from ddms_server.heap.answers.holdings import Holdings
 from ddms_server.heap.holders.identities import identity_of, signature_of
 from ddms_server.heap.holders.paths import links_to
@@ -12,19 +13,23 @@ from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.results import Held
 
+MOST_WITH_LINES = 100  # each takes a search of the code, and nobody reads so many
 
-def leaks(holdings: Holdings) -> list[Held]:
+
+def leaks(holdings: Holdings, finder: LineFinder) -> list[Held]:
     """Grouped by class and path. The program's come before the framework's, then the largest."""
     by_route: dict[tuple[int, str], list[int]] = {}
     for node, reason in _leaked(holdings).items():
         by_route.setdefault((holdings.routes.route_of(node), reason), []).append(node)
     groups: dict[str | None, Held] = {}
-    for (_, reason), nodes in by_route.items():
+    for (route, reason), nodes in by_route.items():
         leak = _described(holdings, nodes, reason)
         if (same := groups.setdefault(leak.signature, leak)) is not leak:
             same.instances += leak.instances
             same.retained_bytes += leak.retained_bytes
             same.native_bytes += leak.native_bytes
+        elif len(groups) <= MOST_WITH_LINES:
+            leak.lines = finder.lines(finder.lead_to(route))
     return sorted(
         groups.values(),
         key=lambda each: (bool(each.known), -each.retained_bytes - each.native_bytes),

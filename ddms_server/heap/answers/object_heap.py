@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ddms_server.heap.answers import lookup
 from ddms_server.heap.answers.why import why
+from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.opening import open_owners
 from ddms_server.heap.results import Analysis, Held, Page
@@ -14,10 +15,10 @@ class ObjectHeap:
     def __init__(self, dump: IndexedDump) -> None:
         self.owners = open_owners(dump)
 
-    def analysis(self) -> Analysis:
+    def analysis(self, code: CodeFiles) -> Analysis:
         from ddms_server.heap.answers.analysis import analysis
 
-        return analysis(self.owners)
+        return analysis(self.owners, code)
 
     def with_tree(self, analysis: Analysis) -> Analysis:
         """Return the analysis with the top of the dominator tree, and each holder's size."""

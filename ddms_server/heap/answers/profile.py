@@ -8,6 +8,7 @@ from ddms_server.callstacks.folding import LACKS_LINES, Finding, Stack, findings
 from ddms_server.callstacks.names import signature, title
 from ddms_server.heap.answers import lookup
 from ddms_server.heap.formats.pprof import ProfileDump, by_magnitude, live_bytes
+from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.identities import identity_of_stack
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.results import (
@@ -23,10 +24,12 @@ from ddms_server.heap.results import (
 )
 from ddms_server.model.class_names import classes_meant
 from ddms_server.model.errors import InvalidRequest, NotFound
+from ddms_server.model.lines import Line, Place
 from protocol.pprof import ProfileFrame, Sample
 
 MOST_STACKS = 20  # as many as a heap's largest objects
 MOST_CALLERS = 100  # each is sent with every frame
+SHOWN_CALLERS = 3  # of a line; a finding has its whole stack too
 DEEPEST = 100  # levels of the call tree, which is built and read by recursion
 SMALLEST_BRANCH = 0.002  # of the live bytes: two pixels or so of a flame graph
 
@@ -45,7 +48,7 @@ class CallProfile:
     def owners(self) -> NoReturn:
         raise InvalidRequest("a native profile has stacks and no objects; see `ddms analyze`")
 
-    def analysis(self) -> Analysis:
+    def analysis(self, code: CodeFiles) -> Analysis:
         histogram = self.samples.histogram()
         own = {row.name: row for row in histogram.classes}
         rows = [
@@ -141,7 +144,27 @@ def as_held(finding: Finding) -> Held:
         short_path=stack.in_one_line(),
         stack=_stack_lines(finding),
         identity=identity_of_stack([frame.function for frame in stack.outwards]),
+        lines=_allocating_lines(finding),
     )
+
+
+def _allocating_lines(finding: Finding) -> list[Line]:
+    """Return the line of the user's own frame, with its callers; none if it has no line."""
+    own, *outer = finding.stack.outwards
+    if not (own.file and own.line):
+        return []
+    with_lines = (frame for frame in outer if frame.file and frame.line)
+    callers = [Place(frame.file, frame.line, title(frame.function)) for frame in with_lines]
+    line = Line(
+        own.file,
+        own.line,
+        title(own.function),
+        kind="allocates",
+        evidence="sampled",
+        count=finding.live_allocations,
+        callers=callers[:SHOWN_CALLERS],
+    )
+    return [line]
 
 
 class _Path(NamedTuple):

@@ -65,6 +65,7 @@ class _StackSeries:
             path=held.path,
             short_path=held.short_path,
             stack=held.stack,
+            lines=held.lines,
             identity=held.identity,
             bytes=self.sizes,
             course=course,

@@ -60,7 +60,8 @@ def export_dump(
         with whole_file(target, compress=target.suffix == ".gz") as out:
             if not isinstance(dump, HprofDump):
                 snapshot = _redacted_snapshot(dump.snapshot) if redact else dump.snapshot
-                write_snapshot(snapshot, out, facts_in(data))
+                facts = facts_in(data)
+                write_snapshot(snapshot, out, facts.redacted() if facts and redact else facts)
             elif format != "heapsnapshot":
                 write_hprof(dump, out, standard=format == "hprof", redact=redact)
             else:

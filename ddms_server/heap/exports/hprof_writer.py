@@ -80,7 +80,7 @@ def write_hprof(dump: HprofDump, out: IO[bytes], *, standard: bool, redact: bool
     if not records.is_cut_inside:
         converter.convert(heap_end, len(records.data))
     if redaction and (facts := facts_in(records.data)):  # which went with the other strings
-        out.write(trailer.hprof_record(facts.to_text(), header))
+        out.write(trailer.hprof_record(facts.redacted().to_text(), header))
 
 
 def _id_bytes(own: int, width: int) -> bytes:

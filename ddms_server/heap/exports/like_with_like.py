@@ -4,11 +4,13 @@ Holders are matched by their names, and redaction takes some out. So the raw dum
 redacted copies; otherwise all that a renamed thread or key holds would seem to be new.
 """
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 
 from ddms_server.files.temporary import temporary_dump
 from ddms_server.heap.answers.diff import compare
 from ddms_server.heap.exports import export
+from ddms_server.heap.holders.code_files import code_roots
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.results import Diff
 from ddms_server.model.errors import InvalidRequest
@@ -22,11 +24,13 @@ def diff(
     mapping: File | None = None,
     metadata: File | None = None,
     repeats: int | None = None,
+    code: File | Iterable[File] = (),
 ) -> Diff:
     """Return what grew from the first dump to the last, by holder and by class, largest first.
 
     With `later` dumps too, the `verdict` can tell a leak from warm-up and from a cache that fills.
     If the same work was done so many `repeats` between each two, one object for each is growth.
+    `code` says where the program's code is, if it is not where the dumps say.
     """
     if repeats is not None and repeats < 1:
         raise InvalidRequest("`repeats` must be 1 or more")
@@ -52,4 +56,4 @@ def diff(
                 metadata=metadata,
             )
             dumps[number] = IndexedDump(copy, mapping)
-        return compare(dumps, repeats)
+        return compare(dumps, repeats, code_roots(code))

@@ -8,8 +8,11 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.bounds import Fill
+from ddms_server.heap.holders.code_files import CodeFiles
+from ddms_server.heap.holders.leads import CodeReader
 from ddms_server.heap.holders.mechanisms import MechanismTable
 from ddms_server.heap.holders.memory_habits import MemoryHabits
+from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.words import Link, Words
 from ddms_server.heap.index.graph import Graph
@@ -70,6 +73,8 @@ class Language(Generic[ItsObjects]):
     known_leak: Callable[[ItsObjects, Sequence[Link]], str | None] = lambda objects, path: None
     # The known ways to leak, each with its proof.
     mechanisms: MechanismTable[ItsObjects] | None = None
+    # The reader of the program's code, which finds the lines that use a holder.
+    code_reader: Callable[[Owners, CodeFiles], CodeReader] | None = None
     # How full an object is, if it is a cache or a queue that declares a limit.
     fill_of: Callable[[ItsObjects, Ref], Fill | None] = lambda objects, node: None
 

@@ -8,12 +8,10 @@ import numpy as np
 from ddms_server.heap.answers.findings.choosing import Share
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
-from ddms_server.heap.holders.words import place_of
 from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.objects.interface import Ref, Unrecorded, Value
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import ClassRow, FunctionRow
-from ddms_server.model.holder_names import SourcePlace
 
 # Lighter routes count with their parent, since looking at a route reads the dump.
 SMALLEST_SHARE, MOST_ROUTES = 0.005, 2000
@@ -22,7 +20,6 @@ MINOR = 0.03  # of the largest route; smaller ones do not add to the row of thei
 MANY_MORE = 4  # times the members, for the entries to be named in place of their containers
 MOST_ROWS, MOST_SAMPLES = 3, 3  # as many as fit on a line
 MOST_SEARCHED = 12  # objects or fields are read for a sample; if those have no text, few do
-MOST_TRACED = 48  # allocation stacks are enough to show the commonest
 NOTHING = ("None", "null", "undefined", "True", "False", "true", "false")
 
 
@@ -89,20 +86,6 @@ class FindingContents:
             texts = [self._text_in(Ref(n)) for n in self._routes.members(self.main)[:MOST_SEARCHED]]
         telling = [text for text in dict.fromkeys(texts) if text and text not in NOTHING]
         return telling[:MOST_SAMPLES]
-
-    def allocated_at(self) -> str | None:
-        """Return where most of the main members were made, or else most of what they hold."""
-        words, at = self._words, self.line.index(self.main)
-        for route in self.line[at:] + self.line[:at][::-1]:
-            if not words.objects.is_traced:
-                break
-            places = Counter[SourcePlace]()
-            for node in self._routes.sample_of(route, MOST_TRACED):
-                if stack := words.objects.allocation_stack(node):
-                    places[place_of(max(stack, key=words.origin_of_frame))] += 1
-            if places.total() * 2 >= min(self._routes.counts[route], MOST_TRACED):
-                return str(places.most_common(1)[0][0])
-        return None
 
     def _line_from(self, route: int) -> list[int]:
         """Return the route and its heaviest descendants, as far as they are considerable."""

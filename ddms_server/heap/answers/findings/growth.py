@@ -13,6 +13,7 @@ from ddms_server.heap.answers.findings.causes import causes_first
 from ddms_server.heap.answers.findings.choosing import MOST_ROUTES, Share, shares
 from ddms_server.heap.answers.findings.filling import bound_of, is_harmless
 from ddms_server.heap.answers.findings.judging import NOISE, course_of_share, least_gain
+from ddms_server.heap.answers.findings.lines import LineFinder
 from ddms_server.heap.answers.findings.mechanism import mechanism_of
 from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.answers.findings.new_entries import new_entries
@@ -20,6 +21,7 @@ from ddms_server.heap.answers.findings.series import RouteSeries
 from ddms_server.heap.answers.findings.sharing import other_holders, with_others
 from ddms_server.heap.answers.listed_growth import LISTED_COURSES, ListedGrowth, listed_growth
 from ddms_server.heap.arrays import Array, largest_first
+from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
 from ddms_server.heap.index.routes import Tier
@@ -40,7 +42,7 @@ class _Rising(NamedTuple):
     is_soft: bool = False
 
 
-def rising_holders(dumps: Sequence[Owners], repeats: int | None) -> ListedGrowth:
+def rising_holders(dumps: Sequence[Owners], repeats: int | None, code: CodeFiles) -> ListedGrowth:
     """Return the holders that gained. In each course the largest gain, or its cause, is first."""
     series = RouteSeries(dumps, repeats)
     gains = series.used[:, -1] - series.used[:, 0]
@@ -54,7 +56,8 @@ def rising_holders(dumps: Sequence[Owners], repeats: int | None) -> ListedGrowth
         alike = [each for each in found if each.course == course]
         order = causes_first(series, [each.share for each in alike], gains)
         by_course[course] = [alike[at] for at in order]
-    return listed_growth(by_course, lambda each, _: _holder(series, each, gains))
+    finder = LineFinder(series.last, code)
+    return listed_growth(by_course, lambda each, _: _holder(series, each, gains, finder))
 
 
 def _soft_gains(series: RouteSeries, gains: Array) -> Array:
@@ -111,7 +114,7 @@ def _beside_growth(
     return [route for route in beside if route not in share.others]
 
 
-def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
+def _holder(series: RouteSeries, rising: _Rising, gains: Array, finder: LineFinder) -> HolderGrowth:
     last, share = series.last, rising.share
     weights = share.own_part(gains, last.routes)
     naming = Naming(last, share, weights, series.new_members)
@@ -122,6 +125,9 @@ def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
     is_uneven = course_of(sizes, noise=noise) != "growing"
     is_filling = used[-1] - used[0] > 2 * (sizes[-1] - sizes[0])  # as a large block of a pool does
     is_in_steps = rising.course == "growing" and (is_uneven or is_filling)
+    mechanism = mechanism_of(last.objects, share, gains, new_members=series.new_members)
+    lead = finder.lead(naming, share, mechanism=mechanism, new_members=series.new_members)
+    lines = finder.lines(lead) if rising.course != "levelled" else []
     return HolderGrowth(
         name=str(name),
         holder=name,
@@ -134,7 +140,9 @@ def _holder(series: RouteSeries, rising: _Rising, gains: Array) -> HolderGrowth:
         course=rising.course,
         bound=rising.bound,
         is_soft=rising.is_soft,
-        mechanism=mechanism_of(last.objects, share, gains, new_members=series.new_members),
+        mechanism=mechanism,
+        lines=lines,
+        probe=finder.probe(lead, lines) if rising.course == "growing" else None,
         bytes_delta=sizes[-1] - sizes[0],
         entries_delta=new_entries(series, naming),
         retained_bytes=sizes[-1],

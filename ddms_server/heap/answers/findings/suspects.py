@@ -4,17 +4,20 @@ from dataclasses import replace
 
 from ddms_server.heap.answers.findings.choosing import Share, shares
 from ddms_server.heap.answers.findings.contents import FindingContents
+from ddms_server.heap.answers.findings.lines import LineFinder
 from ddms_server.heap.answers.findings.mechanism import mechanism_of
 from ddms_server.heap.answers.findings.naming import Naming
 from ddms_server.heap.answers.findings.sharing import OtherHolder, other_holders, with_others
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
+from ddms_server.heap.holders.words import file_name
 from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Held, HolderSize
-from ddms_server.model.holder_names import path_words
+from ddms_server.model.holder_names import SourcePlace, path_words
+from ddms_server.model.lines import Line
 
 MOST_SUSPECTS, SUSPECT_SHARE = 5, 0.05  # more, or smaller ones, would hide those that matter
 # What is the platform's alone must be this large to be listed beside what is not.
@@ -23,7 +26,7 @@ MOST_SIZED, SIZED_SHARE = 40, 0.005  # a trend must see a holder while it is sti
 SIZED_DOWN_TO = 16 << 10  # a quarter of the least gain that a trend tells of
 
 
-def suspects(owners: Owners) -> list[Held]:
+def suspects(owners: Owners, finder: LineFinder) -> list[Held]:
     """Return the largest holders, by their bytes in the heap and outside it."""
     routes = owners.routes
     weights = routes.heap_bytes + routes.native_bytes
@@ -35,7 +38,7 @@ def suspects(owners: Owners) -> list[Held]:
     joined.sort(key=lambda each: routes.tiers[each[0].owners[0]] == Tier.CODE)  # which goes last
     telling = [each for each in joined if _is_telling(owners, each[0], weights)]
     listed = (telling or joined)[:MOST_SUSPECTS]
-    return [_described(owners, share, others, weights) for share, others in listed]
+    return [_described(owners, share, others, weights, finder) for share, others in listed]
 
 
 def holder_sizes(owners: Owners) -> tuple[list[HolderSize], int]:
@@ -85,7 +88,9 @@ def _is_telling(owners: Owners, share: Share, weights: Array) -> bool:
     return any(origin > Origin.PLATFORM for origin in origins)
 
 
-def _described(owners: Owners, share: Share, others: list[OtherHolder], weights: Array) -> Held:
+def _described(
+    owners: Owners, share: Share, others: list[OtherHolder], weights: Array, finder: LineFinder
+) -> Held:
     objects, routes, naming = owners.objects, owners.routes, Naming(owners, share, weights)
     node, how, steps = int(routes.largest[naming.route]), naming.how(), naming.short_steps()
     joined = [owners.holder(route).term for route in share.owners[1:]]
@@ -93,6 +98,8 @@ def _described(owners: Owners, share: Share, others: list[OtherHolder], weights:
     contents = naming.contents
     if holder.co_holders or holder.beside != naming.name.beside:
         how = "; ".join(filter(None, (how, "each holds the same objects")))
+    mechanism = mechanism_of(objects, share, weights)
+    lines = finder.lines(finder.lead(naming, share, mechanism=mechanism))
     return Held(
         id=hex(objects.id_of(node)),
         class_=objects.label(node),
@@ -109,6 +116,11 @@ def _described(owners: Owners, share: Share, others: list[OtherHolder], weights:
         samples=contents.samples(),
         short_path=path_words(steps),
         short_steps=steps,
-        allocated_at=contents.allocated_at(),
-        mechanism=mechanism_of(objects, share, weights),
+        allocated_at=next((_in_short(each) for each in lines if each.kind == "allocates"), None),
+        mechanism=mechanism,
+        lines=lines,
     )
+
+
+def _in_short(line: Line) -> str:
+    return str(SourcePlace(line.function, file_name(line.file), line.line))

@@ -1,0 +1,56 @@
+"""A holder's lines, for a terminal. Each says what it does, and how that is known."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from ddms_server.model.lines import Line, Place
+from ddms_server.model.text import cut_to
+
+MOST_SHOWN = 3  # lines; beside them, the first that removes
+LONGEST_TEXT = 80
+
+# What was seen to happen is in the past tense. The code only shows what can happen.
+_SEEN = {"adds": "added at", "removes": "removed at", "uses": "used at"}
+_IN_CODE = {"adds": "can add at", "removes": "can remove at", "uses": "used at"}
+_ALLOCATED, _CALLED = "allocated at", "  called from"
+_WIDTH = max(map(len, [*_IN_CODE.values(), _CALLED]))
+
+
+def line_rows(lines: list[Line]) -> list[str]:
+    """Return a row for each of the most telling lines, and one for the program's call of it."""
+    shown = lines[:MOST_SHOWN]
+    if not any(each.kind == "removes" for each in shown):
+        shown += [each for each in lines if each.kind == "removes"][:1]
+    rows = []
+    for each in shown:
+        text = f"    {cut_to(LONGEST_TEXT, each.text)}" if each.text else ""
+        through = f", through {each.through}" if each.through else ""
+        rows.append(f"{_verb(each):<{_WIDTH}} {place_words(each)}{through}{_tally(each)}{text}")
+        is_listed = {other.address for other in shown}.__contains__
+        callers = [caller for caller in each.callers[-1:] if not is_listed(caller.address)]
+        rows += [f"{_CALLED:<{_WIDTH}} {place_words(caller)}" for caller in callers]
+    return rows
+
+
+def place_words(place: Place) -> str:
+    """Return a place and its function. A file under the working folder gets its shorter path."""
+    address = place.address
+    with suppress(OSError, ValueError):
+        address = str(Path(place.file).relative_to(Path.cwd())) + address.removeprefix(place.file)
+    return f"{address} in {place.function}" if place.function else address
+
+
+def _verb(line: Line) -> str:
+    if line.kind == "allocates":
+        return _ALLOCATED
+    return (_SEEN if line.evidence == "watched" else _IN_CODE)[line.kind]
+
+
+def _tally(line: Line) -> str:
+    """Return how often the line was seen, after a comma; nothing if it was only read."""
+    if line.count is None:
+        return ""
+    if line.evidence == "sampled":
+        return f", in {line.count:,} {'sample' if line.count == 1 else 'samples'}"
+    times = {0: "never", 1: "once"}.get(line.count, f"{line.count:,} times")
+    return f", {times} in {line.seconds:.2g} s" if line.seconds and not line.count else f", {times}"

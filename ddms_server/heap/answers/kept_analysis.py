@@ -1,0 +1,61 @@
+"""The analysis that an index keeps, for as long as the code that gave its lines is unchanged."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from xxhash import xxh3_64
+
+from ddms_server.heap.formats.process_facts import facts_in
+from ddms_server.heap.holders.code_files import CodeFiles, Stamps, are_current
+from ddms_server.heap.index.indexed_dump import IndexedDump
+from ddms_server.heap.results import Analysis
+
+
+class _Kept(NamedTuple):
+    analysis: Analysis
+    stamps: Stamps
+
+
+class KeptAnalysis:
+    """A dump's analysis with the code at these `roots`; a larger one has the `tree` too."""
+
+    def __init__(self, dump: IndexedDump, roots: list[Path], *, tree: bool) -> None:
+        self._dump, self._roots, self._has_tree = dump, roots, tree
+
+    def found(self) -> Analysis | None:
+        """Return it if it is kept and current. A packed dump is not unpacked for that."""
+        with self._dump.inputs.reading():
+            kept = self._load(tree=self._has_tree)
+        return kept.analysis if kept else None
+
+    def found_or_made(
+        self, analyze: Callable[[CodeFiles], Analysis], add_tree: Callable[[Analysis], Analysis]
+    ) -> Analysis:
+        """Return it; it is made and kept if need be."""
+        if analysis := self.found():
+            return analysis
+        with self._dump.building():
+            if analysis := self.found():  # made while we waited
+                return analysis
+            if not (kept := self._load(tree=False)):
+                files = CodeFiles(self._roots, facts_in(self._dump.data))
+                kept = self._keep(_Kept(analyze(files), files.stamps), tree=False)
+            if self._has_tree:
+                kept = self._keep(_Kept(add_tree(kept.analysis), kept.stamps), tree=True)
+            return kept.analysis
+
+    def _load(self, *, tree: bool) -> _Kept | None:
+        part = self._dump.load(self._part_name(tree))
+        if not part or not are_current(dict(part["stamps"])):
+            return None
+        return _Kept(Analysis.from_json(part["analysis"]), dict(part["stamps"]))
+
+    def _keep(self, kept: _Kept, *, tree: bool) -> _Kept:
+        part = {"analysis": kept.analysis.to_json(), "stamps": list(map(list, kept.stamps.items()))}
+        as_loaded = self._dump.keep(self._part_name(tree), part)
+        return kept._replace(analysis=Analysis.from_json(as_loaded["analysis"]))
+
+    def _part_name(self, tree: bool) -> str:
+        name = "analysis-with-tree" if tree else "analysis"
+        return f"{name}-{xxh3_64(ascii(self._roots).encode()).hexdigest()}" if self._roots else name

@@ -1,0 +1,99 @@
+"""Finding, on this machine, the files of code that a dump names."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from stat import S_ISREG
+from typing import NamedTuple
+
+from ddms_server.files.indexes import file_stamp
+from ddms_server.model.errors import NotFound
+from ddms_server.model.process_facts import ProcessFacts
+
+# For each path that was looked at, what tells a change of it; None if nothing was there.
+Stamps = dict[str, list[int] | None]
+
+
+class CodeFile(NamedTuple):
+    """A file or a folder. If it `is_at_its_place`, the dump names this very path."""
+
+    path: Path
+    is_at_its_place: bool
+
+
+class CodeFiles:
+    """`roots` are the folders and files that the user has named as the program's code.
+
+    Whatever a reader looks at, it must ask for here, so that `stamps` can show when an answer is
+    outdated. `notes` are sentences for the user, on code that is missing or has changed.
+    """
+
+    def __init__(self, roots: Sequence[Path] = (), facts: ProcessFacts | None = None) -> None:
+        self.roots, self.facts = roots, facts
+        self.stamps: Stamps = {}
+        self.notes: list[str] = []
+
+    def find(self, recorded: str) -> Iterator[CodeFile]:
+        """Yield what exists of the paths that a dump's path may stand for, the likeliest first.
+
+        They are its endings under each root, from the longest; and then the path itself. None is
+        known to have the code that ran, which a reader must prove.
+        """
+        names = [name for name in re.split(r"[/\\]", recorded) if name not in ("", ".", "..")]
+        for root in self.roots:
+            endings = (root.joinpath(*names[skipped:]) for skipped in range(len(names)))
+            for path in [*endings, *([root] if names[-1:] == [root.name] else [])]:
+                if self.status(path):
+                    yield CodeFile(path, is_at_its_place=False)
+        own = Path((self.facts and self.facts.folder) or "", recorded)
+        if own.is_absolute() and self.status(own):
+            yield CodeFile(own, is_at_its_place=True)
+
+    def status(self, path: Path) -> os.stat_result | None:
+        """Return the status of a file or a folder, or None if there is none."""
+        status = _status_of(path)
+        self.stamps[str(path)] = status and file_stamp(status)
+        return status
+
+    def read(self, path: Path, *, most: int) -> bytes | None:
+        """Return a file's bytes; or None if it is no plain file, is longer, or cannot be read."""
+        status = self.status(path)
+        if not status or not S_ISREG(status.st_mode) or status.st_size > most:
+            return None
+        try:
+            return path.read_bytes()
+        except OSError:
+            return None
+
+    def predates_process(self, path: Path) -> bool:
+        """Return whether a file is known not to have changed since the process started."""
+        status, start = self.status(path), self.facts and self.facts.start_time
+        return bool(status and start and max(status.st_mtime, status.st_ctime) <= start.timestamp())
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+
+def code_roots(given: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[Path]:
+    """Return the places that a user has named as the code. Raises `NotFound` if one is missing."""
+    names = [given] if isinstance(given, str | os.PathLike) else given
+    roots = [Path(name).expanduser().absolute() for name in names]
+    for root in roots:
+        if not _status_of(root):
+            raise NotFound(f"the code is not at {root}; name a folder, a jar or a script")
+    return roots
+
+
+def are_current(stamps: Stamps) -> bool:
+    """Return whether every path is as it was when its stamp was taken."""
+    statuses = ((_status_of(Path(path)), stamp) for path, stamp in stamps.items())
+    return all((status and file_stamp(status)) == stamp for status, stamp in statuses)
+
+
+def _status_of(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except (OSError, ValueError):  # a heap's text may have a NUL
+        return None

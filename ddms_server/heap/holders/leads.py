@@ -1,0 +1,49 @@
+"""What a language is given, and is asked, to find a holder's lines in the program's code."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.words import Link
+from ddms_server.model.lines import Line
+from ddms_server.model.mechanism import Mechanism
+from ddms_server.model.probes import Probe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lead:
+    """The routes that lead to a finding. `way` runs from a root down through its heaviest part.
+
+    On it are the `owner`, which is the variable to blame; the route that is `named`, which is
+    the collection or field in that; and the `main` one, whose members are most of what it holds.
+    `side_ways` run from a root too, to its other heavy parts and to the variables that share it.
+    In a comparison, `new_members` has how many objects each route has gained.
+    """
+
+    owners: Owners
+    way: list[int]
+    owner: int
+    named: int
+    main: int
+    side_ways: Sequence[list[int]] = ()
+    new_members: Array | None = None
+    mechanism: Mechanism | None = None
+
+    @property
+    def links(self) -> list[Link]:
+        """Return the link to the largest object of each route on the `way`."""
+        return list(map(self.owners.link, self.way))
+
+
+class CodeReader(ABC):
+    """Reads one program's code. What it has read for one lead, it keeps for the next."""
+
+    @abstractmethod
+    def lines(self, lead: Lead) -> list[Line]:
+        """Return the lines that use the holder, the likeliest to need a change first."""
+
+    def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
+        """Return what the program's runtime needs to watch the holder, if it can be watched."""
+        return None

@@ -1,0 +1,47 @@
+"""A line of a program's source that bears on a holder, and how that is known."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ddms_server.model.serial import Serializable
+
+LineKind = Literal["adds", "removes", "uses", "allocates"]
+# Read in the program's code; seen to run; or on the stack when the holder's objects were made.
+Evidence = Literal["code", "watched", "sampled"]
+
+
+@dataclass(frozen=True)
+class Place(Serializable):
+    """A line in a function. `file` is a path that opens, if the source is on this machine.
+
+    Otherwise it is as the code names it, such as `com/acme/Shop.java`. Lines and columns count
+    from 1, and a `column` is given only where a line alone would not do, as in minified code.
+    """
+
+    file: str
+    line: int
+    function: str
+    column: int | None = field(default=None, kw_only=True)
+
+    @property
+    def address(self) -> str:
+        """Return the place in the form that terminals and editors open."""
+        return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Line(Place):
+    """What a line does to a holder. `text` is its source, unless that is unknown or withheld.
+
+    If it was watched, it ran `count` times in so many `seconds`; if it was sampled, `count` of the
+    samples had it. `callers` leads from a library's line out to the program's own, if that is
+    known. A line that does its part `through` a library's function names that.
+    """
+
+    kind: LineKind
+    evidence: Evidence = "code"
+    count: int | None = None
+    seconds: float | None = None
+    through: str | None = None
+    callers: list[Place] = field(default_factory=list)
+    text: str | None = None
