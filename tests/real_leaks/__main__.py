@@ -8,10 +8,19 @@ from pathlib import Path
 
 from tests.real_leaks.cases import CASES, cases_in
 from tests.real_leaks.checking import busy_loops, check_of
-from tests.real_leaks.scoring import DUMPS, Score, diff_of, headline_of, score_of, take_dumps
+from tests.real_leaks.scoring import (
+    DUMPS,
+    Score,
+    diff_of,
+    first_lines_of,
+    headline_of,
+    score_of,
+    take_dumps,
+)
 from tests.support.daemon import DDMS
 
 MARKS = {True: "yes", False: "NO", None: "-"}
+INDENT = 61  # under the headline
 RIGHT_VERDICTS = {"leaky": "growing", "fixed": "steady"}
 
 
@@ -23,6 +32,7 @@ def main():
     parser.add_argument("--dumps", type=int, default=DUMPS, help="how many to take of each")
     parser.add_argument("--ddms", default=DDMS, help="the command to score")
     parser.add_argument("--only-dump", action="store_true", help="take the dumps, and no more")
+    parser.add_argument("--only-leaky", action="store_true", help="leave the cures out")
     parser.add_argument("--command", action="store_true", help="score `leaks`, and not `diff`")
     parser.add_argument("--times", type=int, default=1, help="with --command, checks of each")
     parser.add_argument("--busy", type=int, default=0, help="busy loops to run meanwhile")
@@ -35,6 +45,8 @@ def main():
     if unknown := set(options.names) - cases.keys():
         parser.error(f"no case {', '.join(unknown)}; there are: {', '.join(cases)}")
     chosen = [cases[name] for name in options.names or cases]
+    for case in chosen if options.only_leaky else []:
+        case.variants = ["leaky"]
     how = {"ddms": options.ddms, "count": options.dumps}
     with tempfile.TemporaryDirectory() as temporary, busy_loops(options.busy):
         folder = (options.keep or Path(temporary)).absolute()
@@ -51,16 +63,19 @@ def main():
 
 def report(cases, answer_for):
     """Print a line for each case, the verdicts that were wrong, and the totals."""
-    print(f"{'case':<28}{'reported':<10}{'named':<7}{'quiet':<7}first headline")
+    print(f"{'case':<28}{'reported':<10}{'named':<7}{'line':<7}{'quiet':<7}first headline")
     scores = []
     for case in cases:
         diffs = {variant: answer_for(case, variant) for variant in case.variants}
         scores.append(score_of(case, diffs))
-        reported, named, quiet = (MARKS[each] for each in scores[-1])
-        print(f"{case.name:<28}{reported:<10}{named:<7}{quiet:<7}{headline_of(diffs['leaky'])}")
+        reported, *others = (MARKS[each] for each in scores[-1])
+        marks = f"{reported:<10}" + "".join(f"{mark:<7}" for mark in others)
+        print(f"{case.name:<28}{marks}{headline_of(diffs['leaky'])}")
+        for place, said in first_lines_of(diffs["leaky"]):
+            print(f"{'':<{INDENT}}{place} ({said})")
         for variant, diff in diffs.items():
             if diff["verdict"] != RIGHT_VERDICTS[variant]:
-                print(f"{'':<45}{variant}: {diff['verdict_text']} {headline_of(diff)}")
+                print(f"{'':<{INDENT}}{variant}: {diff['verdict_text']} {headline_of(diff)}")
         sys.stdout.flush()
     for what, marks in zip(Score._fields, zip(*scores, strict=True), strict=True):
         print(f"{what}: {marks.count(True)} of {len(marks) - marks.count(None)}")

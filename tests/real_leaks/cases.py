@@ -10,7 +10,8 @@ Its folder has one driver and `case.json`. The driver takes the variant as its a
 | `apt`, `jars` | For a JVM, Debian's packages and the class path that they give |
 | `holder` | The first headline must have one of these |
 | `outside_heap` | True if no object holds the leak |
-| `lines`, `cause`, `source` | The lines to change, why, and the public report |
+| `lines` | The lines to change. One of them must be among the first holder's first three |
+| `cause`, `source` | Why it leaks, and the public report |
 
 The answers are model-labelled, from the upstream fix where there is one.
 """
@@ -38,10 +39,7 @@ class Case:
         self.folder, self.name = folder, folder.name
         self.facts = json.loads((folder / "case.json").read_text())
         [self.driver] = (path for path in folder.glob("*.*") if path.name != "case.json")
-
-    @property
-    def variants(self):
-        return ["leaky"] if self.facts.get("fixed", []) is None else ["leaky", "fixed"]
+        self.variants = ["leaky"] if self.facts.get("fixed", []) is None else ["leaky", "fixed"]
 
     @contextmanager
     def running(self, variant):

@@ -2,18 +2,21 @@
 
 import json
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.daemon import DDMS, environment
 
 DUMPS = 3
+FIRST_LINES = 3  # a user reads no more before searching alone
 
 
 class Score(NamedTuple):
-    """`is_named` is None where no object holds the leak, and `is_quiet` where it has no cure."""
+    """`is_named` and `is_located` are None if no object holds the leak; `is_quiet`, if no cure."""
 
     is_reported: bool
     is_named: bool | None
+    is_located: bool | None
     is_quiet: bool | None
 
 
@@ -42,9 +45,19 @@ def score_of(case, diffs):
     is_growing = leaky["verdict"] == "growing"
     is_quiet = fixed and fixed["verdict"] == "steady"
     if case.facts.get("outside_heap"):
-        return Score(is_growing and bool(leaky["outside_heap"]), None, is_quiet)
+        return Score(is_growing and bool(leaky["outside_heap"]), None, None, is_quiet)
     is_named = any(label in headline_of(leaky) for label in case.facts["holder"])
-    return Score(is_growing and bool(leaky["holders"]), is_named, is_quiet)
+    is_located = any(place in case.facts["lines"] for place, _ in first_lines_of(leaky))
+    return Score(is_growing and bool(leaky["holders"]), is_named, is_located, is_quiet)
+
+
+def first_lines_of(diff):
+    """Return the first holder's first lines, each as `FILE:LINE` and with what is said of it."""
+    lines = diff["holders"][0]["lines"][:FIRST_LINES] if diff["holders"] else []
+    return [
+        (f"{Path(each['file']).name}:{each['line']}", f"{each['kind']}, {each['evidence']}")
+        for each in lines
+    ]
 
 
 def headline_of(diff):
