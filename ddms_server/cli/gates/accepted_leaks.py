@@ -48,7 +48,7 @@ class AcceptedLeaks:
         from ddms_server.heap.answers.verdict import verdict_of
 
         holders = list(filter(self._accepts_growth, diff.holders))
-        parts = [each for each in diff.outside_heap if self._accepts([each.name])]
+        parts = [each for each in diff.outside_heap if self.accepts_part(each.name)]
         rest = replace(
             diff,
             holders=[each for each in diff.holders if each not in holders],
@@ -58,6 +58,10 @@ class AcceptedLeaks:
         )
         rest.verdict, rest.verdict_text = verdict_of(rest)
         return rest
+
+    def accepts_part(self, name: str) -> bool:
+        """Return whether growth is accepted in a part of the process, such as `malloc`."""
+        return self._accepts([name])
 
     def _accepts_growth(self, growth: HolderGrowth) -> bool:
         if self._accepts([growth.identity or "", growth.name]):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ddms_server.cli.asking import Asker
 from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
 from ddms_server.cli.leak_check.answer import CheckAnswer, answer_of_running
+from ddms_server.cli.leak_check.blindness import doubted_if_blind
 from ddms_server.cli.leak_check.check import Check
 from ddms_server.cli.leak_check.interrupts import Interrupts
 from ddms_server.cli.leak_check.subject import Subject, subjects_of
@@ -66,7 +67,7 @@ def _compare(asker: Asker, accepted: AcceptedLeaks, subject: Subject, runs: int 
         asker = replace(asker, held=held)
         sources = [asker.find(dump.id) for dump in subject.series]
         answer = asker.ask(DiffQuestion(repeats=runs), *sources)
-    return accepted.set_aside_in(Diff.from_json(answer.value))
+    return doubted_if_blind(accepted.set_aside_in(Diff.from_json(answer.value)), accepted)
 
 
 @contextmanager
