@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ddms_server.heap.answers.findings.own_bytes import bytes_without_bookkeeping
 from ddms_server.heap.answers.findings.piles import SURELY_NEW
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
@@ -99,10 +100,8 @@ def at_or_below(routes: Routes, top: int) -> Array:
 def _figures(dump: Owners) -> Array:
     """Return a row for each of the tables `sizes`, `used`, `cached` and `members`, by route."""
     objects, routes = dump.objects, dump.routes
-    language = language_of(objects.runtime)
-    bookkeeping, spare = language.bookkeeping(objects), language.spare_room(objects)
-    bookkeeping_bytes = routes.sum_of(bookkeeping, objects.graph.sizes[bookkeeping])
-    sizes = routes.heap_bytes + routes.native_bytes - bookkeeping_bytes
+    spare = language_of(objects.runtime).spare_room(objects)
+    sizes = bytes_without_bookkeeping(dump)
     used = sizes - routes.sum_of(spare.nodes, spare.sizes)
     cached = routes.part_in(_CACHE_TIERS, used)
     return np.stack([sizes, used, cached, routes.with_those_below(routes.counts)])

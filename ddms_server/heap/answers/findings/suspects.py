@@ -7,13 +7,13 @@ from ddms_server.heap.answers.findings.contents import FindingContents
 from ddms_server.heap.answers.findings.lines import LineFinder
 from ddms_server.heap.answers.findings.mechanism import mechanism_of
 from ddms_server.heap.answers.findings.naming import Naming
+from ddms_server.heap.answers.findings.own_bytes import bytes_without_bookkeeping
 from ddms_server.heap.answers.findings.sharing import OtherHolder, other_holders, with_others
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
 from ddms_server.heap.holders.words import file_name
 from ddms_server.heap.index.routes import Tier
-from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Held, HolderSize
 from ddms_server.model.holder_names import SourcePlace, path_words
@@ -42,14 +42,8 @@ def suspects(owners: Owners, finder: LineFinder) -> list[Held]:
 
 
 def holder_sizes(owners: Owners) -> tuple[list[HolderSize], int]:
-    """Return the largest holders with their sizes, and a size that no unlisted holder exceeds.
-
-    Compiled code is left out, since it grows for as long as a program warms up.
-    """
-    objects, routes = owners.objects, owners.routes
-    bookkeeping = language_of(objects.runtime).bookkeeping(objects)
-    bookkeeping_bytes = routes.sum_of(bookkeeping, objects.graph.sizes[bookkeeping])
-    weights = routes.heap_bytes + routes.native_bytes - bookkeeping_bytes
+    """Return the largest holders with their sizes, and a size that no unlisted holder exceeds."""
+    weights = bytes_without_bookkeeping(owners)
     least = int(weights[0] * SIZED_SHARE)
     # A holder too small for a share counts with the one above it. So that this does not differ
     # between a small heap and a large one, the shares are made finer than those that are kept.
