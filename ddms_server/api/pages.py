@@ -14,6 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ddms_server.model.lines import without_source
+
 LIST_LENGTH = 25  # of each object's fields, entries and so on: a page of dump/object.js
 HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",  # the rest of it is in the page
@@ -38,8 +40,8 @@ def report_page(
 
     `objects` has what `show` gives for some ids, and `command` opens the whole dump.
     """
-    data = {"title": title, "command": command, "analysis": analysis, "objects": objects}
-    data["growth"] = growth
+    data: dict[str, Any] = {"title": title, "command": command, "objects": objects}
+    data |= {"analysis": without_source(analysis), "growth": growth and without_source(growth)}
     return _page(f"{title} · ddms", "report.js", _POLICY, data)
 
 

@@ -1,13 +1,15 @@
 """A line of a program's source that bears on a holder, and how that is known."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from ddms_server.model.serial import Serializable
 
 LineKind = Literal["adds", "removes", "uses", "allocates"]
 # Read in the program's code; seen to run; or on the stack when the holder's objects were made.
 Evidence = Literal["code", "watched", "sampled"]
+
+_FINDINGS = ("suspects", "leaks", "holders", "levelled_off", "accepted")  # which have lines
 
 
 @dataclass(frozen=True)
@@ -45,3 +47,13 @@ class Line(Place):
     through: str | None = None
     callers: list[Place] = field(default_factory=list)
     text: str | None = None
+
+
+def without_source(answer: dict[str, Any]) -> dict[str, Any]:
+    """Return the JSON of an analysis or a comparison with no line's text, for it to be shared."""
+
+    def stripped(finding: dict[str, Any]) -> dict[str, Any]:
+        return finding | {"lines": [line | {"text": None} for line in finding.get("lines", [])]}
+
+    listed = (key for key in _FINDINGS if key in answer)
+    return answer | {key: list(map(stripped, answer[key])) for key in listed}

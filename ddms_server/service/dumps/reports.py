@@ -12,6 +12,7 @@ import trio
 
 from ddms_server.files.writing import whole_file
 from ddms_server.model.errors import ArchiveFailed, DdmsError, NotFound, StorageFailed
+from ddms_server.model.lines import without_source
 from ddms_server.model.questions import AnalyzeQuestion
 from ddms_server.model.values import Dump
 from ddms_server.service.dumps.jobs import Jobs
@@ -68,7 +69,9 @@ class Reports:
                     return report
                 raise
             made = await trio.to_thread.run_sync(
-                self._keep, dump, lambda: {"version": VERSION, **json.loads(analysis)}
+                self._keep,
+                dump,
+                lambda: {"version": VERSION, **without_source(json.loads(analysis))},
             )
         assert made
         if self.archive:

@@ -63,6 +63,7 @@ function patch(shown, wanted) {
     return shown;
   }
   patchField(shown, wanted);
+  if (shown instanceof HTMLDetailsElement) wanted.open = shown.open;
   for (const name of shown.getAttributeNames()) {
     if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
   }

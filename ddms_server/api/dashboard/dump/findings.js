@@ -5,6 +5,7 @@ import { h } from "../base/dom.js";
 import { count, counted, percent, printable, sentence, size } from "../base/format.js";
 import { badge, figures, joined, muted, nothing, section, sizeWithBar } from "../parts/layout.js";
 import { List, matching, searchField } from "../parts/lists.js";
+import { lineList } from "./lines.js";
 import { classLink, code, objectLink, frameList, pathList, stackList } from "./links.js";
 
 const CARDS = 10;
@@ -75,7 +76,7 @@ function findingCard(dump, held, total) {
     h("strong.number", {}, total ? sizeWithBar(bytes, total) : size(bytes)),
     total > 0 && h("span.share.muted.number", {}, percent(bytes, total)),
   );
-  const lines = dump.isProfile ? [counted(held.instances, "allocation")] : description(dump, held);
+  const facts = dump.isProfile ? [counted(held.instances, "allocation")] : description(dump, held);
   const isFolded = held.stack && total !== undefined;
   const whole = dump.isProfile ? frameList : pathList;
   const path = isFolded ? stackList(dump, held.stack) : whole(dump, held.path);
@@ -83,7 +84,8 @@ function findingCard(dump, held, total) {
     "article.finding.card",
     {},
     header,
-    lines.filter(Boolean).map((line) => h("p", {}, line)),
+    !dump.isProfile && lineList(held.lines),
+    facts.filter(Boolean).map((fact) => h("p", {}, fact)),
     path,
   );
 }
@@ -102,7 +104,6 @@ function description(dump, held) {
     held.summary && code(held.short_path),
     held.samples.length > 0 && ["Such as ", joined(held.samples.map(code), ", ")],
     classes.length > 0 && ["Largest classes: ", joined(classes, ", ")],
-    held.allocated_at && ["Allocated at ", code(held.allocated_at)],
     held.native_bytes > 0 && `${size(held.native_bytes)} of it is outside the heap`,
     mechanismText(held.mechanism),
   ];

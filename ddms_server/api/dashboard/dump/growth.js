@@ -5,6 +5,7 @@ import { counted, printable, sentence, signed, size } from "../base/format.js";
 import { change, joined, nothing, section, warning } from "../parts/layout.js";
 import { List } from "../parts/lists.js";
 import { mechanismText } from "./findings.js";
+import { lineList } from "./lines.js";
 import { code, pathList, stackList } from "./links.js";
 
 export function growthSections(diff, before, after) {
@@ -39,6 +40,7 @@ function holderCard(before, after, holder) {
   const nouns = holder.new_threads ? ["thread", "threads"] : ["entry", "entries"];
   const entries = holder.entries_delta && signed(holder.entries_delta, (n) => counted(n, ...nouns));
   return growthCard(h("a.title", { href: after.objectAddress(id) }, code(name)), growth, [
+    lineList(holder.lines),
     h("p", {}, joined([joined(sizes, " → "), entries])),
     h("p", {}, code(holder.short_path)),
     holder.mechanism && h("p", {}, mechanismText(holder.mechanism)),
