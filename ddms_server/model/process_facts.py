@@ -19,8 +19,8 @@ class ProcessFacts(Serializable):
     `account` is of the state that the dump shows, so it follows the dump's collection, if there was
     one. `uncollected` is from before that collection. Whatever is unknown is None.
 
-    `start_time` is its start by the clock, and `folder` its working folder; they help to find its
-    code, and to tell whether that has changed.
+    `start_time` is its start by the clock, `folder` its working folder, and `file_space` a name for
+    the files that it sees. They help to find its code, and to tell whether that has changed.
 
     `runtime` is given only in a dump that was exported to another runtime's format.
     """
@@ -33,6 +33,7 @@ class ProcessFacts(Serializable):
     runtime: str | None = None
     start_time: datetime | None = None
     folder: str | None = None
+    file_space: str | None = None
 
     def to_text(self) -> str:
         """Return the text that a dump stores."""
@@ -49,8 +50,8 @@ class ProcessFacts(Serializable):
             return None
 
     def redacted(self) -> Self:
-        """Return the facts without the folder, whose name may be a user's or a customer's."""
-        return replace(self, folder=None)
+        """Return the facts without those that may tell of a user, a customer or a machine."""
+        return replace(self, folder=None, file_space=None)
 
     @property
     def leanest_account(self) -> MemoryAccount | None:
@@ -65,9 +66,11 @@ class ProcessFacts(Serializable):
 
     def _is_sound(self) -> bool:
         accounts = filter(None, [self.account, self.uncollected])
-        are_texts = all(isinstance(each, str | None) for each in (self.runtime, self.folder))
+        texts = (self.runtime, self.folder, self.file_space)
+        are_texts = all(isinstance(each, str | None) for each in texts)
         has_types = are_texts and isinstance(self.pid, int | None)
-        return has_types and bool(self.taken.tzinfo) and all(map(_has_sound_figures, accounts))
+        has_zones = all(each.tzinfo for each in (self.taken, self.start_time) if each)
+        return has_types and has_zones and all(map(_has_sound_figures, accounts))
 
 
 def _has_sound_figures(account: MemoryAccount) -> bool:

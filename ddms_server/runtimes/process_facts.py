@@ -14,6 +14,7 @@ from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.model.values import now
 from ddms_server.runtimes.runtime import Runtime
 from ddms_server.store.intake import Transfer
+from ddms_server.system import proc
 
 # A dump matters more than its account. The kernel lists 300 GB in this time.
 ACCOUNT_TIMEOUT = 3.0
@@ -65,5 +66,6 @@ def _with_start(runtime: Runtime, facts: ProcessFacts) -> ProcessFacts:
         if lineage := lineage_of(process.pid):
             age = timedelta(seconds=seconds_since_boot() - lineage.started)
             facts = replace(facts, started=lineage.started, start_time=now() - age)
-        facts = replace(facts, folder=str(process.working_folder()))
+        file_space = proc.file_space_of(process.folder / "root")
+        facts = replace(facts, folder=str(process.working_folder()), file_space=file_space)
     return facts

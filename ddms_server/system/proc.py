@@ -43,3 +43,20 @@ def variables_in(environ: str) -> dict[str, str]:
 def stat_of(pid: int) -> list[bytes]:
     """Return the fields of `stat` after the name, starting with the state. Raises `OSError`."""
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
+def root_of(pid: int) -> Path:
+    """Return the path to a process's root folder, which is not ours if it is in a container."""
+    return Path(f"/proc/{pid}/root")
+
+
+def file_space_of(root: Path) -> str | None:
+    """Return a name for a root folder, which no other has on any machine; None if it is hidden.
+
+    It lasts until the machine restarts.
+    """
+    try:
+        boot, status = Path("/proc/sys/kernel/random/boot_id").read_text("ascii"), root.stat()
+    except OSError:
+        return None
+    return f"{boot.strip()} {status.st_dev} {status.st_ino}"

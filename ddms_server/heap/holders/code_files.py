@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from ddms_server.files.indexes import file_stamp
 from ddms_server.model.errors import NotFound
 from ddms_server.model.process_facts import ProcessFacts
+from ddms_server.system import proc
 
 # For each path that was looked at, what tells a change of it; None if nothing was there.
 Stamps = dict[str, list[int] | None]
@@ -47,6 +49,8 @@ class CodeFiles:
                 if self.status(path):
                     yield CodeFile(path, is_at_its_place=False)
         own = Path((self.facts and self.facts.folder) or "", recorded)
+        if own.is_absolute() and self._its_root:
+            own = self._its_root / own.relative_to(own.anchor)
         if own.is_absolute() and self.status(own):
             yield CodeFile(own, is_at_its_place=True)
 
@@ -67,13 +71,27 @@ class CodeFiles:
             return None
 
     def predates_process(self, path: Path) -> bool:
-        """Return whether a file is known not to have changed since the process started."""
+        """Return whether a file is known not to have changed since the process started.
+
+        That is never known of a process on another machine, which had files of its own.
+        """
         status, start = self.status(path), self.facts and self.facts.start_time
-        return bool(status and start and max(status.st_mtime, status.st_ctime) <= start.timestamp())
+        if not (status and start and self._its_root):
+            return False
+        return max(status.st_mtime, status.st_ctime) <= start.timestamp()
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
             self.notes.append(sentence)
+
+    @cached_property
+    def _its_root(self) -> Path | None:
+        """The process's root folder: ours, or a running container's. None if it is elsewhere."""
+        if not (self.facts and self.facts.file_space):
+            return None
+        wanted = self.facts.file_space
+        roots = [Path("/"), *([proc.root_of(self.facts.pid)] if self.facts.pid else [])]
+        return next((root for root in roots if proc.file_space_of(root) == wanted), None)
 
 
 def code_roots(given: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[Path]:

@@ -1,13 +1,15 @@
 import os
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from ddms_server.heap.holders.code_files import CodeFiles, are_current, code_roots
 from ddms_server.model.errors import NotFound
 from ddms_server.model.process_facts import ProcessFacts
+from ddms_server.system import proc
 
-NOW = datetime.now(UTC)
+NOW, HERE = datetime.now(UTC), proc.file_space_of(Path("/"))
 
 
 def write(path):
@@ -43,8 +45,20 @@ def test_a_file_that_changes_or_appears_outdates_an_answer(tmp_path):
 def test_a_file_whose_time_was_set_back_is_not_taken_for_old(tmp_path):
     os.utime(path := write(tmp_path / "shop.py"), (0, 0))
     for minutes, is_old in [(-1, False), (60, True)]:
-        facts = ProcessFacts(NOW, start_time=NOW + timedelta(minutes=minutes))
+        facts = ProcessFacts(NOW, start_time=NOW + timedelta(minutes=minutes), file_space=HERE)
         assert CodeFiles(facts=facts).predates_process(path) == is_old
+
+
+def test_a_files_age_proves_nothing_of_another_machine(tmp_path):
+    facts = ProcessFacts(NOW, start_time=NOW + timedelta(hours=1), file_space="another 1 2")
+    assert not CodeFiles(facts=facts).predates_process(write(tmp_path / "shop.py"))
+
+
+def test_a_running_container_has_its_own_files(tmp_path, monkeypatch):
+    inside = write(tmp_path / "srv/shop.py")
+    monkeypatch.setattr(proc, "root_of", {7: tmp_path}.get)
+    facts = ProcessFacts(NOW, pid=7, folder="/srv", file_space=proc.file_space_of(tmp_path))
+    assert list(CodeFiles(facts=facts).find("shop.py")) == [(inside, True)]
 
 
 def test_only_a_plain_file_of_bounded_size_is_read(tmp_path):
