@@ -13,6 +13,8 @@ from ddms_server.model.errors import NotFound
 from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.system import proc
 
+START_ERROR = 0.05  # seconds; the kernel counts a process's start in ticks
+
 # For each path that was looked at, what tells a change of it; None if nothing was there.
 Stamps = dict[str, list[int] | None]
 
@@ -79,6 +81,13 @@ class CodeFiles:
         if not (status and start and self._its_root):
             return False
         return max(status.st_mtime, status.st_ctime) <= start.timestamp()
+
+    def postdates_process(self, path: Path) -> bool:
+        """Return whether a file is known to have been written since the process started."""
+        status, start = self.status(path), self.facts and self.facts.start_time
+        if not (status and start and self._its_root):
+            return False
+        return status.st_mtime > start.timestamp() + START_ERROR
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:

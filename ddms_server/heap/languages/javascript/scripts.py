@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.objects.interface import StackFrame
+from ddms_server.heap.objects.interface import Ref, StackFrame
 from ddms_server.heap.objects.snapshot.nodes import SnapshotNodes
 
 CONTEXT_CLASS = "system / Context"
@@ -54,10 +54,15 @@ class Scripts:
         function = self._nodes.inner(node, "function") or node
         return StackFrame(self._nodes.name(function), self.names.get(script_id, ""), line + 1, [])
 
-    def _script(self, function: int) -> str:
+    def script_of(self, function: int) -> Ref | None:
+        """Return the node of a function's script."""
         nodes = self._nodes
         found = nodes.inner(function, "shared")
         for field in ("script_or_debug_info", "script"):  # a debugger's data may come between
             found = found and (nodes.inner(found, field) or found)
-        name = found and nodes.inner(found, "name")
+        return found
+
+    def _script(self, function: int) -> str:
+        nodes, script = self._nodes, self.script_of(function)
+        name = script and nodes.inner(script, "name")
         return nodes.name(name) if name and nodes.type_name(name) == "string" else ""

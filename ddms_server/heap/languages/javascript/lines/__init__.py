@@ -1,0 +1,1 @@
+"""Reading a JavaScript program's scripts, to find the lines that use a holder."""
