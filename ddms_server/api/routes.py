@@ -14,11 +14,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from ddms_server.api import dashboard_routes, pages, query, questions
+from ddms_server.api import dashboard_routes, pages, query, questions, watches
 from ddms_server.api.downloads import Download, Downloads
 from ddms_server.api.responses import NO_STORE, Holding, Json, Stream, error_response, event_stream
 from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
 from ddms_server.model.filters import LATEST
+from ddms_server.model.probes import LONGEST_WATCH
 from ddms_server.model.questions import KINDS, MOST_COMPARED, DiffQuestion, Question
 from ddms_server.model.serial import Serializable, to_json
 from ddms_server.model.targets import target_or_pid
@@ -97,6 +98,19 @@ async def gc(service: Service, request: Request) -> None:
 @_route("POST", "reset")
 async def reset(service: Service, request: Request) -> None:
     await service.requests.reset(query.text(request, "target"))
+
+
+@_route("POST", "probes")
+async def start_watch(service: Service, request: Request) -> Result:
+    target = query.text(request, "target")
+    seconds = min(query.seconds(request, "seconds", LONGEST_WATCH), LONGEST_WATCH)
+    probes = await watches.probes_in(query.body(request))
+    return Holding(service.watches.started(target, probes, seconds), watches.streamed_sightings)
+
+
+@_route("DELETE", "probes/{id}")
+async def end_watch(service: Service, request: Request) -> None:
+    service.watches.end(request.path_params["id"])
 
 
 @_route("POST", "dump")

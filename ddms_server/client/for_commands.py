@@ -6,6 +6,8 @@ from typing import Any
 from ddms_server.client.blocking import Client
 from ddms_server.client.questions import ask
 from ddms_server.client.transport import PATIENT
+from ddms_server.client.watching import sightings_during
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.questions import Answer, Question
 from ddms_server.model.values import Dump
 
@@ -16,6 +18,14 @@ class CommandClient(Client):
     ) -> Answer:
         """Return the whole answer, with its total and notes. `progress` is told of each stage."""
         return ask(self._transport, question, *dumps, progress=progress)
+
+    def probe(
+        self, target: str, probes: list[Probe], *, seconds: float, work: Callable[[], object]
+    ) -> list[Sightings]:
+        """Return what each probe saw in the program during the work, or its first `seconds`."""
+        return sightings_during(
+            work, self._transport, target=target, probes=probes, seconds=seconds
+        )
 
     def fetch(self, dump: Dump) -> Dump:
         """Return the dump's record, once the daemon has its file back from the archive."""

@@ -14,13 +14,15 @@ from ddms_server.heap.answers.listing import listing
 from ddms_server.heap.answers.object_heap import ObjectHeap
 from ddms_server.heap.answers.show import show
 from ddms_server.heap.answers.threads import threads
-from ddms_server.heap.holders.code_files import code_roots
+from ddms_server.heap.formats.process_facts import facts_in
+from ddms_server.heap.holders.code_files import CodeFiles, code_roots
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.kernels.compile_ahead import compiling_ahead
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Analysis, Held, Item, OpenedBranch, Page, Rows, Shown, Thread
 from ddms_server.model.errors import InvalidRequest, NotFound
+from ddms_server.model.probes import Sightings
 from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT
 
 if TYPE_CHECKING:
@@ -163,6 +165,14 @@ class Heap:
         return run(
             self._owners().objects, query, skip=skip, top=top, timeout=timeout, memory_limit=memory
         )
+
+    @_question
+    def lines(self, seen: list[Sightings]) -> list[Sightings]:
+        """Return what probes have seen in the dump's program, as lines to show."""
+        from ddms_server.heap.answers.sighted_lines import sighted_lines
+
+        files = CodeFiles(self._code, facts_in(self._open().dump.data))
+        return sighted_lines(self._owners(), files, seen)
 
     def _meant(self, what: str | int) -> str | int:
         """A name may be a finding's, if nothing else has it, or only a library's function."""

@@ -420,7 +420,8 @@ class HolderGrowth:
     If it is a group of threads, `new_threads` counts those that it has gained. If it gains only
     the new entries of a cache or a queue, `bound` says where that stops.
 
-    `lines` are those that bear on it, most telling first, and `probe` says how to watch it.
+    `lines` are those that bear on it, most telling first, and `probe` says how to watch it,
+    if that was asked for.
     """
 
     name: str
@@ -443,7 +444,7 @@ class HolderGrowth:
     bound: Bound | None = None
     is_soft: bool = False
     lines: list[Line] = field(default_factory=list)
-    probe: Probe | None = None
+    probe: Probe | None = field(default=None, metadata={"rare": True})
 
 
 @dataclass(kw_only=True)

@@ -1,9 +1,12 @@
 """What to watch in a running program, once a holder is known to grow."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ddms_server.model.lines import Line
 from ddms_server.model.serial import Serializable
+
+MOST_PROBES = 10  # in one watch
+LONGEST_WATCH = 120.0  # seconds: nothing that we set in a program stays there for longer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +26,46 @@ class Probe(Serializable):
 class Sightings(Serializable):
     """The lines that a probe saw in so many `seconds`, most telling first.
 
-    `notes` say what it could not see, and why.
+    A runtime gives each line as it knows it, with its `count`, and with its stack as `callers`,
+    innermost first. A line may come again with another stack. One that was watched and never ran
+    has the count 0. `notes` say what it could not see, and why.
     """
 
     lines: list[Line]
     seconds: float
     notes: list[str] = field(default_factory=list)
+
+
+def merged_lines(in_code: list[Line], seen: Sightings) -> list[Line]:
+    """Return a holder's lines, with what was seen to add first, and what never added last."""
+    lines = {line.address: line for line in in_code}
+    sighted: dict[str, Line] = {}
+    for line in seen.lines:
+        if line.address not in sighted or (line.count and not sighted[line.address].count):
+            sighted[line.address] = _joined(line, lines.get(line.address), seen.seconds)
+    unseen = [line for address, line in lines.items() if address not in sighted]
+    ran = [line for line in sighted.values() if line.count]
+    idle = [line for line in sighted.values() if not line.count]
+    return sorted(ran + unseen + idle, key=lambda line: _rank(line, line.address in lines))
+
+
+def _joined(seen: Line, read: Line | None, seconds: float) -> Line:
+    """Return a line that was seen, with what the code has told of it."""
+    if seen.evidence == "watched":
+        seen = replace(seen, seconds=seen.seconds or seconds)
+    if not read:
+        return seen
+    return replace(
+        seen,
+        text=seen.text or read.text,
+        through=seen.through or read.through,
+        callers=seen.callers or read.callers,
+    )
+
+
+def _rank(line: Line, is_in_code: bool) -> int:
+    if line.kind == "adds" and line.evidence == "watched":
+        return 0 if line.count else 5
+    if line.kind == "allocates":
+        return 1 if is_in_code else 3  # by itself, it is often an innocent factory
+    return 2 if line.kind == "adds" else 4

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ddms_server.model import serial
 from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.probes import Sightings
 from ddms_server.model.text import parse_duration, parse_size
 
 SQL_TIMEOUT = 60.0  # seconds: a query that takes longer is most often a mistaken join
@@ -60,10 +61,12 @@ class AnalyzeQuestion(Question[JsonObject]):
 class DiffQuestion(Question[JsonObject]):
     """Ask what grew over two dumps or more, which are given earliest first.
 
-    `repeats` says how often the same work was done from each dump to the next.
+    `repeats` says how often the same work was done from each dump to the next. With `probes`,
+    each growing holder says how it can be watched.
     """
 
     repeats: int | None = None
+    probes: bool = False
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,13 @@ class SqlQuestion(Question[list[JsonObject]]):
     top: int | None = None
     timeout: float = field(default=SQL_TIMEOUT, metadata={"parse": parse_duration})
     memory: int | None = field(default=None, metadata={"parse": parse_size})
+
+
+@dataclass(frozen=True)
+class LinesQuestion(Question[list[JsonObject]]):
+    """Ask for the lines to show for what probes have seen in the dump's program."""
+
+    seen: list[Sightings]
 
 
 @dataclass(frozen=True)

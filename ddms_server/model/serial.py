@@ -1,6 +1,7 @@
 """The one codec between dataclasses and JSON values, which follows their declared types.
 
 A field's key is its name, less a trailing underscore, unless its metadata gives another `key`.
+One whose metadata says that it is `rare` is left out while it is None.
 A `datetime` is written as ISO 8601, and a `Path` as text.
 """
 
@@ -9,7 +10,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path, PurePath
 from types import NoneType, UnionType
-from typing import Any, Self, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 LARGEST_NUMBER = 2**62 - 1  # so that the sum of two still fits in 64 bits
 
@@ -36,6 +37,9 @@ class DeclaredField:
     def __init__(self, field: dataclasses.Field[Any], hint: Any) -> None:
         self.name, self.default, self.metadata = field.name, field.default, field.metadata
         self.key: str = field.metadata.get("key", field.name.rstrip("_"))
+        self.is_rare: bool = field.metadata.get("rare", False)
+        self.is_required = field.default is field.default_factory is dataclasses.MISSING
+        self.hint = hint
         self.types = get_args(hint) if _is_union(hint) else (hint,)
         self.read = _reader_for(hint)
 
@@ -70,6 +74,8 @@ def to_json(value: Any) -> Any:
     data = {}
     for field in fields_of(type(value)):
         item = getattr(value, field.name)
+        if item is None and field.is_rare:
+            continue
         data[field.key] = item if isinstance(item, _PLAIN) else to_json(item)  # most need no call
     return data
 
@@ -85,7 +91,7 @@ def from_json(kind: type[T], data: dict[str, Any]) -> T:
 
 
 def check(kind: type, data: dict[str, Any], subject: str) -> None:
-    """Raise `ValueError` unless a user's data fits a dataclass whose fields are all plain.
+    """Raise `ValueError` unless a user's data fits a dataclass of plain fields and lists.
 
     A value must have its field's first type, or be null if the field may be None. A text may not
     be blank, nor a number negative. The message calls the data `subject`.
@@ -93,14 +99,34 @@ def check(kind: type, data: dict[str, Any], subject: str) -> None:
     for field in fields_of(kind):
         if field.key in data:
             _check_value(field, data[field.key])
-        elif field.default is dataclasses.MISSING:
+        elif field.is_required:
             raise ValueError(f"{subject} needs `{field.key}`")
     if unknown := data.keys() - {field.key for field in fields_of(kind)}:
         raise ValueError(f"{subject} has no `{min(unknown)[:80]}`")
 
 
+def fits(hint: Any, value: Any) -> bool:
+    """Return whether a user's JSON has the shape of a type, with all that this is made of."""
+    if _is_union(hint):
+        return any(fits(member, value) for member in get_args(hint))
+    if get_origin(hint) is Literal:
+        return value in get_args(hint)
+    if get_origin(hint) is list:
+        return isinstance(value, list) and all(fits(get_args(hint)[0], item) for item in value)
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return isinstance(value, dict) and all(
+            fits(field.hint, value[field.key]) if field.key in value else not field.is_required
+            for field in fields_of(hint)
+        )
+    return type(value) is hint or (hint is float and type(value) is int)
+
+
 def _check_value(field: DeclaredField, value: Any) -> None:
     if value is None and NoneType in field.types:
+        return
+    if get_origin(field.hint) is list:
+        if not fits(field.hint, value):
+            raise ValueError(f"`{field.key}` must be a list of {get_args(field.hint)[0].__name__}")
         return
     wanted, is_number = field.types[0], type(value) in (int, float)
     if type(value) is not wanted and not (is_number and wanted is float):

@@ -15,6 +15,7 @@ from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.process import LocalProcess
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.memory_account import MemoryAccount
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.values import (
     MAX_NAME,
     UNNAMED,
@@ -25,6 +26,7 @@ from ddms_server.model.values import (
 )
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.metering import Meter
+from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Intake, Transfer
 from ddms_server.store.store import DumpOrigin
 from ddms_server.system.memory import Gauge
@@ -167,6 +169,14 @@ class Runtime(ABC):
 
     async def reset(self) -> None:
         raise NotSupported(NOTHING_TO_RESET)
+
+    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        """Set the probes, await `watch.wait()`, take them out, and return what each has seen.
+
+        The program must take them out by itself soon after `watch.seconds`, in case we are killed.
+        Only the daemon's end cancels this.
+        """
+        raise NotSupported("a program that is reached in this way cannot be watched")
 
     def local_process(self) -> LocalProcess:
         """For the caller to close. Raises a `DdmsError` unless it is proven to be that process."""

@@ -39,6 +39,7 @@ from ddms_server.service.processes.accounting import Accountant
 from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.processes.requests import Requests
 from ddms_server.service.processes.sampling import Sampler
+from ddms_server.service.processes.watches import Watches
 from ddms_server.service.rules.actions import FollowUps
 from ddms_server.service.rules.out_of_memory import OutOfMemoryDumps
 from ddms_server.service.rules.watching import Rules
@@ -78,6 +79,7 @@ class Service:
         self.registry = Registry(journal)
         self.stored = StoredDumps(settings, store, journal, work)
         self.requests = Requests(self._reach, self.registry, journal, requests)
+        self.watches = Watches(self.requests, requests)
         self._started = now()
         self.neighbours = Neighbours(settings.allow_user)
         self.watchdog = Watchdog()

@@ -30,6 +30,7 @@ USUAL_PACE = 5.0  # seconds; a service under test does hundreds of requests in t
 @click.option("--rounds", type=click.IntRange(2), help="The most runs, or rounds of traffic.")
 @click.option("--ignore", metavar="PATTERN", multiple=True, help="Accept this holder's growth.")
 @click.option("--baseline", metavar="FILE", help="Accept an earlier --json's, or a list's.")
+@click.option("--no-watch", is_flag=True, help="Set nothing in the program to see which lines add.")
 @click.option(
     "--html", metavar="FILE", callback=options.output_path, help="Also write the report as a page."
 )
@@ -44,6 +45,7 @@ def leaks(
     rounds: int | None,
     ignore: tuple[str, ...],
     baseline: str | None,
+    no_watch: bool,
     html: Path | None,
     top: int,
     as_json: bool,
@@ -63,6 +65,7 @@ def leaks(
         most_rounds=rounds,
         rest=every if command and every else 0,
         accepted=AcceptedLeaks(ignore, baseline),
+        watches=not no_watch,
     )
     with asker.where.daemon_for(target) as client, checked(plan, client, asker) as answer:
         _report(asker, answer, html=html, top=top, as_json=as_json)

@@ -9,12 +9,20 @@ from typing import TYPE_CHECKING
 from ddms_server.cli.leak_check.activity import Activity
 from ddms_server.cli.leak_check.interrupts import Interrupts
 from ddms_server.cli.leak_check.pauses import pause_words
-from ddms_server.cli.leak_check.schedule import MOST_STEPS, STEPS, WARM_UP_RUNS, Schedule
+from ddms_server.cli.leak_check.schedule import (
+    MOST_RUNS,
+    MOST_STEPS,
+    STEPS,
+    WARM_UP_RUNS,
+    WATCHED_SECONDS,
+    Schedule,
+)
 from ddms_server.cli.leak_check.subject import Subject
 from ddms_server.cli.leak_check.workloads import Command, Workload
 from ddms_server.cli.render import output
 from ddms_server.model.courses import EVEN
 from ddms_server.model.errors import DdmsError
+from ddms_server.model.probes import LONGEST_WATCH, Probe, Sightings
 from ddms_server.model.values import Dump
 
 if TYPE_CHECKING:
@@ -50,6 +58,7 @@ class Check:
     `failures` says why a process was given up, and `was_idle` that the first series saw no work.
     `prepare` is given each dump whose comparison must wait for more work.
     `rest` is how many seconds to wait after the work of each step, before its dumps.
+    `spare_rounds` are kept for `watch`, beside the most that `run` is given.
     """
 
     def __init__(
@@ -60,6 +69,7 @@ class Check:
         compare: Compare,
         interrupts: Interrupts,
         rest: float,
+        spare_rounds: int = 0,
     ) -> None:
         self.workload = workload
         self.subjects: list[Subject] = []
@@ -71,9 +81,12 @@ class Check:
         self._activity = Activity()
         self._in_doubt: list[Subject] = []
         self._rounds_done, self._step = 0, 1
+        self._spare_rounds = spare_rounds
+        self._most_rounds: int | None = None
 
     def run(self, find_subjects: Callable[[], list[Subject]], most_rounds: int | None) -> None:
         """Check until every finding is final. Raises `KeyboardInterrupt` and `DdmsError`."""
+        self._most_rounds = most_rounds
         self.subjects = find_subjects()  # so that a wrong target is refused before any run
         for subject in self.subjects:
             output.say(f"each dump of {subject.name} {pause_words(subject.figures)}")
@@ -90,6 +103,27 @@ class Check:
         for subject in self.subjects:
             if subject not in self.findings and len(subject.series) > 1:
                 self._judge(subject)
+
+    def watch(self, subject: Subject, probes: list[Probe]) -> list[Sightings]:
+        """Return what the probes see in a little more work. Raises as `run` does."""
+        rounds = MOST_RUNS
+        if self._most_rounds is not None:
+            rounds = min(rounds, self._most_rounds + self._spare_rounds - self._rounds_done)
+        if rounds < 1:
+            raise DdmsError("no round was left for that; give more --rounds")
+
+        def work() -> None:
+            start = time.monotonic()
+            for _ in range(rounds):
+                self.workload.do_round()
+                if time.monotonic() - start >= WATCHED_SECONDS:
+                    break
+            time.sleep(self._rest)
+            if self._runs:
+                self._activity.settle([subject])
+
+        with self._interrupts.allowed():
+            return subject.probe(probes, seconds=LONGEST_WATCH, work=work)
 
     @property
     def _runs(self) -> int | None:

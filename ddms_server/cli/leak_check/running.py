@@ -16,9 +16,11 @@ from ddms_server.cli.leak_check.blindness import doubted_if_blind
 from ddms_server.cli.leak_check.check import Check
 from ddms_server.cli.leak_check.interrupts import Interrupts
 from ddms_server.cli.leak_check.subject import Subject, subjects_of
+from ddms_server.cli.leak_check.watching import with_watched_lines
 from ddms_server.cli.leak_check.workloads import Workload
 from ddms_server.cli.render import output
-from ddms_server.client.blocking import POLL, Client
+from ddms_server.client.blocking import POLL
+from ddms_server.client.for_commands import CommandClient
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.questions import DiffQuestion
 from ddms_server.model.values import Dump
@@ -28,24 +30,34 @@ if TYPE_CHECKING:
 
 LABEL = "leak-check"
 LEAST_INDEXED_AHEAD = 20 << 20  # bytes; a smaller dump is indexed before a worker has started
+FEWEST_ROUNDS_TO_SPARE = 8  # with fewer, the verdict needs them all
 
 
 @dataclass(frozen=True)
 class CheckPlan:
-    """What a user asks for. `rest` is the seconds to wait before each dump."""
+    """What a user asks for. `rest` is the seconds to wait before each dump.
+
+    If it `watches`, the holders of a leak are watched in the program once that is confirmed.
+    """
 
     target: str
     workload: Workload
     most_rounds: int | None = None
     rest: float = 0
     accepted: AcceptedLeaks = field(default_factory=lambda: AcceptedLeaks((), None))
+    watches: bool = True
+
+    @property
+    def spare_rounds(self) -> int:
+        """Return how many of the user's `most_rounds` are kept for watching."""
+        return int(self.watches and (self.most_rounds or 0) >= FEWEST_ROUNDS_TO_SPARE)
 
 
 @contextmanager
-def checked(plan: CheckPlan, client: Client, asker: Asker) -> Iterator[CheckAnswer]:
+def checked(plan: CheckPlan, client: CommandClient, asker: Asker) -> Iterator[CheckAnswer]:
     """Run a check, and give its answer. After the block, only the dumps that it keeps are left."""
     labels, interrupts = {LABEL: secrets.token_hex(4)}, Interrupts()
-    compare = partial(_compare, asker, plan.accepted)
+    compare = partial(_compare, asker, plan)
     find_subjects = partial(subjects_of, client, plan.target, labels, is_near=not asker.where.url)
     with (
         interrupts.caught(),
@@ -53,25 +65,32 @@ def checked(plan: CheckPlan, client: Client, asker: Asker) -> Iterator[CheckAnsw
         _indexing_ahead(client) as prepare,
     ):
         check = Check(
-            plan.workload, prepare=prepare, compare=compare, interrupts=interrupts, rest=plan.rest
+            plan.workload,
+            prepare=prepare,
+            compare=compare,
+            interrupts=interrupts,
+            rest=plan.rest,
+            spare_rounds=plan.spare_rounds,
         )
-        answer = answer_of_running(check, find_subjects, plan.most_rounds)
+        most_rounds = plan.most_rounds and plan.most_rounds - plan.spare_rounds
+        answer = answer_of_running(check, find_subjects, most_rounds)
         kept += answer.kept
-        yield answer
+        yield with_watched_lines(answer, check, asker)
 
 
-def _compare(asker: Asker, accepted: AcceptedLeaks, subject: Subject, runs: int | None) -> "Diff":
+def _compare(asker: Asker, plan: CheckPlan, subject: Subject, runs: int | None) -> "Diff":
     from ddms_server.heap.results import Diff
 
     with ExitStack() as held:  # for a stored dump cannot be deleted while it is held
         asker = replace(asker, held=held)
         sources = [asker.find(dump.id) for dump in subject.series]
-        answer = asker.ask(DiffQuestion(repeats=runs), *sources)
-    return doubted_if_blind(accepted.set_aside_in(Diff.from_json(answer.value)), accepted)
+        answer = asker.ask(DiffQuestion(repeats=runs, probes=plan.watches), *sources)
+    diff = plan.accepted.set_aside_in(Diff.from_json(answer.value))
+    return doubted_if_blind(diff, plan.accepted)
 
 
 @contextmanager
-def _indexing_ahead(client: Client) -> Iterator[Callable[[Dump], None]]:
+def _indexing_ahead(client: CommandClient) -> Iterator[Callable[[Dump], None]]:
     """Give a function that has a dump indexed meanwhile. A failure shows when it is compared.
 
     The daemon's worker does it, since a thread of ours would hold up a private daemon's dumps.
@@ -89,7 +108,7 @@ def _indexing_ahead(client: Client) -> Iterator[Callable[[Dump], None]]:
 
 
 @contextmanager
-def _tidying(client: Client, labels: dict[str, str]) -> Iterator[list[Dump]]:
+def _tidying(client: CommandClient, labels: dict[str, str]) -> Iterator[list[Dump]]:
     """Delete the check's dumps at the end, but for those that were put in the list it gives."""
     kept: list[Dump] = []
     try:
@@ -103,7 +122,7 @@ def _tidying(client: Client, labels: dict[str, str]) -> Iterator[list[Dump]]:
                     _delete(client, dump)
 
 
-def _delete(client: Client, dump: Dump) -> None:
+def _delete(client: CommandClient, dump: Dump) -> None:
     try:
         client.remove(dump, from_archive=True)
     except DdmsError as error:

@@ -17,6 +17,8 @@ FIRST_STEP_SECONDS, FEWEST_RUNS, MOST_RUNS = 0.5, 2, 25
 LONG_STEP_SECONDS, MOST_LONG_RUNS = 10.0, 1200
 # Nor may a leak gain more than this in it: we would be the cause, and large dumps are slow.
 MOST_GAIN = 32 << 20
+# A leak is watched for this long, or one run: enough for a count, and little beside the series.
+WATCHED_SECONDS = 1.0
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,15 @@
 
 import ipaddress
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from ddms_server.cli.render import output
-from ddms_server.client.blocking import POLL, Client
+from ddms_server.client.blocking import POLL
+from ddms_server.client.for_commands import CommandClient
 from ddms_server.local.activity import ProcessorTime, processor_time, uses_port
 from ddms_server.model.errors import DdmsError, NotFound
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.targets import (
     AdbTarget,
     PidTarget,
@@ -29,7 +32,13 @@ class Subject:
     """
 
     def __init__(
-        self, client: Client, target: str, *, name: str, labels: dict[str, str], is_near: bool
+        self,
+        client: CommandClient,
+        target: str,
+        *,
+        name: str,
+        labels: dict[str, str],
+        is_near: bool,
     ) -> None:
         self.name = name
         self.series: list[Dump] = []
@@ -50,6 +59,11 @@ class Subject:
     def delete(self, dumps: list[Dump]) -> None:
         for dump in dumps:
             self._client.remove(dump, from_archive=True)
+
+    def probe(
+        self, probes: list[Probe], *, seconds: float, work: Callable[[], object]
+    ) -> list[Sightings]:
+        return self._client.probe(self._target, probes, seconds=seconds, work=work)
 
     def read_figures(self) -> HeapFigures:
         """Return its figures anew; or the last ones if it has gone, which its next dump tells."""
@@ -73,7 +87,7 @@ class Subject:
 
 
 def subjects_of(
-    client: Client, target: str, labels: dict[str, str], *, is_near: bool
+    client: CommandClient, target: str, labels: dict[str, str], *, is_near: bool
 ) -> list[Subject]:
     """Return the processes that TARGET stands for: with a name, all its workers too."""
     if parse_target(target) or is_pid(target):
@@ -92,7 +106,7 @@ def subjects_of(
     ]
 
 
-def _listed_as(client: Client, target: str) -> list[Process]:
+def _listed_as(client: CommandClient, target: str) -> list[Process]:
     """Return the processes that a name, id or address stands for, once there are any."""
     deadline = time.monotonic() + STARTING
     while True:

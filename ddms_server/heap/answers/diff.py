@@ -36,15 +36,17 @@ TRACE_BYTES = 128  # for each object, in tracemalloc's tables: two small blocks 
 NOTED_GARBAGE = 1 << 20  # even a dump that follows a collection has a little
 
 
-def compare(dumps: list[IndexedDump], repeats: int | None, code: list[Path]) -> Diff:
+def compare(
+    dumps: list[IndexedDump], repeats: int | None, code: list[Path], *, probes: bool
+) -> Diff:
     """Return whether the program grows, and what grew. Three or more are put in their order."""
     with ExitStack() as held:
         for dump in dumps:
             held.enter_context(dump.inputs.reading())
-        result = _diff(dumps, repeats, code)
+        result = _diff(dumps, repeats, code, probes=probes)
         # Of two, the user may well mean to see what was freed.
         if (order := result.true_order) and len(dumps) > 2:
-            result = _diff([dumps[index] for index in order], repeats, code)
+            result = _diff([dumps[index] for index in order], repeats, code, probes=probes)
             result.true_order = order
             given = ", ".join(str(index + 1) for index in order)
             result.notes.append(f"The dumps are compared in the order of their taking: {given}.")
@@ -52,7 +54,7 @@ def compare(dumps: list[IndexedDump], repeats: int | None, code: list[Path]) -> 
     return result
 
 
-def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path]) -> Diff:
+def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path], *, probes: bool) -> Diff:
     histograms, fresh = _comparable_histograms(dumps)
     old, new = histograms[0], histograms[-1]
     ordinals = ["The first dump", *(f"Dump {n}" for n in range(2, len(dumps)))]
@@ -83,7 +85,7 @@ def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path]) -> Di
 
         heaps = list(map(open_owners, dumps))
         code_files = CodeFiles(code, facts_in(dumps[-1].data))
-        _add_holders(result, rising_holders(heaps, repeats, code_files))
+        _add_holders(result, rising_holders(heaps, repeats, code_files, probes=probes))
         result.notes += code_files.notes
         for holder in result.holders + result.levelled_off:
             holder.new_threads = new_threads(holder, first=heaps[0], last=heaps[-1])

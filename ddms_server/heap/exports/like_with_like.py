@@ -25,12 +25,14 @@ def diff(
     metadata: File | None = None,
     repeats: int | None = None,
     code: File | Iterable[File] = (),
+    probes: bool = False,
 ) -> Diff:
     """Return what grew from the first dump to the last, by holder and by class, largest first.
 
     With `later` dumps too, the `verdict` can tell a leak from warm-up and from a cache that fills.
     If the same work was done so many `repeats` between each two, one object for each is growth.
-    `code` says where the program's code is, if it is not where the dumps say.
+    `code` says where the program's code is, if it is not where the dumps say. `probes` is for
+    `ddms leaks`: each growing holder then says how it can be watched.
     """
     if repeats is not None and repeats < 1:
         raise InvalidRequest("`repeats` must be 1 or more")
@@ -56,4 +58,4 @@ def diff(
                 metadata=metadata,
             )
             dumps[number] = IndexedDump(copy, mapping)
-        return compare(dumps, repeats, code_roots(code))
+        return compare(dumps, repeats, code_roots(code), probes=probes)

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.words import Link
-from ddms_server.model.lines import Line
+from ddms_server.heap.objects.origins import Origin
+from ddms_server.model.lines import Line, Place
 from ddms_server.model.mechanism import Mechanism
 from ddms_server.model.probes import Probe
 
@@ -37,6 +39,14 @@ class Lead:
         return list(map(self.owners.link, self.way))
 
 
+class Located(NamedTuple):
+    """A place as it is shown, whose code it is, and its source if that is known."""
+
+    place: Place
+    origin: Origin
+    text: str | None = None
+
+
 class CodeReader(ABC):
     """Reads one program's code. What it has read for one lead, it keeps for the next."""
 
@@ -46,4 +56,11 @@ class CodeReader(ABC):
 
     def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
         """Return what the program's runtime needs to watch the holder, if it can be watched."""
+        return None
+
+    def locate(self, seen: Place) -> Located | None:
+        """Return how to show a place that the runtime has seen; None to show it as it is.
+
+        It is as the runtime names it, or else one of the probe's own lines.
+        """
         return None

@@ -10,9 +10,11 @@ import outcome
 import trio
 
 from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.targets import LONGEST_NAME
 from ddms_server.model.values import DumpOptions, HeapFigures
 from ddms_server.runtimes.runtime import FIRST_PASS_TIMEOUT, RequestedDump, Runtime
+from ddms_server.runtimes.watch import Watch
 from ddms_server.service.processes.registry import Registry
 from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.intake import Transfer
@@ -84,6 +86,13 @@ class Requests:
 
     async def reset(self, target: str) -> None:
         await self._run(target, lambda runtime, _: runtime.reset())
+
+    async def probe(self, target: str, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        """Return what the probes saw, once the watch has ended."""
+        seen: list[Sightings] = await self._run(
+            target, lambda runtime, _: runtime.probe(probes, watch)
+        )
+        return seen
 
     async def dump(self, target: str, options: DumpOptions) -> Transfer:
         """Return once the dump has begun. Cancelling withdraws it only while it awaits its turn."""

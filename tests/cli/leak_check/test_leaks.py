@@ -13,7 +13,7 @@ from tests.support.daemon import DDMS
 
 def test_a_leak_is_named_and_its_first_and_last_dump_are_kept(ddms, shop):
     python = shop("python", "leaky")
-    done = ddms("leaks", python.target, "--rounds", 8, *python.visit, status=3)
+    done = ddms("leaks", python.target, "--rounds", 9, *python.visit, status=3)
     verdict, holder, *_ = done.stdout.splitlines()
     assert re.fullmatch(r"It leaks: [45]\d\.\d KiB for each run, in all 6 runs\.", verdict)
     assert re.fullmatch(r"__main__\.ORDERS \+[\d.]+ KiB, \+600 entries", holder)

@@ -42,7 +42,9 @@ class _Rising(NamedTuple):
     is_soft: bool = False
 
 
-def rising_holders(dumps: Sequence[Owners], repeats: int | None, code: CodeFiles) -> ListedGrowth:
+def rising_holders(
+    dumps: Sequence[Owners], repeats: int | None, code: CodeFiles, *, probes: bool
+) -> ListedGrowth:
     """Return the holders that gained. In each course the largest gain, or its cause, is first."""
     series = RouteSeries(dumps, repeats)
     gains = series.used[:, -1] - series.used[:, 0]
@@ -57,7 +59,9 @@ def rising_holders(dumps: Sequence[Owners], repeats: int | None, code: CodeFiles
         order = causes_first(series, [each.share for each in alike], gains)
         by_course[course] = [alike[at] for at in order]
     finder = LineFinder(series.last, code)
-    return listed_growth(by_course, lambda each, _: _holder(series, each, gains, finder))
+    return listed_growth(
+        by_course, lambda each, _: _holder(series, each, gains, finder, probes=probes)
+    )
 
 
 def _soft_gains(series: RouteSeries, gains: Array) -> Array:
@@ -114,7 +118,9 @@ def _beside_growth(
     return [route for route in beside if route not in share.others]
 
 
-def _holder(series: RouteSeries, rising: _Rising, gains: Array, finder: LineFinder) -> HolderGrowth:
+def _holder(
+    series: RouteSeries, rising: _Rising, gains: Array, finder: LineFinder, *, probes: bool
+) -> HolderGrowth:
     last, share = series.last, rising.share
     weights = share.own_part(gains, last.routes)
     naming = Naming(last, share, weights, series.new_members)
@@ -142,7 +148,7 @@ def _holder(series: RouteSeries, rising: _Rising, gains: Array, finder: LineFind
         is_soft=rising.is_soft,
         mechanism=mechanism,
         lines=lines,
-        probe=finder.probe(lead, lines) if rising.course == "growing" else None,
+        probe=finder.probe(lead, lines) if probes and rising.course == "growing" else None,
         bytes_delta=sizes[-1] - sizes[0],
         entries_delta=new_entries(series, naming),
         retained_bytes=sizes[-1],

@@ -1,0 +1,21 @@
+"""The time for which a runtime keeps probes in its program."""
+
+import trio
+
+
+class Watch:
+    """It lasts for at most so many `seconds`. `has_begun` is set when the probes are in place."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.has_begun = trio.Event()
+        self._is_over = trio.Event()
+
+    async def wait(self) -> None:
+        """Have the client begin its work, and return when it is done or gone, or time is up."""
+        self.has_begun.set()
+        with trio.move_on_after(self.seconds):
+            await self._is_over.wait()
+
+    def end(self) -> None:
+        self._is_over.set()
