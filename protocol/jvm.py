@@ -1,7 +1,7 @@
-"""The standard JDWP commands that it takes to run code in a JVM. Every id is 8 bytes."""
+"""The standard JDWP commands that it takes to run and watch a JVM's code. Every id is 8 bytes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from construct import (
     Const,
@@ -39,7 +39,7 @@ CLASS_INITIALIZED = 4
 BREAKPOINT = 2
 THREAD_START = 6
 CLASS_PREPARE = 8
-SUSPEND_EVENT_THREAD = 1
+SUSPEND_NONE, SUSPEND_EVENT_THREAD = 0, 1
 
 ID = Int64ub
 TEXT: "Construct[Any, Any]" = ExprAdapter(
@@ -57,6 +57,19 @@ _PAYLOADS: dict[int, "Construct[Any, Any]"] = {
 }
 VALUE = Struct("tag" / Int8ub, "value" / Switch(this.tag, _PAYLOADS, default=Error))
 _UNTAGGED = FocusedSeq("id", Int8ub, "id" / ID)
+
+
+class Location(NamedTuple):
+    """A `LOCATION` that can be a key."""
+
+    type_tag: int
+    type: int
+    method: int
+    offset: int
+
+    @classmethod
+    def of(cls, parsed: Any) -> Self:
+        return cls(parsed.type_tag, parsed.type, parsed.method, parsed["index"])
 
 
 @dataclass(frozen=True)
@@ -82,7 +95,7 @@ def _list(item: "Construct[Any, Any]") -> "Construct[Any, Any]":
 
 
 _MEMBERS = _list(Struct("id" / ID, "name" / TEXT, "signature" / TEXT, Int32ub))
-_CLASSES = _list(Struct(Int8ub, "id" / ID, "status" / Int32ub))
+_CLASSES = _list(Struct("type_tag" / Int8ub, "id" / ID, "status" / Int32ub))
 _RESULT = Struct("returned" / VALUE, "thrown" / _UNTAGGED)
 # Without INVOKE_SINGLE_THREADED, every thread of the program is left suspended afterwards.
 _ARGUMENTS = FocusedSeq("values", "values" / _list(VALUE), Const(1, Int32ub))
@@ -97,6 +110,10 @@ METHODS = JvmCommand("Methods", (2, 5), (ID,), _MEMBERS)
 INVOKE_STATIC = JvmCommand("ClassType.InvokeMethod", (3, 3), (ID, ID, ID, _ARGUMENTS), _RESULT)
 NEW_INSTANCE = JvmCommand("NewInstance", (3, 4), (ID, ID, ID, _ARGUMENTS), _RESULT)
 NEW_ARRAY = JvmCommand("ArrayType.NewInstance", (4, 1), (ID, Int32ub), _UNTAGGED)
+_LINE_STARTS = _list(Struct("start" / Int64ub, "line" / Int32ub))
+LINE_TABLE = JvmCommand(
+    "LineTable", (6, 1), (ID, ID), FocusedSeq("lines", Int64sb, Int64sb, "lines" / _LINE_STARTS)
+)
 TYPE_OF = JvmCommand("ReferenceType", (9, 1), (ID,), _UNTAGGED)
 FIELD_VALUES = JvmCommand("GetValues", (9, 2), (ID, _list(ID)), _list(VALUE))
 _ONE_FIELD = (ID, Const(1, Int32ub), ID)
@@ -112,6 +129,7 @@ RESUME_THREAD = JvmCommand("Resume", (11, 3), (ID,))
 FRAMES = JvmCommand(
     "Frames", (11, 6), (ID, Int32sb, Int32sb), _list(FocusedSeq("at", ID, "at" / LOCATION))
 )
+FRAME_COUNT = JvmCommand("FrameCount", (11, 7), (ID,), Int32ub)
 INTERRUPT = JvmCommand("Interrupt", (11, 11), (ID,))
 SUSPEND_COUNT = JvmCommand("SuspendCount", (11, 12), (ID,), Int32ub)
 GROUP_NAME = JvmCommand("ThreadGroupReference.Name", (12, 1), (ID,), TEXT)
@@ -130,11 +148,19 @@ CLEAR_EVENT = JvmCommand("EventRequest.Clear", (15, 2), (Int8ub, Int32ub))
 REFLECTED_TYPE = JvmCommand("ReflectedType", (17, 1), (ID,), _UNTAGGED)
 
 _EVENT = Struct("policy" / Int8ub, Int32ub, "kind" / Int8ub, "request" / Int32ub, "thread" / ID)
+_BREAKPOINT_EVENT = Struct(*_EVENT.subcons, "at" / LOCATION)
 
 
 def only_at(location: Any) -> list[dict[str, Any]]:
     """The modifiers of an event request."""
+    if isinstance(location, Location):
+        location = {**location._asdict(), "index": location.offset}
     return [{"kind": 7, "value": location}] if location else []
+
+
+def only_on_pass(number: int, location: Location) -> list[dict[str, Any]]:
+    """Return the modifiers that pick one pass of a location, counted from 1."""
+    return [*only_at(location), {"kind": 1, "value": number}]
 
 
 def only_for_class(name: str) -> list[dict[str, Any]]:
@@ -154,6 +180,15 @@ def stopped_thread(event: bytes) -> tuple[int, int] | None:
     except ConstructError:
         return None
     return (first.request, first.thread) if first.policy == SUSPEND_EVENT_THREAD else None
+
+
+def passed_breakpoint(event: bytes) -> Location | None:
+    """Return the location of a breakpoint's event. All requests for one pass share an event."""
+    try:
+        first = _BREAKPOINT_EVENT.parse(event)
+    except ConstructError:
+        return None
+    return Location.of(first.at) if first.kind == BREAKPOINT else None
 
 
 def long_bytes(reply: bytes) -> memoryview:

@@ -77,6 +77,14 @@ class HotSpot:
         """`value` is as `flag` gives it."""
         await self.command("setflag", name, {"+": "1", "-": "0"}.get(value, value))
 
+    async def metaspace_use(self, heap_info: str) -> hotspot.HeapUse | None:
+        """Return Metaspace's figures. Newer JVMs leave them out of their `heap_info`."""
+        if figures := hotspot.metaspace_use(heap_info):
+            return figures
+        with suppress(RuntimeFailed):
+            return hotspot.metaspace_use(await self.diagnostic("VM.metaspace basic"))
+        return None
+
     def counters(self) -> dict[str, int | str]:
         """Return those in its `hsperfdata` file, or none if it keeps no such file."""
         process = self.process

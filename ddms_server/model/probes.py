@@ -9,17 +9,33 @@ MOST_PROBES = 10  # in one watch
 LONGEST_WATCH = 120.0  # seconds: nothing that we set in a program stays there for longer
 
 
+@dataclass(frozen=True)
+class ArrayLengths:
+    """How many elements a holder's arrays of one class have.
+
+    Each `telling` length is common in the holder, and unlikely to be met by chance.
+    """
+
+    class_name: str
+    least: int
+    most: int
+    telling: list[int] = field(default_factory=list)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Probe(Serializable):
     """A holder, as its language describes it to its runtime. Each fills in what its own needs.
 
     `lines` are those that the code has shown. `object_id` is that of the collection that grows,
     in the last dump, and `classes` are those of the objects that pile up in it.
+    Of these, `rare_classes` are not the platform's, and `arrays` tells more of the arrays.
     """
 
     lines: list[Line]
     object_id: int | None = None
     classes: list[str] = field(default_factory=list)
+    rare_classes: list[str] = field(default_factory=list)
+    arrays: list[ArrayLengths] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

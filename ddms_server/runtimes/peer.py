@@ -7,10 +7,12 @@ from contextlib import suppress
 import trio
 
 from ddms_server.local.accounting.survey import Survey
+from ddms_server.local.hotspot import HotSpot
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.sockets import process_at_other_end
 from ddms_server.model import endings
 from ddms_server.model.errors import DdmsError, NotSupported
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.text import Address
 from ddms_server.model.values import MAX_NAME, HeapFigures
 from ddms_server.race import race
@@ -18,8 +20,11 @@ from ddms_server.runtimes import python_parts
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.runtimes.jvm import parts as jvm_parts
+from ddms_server.runtimes.jvm.breakpoints import can_break_at
+from ddms_server.runtimes.jvm.recorder import sample_allocations
 from ddms_server.runtimes.jvm.session import JvmSession
 from ddms_server.runtimes.runtime import ANSWER_TIMEOUT, Host, Identity, RequestedDump, Runtime
+from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer
 from protocol import ProtocolError, jdwp
 from protocol.chunks import Chunk, Goodbye
@@ -103,6 +108,19 @@ class Peer(Runtime):
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         await (await self._session()).dump(request, task_status)
+
+    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        session = await self._session()
+        if not isinstance(session, JvmSession):
+            return await super().probe(probes, watch)
+        if any(map(can_break_at, probes)):
+            return await session.probe(probes, watch)
+        try:
+            process = self.local_process()
+        except DdmsError:
+            raise NotSupported("no line that adds is known; name the code with --code") from None
+        with process:
+            return await sample_allocations(HotSpot(process), probes, watch, self.host.watchdog)
 
     def on_event(self, event: Chunk | Command | Skipped) -> None:
         if isinstance(event, Goodbye):

@@ -17,10 +17,10 @@ from ddms_server.native.ledger import HeapLedger, Level
 from ddms_server.native.symbols.naming import placeholder
 from ddms_server.runtimes.javascript.session import JavaScriptSession
 from ddms_server.runtimes.jvm.session import program_name
-from protocol import Decoder, ProtocolError, adb, heapprofd, hotspot, jdwp, jvm, pprof
+from protocol import Decoder, ProtocolError, adb, heapprofd, hotspot, jdwp, jfr_samples, jvm, pprof
 from protocol.events import DumpData, DumpStarted
 from tests.fuzz.registry import target
-from tests.support import wire
+from tests.support import flight_recordings, wire
 
 
 def _streams(_):
@@ -61,7 +61,8 @@ def replies(data, _):
     for decode in (jdwp.decode_version, *(command.decode for command in commands)):
         with suppress(ProtocolError):
             decode(data)
-    jdwp.is_suspended_start(data), jvm.stopped_thread(data), agent_wire.texts(data)
+    jdwp.is_suspended_start(data), agent_wire.texts(data)
+    jvm.stopped_thread(data), jvm.passed_breakpoint(data)
     with suppress(ProtocolError):
         assert 0 <= adb.decode_length(data[:4].ljust(4)) <= 0xFFFF
     words = data.decode(errors="replace")
@@ -126,6 +127,15 @@ def attach(data, _):
             assert min(hotspot.heap_use(printed)) >= 0
         for read in (hotspot.heap_addresses, hotspot.metaspace_use, hotspot.c_heap_use):
             assert all(figure >= 0 for figure in read(printed) or ())
+        return True
+    return False
+
+
+@target(lambda _: [flight_recordings.recording()])
+def flight_recording(data, _):
+    with suppress(ProtocolError):
+        for sample in jfr_samples.samples_in(data):
+            assert all(frame.line > 0 for frame in sample.stack)
         return True
     return False
 

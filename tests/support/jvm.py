@@ -23,7 +23,8 @@ def javac(folder, *arguments):
 
 
 def compile_workload(folder):
-    javac(folder, "--release", "8", HERE / "Workload.java", HERE / "Leak.java")
+    sources = [HERE / f"{name}.java" for name in ("Workload", "Leak", "Stock")]
+    javac(folder, "--release", "8", *sources)
     return folder
 
 

@@ -1,7 +1,7 @@
 """JDWP commands and events on one connection to a JVM."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,7 @@ class Debugger:
         self._awaited: dict[int, trio.Event] = {}
         self._held: dict[int, list[int]] = {}
         self._on_loading: dict[int, Callable[[int], Awaitable[None]]] = {}
+        self._watchers: dict[jvm.Location, Callable[[int | None], None]] = {}
         self.classes: dict[str, int] = {}
         self._methods: dict[int, dict[str, int]] = {}
 
@@ -120,6 +121,20 @@ class Debugger:
                     del self._on_loading[request]
             await self.tidy(jvm.CLEAR_EVENT, jvm.CLASS_PREPARE, request)
 
+    @contextmanager
+    def watching(self, at: jvm.Location, on_pass: Callable[[int | None], None]) -> Iterator[None]:
+        """Call `on_pass` for each event there. It must resume the thread, if it is given one.
+
+        This goes by location, since a busy line's events may come before their request's id.
+        """
+        if at in self._watchers:
+            raise Busy("the same line is being watched for another check")
+        self._watchers[at] = on_pass
+        try:
+            yield
+        finally:
+            del self._watchers[at]
+
     async def methods_of(self, owner: int) -> dict[str, int]:
         """By name and signature."""
         if owner not in self._methods:
@@ -128,7 +143,10 @@ class Debugger:
         return self._methods[owner]
 
     def on_event(self, event: bytes) -> None:
-        if stop := jvm.stopped_thread(event):
+        stop = jvm.stopped_thread(event)
+        if (at := jvm.passed_breakpoint(event)) in self._watchers:
+            self._watchers[at](stop[1] if stop else None)
+        elif stop:
             request, thread = stop
             if request in self._awaited:
                 self._awaited[request].set()

@@ -15,9 +15,11 @@ import trio
 from ddms_server.link.connection import Connection
 from ddms_server.link.pause import Pause
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.runtimes.jvm import exits, files, threads
+from ddms_server.runtimes.jvm.breakpoints import count_passes
 from ddms_server.runtimes.jvm.calls import Calls, Pinned, Thrown
 from ddms_server.runtimes.jvm.debugger import Debugger
 from ddms_server.runtimes.jvm.dumper import BEAN, dump_and_open
@@ -25,6 +27,7 @@ from ddms_server.runtimes.jvm.exit_delay import exit_delayed
 from ddms_server.runtimes.jvm.files import FILE, STREAM, STRING
 from ddms_server.runtimes.process_facts import close_with, facts_now
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, RequestedDump, Runtime
+from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer
 
 DUMP_PER_HEAP_BYTE = 1.6  # a dump spends 8 bytes on each reference, where the heap spends 4
@@ -89,6 +92,13 @@ class JvmSession:
                     await dump.fill_from(timed_pieces)
             finally:
                 await self._remove(file, stream)
+
+    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        await self.introduce()  # so that its calls are over, and pass no breakpoint
+        with self._connection.holding_program():
+            seen = await count_passes(self.debugger, probes, watch)
+            await self._connection.wait_for_quiet()  # a late event may have stopped a thread
+        return seen
 
     async def _figures_with_room(self) -> HeapFigures:
         """Running out of memory in our calls could end the JVM, or spoil a JDK class for good."""

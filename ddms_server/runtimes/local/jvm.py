@@ -1,4 +1,4 @@
-"""A JVM by its pid. No Java code runs for us, so all of this works on a full heap."""
+"""A JVM by its pid. Only a probe runs Java code, so all the rest works on a full heap."""
 
 import os
 from collections.abc import Awaitable, Callable
@@ -16,16 +16,19 @@ from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
 from ddms_server.local.scratch import Scratch, is_tmp_in_memory, open_written_file, scratch_folder
 from ddms_server.model.errors import DdmsError, Disconnected, RuntimeFailed, TimedOut
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.race import race
 from ddms_server.runtimes.arriving import WATCHDOG_LET_GO, ArrivingDump
+from ddms_server.runtimes.jvm.recorder import sample_allocations
 from ddms_server.runtimes.jvm.session import DUMP_PER_HEAP_BYTE, WRITES_TWICE_FROM, program_name
 from ddms_server.runtimes.local import jvm_parts
 from ddms_server.runtimes.local.by_pid import LocalRuntime
 from ddms_server.runtimes.process_facts import close_with, facts_now
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Host, RequestedDump
+from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer, file_pieces
 from ddms_server.system import memory
 from protocol import ProtocolError, hotspot
@@ -73,6 +76,9 @@ class LocalJvm(LocalRuntime):
     async def collect(self) -> None:
         if "disabled" in (said := await self.vm.diagnostic("GC.run", COLLECT_TIMEOUT)):
             raise RuntimeFailed(f"the JVM says: {said[:200]}")
+
+    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        return await sample_allocations(self.vm, probes, watch, self.host.watchdog)
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         facts = await facts_now(self)

@@ -29,17 +29,10 @@ async def refine(survey: Survey, vm: HotSpot) -> None:
         if not survey.areas:  # so which of its pages are resident is not known
             survey.claim(HEAP, heap.used)
         survey.note_in_use(HEAP, heap.used)
-    if metaspace := hotspot.metaspace_use(heap_info) or await _metaspace(vm):
+    if metaspace := await vm.metaspace_use(heap_info):
         survey.claim(CLASSES, metaspace.committed)
         survey.note_in_use(CLASSES, metaspace.used)
     survey.settle_malloc()
-
-
-async def _metaspace(vm: HotSpot) -> hotspot.HeapUse | None:
-    """Return Metaspace's figures from a JVM that no longer gives them with the heap's."""
-    with suppress(RuntimeFailed):
-        return hotspot.metaspace_use(await vm.diagnostic("VM.metaspace basic"))
-    return None
 
 
 async def _ask_about_malloc(survey: Survey, vm: HotSpot) -> None:

@@ -1,0 +1,95 @@
+"""What piles up in a holder, so that samples of allocations can be told to be its objects."""
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.holders.leads import Lead
+from ddms_server.heap.index.routes import Routes
+from ddms_server.heap.languages.java import origins
+from ddms_server.heap.languages.java.objects import JavaObjects
+from ddms_server.heap.objects.origins import Origin
+from ddms_server.model.lines import Line
+from ddms_server.model.probes import ArrayLengths, Probe
+
+MOST_NODES = 1 << 20  # that are looked at; a class that matters is among so many
+MOST_CLASSES = 50  # the rest are too small a part of the holder to be sampled
+LEAST_SHARE = 0.002  # of the holder's bytes; what is less is its own fixed parts
+TELLING_SHARE = 0.2  # of its arrays' bytes: with so much in one length, that length is no chance
+LEAST_TELLING_SIZE = 128  # bytes; every program makes short texts of each length
+
+
+def probe_of(objects: JavaObjects, lead: Lead, lines: list[Line]) -> Probe:
+    """Return a probe of these lines, with the classes that grow more in the holder than outside."""
+    graph, routes = objects.graph, objects.index.routes
+    nodes = _some_nodes(len(routes.of_node))
+    nodes = nodes[routes.holders[nodes] >= 0]
+    on_routes = routes.routes_of(nodes)
+    is_inside = _is_at_or_below(routes, lead.named)[on_routes]
+    sizes = graph.sizes[nodes].astype(np.float64)
+    gains = sizes * _new_shares(routes, lead)[on_routes]
+
+    def by_kind(amounts: Array) -> Array:
+        return np.bincount(graph.kinds[nodes], amounts, minlength=len(graph.kind_names))
+
+    held = by_kind(sizes * is_inside)
+    is_telling = by_kind(gains * is_inside) >= by_kind(gains * ~is_inside)
+    is_telling &= held > LEAST_SHARE * held.sum()
+    kinds = [kind for kind in np.argsort(-held).tolist() if is_telling[kind]][:MOST_CLASSES]
+    names = {kind: graph.kind_names[kind] for kind in kinds}
+    inside = nodes[is_inside]
+    return Probe(
+        lines=lines,
+        classes=list(names.values()),
+        rare_classes=[name for name in names.values() if not _is_platforms(name)],
+        arrays=[
+            _lengths_of(objects, inside[graph.kinds[inside] == kind])
+            for kind, name in names.items()
+            if name.endswith("[]")
+        ],
+    )
+
+
+def _is_platforms(class_name: str) -> bool:
+    return origins.of_java_class(class_name) == Origin.PLATFORM
+
+
+def _some_nodes(count: int) -> Array:
+    """Return all nodes, or else a random few, since a stride could fall in step with the heap."""
+    if count <= MOST_NODES:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).integers(count, size=MOST_NODES))
+
+
+def _is_at_or_below(routes: Routes, top: int) -> Array:
+    is_below = np.arange(len(routes.parents)) == top
+    later, parents = is_below[top + 1 :], routes.parents[top + 1 :]  # a route follows its parent
+    while (next_level := is_below[parents] & ~later).any():
+        later |= next_level
+    return np.asarray(is_below)
+
+
+def _new_shares(routes: Routes, lead: Lead) -> Array:
+    """Return for each route the part of its members that are new."""
+    if lead.new_members is None:
+        return np.zeros(len(routes.parents))
+    return np.asarray(np.clip(lead.new_members / np.maximum(routes.counts, 1), 0, 1))
+
+
+def _lengths_of(objects: JavaObjects, arrays: Array) -> ArrayLengths:
+    """Return the lengths of some arrays of one class. A power of two is any buffer's length."""
+    sizes, firsts, counts = np.unique(
+        objects.graph.sizes[arrays], return_index=True, return_counts=True
+    )
+
+    def length_at(place: int) -> int:
+        return len(objects.elements(int(arrays[firsts[place]])))
+
+    totals = sizes.astype(np.int64) * counts
+    is_common = (counts > 1) & (totals >= TELLING_SHARE * totals.sum())
+    common = map(length_at, np.flatnonzero(is_common & (sizes >= LEAST_TELLING_SIZE)).tolist())
+    return ArrayLengths(
+        objects.class_name(int(arrays[0])),
+        least=length_at(0),
+        most=length_at(-1),
+        telling=[length for length in common if length.bit_count() > 1],
+    )

@@ -1,0 +1,121 @@
+"""Watching a real JVM: by its Flight Recorder if it is reached by pid, and by breakpoints."""
+
+import json
+import subprocess
+import time
+from collections import Counter
+
+import pytest
+
+from ddms_server import DaemonUnavailable, DdmsError
+from ddms_server.runtimes.jvm.breakpoints import MOST_PASSES, PASSES_WITH_STACK
+from ddms_server.runtimes.jvm.recorder import SPARE_SECONDS
+from protocol import jfr_samples
+from tests.support import needs
+from tests.support.adb import free_port
+from tests.support.child import leftovers
+from tests.support.daemon import until
+from tests.support.jvm import QUICK_JIT, jcmd
+from tests.support.stock import line_that, watched
+
+# With buffers this small, hundreds of the items are sampled, so no luck is needed.
+# Code from Java 8's quick compiler takes no samples.
+SAMPLES_OFTEN = ("-XX:TLABSize=2k", "-XX:-ResizeTLAB", "-XX:+UseSerialGC", "-Xint")
+
+
+@pytest.fixture
+def stock(plain_java, tmp_path):
+    def start(*flags):
+        (tmp_path / "tmp").mkdir(exist_ok=True)
+        tmp = f"-Djava.io.tmpdir={tmp_path / 'tmp'}"
+        return plain_java(QUICK_JIT, tmp, *flags, main=("Stock", "idle"))
+
+    return start
+
+
+def debugged(stock):
+    """Return a JVM that listens for a debugger, and its target."""
+    address = f"127.0.0.1:{free_port()}"
+    jvm = stock(f"-agentlib:jdwp=transport=dt_socket,quiet=y,suspend=n,server=y,address={address}")
+    return jvm, f"jdwp:{address}"
+
+
+def test_samples_name_what_is_kept_and_leave_nothing_behind(stock, daemon, tmp_path):
+    jvm = stock(*SAMPLES_OFTEN)
+    lines = watched(daemon, jvm.target, lambda: jvm.ask("3000"))
+    made_at = {line.line for line in lines if line.kind == "allocates"}
+    assert made_at == {line_that("makes a label")}  # and not the busier line that makes garbage
+    assert "No available recordings" in jcmd(jvm.pid, "JFR.check")
+    assert leftovers(jvm.pid) == list((tmp_path / "tmp").iterdir()) == []
+    assert jvm.finish() == ("", "")
+
+
+def test_a_recording_ends_by_itself_if_we_are_killed(stock, daemon, tmp_path):
+    jvm = stock()
+    with pytest.raises(DaemonUnavailable):
+        watched(daemon, jvm.target, daemon.process.kill, seconds=1)
+    time.sleep(SPARE_SECONDS)  # since each look starts a JVM
+    until(lambda: "(running)" not in jcmd(jvm.pid, "JFR.check"), 60)
+    until(lambda: not leftovers(jvm.pid))
+    assert list((tmp_path / "tmp").iterdir()) == []
+    assert jvm.ask("1") == "1"
+    assert jvm.finish() == ("", "")
+
+
+def test_a_users_recording_is_left_alone_and_is_read_as_the_jdk_reads_it(stock, daemon, tmp_path):
+    jvm, settings, path = stock(*SAMPLES_OFTEN), tmp_path / "own.jfc", tmp_path / "own.jfr"
+    settings.write_bytes(jfr_samples.settings(with_survivors=False))
+    jcmd(jvm.pid, "JFR.start", "name=own", f"settings={settings}")
+    with pytest.raises(DdmsError, match="is making a flight recording"):
+        watched(daemon, jvm.target, lambda: None)
+    jvm.ask("200")
+    jcmd(jvm.pid, "JFR.stop", "name=own", f"filename={path}")
+
+    command = [needs.program("jfr"), f"-J{QUICK_JIT}", "print", "--json", path]
+    events = json.loads(subprocess.check_output(command))["recording"]["events"]
+    theirs = Counter(filter(None, (_made_in_stock(event["values"]) for event in events)))
+    ours = Counter()
+    for sample, count in jfr_samples.samples_in(path.read_bytes()).items():
+        if sample.stack and sample.stack[0].class_name == "Stock":
+            ours[sample.class_name, *sample.stack[0][1:]] += count
+    assert ours == theirs
+    assert ours["byte[]", "deliver", line_that("makes a label")]
+
+
+def _made_in_stock(event):
+    """Return the class, the method and the line of a sample that `jfr` has printed."""
+    for frame in (event["stackTrace"] or {"frames": []})["frames"][:1]:
+        if frame["method"]["type"]["name"] == "Stock":
+            made = jfr_samples.source_name(event["objectClass"]["name"])
+            return made, frame["method"]["name"], frame["lineNumber"]
+    return None
+
+
+@pytest.mark.parametrize(
+    ("flag", "reason"),
+    [("-Xmx24m", "of heap left"), ("-XX:MaxMetaspaceSize=15m", "of Metaspace left")],
+)
+def test_the_recorder_is_not_started_near_a_limit(stock, daemon, flag, reason):
+    with pytest.raises(DdmsError, match=reason):
+        watched(daemon, stock(flag).target, lambda: None)
+
+
+def test_breakpoints_count_and_a_busy_line_is_soon_let_go(stock, daemon):
+    jvm, target = debugged(stock)
+    passes = PASSES_WITH_STACK[3]  # the JVM waits there, so no event is still on its way
+    adds, removes = watched(daemon, target, lambda: jvm.ask(str(passes)))
+    assert (adds.line, adds.evidence, adds.count) == (line_that("adds"), "watched", passes)
+    assert [caller.function for caller in adds.callers] == ["Stock.deliver", "Stock.main"]
+    assert adds.callers[0].line == line_that("calls")
+    assert (removes.line, removes.count) == (line_that("removes"), 0)
+
+    adds, _ = watched(daemon, target, lambda: jvm.ask("5000"))
+    assert adds.count == MOST_PASSES
+    assert jvm.finish() == ("", "")
+
+
+def test_no_thread_waits_at_a_breakpoint_if_we_are_killed(stock, daemon):
+    jvm, target = debugged(stock)
+    with pytest.raises(DaemonUnavailable):
+        watched(daemon, target, daemon.process.kill)
+    assert jvm.ask("30") == "30"
