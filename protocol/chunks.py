@@ -33,6 +33,7 @@ DUMP_TAG = "HPDS"
 
 MAX_FEATURES = 256
 MAX_HEAPS = 16
+MAX_WATCHED = 1 << 14  # items in any list of a watch
 
 
 class Chunk:
@@ -325,3 +326,101 @@ class Allocators(Chunk):
     malloc_arenas: int
     malloc_in_use: int
     malloc_mapped: int
+
+
+def _records(make: type, *fields: "Construct[Any, Any]") -> "Construct[Any, Any]":
+    return counted(record(make, Struct(*fields)), MAX_WATCHED)
+
+
+_PLACE = "file" / TEXT, "line" / Int32ub, "function" / TEXT
+
+
+@dataclass(frozen=True)
+class CodeLine:
+    """A line that, by its code, `adds` or `removes`."""
+
+    kind: str
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
+class WatchedHolder:
+    """The ids, in a dump, of a holder's `containers` and of the objects on the `way` to them."""
+
+    containers: tuple[int, ...]
+    way: tuple[int, ...]
+    lines: tuple[CodeLine, ...]
+
+
+@FROM_DEBUGGER.chunk(
+    "DSWB",
+    "milliseconds" / Int32ub,
+    "holders"
+    / _records(
+        WatchedHolder,
+        "containers" / counted(Int64ub, MAX_WATCHED),
+        "way" / counted(Int64ub, MAX_WATCHED),
+        "lines" / _records(CodeLine, "kind" / TEXT, *_PLACE),
+    ),
+)
+@dataclass(frozen=True)
+class BeginWatch(Chunk):
+    """Private: the Python agent is to watch holders, for so long at most."""
+
+    milliseconds: int
+    holders: tuple[WatchedHolder, ...]
+
+
+@FROM_VM.chunk("DSWB")
+@dataclass(frozen=True)
+class WatchBegun(Chunk):
+    pass
+
+
+@FROM_DEBUGGER.chunk("DSWE")
+@dataclass(frozen=True)
+class EndWatch(Chunk):
+    """Private: the Python agent is to end its watch, and reply with `WatchEnded`."""
+
+
+@dataclass(frozen=True)
+class SeenFrame:
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
+class SeenLine:
+    """The first of the `stack` is a line that `adds` or `removes`, and did so many `times`."""
+
+    kind: str
+    times: int
+    stack: tuple[SeenFrame, ...]
+
+
+@dataclass(frozen=True)
+class SeenHolder:
+    lines: tuple[SeenLine, ...]
+    milliseconds: int
+    notes: tuple[str, ...]
+
+
+@FROM_VM.chunk(
+    "DSWE",
+    "holders"
+    / _records(
+        SeenHolder,
+        "lines"
+        / _records(
+            SeenLine, "kind" / TEXT, "times" / Int32ub, "stack" / _records(SeenFrame, *_PLACE)
+        ),
+        "milliseconds" / Int32ub,
+        "notes" / counted(TEXT, MAX_WATCHED),
+    ),
+)
+@dataclass(frozen=True)
+class WatchEnded(Chunk):
+    holders: tuple[SeenHolder, ...]

@@ -8,7 +8,7 @@ import gc
 import os
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import wraps
 
 from . import memory
@@ -20,10 +20,11 @@ from .link.socket_owners import CannotTell
 
 try:
     from .interpreter import allocator_figures
+    from .watching.requests import WatchRequests
 except ImportError:  # a Python built without ctypes still gives its other figures
-    _knows_allocators = False
+    _has_ctypes = False
 else:
-    _knows_allocators = True
+    _has_ctypes = True
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -200,8 +201,15 @@ class Agent:
         session.handlers[b"HPIF"] = lambda data: self._on_heap_info(session, data)
         session.handlers[b"HPGC"] = lambda _: self._on_collect(session)
         session.handlers[b"HPDS"] = lambda data: self._on_dump(session, data)
-        if _knows_allocators:
-            session.handlers[b"DSAL"] = _on_allocators
+        if not _has_ctypes:
+            return self._answer_requests(session)
+        session.handlers[b"DSAL"] = _on_allocators
+        with closing(WatchRequests()) as watching:
+            session.handlers[b"DSWB"] = watching.on_begin
+            session.handlers[b"DSWE"] = watching.on_end
+            return self._answer_requests(session)
+
+    def _answer_requests(self, session: Session) -> None:
         self._report_when = NEVER
         while not self._should_end():
             if session.has_request(None if self._report_when == NEVER else COLLECTION_POLL):

@@ -1,5 +1,6 @@
 """A line of a program's source that bears on a holder, and how that is known."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -47,6 +48,18 @@ class Line(Place):
     through: str | None = None
     callers: list[Place] = field(default_factory=list)
     text: str | None = None
+
+
+def watched_line(kind: str, count: int, stack: Iterable[tuple[str, int, str]]) -> Line:
+    """Return a line that Python's agent has seen. Each frame is a file, a line and a function."""
+    innermost, *callers = stack
+    return Line(
+        *innermost,
+        kind="adds" if kind == "adds" else "removes",
+        evidence="watched",
+        count=count,
+        callers=[Place(*each) for each in callers],
+    )
 
 
 def without_source(answer: dict[str, Any]) -> dict[str, Any]:

@@ -29,6 +29,7 @@ class Probe(Serializable):
     `lines` are those that the code has shown. `object_id` is that of the collection that grows,
     in the last dump, and `classes` are those of the objects that pile up in it.
     Of these, `rare_classes` are not the platform's, and `arrays` tells more of the arrays.
+    A Python's is in the containers of `container_ids`, to which the objects of `way_ids` lead.
     """
 
     lines: list[Line]
@@ -36,6 +37,8 @@ class Probe(Serializable):
     classes: list[str] = field(default_factory=list)
     rare_classes: list[str] = field(default_factory=list)
     arrays: list[ArrayLengths] = field(default_factory=list)
+    container_ids: list[int] = field(default_factory=list)
+    way_ids: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,11 @@ import trio
 
 from ddms_server.link.connection import QUIET, RESET, Connection
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed, TimedOut
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures, RuntimeKind, now
 from ddms_server.race import race
+from ddms_server.runtimes import python_watch
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.process_facts import close_with, facts_now
 from ddms_server.runtimes.redacting import must_redact
@@ -24,6 +26,7 @@ from ddms_server.runtimes.runtime import (
     RequestedDump,
     Runtime,
 )
+from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer
 from protocol import chunks
 from protocol.chunks import When
@@ -44,11 +47,12 @@ class _AgentKind:
     dumps_in_process: bool = False
     tells_allocators: bool = False
     dumps_carry_facts: bool = False
+    watches: bool = False
 
 
 _OWN_AGENTS = {
     "python": _AgentKind(
-        "python", dumps_in_process=True, dumps_carry_facts=True, tells_allocators=True
+        "python", dumps_in_process=True, dumps_carry_facts=True, tells_allocators=True, watches=True
     ),
     "native": _AgentKind("native", collects=False, resets=True),
 }
@@ -186,15 +190,25 @@ class DdmSession:
         if not self._kind.resets:
             raise NotSupported(NOTHING_TO_RESET)
         with trio.move_on_after(ANSWER_TIMEOUT):
-            return await self._ask("resets", chunks.ResetRequest())
+            await self._ask("resets", chunks.ResetRequest())
+            return
         raise TimedOut(f"no answer within {ANSWER_TIMEOUT:g} s")
 
     async def collect(self) -> None:
         if not self._kind.collects:
             raise NotSupported("a native program has no garbage collector; see `ddms reset`")
         with trio.move_on_after(COLLECT_TIMEOUT):
-            return await race(lambda: self._ask("collections", chunks.CollectRequest()), self._sync)
+            await race(lambda: self._ask("collections", chunks.CollectRequest()), self._sync)
+            return
         raise TimedOut(f"the collection did not end within {COLLECT_TIMEOUT:g} s")
+
+    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        """Have the agent watch. It stops by itself when time is up, or the connection ends."""
+        if not self._kind.watches:
+            raise NotSupported("its runtime cannot be watched")
+        await self._reply_to(python_watch.begin_request(probes, watch.seconds), chunks.WatchBegun)
+        await watch.wait()
+        return python_watch.sightings_in(await self._reply_to(chunks.EndWatch(), chunks.WatchEnded))
 
     async def dump(
         self, request: RequestedDump, task_status: trio.TaskStatus[Transfer], *, gc: bool = False
@@ -241,12 +255,21 @@ class DdmSession:
             raise TimedOut(f"no answer to {request.tag} within {timeout:g} s{busy}")
         raise self._not_supported(what, request)
 
-    async def _ask(self, what: str, request: chunks.Chunk) -> None:
+    async def _reply_to(self, request: chunks.Chunk, kind: type[T]) -> T:
+        with trio.move_on_after(ANSWER_TIMEOUT):
+            reply = await self._ask("watches", request)
+            if not isinstance(reply, kind):
+                raise NotSupported("its agent is of another version; restart it with this one")
+            return reply
+        raise TimedOut(f"no answer to {request.tag} within {ANSWER_TIMEOUT:g} s")
+
+    async def _ask(self, what: str, request: chunks.Chunk) -> chunks.Chunk | None:
         reply = await self._connection.ask(request)
         if reply.error:
             raise self._not_supported(what, request)
         if isinstance(reply.chunk, chunks.Failure):
             raise RuntimeFailed(f"the runtime says: {reply.chunk.message[:MAX_NAME]}")
+        return reply.chunk
 
     async def _sync(self) -> None:
         """Return once the VM is done with the request before.

@@ -112,7 +112,7 @@ class Peer(Runtime):
     async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
         session = await self._session()
         if not isinstance(session, JvmSession):
-            return await super().probe(probes, watch)
+            return await session.probe(probes, watch)
         if any(map(can_break_at, probes)):
             return await session.probe(probes, watch)
         try:

@@ -5,6 +5,10 @@ from __future__ import annotations
 import struct
 from _codecs import utf_16_be_decode, utf_16_be_encode  # a codec's name would import a module
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
 HANDSHAKE = b"JDWP-Handshake"
 HEADER = struct.Struct(">IIBH")
 CHUNK_HEADER = struct.Struct(">4sI")
@@ -37,6 +41,34 @@ def texts(data: bytes) -> list[str]:
     return found
 
 
+def counted(items: list[bytes]) -> bytes:
+    return u4(len(items)) + b"".join(items)
+
+
+class Fields:
+    """Reads a request's fields in turn. Raises `struct.error` if there are too few."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self._at = data, 0
+
+    def u4(self) -> int:
+        return int(self._take(">I"))
+
+    def u8(self) -> int:
+        return int(self._take(">Q"))
+
+    def text(self) -> str:
+        return utf_16_be_decode(self._take(f"{2 * self.u4()}s"), "replace", True)[0]
+
+    def counted(self, read_item: Callable[[], Any]) -> list[Any]:
+        return [read_item() for _ in range(self.u4())]
+
+    def _take(self, layout: str) -> Any:
+        [value] = struct.unpack_from(layout, self._data, self._at)
+        self._at += struct.calcsize(layout)
+        return value
+
+
 def chunk(tag: bytes, data: bytes) -> bytes:
     return CHUNK_HEADER.pack(tag, len(data)) + data
 
@@ -58,7 +90,7 @@ def goodbye(uncaught: str) -> bytes:
 
 
 def features(names: tuple[str, ...]) -> bytes:
-    return chunk(b"FEAT", u4(len(names)) + b"".join(map(text, names)))
+    return chunk(b"FEAT", counted(list(map(text, names))))
 
 
 def heap_info(

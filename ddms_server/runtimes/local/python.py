@@ -17,12 +17,14 @@ from ddms_server.local.recognising import Program
 from ddms_server.local.scratch import Scratch, open_written_file
 from ddms_server.local.visits import expecting_visit
 from ddms_server.model.errors import Disconnected, NotSupported, RuntimeFailed, TimedOut
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.values import HeapFigures
 from ddms_server.race import race
 from ddms_server.runtimes import python_parts
 from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.runtimes.local.by_pid import LocalRuntime
 from ddms_server.runtimes.runtime import Host, RequestedDump
+from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer
 
 LOAD_TIMEOUT = 30.0
@@ -76,6 +78,9 @@ class LocalPython(LocalRuntime):
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         await (await self._session()).dump(request, task_status)
+
+    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        return await (await self._session()).probe(probes, watch)
 
     async def _wait_for_end(self) -> str:
         reason = await super().hold()

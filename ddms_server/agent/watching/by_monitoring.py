@@ -1,0 +1,89 @@
+"""Getting the program's events from `sys.monitoring`, from Python 3.12 on.
+
+Every function is heard at first, since any may have an alias of a holder. One that has nothing to
+do with them is soon switched off, and runs at its full speed again.
+"""
+
+from __future__ import annotations
+
+import sys
+from sys import _getframe  # which an exit takes from `sys` while finalizers still run
+
+from ..link.session import AgentError
+from .observer import RESERVE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType
+    from typing import Any
+
+    from .observer import Observer
+
+FREE_TOOLS = (3, 4)  # the others are meant for debuggers, coverage, profilers and optimisers
+IDLE_EVENTS = 2000  # of a function: enough for a loop to get to the branch that adds
+
+
+class _Heard:
+    """A function's events so far. It holds the code, so that its id stays its own."""
+
+    def __init__(self, code: CodeType, *, is_involved: bool) -> None:
+        self.code, self.is_involved = code, is_involved
+        self.events = 0
+
+
+class Monitoring:
+    def __init__(self, observer: Observer) -> None:
+        self.has_missed_threads = False
+        self._observer = observer
+        self._api: Any = vars(sys)["monitoring"]
+        self._heard: dict[int, _Heard] = {}
+        events = self._api.events
+        self._callbacks = {
+            events.LINE: self._on_line,
+            events.PY_RETURN: self._on_leaving,
+            events.PY_YIELD: self._on_leaving,
+        }
+
+    def start(self) -> None:
+        """Begin to hear events. Raises `AgentError` if other tools have taken every place."""
+        free = [tool for tool in FREE_TOOLS if self._api.get_tool(tool) is None]
+        if not free:
+            raise AgentError("other tools have taken all of sys.monitoring")
+        self._tool = free[0]
+        self._api.use_tool_id(self._tool, "ddms")
+        for event, callback in self._callbacks.items():
+            self._api.register_callback(self._tool, event, callback)
+        self._api.set_events(self._tool, sum(self._callbacks))
+
+    def renew(self) -> None:
+        """Do nothing: what was switched off has been heard enough."""
+
+    def stop(self) -> None:
+        self._api.set_events(self._tool, 0)
+        for event in self._callbacks:
+            self._api.register_callback(self._tool, event, None)
+        self._api.free_tool_id(self._tool)
+        self._heard.clear()
+
+    def _on_line(self, code: CodeType, line: int) -> object:
+        return self._on_event(code, _getframe(1), line)
+
+    def _on_leaving(self, code: CodeType, *_: object) -> object:
+        return self._on_event(code, _getframe(1), None)
+
+    def _on_event(self, code: CodeType, frame: FrameType, next_line: int | None) -> object:
+        observer = self._observer
+        if observer.is_over:
+            return self._api.DISABLE
+        heard = self._heard.get(id(code))
+        if not heard:
+            heard = self._heard[id(code)] = _Heard(code, is_involved=observer.has_line_in(code))
+        heard.is_involved |= observer.step(frame, id(frame), next_line)
+        heard.events += 1
+        if heard.is_involved:
+            if observer.credit() < 0:
+                observer.is_over = observer.was_cut_short = True
+        elif heard.events > IDLE_EVENTS or observer.credit() < RESERVE:
+            observer.note_gap()
+            return self._api.DISABLE
+        return None

@@ -1,0 +1,69 @@
+"""Finding again, in the running program, the containers that a dump has shown.
+
+A dump's ids are addresses, where something else may lie by now, or nothing. So an id is only ever
+compared with those of objects that are known to be alive.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections import OrderedDict, deque
+from itertools import compress, tee
+
+from ..interpreter import gil, reflect
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Iterable, Sized
+
+# The program stands still while its objects are listed, for about 0.1 s with so many blocks.
+MOST_BLOCKS_TO_SEARCH = 3_000_000
+
+_CONTAINERS = (list, dict, set, deque, bytearray, OrderedDict)
+
+
+def find(wanted: set[int], way: set[int]) -> list[Any]:
+    """Return the containers that have the `wanted` ids. Those of the `way` lead to them."""
+    known = wanted | way
+    found = _follow(_among(sys.modules.values(), known), known, wanted)
+    if not found and sys.getallocatedblocks() <= MOST_BLOCKS_TO_SEARCH:  # held by a frame, or by C
+        found = _follow(_among(gil.items_of(gc.get_objects), known), known, wanted)
+    return [each for each in found if measurable(each) is not None]
+
+
+def measurable(container: Any) -> Sized | None:
+    """Return what gives the container's length with no code of the program's, if anything does."""
+    kind = type(container)
+    if issubclass(kind, dict):
+        return dict.keys(container)
+    measuring = next((b for b in reflect.bases(kind) if "__len__" in reflect.class_dict(b)), None)
+    return container if id(measuring) in map(id, _CONTAINERS) else None
+
+
+def _follow(starts: list[Any], known: set[int], wanted: set[int]) -> list[Any]:
+    """Return the wanted objects that the starts lead to, by way of known ones."""
+    met = {id(each): each for each in starts}
+    pending = list(starts)
+    while pending:
+        if id(holder := pending.pop()) in wanted:
+            continue
+        for each in _known_referents(holder, known):
+            if id(each) not in met:
+                met[id(each)] = each
+                pending.append(each)
+    return [each for own, each in met.items() if own in wanted]
+
+
+def _known_referents(holder: Any, known: set[int]) -> list[Any]:
+    """Return the known objects that it refers to, itself or in its `__dict__`."""
+    referents = gc.get_referents(holder)
+    if reflect.has_dict(type(holder)):  # a dump has attributes as fields, with no dict between
+        referents += gc.get_referents(*(each for each in referents if type(each) is dict))
+    return _among(referents, known)
+
+
+def _among(objects: Iterable[Any], ids: set[int]) -> list[Any]:
+    """Return those that have the ids. No other thread runs meanwhile, since it is all C."""
+    candidates, identified = tee(objects)
+    return list(compress(candidates, map(ids.__contains__, map(id, identified))))

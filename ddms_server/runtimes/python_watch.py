@@ -1,0 +1,27 @@
+"""Probes as the Python agent is given them, and its answers as sightings."""
+
+from ddms_server.model.lines import watched_line
+from ddms_server.model.probes import Probe, Sightings
+from protocol import chunks
+
+
+def begin_request(probes: list[Probe], seconds: float) -> chunks.BeginWatch:
+    return chunks.BeginWatch(round(seconds * 1000), tuple(map(_holder, probes)))
+
+
+def sightings_in(reply: chunks.WatchEnded) -> list[Sightings]:
+    return list(map(_sightings, reply.holders))
+
+
+def _holder(probe: Probe) -> chunks.WatchedHolder:
+    lines = (chunks.CodeLine(e.kind, e.file, e.line, e.function) for e in probe.lines)
+    return chunks.WatchedHolder(tuple(probe.container_ids), tuple(probe.way_ids), tuple(lines))
+
+
+def _sightings(seen: chunks.SeenHolder) -> Sightings:
+    lines = [
+        watched_line(each.kind, each.times, [(at.file, at.line, at.function) for at in each.stack])
+        for each in seen.lines
+        if each.stack
+    ]
+    return Sightings(lines, seen.milliseconds / 1000, list(seen.notes))

@@ -1,0 +1,65 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ddms_server import agent
+from tests.support.child import pythons
+
+CASES = "aliases library subclass other_threads not_found unharmed debugged timed_out forked twice"
+
+
+@pytest.fixture(scope="module", params=pythons())
+def results(request):
+    """Return what each case gave. The program itself sees that each leaves nothing behind."""
+    program = Path(__file__).parent / "programs" / "watched.py"
+    command = [request.param, program, Path(agent.__file__).parent, *CASES.split()]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_lines_are_counted_through_aliases_and_only_for_the_holder(results):
+    assert results["aliases"] == {
+        "lines": [
+            ["adds", 30, "alias"],
+            ["adds", 10, "direct"],
+            ["removes", 1, "delete"],
+            ["removes", 0, "expire"],
+        ],
+        "notes": [],
+    }
+
+
+def test_a_librarys_line_has_its_stack_up_to_the_programs_own(results):
+    assert results["library"]["lines"] == [["adds", 5, "weakref.py", "call"]]
+
+
+def test_a_length_of_the_programs_own_is_never_asked_for(results):
+    assert results["subclass"]["lines"] == []
+
+
+def test_the_thread_that_adds_is_named_and_not_one_that_waits(results):
+    [(kind, times, mark)] = results["other_threads"]["lines"]
+    assert (kind, mark) == ("adds", "add") and 10 < times <= 20
+
+
+def test_without_a_container_the_lines_of_the_code_are_counted(results):
+    assert results["not_found"]["lines"] == [["adds", 4, "alias"], ["removes", 0, "expire"]]
+
+
+def test_locals_and_a_signals_exception_are_as_without_us(results):
+    assert results["unharmed"] == {"names": ["a", "b"], "caught": 20}
+
+
+def test_a_debugger_keeps_its_events(results):
+    assert results["debugged"] == {"events": ["call", "line", "return"] * 2, "is_kept": True}
+
+
+def test_a_forked_worker_is_not_watched(results):
+    assert results["forked"] == {"status": 0}
+
+
+def test_one_watch_at_a_time(results):
+    assert results["twice"] == {"second": "another check is watching it"}
