@@ -27,7 +27,11 @@ DUMPS = (
 
 _BRIEF = (IS_OPEN, "reading")  # stages that every question has
 
-_mapping = click.option("--mapping", metavar="FILE", help="An R8 or ProGuard mapping, to undo.")
+_mapping = click.option(
+    "--mapping",
+    metavar="PATH",
+    help="An R8 or ProGuard mapping; a source map, or a folder of them.",
+)
 _code = click.option(
     "--code",
     metavar="PATH",

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 from ddms_server.heap.answers import lookup
@@ -14,11 +15,11 @@ from ddms_server.heap.answers.listing import listing
 from ddms_server.heap.answers.object_heap import ObjectHeap
 from ddms_server.heap.answers.show import show
 from ddms_server.heap.answers.threads import threads
-from ddms_server.heap.formats.process_facts import facts_in
-from ddms_server.heap.holders.code_files import CodeFiles, code_roots
+from ddms_server.heap.holders.code_files import CodeFiles, are_current, code_roots
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.kernels.compile_ahead import compiling_ahead
+from ddms_server.heap.languages.opening import code_files_of
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Analysis, Held, Item, OpenedBranch, Page, Rows, Shown, Thread
 from ddms_server.model.errors import InvalidRequest, NotFound
@@ -35,14 +36,21 @@ T = TypeVar("T")
 class _Opened(NamedTuple):
     dump: IndexedDump
     subject: ObjectHeap | CallProfile
+    code: CodeFiles
 
 
 def _question(method: Callable[Concatenate[Heap, P], T]) -> Callable[Concatenate[Heap, P], T]:
-    """Have a method raise if a file that it reads has changed, before it or meanwhile."""
+    """Have a method raise if a file that it reads has changed, before it or meanwhile.
+
+    The program's code may change: what was read of it is then forgotten.
+    """
 
     @functools.wraps(method)
     def guarded(self: Heap, /, *arguments: P.args, **options: P.kwargs) -> T:
-        with self._open().dump.inputs.reading():
+        dump, _, code = self._open()
+        with dump.inputs.reading():
+            if not are_current(code.stamps):
+                self._opened = _opened(dump, self._code)
             return method(self, *arguments, **options)
 
     return guarded
@@ -71,7 +79,7 @@ class Heap:
         with dump.inputs.reading(), compiling_ahead():
             self.runtime, self.partial = dump.histogram.runtime, dump.histogram.partial
             self.redacted = dump.histogram.redacted
-            self._opened: _Opened | None = _Opened(dump, _subject_of(dump))
+            self._opened: _Opened | None = _opened(dump, self._code)
 
     def __enter__(self) -> Self:
         return self
@@ -88,9 +96,9 @@ class Heap:
     @_question
     def analyze(self, *, tree: bool = False) -> Analysis:
         """Return what holds the memory. `tree` adds the top of the dominator or call tree."""
-        dump, subject = self._open()
+        dump, subject, code = self._open()
         kept = KeptAnalysis(dump, self._code, tree=tree)
-        return kept.found_or_made(subject.analysis, subject.with_tree)
+        return kept.found_or_made(subject.analysis, subject.with_tree, code)
 
     @_question
     def why(self, what: str | int | Item) -> list[Held]:
@@ -171,8 +179,7 @@ class Heap:
         """Return what probes have seen in the dump's program, as lines to show."""
         from ddms_server.heap.answers.sighted_lines import sighted_lines
 
-        files = CodeFiles(self._code, facts_in(self._open().dump.data))
-        return sighted_lines(self._owners(), files, seen)
+        return sighted_lines(self._owners(), self._open().code, seen)
 
     def _meant(self, what: str | int) -> str | int:
         """A name may be a finding's, if nothing else has it, or only a library's function."""
@@ -206,12 +213,13 @@ class Heap:
         return self._open().subject.owners
 
 
-def _subject_of(dump: IndexedDump) -> ObjectHeap | CallProfile:
+def _opened(dump: IndexedDump, roots: list[Path]) -> _Opened:
+    code = code_files_of(dump, roots)
     if not dump.histogram.is_profile:
-        return ObjectHeap(dump)
+        return _Opened(dump, ObjectHeap(dump, code), code)
     from ddms_server.heap.answers.profile import CallProfile  # which loads construct
 
-    return CallProfile(dump)
+    return _Opened(dump, CallProfile(dump), code)
 
 
 def _id_if_item(what: str | int | Item) -> str | int:

@@ -34,14 +34,21 @@ _FORMS = {
 
 @dataclass(frozen=True)
 class SourcePlace:
-    """Where something is in the source, as far as that is known. `file` has no folder."""
+    """Where something is in the source, as far as that is known. `file` has no folder.
+
+    A long line has a `column`. If a source map has changed only the file, `script` is the one that
+    ran, by which a holder is known with the map or without it.
+    """
 
     function: str = ""
     file: str = ""
     line: int | None = None
+    column: int | None = field(default=None, kw_only=True, metadata={"rare": True})
+    script: str | None = field(default=None, kw_only=True, metadata={"rare": True})
 
     def __str__(self) -> str:
         where = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        where += f":{self.column}" if self.file and self.column else ""
         return f"{self.function} ({where})" if self.function and where else self.function or where
 
 

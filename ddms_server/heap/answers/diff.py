@@ -13,11 +13,9 @@ from ddms_server.heap.answers.lasting_ids import new_objects
 from ddms_server.heap.answers.listed_growth import ListedGrowth
 from ddms_server.heap.answers.verdict import verdict_of
 from ddms_server.heap.arrays import slabs
-from ddms_server.heap.formats.process_facts import facts_in
-from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import IndexedDump
-from ddms_server.heap.languages.opening import open_owners
+from ddms_server.heap.languages.opening import code_files_of, open_owners
 from ddms_server.heap.languages.registry import have_one_language, language_of
 from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram
 from ddms_server.model.courses import course_of
@@ -83,8 +81,9 @@ def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path], *, pr
         from ddms_server.heap.answers.findings.growth import rising_holders
         from ddms_server.heap.answers.findings.new_threads import new_threads
 
-        heaps = list(map(open_owners, dumps))
-        code_files = CodeFiles(code, facts_in(dumps[-1].data))
+        code_files = code_files_of(dumps[-1], code)
+        heaps = [open_owners(dump, code_files_of(dump, code)) for dump in dumps[:-1]]
+        heaps.append(open_owners(dumps[-1], code_files))
         _add_holders(result, rising_holders(heaps, repeats, code_files, probes=probes))
         result.notes += code_files.notes
         for holder in result.holders + result.levelled_off:

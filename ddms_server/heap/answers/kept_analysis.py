@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64
 
-from ddms_server.heap.formats.process_facts import facts_in
 from ddms_server.heap.holders.code_files import CodeFiles, Stamps, are_current
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.results import Analysis
@@ -30,19 +29,22 @@ class KeptAnalysis:
         return kept.analysis if kept else None
 
     def found_or_made(
-        self, analyze: Callable[[CodeFiles], Analysis], add_tree: Callable[[Analysis], Analysis]
+        self,
+        analyze: Callable[[], Analysis],
+        add_tree: Callable[[Analysis], Analysis],
+        files: CodeFiles,
     ) -> Analysis:
-        """Return it; it is made and kept if need be."""
+        """Return it; it is made and kept if need be. The two functions read code from `files`."""
         if analysis := self.found():
             return analysis
         with self._dump.building():
             if analysis := self.found():  # made while we waited
                 return analysis
             if not (kept := self._load(tree=False)):
-                files = CodeFiles(self._roots, facts_in(self._dump.data))
-                kept = self._keep(_Kept(analyze(files), files.stamps), tree=False)
+                kept = self._keep(_Kept(analyze(), files.stamps), tree=False)
             if self._has_tree:
-                kept = self._keep(_Kept(add_tree(kept.analysis), kept.stamps), tree=True)
+                with_tree = add_tree(kept.analysis)
+                kept = self._keep(_Kept(with_tree, kept.stamps | files.stamps), tree=True)
             return kept.analysis
 
     def _load(self, *, tree: bool) -> _Kept | None:
@@ -58,4 +60,5 @@ class KeptAnalysis:
 
     def _part_name(self, tree: bool) -> str:
         name = "analysis-with-tree" if tree else "analysis"
-        return f"{name}-{xxh3_64(ascii(self._roots).encode()).hexdigest()}" if self._roots else name
+        given = self._roots, self._dump.source_maps
+        return f"{name}-{xxh3_64(ascii(given).encode()).hexdigest()}" if any(given) else name

@@ -11,9 +11,10 @@ from ddms_server.heap.results import Item, Page
 def listing(
     objects: Objects, pattern: str, *, subclasses: bool, skip: int, top: int | None
 ) -> Page[Item]:
-    if not (kinds := lookup.kinds_meant(objects, pattern, subclasses=subclasses)):
+    kinds = lookup.kinds_meant(objects, pattern, subclasses=subclasses)
+    nodes = objects.graph.nodes_of(kinds) if kinds else objects.renamed_instances(pattern.strip())
+    if not kinds and not len(nodes):
         raise lookup.no_class(objects, pattern)
-    nodes = objects.graph.nodes_of(kinds)
     order = largest_first(objects.index.tree.retained_of(nodes), page_end(len(nodes), skip, top))
     found = [item(objects, node) for node in nodes[order[skip:]].tolist()]
     notes = [] if len(nodes) else lookup.why_none(objects, kinds, pattern)

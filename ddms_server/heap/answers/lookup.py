@@ -58,7 +58,9 @@ def class_names(objects: Objects, pattern: str, *, subclasses: bool) -> Page[str
 def objects_or_namesakes(objects: Objects, name: str) -> Array:
     """The objects of a class; or else the class object, functions or static of that name."""
     nodes = objects.graph.nodes_of(kinds_meant(objects, name))
-    if len(nodes) or len(nodes := objects.named(name)):
+    if len(nodes) or len(nodes := objects.renamed_instances(name)):
+        return nodes
+    if len(nodes := objects.named(name)):
         return nodes
     with suppress(NotFound):
         return np.array(_named(objects, name))

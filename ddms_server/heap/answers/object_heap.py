@@ -12,13 +12,13 @@ from ddms_server.heap.results import Analysis, Held, Page
 
 
 class ObjectHeap:
-    def __init__(self, dump: IndexedDump) -> None:
-        self.owners = open_owners(dump)
+    def __init__(self, dump: IndexedDump, code: CodeFiles) -> None:
+        self.owners, self._code = open_owners(dump, code), code
 
-    def analysis(self, code: CodeFiles) -> Analysis:
+    def analysis(self) -> Analysis:
         from ddms_server.heap.answers.analysis import analysis
 
-        return analysis(self.owners, code)
+        return analysis(self.owners, self._code)
 
     def with_tree(self, analysis: Analysis) -> Analysis:
         """Return the analysis with the top of the dominator tree, and each holder's size."""

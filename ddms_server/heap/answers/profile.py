@@ -8,7 +8,6 @@ from ddms_server.callstacks.folding import LACKS_LINES, Finding, Stack, findings
 from ddms_server.callstacks.names import signature, title
 from ddms_server.heap.answers import lookup
 from ddms_server.heap.formats.pprof import ProfileDump, by_magnitude, live_bytes
-from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.identities import identity_of_stack
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.results import (
@@ -48,7 +47,7 @@ class CallProfile:
     def owners(self) -> NoReturn:
         raise InvalidRequest("a native profile has stacks and no objects; see `ddms analyze`")
 
-    def analysis(self, code: CodeFiles) -> Analysis:
+    def analysis(self) -> Analysis:
         histogram = self.samples.histogram()
         own = {row.name: row for row in histogram.classes}
         rows = [

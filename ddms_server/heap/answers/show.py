@@ -11,8 +11,8 @@ from ddms_server.heap.answers.paging import page_end
 from ddms_server.heap.arrays import Array, largest_first, where
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
-from ddms_server.heap.objects.interface import Contents, Objects
-from ddms_server.heap.results import NamedItem, Pair, Shown
+from ddms_server.heap.objects.interface import Contents, Field, Objects
+from ddms_server.heap.results import NamedItem, Pair, PlainField, Shown
 
 LONGEST_TEXT = 1 << 20
 MOST_HELD_CLASSES = 5
@@ -52,7 +52,7 @@ def show(owners: Owners, what: str | int, *, skip: int, top: int | None) -> Show
     return Shown(
         **vars(own),
         skip=skip,
-        fields=[items.field_item(objects, field) for field in fields[page(len(fields))]],
+        fields=[_field(objects, node, field) for field in fields[page(len(fields))]],
         field_count=len(fields),
         entries=_entries(objects, contents, page(own.length or 0)) if contents else None,
         has_keys=bool(contents and contents.has_keys),
@@ -70,6 +70,10 @@ def show(owners: Owners, what: str | int, *, skip: int, top: int | None) -> Show
         notes=notes,
         redacted=objects.is_redacted,
     )
+
+
+def _field(objects: Objects, node: int, field: Field) -> PlainField | NamedItem:
+    return items.field_item(objects, field._replace(name=objects.name_in_source(node, field.name)))
 
 
 def _entries(objects: Objects, contents: Contents, page: slice) -> list[Pair]:
@@ -95,4 +99,5 @@ def _referrers(objects: Objects, node: int) -> tuple[Array, int]:
 
 def _referrer(objects: Objects, source: int, node: int, *, is_loose: bool) -> NamedItem:
     weak = is_loose and objects.is_weak(source, node)
-    return items.named_item(objects, source, objects.edge_name(source, node), weak=weak)
+    name = objects.name_in_source(source, objects.edge_name(source, node))
+    return items.named_item(objects, source, name, weak=weak)

@@ -16,10 +16,10 @@ def threads(objects: Objects, *, skip: int, top: int | None) -> Page[Thread]:
 
 def _described(objects: Objects, thread: LiveThread) -> Thread:
     frames = []
-    for function, file, line, variables in thread.frames():
-        held = [_local(objects, variable) for variable in variables]
+    for frame in thread.frames():
+        held = [_local(objects, variable) for variable in frame.locals]
         held.sort(key=lambda each: -each.held_bytes)
-        frames.append(Frame(function, file, line, held))
+        frames.append(Frame(frame.function, frame.file, frame.line, held))
     own_id = None if thread.node is None else hex(objects.id_of(thread.node))
     return Thread(own_id, thread.name, thread.retained_bytes, thread.threw_out_of_memory, frames)
 

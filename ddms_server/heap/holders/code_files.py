@@ -29,12 +29,22 @@ class CodeFile(NamedTuple):
 class CodeFiles:
     """`roots` are the folders and files that the user has named as the program's code.
 
+    They may have named a file or a folder of `source_maps` too, and code is also looked for there.
+
     Whatever a reader looks at, it must ask for here, so that `stamps` can show when an answer is
     outdated. `notes` are sentences for the user, on code that is missing or has changed.
     """
 
-    def __init__(self, roots: Sequence[Path] = (), facts: ProcessFacts | None = None) -> None:
-        self.roots, self.facts = roots, facts
+    def __init__(
+        self,
+        roots: Sequence[Path] = (),
+        facts: ProcessFacts | None = None,
+        *,
+        source_maps: Path | None = None,
+    ) -> None:
+        self.roots, self.facts, self.source_maps = roots, facts, source_maps
+        if source_maps:
+            self.roots = [*roots, source_maps if source_maps.is_dir() else source_maps.parent]
         self.stamps: Stamps = {}
         self.notes: list[str] = []
 

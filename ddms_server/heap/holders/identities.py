@@ -50,7 +50,8 @@ def _lasting_facts(term: Term | None) -> list[object] | None:
     if term.kind in THREAD_KINDS:
         return ["thread", pattern_of(term.name)]
     place = term.place or SourcePlace()
-    return [term.kind, term.name, place.function, pattern_of(place.file), _lasting_facts(term.of)]
+    file = pattern_of(place.script or place.file)
+    return [term.kind, term.name, place.function, file, _lasting_facts(term.of)]
 
 
 def _signed(step: Term) -> str:
@@ -58,8 +59,9 @@ def _signed(step: Term) -> str:
     if step.kind in THREAD_KINDS:  # whose numbers have always counted after a quote
         start, quote, rest = name.partition('"')
         name = pattern_of(start) + quote + rest
-    line = ":*" if place.line else ""
-    where = f"{place.function} ({place.file}{line})" if place.file else place.function
+    file, line = place.script or place.file, ":*" if place.line else ""
+    name = file if name == place.file else name  # a step that is the file itself
+    where = f"{place.function} ({file}{line})" if file else place.function
     form = _SIGNED_FORMS.get(step.kind, "{kind} {name}")
     return form.format(kind=step.kind, name=name, place=where, of=step.of and _signed(step.of))
 

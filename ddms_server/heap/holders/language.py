@@ -73,6 +73,8 @@ class Language(Generic[ItsObjects]):
     known_leak: Callable[[ItsObjects, Sequence[Link]], str | None] = lambda objects, path: None
     # The known ways to leak, each with its proof.
     mechanisms: MechanismTable[ItsObjects] | None = None
+    # The reader of objects that answers use, if the program's code has better names than a dump.
+    objects_with_code: Callable[[Index, CodeFiles], ItsObjects] | None = None
     # The reader of the program's code, which finds the lines that use a holder.
     code_reader: Callable[[Owners, CodeFiles], CodeReader] | None = None
     # How full an object is, if it is a cache or a queue that declares a limit.

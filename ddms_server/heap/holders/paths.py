@@ -54,7 +54,7 @@ def path_to(words: Words, node: int) -> list[Step]:
     objects = words.objects
     return [
         Step(
-            via=link.via,
+            via=link.in_source or link.via,
             class_=objects.label(link.node),
             id=hex(objects.id_of(link.node)),
             count=count,

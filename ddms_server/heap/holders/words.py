@@ -64,6 +64,7 @@ class Link(NamedTuple):
     is_key: bool = False
     how: str | None = None
     is_per_thread: bool = False  # each thread has one, under the same name
+    in_source: str | None = None  # what `via` was called, if a build may have renamed it
 
 
 class Words(ABC):
@@ -177,7 +178,16 @@ def is_lasting(key: str) -> bool:
 
 
 def place_of(frame: StackFrame) -> SourcePlace:
-    return SourcePlace(frame.function, file_name(frame.file), frame.line)
+    """Return a frame's place in short. One that has only been moved by a map keeps its script."""
+    built, file = frame.built_as, file_name(frame.file)
+    script = file_name(built.file) if built and built.name == frame.function else file
+    return SourcePlace(
+        frame.function,
+        file,
+        frame.line,
+        column=frame.column,
+        script=None if script == file else script,
+    )
 
 
 def file_name(path: str | None) -> str:

@@ -14,6 +14,7 @@ from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.mapping import Mapping
 from ddms_server.heap.formats.pprof import ProfileDump
 from ddms_server.heap.formats.source import map_dump
+from ddms_server.heap.formats.source_maps import are_source_maps
 from ddms_server.heap.formats.v8.dump import SnapshotDump
 from ddms_server.heap.formats.v8.model import LARGEST_FILE
 from ddms_server.heap.formats.v8.reader import JsonSnapshot
@@ -102,10 +103,21 @@ def read_dump(
     name = _name_of_format(path, data)
     dump_format = _FORMATS[name]
     if mapping and not dump_format.takes_mapping:
-        raise InvalidRequest(f"a mapping applies only to HPROF, and {path} is a {name} file")
+        raise InvalidRequest(_why_unfit(Path(mapping), f"{path} is a {name} file"))
     if which != 1 and not dump_format.may_hold_several:
         raise InvalidRequest(f"there is no dump {which}: the file holds 1")
     return dump_format.open(_DumpFile(path, data, mapping, metadata, which))
+
+
+def _why_unfit(mapping: Path, what_the_dump_is: str) -> str:
+    if are_source_maps(mapping):
+        return "source maps name what answers show, and are not written into an export"
+    if not mapping.exists():
+        return f"there is no mapping at {mapping}"
+    return (
+        f"{mapping} is no source map, and R8's mapping applies only to HPROF; {what_the_dump_is}. "
+        "For JavaScript give a .map file, or a folder of them"
+    )
 
 
 def graph_of(dump: IndexedDump, room: Workspace) -> tuple[Graph, HprofTables | SnapshotTables]:

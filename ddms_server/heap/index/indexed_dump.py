@@ -14,11 +14,15 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.inputs import Inputs
 from ddms_server.heap.formats.mapped import map_file
 from ddms_server.heap.formats.process_facts import facts_in
+from ddms_server.heap.formats.source_maps import are_source_maps
 from ddms_server.heap.index import location
 from ddms_server.heap.index.part_file import as_if_read
 from ddms_server.heap.index.parts import Parts
 from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.results import Histogram
+from ddms_server.model.errors import InvalidRequest
+from ddms_server.model.process_facts import ProcessFacts
+from protocol.formats import HEAD_SIZE, identify
 
 if TYPE_CHECKING:
     from ddms_server.heap.index.format_table import OpenDump
@@ -30,7 +34,7 @@ Progress = Callable[[str], object]
 class IndexedDump:
     """Nothing is read until it is needed. Its properties raise `BadDump`.
 
-    But for `histogram`, use it only while its `inputs` are `reading`.
+    But for `histogram` and `facts`, use it only while its `inputs` are `reading`.
     """
 
     def __init__(
@@ -42,6 +46,10 @@ class IndexedDump:
         progress: Progress = lambda stage: None,
     ) -> None:
         self.path, self.progress = Path(file), progress
+        self.source_maps: Path | None = None  # which nothing in the index depends on
+        if mapping and are_source_maps(Path(mapping)):
+            self.source_maps = Path(mapping).absolute()
+            mapping = None
         self._options = mapping, metadata, which
         self.inputs = Inputs(self.path)
         others = [location.fingerprint(Path(each)) if each else "" for each in (mapping, metadata)]
@@ -73,19 +81,38 @@ class IndexedDump:
 
     @cached_property
     def histogram(self) -> Histogram:
+        histogram = Histogram.from_json(self._summary["histogram"])
+        histogram.redacted = histogram.redacted or location.is_stored_as_redacted(self.path)
+        return histogram
+
+    @cached_property
+    def facts(self) -> ProcessFacts | None:
+        """What the dump says of its process. A packed one is not unpacked again for that."""
+        return self._summary["facts"] and ProcessFacts.from_json(self._summary["facts"])
+
+    @cached_property
+    def _summary(self) -> Any:
         def counted() -> dict[str, Any]:
-            histogram = self.records.histogram()
-            if (facts := facts_in(self.data)) and (account := facts.leanest_account):
+            histogram, facts = self.records.histogram(), facts_in(self.data)
+            if facts and (account := facts.leanest_account):
                 histogram.account = account
                 histogram.process_bytes = histogram.process_bytes or account.process_bytes
-            return {"histogram": histogram.to_json(), "is_packed": self._is_packed}
+            return {
+                "histogram": histogram.to_json(),
+                "facts": facts and facts.to_json(),
+                "is_packed": self._is_packed,
+                "takes_source_maps": identify(self.data[:HEAD_SIZE].tobytes()) == "heapsnapshot",
+            }
 
         with self.inputs.reading():
             summary = self.kept("summary", counted)
         self._is_packed = summary["is_packed"]
-        histogram = Histogram.from_json(summary["histogram"])
-        histogram.redacted = histogram.redacted or location.is_stored_as_redacted(self.path)
-        return histogram
+        if self.source_maps and not summary["takes_source_maps"]:
+            raise InvalidRequest(
+                f"{self.source_maps} is a source map or a folder, which suits only a JavaScript "
+                "heap snapshot; for HPROF, give the mapping.txt of R8 or ProGuard"
+            )
+        return summary
 
     @cached_property
     def data(self) -> Array:

@@ -4,8 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.index import Index
+from ddms_server.heap.objects.origins import Origin
 
 
 class Ref(int):
@@ -57,11 +60,23 @@ class Variable(NamedTuple):
     share: int = 0
 
 
+class BuiltAs(NamedTuple):
+    """The name and the file that a build has given to some code; and whose its source is."""
+
+    name: str
+    file: str
+    origin: Origin
+
+
 class StackFrame(NamedTuple):
+    """If a source map has given its name and place, it says what it was `built_as`."""
+
     function: str
     file: str | None
     line: int | None
     locals: list[Variable]
+    column: int | None = None
+    built_as: BuiltAs | None = None
 
 
 class LiveThread(NamedTuple):
@@ -124,6 +139,10 @@ class Objects(ABC):
     def edge_name(self, node: int, target: int) -> str:
         """Return a reference's field, or index in brackets; from the root, the kind of root."""
 
+    def name_in_source(self, node: int, field: str) -> str:
+        """Return the name that a node's field had before a build renamed it."""
+        return field
+
     @abstractmethod
     def fields(self, node: int) -> list[Field]:
         """Return an object's fields. Those of a class object are its statics."""
@@ -157,6 +176,10 @@ class Objects(ABC):
     @abstractmethod
     def named(self, name: str) -> Array:
         """Return the nodes that have this name of their own, as classes and functions do."""
+
+    def renamed_instances(self, class_name: str) -> Array:
+        """Return the objects of the classes that had this name before a build renamed them."""
+        return np.zeros(0, np.int64)
 
     def classes_without_kind(self, pattern: str) -> list[str]:
         """Return the classes of this name, in a dump that gives no kind to one with no objects."""

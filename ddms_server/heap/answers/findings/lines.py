@@ -81,10 +81,18 @@ class LineFinder:
         for route in owned[main_at:] + owned[:main_at][::-1]:
             stacks = map(words.objects.allocation_stack, routes.sample_of(route, MOST_TRACED))
             frames = [max(stack, key=words.origin_of_frame) for stack in stacks if stack]
-            places = Counter((each.file, each.line, each.function) for each in frames)
+            places = Counter((each.file, each.line, each.column, each.function) for each in frames)
             if len(frames) * 2 < min(routes.counts[route], MOST_TRACED):
                 continue
-            [((file, line, function), count)] = places.most_common(1)
+            [((file, line, column, function), count)] = places.most_common(1)
             if file and line:
-                return Line(file, line, function, kind="allocates", evidence="sampled", count=count)
+                return Line(
+                    file,
+                    line,
+                    function,
+                    column=column,
+                    kind="allocates",
+                    evidence="sampled",
+                    count=count,
+                )
         return None

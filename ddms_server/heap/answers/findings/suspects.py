@@ -117,4 +117,4 @@ def _described(
 
 
 def _in_short(line: Line) -> str:
-    return str(SourcePlace(line.function, file_name(line.file), line.line))
+    return str(SourcePlace(line.function, file_name(line.file), line.line, column=line.column))

@@ -107,11 +107,11 @@ class Snapshot(ABC):
         return np.zeros((0, 4), np.int64)
 
     def traces(self) -> Array:
-        """Rows of a frame's id, its caller's, the strings of its function and script, and its line.
+        """Rows of a frame's id, its caller's, the strings of its function and script, and a place.
 
-        They are in the order of the ids.
+        That is the function's line and column, from 1. The rows are in the order of the ids.
         """
-        return np.zeros((0, 5), np.int64)
+        return np.zeros((0, 6), np.int64)
 
     def weak_map_edges(self) -> Array:
         """The edges from a WeakMap's table to its values, which live only as their keys do."""

@@ -25,7 +25,7 @@ SLAB = 1 << 16
 UNLISTED_TYPES = 256  # node types up to this are read even if the header leaves them out
 MOST_KEYS = 100
 LOCATION_FIELDS = ("object_index", "script_id", "line", "column")
-FUNCTION_FIELDS = ("name", "script_name", "line")
+FUNCTION_FIELDS = ("name", "script_name", "line", "column")
 
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
 _KEY = re.compile(rb'[{,]\s*"([^"]{0,200})"\s*:\s*')

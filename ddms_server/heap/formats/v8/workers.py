@@ -126,7 +126,7 @@ class _Joined(JsonSnapshot):
                 heap.locations() + np.array([first_node, number * _SCRIPTS_PER_HEAP, 0, 0])
             )
             frames = heap.traces()
-            shifts = np.array([last_frame, last_frame, first_string, first_string, 0])
+            shifts = np.array([last_frame, last_frame, first_string, first_string, 0, 0])
             is_shifted = frames != 0  # a caller of 0 is none
             is_shifted[:, 2:] = True
             traces.append(frames + shifts * is_shifted)

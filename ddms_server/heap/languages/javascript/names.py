@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ddms_server.heap.formats.v8.edges import CONTEXT, PROPERTY
 from ddms_server.heap.formats.v8.ids import IDS_PER_THREAD
@@ -84,10 +85,10 @@ class JavaScriptWords(Words):
 
     def noun(self, node: int) -> Term:
         objects = self.objects
-        if self.is_function(node) and (place := objects.scripts.place_of(node)):
+        if self.is_function(node) and (place := objects.place_of(node)):
             what = "function" if objects.nodes.type_name(node) == "closure" else "suspended"
-            named = place._replace(function=place.function or "(anonymous)")
-            return Term(what, "code", place_of(named))
+            named = replace(place_of(place), function=place.function or "(anonymous)")
+            return Term(what, "code", named)
         label = objects.label(node)
         if is_context(label):
             return Term("scope")
@@ -102,18 +103,18 @@ class JavaScriptWords(Words):
         if not len(objects.tables.locations):  # then a name is all that there is to go by
             is_named = objects.nodes.type_name(node) == "object" and not self.is_collection(node)
             return Origin.LIBRARY if is_named else Origin.PLATFORM
-        place = objects.scripts.place_of(node)
+        place = objects.place_of(node)
         return self.origin_of_frame(place) if place else Origin.PLATFORM
 
     def origin_of_frame(self, frame: StackFrame) -> Origin:
-        return origins.of_script(frame.file or "")
+        return origins.of_frame(frame)
 
     def package(self, node: int) -> str:
-        if is_context(self.objects.class_name(node)):
-            place = self._place_of_context(node)
-        else:
-            place = self.objects.scripts.place_of(node)
-        return origins.package_of_script(place.file or "") if place else ""
+        places: Iterable[StackFrame | None] = [self.objects.place_of(node)]
+        if is_context(self.objects.class_name(node)):  # a bundle's may span several packages
+            places = self.objects.ends_of_scope(node) or [self._place_of_context(node)]
+        packages = {origins.package_of_frame(place) for place in places if place}
+        return packages.pop() if len(packages) == 1 else ""
 
     def is_function(self, node: int) -> bool:
         nodes = self.objects.nodes
@@ -171,24 +172,25 @@ class JavaScriptWords(Words):
         return holder._replace(kind="local").link(node, field, written=self.noun(call))
 
     def _variable(self, context: int, field: str, node: int) -> Link:
-        place = self._place_of_context(context)
-        origin = self.origin_of_frame(place) if place else Origin.LIBRARY
         if field in ("this", "module", "require"):
             return Link(node, field, Term(field))
+        place = self.objects.declaration(context, field) or self._place_of_context(context)
         if self.routes.name_of_reference_to(context) == MODULE:
-            return _top_level_link(field, node, script=_file_of(place), origin=origin)
+            return _top_level_link(field, node, place)
+        origin = self.origin_of_frame(place) if place else Origin.LIBRARY
         closure = int(self.routes.holders[context])
         is_told = origin == Origin.OWN and closure < self.objects.graph.root
         is_told = is_told and self.is_function(closure)
         how = f"captured by {self.noun(closure)}" if is_told else None
-        return Holder(Term(field), origin).link(node, field, how=how)
+        name = _name_in_source(field, place)
+        return Holder(Term(name), origin).link(node, field, how=how)._replace(in_source=name)
 
     def _export(self, export: Export, node: int) -> Link:
         """Return the link to an exported variable. A module's place is that of its code."""
         fields = self.objects.graph.successors(export.module).tolist()
-        place = next(filter(None, map(self.objects.scripts.place_of, fields)), None)
-        origin = self.origin_of_frame(place) if place else Origin.LIBRARY
-        return _top_level_link(export.name, node, script=_file_of(place), origin=origin)
+        code = next(filter(self.objects.scripts.location_of, fields), export.module)
+        declared = self.objects.declaration_of_export(code, export.name)
+        return _top_level_link(export.name, node, declared or self.objects.scripts.place_of(code))
 
     def _property(self, member: int, field: str, node: int) -> Link:
         objects = self.objects
@@ -225,8 +227,7 @@ class JavaScriptWords(Words):
             return Link(node, field, Term(suffix), own, suffix=suffix, is_key=True)
         if field.startswith("<symbol") and origin == Origin.PLATFORM:
             return Link(node, field)
-        is_class = objects.nodes.type_name(member) == "closure"
-        term = Term((objects.nodes.name(member) if is_class else class_name) + suffix)
+        term = Term(objects.own_name(member) + suffix)
         return Link(node, field, term, Holder(term, origin), suffix=suffix)
 
     def _is_in_array(self, node: int) -> bool:
@@ -248,10 +249,19 @@ class JavaScriptWords(Words):
         return None
 
 
-def _top_level_link(variable: str, node: int, *, script: str, origin: Origin) -> Link:
-    holder = Holder(Term(variable, place=SourcePlace(file=script)), origin)
-    written = Term(variable, "enclosed", of=Term(script))
-    return holder.link(node, variable, written=written, how=f"a variable of {script}")
+def _top_level_link(variable: str, node: int, place: StackFrame | None) -> Link:
+    """Return the link to a script's variable. `place` is its declaration, or any in the script."""
+    name, file = _name_in_source(variable, place), _file_of(place)
+    where = SourcePlace(file=file, script=place_of(place).script if place else None)
+    origin = origins.of_frame(place) if place else Origin.LIBRARY
+    written = Term(name, "enclosed", of=Term(file, place=where if where.script else None))
+    holder = Holder(Term(name, place=where), origin)
+    link = holder.link(node, variable, written=written, how=f"a variable of {file}")
+    return link._replace(in_source=name)
+
+
+def _name_in_source(variable: str, place: StackFrame | None) -> str:
+    return place.function if place and place.built_as else variable
 
 
 def _file_of(place: StackFrame | None) -> str:

@@ -12,7 +12,7 @@ from ddms_server.heap.languages.javascript import collections
 from ddms_server.heap.languages.javascript.class_names import declared_classes
 from ddms_server.heap.languages.javascript.exports import Export, exports_by_cell
 from ddms_server.heap.languages.javascript.scripts import Scripts
-from ddms_server.heap.objects.interface import Contents, Ref
+from ddms_server.heap.objects.interface import Contents, Ref, StackFrame
 from ddms_server.heap.objects.snapshot.nodes import is_plain_object
 from ddms_server.heap.objects.snapshot.objects import SnapshotObjects
 
@@ -23,7 +23,6 @@ REACTION, REGISTERS = "system / PromiseReaction", "parameters_and_registers"
 CONSOLE = "DevTools console"  # the inspector keeps the arguments of the last thousand messages
 GLOBAL_OBJECT = re.compile(r"(global|Window)\b")
 
-_NAMED_BY_TEXT = ("closure", "regexp")
 _NAMED_BY_DATA = (*STRING_TYPES, "regexp")
 
 
@@ -39,6 +38,27 @@ class JavaScriptObjects(SnapshotObjects):
         super().__init__(index)
         self.scripts = Scripts(self.nodes)
 
+    def place_of(self, node: int) -> StackFrame | None:
+        """Return where a function, a suspended call or an object's constructor is."""
+        return self.scripts.place_of(node)
+
+    def own_name(self, node: int) -> str:
+        """Return the name of a function, or else of the node's class."""
+        is_function = self.nodes.type_name(node) == "closure"
+        return self.nodes.name(node) if is_function else self.class_name(node)
+
+    def declaration(self, context: int, variable: str) -> StackFrame | None:
+        """Return a variable's original name, as `function`, and its place, if a map tells them."""
+        return None
+
+    def declaration_of_export(self, code: int, name: str) -> StackFrame | None:
+        """Return the same of what the module with this code exports under a name."""
+        return None
+
+    def ends_of_scope(self, context: int) -> list[StackFrame]:
+        """Return the first and the last declaration of a context's scope, if a map tells them."""
+        return []
+
     def text(self, node: int, most: int, depth: int = 0) -> str | None:
         nodes = self.nodes
         kind, name = nodes.type_name(node), nodes.name(node)
@@ -46,7 +66,9 @@ class JavaScriptObjects(SnapshotObjects):
             return None
         if kind in STRING_TYPES:
             return self._string(node, most)
-        if kind in _NAMED_BY_TEXT or (kind == "hidden" and name in CONSTANTS):
+        if kind == "closure":
+            return self.own_name(node)
+        if kind == "regexp" or (kind == "hidden" and name in CONSTANTS):
             return name
         told = None
         if name == ODDBALL:  # its first slot has its spelling

@@ -2,6 +2,7 @@
 
 import re
 
+from ddms_server.heap.objects.interface import StackFrame
 from ddms_server.heap.objects.origins import Origin
 
 _SCRIPT_LIBRARY = re.compile(r"(^|[/\\])(node_modules|oh_modules)[/\\]")
@@ -12,6 +13,18 @@ def of_script(name: str) -> Origin:
     if _SCRIPT_PLATFORM.match(name):
         return Origin.PLATFORM
     return Origin.LIBRARY if _SCRIPT_LIBRARY.search(name) else Origin.OWN
+
+
+def of_frame(frame: StackFrame) -> Origin:
+    """Return whose code a place has. All that a library's script was built from is a library's."""
+    built = frame.built_as
+    return min(built.origin, of_script(built.file)) if built else of_script(frame.file or "")
+
+
+def package_of_frame(frame: StackFrame) -> str:
+    """Return the package that a place's source is in, or else its script; or else ""."""
+    script = frame.built_as.file if frame.built_as else ""
+    return package_of_script(frame.file or "") or package_of_script(script)
 
 
 def package_of_script(name: str) -> str:

@@ -1,6 +1,7 @@
 """Where in its scripts a JavaScript program's functions, classes and variables are."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,16 @@ from ddms_server.heap.objects.snapshot.nodes import SnapshotNodes
 CONTEXT_CLASS = "system / Context"
 CONTEXT_CELL = "system / ContextCell"  # newer V8 keeps the value of a top-level `let` in one
 BOUND_FUNCTION = "native_bind"
+LONG_LINE = 200  # characters; people write shorter lines, and minifiers longer ones
+_LINES_PER_SCRIPT = 1 << 22  # more than any has, and a worker's script id still fits beside it
+
+
+class ScriptPlace(NamedTuple):
+    """As a snapshot has it: lines and columns count from 0."""
+
+    script_id: int
+    line: int
+    column: int
 
 
 def is_context(class_name: str) -> bool:
@@ -40,19 +51,47 @@ class Scripts:
             self._locations[is_function[self._nodes.tables.types[self._locations[:, 0]]]]
         )
 
-    def place_of(self, node: int) -> StackFrame | None:
-        """Return where a function, a suspended call or an object's constructor is in the source.
+    def location_of(self, node: int) -> ScriptPlace | None:
+        """Return where a function, a suspended call or an object's constructor is in its script.
 
         A function made by `bind` has that of the one that it calls.
         """
-        if self._nodes.name(node) == BOUND_FUNCTION:
-            node = self._nodes.inner(node, "bound_function") or node
+        node = self._unbound(node)
         at = self._locations[:, 0].searchsorted(node)
         if at == len(self._locations) or self._locations[at, 0] != node:
             return None
-        _, script_id, line, _ = self._locations[at].tolist()
-        function = self._nodes.inner(node, "function") or node
-        return StackFrame(self._nodes.name(function), self.names.get(script_id, ""), line + 1, [])
+        return ScriptPlace(*self._locations[at, 1:].tolist())
+
+    def place_of(self, node: int) -> StackFrame | None:
+        """Return the node's location with the names of its function and its script."""
+        if not (where := self.location_of(node)):
+            return None
+        node = self._unbound(node)
+        function = self._nodes.name(self._nodes.inner(node, "function") or node)
+        script = self.names.get(where.script_id, "")
+        return StackFrame(function, script, where.line + 1, [], column=self.column_to_show(*where))
+
+    def column_to_show(self, script_id: int, line: int, column: int) -> int | None:
+        """Return a column as editors count it, if its line is too long to find anything in."""
+        is_long = column > LONG_LINE or line in self._long_lines.get(script_id, ())
+        return column + 1 if is_long else None
+
+    def is_minified(self, script_id: int) -> bool:
+        return script_id in self._long_lines
+
+    @cached_property
+    def _long_lines(self) -> dict[int, set[int]]:
+        """For each script that has any, the lines with a function far to their right."""
+        far = self._locations[self._locations[:, 3] > LONG_LINE]
+        pairs = np.unique(far[:, 1] * _LINES_PER_SCRIPT + far[:, 2] % _LINES_PER_SCRIPT)
+        lines: dict[int, set[int]] = {}
+        for script_id, line in (divmod(pair, _LINES_PER_SCRIPT) for pair in pairs.tolist()):
+            lines.setdefault(script_id, set()).add(line)
+        return lines
+
+    def _unbound(self, node: int) -> int:
+        is_bound = self._nodes.name(node) == BOUND_FUNCTION
+        return (self._nodes.inner(node, "bound_function") or node) if is_bound else node
 
     def script_of(self, function: int) -> Ref | None:
         """Return the node of a function's script."""

@@ -91,11 +91,11 @@ class SnapshotObjects(Objects):
         wanted = self.tables.trace_nodes[node] if len(traces) else 0
         while wanted and len(frames) < DEEPEST_TRACE:
             at = min(traces[:, 0].searchsorted(wanted), len(traces) - 1)
-            own, caller, function, script, line = traces[at].tolist()
+            own, caller, function, script, line, column = traces[at].tolist()
             if own != wanted or not caller:  # the last is the root of all traces
                 break
-            file = self.nodes.string(script) or None
-            frames.append(StackFrame(self.nodes.string(function), file, line or None, []))
+            name, file = self.nodes.string(function), self.nodes.string(script) or None
+            frames.append(StackFrame(name, file, line or None, [], column=column or None))
             wanted = caller
         return frames
 

@@ -28,19 +28,19 @@ class ScriptText:
 
     def offset_of(self, line: int, column: int) -> int | None:
         """Return the offset of a place, or None if the text has no such line or column."""
-        if not 0 <= line < len(self._line_starts):
+        if not 0 <= line < len(self.line_starts):
             return None
         start, end = self.span_of_line(line)
         return start + column if start + column <= end else None
 
     def place_of(self, offset: int) -> tuple[int, int]:
         """Return the line and the column of an offset."""
-        line = bisect_right(self._line_starts, offset) - 1
-        return line, offset - self._line_starts[line]
+        line = bisect_right(self.line_starts, offset) - 1
+        return line, offset - self.line_starts[line]
 
     def span_of_line(self, line: int) -> tuple[int, int]:
         """Return the offsets at which a line and the next one begin."""
-        starts = self._line_starts
+        starts = self.line_starts
         return starts[line], starts[line + 1] if line + 1 < len(starts) else len(self.text)
 
     def part(self, start: int, end: int) -> str:
@@ -57,7 +57,8 @@ class ScriptText:
         return _NOT_ASCII.sub("_", text).encode() if not text.isascii() else text.encode()
 
     @cached_property
-    def _line_starts(self) -> list[int]:
+    def line_starts(self) -> list[int]:
+        """The offset at which each line begins."""
         # A plain character is found several times faster than a choice of them.
         has_rare_ends = any(each in self.text for each in "\r\u2028\u2029")
         ends = _LINE_END.finditer(self.text) if has_rare_ends else re.finditer("\n", self.text)

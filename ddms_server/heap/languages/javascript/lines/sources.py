@@ -44,6 +44,10 @@ class Sources:
         contents = (self._files.read(each.path, most=LARGEST_SCRIPT) for each in files)
         return any(word.encode(errors="replace") in each for each in contents if each)
 
+    def script_in(self, file: str) -> int | None:
+        """Return the id of a script whose text has been found in a file."""
+        return next((each for each, own in self._texts.items() if own and own.file == file), None)
+
     def functions_in(self, script_id: int) -> Array:
         """Return the rows of the snapshot's locations for a script's functions."""
         first, end = self._function_rows[:, 1].searchsorted([script_id, script_id + 1])
@@ -70,13 +74,13 @@ class Sources:
             )
         if files or not imprint.is_whole:
             return None
-        script = ScriptText(_path_in(name), imprint.beginning)
+        script = ScriptText(path_in(name), imprint.beginning)
         return script if imprint.has_its_functions(script) else None
 
     def _candidates(self, name: str) -> list[CodeFile]:
         url = _URL.match(name)
         is_local = not url or url["scheme"] == "file"
-        found = self._files.find(_path_in(name) if is_local or not url else unquote(url["path"]))
+        found = self._files.find(path_in(name) if is_local or not url else unquote(url["path"]))
         return [
             each for each in found if (is_local or not each.is_at_its_place) and each.path.is_file()
         ]
@@ -124,7 +128,7 @@ class Sources:
         return source if source and nodes.type_name(source) == "string" else None
 
 
-def _path_in(name: str) -> str:
+def path_in(name: str) -> str:
     """Return the path that a `file:` URL stands for; any other name as it is."""
     url = _URL.match(name)
     if not url or url["scheme"] != "file":

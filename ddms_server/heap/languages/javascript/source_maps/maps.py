@@ -1,0 +1,70 @@
+"""The maps of a snapshot's scripts. None is read until a name or a line of its script is wanted."""
+
+from ddms_server.heap.holders.code_files import CodeFiles
+from ddms_server.heap.languages.javascript import origins
+from ddms_server.heap.languages.javascript.lines.script_text import ScriptText
+from ddms_server.heap.languages.javascript.lines.sources import Sources
+from ddms_server.heap.languages.javascript.scripts import Scripts
+from ddms_server.heap.languages.javascript.source_maps.finding import MAP_WORD, FoundMap, MapFinder
+from ddms_server.heap.languages.javascript.source_maps.mapped_script import MappedScript
+from ddms_server.heap.languages.javascript.source_maps.source_map import parsed
+from ddms_server.heap.objects.origins import Origin
+from ddms_server.model.errors import InvalidRequest
+
+
+class SourceMaps:
+    def __init__(self, scripts: Scripts, sources: Sources, files: CodeFiles) -> None:
+        self._scripts, self._sources, self._files = scripts, sources, files
+        self._finder = MapFinder(files)
+        self._mapped: dict[int, MappedScript | None] = {}
+
+    def of(self, script_id: int) -> MappedScript | None:
+        """Return a script with its map, if it has one that fits. The user is told of others."""
+        if script_id not in self._mapped:
+            script = self._sources.text_of(script_id) if self._may_have_one(script_id) else None
+            self._mapped[script_id] = self._with_map(script) if script else None
+        return self._mapped[script_id]
+
+    def check_given(self) -> None:
+        """Tell the user if their maps are of no use. Raises `InvalidRequest` for a damaged one."""
+        given = self._files.source_maps
+        if given and not any(map(self.of, self._scripts.names)):
+            self._files.note(
+                f"No source map at {given} fits a script that is here. Give those of the build "
+                "that ran, with its scripts beside them or named with --code."
+            )
+
+    def _may_have_one(self, script_id: int) -> bool:
+        """A library's script is what was installed, and so is shown as it is if it is readable."""
+        origin = origins.of_script(self._scripts.names.get(script_id, ""))
+        is_wanted = origin == Origin.OWN or (
+            origin == Origin.LIBRARY and self._scripts.is_minified(script_id)
+        )
+        return is_wanted and bool(
+            self._files.source_maps or self._sources.mentions(script_id, MAP_WORD)
+        )
+
+    def _with_map(self, script: ScriptText) -> MappedScript | None:
+        faults = []
+        for found in self._finder.maps_of(script):
+            try:
+                return self._fitted(script, found)
+            except ValueError as error:
+                where = "its inline source map" if found.inline else found.file
+                faults += [] if found.is_guess else [f"{where} is not used: {error}"]
+        if faults:
+            self._files.note(f"{script.file} is shown as it was built, since {faults[0]}.")
+        return None
+
+    def _fitted(self, script: ScriptText, found: FoundMap) -> MappedScript:
+        """Return the script with this map. Raises `ValueError` with the reason if it cannot be."""
+        try:
+            source_map = parsed(self._finder.content_of(found))
+        except ValueError as error:
+            if found.file != self._files.source_maps:
+                raise
+            raise InvalidRequest(f"{found.file} is no source map: {error}") from None
+        mapped = MappedScript(script, source_map, found.file, self._files)
+        if not mapped.fit.is_good:
+            raise ValueError("it is of another build. Give the right map with --mapping")
+        return mapped
