@@ -69,7 +69,7 @@ class ProcessFacts(Serializable):
         texts = (self.runtime, self.folder, self.file_space)
         are_texts = all(isinstance(each, str | None) for each in texts)
         has_types = are_texts and isinstance(self.pid, int | None)
-        has_zones = all(each.tzinfo for each in (self.taken, self.start_time) if each)
+        has_zones = all(each.tzinfo for each in (self.taken, self.start_time or self.taken))
         return has_types and has_zones and all(map(_has_sound_figures, accounts))
 
 
