@@ -8,6 +8,7 @@ from ddms_server.heap.holders.language import Language
 from ddms_server.heap.languages.python import weak_containers
 from ddms_server.heap.languages.python.bounds import fill_of
 from ddms_server.heap.languages.python.columns import PythonColumns
+from ddms_server.heap.languages.python.lines.reader import PythonCodeReader
 from ddms_server.heap.languages.python.mechanisms import MECHANISMS
 from ddms_server.heap.languages.python.memory_habits import HABITS
 from ddms_server.heap.languages.python.names import PythonWords
@@ -64,4 +65,5 @@ PYTHON = Language(
     age=lambda objects: objects.time_ms,
     has_lasting_ids=True,  # addresses, and no collector moves an object
     hprof_redaction=_hprof_redaction,
+    code_reader=PythonCodeReader,
 )

@@ -104,6 +104,20 @@ class PythonObjects(HprofObjects):
         is_text = self.class_name(holder) == "builtins.str"
         return self.characters(Ref(data), most) if is_text else None
 
+    def whole_texts(self, strings: Array) -> list[str]:
+        """Return the text of each string, and "" for any other object. It is quick for many."""
+        graph, texts = self.graph, [""] * len(strings)
+        rows = np.flatnonzero(np.isin(graph.kinds[strings], self.classes.named("builtins.str")))
+        own, edges = spans(graph.starts, strings[rows])
+        for row, array in zip(rows[own].tolist(), graph.targets[edges].tolist(), strict=True):
+            encoding = "utf-16-be" if self._kinds[array] == tags.CHAR else "latin-1"
+            texts[row] = self.elements(array).tobytes().decode(encoding, "replace")
+        return texts
+
+    def static_of(self, kind: int, name: str) -> Value:
+        """Return a variable of a module, or an attribute that a class itself defines."""
+        return self._value(*self.classes.declared(kind).statics.get(name, (0, None)))
+
     def contents(self, node: int) -> Contents | None:
         """Return the entries, without padding. A subclass has them in `<items>`, before a null."""
         array: Value = Ref(node)
@@ -135,7 +149,7 @@ class PythonObjects(HprofObjects):
     def with_subclasses(self, kinds: list[int], name: str) -> list[int]:
         meant = set(kinds)
         every = range(len(self.classes.names))
-        return [kind for kind in every if not meant.isdisjoint(self._bases(kind))]
+        return [kind for kind in every if not meant.isdisjoint(self.bases(kind))]
 
     def kinds_under(self, class_names: tuple[str, ...]) -> list[int]:
         """Return the kinds of these classes and of their heirs."""
@@ -214,12 +228,11 @@ class PythonObjects(HprofObjects):
         names = ("True", "False", "None")
         return {self.static(f"builtins{MODULE_SUFFIX}", name): name for name in names}
 
-    def _bases(self, kind: int) -> list[int]:
+    def bases(self, kind: int) -> list[int]:
         """Return a class and the rest of its `__mro__`, which format 1 has as an unnamed item."""
         if kind not in self._known_bases:
             self._known_bases[kind] = [kind]
-            statics = self.classes.declared(kind).statics
-            mro, items = (self._value(*statics.get(name, (0, None))) for name in ("__mro__", ITEMS))
+            mro, items = self.static_of(kind, "__mro__"), self.static_of(kind, ITEMS)
             for each in [mro] if type(mro) is Ref else self._tuples_in(items):
                 ids = self.elements(each)
                 if len(ids) and ids[0] == self.classes.id_of(kind):
@@ -229,7 +242,7 @@ class PythonObjects(HprofObjects):
         return self._known_bases[kind]
 
     def base_names(self, kind: int) -> list[str]:
-        return [self.classes.names[base].removesuffix("[]") for base in self._bases(kind)]
+        return [self.classes.names[base].removesuffix("[]") for base in self.bases(kind)]
 
     def _tuples_in(self, items: Value) -> list[int]:
         nodes = self.graph.successors(items).tolist() if type(items) is Ref else []

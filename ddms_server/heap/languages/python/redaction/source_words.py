@@ -6,20 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ddms_server.heap.languages.python.source_text import COMMENT_OR_LITERAL, WORD
+
 LARGEST_FILE = 8 << 20
 
-_WORD = re.compile(r"[^\W\d]\w*")
 _LIST_OF_NAMES = re.compile(r"[\w\s,]+")  # as in `__slots__`, or the fields of a namedtuple
-_COMMENT_OR_LITERAL = re.compile(
-    r"""
-    \#[^\n]*
-    | \"\"\" ( (?: [^"\\]++ | \\. | "(?!"") )*+ ) \"\"\"
-    | ''' ( (?: [^'\\]++ | \\. | '(?!'') )*+ ) '''
-    | " ( (?: [^"\\\n]++ | \\. )*+ ) "
-    | ' ( (?: [^'\\\n]++ | \\. )*+ ) '
-    """,
-    re.VERBOSE | re.DOTALL,
-)
 
 
 @dataclass
@@ -30,11 +21,11 @@ class Spelt:
     quoted: set[str] = field(default_factory=set)
 
     def add_code(self, text: str) -> None:
-        self.identifiers.update(_WORD.findall(text))
+        self.identifiers.update(WORD.findall(text))
 
     def add_literals(self, literals: Iterable[str]) -> None:
         lists = filter(_LIST_OF_NAMES.fullmatch, literals)
-        self.quoted.update(_WORD.findall(" ".join(lists)))
+        self.quoted.update(WORD.findall(" ".join(lists)))
 
 
 def read_source(path: str) -> Spelt | None:
@@ -48,10 +39,10 @@ def read_source(path: str) -> Spelt | None:
         if not is_source or file.stat().st_size > LARGEST_FILE:
             return None
         with tokenize.open(file) as opened:
-            pieces = _COMMENT_OR_LITERAL.split(opened.read())
+            pieces = COMMENT_OR_LITERAL.split(opened.read())
     except (OSError, ValueError, SyntaxError, LookupError):
         return None
-    step = _COMMENT_OR_LITERAL.groups + 1  # each piece of code is followed by the groups
+    step = COMMENT_OR_LITERAL.groups + 1  # each piece of code is followed by the groups
     spelt = Spelt()
     spelt.add_code(" ".join(pieces[::step]))
     del pieces[::step]

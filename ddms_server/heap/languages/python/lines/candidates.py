@@ -1,0 +1,65 @@
+"""Lines that may be the one to change, and the order in which they are given."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ddms_server.heap.languages.python.lines.outline import Statement
+from ddms_server.heap.objects.origins import Origin
+from ddms_server.model.lines import Line, LineKind, Place
+
+LONGEST_TEXT = 200  # characters; generated code may be all on one line
+FIRST_FEW = 3  # lines are all that most users read
+MOST_ADDING, MOST_REMOVING = 6, 3  # come before the lines that only use the holder
+
+
+@dataclass(eq=False)
+class Candidate:
+    """The higher its `score`, the likelier. A plain addition to the holder has 1."""
+
+    statement: Statement
+    line: int
+    kind: LineKind
+    score: float
+    through: str | None = None
+    callers: list["Candidate"] = field(default_factory=list)
+
+    @property
+    def is_programs(self) -> bool:
+        return self.statement.scope.source.origin == Origin.OWN
+
+    @property
+    def place(self) -> Place:
+        scope = self.statement.scope
+        is_decorator = self.statement.text.startswith("@")
+        named = scope.source.scope_at(self.line) if is_decorator else scope
+        return Place(scope.source.path, self.line, named.qualified_name)
+
+    def as_line(self) -> Line:
+        place, lines = self.place, self.statement.scope.source.lines
+        return Line(
+            place.file,
+            place.line,
+            place.function,
+            kind=self.kind,
+            through=self.through,
+            callers=[caller.place for caller in self.callers],
+            text=lines[self.line - 1].strip()[:LONGEST_TEXT],
+        )
+
+
+def in_order(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Return the best candidate of each line: those that add, those that remove, and the rest.
+
+    The first few include the program's own best line, since it may be misusing a library.
+    """
+    best: dict[tuple[str, int], Candidate] = {}
+    for each in sorted(candidates, key=lambda c: (c.kind == "uses", -c.score)):
+        best.setdefault((each.statement.scope.source.path, each.line), each)
+    adding = [each for each in best.values() if each.kind in ("adds", "allocates")]
+    removing = [each for each in best.values() if each.kind == "removes"]
+    using = [each for each in best.values() if each.kind == "uses"]
+    own = next((each for each in adding if each.is_programs), None)
+    if own and adding.index(own) >= FIRST_FEW:
+        adding.remove(own)
+        adding.insert(FIRST_FEW - 1, own)
+    return adding[:MOST_ADDING] + removing[:MOST_REMOVING] + using + adding[MOST_ADDING:]

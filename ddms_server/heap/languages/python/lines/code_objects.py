@@ -1,0 +1,113 @@
+"""A dump's code objects, as an index of the program: which files use a name, and what they had."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ddms_server.heap.arrays import Array
+from ddms_server.heap.index.routes import field_hash
+from ddms_server.heap.languages.python.lines import line_tables
+from ddms_server.heap.languages.python.lines.line_tables import Span
+from ddms_server.heap.languages.python.objects import PythonObjects
+from ddms_server.heap.objects.interface import Ref
+
+
+class Code(NamedTuple):
+    """What a function was compiled to. `names` are the globals and attributes that it uses."""
+
+    name: str
+    first_line: int
+    names: list[str]
+    spans: set[Span]
+
+
+class CodeObjects:
+    """It reads whole columns of the graph, since a large program has 50,000 code objects."""
+
+    def __init__(self, objects: PythonObjects) -> None:
+        self._objects, self._graph = objects, objects.graph
+        self._all = self._graph.nodes_of(objects.classes.named("builtins.code"))
+        codes, files = self._follow(self._all, "co_filename")
+        self._file_of = dict(zip(codes.tolist(), self._texts(files), strict=True))
+        self._codes_by_file = defaultdict[str, list[int]](list)
+        for code, file in self._file_of.items():
+            self._codes_by_file[file].append(code)
+        self._files_by_name: dict[str, set[str]] = {}
+
+    def files_using(self, name: str) -> set[str]:
+        """Return the files with a function that uses a global or an attribute of this name."""
+        if name not in self._files_by_name:
+            codes, strings, by_text = self._names
+            users = codes[np.isin(strings, by_text.get(name, []))].tolist()
+            self._files_by_name[name] = {self._file_of.get(code, "") for code in users} - {""}
+        return self._files_by_name[name]
+
+    def count_named(self, name: str) -> int:
+        """Return how many functions have this name."""
+        return self._name_counts[name]
+
+    def codes_in(self, file: str) -> Iterator[Code]:
+        objects = self._objects
+        codes = self._codes_by_file.get(file, [])
+        first_lines = objects.stack_reader.lines(self._graph.ids[codes]).tolist()
+        for code, first_line in zip(map(Ref, codes), first_lines, strict=True):
+            name, names = objects.field(code, "co_name"), objects.field(code, "co_names")
+            if type(name) is Ref and type(names) is Ref:
+                strings = np.append(self._graph.successors(names), name)
+                *used, own = objects.whole_texts(strings)
+                yield Code(own, first_line, used, set(self._spans(code, first_line)))
+
+    def function_in(self, file: str) -> Ref | None:
+        """Return any function that was defined in a file."""
+        functions = map(self._function_of.get, self._codes_by_file.get(file, []))
+        return next((Ref(each) for each in functions if each is not None), None)
+
+    def _spans(self, code: Ref, first_line: int) -> Iterator[Span]:
+        objects = self._objects
+        if objects.has_field(code, "co_lnotab"):
+            field, read = "co_lnotab", line_tables.spans_of_pairs
+        elif objects.has_field(code, "co_exceptiontable"):
+            field, read = "co_linetable", line_tables.spans_of_locations
+        else:
+            field, read = "co_linetable", line_tables.spans_of_ranges
+        table = objects.field(code, field, "value")
+        return read(objects.elements(table).tobytes() if type(table) is Ref else b"", first_line)
+
+    @cached_property
+    def _names(self) -> tuple[Array, Array, dict[str, list[int]]]:
+        """Pairs of a code object and a string in its `co_names`; and those strings by text."""
+        codes, tuples = self._follow(self._all, "co_names")
+        _, edges = self._graph.edges_from(tuples)
+        lengths = self._graph.starts[tuples + 1] - self._graph.starts[tuples]
+        strings = self._graph.targets[edges]
+        distinct, by_text = np.unique(strings), defaultdict[str, list[int]](list)
+        for text, string in zip(
+            self._objects.whole_texts(distinct), distinct.tolist(), strict=True
+        ):
+            by_text[text].append(string)
+        return codes.repeat(lengths.astype(np.int64)), strings, by_text
+
+    @cached_property
+    def _name_counts(self) -> Counter[str]:
+        return Counter(self._texts(self._follow(self._all, "co_name")[1]))
+
+    @cached_property
+    def _function_of(self) -> dict[int, int]:
+        functions = self._graph.nodes_of(self._objects.classes.named("builtins.function"))
+        functions, codes = self._follow(functions, "__code__")
+        codes, firsts = np.unique(codes, return_index=True)
+        return dict(zip(codes.tolist(), functions[firsts].tolist(), strict=True))
+
+    def _follow(self, nodes: Array, field: str) -> tuple[Array, Array]:
+        """Return those of the nodes that have a field, and its values."""
+        sources, edges = self._graph.edges_from(nodes)
+        is_meant = self._graph.field_hashes[edges] == field_hash(field)
+        return sources[is_meant], self._graph.targets[edges[is_meant]]
+
+    def _texts(self, strings: Array) -> list[str]:
+        distinct, positions = np.unique(strings, return_inverse=True)
+        texts = self._objects.whole_texts(distinct)
+        return [texts[position] for position in positions.tolist()]

@@ -1,0 +1,56 @@
+"""Reading a Python program's source for the lines of a holder."""
+
+from ddms_server.heap.holders.code_files import CodeFiles
+from ddms_server.heap.holders.leads import CodeReader, Lead
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.languages.python.lines.callers import Callers
+from ddms_server.heap.languages.python.lines.candidates import Candidate, in_order
+from ddms_server.heap.languages.python.lines.code_objects import CodeObjects
+from ddms_server.heap.languages.python.lines.namespaces import Namespaces
+from ddms_server.heap.languages.python.lines.registrations import making_lines, registering_lines
+from ddms_server.heap.languages.python.lines.search import Search
+from ddms_server.heap.languages.python.lines.sources import Sources
+from ddms_server.heap.languages.python.lines.trail import Trail
+from ddms_server.heap.languages.python.lines.uses import Uses
+from ddms_server.heap.languages.python.objects import PythonObjects
+from ddms_server.model.lines import Line
+
+MOST_SIDE_WAYS = 2  # are followed too
+OF_A_SIDE_WAY = 0.8  # of its score is left to a line that adds there
+
+
+class PythonCodeReader(CodeReader):
+    def __init__(self, owners: Owners, files: CodeFiles) -> None:
+        assert isinstance(owners.objects, PythonObjects)
+        self._objects, self._words, self._files = owners.objects, owners.words, files
+        self._codes = CodeObjects(self._objects)
+        self._spaces = Namespaces(self._objects, self._codes)
+        self._sources = Sources(self._codes, files)
+
+    def lines(self, lead: Lead) -> list[Line]:
+        if self._objects.is_redacted:
+            if self._files.roots:
+                self._files.note("A redacted Python dump cannot prove its source, so has no lines.")
+            return []
+        self._sources.begin_finding()
+        search = self._search(lead, lead.way)
+        found = Uses(search).find()
+        found += registering_lines(search, is_last_resort=not _adding(found))
+        found += Callers(search, self._codes).climb(_adding(found))
+        found += making_lines(search)
+        for way in lead.side_ways[:MOST_SIDE_WAYS]:
+            for each in _adding(Uses(self._search(lead, way)).find()):
+                each.score *= OF_A_SIDE_WAY
+                found.append(each)
+        return [each.as_line() for each in in_order(filter(self._is_proven, found))]
+
+    def _search(self, lead: Lead, way: list[int]) -> Search:
+        return Search(Trail(lead, way, self._spaces), self._spaces, self._sources, self._words)
+
+    def _is_proven(self, candidate: Candidate) -> bool:
+        lines = [candidate, *candidate.callers]
+        return all(self._sources.is_proven(c.statement.scope.source, c.line) for c in lines)
+
+
+def _adding(candidates: list[Candidate]) -> list[Candidate]:
+    return [each for each in candidates if each.kind == "adds"]

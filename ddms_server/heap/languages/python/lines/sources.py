@@ -1,0 +1,117 @@
+"""The program's source files: finding each, and making sure that it is the code that ran."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from importlib.util import decode_source
+from pathlib import Path
+
+from ddms_server.heap.holders.code_files import CodeFiles
+from ddms_server.heap.languages.python import origins
+from ddms_server.heap.languages.python.lines.code_objects import CodeObjects
+from ddms_server.heap.languages.python.lines.outline import Source
+from ddms_server.heap.languages.python.lines.proof import last_proven_line
+from ddms_server.heap.objects.origins import Origin
+
+LARGEST_FILE = 2 << 20  # bytes; a larger one was generated
+MOST_FILES = 16  # are read for one name, since a common one is in hundreds
+LINES_FOR_A_FINDING = 15_000  # of new files take about 0.2 s to read and prove
+LINES_FOR_A_DUMP = 30_000
+
+_IN_ARCHIVE = re.compile(r"(.+?\.(?:zip|pyz|egg|whl|pex|par))[/\\](.+)")
+_MISSING = (
+    "Some of the program's source was not found, so lines may be missing; name it with --code."
+)
+_CHANGED = "{} is not the code that ran, so no line of it is given; name that with --code."
+
+
+class Sources:
+    def __init__(self, codes: CodeObjects, files: CodeFiles) -> None:
+        self._codes, self._files = codes, files
+        self._opened: dict[str, Source | None] = {}
+        self._last_proven: dict[Source, int] = {}
+        self._lines_read = self._most_lines = 0
+
+    def begin_finding(self) -> None:
+        """Allow `using` to read more files. The first findings get most of the time."""
+        self._most_lines = min(self._lines_read + LINES_FOR_A_FINDING, LINES_FOR_A_DUMP)
+
+    def open(self, file: str) -> Source | None:
+        """Return a file that the dump names; None if it is Python's own, missing or changed."""
+        if file not in self._opened:
+            is_wanted = origins.of_python_file(file) != Origin.PLATFORM and file[:1] not in "<"
+            self._opened[file] = self._find(file) if is_wanted else None
+        return self._opened[file]
+
+    def using(self, name: str, *, near: Iterable[str], hints: Iterable[str]) -> Iterator[Source]:
+        """Yield the files that use a name, the likeliest first, and as many as time allows.
+
+        Those are the files that it is `near`, and then those that also use most of the `hints`.
+        """
+        near = set(near)
+        packages = set(map(origins.package_of_file, near))
+        hinted = [self._codes.files_using(hint) for hint in hints if hint != name]
+
+        def likelihood(file: str) -> tuple[bool, int, Origin]:
+            origin = origins.of_python_file(file)
+            is_related = origin == Origin.OWN or origins.package_of_file(file) in packages
+            return file in near, is_related + sum(file in each for each in hinted), origin
+
+        using = sorted(self._codes.files_using(name) | near)
+        files = [file for file in using if origins.of_python_file(file) != Origin.PLATFORM]
+        for file in sorted(files, key=likelihood, reverse=True)[:MOST_FILES]:
+            if (file in near or self.may_open(file)) and (source := self.open(file)):
+                yield source
+
+    def may_open(self, file: str) -> bool:
+        """Return whether there is time for a file that is only of some interest."""
+        return file in self._opened or self._lines_read < self._most_lines
+
+    def is_proven(self, source: Source, line: int) -> bool:
+        return line <= self._last_proven[source]
+
+    def _find(self, file: str) -> Source | None:
+        codes, changed = list(self._codes.codes_in(file)), None
+        for path, data, is_old in self._candidates(file):
+            source = _source_of(data, file=file, path=path)
+            self._lines_read += len(source.lines)
+            # Even an old file must fit, since Python may have run a stale .pyc in its place.
+            last = last_proven_line(source, codes)
+            if last or (is_old and not codes):
+                self._last_proven[source] = len(source.lines) if is_old else last
+                return source
+            changed = changed or path
+        if codes:
+            self._files.note(_CHANGED.format(changed) if changed else _MISSING)
+        return None
+
+    def _candidates(self, file: str) -> Iterator[tuple[Path, bytes, bool]]:
+        """Yield each file that may be meant, its bytes, and whether it predates the process."""
+        files = self._files
+        for path, is_at_its_place in files.find(file):
+            if (data := files.read(path, most=LARGEST_FILE)) is not None:
+                yield path, data, is_at_its_place and files.predates_process(path)
+        if packed := _IN_ARCHIVE.fullmatch(file):
+            member = packed[2].replace("\\", "/")
+            for archive, _ in files.find(packed[1]):
+                if (data := _read_member(archive, member)) is not None:
+                    yield archive / member, data, False
+
+
+def _source_of(data: bytes, *, file: str, path: Path) -> Source:
+    try:
+        text = decode_source(data)
+    except (SyntaxError, ValueError, LookupError):  # the program may have had a codec of its own
+        text = data.decode(errors="replace").replace("\r\n", "\n")
+    return Source(text, file=file, path=str(path))
+
+
+def _read_member(archive: Path, member: str) -> bytes | None:
+    if not archive.is_file():
+        return None
+    try:
+        with zipfile.ZipFile(archive) as opened, opened.open(member) as packed:
+            return packed.read(LARGEST_FILE)
+    except (OSError, LookupError, ValueError, RuntimeError, EOFError, zipfile.error, zlib.error):
+        return None

@@ -1,0 +1,134 @@
+"""The lines that use a holder's collections, under their own names or under others."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from ddms_server.heap.languages.python.lines import bindings, known_calls
+from ddms_server.heap.languages.python.lines.candidates import Candidate
+from ddms_server.heap.languages.python.lines.effects import Effect, Effects, name_of
+from ddms_server.heap.languages.python.lines.meanings import Meaning
+from ddms_server.heap.languages.python.lines.outline import Scope, Statement
+from ddms_server.heap.languages.python.lines.search import Search
+from ddms_server.heap.languages.python.lines.trail import FIRST_PILE, Step
+
+MOST_NAMES = 3  # on the trail are looked for, from the collection upwards
+MOST_ALIASES = 40  # are followed, in all
+GUESSED = 0.75  # of its score is left to a line whose object is known only by an attribute's name
+
+
+class Uses:
+    def __init__(self, search: Search) -> None:
+        self._search, self._meanings, self._trail = search, search.meanings, search.trail
+        self._effects = Effects(search.meanings)
+        self._pending: list[Statement] = []
+        self._followed: set[tuple[str, Scope | None]] = set()
+
+    def find(self) -> list[Candidate]:
+        for step in self._named_steps():
+            self._follow_step(step)
+        found: list[tuple[Statement, Effect]] = []
+        for statement in self._pending:  # which grows meanwhile
+            found += [(statement, effect) for effect in self._effects.of(statement)]
+            self._follow_aliases(statement)
+        return [*(self._candidate(*each) for each in found), *self._decorators()]
+
+    def _named_steps(self) -> list[Step]:
+        """Return the nearest steps that a line must name, to get at the holder's collections."""
+        steps = [step for step in self._trail.held_by if step.name or step.key_node is not None]
+        owned = [step for step in steps if self._trail.steps.index(step) >= self._trail.owner_at]
+        return (owned or steps)[::-1][:MOST_NAMES]
+
+    def _follow_step(self, step: Step) -> None:
+        spaces, owner = self._search.spaces, self._trail.before(step)
+        for alias in spaces.aliases(step.node):
+            self._follow(alias, near=[spaces.home_of(owner.node)] if owner else [])
+        if step.key_node is not None and step.via.startswith("<"):  # a context variable
+            for alias in spaces.aliases(step.key_node):
+                self._follow(alias)
+        if not (step.name and owner):
+            return
+        if not step.local_of:
+            if not self._trail.is_platforms(step) or step.weight:
+                function = spaces.definition(owner.node)
+                self._follow(
+                    step.name, near=[function.file if function else spaces.home_of(owner.node)]
+                )
+        elif scope := self._meanings.scope_of(step.local_of):
+            self._follow(step.name, within=bindings.binder_of(step.name, scope) or scope)
+
+    def _follow(self, name: str, *, near: Iterable[str] = (), within: Scope | None = None) -> None:
+        """Look at the statements that have a name, in any file or `within` one scope."""
+        if (name, within) in self._followed or len(self._followed) >= MOST_ALIASES:
+            return
+        self._followed.add((name, within))
+        if within:
+            statements: Iterable[Statement] = within.source.mentioning(name, within)
+        else:
+            statements = self._search.mentioning(name, near=near)
+        seen = set(self._pending)
+        self._pending += [each for each in statements if each not in seen]
+
+    def _follow_aliases(self, statement: Statement) -> None:
+        """Follow the other names that a statement gives to the holder's collections."""
+        scope, file = statement.scope, statement.scope.source.file
+        for node in statement.nodes:
+            match node:
+                case ast.Name(name, ast.Store()) if self._of_holder(node, scope):
+                    self._follow(name, within=scope)
+                case ast.Assign([target], ast.Name(name)) if self._of_holder(target, scope):
+                    self._follow(name, within=scope)
+                case ast.Assign([ast.Attribute(attr=name)], value) if self._of_holder(value, scope):
+                    self._follow(scope.mangled(name), near=[file])
+                case ast.Return(value) | ast.Yield(value) if self._of_holder(value, scope):
+                    self._follow(scope.mangled(scope.name), near=[file])
+                case ast.alias(_, str(name)) if self._of_holder(ast.Name(name), scope):
+                    self._follow(name, within=scope)
+                case ast.Call():
+                    self._follow_arguments(node, scope)
+
+    def _follow_arguments(self, call: ast.Call, scope: Scope) -> None:
+        passed: list[tuple[int | str | None, ast.expr]] = list(enumerate(call.args))
+        passed += [(each.arg, each.value) for each in call.keywords]
+        for position, argument in passed:
+            if not (meaning := self._of_holder(argument, scope)):
+                continue
+            callee = self._meanings.of(call.func, scope)
+            definitions = self._meanings.functions_of(callee) if callee else []
+            for function in filter(None, map(self._meanings.scope_of, definitions)):
+                names = [each.arg for each in bindings.parameters_of(function)]
+                names = names[1:] if bindings.is_method(function) else names
+                name = dict[int | str | None, str](enumerate(names)).get(position, position)
+                if isinstance(name, str) and name in names:
+                    self._meanings.give(function, name, meaning)
+                    self._follow(name, within=function)
+
+    def _of_holder(self, expression: ast.expr | None, scope: Scope) -> Meaning | None:
+        """Return an expression's meaning, if it is one of the holder's collections, or has one."""
+        meaning = self._meanings.of(expression, scope)
+        step = self._meanings.step_of(meaning)
+        is_self = expression is not None and name_of(expression) == "self"
+        return meaning if step and not is_self and self._trail.collection_in(step).weight else None
+
+    def _candidate(self, statement: Statement, effect: Effect) -> Candidate:
+        kind, score = effect.kind, effect.weight
+        if name := effect.acts_on.guessed_by:
+            score *= GUESSED
+            kind = "uses" if name in self._meanings.contested else kind
+        return self._search.candidate(statement, effect.node, kind, score)
+
+    def _decorators(self) -> Iterator[Candidate]:
+        """Yield the line of the decorator that has made the cache, if the holder is one."""
+        spaces = self._search.spaces
+        for step in self._trail.held_by[self._trail.owner_at :]:
+            if spaces.objects.class_name(step.node) != known_calls.CACHED_FUNCTION:
+                continue
+            for function in spaces.definitions_behind(step.node)[-1:]:
+                scope = self._meanings.scope_of(function)
+                for statement in self._decorators_of(scope) if scope else []:
+                    if "cache" in statement.text:
+                        yield Candidate(statement, statement.first, "adds", 2 * FIRST_PILE)
+
+    @staticmethod
+    def _decorators_of(scope: Scope) -> list[Statement]:
+        around = scope.parent.statements if scope.parent else []
+        return [each for each in around if scope.first <= each.first < scope.statements[0].first]
