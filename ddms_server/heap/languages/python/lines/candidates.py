@@ -7,7 +7,6 @@ from ddms_server.heap.languages.python.lines.outline import Statement
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.lines import Line, LineKind, Place
 
-LONGEST_TEXT = 200  # characters; generated code may be all on one line
 FIRST_FEW = 3  # lines are all that most users read
 MOST_ADDING, MOST_REMOVING = 6, 3  # come before the lines that only use the holder
 
@@ -35,7 +34,7 @@ class Candidate:
         return Place(scope.source.path, self.line, named.qualified_name)
 
     def as_line(self) -> Line:
-        place, lines = self.place, self.statement.scope.source.lines
+        place = self.place
         return Line(
             place.file,
             place.line,
@@ -43,7 +42,7 @@ class Candidate:
             kind=self.kind,
             through=self.through,
             callers=[caller.place for caller in self.callers],
-            text=lines[self.line - 1].strip()[:LONGEST_TEXT],
+            text=self.statement.scope.source.text_of(self.line),
         )
 
 

@@ -1,7 +1,9 @@
 """Reading a Python program's source for the lines of a holder."""
 
+from dataclasses import replace
+
 from ddms_server.heap.holders.code_files import CodeFiles
-from ddms_server.heap.holders.leads import CodeReader, Lead
+from ddms_server.heap.holders.leads import CodeReader, Lead, Located
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.languages.python.lines.callers import Callers
 from ddms_server.heap.languages.python.lines.candidates import Candidate, in_order
@@ -13,7 +15,9 @@ from ddms_server.heap.languages.python.lines.sources import Sources
 from ddms_server.heap.languages.python.lines.trail import Trail
 from ddms_server.heap.languages.python.lines.uses import Uses
 from ddms_server.heap.languages.python.objects import PythonObjects
-from ddms_server.model.lines import Line
+from ddms_server.heap.languages.python.probing import probe_of
+from ddms_server.model.lines import Line, Place
+from ddms_server.model.probes import Probe
 
 MOST_SIDE_WAYS = 2  # are followed too
 OF_A_SIDE_WAY = 0.8  # of its score is left to a line that adds there
@@ -43,6 +47,17 @@ class PythonCodeReader(CodeReader):
                 each.score *= OF_A_SIDE_WAY
                 found.append(each)
         return [each.as_line() for each in in_order(filter(self._is_proven, found))]
+
+    def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
+        as_it_runs = [replace(line, file=self._sources.file_at(line.file)) for line in lines]
+        return probe_of(lead, as_it_runs)
+
+    def locate(self, seen: Place) -> Located | None:
+        source = None if self._objects.is_redacted else self._sources.open(seen.file)
+        if not source or not self._sources.is_proven(source, seen.line):
+            return None
+        place = Place(source.path, seen.line, source.scope_at(seen.line).qualified_name)
+        return Located(place, source.origin, source.text_of(seen.line))
 
     def _search(self, lead: Lead, way: list[int]) -> Search:
         return Search(Trail(lead, way, self._spaces), self._spaces, self._sources, self._words)

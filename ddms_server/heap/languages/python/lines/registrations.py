@@ -57,8 +57,8 @@ def making_lines(search: Search) -> Iterator[Candidate]:
                 if scope in defined:
                     yield search.candidate(statement, call, "allocates", MAKING * strength)
         elif scope and (function.name == "<lambda>" or _is_nested(scope)):
-            if defining := scope.source.statement_at(function.line):
-                yield Candidate(defining, function.line, "allocates", MAKING * strength)
+            defining = scope.source.statement_at(function.line) or scope.statements[0]
+            yield Candidate(defining, function.line, "allocates", MAKING * strength)
 
 
 def _is_nested(scope: Scope) -> bool:

@@ -68,8 +68,12 @@ class Sources:
         """Return whether there is time for a file that is only of some interest."""
         return file in self._opened or self._lines_read < self._most_lines
 
+    def file_at(self, path: str) -> str:
+        """Return how the program names a file that was found at a path."""
+        return next((each.file for each in self._last_proven if each.path == path), path)
+
     def is_proven(self, source: Source, line: int) -> bool:
-        return line <= self._last_proven[source]
+        return 0 < line <= self._last_proven[source]
 
     def _find(self, file: str) -> Source | None:
         codes, changed = list(self._codes.codes_in(file)), None
