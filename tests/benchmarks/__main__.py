@@ -22,6 +22,7 @@ from tests.benchmarks import (
     leak_tests,
     native,
     python,
+    python_watch,
     real_leaks,
     runtimes,
     samples,
@@ -34,6 +35,7 @@ from tests.benchmarks.figures import Figure
 MODULES = (
     daemon,
     python,
+    python_watch,
     runtimes,
     samples,
     by_pid,

@@ -10,7 +10,6 @@ import sys
 from sys import _getframe  # which an exit takes from `sys` while finalizers still run
 
 from ..link.session import AgentError
-from .observer import RESERVE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -78,12 +77,13 @@ class Monitoring:
         heard = self._heard.get(id(code))
         if not heard:
             heard = self._heard[id(code)] = _Heard(code, is_involved=observer.has_line_in(code))
-        heard.is_involved |= observer.step(frame, id(frame), next_line)
-        heard.events += 1
+        credit = observer.credit
         if heard.is_involved:
-            if observer.credit() < 0:
+            if credit.left() < 0:
                 observer.is_over = observer.was_cut_short = True
-        elif heard.events > IDLE_EVENTS or observer.credit() < RESERVE:
+        elif heard.events > IDLE_EVENTS or credit.left() < credit.reserve:
             observer.note_gap()
             return self._api.DISABLE
+        heard.is_involved |= observer.step(frame, id(frame), next_line)
+        heard.events += 1
         return None

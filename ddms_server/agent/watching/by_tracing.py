@@ -10,15 +10,14 @@ import sys
 from sys import _getframe, settrace  # which an exit takes from `sys` while finalizers still run
 
 from ..interpreter import reflect, tracers, unpatched
-from .observer import RESERVE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .observer import Observer
 
 TICK = 256  # events between two looks at the credit
-IDLE_TICKS = 40  # of a thread that changes no holder, after which the reserve is not for it
-LEAST_SLICE = 10_000  # events; a shorter slice would seldom hold the whole of a request
+IDLE_TICKS = 8  # of a thread that changes no holder, after which the reserve is not for it
+LEAST_SLICE = 5000  # events; a shorter slice would seldom hold the whole of a request
 
 
 class Tracing:
@@ -26,12 +25,12 @@ class Tracing:
 
     def __init__(self, observer: Observer) -> None:
         self.has_missed_threads = False
-        self._observer = observer
+        self._observer, self._credit = observer, observer.credit
         self._next_tick = TICK
         self._idle_ticks: dict[int, int] = {}  # by thread
         self._involved: set[int] = set()
         self._has_untraced = True
-        self._wanted_credit = 0
+        self._wanted_credit = 0.0
 
     def start(self) -> None:
         self._trace_all()
@@ -41,7 +40,7 @@ class Tracing:
 
     def renew(self) -> None:
         """Give the threads their tracers back, if the program can afford that by now."""
-        if self._has_untraced and self._observer.credit() >= self._wanted_credit:
+        if self._has_untraced and self._credit.left() >= self._wanted_credit:
             self._trace_all()
 
     def stop(self) -> None:
@@ -51,7 +50,7 @@ class Tracing:
 
     def __call__(self, *_: object) -> None:
         """Take over from `sys.settrace`, by which `threading` gives us a new thread."""
-        if self._observer.is_over or self._observer.credit() < 0:
+        if self._observer.is_over or self._credit.left() < 0:
             self._leave_thread(wanted_credit=LEAST_SLICE)
         else:
             tracers.trace_own_thread(self)
@@ -72,19 +71,20 @@ class Tracing:
             return
         if has_changed:
             self._involved.add(unpatched.get_ident())
-        if observer.events >= self._next_tick:
+        if self._credit.spent >= self._next_tick:
             self._tick()
 
     def _tick(self) -> None:
         """Take this thread's tracer out, if the program cannot afford it any longer."""
-        self._next_tick = self._observer.events + TICK
-        thread, credit = unpatched.get_ident(), self._observer.credit()
+        self._next_tick = self._credit.spent + TICK
+        thread, credit = unpatched.get_ident(), self._credit.left()
         ticks = self._idle_ticks[thread] = self._idle_ticks.get(thread, 0) + 1
-        floor = RESERVE if ticks > IDLE_TICKS and thread not in self._involved else 0
+        is_unrelated = ticks > IDLE_TICKS and thread not in self._involved
+        floor = self._credit.reserve if is_unrelated else 0
         if credit < floor:
             self._leave_thread(wanted_credit=floor + LEAST_SLICE)
 
-    def _leave_thread(self, *, wanted_credit: int) -> None:
+    def _leave_thread(self, *, wanted_credit: float) -> None:
         settrace(None)
         self._observer.note_gap()
         if not self._has_untraced or wanted_credit < self._wanted_credit:

@@ -17,12 +17,9 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
+    from .credit import Credit
     from .tally import Tally
 
-# An event costs the program about a microsecond. So it loses at most a tenth of a second at first,
-# which is enough to follow some requests through a framework, and then 3% of its time.
-FIRST_CREDIT, CREDIT_PER_SECOND = 100_000, 30_000
-RESERVE = FIRST_CREDIT // 2  # is only for code or threads that have to do with a holder
 CHANGE_COST = 10  # in events
 # Seconds between two events. No other thread takes the GIL and hands it back within them.
 UNINTERRUPTED = 100e-6 if getattr(sys, "_is_gil_enabled", lambda: True)() else 0
@@ -31,9 +28,8 @@ UNINTERRUPTED = 100e-6 if getattr(sys, "_is_gil_enabled", lambda: True)() else 0
 class Observer:
     """It has had every event until the `first_gap`. It `was_cut_short` if its credit ended it."""
 
-    def __init__(self, tallies: list[Tally], seconds: float) -> None:
-        self.tallies = tallies
-        self.events = 0
+    def __init__(self, tallies: list[Tally], credit: Credit, seconds: float) -> None:
+        self.tallies, self.credit = tallies, credit
         self.is_over = self.was_cut_short = False
         self.began = self._last_time = perf_counter()
         self.first_gap: float | None = None
@@ -46,11 +42,6 @@ class Observer:
         for tally in tallies:
             for at, (_, file, line, _) in enumerate(tally.lines):
                 self._of_code.setdefault(line, []).append((_base_name(file), tally, at))
-
-    def credit(self) -> float:
-        """Return how many more events the program can afford now."""
-        earned = FIRST_CREDIT + CREDIT_PER_SECOND * (perf_counter() - self.began)
-        return earned - self.events
 
     def note_gap(self) -> None:
         """Record that some events go unseen from now on."""
@@ -78,7 +69,7 @@ class Observer:
             if next_line in self._of_code:
                 self._count_run(frame.f_code, next_line)
         self._last_thread, self._last_time = thread, now
-        self.events += 1
+        self.credit.spent += 1
         if now > self._deadline:
             self.is_over = True
         return is_sure
@@ -92,7 +83,7 @@ class Observer:
             tally.length, tally.sized = sum(map(len, tally.sized)), []
 
     def _charge(self, frame: FrameType, ran: tuple[CodeType, int] | None, *, is_sure: bool) -> None:
-        self.events += CHANGE_COST
+        self.credit.spent += CHANGE_COST
         for tally in self.tallies:
             length = sum(map(len, tally.sized))
             if self.is_over or length == tally.length:

@@ -10,6 +10,7 @@ from time import perf_counter
 from ..interpreter import threads, unpatched
 from ..link.session import AgentError
 from . import containers
+from .credit import Credit
 from .observer import Observer
 from .tally import Tally
 
@@ -37,11 +38,12 @@ class Watch:
 
     def __init__(self, holders: list[Holder], seconds: float) -> None:
         _refuse_if_harmful()
+        credit = Credit()
         tallies = [
             Tally(containers.find(set(each.containers), set(each.way)), each.lines)
             for each in holders
         ]
-        self._observer = Observer(tallies, seconds)
+        self._observer = Observer(tallies, credit, seconds)
         self._deadline = self._observer.began + seconds
         self._ended = self._observer.began
         self._lock = unpatched.allocate_lock()
