@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.language import Language
+from ddms_server.heap.holders.leads import CodeReader
+from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.javascript import dom, v8_ids
 from ddms_server.heap.languages.javascript.ark import ArkObjects
@@ -33,6 +36,14 @@ def _histogram_like(dump: IndexedDump, other: IndexedDump) -> Histogram:
     return dump.records.histogram()
 
 
+def _code_reader(owners: Owners, files: CodeFiles) -> CodeReader:
+    from ddms_server.heap.languages.javascript.lines.reader import ScriptReader  # and its parser
+
+    if isinstance(owners.objects, MappedObjects):
+        return ScriptReader(owners.objects)
+    return ScriptReader(MappedObjects(owners.objects.index, files))
+
+
 def _snapshot_redaction(snapshot: "Snapshot") -> "SnapshotRules":
     from ddms_server.heap.languages.javascript.redaction.rules import JavaScriptRules
 
@@ -56,6 +67,7 @@ JAVASCRIPT = Language(
 V8 = replace(
     JAVASCRIPT,
     objects_with_code=MappedObjects,
+    code_reader=_code_reader,
     age=lambda objects: v8_ids.last_v8_id(objects.graph),
     share_ids=v8_ids.share_v8_ids,
     mechanisms=MECHANISMS,

@@ -45,13 +45,19 @@ class Syntax:
         upwards = lineage(self.node_at(offset))
         return next((each for each in upwards if each.type in FUNCTIONS | CLASSES), None)
 
-    def words(self, word: str) -> Iterator[Node]:
-        """Yield the names and the strings' contents that are spelt like the word."""
-        pattern = re.compile(re.escape(word) + r"(?![\w$])")
-        for found in pattern.finditer(self.script.text, self.start, self.end):
-            node = self.root.named_descendant_for_byte_range(*found.span())
-            if node and (node.start_byte, node.end_byte) == found.span():
+    def words(self, word: str, within: Node | None = None) -> Iterator[Node]:
+        """Yield the names, keywords and strings' contents that are spelt like the word."""
+        start, end = within.byte_range if within else (self.start, self.end)
+        for found in mentions_of(word).finditer(self.script.text, start, end):
+            node = self.root.descendant_for_byte_range(*found.span())
+            if node and node.byte_range == found.span():
                 yield node
+
+
+def mentions_of(word: str) -> re.Pattern[str]:
+    """Return a pattern for a whole word. It begins with the word, which makes searching quick."""
+    literal = re.escape(word)
+    return re.compile(rf"{literal}(?<![\w$]{literal})(?![\w$])")
 
 
 def lineage(node: Node | None) -> Iterator[Node]:

@@ -39,7 +39,7 @@ class MappedObjects(JavaScriptObjects):
 
         Its `file` is the script's name, URL or path. With no column, its line's first code counts.
         """
-        script_id = self._id_of_script(seen.file)
+        script_id = self.id_of_script(seen.file)
         if script_id is None or not (mapped := self.maps.of(script_id)):
             return None
         offset = mapped.offset_of_code(seen.line - 1, seen.column and seen.column - 1)
@@ -115,7 +115,7 @@ class MappedObjects(JavaScriptObjects):
         return np.asarray(rows[np.array(is_meant, bool)[which.ravel()], 0])
 
     def _traced(self, frame: StackFrame) -> StackFrame | None:
-        script_id = self._id_of_script(frame.file or "")
+        script_id = self.id_of_script(frame.file or "")
         if script_id is None or not (frame.line and frame.column):
             return None
         line, column = frame.line - 1, frame.column - 1
@@ -155,7 +155,7 @@ class MappedObjects(JavaScriptObjects):
             shown = self.scripts.column_to_show(script_id, line, column)
         return StackFrame(name, file, line + 1, [], column=shown, built_as=built_as)
 
-    def _id_of_script(self, file: str) -> int | None:
+    def id_of_script(self, file: str) -> int | None:
         """Return the script of a name or a URL, or the one whose text was found in a file."""
         return self._ids_by_path.get(path_in(file)) or self.sources.script_in(file)
 

@@ -1,0 +1,3 @@
+const kept = [];
+
+export { kept as records };

@@ -1,0 +1,104 @@
+"""The lines of a program with many leaks, which are marked in its source by comments."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ddms_server.heap.answers.findings.lines import LineFinder
+from ddms_server.heap.holders.code_files import CodeFiles
+from ddms_server.heap.index.indexed_dump import IndexedDump
+from ddms_server.heap.languages.opening import open_owners
+from tests.support import needs
+
+PROGRAM = Path(__file__).with_name("program")
+SOURCE = "".join(path.read_text() for path in sorted(PROGRAM.rglob("*.*js")))
+LEAKS = re.findall(r"// adds: ([a-z]\w+)", SOURCE)
+
+
+class Leaks:
+    def __init__(self, folder, code=()):
+        self.files = CodeFiles(code)
+        self._owners = open_owners(IndexedDump(folder / "leaks.heapsnapshot"), self.files)
+        self._finder = LineFinder(self._owners, self.files)
+
+    def lines(self, leak):
+        """Return the lines of whatever holds most of the strings with a leak's name."""
+        nodes, routes = self._owners.objects.nodes, self._owners.routes
+        strings = nodes.of_type("string")
+        of_its_size = strings[abs(nodes.tables.own_sizes[strings] - 116) <= 4].tolist()
+        marked = [each for each in of_its_size if nodes.name(each).startswith(f"leak {leak} ")]
+        route = max(map(routes.route_of, marked), key=routes.counts.__getitem__)
+        return self._finder.lines(self._finder.lead_to(route))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = shutil.copytree(PROGRAM, tmp_path_factory.mktemp("lines") / "the app")
+    (folder / "packages").rename(folder / "node_modules")
+    subprocess.run([needs.program("node"), "main.js", "leaks.heapsnapshot"], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def leaks(folder):
+    return Leaks(folder)
+
+
+def marks_of(lines):
+    return [(each.kind, each.text.partition("// ")[2]) for each in lines]
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_the_line_that_adds_is_among_the_first_two(leaks, leak):
+    marks = marks_of(leaks.lines(leak))
+    assert ("adds", f"adds: {leak}") in marks[:2]
+    assert not [mark for _, mark in marks if mark == "never"]
+    assert {mark for kind, mark in marks if kind == "adds"} <= {
+        "",
+        f"adds: {leak}",
+        f"calls: {leak}",
+    }
+
+
+def test_a_line_has_its_place_and_function(leaks, folder):
+    adding, calling, removing = leaks.lines("sameField")[:3]
+    source = (folder / "main.js").read_text().splitlines()
+    assert (adding.file, adding.function, adding.column) == (
+        str(folder / "main.js"),
+        "receive",
+        None,
+    )
+    assert source[adding.line - 1].strip() == adding.text
+    assert (calling.kind, calling.through) == ("adds", "receive")
+    assert marks_of([removing]) == [("removes", "removes: sameField")]
+
+
+def test_a_librarys_line_is_followed_by_the_programs_call(leaks):
+    inside, outside = leaks.lines("library")[:2]
+    assert marks_of([outside]) == [("adds", "calls: library")]
+    assert [each.function for each in inside.callers] == ["create", "library"]
+    assert inside.callers[-1].address == outside.address
+
+
+def test_a_copy_of_the_code_is_read_where_it_is_named(folder, tmp_path):
+    copy = Path(shutil.copy(folder / "main.js", tmp_path))
+    assert Leaks(folder, code=[tmp_path]).lines("shadowed")[0].file == str(copy)
+
+
+def test_a_copy_with_another_line_is_passed_over(folder, tmp_path):
+    text = (folder / "main.js").read_text()
+    (tmp_path / "main.js").write_text(text.replace("\nclass Inbox", "\n\nclass Inbox"))
+    assert Leaks(folder, code=[tmp_path]).lines("shadowed")[0].file == str(folder / "main.js")
+
+
+def test_a_file_that_was_written_after_the_dump_gives_a_note_and_no_lines(folder, monkeypatch):
+    later = {folder / "main.js": 2, folder / "leaks.heapsnapshot": 1}
+    sources = "ddms_server.heap.languages.javascript.lines.sources"
+    monkeypatch.setattr(f"{sources}._time_of", lambda path: later.get(path, 0))
+    leaks = Leaks(folder)
+    assert leaks.lines("shadowed") == []
+    [note] = leaks.files.notes
+    assert note.startswith(f"{folder / 'main.js'} has changed since the program loaded it")
