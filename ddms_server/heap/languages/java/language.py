@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.language import Finished, Language
+from ddms_server.heap.holders.leads import CodeReader
+from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.words import Link
 from ddms_server.heap.index.routes import Plan, Tier
@@ -53,6 +56,12 @@ def _known_leak(objects: JavaObjects, path: Sequence[Link]) -> str | None:
     return next(filter(None, names), None)
 
 
+def _code_reader(owners: Owners, files: CodeFiles) -> CodeReader:
+    from ddms_server.heap.languages.java.lines.reader import JavaCodeReader  # few answers need it
+
+    return JavaCodeReader(owners, files)
+
+
 def _hprof_redaction() -> "HprofRules":
     from ddms_server.heap.languages.java.redaction import RULES
 
@@ -71,6 +80,7 @@ JAVA = Language(
     pinned_bytes=lambda objects, path: loaders.pinned_bytes(objects, [link.node for link in path]),
     known_leak=_known_leak,
     mechanisms=MECHANISMS,
+    code_reader=_code_reader,
     fill_of=fill_of,
     unused_capacity=waste.unused_capacity,
     spare_room=spare_room,

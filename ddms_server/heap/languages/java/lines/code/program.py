@@ -1,0 +1,222 @@
+"""The code of a JVM's loaded classes: who uses a field, and who calls a method."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from ddms_server.heap.languages.java import origins
+from ddms_server.heap.languages.java.lines.code.class_path import ClassPath
+from ddms_server.heap.languages.java.lines.code.mentions import Mentions, as_constant
+from ddms_server.heap.languages.java.objects import JavaObjects
+from ddms_server.heap.objects.origins import Origin
+from protocol.errors import ProtocolError
+from protocol.java_code.classes import PRIVATE, PROTECTED, PUBLIC, STATIC, Member, Method
+from protocol.java_code.flow import Flow, Step, flow_of
+
+MOST_SEARCHED = 60  # classes are parsed for one name; what more mention is too common to tell much
+MOST_OWN_SEARCHED = 300  # of the program's own, where the line is likelier to be
+MOST_RELATIVES = 40  # classes through which one method may be called
+VENDOR_WORDS = 2  # of a package, as in `com.acme`
+
+CONSTRUCTOR, INITIALIZER = "<init>", "<clinit>"
+
+
+class Site(NamedTuple):
+    """A step of a method."""
+
+    method: Method
+    step: Step
+
+    @property
+    def class_name(self) -> str:
+        return self.method.file.name
+
+    @property
+    def line(self) -> int | None:
+        return self.method.body.line_at(self.step.offset)
+
+    @property
+    def is_on_this(self) -> bool:
+        """Whether the step's receiver is that of its method."""
+        return self.step.has_receiver and not self.method.is_static and self.step.inputs[0] == {~0}
+
+
+class FieldName(NamedTuple):
+    declarer: str
+    name: str
+
+
+class Program:
+    def __init__(self, objects: JavaObjects, class_path: ClassPath) -> None:
+        self.class_path, self._objects = class_path, objects
+        self._flows: dict[Method, Flow] = {}
+        self._ancestors: dict[str, list[str]] = {}
+        self._callers: dict[Method, list[Site]] = {}
+
+    def is_own(self, class_name: str) -> bool:
+        """Return whether a class is the program's own, and no library's."""
+        return class_name in self._own
+
+    def flow(self, method: Method) -> Flow:
+        """Return what a method does; nothing, if it is damaged."""
+        if method not in self._flows:
+            try:
+                self._flows[method] = flow_of(method)
+            except ProtocolError as error:
+                self.class_path.files.note(f"Part of {method.file.name} gives no lines: {error}.")
+                self._flows[method] = Flow()
+        return self._flows[method]
+
+    def sites_in(self, method: Method) -> Iterator[Site]:
+        return (Site(method, step) for step in self.flow(method).steps.values())
+
+    def superclasses(self, name: str) -> list[str]:
+        """Return a class and its superclasses, as the heap has them."""
+        classes = self._objects.classes
+        kinds = (kind for first in classes.named(name)[:1] for kind in classes.lineage(first))
+        return [classes.names[kind] for kind in kinds] or [name]
+
+    def ancestors(self, name: str) -> list[str]:
+        """Return a class, its superclasses, and the interfaces that their class files name."""
+        if name not in self._ancestors:
+            found = self._ancestors[name] = self.superclasses(name)
+            files = filter(None, map(self.class_path.class_file, list(found)))
+            interfaces = [each for file in files for each in file.interfaces]
+            found += [above for each in interfaces for above in self.ancestors(each)]
+            found[:] = dict.fromkeys(found)
+        return self._ancestors[name]
+
+    def method(self, called: Member, *, on: str | None = None) -> Method | None:
+        """Return the method that a call reaches, `on` an object of a class if that is known."""
+        files = filter(None, map(self.class_path.class_file, self.ancestors(on or called.owner)))
+        return next(filter(None, (file.method(called.name, called.type) for file in files)), None)
+
+    def accesses(self, field: FieldName) -> list[Site]:
+        """Return the steps that get or put a field."""
+        file = self.class_path.class_file(field.declarer)
+        if not file or field.name not in file.field_flags:
+            return []
+        owners = self._with_subclasses(field.declarer)
+        searched = self._that_can_see(field, flags=file.field_flags[field.name], owners=owners)
+        return [
+            site
+            for site in self._sites_naming(field.name, searched)
+            if site.step.action in ("get", "put") and site.step.member.owner in owners
+        ]
+
+    def callers(self, method: Method) -> list[Site]:
+        """Return the calls that may reach a method, but those through the platform's interfaces."""
+        if method not in self._callers:
+            self._callers[method] = self._find_callers(method)
+        return self._callers[method]
+
+    def calls(self, owners: Iterable[str], name: str, *, only_own: bool = False) -> list[Site]:
+        """Return the calls of any method of this name in these classes, or in their subclasses."""
+        family = [each for owner in owners for each in self._with_subclasses(owner)]
+        searched = self._mentioning(name, self._own if only_own else None)
+        sites = self._sites_naming(name, self._mentioning_any(family, searched))
+        return [site for site in sites if _is_call(site.step) and site.step.member.owner in family]
+
+    def _find_callers(self, method: Method) -> list[Site]:
+        declarer = method.file.name
+        owners = [declarer] if method.name == CONSTRUCTOR else self._with_subclasses(declarer)
+        if not method.flags & (STATIC | PRIVATE) and method.name != CONSTRUCTOR:
+            owners += filter(self.class_path.class_file, self.ancestors(declarer)[1:])
+        name = FieldName(declarer, method.name)
+        searched = self._that_can_see(name, flags=method.flags, owners=owners)
+        return [
+            site
+            for site in self._sites_naming(method.name, searched)
+            if _is_call(site.step)
+            and site.step.member.type == method.member.type
+            and site.step.member.owner in owners
+            and self._may_reach(site, method)
+        ]
+
+    def _may_reach(self, call: Site, method: Method) -> bool:
+        """Return False for a call on `this` in a class that is no relative of the method's."""
+        if not call.is_on_this:
+            return True
+        caller, declarer = call.class_name, method.file.name
+        if call.step.member.owner not in (caller, declarer):  # it calls `super`, or a default
+            return declarer in self.ancestors(call.step.member.owner)
+        return declarer in self.ancestors(caller) or caller in self.ancestors(declarer)
+
+    def _that_can_see(self, member: FieldName, *, flags: int, owners: list[str]) -> list[str]:
+        """Return the classes that may use a member: they have access, and mention it."""
+        declarer, among = member.declarer, None
+        if flags & PRIVATE:
+            outer = declarer.partition("$")[0]
+            among = [name for name in self._in_package_of(declarer) if name.startswith(outer)]
+        elif not flags & (PUBLIC | PROTECTED):
+            among = self._in_package_of(declarer)
+        elif self.is_own(declarer):
+            among = list(self._own)
+        return self._mentioning_any(owners, self._mentioning(member.name, among))
+
+    def _mentioning(self, name: str, among: Iterable[str] | None) -> list[str]:
+        if among is None:
+            return self._mentions.of(name)
+        constant = as_constant(name)
+        return [each for each in among if constant in self.class_path.unproven_bytes(each)]
+
+    def _mentioning_any(self, class_names: list[str], among: list[str]) -> list[str]:
+        constants = [as_constant(name.replace(".", "/")) for name in class_names]
+        files = ((each, self.class_path.unproven_bytes(each)) for each in among)
+        return [each for each, data in files if any(map(data.__contains__, constants))]
+
+    def _sites_naming(self, name: str, searched: list[str]) -> Iterator[Site]:
+        own = [each for each in searched if self.is_own(each)][:MOST_OWN_SEARCHED]
+        others = [each for each in searched if not self.is_own(each)][:MOST_SEARCHED]
+        for file in filter(None, map(self.class_path.class_file, own + others)):
+            try:
+                indexes = file.references_to(name)
+            except ProtocolError:
+                continue
+            for method in (each for each in file.methods if each.may_refer_to(indexes)):
+                yield from (site for site in self.sites_in(method) if site.step.member.name == name)
+
+    def _with_subclasses(self, name: str) -> list[str]:
+        classes = self._objects.classes
+        below = (classes.names[kind] for kind in classes.family(name))
+        return list(dict.fromkeys([name, *below]))[:MOST_RELATIVES]
+
+    def _in_package_of(self, name: str) -> list[str]:
+        return self._by_package.get(name.rpartition(".")[0], [])
+
+    @cached_property
+    def _by_package(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.class_path.names:
+            found.setdefault(name.rpartition(".")[0], []).append(name)
+        return found
+
+    @cached_property
+    def _mentions(self) -> Mentions:
+        class_path = self.class_path
+        return Mentions({name: class_path.unproven_bytes(name) for name in class_path.names})
+
+    @cached_property
+    def _own(self) -> dict[str, None]:
+        """The classes that a build has made itself, and those in jars of the same vendor.
+
+        With no such classes, the vendor is that of `main`; or else any that is not well known.
+        """
+        names = self.class_path.names
+        built = {name for name in names if self.class_path.is_among_classes(name)}
+        unknown = {name for name in names if origins.of_java_class(name) == Origin.OWN}
+        if built & unknown:  # an unpacked jar may have put libraries among them
+            built &= unknown
+        frames = self.class_path.recorded.frames
+        mains = {name for name in frames if any(each.method == "main" for each in frames[name])}
+        vendors = set(map(vendor_of, built or mains & unknown or unknown))
+        alike = {name for name in unknown if vendor_of(name) in vendors}
+        return dict.fromkeys(sorted(built | alike))
+
+
+def vendor_of(class_name: str) -> str:
+    return ".".join(class_name.split(".")[:-1][:VENDOR_WORDS])
+
+
+def _is_call(step: Step) -> bool:
+    return step.action in ("call", "lambda")

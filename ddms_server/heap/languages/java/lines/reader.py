@@ -1,0 +1,76 @@
+"""A holder's lines, from the class files that the JVM loaded.
+
+`targets.py` tells from the path in the heap which object grows, and which variables have it.
+`tracing.py` follows those through the code to the steps that add and remove; for a holder inside
+the JDK, `known_calls.py` lists them. `climbing.py` goes from a library's step up to the program's
+own call, and `ranking.py` weighs each by how well it fits what `piles.py` finds in the heap.
+"""
+
+from ddms_server.heap.holders.code_files import CodeFiles
+from ddms_server.heap.holders.leads import CodeReader, Lead
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.languages.java import clojure
+from ddms_server.heap.languages.java.lines.climbing import is_hidden
+from ddms_server.heap.languages.java.lines.clojure_vars import definition_of
+from ddms_server.heap.languages.java.lines.code.class_path import ClassPath
+from ddms_server.heap.languages.java.lines.code.program import Program
+from ddms_server.heap.languages.java.lines.code.sources import Sources
+from ddms_server.heap.languages.java.lines.ranking import weighed_uses
+from ddms_server.heap.languages.java.lines.targets import Way
+from ddms_server.heap.languages.java.lines.uses import Use
+from ddms_server.heap.languages.java.objects import JavaObjects
+from ddms_server.heap.objects.interface import Ref
+from ddms_server.model.lines import Line
+from ddms_server.model.probes import Probe
+
+MOST_LINES = 12  # the source of each is looked for, and a finding shows no more
+
+
+class JavaCodeReader(CodeReader):
+    def __init__(self, owners: Owners, files: CodeFiles) -> None:
+        assert isinstance(owners.objects, JavaObjects)
+        self._objects = owners.objects
+        self._program = Program(self._objects, ClassPath(self._objects, files))
+        self._sources = Sources(self._program)
+
+    def lines(self, lead: Lead) -> list[Line]:
+        if self._objects.runtime == "android":  # its code is in dex files
+            return []
+        found = {line.address: line for line in self._definitions(lead)}
+        for use in weighed_uses(self._program, Way(lead, self._objects, self._program)):
+            if len(found) < MOST_LINES and (line := self._line(use)):
+                found.setdefault(line.address, line)
+        return list(found.values())
+
+    def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
+        if self._objects.runtime == "android":
+            return None
+        target = Way(lead, self._objects, self._program).targets()[0]
+        node = target.levels[-1].node
+        return Probe(
+            lines=lines,
+            object_id=None if node is None else self._objects.id_of(node),
+            classes=list(dict.fromkeys(target.pile.classes)),
+        )
+
+    def _definitions(self, lead: Lead) -> list[Line]:
+        first = lead.links[0]
+        if not first.via.startswith(f"{clojure.VAR} "):
+            return []
+        return list(filter(None, [definition_of(self._objects, Ref(first.node), self._sources)]))
+
+    def _line(self, use: Use) -> Line | None:
+        if is_hidden(use.site.method) or not (written := self._sources.written(use.site)):
+            return None
+        shown = (site for site in use.callers if not is_hidden(site.method))
+        callers = [each.place for each in map(self._sources.written, shown) if each]
+        place = written.place
+        return Line(
+            place.file,
+            place.line,
+            place.function,
+            kind=use.kind,
+            through=use.through,
+            callers=[written.inlined_at, *callers] if written.inlined_at else callers,
+            text=written.text,
+        )
