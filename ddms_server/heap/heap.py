@@ -17,6 +17,7 @@ from ddms_server.heap.answers.show import show
 from ddms_server.heap.answers.threads import threads
 from ddms_server.heap.holders.code_files import CodeFiles, are_current, code_roots
 from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.places import NO_PLACES, Places
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.kernels.compile_ahead import compiling_ahead
 from ddms_server.heap.languages.opening import code_files_of
@@ -127,7 +128,10 @@ class Heap:
 
         Each of its lists is cut to `top` items, from `skip` on.
         """
-        return show(self._owners(), self._meant(_id_if_item(what)), skip=skip, top=top)
+        meant = self._meant(_id_if_item(what))
+        shown = show(self._owners(), self._places(), meant, skip=skip, top=top)
+        shown.notes += self._open().code.notes
+        return shown
 
     @_question
     def dominators(
@@ -152,7 +156,7 @@ class Heap:
     @_question
     def threads(self, *, skip: int = 0, top: int | None = None) -> Page[Thread]:
         """Return the threads with their stacks: one that ran out of memory, then the largest."""
-        return threads(self._owners().objects, skip=skip, top=top)
+        return threads(self._owners().objects, self._places(), skip=skip, top=top)
 
     @_question
     def sql(
@@ -211,6 +215,10 @@ class Heap:
 
     def _owners(self) -> Owners:
         return self._open().subject.owners
+
+    def _places(self) -> Places:
+        subject = self._open().subject
+        return subject.places if isinstance(subject, ObjectHeap) else NO_PLACES
 
 
 def _opened(dump: IndexedDump, roots: list[Path]) -> _Opened:

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 from ddms_server.model.bound import Bound
 from ddms_server.model.courses import Course
 from ddms_server.model.holder_names import HolderName, Term
-from ddms_server.model.lines import Line
+from ddms_server.model.lines import Line, Place
 from ddms_server.model.mechanism import Mechanism
 from ddms_server.model.memory_account import MemoryAccount
 from ddms_server.model.probes import Probe
@@ -113,7 +113,8 @@ class Histogram(Result):
 class Step:
     """`count` above 1 stands for that many objects in a row, of which this is the last.
 
-    Unless `via` `is_field`, it is a kind of root, an entry in brackets or a local variable.
+    Unless `via` `is_field`, it is a kind of root, an entry in brackets or a local variable. For
+    `why` and `show`, a function or a call has its `place`.
     """
 
     via: str
@@ -121,6 +122,7 @@ class Step:
     id: str
     count: int
     is_field: bool = False
+    place: Place | None = field(default=None, metadata={"rare": True})
 
 
 @dataclass
@@ -151,7 +153,8 @@ class Held(Sized, Result):
     in other dumps. `summary` is `holds` in a line, and `short_path` is `short_steps` in words. A
     leak has a `reason`, a lasting `signature`, and if it is the framework's, a `known` name.
 
-    In a profile `path` has every frame, and `stack` is that for a reader, innermost first.
+    In a profile `path` has every frame, and `stack` is that for a reader, innermost first. For
+    `why`, `place` and `class_place` are as in `Shown`.
     """
 
     instances: int
@@ -174,6 +177,8 @@ class Held(Sized, Result):
     known: str | None = None
     stack: list[StackLine] | None = None
     lines: list[Line] = field(default_factory=list)
+    place: Place | None = field(default=None, metadata={"rare": True})
+    class_place: Place | None = field(default=None, metadata={"rare": True})
 
 
 @dataclass
@@ -317,6 +322,8 @@ class Shown(Item):
     `dominator` is the nearest object through which every path to this one leads; None if only the
     roots are. `dominates` has the objects for which that is this one, largest first, and `holds`
     the largest classes among all that it retains.
+
+    A function, a call or a class has its `place` in the source, and another object a `class_place`.
     """
 
     skip: int
@@ -334,6 +341,8 @@ class Shown(Item):
     native_bytes: int
     notes: list[str]
     redacted: bool = False
+    place: Place | None = None
+    class_place: Place | None = None
 
 
 @dataclass
@@ -360,10 +369,13 @@ class Local(Item):
 
 @dataclass
 class Frame:
+    """`file` and `line` are as the dump has them. `place` has the path on this machine, if any."""
+
     function: str
     file: str | None
     line: int | None
     locals: list[Local]
+    place: Place | None = field(default=None, metadata={"rare": True})
 
 
 @dataclass

@@ -9,6 +9,7 @@ from pathlib import Path
 from ddms_server import DdmsError, Dump
 from ddms_server.files import discovery
 from ddms_server.heap.formats.mapping import Mapping
+from ddms_server.heap.languages.javascript.source_maps.source_map import parsed
 from ddms_server.model import text
 from ddms_server.model.fleet import S3Url
 from ddms_server.model.process_facts import ProcessFacts
@@ -24,6 +25,7 @@ from ddms_server.timeline.trace import trace_pieces
 from protocol import trailer
 from tests.fuzz.registry import saved, target
 from tests.support import wire
+from tests.support.bundles import minified
 from tests.support.process_facts import account, facts
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -33,6 +35,20 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def mapping(data, folder):
     with suppress(DdmsError):
         assert Mapping(saved(folder / "mapping", data)).class_name("no such[]") == "no such[]"
+
+
+def _source_maps(_):
+    _, plain = minified({"a.ts": "const orders~e = [];\nfunction keep~r() { orders~e; }"})
+    indexed = {"version": 3, "sections": [{"offset": {"line": 1, "column": 2}, "map": plain}]}
+    return [json.dumps(each).encode() for each in (plain, indexed)]
+
+
+@target(_source_maps)
+def source_map(data, folder):
+    with suppress(ValueError):
+        found = parsed(data)
+        assert found.segments.sources.max(initial=-1) < len(found.sources)
+        assert found.segments.names.max(initial=-1) < len(found.names)
 
 
 @target(lambda _: [(EXAMPLES / "ddms.toml").read_bytes(), b'listen=1\nallow="::/0"\nlog_file="~"'])

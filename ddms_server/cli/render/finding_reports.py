@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ddms_server.cli.render import process_growth, reports
-from ddms_server.cli.render.line_reports import line_rows
+from ddms_server.cli.render.line_reports import line_rows, place_rows
 from ddms_server.cli.render.output import line, signed_size, size, table
 from ddms_server.cli.render.reports import title_of
 from ddms_server.model.text import cut_to
@@ -67,7 +67,10 @@ def groups(found: list[Held], top: int) -> None:
         line(f"{each.name} holds {who}, with {_amount(each)}{_after(': ', each.how)}")
         for text in reports.path_lines(each.to_json()["path"]):
             line(f"  {text}")
-        line(f"  {'the largest is' if each.instances > 1 else 'it is'} {each.id}")
+        it = f"{'the largest is' if each.instances > 1 else 'it is'} {each.id}"
+        is_in_path = each.path and each.path[-1].place
+        places = [] if is_in_path else place_rows(each.place, of_class=each.class_place)
+        line(f"  {', '.join([it, *places])}")
         line("")
     if rest := found[top:]:
         count = sum(each.instances for each in rest)

@@ -33,11 +33,23 @@ def line_rows(lines: list[Line]) -> list[str]:
 
 
 def place_words(place: Place) -> str:
-    """Return a place and its function. A file under the working folder gets its shorter path."""
+    """Return a place and its function."""
+    return f"{short_address(place)} in {place.function}" if place.function else short_address(place)
+
+
+def short_address(place: Place) -> str:
+    """Return a place's address. A file under the working folder gets its shorter path."""
     address = place.address
     with suppress(OSError, ValueError):
         address = str(Path(place.file).relative_to(Path.cwd())) + address.removeprefix(place.file)
-    return f"{address} in {place.function}" if place.function else address
+    return address
+
+
+def place_rows(own: Place | None, *, of_class: Place | None) -> list[str]:
+    """Return a row for where an object or its class is in the source, if that is known."""
+    if own:
+        return [f"at {place_words(own)}"]
+    return [f"its class is at {short_address(of_class)}"] if of_class else []
 
 
 def _verb(line: Line) -> str:

@@ -11,11 +11,15 @@ from ddms_server.cli.render.item_words import (
     quoted,
     retained,
 )
+from ddms_server.cli.render.line_reports import place_rows
 from ddms_server.cli.render.output import line, size, table
 from ddms_server.cli.render.reports import path_lines
+from ddms_server.model.lines import Place
 
 PARTS_BESIDE_ENTRIES = 5
 MOST_TEXT_SHOWN = 2000  # of the object that is asked for
+
+_PLACES = ("place", "class_place")
 
 
 def items(found: list[Json]) -> None:
@@ -41,6 +45,9 @@ def shown(found: Json, top: int) -> None:
         line(f"  {quoted(found, MOST_TEXT_SHOWN)}")
         if len(text) > MOST_TEXT_SHOWN:
             line("  ... --json has more of it")
+    own, of_class = (each and Place.from_json(each) for each in map(found.get, _PLACES))
+    for row in place_rows(own, of_class=of_class):
+        line(f"  {row}")
     if found["holds"]:
         line("  in " + ", ".join(f"{row['instances']:,} {row['name']}" for row in found["holds"]))
     skip = found["skip"]

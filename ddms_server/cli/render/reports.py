@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ddms_server.callstacks.names import with_place
+from ddms_server.cli.render.line_reports import short_address
 from ddms_server.cli.render.output import line, signed_size, size, table
+from ddms_server.model.lines import Place
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff, Held, Histogram
@@ -87,11 +89,15 @@ def profile(result: Analysis) -> None:
 def path_lines(path: list[dict[str, Any]]) -> Iterator[str]:
     """Yield a line for each step of a path, which comes as JSON."""
     root, *steps = path
-    yield f"root ({root['via']}): {root['class']}"
+    yield f"root ({root['via']}): {root['class']}{_place_of(root)}"
     for step in steps:
         dot = "." if step["is_field"] else ""
         repeats = f" ({step['count']:,} in a row)" if step["count"] > 1 else ""
-        yield f"  {dot}{step['via']} -> {step['class']}{repeats}"
+        yield f"  {dot}{step['via']} -> {step['class']}{repeats}{_place_of(step)}"
+
+
+def _place_of(step: dict[str, Any]) -> str:
+    return f" at {short_address(Place.from_json(step['place']))}" if step.get("place") else ""
 
 
 def _is_difference(result: Histogram) -> bool:

@@ -1,7 +1,9 @@
 """Threads and their stacks for a terminal."""
 
 from ddms_server.cli.render.item_words import Json, mentioned
+from ddms_server.cli.render.line_reports import short_address
 from ddms_server.cli.render.output import line, size, table
+from ddms_server.model.lines import Place
 
 LOCALS_PER_FRAME = 5
 FIRST_FRAMES = 12  # after these, only frames with a telling local are shown
@@ -29,6 +31,12 @@ def _top_function(thread: Json) -> str | None:
     return thread["frames"][0]["function"] if thread["frames"] else None
 
 
+def _place_of(frame: Json) -> str:
+    if frame.get("place"):
+        return short_address(Place.from_json(frame["place"]))
+    return ":".join(str(part) for part in (frame["file"], frame["line"]) if part)
+
+
 def _stack(thread: Json) -> None:
     """An unnamed local is shown once, in the frame where it holds most."""
     least, hidden = max(thread["retained_bytes"] * TELLING_SHARE, 1), 0
@@ -44,7 +52,7 @@ def _stack(thread: Json) -> None:
             continue
         if hidden:
             line(f"  ... {hidden:,} frames, which --json has")
-        hidden, place = 0, ":".join(str(part) for part in (frame["file"], frame["line"]) if part)
+        hidden, place = 0, _place_of(frame)
         line(f"  at {frame['function']} ({place})" if place else f"  at {frame['function']}")
         for each in new[:LOCALS_PER_FRAME]:
             name = f"{each['name']} = " if each["name"] else ""

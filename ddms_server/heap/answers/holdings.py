@@ -6,6 +6,7 @@ from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.identities import identity_of
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import links_to, path_to, short_steps
+from ddms_server.heap.holders.places import NO_PLACES, Places
 from ddms_server.heap.results import ClassRow, Held, Sized
 from ddms_server.model.holder_names import path_words
 
@@ -28,7 +29,7 @@ class Holdings:
             hex(objects.id_of(node)), objects.label(node), int(self.tree.retained_of(node))
         )
 
-    def of_one(self, node: int) -> Held:
+    def of_one(self, node: int, places: Places = NO_PLACES) -> Held:
         """Return the finding for one node, which must have a path."""
         owners, place = self.owners, int(self.tree.places[node])
         links = [link for link, _ in links_to(owners.words, node)]
@@ -37,7 +38,7 @@ class Holdings:
             **vars(self.sized(node)),
             instances=1,
             native_bytes=self.native_bytes(place),
-            path=path_to(owners.words, node),
+            path=path_to(owners.words, node, places),
             holds=self.contents(np.array([node])),
             name=str(holder),
             holder=holder,
@@ -45,6 +46,8 @@ class Holdings:
             how=next(filter(None, (link.how for link in links)), None),
             short_path=path_words(steps),
             short_steps=steps,
+            place=places.of(node),
+            class_place=places.of_instance(node),
         )
 
     def retained_once(self, nodes: Array, their_routes: Array) -> tuple[Array, Array]:

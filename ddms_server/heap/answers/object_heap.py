@@ -2,18 +2,25 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
 
 from ddms_server.heap.answers import lookup
 from ddms_server.heap.answers.why import why
 from ddms_server.heap.holders.code_files import CodeFiles
+from ddms_server.heap.holders.places import Places
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.opening import open_owners
+from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.results import Analysis, Held, Page
 
 
 class ObjectHeap:
     def __init__(self, dump: IndexedDump, code: CodeFiles) -> None:
         self.owners, self._code = open_owners(dump, code), code
+
+    @cached_property
+    def places(self) -> Places:
+        return language_of(self.owners.objects.runtime).places(self.owners, self._code)
 
     def analysis(self) -> Analysis:
         from ddms_server.heap.answers.analysis import analysis
@@ -33,7 +40,9 @@ class ObjectHeap:
         return replace(sized, least_holder_bytes=least, tree=branches(self.owners))
 
     def why(self, what: str | int) -> list[Held]:
-        return why(self.owners, what)
+        found = why(self.owners, self.places, what)
+        found.notes += self._code.notes
+        return found
 
     def names_meant(self, name: str, *, subclasses: bool) -> Page[str]:
         return lookup.class_names(self.owners.objects, name, subclasses=subclasses)

@@ -11,6 +11,7 @@ from ddms_server.heap.answers.paging import page_end
 from ddms_server.heap.arrays import Array, largest_first, where
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import path_to
+from ddms_server.heap.holders.places import Places
 from ddms_server.heap.objects.interface import Contents, Field, Objects
 from ddms_server.heap.results import NamedItem, Pair, PlainField, Shown
 
@@ -23,7 +24,7 @@ STAND_INS = (
 )
 
 
-def show(owners: Owners, what: str | int, *, skip: int, top: int | None) -> Shown:
+def show(owners: Owners, places: Places, what: str | int, *, skip: int, top: int | None) -> Shown:
     objects = owners.objects
     node, *namesakes = lookup.objects_meant(objects, what)
     tree, holdings = objects.index.tree, Holdings(owners)
@@ -61,7 +62,7 @@ def show(owners: Owners, what: str | int, *, skip: int, top: int | None) -> Show
             for number, source in enumerate(referrers[page(len(referrers))].tolist(), skip)
         ],
         referrer_count=len(referrers),
-        path=path_to(owners.words, node) if owners.routes.holders[node] >= 0 else [],
+        path=path_to(owners.words, node, places) if owners.routes.holders[node] >= 0 else [],
         dominator=items.item(objects, tree.nodes[tree.parents[place]]) if has_dominator else None,
         dominates=[items.item(objects, each) for each in tree.nodes[largest].tolist()],
         dominated_count=len(children),
@@ -69,6 +70,8 @@ def show(owners: Owners, what: str | int, *, skip: int, top: int | None) -> Show
         native_bytes=holdings.native_bytes(place) if own.reachable else 0,
         notes=notes,
         redacted=objects.is_redacted,
+        place=places.of(node),
+        class_place=places.of_instance(node),
     )
 
 

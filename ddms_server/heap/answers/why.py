@@ -8,6 +8,7 @@ from ddms_server.heap.answers import lookup
 from ddms_server.heap.answers.holdings import Holdings
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.places import Places
 from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.results import Held, Page
@@ -15,12 +16,13 @@ from ddms_server.heap.results import Held, Page
 MOST_GROUPS = 30
 
 
-def why(owners: Owners, what: str | int) -> list[Held]:
+def why(owners: Owners, places: Places, what: str | int) -> Page[Held]:
     """Groups of one class and one route, largest first. A last one may stand for all the others."""
     objects, routes, holdings = owners.objects, owners.routes, Holdings(owners)
     if isinstance(what, int) or lookup.is_id(what):
         [node] = lookup.objects_meant(objects, what)
-        return [holdings.of_one(node)] if routes.holders[node] >= 0 else []
+        alone = [holdings.of_one(node, places)] if routes.holders[node] >= 0 else []
+        return Page(alone, len(alone))
     nodes = lookup.objects_or_namesakes(objects, what)
     their_routes = routes.routes_of(nodes)
     if garbage := len(nodes) - np.count_nonzero(their_routes):
@@ -34,11 +36,11 @@ def why(owners: Owners, what: str | int) -> list[Held]:
 
     def described(is_member: Array) -> Held:
         members, their_sizes = nodes[is_member], sizes[is_member]
-        largest = holdings.of_one(int(members[their_sizes.argmax()]))
+        largest = holdings.of_one(int(members[their_sizes.argmax()]), places)
         outside = int(native[is_member].sum()) if has_native else 0
         if len(members) > 1:  # the name of one function or class is not that of the others
             largest.class_, largest.holds = (
-                objects.class_name(members[0]),
+                objects.class_in_source(members[0]),
                 holdings.contents(members),
             )
         in_heap = int(their_sizes.sum()) - outside

@@ -13,6 +13,7 @@ from ddms_server.heap.holders.leads import CodeReader
 from ddms_server.heap.holders.mechanisms import MechanismTable
 from ddms_server.heap.holders.memory_habits import MemoryHabits
 from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.places import NO_PLACES, Places
 from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.words import Link, Words
 from ddms_server.heap.index.graph import Graph
@@ -77,6 +78,8 @@ class Language(Generic[ItsObjects]):
     objects_with_code: Callable[[Index, CodeFiles], ItsObjects] | None = None
     # The reader of the program's code, which finds the lines that use a holder.
     code_reader: Callable[[Owners, CodeFiles], CodeReader] | None = None
+    # The finder of single places in that code, for the questions that must be quick.
+    places: Callable[[Owners, CodeFiles], Places] = lambda owners, files: NO_PLACES
     # How full an object is, if it is a cache or a queue that declares a limit.
     fill_of: Callable[[ItsObjects, Ref], Fill | None] = lambda objects, node: None
 

@@ -98,7 +98,7 @@ class Owners:
         upwards = (link.node for link in self.links(route)[-2::-1])
         words = self.words
         declaring = (n for n in upwards if words.is_scope(n) or not self._is_plain_collection(n))
-        package = next(map(words.package, declaring), "")
+        package = holder.package or next(map(words.package, declaring), "")
         return ".".join(package.split(".")[:PACKAGE_WORDS])
 
     def owner(self, route: int) -> int:

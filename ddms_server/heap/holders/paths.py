@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from ddms_server.heap.holders.places import NO_PLACES, Places
 from ddms_server.heap.holders.root_names import LOCAL
 from ddms_server.heap.holders.words import Link, Words
 from ddms_server.heap.objects.origins import Origin
@@ -49,7 +50,7 @@ def links_to(words: Words, node: int) -> list[tuple[Link, int]]:
     return found
 
 
-def path_to(words: Words, node: int) -> list[Step]:
+def path_to(words: Words, node: int, places: Places = NO_PLACES) -> list[Step]:
     """Return the steps from a root to a node that has been reached."""
     objects = words.objects
     return [
@@ -59,6 +60,7 @@ def path_to(words: Words, node: int) -> list[Step]:
             id=hex(objects.id_of(link.node)),
             count=count,
             is_field=depth > 0 and not link.via.startswith(("[", LOCAL)),
+            place=places.of_code(link.node),
         )
         for depth, (link, count) in enumerate(links_to(words, node))
     ]

@@ -29,13 +29,15 @@ class Holder(NamedTuple):
     """A variable, or whatever else a programmer would blame.
 
     A `scope`, such as a class or a module, is named only if none of its variables stands out.
-    Threads may be `part_of` a pool, which their name then tells.
+    Threads may be `part_of` a pool, which their name then tells. A variable may know its `package`
+    better than its scope does, since a bundle has those of many in one.
     """
 
     term: Term
     origin: Origin
     kind: Literal["variable", "local", "thread", "scope", "root"] = "variable"
     part_of: Term | None = None
+    package: str = ""
 
     @property
     def is_variable(self) -> bool:

@@ -128,6 +128,10 @@ class Objects(ABC):
         """Return the name of the node's class, as the histogram has it."""
         return self.graph.kind_names[self._kinds[node]]
 
+    def class_in_source(self, node: int) -> str:
+        """Return the name that the node's class had before a build renamed it."""
+        return self.class_name(node)
+
     @abstractmethod
     def node_of(self, object_id: int) -> Ref | None: ...
 

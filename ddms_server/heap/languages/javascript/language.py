@@ -17,6 +17,7 @@ from ddms_server.heap.languages.javascript.mechanisms import MECHANISMS
 from ddms_server.heap.languages.javascript.memory_habits import HABITS
 from ddms_server.heap.languages.javascript.names import JavaScriptWords
 from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
+from ddms_server.heap.languages.javascript.places import JavaScriptPlaces
 from ddms_server.heap.languages.javascript.roots import javascript_plan
 from ddms_server.heap.languages.javascript.source_maps.objects import MappedObjects
 from ddms_server.heap.results import Histogram
@@ -68,6 +69,7 @@ V8 = replace(
     JAVASCRIPT,
     objects_with_code=MappedObjects,
     code_reader=_code_reader,
+    places=JavaScriptPlaces,
     age=lambda objects: v8_ids.last_v8_id(objects.graph),
     share_ids=v8_ids.share_v8_ids,
     mechanisms=MECHANISMS,

@@ -110,11 +110,9 @@ class JavaScriptWords(Words):
         return origins.of_frame(frame)
 
     def package(self, node: int) -> str:
-        places: Iterable[StackFrame | None] = [self.objects.place_of(node)]
-        if is_context(self.objects.class_name(node)):  # a bundle's may span several packages
-            places = self.objects.ends_of_scope(node) or [self._place_of_context(node)]
-        packages = {origins.package_of_frame(place) for place in places if place}
-        return packages.pop() if len(packages) == 1 else ""
+        if is_context(self.objects.class_name(node)):
+            return _package_of(self._place_of_context(node))
+        return _package_of(self.objects.place_of(node))
 
     def is_function(self, node: int) -> bool:
         nodes = self.objects.nodes
@@ -183,7 +181,8 @@ class JavaScriptWords(Words):
         is_told = is_told and self.is_function(closure)
         how = f"captured by {self.noun(closure)}" if is_told else None
         name = _name_in_source(field, place)
-        return Holder(Term(name), origin).link(node, field, how=how)._replace(in_source=name)
+        holder = Holder(Term(name), origin, package=_package_of(place))
+        return holder.link(node, field, how=how)._replace(in_source=name)
 
     def _export(self, export: Export, node: int) -> Link:
         """Return the link to an exported variable. A module's place is that of its code."""
@@ -255,9 +254,13 @@ def _top_level_link(variable: str, node: int, place: StackFrame | None) -> Link:
     where = SourcePlace(file=file, script=place_of(place).script if place else None)
     origin = origins.of_frame(place) if place else Origin.LIBRARY
     written = Term(name, "enclosed", of=Term(file, place=where if where.script else None))
-    holder = Holder(Term(name, place=where), origin)
+    holder = Holder(Term(name, place=where), origin, package=_package_of(place))
     link = holder.link(node, variable, written=written, how=f"a variable of {file}")
     return link._replace(in_source=name)
+
+
+def _package_of(place: StackFrame | None) -> str:
+    return origins.package_of_frame(place) if place else ""
 
 
 def _name_in_source(variable: str, place: StackFrame | None) -> str:

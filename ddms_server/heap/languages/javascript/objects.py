@@ -47,6 +47,10 @@ class JavaScriptObjects(SnapshotObjects):
         is_function = self.nodes.type_name(node) == "closure"
         return self.nodes.name(node) if is_function else self.class_name(node)
 
+    def class_in_source(self, node: int) -> str:
+        is_function = self.nodes.type_name(node) == "closure"
+        return self.class_name(node) if is_function else self.own_name(node)
+
     def declaration(self, context: int, variable: str) -> StackFrame | None:
         """Return a variable's original name, as `function`, and its place, if a map tells them."""
         return None
@@ -54,10 +58,6 @@ class JavaScriptObjects(SnapshotObjects):
     def declaration_of_export(self, code: int, name: str) -> StackFrame | None:
         """Return the same of what the module with this code exports under a name."""
         return None
-
-    def ends_of_scope(self, context: int) -> list[StackFrame]:
-        """Return the first and the last declaration of a context's scope, if a map tells them."""
-        return []
 
     def text(self, node: int, most: int, depth: int = 0) -> str | None:
         nodes = self.nodes

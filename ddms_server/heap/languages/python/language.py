@@ -13,6 +13,7 @@ from ddms_server.heap.languages.python.mechanisms import MECHANISMS
 from ddms_server.heap.languages.python.memory_habits import HABITS
 from ddms_server.heap.languages.python.names import PythonWords
 from ddms_server.heap.languages.python.objects import PythonObjects
+from ddms_server.heap.languages.python.places import PythonPlaces
 from ddms_server.heap.languages.python.roots import python_plan
 from ddms_server.heap.objects.hprof import capacity
 from ddms_server.heap.objects.interface import UnusedBytes
@@ -66,4 +67,5 @@ PYTHON = Language(
     has_lasting_ids=True,  # addresses, and no collector moves an object
     hprof_redaction=_hprof_redaction,
     code_reader=PythonCodeReader,
+    places=PythonPlaces,
 )

@@ -84,7 +84,7 @@ class PythonWords(HprofWords):
 
     def noun(self, node: int) -> Term:
         objects = self.objects
-        if frame := self._place(node):
+        if frame := self.place_of(node):
             what = "frame" if objects.is_class(node) else objects.class_name(node)
             return Term(what.removeprefix("builtins."), "code", place_of(frame))
         if not objects.is_class(node):
@@ -95,20 +95,22 @@ class PythonWords(HprofWords):
         return Term(self._type_name(objects.class_at(node)), "class")
 
     def origin(self, node: int) -> Origin:
-        return self.origin_of_frame(frame) if (frame := self._place(node)) else super().origin(node)
+        return (
+            self.origin_of_frame(frame) if (frame := self.place_of(node)) else super().origin(node)
+        )
 
     def origin_of_frame(self, frame: StackFrame) -> Origin:
         return origins.of_python_file(frame.file or "")
 
     def package(self, node: int) -> str:
         objects = self.objects
-        if frame := self._place(node):
+        if frame := self.place_of(node):
             return origins.package_of_file(frame.file or "")
         kind = objects.class_at(node) if objects.is_class(node) else objects.graph.kinds[node]
         return objects.classes.names[kind].removesuffix(MODULE_SUFFIX).partition(".")[0]
 
     def is_function(self, node: int) -> bool:
-        return not self.is_scope(node) and self._place(node) is not None
+        return not self.is_scope(node) and self.place_of(node) is not None
 
     def program(self) -> set[str]:
         objects = self.objects
@@ -131,7 +133,7 @@ class PythonWords(HprofWords):
     def _variable(self, namespace: int, field: str, node: int) -> Link:
         if field == ITEMS:
             return Link(node, field)
-        if frame := self._place(namespace):
+        if frame := self.place_of(namespace):
             term = Term(field, "local", place_of(frame))
             return Holder(term, self.origin(namespace), "local").link(node, field)
         term = Term(f"{self.noun(namespace).name}.{field}")
@@ -208,7 +210,7 @@ class PythonWords(HprofWords):
         arguments, _, captured = (signature or "").partition(";")
         return arguments.split(), captured.split()
 
-    def _place(self, node: int) -> StackFrame | None:
+    def place_of(self, node: int) -> StackFrame | None:
         """Return where a function is, or a call that is running, suspended or over; else None."""
         objects = self.objects
         name, reader = objects.label(node), objects.stack_reader

@@ -80,14 +80,6 @@ class MappedObjects(JavaScriptObjects):
         where = self.scripts.location_of(code)
         return self._declared(where and self._variables.exported_by(where.script_id), name)
 
-    def ends_of_scope(self, context: int) -> list[StackFrame]:
-        scope = self._variables.of_context(context)
-        if not scope or not (mapped := self.maps.of(scope.script_id)):
-            return []
-        offsets = sorted(scope.offsets.values())
-        ends = (next(filter(mapped.position_of, way), None) for way in (offsets, offsets[::-1]))
-        return [self._frame_at(scope.script_id, at, name="", built_name="") for at in ends if at]
-
     def name_in_source(self, node: int, field: str) -> str:
         declared = self.declaration(node, field) if is_context(self.class_name(node)) else None
         return declared.function if declared else field

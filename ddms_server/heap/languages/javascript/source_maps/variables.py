@@ -2,7 +2,9 @@
 
 import re
 from collections import deque
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from xxhash import xxh3_64
 
 from ddms_server.heap.formats.v8.edges import CONTEXT
 from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from ddms_server.heap.languages.javascript.source_maps.declarations import Declarations
 
 MOST_REFERRERS, MOST_CONTEXTS = 16, 32  # are looked at, to find one function that sees a context
+SLOW_TO_PARSE = 200_000  # characters take 40 ms; the index keeps what is found in a longer script
 
 # V8's own variables, and the parameters with which Node calls a CommonJS module.
 _UNDECLARED = re.compile(r"[.#<].*|this|arguments|exports|require|module|__filename|__dirname")
@@ -50,10 +53,19 @@ class Variables:
         mapped = function and self._maps.of(function.script_id)
         if not function or not mapped:
             return None
-        offset = mapped.script.offset_of(function.line, function.column) or 0
-        declarations = self._declarations_in(function.script_id, mapped)
-        offsets = declarations.of_context(offset, list(map(self._names_in, contexts)))
-        return Scope(function.script_id, offsets) if offsets else None
+
+        def search() -> list[list[object]]:
+            offset = mapped.script.offset_of(function.line, function.column) or 0
+            declarations = self._declarations_in(function.script_id, mapped)
+            found = declarations.of_context(offset, list(map(self._names_in, contexts)))
+            return list(map(list, found.items()))
+
+        if len(mapped.script.text) < SLOW_TO_PARSE:
+            pairs: Any = search()
+        else:
+            name = f"scope-{context}-{xxh3_64(mapped.script.as_ascii).hexdigest()}"
+            pairs = self._objects.index.dump.kept(name, lambda: {"offsets": search()})["offsets"]
+        return Scope(function.script_id, dict(pairs)) if pairs else None
 
     def _way_from_function(self, context: int) -> tuple[ScriptPlace | None, list[int]]:
         """Return the nearest function that sees a context, and the contexts from its own to it."""
