@@ -18,6 +18,7 @@ from ddms_server.heap.languages.java.mechanisms import MECHANISMS
 from ddms_server.heap.languages.java.memory_habits import HABITS
 from ddms_server.heap.languages.java.names import JavaWords
 from ddms_server.heap.languages.java.objects import JavaObjects
+from ddms_server.heap.languages.java.places import JavaPlaces
 from ddms_server.heap.languages.java.spare_room import spare_room
 
 if TYPE_CHECKING:  # these load numba
@@ -81,6 +82,7 @@ JAVA = Language(
     known_leak=_known_leak,
     mechanisms=MECHANISMS,
     code_reader=_code_reader,
+    places=JavaPlaces,
     fill_of=fill_of,
     unused_capacity=waste.unused_capacity,
     spare_room=spare_room,
