@@ -114,6 +114,7 @@ _LINE_STARTS = _list(Struct("start" / Int64ub, "line" / Int32ub))
 LINE_TABLE = JvmCommand(
     "LineTable", (6, 1), (ID, ID), FocusedSeq("lines", Int64sb, Int64sb, "lines" / _LINE_STARTS)
 )
+BYTECODES = JvmCommand("Bytecodes", (6, 3), (ID, ID), Prefixed(Int32ub, GreedyBytes))
 TYPE_OF = JvmCommand("ReferenceType", (9, 1), (ID,), _UNTAGGED)
 FIELD_VALUES = JvmCommand("GetValues", (9, 2), (ID, _list(ID)), _list(VALUE))
 _ONE_FIELD = (ID, Const(1, Int32ub), ID)

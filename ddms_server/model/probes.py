@@ -23,12 +23,26 @@ class ArrayLengths:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Bytecode:
+    """The instruction by which a JVM's line does its part.
+
+    The `line` names its function in full, as in `com.acme.Shop.add`. The `offset` holds only for
+    a method whose code has this CRC-32 as its `checksum`.
+    """
+
+    line: Line
+    offset: int
+    checksum: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Probe(Serializable):
     """A holder, as its language describes it to its runtime. Each fills in what its own needs.
 
     `lines` are those that the code has shown. `object_id` is that of the collection that grows,
     in the last dump, and `classes` are those of the objects that pile up in it.
     Of these, `rare_classes` are not the platform's, and `arrays` tells more of the arrays.
+    A JVM's lines are its `bytecodes`. It `is_plain` if only one line adds, in the program itself.
     A Python's is in the containers of `container_ids`, to which the objects of `way_ids` lead.
     """
 
@@ -37,6 +51,8 @@ class Probe(Serializable):
     classes: list[str] = field(default_factory=list)
     rare_classes: list[str] = field(default_factory=list)
     arrays: list[ArrayLengths] = field(default_factory=list)
+    bytecodes: list[Bytecode] = field(default_factory=list)
+    is_plain: bool = False
     container_ids: list[int] = field(default_factory=list)
     way_ids: list[int] = field(default_factory=list)
 

@@ -20,7 +20,6 @@ from ddms_server.runtimes import python_parts
 from ddms_server.runtimes.arriving import ArrivingDump
 from ddms_server.runtimes.ddm import DdmSession
 from ddms_server.runtimes.jvm import parts as jvm_parts
-from ddms_server.runtimes.jvm.breakpoints import can_break_at
 from ddms_server.runtimes.jvm.recorder import sample_allocations
 from ddms_server.runtimes.jvm.session import JvmSession
 from ddms_server.runtimes.runtime import ANSWER_TIMEOUT, Host, Identity, RequestedDump, Runtime
@@ -113,7 +112,7 @@ class Peer(Runtime):
         session = await self._session()
         if not isinstance(session, JvmSession):
             return await session.probe(probes, watch)
-        if any(map(can_break_at, probes)):
+        if any(probe.bytecodes for probe in probes):
             return await session.probe(probes, watch)
         try:
             process = self.local_process()

@@ -9,7 +9,7 @@ from tests.support.adb import free_port
 from tests.support.child import Child
 from tests.support.daemon import Daemon
 from tests.support.jvm import compile_workload, java_program
-from tests.support.stock import watched
+from tests.support.stock import probe_of, watched
 
 WARM_UP_SECONDS, ROUND_SECONDS, PAIRS = 5, 2, 5
 FIXED_HEAP = "-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch"  # so that growth is not the heap's
@@ -26,10 +26,10 @@ def speed_of_chores(java):
     return (chores - chores_before) / (nanoseconds - nanoseconds_before)
 
 
-def kept_speed(daemon, java, target):
+def kept_speed(daemon, java, target, probe):
     """Return the percentage of its speed that the other thread keeps in one watch."""
     speeds = [speed_of_chores(java)]
-    watched(daemon, target, lambda: speeds.append(speed_of_chores(java)))
+    watched(daemon, target, probe, lambda: speeds.append(speed_of_chores(java)))
     return 100 * speeds[1] / speeds[0]
 
 
@@ -38,6 +38,7 @@ def jvm_watched(folder):
     address = f"127.0.0.1:{free_port()}"
     agent = f"-agentlib:jdwp=transport=dt_socket,quiet=y,suspend=n,server=y,address={address}"
     program = *FIXED_HEAP, "-cp", compile_workload(folder), "Stock", "busy"
+    probe = probe_of(folder)
     for way, flags in {"samples": [], "breakpoints": [agent]}.items():
         with (
             closing(Daemon(folder / way)) as daemon,
@@ -48,7 +49,7 @@ def jvm_watched(folder):
             daemon.client.attach(target)
             time.sleep(WARM_UP_SECONDS)
             before = memory_mib(java.pid)
-            first, *later = (kept_speed(daemon, java, target) for _ in range(1 + PAIRS))
+            first, *later = (kept_speed(daemon, java, target, probe) for _ in range(1 + PAIRS))
             yield Figure(f"{way}: speed kept in the first watch", first, "%")
             yield Figure(f"{way}: speed kept in later ones", median(later), "%", at_least=90)
             yield Figure(f"{way}: the JVM's growth", memory_mib(java.pid) - before, "MiB")

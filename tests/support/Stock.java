@@ -15,13 +15,14 @@ public class Stock {
     }
 
     static void expire(int key) {
-        ITEMS.remove(key); // removes
+        if (key < 0) ITEMS.remove(key); // removes
     }
 
     static void deliver() {
         Item item = new Item(); // makes an item
         item.label = new byte[500]; // makes a label
         remember(item); // calls
+        expire(ITEMS.size());
         garbage = new byte[5000];
     }
 

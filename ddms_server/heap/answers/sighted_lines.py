@@ -11,6 +11,8 @@ from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.lines import Line, Place
 from ddms_server.model.probes import Sightings
 
+MOST_ALLOCATING = 2  # more would crowd out the lines that the code has shown
+
 
 def sighted_lines(owners: Owners, files: CodeFiles, seen: list[Sightings]) -> list[Sightings]:
     """Return the sightings with lines to show. A library's line is followed by the program's."""
@@ -27,10 +29,10 @@ def sighted_lines(owners: Owners, files: CodeFiles, seen: list[Sightings]) -> li
     def shown(line: Line) -> list[Line]:
         return _lines_of(line, stack=[locate(place) for place in (line, *line.callers)])
 
-    return [
-        replace(each, lines=_summed([part for line in each.lines for part in shown(line)]))
-        for each in seen
-    ]
+    def all_shown(lines: list[Line]) -> list[Line]:
+        return _with_few_allocating(_summed([part for line in lines for part in shown(line)]))
+
+    return [replace(each, lines=all_shown(each.lines)) for each in seen]
 
 
 def _lines_of(seen: Line, stack: list[Located]) -> list[Line]:
@@ -50,6 +52,13 @@ def _lines_of(seen: Line, stack: list[Located]) -> list[Line]:
         )
 
     return [line_at(inner)] if own == inner else [line_at(inner), line_at(own)]
+
+
+def _with_few_allocating(lines: list[Line]) -> list[Line]:
+    """Return the lines, with only the commonest of those that allocate."""
+    allocating = [line for line in lines if line.kind == "allocates"]
+    allocating.sort(key=lambda line: line.count or 0, reverse=True)
+    return [line for line in lines if line.kind != "allocates"] + allocating[:MOST_ALLOCATING]
 
 
 def _bare(place: Place) -> Place:

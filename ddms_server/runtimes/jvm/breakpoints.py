@@ -4,6 +4,7 @@ A breakpoint that counts stops no thread. A few passes stop theirs, while its st
 forgets all of this when the connection ends, so the caller must have the watchdog guard that.
 """
 
+import zlib
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -12,85 +13,78 @@ from typing import Any
 import trio
 
 from ddms_server.model.errors import DdmsError, RuntimeFailed
-from ddms_server.model.lines import Line, Place
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.lines import Line, LineKind, Place
+from ddms_server.model.probes import Bytecode, Probe, Sightings
 from ddms_server.runtimes.jvm.debugger import Debugger
 from ddms_server.runtimes.jvm.places import place_in
 from ddms_server.runtimes.watch import Watch
-from protocol import jvm
+from protocol import ProtocolError, jvm
+from protocol.java_code.classes import refusing_damage
+from protocol.java_code.instructions import instructions_in
 from protocol.jfr_samples import source_name
 from protocol.jvm import Location
 
 MOST_PASSES = 1000  # each costs its thread tens of microseconds, and its method runs uncompiled
 PASSES_WITH_STACK = (1, 2, 5, 20, 100, 500)  # spread out, since the first may not be typical
 MOST_FRAMES = 64  # enough to lead from a library out to the program
-MOST_LOCATIONS = 8  # of one line, which `finally` or several class loaders may have copied
-
-
-def can_break_at(probe: Probe) -> bool:
-    return any(map(_is_worth_watching, probe.lines))
+MOST_COPIES = 8  # of a class; a leak of class loaders may have made thousands
 
 
 async def count_passes(debugger: Debugger, probes: list[Probe], watch: Watch) -> list[Sightings]:
     """Return how often each probe's lines ran during the watch. Raises a `DdmsError`."""
     code = _Code(debugger)
-    lines = [line for probe in probes for line in probe.lines if _is_worth_watching(line)]
-    locations = {_key(line): await code.locations_of(line) for line in lines}
-    adding = {at for line in lines if line.kind == "adds" for at in locations[_key(line)]}
-    points = {at: _Breakpoint(debugger, at) for found in locations.values() for at in found}
-    async with AsyncExitStack() as set_points:
-        for at, point in points.items():
-            await point.set_until_exit(set_points, reads_stacks=at in adding)
+    points: dict[Location, _Breakpoint] = {}  # two holders may share one
+
+    async def breakpoints_of(probe: Probe) -> list[tuple[Line, _Breakpoint]]:
+        return [
+            (each.line, points.setdefault(at, _Breakpoint(debugger, at, each.line.kind)))
+            for each in probe.bytecodes
+            for at in await code.locations_of(each)
+        ]
+
+    by_probe = [await breakpoints_of(probe) for probe in probes]
+    async with AsyncExitStack() as exits:
+        for point in points.values():
+            await point.set_until_exit(exits)
         began = trio.current_time()
         await watch.wait()
         seconds = trio.current_time() - began
-
-    async def sightings(probe: Probe) -> Sightings:
-        seen: list[Line] = []
-        for line in filter(_is_worth_watching, probe.lines):
-            if its_points := [points[at] for at in locations[_key(line)]]:
-                busiest = max(its_points, key=lambda point: point.passes)
-                seen.append(await busiest.as_seen(line, code))
-        seen.sort(key=lambda line: (line.count or 0) / (line.seconds or seconds or 1), reverse=True)
-        return Sightings(seen, seconds)
-
-    return [await sightings(probe) for probe in probes]
+    return [Sightings(await _as_seen(watched, code), seconds) for watched in by_probe]
 
 
-def _is_worth_watching(line: Line) -> bool:
-    return line.kind in ("adds", "removes")
+async def _as_seen(watched: list[tuple[Line, "_Breakpoint"]], code: "_Code") -> list[Line]:
+    """Return the lines with their counts, the busiest first, and then with each stack.
 
-
-def _key(line: Line) -> tuple[str, int]:
-    return line.function, line.line
+    The stacks are only samples, so a caller must not be given the count of all passes.
+    """
+    counted, sampled = [], []
+    for line, point in sorted(watched, key=lambda pair: (-pair[1].passes, pair[1].seconds or 0)):
+        counted.append(replace(line, evidence="watched", count=point.passes, seconds=point.seconds))
+        for stack, count in point.stacks.most_common():
+            callers = [place for at in stack[1:] if (place := await code.place_of(at))]
+            sampled.append(replace(line, evidence="sampled", count=count, callers=callers))
+    return counted + sampled
 
 
 class _Breakpoint:
     """It takes itself out after `MOST_PASSES`, and then has the `seconds` that those took."""
 
-    def __init__(self, debugger: Debugger, at: Location) -> None:
+    def __init__(self, debugger: Debugger, at: Location, kind: LineKind) -> None:
         self._debugger, self._at = debugger, at
+        self._passes_with_stack = PASSES_WITH_STACK if kind == "adds" else ()
         self.passes = 0
         self.seconds: float | None = None
         self._first_pass = 0.0
-        self._stacks = Counter[tuple[Location, ...]]()
+        self.stacks = Counter[tuple[Location, ...]]()
         self._requests: list[int] = []
 
-    async def set_until_exit(self, exits: AsyncExitStack, *, reads_stacks: bool) -> None:
+    async def set_until_exit(self, exits: AsyncExitStack) -> None:
         exits.enter_context(self._debugger.watching(self._at, self._on_pass))
         exits.push_async_callback(self._clear)
         await self._request(jvm.SUSPEND_NONE, jvm.only_at(self._at))
-        for number in PASSES_WITH_STACK if reads_stacks else ():
+        for number in self._passes_with_stack:
             if self.passes < MOST_PASSES:
                 await self._request(jvm.SUSPEND_EVENT_THREAD, jvm.only_on_pass(number, self._at))
-
-    async def as_seen(self, line: Line, code: "_Code") -> Line:
-        """Return the line with its count, and the callers that it had most often."""
-        callers = []
-        for stack, _ in self._stacks.most_common(1):
-            callers = [place for at in stack[1:] if (place := await code.place_of(at))]
-        seen = replace(line, evidence="watched", count=self.passes, seconds=self.seconds)
-        return replace(seen, callers=callers or line.callers)
 
     async def _request(self, policy: int, modifiers: list[dict[str, Any]]) -> None:
         with trio.CancelScope(shield=True):  # or we would not know what to clear
@@ -120,7 +114,7 @@ class _Breakpoint:
             with suppress(DdmsError):
                 depth = min(await self._debugger.ask(jvm.FRAME_COUNT, thread), MOST_FRAMES)
                 frames = await self._debugger.ask(jvm.FRAMES, thread, 0, depth)
-                self._stacks[tuple(map(Location.of, frames))] += 1
+                self.stacks[tuple(map(Location.of, frames))] += 1
         finally:
             await self._debugger.tidy(jvm.RESUME_THREAD, thread)
 
@@ -131,18 +125,21 @@ class _Code:
     def __init__(self, debugger: Debugger) -> None:
         self._debugger = debugger
 
-    async def locations_of(self, place: Place) -> list[Location]:
-        """Return where a line's pieces begin; none if its class is not loaded."""
-        class_name, _, name = place.function.rpartition(".")
+    async def locations_of(self, wanted: Bytecode) -> list[Location]:
+        """Return where an instruction is, in each loaded copy of its class.
+
+        A method that an agent has rewritten has none: a breakpoint in the middle of an instruction
+        would change the code.
+        """
+        class_name, _, name = wanted.line.function.rpartition(".")
         signature = f"L{class_name.replace('.', '/')};"
-        found = []
-        for owner in await self._debugger.ask(jvm.CLASSES_BY_SIGNATURE, signature):
-            for member, method in (await self._methods_of(owner.id)).items():
-                if member.startswith(f"{name}("):
-                    starts = await self._line_starts(owner.id, method)
-                    indexes = [index for index, line in starts if line == place.line]
-                    found += [Location(owner.type_tag, owner.id, method, at) for at in indexes]
-        return found if len(found) <= MOST_LOCATIONS else []  # a part of them would count wrongly
+        owners = await self._debugger.ask(jvm.CLASSES_BY_SIGNATURE, signature)
+        return [
+            Location(owner.type_tag, owner.id, method, wanted.offset)
+            for owner in (owners if len(owners) <= MOST_COPIES else [])
+            for member, method in (await self._methods_of(owner.id)).items()
+            if member.startswith(f"{name}(") and await self._has(owner.id, method, wanted)
+        ]
 
     async def place_of(self, at: Location) -> Place | None:
         """Return the line of a location, or None if it has none."""
@@ -153,6 +150,13 @@ class _Code:
             return None
         class_name = source_name(await self._debugger.ask(jvm.SIGNATURE, at.type))
         return place_in(class_name, method=members[at.method].partition("(")[0], line=passed[-1])
+
+    async def _has(self, owner: int, method: int, wanted: Bytecode) -> bool:
+        """Return whether the method has the wanted code, and an instruction at that offset."""
+        with suppress(RuntimeFailed, ProtocolError), refusing_damage():
+            code = await self._debugger.ask(jvm.BYTECODES, owner, method)
+            return zlib.crc32(code) == wanted.checksum and wanted.offset in instructions_in(code)
+        return False
 
     async def _methods_of(self, owner: int) -> dict[str, int]:
         with suppress(RuntimeFailed):  # it is not linked yet, or has been unloaded

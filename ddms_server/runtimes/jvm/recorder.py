@@ -29,7 +29,13 @@ PROCESS_ROOM, HEAP_ROOM, METASPACE_ROOM = 200 << 20, 32 << 20, 16 << 20
 LARGEST_RECORDING = 32 << 20  # its buffers have 10 MiB, to which the stacks are added
 RECORDER_TIMEOUT = 60.0  # its first start loads hundreds of classes, perhaps on a busy machine
 SPARE_SECONDS = 5  # after the watch, for the collection that shows the survivors
+KEEPS_COMPILED_CODE_FROM = 25  # as was measured; Java 8 and 17 do not
 
+_RECORDERS_THREAD = "JFR Periodic Ta"  # as Linux shortens its name
+_COMPILES_ANEW = (
+    "The JVM's Flight Recorder was started to find the lines. That makes this version compile its "
+    "code anew, so it is slower for a while. --no-watch does without."
+)
 _SETTINGS, _RECORDING = "samples.jfc", "samples.jfr"
 # The collectors whose survivors every JDK can follow. With another, some print a warning.
 _COLLECTORS_WITH_SURVIVORS = ("UseG1GC", "UseSerialGC", "UseParallelGC")
@@ -38,7 +44,13 @@ _COLLECTORS_WITH_SURVIVORS = ("UseG1GC", "UseSerialGC", "UseParallelGC")
 async def sample_allocations(
     vm: HotSpot, probes: list[Probe], watch: Watch, watchdog: Watchdog
 ) -> list[Sightings]:
-    """Return where each probe's objects were made during the watch. Raises a `DdmsError`."""
+    """Return where each probe's objects were made during the watch. Raises a `DdmsError`.
+
+    If that would slow the program, it is done only when the code leaves the first line in doubt.
+    """
+    is_dear = await _would_discard_compiled_code(vm)
+    if is_dear and probes[0].is_plain:
+        return [Sightings([], seconds=0) for _ in probes]
     await _refuse_if_short_of_memory(vm)
     await _refuse_unless_recorder_is_free(vm)
     name = f"ddms-server-{secrets.token_hex(4)}"
@@ -55,7 +67,15 @@ async def sample_allocations(
                 await vm.diagnostic(f"JFR.stop name={name}")
             raise
     samples = await trio.to_thread.run_sync(_samples_in, recording)
-    return [Sightings(sampled_lines(probe, samples), seconds) for probe in probes]
+    notes = [_COMPILES_ANEW] if is_dear else []
+    return [Sightings(sampled_lines(probe, samples), seconds, notes) for probe in probes]
+
+
+async def _would_discard_compiled_code(vm: HotSpot) -> bool:
+    """Return whether the recorder has yet to start, and would then redefine the JDK's classes."""
+    if _RECORDERS_THREAD in vm.process.thread_names():
+        return False
+    return (await vm.version()).release < KEEPS_COMPILED_CODE_FROM
 
 
 async def _refuse_if_short_of_memory(vm: HotSpot) -> None:

@@ -30,7 +30,8 @@ def sampled_lines(probe: Probe, samples: Counter[Sample]) -> list[Line]:
     making = _stacks(samples, partial(_if_it_survived, probe))
     if making.total() < ENOUGH_SURVIVORS:
         making |= _stacks(samples, partial(_if_it_is_telling, probe))
-    adding = {(line.function, line.line) for line in probe.lines if line.kind == "adds"}
+    in_code = (each.line for each in probe.bytecodes)
+    adding = {(line.function, line.line) for line in in_code if line.kind == "adds"}
     passing = _stacks(samples, partial(_from_one_of, adding))
     return _lines(passing, "adds") + _lines(making, "allocates")
 

@@ -3,12 +3,14 @@
 from collections import Counter
 
 from ddms_server.model.lines import Line
-from ddms_server.model.probes import ArrayLengths, Probe
+from ddms_server.model.probes import ArrayLengths, Bytecode, Probe
 from ddms_server.runtimes.jvm.sampled_lines import sampled_lines
 from protocol.jfr_samples import Frame, Sample
 
+ADDS = Line("Shop.java", 41, "a.Shop.remember", kind="adds")
 PROBE = Probe(
-    lines=[Line("Shop.java", 41, "a.Shop.remember", kind="adds")],
+    lines=[],
+    bytecodes=[Bytecode(line=ADDS, offset=0, checksum=0)],
     classes=["a.Order", "byte[]", "a.Shop$$Lambda$4+0x01"],
     rare_classes=["a.Order"],
     arrays=[ArrayLengths("byte[]", least=90, most=300, telling=[300])],

@@ -4,19 +4,21 @@ import json
 import subprocess
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from ddms_server import DaemonUnavailable, DdmsError
+from ddms_server.local.process import LocalProcess
 from ddms_server.runtimes.jvm.breakpoints import MOST_PASSES, PASSES_WITH_STACK
-from ddms_server.runtimes.jvm.recorder import SPARE_SECONDS
+from ddms_server.runtimes.jvm.recorder import KEEPS_COMPILED_CODE_FROM, SPARE_SECONDS
 from protocol import jfr_samples
 from tests.support import needs
 from tests.support.adb import free_port
 from tests.support.child import leftovers
 from tests.support.daemon import until
-from tests.support.jvm import QUICK_JIT, jcmd
-from tests.support.stock import line_that, watched
+from tests.support.jvm import QUICK_JIT, java_release, jcmd
+from tests.support.stock import line_that, probe_of, watched
 
 # With buffers this small, hundreds of the items are sampled, so no luck is needed.
 # Code from Java 8's quick compiler takes no samples.
@@ -33,6 +35,11 @@ def stock(plain_java, tmp_path):
     return start
 
 
+@pytest.fixture
+def probe(classes):
+    return probe_of(classes)
+
+
 def debugged(stock):
     """Return a JVM that listens for a debugger, and its target."""
     address = f"127.0.0.1:{free_port()}"
@@ -40,9 +47,9 @@ def debugged(stock):
     return jvm, f"jdwp:{address}"
 
 
-def test_samples_name_what_is_kept_and_leave_nothing_behind(stock, daemon, tmp_path):
+def test_samples_name_what_is_kept_and_leave_nothing_behind(stock, daemon, probe, tmp_path):
     jvm = stock(*SAMPLES_OFTEN)
-    lines = watched(daemon, jvm.target, lambda: jvm.ask("3000"))
+    lines = watched(daemon, jvm.target, probe, lambda: jvm.ask("3000"))
     made_at = {line.line for line in lines if line.kind == "allocates"}
     assert made_at == {line_that("makes a label")}  # and not the busier line that makes garbage
     assert "No available recordings" in jcmd(jvm.pid, "JFR.check")
@@ -50,10 +57,10 @@ def test_samples_name_what_is_kept_and_leave_nothing_behind(stock, daemon, tmp_p
     assert jvm.finish() == ("", "")
 
 
-def test_a_recording_ends_by_itself_if_we_are_killed(stock, daemon, tmp_path):
+def test_a_recording_ends_by_itself_if_we_are_killed(stock, daemon, probe, tmp_path):
     jvm = stock()
     with pytest.raises(DaemonUnavailable):
-        watched(daemon, jvm.target, daemon.process.kill, seconds=1)
+        watched(daemon, jvm.target, probe, daemon.process.kill, seconds=1)
     time.sleep(SPARE_SECONDS)  # since each look starts a JVM
     until(lambda: "(running)" not in jcmd(jvm.pid, "JFR.check"), 60)
     until(lambda: not leftovers(jvm.pid))
@@ -62,12 +69,14 @@ def test_a_recording_ends_by_itself_if_we_are_killed(stock, daemon, tmp_path):
     assert jvm.finish() == ("", "")
 
 
-def test_a_users_recording_is_left_alone_and_is_read_as_the_jdk_reads_it(stock, daemon, tmp_path):
+def test_a_users_recording_is_left_alone_and_is_read_as_the_jdk_reads_it(
+    stock, daemon, probe, tmp_path
+):
     jvm, settings, path = stock(*SAMPLES_OFTEN), tmp_path / "own.jfc", tmp_path / "own.jfr"
     settings.write_bytes(jfr_samples.settings(with_survivors=False))
     jcmd(jvm.pid, "JFR.start", "name=own", f"settings={settings}")
     with pytest.raises(DdmsError, match="is making a flight recording"):
-        watched(daemon, jvm.target, lambda: None)
+        watched(daemon, jvm.target, probe, lambda: None)
     jvm.ask("200")
     jcmd(jvm.pid, "JFR.stop", "name=own", f"filename={path}")
 
@@ -91,31 +100,43 @@ def _made_in_stock(event):
     return None
 
 
+def test_a_plain_leak_is_not_worth_the_jvms_compiled_code(stock, daemon, classes):
+    jvm = stock()
+    watched(daemon, jvm.target, probe_of(classes, is_plain=True), lambda: None)
+    with LocalProcess(jvm.pid) as process:
+        has_recorder = any(name.startswith("JFR") for name in process.thread_names())
+    assert has_recorder == (java_release() >= KEEPS_COMPILED_CODE_FROM)
+
+
 @pytest.mark.parametrize(
     ("flag", "reason"),
     [("-Xmx24m", "of heap left"), ("-XX:MaxMetaspaceSize=15m", "of Metaspace left")],
 )
-def test_the_recorder_is_not_started_near_a_limit(stock, daemon, flag, reason):
+def test_the_recorder_is_not_started_near_a_limit(stock, daemon, probe, flag, reason):
     with pytest.raises(DdmsError, match=reason):
-        watched(daemon, stock(flag).target, lambda: None)
+        watched(daemon, stock(flag).target, probe, lambda: None)
 
 
-def test_breakpoints_count_and_a_busy_line_is_soon_let_go(stock, daemon):
+def test_breakpoints_count_and_a_busy_line_is_soon_let_go(stock, daemon, probe):
     jvm, target = debugged(stock)
     passes = PASSES_WITH_STACK[3]  # the JVM waits there, so no event is still on its way
-    adds, removes = watched(daemon, target, lambda: jvm.ask(str(passes)))
+    adds, removes, stack = watched(daemon, target, probe, lambda: jvm.ask(str(passes)))
     assert (adds.line, adds.evidence, adds.count) == (line_that("adds"), "watched", passes)
-    assert [caller.function for caller in adds.callers] == ["Stock.deliver", "Stock.main"]
-    assert adds.callers[0].line == line_that("calls")
-    assert (removes.line, removes.count) == (line_that("removes"), 0)
+    assert [caller.function for caller in stack.callers] == ["Stock.deliver", "Stock.main"]
+    assert stack.callers[0].line == line_that("calls")
+    assert (removes.line, removes.count) == (line_that("removes"), 0)  # though its `if` ran
 
-    adds, _ = watched(daemon, target, lambda: jvm.ask("5000"))
+    adds, *_ = watched(daemon, target, probe, lambda: jvm.ask("5000"))
     assert adds.count == MOST_PASSES
+
+    call = probe.bytecodes[0]
+    astray = [replace(call, offset=call.offset + 1), replace(call, checksum=0)]
+    assert watched(daemon, target, replace(probe, bytecodes=astray), lambda: jvm.ask("1")) == []
     assert jvm.finish() == ("", "")
 
 
-def test_no_thread_waits_at_a_breakpoint_if_we_are_killed(stock, daemon):
+def test_no_thread_waits_at_a_breakpoint_if_we_are_killed(stock, daemon, probe):
     jvm, target = debugged(stock)
     with pytest.raises(DaemonUnavailable):
-        watched(daemon, target, daemon.process.kill)
+        watched(daemon, target, probe, daemon.process.kill)
     assert jvm.ask("30") == "30"

@@ -4,10 +4,14 @@
 `tracing.py` follows those through the code to the steps that add and remove; for a holder inside
 the JDK, `known_calls.py` lists them. `climbing.py` goes from a library's step up to the program's
 own call, and `ranking.py` weighs each by how well it fits what `piles.py` finds in the heap.
+`watched.py` and `watched_objects.py` describe a holder to its running JVM.
 """
 
+from dataclasses import replace
+from itertools import islice
+
 from ddms_server.heap.holders.code_files import CodeFiles
-from ddms_server.heap.holders.leads import CodeReader, Lead
+from ddms_server.heap.holders.leads import CodeReader, Lead, Located
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.languages.java import clojure
 from ddms_server.heap.languages.java.lines.climbing import is_hidden
@@ -18,12 +22,15 @@ from ddms_server.heap.languages.java.lines.code.sources import Sources
 from ddms_server.heap.languages.java.lines.ranking import weighed_uses
 from ddms_server.heap.languages.java.lines.targets import Way
 from ddms_server.heap.languages.java.lines.uses import Use
+from ddms_server.heap.languages.java.lines.watched import Locator, bytecodes_of, is_plain
+from ddms_server.heap.languages.java.lines.watched_objects import probe_of
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.interface import Ref
-from ddms_server.model.lines import Line
+from ddms_server.model.lines import Line, Place
 from ddms_server.model.probes import Probe
 
 MOST_LINES = 12  # the source of each is looked for, and a finding shows no more
+MOST_WATCHED = 2 * MOST_LINES  # uses, for a compiler may have copied a line
 
 
 class JavaCodeReader(CodeReader):
@@ -32,6 +39,7 @@ class JavaCodeReader(CodeReader):
         self._objects = owners.objects
         self._program = Program(self._objects, ClassPath(self._objects, files))
         self._sources = Sources(self._program)
+        self._locator = Locator(self._objects, self._program, self._sources)
 
     def lines(self, lead: Lead) -> list[Line]:
         if self._objects.runtime == "android":  # its code is in dex files
@@ -43,15 +51,20 @@ class JavaCodeReader(CodeReader):
         return list(found.values())
 
     def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
-        if self._objects.runtime == "android":
+        if self._objects.runtime == "android":  # its debugger would slow the whole app
             return None
-        target = Way(lead, self._objects, self._program).targets()[0]
-        node = target.levels[-1].node
-        return Probe(
-            lines=lines,
-            object_id=None if node is None else self._objects.id_of(node),
-            classes=list(dict.fromkeys(target.pile.classes)),
+        shown = {line.address for line in lines}
+        uses = weighed_uses(self._program, Way(lead, self._objects, self._program))
+        placed = ((use, self._line(use)) for use in islice(uses, MOST_WATCHED))
+        watched = [use for use, line in placed if line and line.address in shown]
+        return replace(
+            probe_of(self._objects, lead, lines),
+            bytecodes=bytecodes_of(watched),
+            is_plain=is_plain(watched, self._program),
         )
+
+    def locate(self, seen: Place) -> Located | None:
+        return self._locator.locate(seen)
 
     def _definitions(self, lead: Lead) -> list[Line]:
         first = lead.links[0]
