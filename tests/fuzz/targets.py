@@ -1,7 +1,7 @@
 """Every target, by its name. `registry.py` says what one is."""
 
 # Importing them registers their targets.
-from tests.fuzz import dump_targets, file_targets, memory_targets, peer_targets  # noqa: F401
+from tests.fuzz import dump_targets, file_targets, java_code_targets, memory_targets, peer_targets  # noqa: F401
 from tests.fuzz.registry import TARGETS
 
 __all__ = ["TARGETS"]

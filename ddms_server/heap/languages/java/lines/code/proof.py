@@ -73,18 +73,22 @@ class Proof:
         if in_jar and in_jar not in recorded.open_jars:
             return None
         names = [name, *(f"{folder}/".encode() + name for folder in CLASS_FOLDERS)]
-        crc = zlib.crc32(data)
         if isinstance(store, JarStore):
-            if store not in self._whole:
-                self._whole[store] = recorded.has_directory(in_jar or "", store.outer.directory)
-            if self._whole[store]:
+            if in_jar and self._is_whole(store, in_jar):
                 return True
-            names = [store.full_name(name)] if in_jar else [store.full_name(name), *names]
             nested_as = store.nested_as.encode(errors="replace")
-            if nested_as and (nested := store.outer.directory.entry(nested_as)):
-                names, crc = [nested_as], nested.crc
+            nested = store.outer.directory.entry(nested_as)
+            if nested and (crcs := recorded.crcs([nested_as], in_jar=in_jar)):
+                return nested.crc in crcs
+            names = [store.full_name(name)] if in_jar else [store.full_name(name), *names]
         crcs = recorded.crcs(names, in_jar=in_jar)
-        return crc in crcs if crcs or in_jar else None
+        return zlib.crc32(data) in crcs if crcs or in_jar else None
+
+    def _is_whole(self, store: JarStore, in_jar: str) -> bool:
+        """Return whether every entry of an archive is as it was in the open jar of this path."""
+        if store not in self._whole:
+            self._whole[store] = self._recorded.has_directory(in_jar, store.outer.directory)
+        return self._whole[store]
 
     def _has_same_fields(self, file: ClassFile) -> bool:
         classes = self._objects.classes
