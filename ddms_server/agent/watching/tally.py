@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MOST_STACKS = 1000  # that are told apart
 MOST_REPORTED = 12
 MOST_CLIMBED = 100  # frames, in search of the program's own
-MOST_KEPT = 6  # of those on the way there
+MOST_KEPT = 6  # of the innermost, on the way there
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
@@ -86,9 +86,8 @@ def _stack_of(frame: FrameType, line: int) -> Stack:
     for _ in range(MOST_CLIMBED):
         if not caller or _is_own(caller.f_code.co_filename) or not (caller := caller.f_back):
             break
-        code = caller.f_code
-        if len(stack) < MOST_KEPT or _is_own(code.co_filename):
-            stack.append((code.co_filename, caller.f_lineno or 0, function_of(code)))
+        stack.append((caller.f_code.co_filename, caller.f_lineno or 0, function_of(caller.f_code)))
+    del stack[MOST_KEPT:-2]  # the last two are the program's call, and what it calls
     return tuple(stack)
 
 

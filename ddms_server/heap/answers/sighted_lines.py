@@ -26,32 +26,48 @@ def sighted_lines(owners: Owners, files: CodeFiles, seen: list[Sightings]) -> li
             found = Located(place, origin=owners.words.origin_of_frame(frame))
         return found._replace(text=None) if owners.objects.is_redacted else found
 
-    def shown(line: Line) -> list[Line]:
-        return _lines_of(line, stack=[locate(place) for place in (line, *line.callers)])
-
     def all_shown(lines: list[Line]) -> list[Line]:
-        return _with_few_allocating(_summed([part for line in lines for part in shown(line)]))
+        stacks = [_Stack(line, list(map(locate, (line, *line.callers)))) for line in lines]
+        ends = [line for stack in stacks for line in stack.ends()]
+        between = [line for stack in stacks if (line := stack.helpers_user())]
+        commonest = [line for line in between if line.address == between[0].address]
+        return _with_few_allocating(_summed(ends + commonest))
 
     return [replace(each, lines=all_shown(each.lines)) for each in seen]
 
 
-def _lines_of(seen: Line, stack: list[Located]) -> list[Line]:
-    """Return the innermost line that is not the platform's, and the program's own call of it."""
-    origins = [each.origin for each in stack]
-    inner = next((at for at, origin in enumerate(origins) if origin != Origin.PLATFORM), 0)
-    own = origins.index(Origin.OWN) if Origin.OWN in origins else inner
+class _Stack:
+    """A line that was seen, and its frames from the innermost outwards."""
 
-    def line_at(at: int) -> Line:
-        place = _bare(stack[at].place)
+    def __init__(self, seen: Line, frames: list[Located]) -> None:
+        self._seen, self._frames = seen, frames
+        origins = [each.origin for each in frames]
+        self._inner = next((at for at, its in enumerate(origins) if its != Origin.PLATFORM), 0)
+        self._own = origins.index(Origin.OWN) if Origin.OWN in origins else self._inner
+
+    def ends(self) -> list[Line]:
+        """Return the innermost line that is not the platform's, and the program's call of it."""
+        return [self._line_at(at) for at in sorted({self._inner, self._own})]
+
+    def helpers_user(self) -> Line | None:
+        """Return the nearest line of another file between those, since the first may only help."""
+        if self._seen.kind != "adds":
+            return None
+        helper = self._frames[self._inner].place.file
+        for at in range(self._inner + 1, self._own):
+            if self._frames[at].origin == Origin.LIBRARY and self._frames[at].place.file != helper:
+                return self._line_at(at)
+        return None
+
+    def _line_at(self, at: int) -> Line:
+        seen, frames = self._seen, self._frames
         return replace(
             seen,
-            **vars(place),
-            text=stack[at].text or (None if at else seen.text),
-            through=stack[at - 1].place.function or None if at else seen.through,
-            callers=[_bare(each.place) for each in stack[at + 1 : own + 1]],
+            **vars(_bare(frames[at].place)),
+            text=frames[at].text or (None if at else seen.text),
+            through=(frames[at - 1].place.function or None) if at else seen.through,
+            callers=[_bare(each.place) for each in frames[at + 1 : self._own + 1]],
         )
-
-    return [line_at(inner)] if own == inner else [line_at(inner), line_at(own)]
 
 
 def _with_few_allocating(lines: list[Line]) -> list[Line]:

@@ -7,7 +7,7 @@ from ddms_server.model.probes import Sightings
 
 PLATFORM = "/usr/lib/python3.11/weakref.py", 400, "__setitem__"
 LIBRARY = "/env/site-packages/cache.py", 20, "put"
-OUTER = "/env/site-packages/cache.py", 90, "wrapper"
+OUTER = "/env/site-packages/views.py", 90, "wrapper"
 
 
 def test_a_librarys_line_is_followed_by_the_programs_calls(monkeypatch):
@@ -26,4 +26,5 @@ def test_a_librarys_line_is_followed_by_the_programs_calls(monkeypatch):
         ("put", 9, "__setitem__", ["wrapper", "buy"]),
         ("buy", 7, "wrapper", []),
         ("sell", 2, "put", []),
+        ("wrapper", 7, "put", ["buy"]),
     ]
