@@ -76,7 +76,8 @@ class Holdings:
         for place in places[self._is_outermost(places)].tolist():
             totals += self._totals.between(graph, tree, place + 1, int(tree.ends[place]))
         largest = [kind for kind in largest_first(sizes, most) if sizes[kind]]
-        return [ClassRow(graph.kind_names[k], int(counts[k]), int(sizes[k])) for k in largest]
+        name_of = self.objects.kind_in_source
+        return [ClassRow(name_of(kind), int(counts[kind]), int(sizes[kind])) for kind in largest]
 
     def native_bytes(self, place: int) -> int:
         if place < 0:

@@ -132,6 +132,10 @@ class Objects(ABC):
         """Return the name that the node's class had before a build renamed it."""
         return self.class_name(node)
 
+    def kind_in_source(self, kind: int) -> str:
+        """Return the same for all the objects of a kind. Several classes may share one name."""
+        return self.graph.kind_names[kind]
+
     @abstractmethod
     def node_of(self, object_id: int) -> Ref | None: ...
 

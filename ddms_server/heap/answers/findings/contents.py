@@ -112,7 +112,7 @@ class FindingContents:
             empty = (
                 FunctionRow(noun, 0, 0, hex(words.objects.id_of(node)))
                 if words.is_function(node)
-                else ClassRow(words.objects.class_name(node), 0, 0)
+                else ClassRow(words.objects.class_in_source(node), 0, 0)
             )
             row, _ = rows.setdefault(empty.name, (empty, noun))
             row.instances += int(self._routes.counts[route])

@@ -1,6 +1,7 @@
 """Where a JVM program's own classes and frames are. For no others is any class file read."""
 
 from functools import cached_property
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from ddms_server.heap.holders.code_files import CodeFiles
@@ -13,7 +14,7 @@ from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.lines import Place
 
 if TYPE_CHECKING:
-    from ddms_server.heap.languages.java.lines.code.declarations import Declarations
+    from ddms_server.heap.languages.java.lines.declarations import Declarations
 
 
 class JavaPlaces(Places):
@@ -30,10 +31,11 @@ class JavaPlaces(Places):
         return None if objects.is_class(node) else self._of_kind(int(objects.graph.kinds[node]))
 
     def of_frame(self, frame: StackFrame) -> Place | None:
-        class_name, _, method = frame.function.rpartition(".")
-        if not frame.line or not self._is_wanted(class_name):
+        file, class_name = frame.file or "", frame.function.rpartition(".")[0]
+        if not (frame.line and PurePath(file).suffix and self._is_wanted(class_name)):
             return None
-        return self._declarations.line_of(class_name, method=method, line=frame.line)
+        place = self._declarations.of_frame(Place(file, frame.line, frame.function))
+        return place if PurePath(place.file).suffix == PurePath(file).suffix else None
 
     def _of_kind(self, kind: int) -> Place | None:
         name = self._objects.classes.names[kind]
@@ -45,6 +47,6 @@ class JavaPlaces(Places):
 
     @cached_property
     def _declarations(self) -> "Declarations":
-        from ddms_server.heap.languages.java.lines.code.declarations import Declarations
+        from ddms_server.heap.languages.java.lines.declarations import Declarations
 
         return Declarations(self._objects, self._files)

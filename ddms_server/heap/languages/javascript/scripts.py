@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.languages.javascript import origins
 from ddms_server.heap.objects.interface import Ref, StackFrame
+from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.objects.snapshot.nodes import SnapshotNodes
 
 CONTEXT_CLASS = "system / Context"
@@ -75,6 +77,12 @@ class Scripts:
         """Return a column as editors count it, if its line is too long to find anything in."""
         is_long = column > LONG_LINE or line in self._long_lines.get(script_id, ())
         return column + 1 if is_long else None
+
+    @cached_property
+    def has_minified_code(self) -> bool:
+        """Whether any script but the platform's is minified."""
+        names = (self.names.get(script_id, "") for script_id in self._long_lines)
+        return any(origins.of_script(name) != Origin.PLATFORM for name in names)
 
     def is_minified(self, script_id: int) -> bool:
         return script_id in self._long_lines

@@ -121,6 +121,7 @@ def test_functions_and_classes_are_asked_for_by_their_own_names(project):
         assert heap.show("remember").place == Place(str(project.source), 6, "remember")
         [group] = heap.why("Order")
         assert group.instances == heap.objects("Order", top=1).total == 400
+        assert "Order" in [row.name for row in heap.show(project.orders).holds]
         assert group.class_place == Place(str(project.source), 3, "Order")
 
 
@@ -219,6 +220,13 @@ def test_a_mapping_of_the_wrong_sort_is_refused(project, tmp_path):
     with pytest.raises(InvalidRequest, match="is no source map: it has no 'version'"):
         project.holding(mapping=not_a_map)
     assert "No source map at" in project.holding(mapping=tmp_path)[1][0]
+
+
+def test_a_map_cannot_have_a_file_quoted_that_is_no_source(project):
+    other = project.folder / "secrets.txt"
+    other.write_text(as_written(SHOP), encoding="utf-8")
+    project.write_map(MAP | {"sources": ["memo.js", "../secrets.txt"], "sourcesContent": None})
+    assert project.place_of("remember").file == "../secrets.txt"
 
 
 def test_an_inline_map_is_read(tmp_path):

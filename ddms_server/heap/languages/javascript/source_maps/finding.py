@@ -20,7 +20,7 @@ MOST_FOLDERS = 2000  # searched for maps; a build has far fewer, and a home fold
 
 MAP_WORD = "sourceMappingURL="
 # Only comments may follow it, or else it is part of a string or of a module that was bundled.
-_COMMENT = re.compile(rf"/[/*][#@] ?{MAP_WORD}([^\s'\"`*]+)[ \t]*(?:\*/)?(?:\s+//.*)*\s*\Z")
+_COMMENT = re.compile(rf"/[/*][#@] ?{MAP_WORD}([^\s'\"`*]+)[ \t]*(?:\*/)?(?:\s++//.*+)*+\s*\Z")
 _COMMENT_OPENING = len("//# ")
 
 

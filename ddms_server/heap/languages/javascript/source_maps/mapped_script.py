@@ -14,6 +14,8 @@ from ddms_server.heap.languages.javascript.source_maps.segments import ABSENT
 from ddms_server.heap.languages.javascript.source_maps.source_map import SourceMap
 
 if TYPE_CHECKING:
+    from tree_sitter import Node
+
     from ddms_server.heap.languages.javascript.lines.syntax import Syntax
 
 HEAD_REACH = 200  # characters before a function's parameters, in which its name must be
@@ -24,6 +26,9 @@ _KEYWORDS = frozenset(
     {"async", "await", "class", "const", "default", "export", "function", "import", "let", "new"}
     | {"return", "static", "this", "var", "enum", "namespace", "abstract", "constructor"}
     | {"private", "protected", "public", "readonly", "get", "set", "for", "if", "super"}
+)
+_NOT_FUNCTION_NAMES = frozenset(
+    {"function", "async", "return", "await", "yield", "default", "else"}
 )
 # What may stand between a function's name and the place that V8 gives it.
 _AFTER_NAME = r"""["']?\s*(?:[=:]\s*(?:async\b\s*)?(?:function\b[\s*]*)?)?\Z"""
@@ -74,6 +79,13 @@ class MappedScript:
 
         return Syntax(self.script)
 
+    def ends_alike(self) -> bool:
+        """Return whether the map ends in the script's second half. That is quickly told."""
+        if not len(self._segments.keys):
+            return False
+        end = self.script.offset_of(*self._segments.last_place)
+        return end is not None and 2 * end >= len(self.script.text)
+
     def offset_of_code(self, line: int, column: int | None) -> int | None:
         """Return the offset of a place; with no column, that of the line's first code."""
         offset = self.script.offset_of(line, column or 0)
@@ -108,22 +120,31 @@ class MappedScript:
         return (at is not None and self.name_at(at)) or self._dropped_name(offset) or name
 
     def name_of_function_round(self, offset: int) -> str | None:
-        """Return the original name of the innermost function that has an offset in it, if any."""
-        function = self.syntax.function_at(offset)
-        parameters = function and (
-            function.child_by_field_name("parameters") or function.child_by_field_name("parameter")
-        )
-        if not parameters:
-            return None
-        start = parameters.start_byte
-        head = _HEAD.search(self.script.text, max(start - HEAD_REACH, 0), start)
-        name = head[1] if head and head[1] not in _KEYWORDS else ""
-        return self.function_name(start, name) or None
+        """Return the original name of the innermost function round an offset that has one."""
+        node: Node | None = self.syntax.node_at(offset)
+        while node:
+            parameters = node.child_by_field_name("parameters")
+            if node.type == "arrow_function":
+                parameters = parameters or node.child_by_field_name("parameter")
+            if parameters and (name := self._name_before(parameters.start_byte)):
+                return name
+            node = node.parent
+        return None
+
+    def name_used(self, name: str, *, start: int, end: int) -> str:
+        """Return the original of a name that the code between two offsets has."""
+        found = re.compile(_as_word(name)).search(self.script.text, start, end)
+        return (found and self.name_at(found.start())) or name
+
+    def _name_before(self, parameters: int) -> str:
+        head = _HEAD.search(self.script.text, max(parameters - HEAD_REACH, 0), parameters)
+        name = head[1] if head and head[1] not in _NOT_FUNCTION_NAMES else ""
+        return name if name == "constructor" else self.function_name(parameters, name)
 
     def _where_named(self, offset: int, name: str) -> int | None:
         """Return the offset of a function's name. V8 places a class at its constructor, if any."""
         text, start = self.script.text, max(offset - HEAD_REACH, 0)
-        word = rf"(?<![\w$]){re.escape(name)}(?![\w$])"
+        word = _as_word(name)
         if own := re.compile(rf"class\s+({word})").match(text, offset):
             return own.start(1)
         if _BEFORE_CONSTRUCTOR.search(text, start, offset):
@@ -158,3 +179,8 @@ class MappedScript:
             self._originals[index] = original_of(self._map, index, self._map_file, self._files)
         line, column = segments.source_lines[segment], segments.source_columns[segment]
         return Position(self._originals[index], int(line), int(column))
+
+
+def _as_word(name: str) -> str:
+    """Return the pattern of a name that is no part of a longer one."""
+    return rf"(?<![\w$]){re.escape(name)}(?![\w$])"

@@ -7,7 +7,7 @@ from ddms_server.heap.languages.javascript.lines.sources import Sources
 from ddms_server.heap.languages.javascript.scripts import Scripts
 from ddms_server.heap.languages.javascript.source_maps.finding import MAP_WORD, FoundMap, MapFinder
 from ddms_server.heap.languages.javascript.source_maps.mapped_script import MappedScript
-from ddms_server.heap.languages.javascript.source_maps.source_map import parsed
+from ddms_server.heap.languages.javascript.source_maps.source_map import SourceMap, parsed
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.errors import InvalidRequest
 
@@ -17,12 +17,16 @@ class SourceMaps:
         self._scripts, self._sources, self._files = scripts, sources, files
         self._finder = MapFinder(files)
         self._mapped: dict[int, MappedScript | None] = {}
+        self._by_text: dict[tuple[str, str], MappedScript | None] = {}  # a script may be reloaded
+        self._parsed: dict[FoundMap, SourceMap] = {}
 
     def of(self, script_id: int) -> MappedScript | None:
         """Return a script with its map, if it has one that fits. The user is told of others."""
         if script_id not in self._mapped:
             script = self._sources.text_of(script_id) if self._may_have_one(script_id) else None
-            self._mapped[script_id] = self._with_map(script) if script else None
+            if script and (script.file, script.text) not in self._by_text:
+                self._by_text[script.file, script.text] = self._with_map(script)
+            self._mapped[script_id] = self._by_text[script.file, script.text] if script else None
         return self._mapped[script_id]
 
     def check_given(self) -> None:
@@ -58,13 +62,18 @@ class SourceMaps:
 
     def _fitted(self, script: ScriptText, found: FoundMap) -> MappedScript:
         """Return the script with this map. Raises `ValueError` with the reason if it cannot be."""
-        try:
-            source_map = parsed(self._finder.content_of(found))
-        except ValueError as error:
-            if found.file != self._files.source_maps:
-                raise
-            raise InvalidRequest(f"{found.file} is no source map: {error}") from None
-        mapped = MappedScript(script, source_map, found.file, self._files)
-        if not mapped.fit.is_good:
+        mapped = MappedScript(script, self._read(found), found.file, self._files)
+        if (found.is_guess and not mapped.ends_alike()) or not mapped.fit.is_good:
             raise ValueError("it is of another build. Give the right map with --mapping")
         return mapped
+
+    def _read(self, found: FoundMap) -> SourceMap:
+        key = found._replace(is_guess=False)
+        if key not in self._parsed:
+            try:
+                self._parsed[key] = parsed(self._finder.content_of(found))
+            except ValueError as error:
+                if found.file != self._files.source_maps:
+                    raise
+                raise InvalidRequest(f"{found.file} is no source map: {error}") from None
+        return self._parsed[key]

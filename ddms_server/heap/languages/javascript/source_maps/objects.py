@@ -73,6 +73,15 @@ class MappedObjects(JavaScriptObjects):
             return super().label(node)
         return f"Function {name}" if self.nodes.type_name(node) == "closure" else name
 
+    def kind_in_source(self, kind: int) -> str:
+        name = self.graph.kind_names[kind]
+        if not self.scripts.has_minified_code:
+            return name
+        rows = self.tables.locations[self.graph.kinds[self.tables.locations[:, 0]] == kind]
+        if not len(rows) or (rows[:, 1:] != rows[0, 1:]).any():
+            return name
+        return self.class_in_source(int(rows[0, 0]))
+
     def declaration(self, context: int, variable: str) -> StackFrame | None:
         return self._declared(self._variables.of_context(context), variable)
 

@@ -24,6 +24,7 @@ PROJECT_DEPTH = 4  # folders above a map; `.next/server/app/api` is as deep as b
 # As in `webpack://shop/./src/cart.ts?5a1f`, and `turbopack:///[project]/src/cart.ts`.
 _BUNDLERS_URL = re.compile(r"[a-z][\w+.-]+://[^/]*/(?:\[project\]/)?(?P<path>[^?]*)")
 _BUNDLERS_OWN = re.compile(r"webpack://[^/]*/(webpack/|external )|\[turbopack\]")
+_SOURCE_FILE = re.compile(r"\.([cm]?[jt]sx?|vue|svelte|astro|coffee|cljs?|kt|scala|dart|res)$")
 _MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
@@ -44,7 +45,9 @@ def original_of(source_map: SourceMap, index: int, map_file: Path, files: CodeFi
     origin = Origin.LIBRARY if is_foreign else Origin.OWN
     changed = []
     for path in _paths_for(source.url, map_file, files):
-        if (content := files.read(path, most=LARGEST_SCRIPT)) is None:
+        # Without its content, nothing proves a file; and a map must not have any other quoted.
+        is_wanted = source.content or _SOURCE_FILE.search(path.name)
+        if not is_wanted or (content := files.read(path, most=LARGEST_SCRIPT)) is None:
             continue
         text = ScriptText(str(path), content.decode("utf-8-sig", "replace"))
         if _has_content(text, source) if source.content else _fits(text, source_map, index):

@@ -1,4 +1,4 @@
-"""A source map's `mappings`, decoded into arrays. Five megabytes take a fifth of a second."""
+"""A source map's `mappings`, decoded into arrays. A large one has millions of numbers."""
 
 import string
 from typing import NamedTuple
@@ -39,6 +39,10 @@ class Segments(NamedTuple):
     @property
     def columns(self) -> Array:
         return self.keys & ((1 << _COLUMN_BITS) - 1)
+
+    @property
+    def last_place(self) -> tuple[int, int]:
+        return divmod(int(self.keys[-1]), 1 << _COLUMN_BITS)
 
     def covering(self, line: int, column: int) -> int | None:
         """Return the last segment of a line that begins at a column or before it, if any."""

@@ -8,6 +8,7 @@ from ddms_server.heap.languages.java.class_names import simple_name
 from ddms_server.heap.languages.java.lines.code.class_path import ClassPath
 from ddms_server.heap.languages.java.lines.code.program import Program
 from ddms_server.heap.languages.java.lines.code.sources import Sources
+from ddms_server.heap.languages.java.lines.watched import Locator
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.model.lines import Place
 from protocol.errors import ProtocolError
@@ -19,8 +20,10 @@ MOST_ABOVE = 300  # lines between a class's keyword and its first code, with com
 class Declarations:
     def __init__(self, objects: JavaObjects, files: CodeFiles) -> None:
         self._class_path = ClassPath(objects, files)
-        self._sources = Sources(Program(objects, self._class_path))
-        self._frames: dict[tuple[str, str, int], Place | None] = {}
+        program = Program(objects, self._class_path)
+        self._sources = Sources(program)
+        self._locator = Locator(objects, program, self._sources)
+        self._frames: dict[Place, Place] = {}
 
     def of_class(self, name: str) -> Place | None:
         """Return the line with a class's keyword. A class file has only that of its first code."""
@@ -35,14 +38,11 @@ class Declarations:
         headings = (at for at in upwards if heading.search(self._code_at(Path(file), at)))
         return Place(file, next(headings, line), own_name)
 
-    def line_of(self, class_name: str, *, method: str, line: int) -> Place | None:
-        """Return the place of a line that a method of this name has."""
-        key = class_name, method, line
-        if key not in self._frames:
-            having = (each for at, each in self._lines_in(class_name) if at == line)
-            found = next((each for each in having if each.name == method), None)
-            self._frames[key] = self._sources.at(found, line).place if found else None
-        return self._frames[key]
+    def of_frame(self, frame: Place) -> Place:
+        """Return the place of a frame whose function is named in full. Many threads share one."""
+        if frame not in self._frames:
+            self._frames[frame] = self._locator.locate(frame).place
+        return self._frames[frame]
 
     def _lines_in(self, class_name: str) -> list[tuple[int, Method]]:
         """Return each line that has code of a class, with its method."""
