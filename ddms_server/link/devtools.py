@@ -85,14 +85,23 @@ class DevTools(ABC):
         return [MAIN_THREAD, *sorted(self._workers.values())]
 
     async def evaluate(
-        self, expression: str, thread: NodeThread = MAIN_THREAD, timeout: float = CALL_TIMEOUT
+        self,
+        expression: str,
+        thread: NodeThread = MAIN_THREAD,
+        timeout: float = CALL_TIMEOUT,
+        *,
+        awaits: bool = False,
     ) -> Any:
-        """Return an expression's value, or None if it fails. In a Node it can use `require`."""
+        """Return an expression's value, or None if it fails. In a Node it can use `require`.
+
+        If it `awaits`, a promise gives the value that it resolves to.
+        """
         # The console's `require` can crash a worker that is just ending.
         options = {
             "includeCommandLineAPI": not thread.session,
             "returnByValue": True,
             "silent": True,
+            "awaitPromise": awaits,
         }
         if thread.session:
             expression = f"((require) => {expression})({_REQUIRE_IN_WORKER})"

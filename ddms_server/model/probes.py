@@ -22,6 +22,22 @@ class ArrayLengths:
     telling: list[int] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Collection(Serializable):
+    """How to know a collection where ids do not last: by its class, and its `entries` in the dump.
+
+    It is the largest of so many `siblings`. Its first entries have the `entry_type`, if they have
+    just one, and the `entry_fields`. Timers have no collection, and are known by their `callback`.
+    """
+
+    kind: str
+    entries: int
+    siblings: int = 1
+    entry_type: str = ""
+    entry_fields: list[str] = field(default_factory=list)
+    callback: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Bytecode:
     """The instruction by which a JVM's line does its part.
@@ -44,6 +60,7 @@ class Probe(Serializable):
     Of these, `rare_classes` are not the platform's, and `arrays` tells more of the arrays.
     A JVM's lines are its `bytecodes`. It `is_plain` if only one line adds, in the program itself.
     A Python's is in the containers of `container_ids`, to which the objects of `way_ids` lead.
+    A Node's is a `collection` in one `thread`'s heap, and most of its objects have the `sizes`.
     """
 
     lines: list[Line]
@@ -55,6 +72,9 @@ class Probe(Serializable):
     is_plain: bool = False
     container_ids: list[int] = field(default_factory=list)
     way_ids: list[int] = field(default_factory=list)
+    collection: Collection | None = None
+    thread: int = 0
+    sizes: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

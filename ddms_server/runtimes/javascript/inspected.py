@@ -13,6 +13,7 @@ from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.sockets import process_at_other_end
 from ddms_server.model.errors import Disconnected, InvalidRequest, NotFound
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.targets import LONGEST_NAME, MOST_NAMED, InspectTarget
 from ddms_server.model.text import Address
 from ddms_server.model.values import HeapFigures
@@ -20,6 +21,7 @@ from ddms_server.runtimes.held import HeldRuntime
 from ddms_server.runtimes.javascript.heaps import size_from
 from ddms_server.runtimes.javascript.session import JavaScriptSession
 from ddms_server.runtimes.runtime import Host, RequestedDump
+from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer
 
 
@@ -78,6 +80,9 @@ class InspectedRuntime(HeldRuntime):
 
     async def collect(self) -> None:
         await self._session.collect()
+
+    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        return await self._session.probe(probes, watch)
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         await self._session.dump(request, task_status)

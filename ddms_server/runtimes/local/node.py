@@ -11,11 +11,13 @@ from ddms_server.local.lineage import lineage_of, seconds_since_boot
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
 from ddms_server.model.errors import TimedOut
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.model.values import HeapFigures
 from ddms_server.race import race
 from ddms_server.runtimes.javascript.session import JavaScriptSession
 from ddms_server.runtimes.local.by_pid import LocalRuntime
 from ddms_server.runtimes.runtime import Host, RequestedDump
+from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer
 from ddms_server.system import memory
 
@@ -66,6 +68,9 @@ class LocalNode(LocalRuntime):
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         session = await self._connected()
         await session.dump(request, task_status, partial(memory.free_for, self.process.pid))
+
+    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        return await (await self._connected()).probe(probes, watch)
 
     async def _let_it_start(self) -> None:
         """Wait until a new Node has its agent, or has had the time to set up its signals."""

@@ -3,6 +3,7 @@
 from ddms_server.heap.holders.leads import CodeReader, Lead, Located
 from ddms_server.heap.languages.javascript import origins
 from ddms_server.heap.languages.javascript.lines import spots
+from ddms_server.heap.languages.javascript.lines.probing import probe_for
 from ddms_server.heap.languages.javascript.lines.program import Program
 from ddms_server.heap.languages.javascript.lines.script_text import ScriptText
 from ddms_server.heap.languages.javascript.lines.search import sites_of
@@ -10,6 +11,7 @@ from ddms_server.heap.languages.javascript.lines.spots import Site, Spot
 from ddms_server.heap.languages.javascript.scripts import LONG_LINE
 from ddms_server.heap.languages.javascript.source_maps.objects import MappedObjects
 from ddms_server.model.lines import Line, Place
+from ddms_server.model.probes import Probe
 
 TEXT_BEFORE, TEXT_AFTER = 24, 56  # characters of a long line that are quoted round a column
 MOST_SITES = 24  # that are turned into lines; a finding lists half as many
@@ -30,6 +32,9 @@ class ScriptReader(CodeReader):
                 by_address[line.address] = line
         surplus = [each for each in by_address.values() if each.kind == "uses"][MOST_USES:]
         return [each for each in by_address.values() if each not in surplus]
+
+    def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
+        return probe_for(self._objects, lead, lines)
 
     def locate(self, seen: Place) -> Located | None:
         if written := self._objects.locate(seen):

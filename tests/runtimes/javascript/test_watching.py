@@ -1,0 +1,164 @@
+"""Watching the holders of a real Node."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ddms_server import heap
+from ddms_server.client.for_commands import CommandClient
+from ddms_server.model.errors import DaemonUnavailable, Disconnected
+from ddms_server.model.lines import Line
+from ddms_server.model.probes import Collection, Probe
+from tests.support import needs
+from tests.support.child import listening_ports
+from tests.support.daemon import DDMS, until
+
+SCRIPT = Path(__file__).with_name("holders.js")
+SOURCE = SCRIPT.read_text().splitlines()
+
+
+def line_of(ending, kind="uses"):
+    [number] = (n for n, text in enumerate(SOURCE, start=1) if text.endswith(ending))
+    return Line(str(SCRIPT), number, "", kind=kind)
+
+
+def probe_of(kind, entries, *fields, **more):
+    of_entries = {"entry_type": "object", "entry_fields": list(fields)} if fields else {}
+    return Probe(lines=[], collection=Collection(kind, entries, **of_entries | more))
+
+
+ORDERS = probe_of("Map", 100, "order")
+VISITORS = probe_of("Set", 50, "visitor")
+LOG = probe_of("Array", 100, "entry")
+SIGNAL = probe_of("EventTarget", 100)
+TIMERS = probe_of("Timeout", 100, callback="poll")
+
+
+def told(sightings):
+    """Return each line's kind and count, with the comments of the script's lines on its stack."""
+
+    def comments(line):
+        own = (each for each in (line, *line.callers) if each.file == str(SCRIPT))
+        return [text for each in own if (text := SOURCE[each.line - 1].partition("// ")[2])]
+
+    return [(line.kind, line.count, *comments(line)) for line in sightings.lines]
+
+
+@pytest.fixture
+def client(daemon):
+    with CommandClient(daemon.data_dir) as opened:
+        yield opened
+
+
+@pytest.fixture
+def program(child):
+    started = child(DDMS, "run", needs.program("node"), SCRIPT).wait_until_running()
+    started.target = f"pid:{started.ask('process.pid')}"
+    return started
+
+
+@pytest.fixture
+def watch(client, program):
+    def run(*probes, work=lambda: program.ask("serve(10)")):
+        return client.probe(program.target, list(probes), seconds=60, work=work)
+
+    return run
+
+
+def test_each_kind_of_holder_in_the_dumps_is_found_again_and_counted(watch, program, tmp_path):
+    dumps = [tmp_path / f"{n}.heapsnapshot" for n in range(3)]
+    for dump in dumps:
+        program.ask(f"serve(2000), require('v8').writeHeapSnapshot({json.dumps(str(dump))})")
+    holders = heap.diff(*dumps, repeats=2000, probes=True).holders
+    seen = watch(*(each.probe for each in holders if each.probe and each.probe.collection))
+    assert {line for each in seen for line in told(each)} >= {
+        ("adds", 10, "arrive"),
+        ("removes", 5, "leave"),
+        ("adds", 10, "log"),
+        ("adds", 10, "listen"),
+        ("adds", 10, "subscribe"),
+        ("adds", 10, "repeat"),
+    }
+    assert program.ask("traces()") == "[]"
+
+
+def test_of_two_maps_that_grow_alike_only_the_codes_lines_tell_the_holder(watch):
+    never_run = line_of("// leave", "removes")
+    [seen] = watch(replace(ORDERS, lines=[line_of("// order"), never_run]))
+    assert told(seen) == [("adds", 10, "aliased", "order"), ("removes", 0, "leave")]
+    [seen] = watch(ORDERS)
+    assert not seen.lines and "other collections" in seen.notes[0]
+
+
+def test_a_busy_holder_is_let_go_after_so_many_calls(watch, program):
+    left = []
+    fill = "for (let n = 0; n < 9000; n++) log.push(n); Object.hasOwn(log, 'push')"
+    [seen] = watch(LOG, work=lambda: left.append(program.ask(fill)))
+    assert (told(seen), left) == ([("adds", 5000)], ["false"])
+
+
+def test_only_the_allocations_that_fit_the_holder_are_given(watch, program):
+    # Each array is three times the mean distance between samples, so nearly all are sampled.
+    [seen] = watch(
+        Probe(lines=[], sizes=[16 + 8 * 50_000]),
+        work=lambda: program.ask("hoard(30), hoardOthers(60)"),
+    )
+    assert {(line.kind, line.evidence, line.function) for line in seen.lines} == {
+        ("allocates", "sampled", "hoard")
+    }
+
+
+def test_a_watched_program_gets_the_same_results_and_none_of_its_hooks_run(watch, program):
+    results = """[
+        visitors.add === Set.prototype.add, visitors.add(visitors) === visitors,
+        require("util").isDeepStrictEqual(visitors, new Set(visitors)),
+        require("util").isDeepStrictEqual(log, [...log]), Object.keys(log).length - log.length,
+        -log.length + log.push(...Array(100_000).fill(1)), (log.length = 100),
+        Object.keys(setTimeout(() => {})), hookCalls,
+    ]""".replace("\n", "")
+    program.ask("globalThis.hookCalls = 0, Error.prepareStackTrace = () => hookCalls++, 0")
+    answers = [program.ask(results)]
+    watch(VISITORS, LOG, TIMERS, work=lambda: answers.append(program.ask(results)))
+    assert answers[0] == answers[1]
+
+
+def test_a_method_that_the_program_assigns_meanwhile_stays(watch, program):
+    watch(VISITORS, work=lambda: program.ask("visitors.add = 7"))
+    assert json.loads(program.ask("({ ...visitors })")) == {"add": 7}
+
+
+def test_a_workers_holder_is_watched_in_its_thread(watch, program):
+    thread = int(program.ask("startWorker(), worker.threadId"))
+    program.ask("in worker: 0")
+    probes = replace(LOG, thread=thread), LOG, replace(LOG, thread=99)
+    in_worker, in_main, gone = watch(*probes, work=lambda: program.ask("in worker: serve(3)"))
+    assert (told(in_worker), told(in_main)) == ([("adds", 3, "log")], [])
+    assert "has ended" in gone.notes[0]
+    assert program.ask("in worker: traces()") == "[]"
+
+
+def test_all_is_undone_after_the_daemon_is_killed(daemon, client, program, watch):
+    probes, traces = [VISITORS, LOG, SIGNAL, TIMERS], set()
+    watch(*probes, work=lambda: traces.update(json.loads(program.ask("traces()"))))
+    assert {"add", "push", "addEventListener", "_repeat"} < traces
+
+    def kill():
+        daemon.process.kill()
+        daemon.process.wait()
+
+    with pytest.raises(DaemonUnavailable):
+        client.probe(program.target, probes, seconds=0.5, work=kill)
+    until(lambda: program.ask("traces()") == "[]")
+    assert listening_ports(int(program.ask("process.pid"))) == []
+
+
+def test_a_watch_through_the_inspector_keeps_no_program_alive(client, child):
+    program = child(needs.program("node"), "--inspect=127.0.0.1:0", SCRIPT).wait_until_running()
+    [port] = listening_ports(program.pid)
+    target = f"inspect:127.0.0.1:{port}"
+    [seen] = client.probe(target, [LOG], seconds=60, work=lambda: program.ask("serve(2)"))
+    assert told(seen) == [("adds", 2, "log")]
+    with pytest.raises(Disconnected):
+        client.probe(target, [LOG], seconds=120, work=program.finish)
