@@ -4,6 +4,7 @@ The last line of stderr says why, if it fails. It ends with its parent, so that 
 raw bytes in being.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,7 @@ STDIN = "/dev/stdin"
 
 
 def main(parent: int, is_hprof: bool) -> None:
+    gc.disable()  # collections while numba loads take long, and free nothing
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal's is for the daemon
     memory.be_first_to_go()
     os.nice(NICENESS)
@@ -38,6 +40,7 @@ def main(parent: int, is_hprof: bool) -> None:
         sys.exit(str(error).replace(STDIN, "it"))
     except MemoryError:
         sys.exit(shortage.advice())
+    gc.freeze()  # or Python collects as it exits, while the store waits
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ Each line of stdin is a job in JSON. For each, stdout gets lines of `{"stage"}`,
 The process ends with its stdin, even in the middle of a job.
 """
 
+import gc
 import json
 import os
 import queue
@@ -20,9 +21,12 @@ from ddms_server.model.questions import Job
 from ddms_server.system import faults, memory, shortage
 
 NICENESS = 5  # so that a frozen program's dump goes first
+# Python's default of 700 adds a third to the time that numba takes to load, and frees nothing.
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal's is for the daemon
     memory.be_first_to_go()
     if hasattr(os, "nice"):

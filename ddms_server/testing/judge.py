@@ -3,6 +3,7 @@
 It reads a question of `dumps.DumpSeries` as JSON, and prints an `Outcome`.
 """
 
+import gc
 import io
 import json
 import sys
@@ -102,6 +103,7 @@ def _by_allocators(counted_bytes: list[int], repeats: int, *, object_bytes: int)
 
 
 if __name__ == "__main__":
+    gc.disable()  # collections while numba loads take long, and free nothing
     question = json.load(sys.stdin)
     outcome = judge(
         paths=question["paths"],
@@ -110,3 +112,4 @@ if __name__ == "__main__":
         terms=Terms(*question["terms"]),
     )
     print(json.dumps(outcome))
+    gc.freeze()  # or Python collects as it exits, while the test waits

@@ -69,7 +69,10 @@ class EventRegion:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-        return cls.open(path, writable=True)
+        region = cls.open(path, writable=True)
+        if not old and hasattr(mmap, "MADV_RANDOM"):
+            region.memory.madvise(mmap.MADV_RANDOM)  # reading ahead would only cache its zeros
+        return region
 
     def __enter__(self) -> "EventRegion":
         return self
