@@ -3,15 +3,17 @@
 from tests.benchmarks.figures import Figure
 from tests.real_leaks.cases import cases_in
 from tests.real_leaks.scoring import diff_of, score_of
+from tests.support.daemon import Command
 
 
 def real_leaks(folder):
     """three dumps of each leak, and of its cure"""
+    ddms = Command(folder / "data")
     scores = [
-        score_of(case, {variant: diff_of(case, variant, folder) for variant in case.variants})
+        score_of(case, {each: diff_of(case, each, folder, ddms) for each in case.variants})
         for case in cases_in().values()
     ]
-    reported, named, quiet = zip(*scores, strict=True)
+    reported, named, _, quiet = zip(*scores, strict=True)
     yield _share("leaks that are reported", reported, at_least=100)
     yield _share("first headlines that name the holder", named, at_least=93)
     yield _share("cures that are steady", quiet, at_least=96)

@@ -19,8 +19,6 @@ from tests.support import needs, wire
 from tests.support.art import Art
 from tests.support.daemon import DDMS, environment
 
-pytestmark = pytest.mark.new_interpreters
-
 DUMP = wire.hprof()
 PACKINGS = {
     "plain": bytes,
@@ -69,12 +67,14 @@ def test_send_fails_unless_the_dump_is_complete(serve, ddms, file, data, words):
     assert words in ddms("send", file, status=1).stderr
 
 
+@pytest.mark.new_interpreters
 def test_send_points_to_import_for_a_file_too_long(daemon, ddms, file):
     os.truncate(file, 2**32)
     assert "ddms import" in ddms("send", file, status=1).stderr
     assert daemon.client.dumps() == []
 
 
+@pytest.mark.new_interpreters
 def test_stored_dumps_with_no_daemon(ddms, file, tmp_path):
     assert ddms.json("dumps") == []
     dump = ddms.json(
@@ -115,6 +115,7 @@ def test_imports_side_by_side(ddms, file):
     assert sorted(imported, key=lambda dump: dump["time"]) == ddms.json("dumps")
 
 
+@pytest.mark.new_interpreters
 def test_live_processes(daemon, ddms, listening_vm, tmp_path):
     assert daemon.listen in ddms("ps").stderr
     vm = listening_vm()

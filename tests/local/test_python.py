@@ -1,7 +1,6 @@
 """Loading the agent into a Python that is already running."""
 
 import signal
-import subprocess
 import sys
 import venv
 from pathlib import Path
@@ -44,17 +43,23 @@ print("running", flush=True)
 while not select.select([sys.stdin], [], [], 0)[0]:
     assert all(numbers.sum() == 499999500000 for _ in range(20))
 """
-# It is killed at the given request to ptrace, in the middle of two calls.
+# For each line, it forks a tracer that is killed at that request to ptrace, in the middle of two
+# calls, and prints the tracer's status.
 DIES_WHILE_TRACING = """
 import itertools, os, sys
 from ddms_server.local.tracing import calls, memory, ptrace
-pid, last = map(int, sys.argv[1:])
+parent = os.getppid()
+while True:
+    pid, last = map(int, input().split())
+    if not os.fork():
+        break
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 real, count = ptrace._ptrace, itertools.count()
 ptrace._ptrace = lambda *given: os.kill(os.getpid(), 9) if next(count) == last else real(*given)
 theirs = memory.Memory(pid)
 getppid = theirs.functions(["getppid"], memory.C_LIBRARY)["getppid"]
 with calls.TracedCaller(pid, theirs).borrowing_main_thread() as thread:
-    assert thread.call(getppid) == thread.call(getppid) == os.getppid()
+    assert thread.call(getppid) == thread.call(getppid) == parent
 """
 
 
@@ -132,14 +137,13 @@ def test_it_runs_on_if_the_tracer_is_killed_at_any_step(child, main_thread):
     text = COMPUTES if main_thread == "computes" else "print('running', flush=True); input()"
     program = child(sys.executable, "-c", text, env={"OPENBLAS_NUM_THREADS": "1"})
     status = Path(f"/proc/{program.wait_until_running().pid}/status")
+    tracers = child(sys.executable, "-c", DIES_WHILE_TRACING)
     for step in range(100):
-        tracer = subprocess.run(
-            [sys.executable, "-c", DIES_WHILE_TRACING, str(program.pid), str(step)]
-        )
+        ending = int(tracers.ask(f"{program.pid} {step}"))
         until(lambda: "SigBlk:\t0000000000000000" in status.read_text())
-        if tracer.returncode != -signal.SIGKILL:
+        if ending != -signal.SIGKILL:
             break
-    assert step > 20 and tracer.returncode == 0
+    assert step > 20 and ending == 0
     program.tell()
     assert program.finish() == ("", "")
 

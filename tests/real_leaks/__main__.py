@@ -17,7 +17,7 @@ from tests.real_leaks.scoring import (
     score_of,
     take_dumps,
 )
-from tests.support.daemon import DDMS
+from tests.support.daemon import DDMS, Command
 
 MARKS = {True: "yes", False: "NO", None: "-"}
 INDENT = 61  # under the headline
@@ -47,10 +47,10 @@ def main():
     chosen = [cases[name] for name in options.names or cases]
     for case in chosen if options.only_leaky else []:
         case.variants = ["leaky"]
-    how = {"ddms": options.ddms, "count": options.dumps}
     with tempfile.TemporaryDirectory() as temporary, busy_loops(options.busy):
         folder = (options.keep or Path(temporary)).absolute()
         folder.mkdir(parents=True, exist_ok=True)
+        how = {"ddms": Command(folder / "data", options.ddms), "count": options.dumps}
         if options.only_dump:
             for case in chosen:
                 for variant in case.variants:

@@ -1,11 +1,7 @@
 """Dumping a case as a user would, and judging what `diff` says of it."""
 
-import json
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
-
-from tests.support.daemon import DDMS, environment
 
 DUMPS = 3
 FIRST_LINES = 3  # a user reads no more before searching alone
@@ -20,7 +16,7 @@ class Score(NamedTuple):
     is_quiet: bool | None
 
 
-def take_dumps(case, variant, folder, *, ddms=DDMS, count=DUMPS):
+def take_dumps(case, variant, folder, ddms, *, count=DUMPS):
     """Return the paths of a dump after each batch. Those that are in the folder are used again."""
     suffix = "heapsnapshot" if case.facts["runtime"] == "node" else "hprof"
     paths = [folder / f"{case.name}-{variant}-{number}.{suffix}" for number in range(count)]
@@ -29,14 +25,14 @@ def take_dumps(case, variant, folder, *, ddms=DDMS, count=DUMPS):
             for path in paths:
                 driver.do_batch()
                 path.unlink(missing_ok=True)
-                _run(ddms, folder, "dump", f"pid:{driver.pid}", "-o", path)
+                ddms("dump", f"pid:{driver.pid}", "-o", path)
     return paths
 
 
-def diff_of(case, variant, folder, *, ddms=DDMS, count=DUMPS):
+def diff_of(case, variant, folder, ddms, *, count=DUMPS):
     """Return what `ddms diff --json` says of the variant's dumps."""
-    paths = take_dumps(case, variant, folder, ddms=ddms, count=count)
-    return json.loads(_run(ddms, folder, "diff", *paths, "--json"))
+    paths = take_dumps(case, variant, folder, ddms, count=count)
+    return ddms.json("diff", *paths)
 
 
 def score_of(case, diffs):
@@ -62,10 +58,3 @@ def first_lines_of(diff):
 
 def headline_of(diff):
     return next((each["name"] for each in diff["holders"] + diff["outside_heap"]), "")
-
-
-def _run(ddms, folder, *arguments):
-    variables = environment(folder / "data")
-    done = subprocess.run([ddms, *arguments], env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout

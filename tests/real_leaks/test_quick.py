@@ -12,10 +12,10 @@ QUICK = ["log-watcher", "p-timeout", "pyserial", "multidict"]
 
 
 @pytest.mark.parametrize("name", QUICK)
-def test_the_leak_is_named_and_its_cure_is_steady(tmp_path, name):
+def test_the_leak_is_named_and_its_cure_is_steady(ddms, tmp_path, name):
     if not os.environ.get("DDMS_REAL_LEAKS"):
         needs.missing("DDMS_REAL_LEAKS does not name a folder to install the libraries in")
     case = cases_in()[name]
-    diffs = {variant: diff_of(case, variant, tmp_path) for variant in case.variants}
+    diffs = {variant: diff_of(case, variant, tmp_path, ddms) for variant in case.variants}
     said = {variant: (diff["verdict"], headline_of(diff)) for variant, diff in diffs.items()}
     assert False not in score_of(case, diffs)._replace(is_located=None), said

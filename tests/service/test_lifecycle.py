@@ -16,8 +16,6 @@ from ddms_server import DumpFailed
 from tests.support import wire
 from tests.support.daemon import ANY_PORTS, until
 
-pytestmark = pytest.mark.new_interpreters
-
 DUMP = wire.hprof()
 
 
@@ -28,6 +26,7 @@ def half_a_dump(daemon):
     return peer
 
 
+@pytest.mark.new_interpreters
 def test_detach_status_and_stop(ddms, data_dir, cleanup, tmp_path):
     (tmp_path / "protocol.py").write_text("raise SystemExit('the wrong protocol')")
     assert "no daemon runs" in ddms("status", status=1).stderr
@@ -43,6 +42,7 @@ def test_detach_status_and_stop(ddms, data_dir, cleanup, tmp_path):
     assert ddms.json("stop") == {"stopped": False}
 
 
+@pytest.mark.new_interpreters
 def test_everything_is_owner_only(daemon):
     daemon.vm()
     daemon.client.dump(4211)
@@ -56,6 +56,7 @@ def test_a_port_in_use_is_named(daemon, ddms, tmp_path):
     assert "--api" in ddms(*other, "--listen", 0, "--api", daemon.listen, status=1).stderr
 
 
+@pytest.mark.new_interpreters
 def test_sigterm_lets_a_dump_finish(daemon, ddms):
     peer = half_a_dump(daemon)
     daemon.process.terminate()
@@ -90,6 +91,7 @@ def test_the_deadline_cuts_a_dump_and_keeps_it(serve):
     assert daemon.process.wait() == 0
 
 
+@pytest.mark.new_interpreters
 def test_a_second_signal_stops_at_once(serve, ddms):
     daemon = serve("--stop-timeout", "1h", "--stall-timeout", "1h")
     half_a_dump(daemon)

@@ -3,12 +3,9 @@
 import os
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -16,6 +13,7 @@ from ddms_server.model.filters import DumpFilter, DumpSearch
 from ddms_server.store import buffered_catalog, catalog_file, schema
 from ddms_server.store.store import Store
 from tests.support import released, wire
+from tests.support.calling import status_of_call
 from tests.support.daemon import until
 from tests.support.store import put
 
@@ -40,7 +38,7 @@ def die_before_statement(number, data_dir):
         return db
 
     catalog_file.connect = watched
-    with catalog_file.prepared(Path(data_dir), writable=True):
+    with catalog_file.prepared(data_dir, writable=True):
         pass
 
 
@@ -48,11 +46,9 @@ def test_a_kill_at_each_step_of_the_migration(tmp_path, reopen):
     versions = []
     for number in range(100):
         expected = released.copy_folder(folder := tmp_path / str(number))
-        script = f"import {__name__} as test; test.die_before_statement({number}, {str(folder)!r})"
-        done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
-        if not done.returncode:
+        if not (status := status_of_call(die_before_statement, number, folder)):
             break
-        assert done.returncode == -signal.SIGKILL
+        assert status == -signal.SIGKILL
         versions += query(folder, "PRAGMA user_version")[0]
         with closing(Store(folder)) as store:
             assert released.as_released(dump.to_json() for dump in store.dumps()) == expected

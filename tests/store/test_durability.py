@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 import sys
 from contextlib import closing, nullcontext
 from dataclasses import replace
@@ -20,6 +19,7 @@ from ddms_server.store import disk, writer
 from ddms_server.store.buffered_catalog import BufferedCatalog
 from ddms_server.store.store import DumpOrigin, Store
 from tests.support import needs, wire
+from tests.support.calling import status_of_call
 from tests.support.store import DUMP, put
 
 STEPS = "open note reserve commit write write truncate fsync close note rename fsync-folder commit"
@@ -133,25 +133,20 @@ def die_before(step, data_dir):
         if len(steps) > step:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    store = Store(Path(data_dir))
+    store = Store(data_dir)
     watch_steps(pytest.MonkeyPatch(), count)
     put(store)
 
 
-def run_until_killed(call):
-    script, root = f"import {__name__} as test; test.{call}", Path(__file__).parents[2]
-    assert subprocess.run([sys.executable, "-c", script], cwd=root).returncode == -signal.SIGKILL
-
-
 @each_step
 def test_a_kill_before_each_step(data_dir, step):
-    run_until_killed(f"die_before({step}, {str(data_dir)!r})")
+    assert status_of_call(die_before, step, data_dir) == -signal.SIGKILL
     state = "complete" if step > STEPS.index("rename") else "partial"
     assert [dump.state for dump in check_after_restart(data_dir)] == [state] * bool(step)
 
 
 def die_ahead_of_the_catalog(data_dir, redacted):
-    store = Store(Path(data_dir))
+    store = Store(data_dir)
     store._catalog._write = lambda _: False
     origin = DumpOrigin("my app", "hpds", 7, rule="big", reason="80 MiB", labels={"build": "42"})
     store.begin(replace(origin, redacted=redacted), len(DUMP)).write(DUMP[:100])
@@ -162,7 +157,7 @@ def die_ahead_of_the_catalog(data_dir, redacted):
 def test_a_kill_before_the_catalog_is_written_keeps_where_the_dump_came_from(
     data_dir, redacted, kept
 ):
-    run_until_killed(f"die_ahead_of_the_catalog({str(data_dir)!r}, {redacted})")
+    assert status_of_call(die_ahead_of_the_catalog, data_dir, redacted) == -signal.SIGKILL
     [dump] = check_after_restart(data_dir)
     assert check_after_restart(data_dir) == [dump]
     assert (dump.state, dump.received_bytes, dump.announced_bytes) == ("partial", kept, len(DUMP))

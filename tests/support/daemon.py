@@ -37,8 +37,8 @@ def environment(data_dir, **extra):
 class Command:
     """`ddms`, bound to a data folder."""
 
-    def __init__(self, data_dir):
-        self.data_dir = data_dir
+    def __init__(self, data_dir, program=DDMS):
+        self.data_dir, self._program = data_dir, program
 
     def __call__(self, *arguments, status=0, env=None, **options):
         done = self._run(list(map(str, arguments)), env, options)
@@ -51,7 +51,7 @@ class Command:
 
     def _run(self, arguments, env, options):
         return subprocess.run(
-            [DDMS, *arguments],
+            [self._program, *arguments],
             capture_output=True,
             env=environment(self.data_dir, **(env or {})),
             timeout=120,

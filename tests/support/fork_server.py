@@ -6,6 +6,7 @@ one message of JSON, and its answer is one number. `{"reap": PID}` gives that pr
 The server ends when the socket is closed.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -13,6 +14,7 @@ import os
 import runpy
 import socket
 import sys
+import threading
 
 LONGEST_REQUEST = 1 << 18
 
@@ -34,11 +36,13 @@ def serve(channel):
 
 
 def main(script, channel_fd, *modules):
+    gc.disable()
     for module in modules:
         importlib.import_module(module)
     if registry := sys.modules.get("numba.core.registry"):
         registry.cpu_target.target_context.refresh()  # what numba imports at the first kernel
     gc.freeze()  # or each process's first collection would copy every page
+    gc.enable()
     with socket.socket(fileno=int(channel_fd)) as channel:
         request, outputs = serve(channel)
     for standard, fd in enumerate(outputs, 1):
@@ -48,7 +52,21 @@ def main(script, channel_fd, *modules):
     os.environ.clear()
     os.environ.update(request["env"])
     sys.argv[1:] = request["arguments"]
-    runpy.run_path(script, run_name="__main__")
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as ending:
+        if not isinstance(ending.code, int):
+            raise
+        exit_quickly(ending.code)
+
+
+def exit_quickly(status):
+    """Exit as Python does, but leave the modules whole: to free them would copy every page."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 main(*sys.argv[1:])

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from ddms_server.cli.commands import SECTIONS
@@ -27,9 +28,17 @@ MODULES = (
 # These have a server of their own, since a test checks that a daemon never loads numba.
 ANALYSIS_COMMANDS = (
     *("analyze", "diff", "export", "histogram", "leaks"),
-    *("objects", "show", "threads", "why"),
+    *("objects", "show", "sql", "threads", "trend", "why"),
 )
-ANALYSIS_MODULES = (*MODULES, "ddms_server.heap.kernels.jit")
+ANALYSIS_MODULES = (
+    *MODULES,
+    "ddms_server.heap.answers.analysis",
+    "ddms_server.heap.exports.files",
+    "ddms_server.heap.index.building.whole",
+    "ddms_server.heap.jobs",
+    "ddms_server.heap.languages.java.language",
+    "ddms_server.heap.languages.python.language",
+)
 COMMAND_TIMEOUT = 120
 
 
@@ -47,7 +56,7 @@ class ForkServers:
     def __init__(self):
         self._servers, self._lock = {}, threading.Lock()
 
-    def start(self, arguments, data_dir, stdout, stderr):
+    def start(self, arguments, env, stdout, stderr, cwd="."):
         """Start `ddms ARGUMENTS`. The caller keeps its two descriptors."""
         arguments = list(map(str, arguments))
         is_analysis = bool(arguments) and arguments[0] in ANALYSIS_COMMANDS
@@ -55,7 +64,7 @@ class ForkServers:
         with self._lock:
             if modules not in self._servers:
                 self._servers[modules] = ForkServer(modules)
-        return self._servers[modules].start(arguments, environment(data_dir), stdout, stderr)
+        return self._servers[modules].start(arguments, env, stdout, stderr, cwd)
 
     def close(self):
         for server in self._servers.values():
@@ -79,8 +88,8 @@ class ForkServer:
                 pass_fds=[theirs.fileno()],
             )
 
-    def start(self, arguments, env, stdout, stderr):
-        request = {"arguments": arguments, "env": env, "cwd": str(Path.cwd())}
+    def start(self, arguments, env, stdout, stderr, cwd):
+        request = {"arguments": arguments, "env": env, "cwd": str(Path(cwd).absolute())}
         return ForkedProcess(self, self._ask(request, stdout, stderr))
 
     def reap(self, pid):
@@ -148,33 +157,38 @@ class ForkedDaemon(Daemon):
         super().__init__(data_dir, *options)
 
     def _start(self, arguments, program, env, log):
-        return self._servers.start(arguments, self.data_dir, 1, log.fileno())
+        return self._servers.start(arguments, environment(self.data_dir), 1, log.fileno())
 
 
 class ForkedCommand(Command):
-    """A call with variables or options for its process starts a new interpreter."""
+    """A call starts a new interpreter if it has a variable or an option that a fork would miss."""
 
     def __init__(self, servers, data_dir):
         super().__init__(data_dir)
         self._servers = servers
 
     def _run(self, arguments, env, options):
-        if env or options:
-            return super()._run(arguments, env, options)
+        are_all_ours = all(name.startswith("DDMS_") for name in env or ())
+        if are_all_ours and options.keys() <= {"cwd", "text"}:
+            return self._run_forked(arguments, environment(self.data_dir, **(env or {})), **options)
+        return super()._run(arguments, env, options)
+
+    def _run_forked(self, arguments, env, cwd=".", text=True):
         readers, writers = zip(os.pipe(), os.pipe(), strict=True)
-        process = self._servers.start(arguments, self.data_dir, *writers)
+        process = self._servers.start(arguments, env, *writers, cwd)
         for fd in writers:
             os.close(fd)
         pool = ThreadPoolExecutor()
         try:
-            texts = list(pool.map(_read_text, readers, timeout=COMMAND_TIMEOUT))
-            return subprocess.CompletedProcess(arguments, process.wait(COMMAND_TIMEOUT), *texts)
+            read = partial(_read_all, mode="r" if text else "rb")
+            outputs = list(pool.map(read, readers, timeout=COMMAND_TIMEOUT))
+            return subprocess.CompletedProcess(arguments, process.wait(COMMAND_TIMEOUT), *outputs)
         finally:
             process.kill()
             process.wait()
             pool.shutdown(wait=False)
 
 
-def _read_text(fd):
-    with os.fdopen(fd) as pipe:
+def _read_all(fd, mode):
+    with os.fdopen(fd, mode) as pipe:
         return pipe.read()
