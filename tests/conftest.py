@@ -3,7 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -15,6 +15,8 @@ from tests.support.daemon import Command, Daemon, environment
 from tests.support.jvm import Jvm, compile_workload, java_program
 from tests.support.program import Program
 from tests.support.vm import ListeningVm
+
+LARGEST_KEPT_FILE = 256 << 10  # logs and settings are smaller, and explain a failure
 
 # A shell starts background jobs with SIGINT ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -37,7 +39,22 @@ def cache_dir(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def cleanup():
+def tmp_path(tmp_path):
+    """pytest's folder, whose large files are deleted after the test, since a run writes 10 GB.
+
+    The folder stays, or a later test would get its name, and meet any process that lingers.
+    """
+    yield tmp_path
+    for folder, _, names in os.walk(tmp_path):
+        for name in names:
+            with suppress(OSError):
+                if (file := Path(folder, name)).lstat().st_size > LARGEST_KEPT_FILE:
+                    file.unlink()
+
+
+@pytest.fixture
+def cleanup(tmp_path):
+    """It asks for `tmp_path` so that its processes end before their files are deleted."""
     with ExitStack() as stack:
         yield stack
 
