@@ -18,13 +18,15 @@ from tests.support.daemon import until
 KIB, MIB = 1 << 10, 1 << 20
 
 FRAGMENTED = """
-import ctypes, json, sys, threading
+import ctypes, json, os, sys, threading
 kept = []
 def fragment():
     blocks = [b"x" * (600 + number % 4000) for number in range(6000)]
     kept.extend([*blocks[::3], b"x" * (33 << 20)])
 worker = threading.Thread(target=fragment)
 worker.start(); worker.join(); fragment()
+while len(os.listdir("/proc/self/task")) > 1:  # a thread frees its cache after `join` has returned
+    os.sched_yield()
 class Info(ctypes.Structure):
     _fields_ = [("figures", ctypes.c_int * 10)]
 mallinfo = ctypes.CDLL(None).mallinfo

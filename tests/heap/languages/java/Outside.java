@@ -43,11 +43,20 @@ public class Outside {
                 leakClasses(code);
                 leakThreads("reader-" + (char) ('x' + round) + (char) ('g' + i));
             }
-            Thread.sleep(100); // for the new threads to begin waiting
+            awaitIdleThreads();
             ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class)
                 .dumpHeap(args[0] + "/" + round + ".hprof", true);
         }
         Runtime.getRuntime().halt(0);
+    }
+
+    static void awaitIdleThreads() throws Exception {
+        for (Thread thread : Thread.getAllStackTraces().keySet()) {
+            boolean isLeaked = !thread.isDaemon() && thread != Thread.currentThread();
+            while (isLeaked && thread.isAlive() && thread.getState() != Thread.State.WAITING) {
+                Thread.sleep(5);
+            }
+        }
     }
 
     static void leakStreams() throws Exception {
