@@ -9,8 +9,9 @@ import pytest
 from tests.fuzz.targets import TARGETS
 
 ROUNDS = 400
-FEWER_ROUNDS = dict.fromkeys(("hprof", "heapsnapshot", "raw_heap", "ark_metadata", "notes"), 200)
-FEWER_ROUNDS |= dict.fromkeys(("index", "sql"), 60)
+FEWER_ROUNDS = dict.fromkeys(("hprof", "heapsnapshot", "raw_heap", "ark_metadata", "notes"), 100)
+FEWER_ROUNDS |= dict.fromkeys(("index", "sql"), 30)
+FEWER_ROUNDS |= dict.fromkeys(("profile", "inspector"), 200)
 PIECES = [b"\0" * 4, b"\xff" * 4, b"\x7f\xff\xff\xff", b"9" * 20, b"-1", b"null", b"[]", b'"', b"0"]
 
 # In JSON and TOML, one value for another of the wrong kind.

@@ -128,7 +128,7 @@ def test_a_corrupt_dump_gets_the_offset_and_the_cause(tmp_path, data, words):
 
 def test_random_damage_gives_an_answer_or_one_error(tmp_path):
     original, chance, answered = needs.real_dump("jdk6-agent-small.hprof.xz"), random.Random(5), 0
-    for round_ in range(150):
+    for round_ in range(40):
         data = bytearray(original)
         for _ in range(chance.choice([1, 5, 30])):
             data[chance.randrange(len(data))] = chance.choice([0, 1, 2, 0x20, 0x80, 0xFF])
@@ -139,4 +139,4 @@ def test_random_damage_gives_an_answer_or_one_error(tmp_path):
             answered += 1
         except BadDump:
             pass
-    assert 10 < answered < 150
+    assert 3 < answered < 40

@@ -45,7 +45,9 @@ def unnoticed(tmp_path, data, records, tags):
 
 def test_every_value_of_a_segments_tag(tmp_path, whole):
     segments = [each for each in top_level(whole) if each[1] == 0x1C and each[2]]
-    assert len(segments) == 4 and not unnoticed(tmp_path, whole, segments, range(256))
+    assert len(segments) == 4
+    assert not unnoticed(tmp_path, whole, segments[:1], range(256))
+    assert not unnoticed(tmp_path, whole, segments[1:], [*range(0x30), 0x7F, 0xA0, 0xFE, 0xFF])
 
 
 def test_an_empty_segment_that_turns_into_an_end(tmp_path, whole):

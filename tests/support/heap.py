@@ -3,7 +3,9 @@
 import struct
 from collections import defaultdict
 
+INSTANCE, ARRAY, PRIMITIVES = map(struct.Struct, (">xQ4xQI", ">xQ4xIQ", ">xQ4xIB"))
 WIDTHS = {5: 2, 8: 1}
+FIELD_CODES = {2: "Q", 7: "d", 11: "q"}
 ROOTS = {
     0x05: ("class", ">Q"),
     0x01: ("native", ">Q8x"),
@@ -18,19 +20,20 @@ class Heap:
     def __init__(self, path):
         self._data, self._at = path.read_bytes(), 31
         self._strings, self._layouts = {}, {}
+        readers = {0x20: self._class, 0x21: self._instance, 0x22: self._array, 0x23: self._bytes}
         self.names, self.values, self.sizes, self.kinds = {}, {}, {}, {}
         self.instances, self.roots = defaultdict(list), defaultdict(set)
         while self._at < len(self._data):
             tag, length = self._take(">B4xI")
             end = self._at + length
             if tag == 0x01:
-                key, text = self._take(f">Q{length - 8}s")
-                self._strings[key] = text.decode()
+                [key] = self._take(">Q")
+                self._strings[key], self._at = self._data[self._at : end].decode(), end
             elif tag == 0x02:
                 own, name = self._take(">4xQ4xQ")
                 self.names[own] = self._strings[name]
             while tag == 0x1C and self._at < end:
-                self._sub_record(*self._take(">B"))
+                readers.get(self._data[self._at], self._root)()
             assert self._at <= end
             self._at = end
 
@@ -90,29 +93,37 @@ class Heap:
         self.values[own], self.kinds[own], self.sizes[own] = value, kind, size
         self.instances[kind].append(own)
 
-    def _sub_record(self, tag):
-        if tag in ROOTS:
-            self.roots[ROOTS[tag][0]].add(*self._take(ROOTS[tag][1]))
-        elif tag == 0x20:
-            own, count = self._take(">Q58xH")
-            statics = [self._take(">QxQ") for _ in range(count)]
-            fields = [self._take(">QB") for _ in range(*self._take(">H"))]
-            layout = ">" + "".join({2: "Q", 7: "d", 11: "q"}[kind] for _, kind in fields)
-            self._layouts[own] = [self._strings[name] for name, _ in fields], layout
-            self._add(own, "class", {self._strings[name]: value for name, value in statics}, 0)
-        elif tag == 0x21:
-            own, kind, size = self._take(">Q4xQI")
-            names, layout = self._layouts[kind]
-            assert size == struct.calcsize(layout)
-            self._add(
-                own, self.names[kind], dict(zip(names, self._take(layout), strict=True)), 16 + size
-            )
-        elif tag == 0x22:
-            own, count, kind = self._take(">Q4xIQ")
-            self._add(own, self.names[kind], list(self._take(f">{count}Q")), 24 + 8 * count)
-        else:
-            assert tag == 0x23
-            own, count, kind = self._take(">Q4xIB")
-            [data] = self._take(f"{count * WIDTHS[kind]}s")
-            contents = data if kind == 8 else data.decode("utf-16-be", "surrogatepass")
-            self._add(own, "primitive", contents, 24 + len(data))
+    def _root(self):
+        kind, layout = ROOTS[self._take(">B")[0]]
+        self.roots[kind].add(*self._take(layout))
+
+    def _class(self):
+        own, count = self._take(">xQ58xH")
+        statics = self._take(">" + "QxQ" * count)
+        fields = [self._take(">QB") for _ in range(*self._take(">H"))]
+        layout = struct.Struct(">" + "".join(FIELD_CODES[kind] for _, kind in fields))
+        self._layouts[own] = [self._strings[name] for name, _ in fields], layout
+        names = map(self._strings.__getitem__, statics[::2])
+        self._add(own, "class", dict(zip(names, statics[1::2], strict=True)), 0)
+
+    def _instance(self):
+        own, kind, size = INSTANCE.unpack_from(self._data, self._at)
+        names, layout = self._layouts[kind]
+        assert size == layout.size
+        values = layout.unpack_from(self._data, self._at + INSTANCE.size)
+        self._at += INSTANCE.size + size
+        self._add(own, self.names[kind], dict(zip(names, values, strict=True)), 16 + size)
+
+    def _array(self):
+        own, count, kind = ARRAY.unpack_from(self._data, self._at)
+        items = struct.unpack_from(f">{count}Q", self._data, self._at + ARRAY.size)
+        self._at += ARRAY.size + 8 * count
+        self._add(own, self.names[kind], list(items), 24 + 8 * count)
+
+    def _bytes(self):
+        own, count, kind = PRIMITIVES.unpack_from(self._data, self._at)
+        start = self._at + PRIMITIVES.size
+        self._at = start + count * WIDTHS[kind]
+        data = self._data[start : self._at]
+        contents = data if kind == 8 else data.decode("utf-16-be", "surrogatepass")
+        self._add(own, "primitive", contents, 24 + len(data))

@@ -11,6 +11,12 @@ from tests.support import wire
 from tests.support.daemon import until
 from tests.support.pages import COMPILING, button, fits, link, region, rows, shop_heap
 
+# With no window every tab counts as shown, so all would refresh themselves and move their bars.
+AS_IF_BEHIND = """() => {
+  Object.defineProperty(document, "hidden", { value: true });
+  document.styleSheets[0].insertRule("progress { display: none !important }");
+}"""
+
 
 def listed(page):
     """The rows' texts, without the last one's state: opening that dump can show it as damaged."""
@@ -71,7 +77,8 @@ def test_the_focus_comes_back_after_a_slow_answer(serve, data_dir, page, visit):
         expect(control).to_be_focused()
 
 
-def test_new_tabs_are_unlocked_and_none_stalls_another(daemon, cleanup, page, visit):
+def test_new_tabs_are_unlocked_and_none_stalls_another(serve, cleanup, page, visit):
+    daemon = serve("--sample-every", "0")
     may_send = threading.Event()
     cleanup.callback(may_send.set)
 
@@ -83,11 +90,16 @@ def test_new_tabs_are_unlocked_and_none_stalls_another(daemon, cleanup, page, vi
         daemon.vm(name=f"slow{number}", pid=1000 + number, on_HPDS=send_when_told)
     quick = daemon.vm(name="quick")
     visit(daemon)
+    tabs = []
     for number in range(7):
         with page.context.expect_page() as opened:
             link(page, f"slow{number}").click(modifiers=["Control"])
-        button(opened.value, "Dump").click()
-        expect(button(opened.value, "Dumping…")).to_be_visible()
+        tabs.append(tab := opened.value)
+        expect(button(tab, "Dump")).to_be_enabled()
+        tab.evaluate(AS_IF_BEHIND)
+    for tab in tabs:
+        button(tab, "Dump").dispatch_event("click")
+        expect(button(tab, "Dumping…")).to_be_visible()
     until(lambda: daemon.client.status().receiving == 7)
     link(page, "quick").click()
     button(page, "Dump").click()
@@ -96,7 +108,7 @@ def test_new_tabs_are_unlocked_and_none_stalls_another(daemon, cleanup, page, vi
     page.go_back()
     expect(rows(page, "Dumps")).to_contain_text("quick")
     may_send.set()
-    expect(opened.value.locator(".message")).to_contain_text("of slow6")
+    expect(tabs[-1].locator(".message")).to_contain_text("of slow6")
 
 
 def test_the_daemon_is_killed_during_a_dump(daemon, serve, page, visit):

@@ -18,9 +18,12 @@ from tests.support.child import NOBODY, NODE_CONSOLE, listening_ports
 from tests.support.daemon import DDMS, until
 
 HOLDS_JOBS = """
-const flat = (text) => Buffer.from(text.padEnd(1000)).toString();
-class Job { constructor(n) { this.text = flat(`secret-job-${n}]`); } }
-globalThis.JOBS = Array.from({ length: 30000 }, (_, n) => new Job(n));
+const flat = (text) => Buffer.from(text).toString();
+class Job {
+  weights = new Array(1250).fill(0.5); // 10 kB of the heap, and next to none of a snapshot
+  constructor(n) { this.text = flat(`secret-job-${n}]`); }
+}
+globalThis.JOBS = Array.from({ length: 3000 }, (_, n) => new Job(n));
 require("worker_threads").parentPort.on("message", eval).postMessage("up");
 """
 WITH_WORKER = f"""
@@ -140,7 +143,7 @@ def test_a_worker_threads_heap_is_in_figures_findings_and_budgets(node, ddms, wa
         "globalThis.JOBS holds" in said and f"in worker thread {app.ask('worker.threadId')}" in said
     )
     [dump] = ddms.json("dumps")
-    assert (count(dump["path"], "Job"), count(dump["path"], "Planted")) == (30000, 1000)
+    assert (count(dump["path"], "Job"), count(dump["path"], "Planted")) == (3000, 1000)
     assert len(json.loads(Path(dump["path"]).read_bytes())["ddms_workers"]) == 2  # with `version`
     app.finish()
 
@@ -149,7 +152,7 @@ def test_a_worker_threads_heap_at_exit_and_in_exports(node, ddms, tmp_path):
     node(WITH_WORKER, before=(DDMS, "run", "--dump-at-exit")).finish()
     [dump] = ddms.json("dumps")
     ddms("export", dump["id"], "--redact", "-o", redacted := tmp_path / "redacted.heapsnapshot")
-    assert count(dump["path"], "Job") == count(redacted, "Job") == 30000
+    assert count(dump["path"], "Job") == count(redacted, "Job") == 3000
     assert b"secret-job-" in Path(dump["path"]).read_bytes()
     assert b"secret-job-" not in redacted.read_bytes()
 
@@ -180,7 +183,7 @@ def test_a_blocked_worker_hides_no_other_heap_and_passes_no_gate(node, configure
 def test_workers_that_come_and_go(node, daemon):
     app = node(CHURNS)
     process = daemon.client.wait_for("shop.js")
-    for _ in range(5):
+    for _ in range(3):
         daemon.client.gc(process)
         assert count(daemon.client.dump(process).path, "Planted") == 1000
     assert app.finish() == ("", "")

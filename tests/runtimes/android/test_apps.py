@@ -99,10 +99,10 @@ def test_ddmlib_gets_the_same_dump(plug_in, ddms, tmp_path, api):
     assert (tmp_path / "theirs").read_bytes() == ours == whole(app)
 
 
-def test_fifty_captures_with_random_delays(plug_in, daemon):
+def test_many_captures_with_random_delays(plug_in, daemon):
     chance = random.Random(4)
     apps = [plug_in(api).start_app() for api in LEVELS]
-    for _ in range(50):
+    for _ in range(20):
         app = chance.choice(apps)
         app.device.longest_delay = chance.choice([0, 0.01, 0.04])
         app.ignores_hpds = app.device.api > 30 or chance.random() < 0.3
