@@ -52,10 +52,16 @@ class ScriptReader(CodeReader):
             place.function,
             column=place.column,
             kind=site.kind,
-            through=site.through,
+            through=self._through(site),
             callers=[self._located(each).place for each in site.callers],
             text=text,
         )
+
+    def _through(self, site: Site) -> str | None:
+        """Return the name of the function through which a site acts, as it was written."""
+        spot = site.spot
+        mapped = self._objects.maps.of(spot.script_id) if site.through == spot.text else None
+        return (mapped and mapped.name_at(spot.start)) or site.through
 
     def _located(self, spot: Spot) -> Located:
         """Return where a spot was written if a source map tells that, or else where it is."""

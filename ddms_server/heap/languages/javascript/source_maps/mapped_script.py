@@ -131,11 +131,6 @@ class MappedScript:
             node = node.parent
         return None
 
-    def name_used(self, name: str, *, start: int, end: int) -> str:
-        """Return the original of a name that the code between two offsets has."""
-        found = re.compile(_as_word(name)).search(self.script.text, start, end)
-        return (found and self.name_at(found.start())) or name
-
     def _name_before(self, parameters: int) -> str:
         head = _HEAD.search(self.script.text, max(parameters - HEAD_REACH, 0), parameters)
         name = head[1] if head and head[1] not in _NOT_FUNCTION_NAMES else ""
@@ -144,7 +139,7 @@ class MappedScript:
     def _where_named(self, offset: int, name: str) -> int | None:
         """Return the offset of a function's name. V8 places a class at its constructor, if any."""
         text, start = self.script.text, max(offset - HEAD_REACH, 0)
-        word = _as_word(name)
+        word = rf"(?<![\w$]){re.escape(name)}(?![\w$])"
         if own := re.compile(rf"class\s+({word})").match(text, offset):
             return own.start(1)
         if _BEFORE_CONSTRUCTOR.search(text, start, offset):
@@ -179,8 +174,3 @@ class MappedScript:
             self._originals[index] = original_of(self._map, index, self._map_file, self._files)
         line, column = segments.source_lines[segment], segments.source_columns[segment]
         return Position(self._originals[index], int(line), int(column))
-
-
-def _as_word(name: str) -> str:
-    """Return the pattern of a name that is no part of a longer one."""
-    return rf"(?<![\w$]){re.escape(name)}(?![\w$])"
