@@ -38,13 +38,15 @@ class Line(Place):
 
     If it was watched, it ran `count` times in so many `seconds`; if it was sampled, `count` of the
     samples had it. `callers` leads from a library's line out to the program's own, if that is
-    known. A line that does its part `through` a library's function names that.
+    known. A line that does its part `through` a library's function names that. One that was
+    let go before the watch ended `is_capped`, and may have run more often.
     """
 
     kind: LineKind
     evidence: Evidence = "code"
     count: int | None = None
     seconds: float | None = None
+    is_capped: bool | None = field(default=None, metadata={"rare": True})
     through: str | None = None
     callers: list[Place] = field(default_factory=list)
     text: str | None = None

@@ -59,7 +59,8 @@ async def _as_seen(watched: list[tuple[Line, "_Breakpoint"]], code: "_Code") -> 
     """
     counted, sampled = [], []
     for line, point in sorted(watched, key=lambda pair: (-pair[1].passes, pair[1].seconds or 0)):
-        counted.append(replace(line, evidence="watched", count=point.passes, seconds=point.seconds))
+        seen = replace(line, evidence="watched", count=point.passes, seconds=point.seconds)
+        counted.append(replace(seen, is_capped=True) if point.passes == MOST_PASSES else seen)
         for stack, count in point.stacks.most_common():
             callers = [place for at in stack[1:] if (place := await code.place_of(at))]
             sampled.append(replace(line, evidence="sampled", count=count, callers=callers))

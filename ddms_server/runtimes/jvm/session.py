@@ -29,11 +29,13 @@ from ddms_server.runtimes.process_facts import close_with, facts_now
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, RequestedDump, Runtime
 from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer
+from protocol import jvm
 
 DUMP_PER_HEAP_BYTE = 1.6  # a dump spends 8 bytes on each reference, where the heap spends 4
 WRITES_TWICE_FROM = 22  # in parts, which it then copies into one file
 HEAP_ROOM = 6 << 20
 READINGS = 10
+LATE_EVENTS_SECONDS = 1.0  # one may have stopped a thread just before its breakpoint was cleared
 NO_LIMIT = 2**63 - 1
 
 _RUNTIME = "java/lang/Runtime"
@@ -97,7 +99,9 @@ class JvmSession:
         await self.introduce()  # so that its calls are over, and pass no breakpoint
         with self._connection.holding_program():
             seen = await count_passes(self.debugger, probes, watch)
-            await self._connection.wait_for_quiet()  # a late event may have stopped a thread
+            with trio.move_on_after(LATE_EVENTS_SECONDS):
+                await self._connection.wait_for_quiet()
+            await self.debugger.ask(jvm.ID_SIZES)  # if the link was cut, the counts are too low
         return seen
 
     async def _figures_with_room(self) -> HeapFigures:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from ddms_server import DaemonUnavailable, DdmsError
+from ddms_server import DaemonUnavailable, DdmsError, Disconnected
 from ddms_server.local.process import LocalProcess
 from ddms_server.runtimes.jvm.breakpoints import MOST_PASSES, PASSES_WITH_STACK
 from ddms_server.runtimes.jvm.recorder import KEEPS_COMPILED_CODE_FROM, SPARE_SECONDS
@@ -127,12 +127,18 @@ def test_breakpoints_count_and_a_busy_line_is_soon_let_go(stock, daemon, probe):
     assert (removes.line, removes.count) == (line_that("removes"), 0)  # though its `if` ran
 
     adds, *_ = watched(daemon, target, probe, lambda: jvm.ask("5000"))
-    assert adds.count == MOST_PASSES
+    assert (adds.count, adds.is_capped) == (MOST_PASSES, True)
 
     call = probe.bytecodes[0]
     astray = [replace(call, offset=call.offset + 1), replace(call, checksum=0)]
     assert watched(daemon, target, replace(probe, bytecodes=astray), lambda: jvm.ask("1")) == []
     assert jvm.finish() == ("", "")
+
+
+def test_a_watch_that_lost_its_jvm_gives_no_counts(stock, daemon, probe):
+    jvm, target = debugged(stock)
+    with pytest.raises(Disconnected):
+        watched(daemon, target, probe, jvm.finish)
 
 
 def test_no_thread_waits_at_a_breakpoint_if_we_are_killed(stock, daemon, probe):

@@ -50,8 +50,9 @@ function verb({ kind, evidence }) {
   return (evidence === "watched" ? SEEN : IN_CODE)[kind];
 }
 
-function tally({ count: times, evidence, seconds }) {
+function tally({ count: times, evidence, seconds, is_capped: isCapped }) {
   if (evidence === "sampled") return `in ${counted(times, "sample")}`;
+  if (isCapped) return `at least ${count(times)} times`;
   if (times) return times === 1 ? "once" : `${count(times)} times`;
   return seconds ? `never in ${seconds.toFixed(1)} s` : "never";
 }
