@@ -115,6 +115,10 @@ def test_with_no_map_a_long_line_has_its_column(project):
     )
 
 
+def test_the_user_is_told_of_a_missing_map(project):
+    assert "its source map is not here" in project.holding()[1][0]
+
+
 def test_functions_and_classes_are_asked_for_by_their_own_names(project):
     project.write_map()
     with Heap(project.dump) as heap:

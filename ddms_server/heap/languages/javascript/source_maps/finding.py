@@ -38,7 +38,7 @@ class MapFinder:
 
     def maps_of(self, script: ScriptText) -> Iterator[FoundMap]:
         """Yield those that the user has given, and then the one that the script names."""
-        url = _map_url(script.text) or ""
+        url = map_url(script.text) or ""
         is_inline = url.startswith("data:")
         names = {f"{file_name(script.file)}.map", "" if is_inline else unquote(file_name(url))}
         given = [path for path in self._given if path.name in names]
@@ -87,7 +87,8 @@ def path_beside(file: Path, url: str) -> Path | None:
     return Path(os.path.normpath(file.parent / unquote(url.partition("?")[0])))
 
 
-def _map_url(text: str) -> str | None:
+def map_url(text: str) -> str | None:
+    """Return the URL of the map that a script names."""
     at = text.rfind(MAP_WORD)
     comment = _COMMENT.search(text, max(at - _COMMENT_OPENING, 0)) if at >= 0 else None
     return comment[1] if comment else None

@@ -116,6 +116,8 @@ class MappedScript:
 
     def function_name(self, offset: int, name: str) -> str:
         """Return the original name of the function or class that V8 places at an offset."""
+        if name.startswith("<") or not (offset or name):  # V8's own, or the script itself
+            return name
         at = self._where_named(offset, name) if name else None
         return (at is not None and self.name_at(at)) or self._dropped_name(offset) or name
 

@@ -5,7 +5,12 @@ from ddms_server.heap.languages.javascript import origins
 from ddms_server.heap.languages.javascript.lines.script_text import ScriptText
 from ddms_server.heap.languages.javascript.lines.sources import Sources
 from ddms_server.heap.languages.javascript.scripts import Scripts
-from ddms_server.heap.languages.javascript.source_maps.finding import MAP_WORD, FoundMap, MapFinder
+from ddms_server.heap.languages.javascript.source_maps.finding import (
+    MAP_WORD,
+    FoundMap,
+    MapFinder,
+    map_url,
+)
 from ddms_server.heap.languages.javascript.source_maps.mapped_script import MappedScript
 from ddms_server.heap.languages.javascript.source_maps.source_map import SourceMap, parsed
 from ddms_server.heap.objects.origins import Origin
@@ -25,7 +30,7 @@ class SourceMaps:
         if script_id not in self._mapped:
             script = self._sources.text_of(script_id) if self._may_have_one(script_id) else None
             if script and (script.file, script.text) not in self._by_text:
-                self._by_text[script.file, script.text] = self._with_map(script)
+                self._by_text[script.file, script.text] = self._with_map(script_id, script)
             self._mapped[script_id] = self._by_text[script.file, script.text] if script else None
         return self._mapped[script_id]
 
@@ -48,14 +53,17 @@ class SourceMaps:
             self._files.source_maps or self._sources.mentions(script_id, MAP_WORD)
         )
 
-    def _with_map(self, script: ScriptText) -> MappedScript | None:
-        faults = []
+    def _with_map(self, script_id: int, script: ScriptText) -> MappedScript | None:
+        faults = list[str]()
         for found in self._finder.maps_of(script):
             try:
                 return self._fitted(script, found)
             except ValueError as error:
                 where = "its inline source map" if found.inline else found.file
                 faults += [] if found.is_guess else [f"{where} is not used: {error}"]
+        is_missing = not (faults or self._files.source_maps) and map_url(script.text)
+        if is_missing and self._scripts.is_minified(script_id):
+            faults.append("its source map is not here. Give that with --mapping")
         if faults:
             self._files.note(f"{script.file} is shown as it was built, since {faults[0]}.")
         return None
