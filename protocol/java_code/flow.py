@@ -20,7 +20,18 @@ DEEPEST_STACK = 1024  # slots; each jump copies them
 
 Value = frozenset[int]
 Action = Literal[
-    "get", "put", "call", "lambda", "new", "element", "store", "return", "text", "null", "constant"
+    "get",  # a field
+    "put",
+    "element",  # of an array
+    "store",
+    "call",
+    "return",
+    "new",
+    "array",
+    "lambda",
+    "text",
+    "constant",
+    "null",
 ]
 
 _UNKNOWN: Value = frozenset()
@@ -190,14 +201,14 @@ class _Follower:
         match instruction.opcode:
             case op.NEW:
                 return Step(at, "new", Member(self._file.class_name(instruction.operand), "", ""))
+            case op.ANEWARRAY:
+                return Step(at, "array")
             case op.ACONST_NULL:
                 return Step(at, "null")
             case op.LDC | op.LDC_W:
-                text = self._file.constant(instruction.operand)
-                is_text = isinstance(text, str)
-                return (
-                    Step(at, "text", Member("", str(text), "")) if is_text else Step(at, "constant")
-                )
+                if isinstance(text := self._file.constant(instruction.operand), str):
+                    return Step(at, "text", Member("", text, ""))
+                return Step(at, "constant")
             case op.AALOAD:
                 return Step(at, "element", inputs=(taken[0],), has_receiver=True)
             case op.ARETURN:

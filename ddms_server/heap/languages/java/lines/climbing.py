@@ -18,7 +18,8 @@ MOST_CLIMBED = 80  # methods, whose callers take about 3 ms each to find
 MOST_FOUND = 12  # calls; the later ones are too far to be believed
 
 # What a call adds to the doubt that a chain of them is ever taken.
-WITHIN_CLASS, BETWEEN_CLASSES, BY_DISPATCH = 0.3, 1.0, 0.5
+NEARBY = 0.3  # it is in the same class, or in one on the path to the holder
+BETWEEN_CLASSES, BY_DISPATCH = 1.0, 0.5
 ON_THE_PATH, OFF_THE_PATH = -1.0, 3.0  # if the receiver is read from a field
 
 
@@ -38,9 +39,8 @@ def ascents(program: Program, uses: list[Use], on_path: Set[FieldName]) -> Itera
     order, heaviest = count(), max((use.weight for use in uses), default=0)
     waiting: list[tuple[float, int, Ascent]] = []
     for use in uses:
-        heappush(
-            waiting, (heaviest - use.weight, next(order), Ascent(use, (), heaviest - use.weight))
-        )
+        doubt = heaviest - use.weight
+        heappush(waiting, (doubt, next(order), Ascent(use, calls=(), doubt=doubt)))
     climbed, found = set[Method](), 0
     while waiting and len(climbed) < MOST_CLIMBED and found < MOST_FOUND:
         *_, ascent = heappop(waiting)
@@ -67,13 +67,13 @@ def is_hidden(method: Method) -> bool:
 def doubt_of(program: Program, call: Site, callee: Method, on_path: Set[FieldName]) -> float:
     """Return how doubtful it is that a call reaches this method, on the holder's own object."""
     declarer = callee.file.name
-    doubt = WITHIN_CLASS if call.class_name == declarer else BETWEEN_CLASSES
+    is_near = call.class_name == declarer or any(call.class_name == owner for owner, _ in on_path)
+    doubt = NEARBY if is_near else BETWEEN_CLASSES
     if declarer not in program.superclasses(call.step.member.owner):
         doubt += BY_DISPATCH
     receivers = call.step.inputs[0] if call.step.has_receiver else frozenset()
-    reads = [
-        each for each in program.flow(call.method).makers_of(receivers) if each.action == "get"
-    ]
+    makers = program.flow(call.method).makers_of(receivers)
+    reads = [each for each in makers if each.action == "get"]
     names = {each.member.name for each in reads}
     if any(name in names for _, name in on_path):
         return doubt + ON_THE_PATH

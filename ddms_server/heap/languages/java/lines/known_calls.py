@@ -138,7 +138,6 @@ HOLDERS = {
     THREAD_LOCAL: _holder(
         "java.lang.ThreadLocal: set", "java.lang.ThreadLocal: remove", is_global=False
     ),
-    "java.lang.ThreadGroup": _holder("java.lang.ThreadGroup: <init>", is_global=True),
     "java.lang.Throwable": _holder("java.lang.Throwable: addSuppressed initCause", is_global=False),
     "java.lang.ClassLoader": _holder(
         "java.lang.ClassLoader: loadClass defineClass; java.lang.Class: forName", is_global=False

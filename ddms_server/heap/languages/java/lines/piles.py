@@ -117,15 +117,18 @@ def _ingredients(flow: Flow, step: Step) -> list[int]:
     for source in found:
         if source < 0 or len(found) > MOST_INGREDIENTS:
             continue
-        maker = flow.steps[source]
-        inputs = [] if maker.action == "get" else list(maker.inputs)
-        if maker.action == "new":
-            users = (user for user, position in flow.users_of(source) if position == 0)
-            inputs = [
-                each for user in users if user.member.name == CONSTRUCTOR for each in user.inputs
-            ]
-        found += sorted({each for value in inputs for each in value}.difference(found))
+        parts = {each for value in _parts_of(flow, flow.steps[source]) for each in value}
+        found += sorted(parts.difference(found))
     return found
+
+
+def _parts_of(flow: Flow, maker: Step) -> list[Value]:
+    """Return what an object is made from: a call's inputs, or what a new one is filled with."""
+    if maker.action not in ("new", "array"):
+        return [] if maker.action == "get" else list(maker.inputs)
+    users = (user for user, position in flow.users_of(maker.offset) if position == 0)
+    filling = (each for each in users if each.action == "store" or each.member.name == CONSTRUCTOR)
+    return [value for step in filling for value in step.arguments]
 
 
 def _names_of(site: Site, flow: Flow, source: int) -> Iterator[str]:

@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ddms_server.heap.languages.java.class_names import simple_member
 from ddms_server.heap.languages.java.lines.climbing import Ascent, ascents
-from ddms_server.heap.languages.java.lines.code.program import CONSTRUCTOR, Program, Site, vendor_of
+from ddms_server.heap.languages.java.lines.code.program import (
+    CONSTRUCTOR,
+    FieldName,
+    Program,
+    Site,
+    vendor_of,
+)
 from ddms_server.heap.languages.java.lines.known_calls import Calls
 from ddms_server.heap.languages.java.lines.piles import Pile, likeness, weight_of
 from ddms_server.heap.languages.java.lines.targets import Target, Way
@@ -23,6 +28,7 @@ UNSURE = 1.0
 # What is added.
 GOVERNING = 5.0  # a setting that decides whether the holder lets go
 HINTED = 2.0  # it may add, but that is not known
+PINS_KEY = 2.5  # it makes a weak map's value refer to its key, which is the fault
 JUST_ABOVE = 0.01
 
 
@@ -35,6 +41,8 @@ def weighed_uses(program: Program, way: Way) -> list[Use]:
     for target in lesser:
         own = (use for use in _uses_of(program, target) if program.is_own(use.site.class_name))
         found += [replace(use, weight=use.weight - LESSER_TARGET) for use in own]
+    for put in _puts(program, way.fields_from_value_to_key(main)):
+        found.append(Use(put, "uses", weight=WEIGHTS["adds"] + PINS_KEY))
     makers = _makers(program, main.pile)
     if len(makers) == 1:
         found.append(Use(makers[0], "allocates", weight=WEIGHTS["allocates"]))
@@ -42,10 +50,10 @@ def weighed_uses(program: Program, way: Way) -> list[Use]:
 
 
 def _uses_of(program: Program, target: Target) -> list[Use]:
-    traced = traced_uses(program, target)
-    return [
-        _weighed(program, use, target.pile) for use in traced + _listed(program, target, traced)
-    ]
+    is_global = target.known and target.known.is_global
+    traced = [] if is_global else traced_uses(program, target)
+    uses = traced + _listed(program, target, traced)
+    return [_weighed(program, use, target.pile) for use in uses]
 
 
 def _listed(program: Program, target: Target, traced: list[Use]) -> list[Use]:
@@ -57,13 +65,13 @@ def _listed(program: Program, target: Target, traced: list[Use]) -> list[Use]:
         return []
     found = []
     for kind, listed in holder.by_kind():
-        if holder.is_global or not any(use.kind == kind != "uses" for use in traced):
-            sites = _calls(program, listed, only_own=True)
-            if kind == "adds" and holder.is_global:
-                sites = _calls(program, listed, only_own=False)
-            is_sure = holder.is_global or (len(sites) == 1 and not traced)
+        if kind == "uses" or not any(use.kind == kind for use in traced):
+            sites = _calls(program, listed, only_own=not (kind == "adds" and holder.is_global))
             weight = GOVERNING if kind == "uses" else 0
-            found += [Use(site, kind, is_sure, weight, through=_callee(site)) for site in sites]
+            found += [
+                Use(site, kind, is_sure=holder.is_global, weight=weight, through=site.callee)
+                for site in sites
+            ]
     return found
 
 
@@ -110,8 +118,9 @@ def _ends_of(program: Program, ascent: Ascent, pile: Pile) -> Iterator[Use]:
     weight = use.weight + weight_of(program, call, pile) - FOR_EACH_DOUBT * ascent.doubt
     is_own = program.is_own(use.site.class_name)
     weight += -AS_CALLER if is_own else IN_LIBRARY
-    yield Use(call, "adds", weight=weight, through=_callee(call))
-    yield replace(use, weight=weight + JUST_ABOVE, callers=use.callers if is_own else ascent.calls)
+    yield Use(call, "adds", weight=weight, through=call.callee)
+    callers = use.callers if is_own else ascent.calls
+    yield replace(use, weight=max(weight, use.weight) + JUST_ABOVE, callers=callers)
 
 
 def _relays(program: Program, site: Site) -> bool:
@@ -127,5 +136,5 @@ def _makers(program: Program, pile: Pile) -> list[Site]:
     return [call for call in calls if call.step.member.owner == name and not call.is_on_this]
 
 
-def _callee(call: Site) -> str:
-    return simple_member(f"{call.step.member.owner}.{call.step.member.name}")
+def _puts(program: Program, fields: list[FieldName]) -> list[Site]:
+    return [site for name in fields for site in program.accesses(name) if site.step.action == "put"]

@@ -15,7 +15,7 @@ from ddms_server.heap.holders.leads import CodeReader, Lead, Located
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.languages.java import clojure
 from ddms_server.heap.languages.java.lines.climbing import is_hidden
-from ddms_server.heap.languages.java.lines.clojure_vars import definition_of
+from ddms_server.heap.languages.java.lines.clojure_vars import changes_of, definition_of
 from ddms_server.heap.languages.java.lines.code.class_path import ClassPath
 from ddms_server.heap.languages.java.lines.code.program import Program
 from ddms_server.heap.languages.java.lines.code.sources import Sources
@@ -44,7 +44,7 @@ class JavaCodeReader(CodeReader):
     def lines(self, lead: Lead) -> list[Line]:
         if self._objects.runtime == "android":  # its code is in dex files
             return []
-        found = {line.address: line for line in self._definitions(lead)}
+        found = {line.address: line for line in self._lines_of_var(lead)}
         for use in weighed_uses(self._program, Way(lead, self._objects, self._program)):
             if len(found) < MOST_LINES and (line := self._line(use)):
                 found.setdefault(line.address, line)
@@ -66,11 +66,17 @@ class JavaCodeReader(CodeReader):
     def locate(self, seen: Place) -> Located | None:
         return self._locator.locate(seen)
 
-    def _definitions(self, lead: Lead) -> list[Line]:
+    def _lines_of_var(self, lead: Lead) -> list[Line]:
+        """Return the lines of the Clojure var at which the path begins, if it begins at one."""
         first = lead.links[0]
         if not first.via.startswith(f"{clojure.VAR} "):
             return []
-        return list(filter(None, [definition_of(self._objects, Ref(first.node), self._sources)]))
+        definition = definition_of(self._objects, Ref(first.node), self._sources)
+        if not definition:
+            return []
+        changes = changes_of(definition, self._sources)
+        adding = [line for line in changes if line.kind == "adds"]
+        return [*adding, definition, *changes[len(adding) :]]
 
     def _line(self, use: Use) -> Line | None:
         if is_hidden(use.site.method) or not (written := self._sources.written(use.site)):

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddms_server.heap.holders.collection_classes import is_collection_class
 from ddms_server.heap.holders.leads import Lead
+from ddms_server.heap.holders.mechanisms import first_entries, holds_strongly
 from ddms_server.heap.holders.owners import MANY
 from ddms_server.heap.holders.root_names import LOCAL_IN, THREAD, THREAD_LOCAL
 from ddms_server.heap.languages.java import origins
+from ddms_server.heap.languages.java.class_names import simple_name
 from ddms_server.heap.languages.java.lines import known_calls
 from ddms_server.heap.languages.java.lines.code.program import FieldName, Program
 from ddms_server.heap.languages.java.lines.known_calls import HOLDERS, THREADS, KnownHolder
@@ -23,6 +26,7 @@ from ddms_server.heap.objects.origins import Origin
 MOST_TARGETS = 3  # collections inside each other; the findings' names go no deeper
 
 _CAPTURED = re.compile(r"arg\$(\d{1,3})")  # a field of a lambda
+_WEAK_MAP = "java.util.WeakHashMap"
 _BUFFERS = ("java.lang.AbstractStringBuilder", "java.io.ByteArrayOutputStream")
 
 
@@ -88,6 +92,22 @@ class Way:
             return None
         levels = list(map(self._level, range(top, nodes.index(last, top) + 1)))
         return Target(levels=levels, pile=target.pile, fields={name: 0})
+
+    def fields_from_value_to_key(self, target: Target) -> list[FieldName]:
+        """Return the fields by which a value of a weak map holds its own key, if it does."""
+        objects, weak_map = self._objects, target.levels[-1]
+        if weak_map.node is None or _WEAK_MAP not in weak_map.classes:
+            return []
+        holders = self._owners.routes.holders
+        for key, value in first_entries(objects, Ref(weak_map.node)):
+            if key is not None and holds_strongly(objects, value=value, key=key):
+                node, found = int(key), []
+                while node != value:
+                    holder = int(holders[node])
+                    found.append(self._field_of(holder, objects.edge_name(holder, node)))
+                    node = holder
+                return list(filter(None, found))
+        return []
 
     def _piling_up(self) -> list[int]:
         """Return the positions with many more objects than the one before, the likeliest first.
@@ -218,8 +238,12 @@ class Way:
             name = objects.classes.names[objects.class_at(link.node)]
             return Level(link.via, [name], is_collection=False, node=link.node)
         classes = self._program.superclasses(objects.class_name(link.node))
+        words = self._owners.words
+        is_named_as_one = not self._program.is_own(classes[0]) and is_collection_class(
+            simple_name(classes[0]), package=words.package(link.node), is_platforms=False
+        )
         is_buffer = any(name in _BUFFERS for name in classes)
-        is_collection = is_buffer or self._owners.words.is_collection(link.node)
+        is_collection = is_named_as_one or is_buffer or words.is_collection(link.node)
         return Level(link.via, classes, is_collection=is_collection, node=link.node)
 
     def _pile(self, routes: list[int]) -> Pile:

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ddms_server.heap.languages.java.class_names import simple_member
 from ddms_server.heap.languages.java.lines import known_calls as known
 from ddms_server.heap.languages.java.lines.assignments import Assignments
 from ddms_server.heap.languages.java.lines.climbing import is_hidden
@@ -142,8 +141,18 @@ class _Tracer:
                 makers = self._program.flow(site.method).makers_of(step.inputs[1])
                 is_null = [each.action for each in makers] == ["null"]
                 self._report(held, site, "removes" if is_null else "adds")
+            case "store":
+                self._visit_variable_arguments(held, site)
             case "call" | "lambda":
                 self._visit_call(held, site, position)
+
+    def _visit_variable_arguments(self, held: _Held, store: Site) -> None:
+        """Report each known call that is given the holder in an array, as `anyOf` is."""
+        flow, level = self._program.flow(store.method), self._levels[held.level]
+        arrays = (each for each in flow.makers_of(store.step.inputs[0]) if each.action == "array")
+        for step, _ in (user for array in arrays for user in flow.users_of(array.offset)):
+            if kind := self._known_kind(step, level, is_receiver=False):
+                self._report(held, Site(store.method, step), kind)
 
     def _visit_call(self, held: _Held, site: Site, position: int) -> None:
         step, level = site.step, self._levels[held.level]
@@ -198,5 +207,4 @@ class _Tracer:
         if not (handed and is_plumbing):
             self._uses.append(Use(site, kind, held.is_sure, callers=tuple(handed)))
         for call in handed:
-            through = simple_member(f"{call.step.member.owner}.{call.step.member.name}")
-            self._uses.append(Use(call, kind, held.is_sure, through=through))
+            self._uses.append(Use(call, kind, held.is_sure, through=call.callee))

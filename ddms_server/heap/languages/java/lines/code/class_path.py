@@ -23,7 +23,7 @@ _SOURCE_ENDING = ".java"  # of a location, if the source launcher has compiled i
 class ClassPath:
     def __init__(self, objects: JavaObjects, files: CodeFiles) -> None:
         self.files, self.folders, self.recorded = files, Folders(files), Recorded(objects)
-        self._objects, self._proof = objects, Proof(objects, self.recorded, files)
+        self._objects, self.proof = objects, Proof(objects, self.recorded, files)
         self._missing: list[Location] = []
         self._data: dict[tuple[Store, str], bytes | None] = {}
         self._room = MOST_BYTES
@@ -36,8 +36,13 @@ class ClassPath:
 
     def is_among_classes(self, name: str) -> bool:
         """Return whether a class comes from where a build puts its own, and not from a jar."""
+        store = self.store_of(name)
+        return not store or store.is_classes
+
+    def store_of(self, name: str) -> Store | None:
+        """Return the likeliest store of a class; None if it is in the heap, or nowhere."""
         candidates = self._candidates.get(name)
-        return candidates[0].store.is_classes if candidates else True
+        return candidates[0].store if candidates else None
 
     def unproven_bytes(self, name: str) -> bytes:
         """Return the likeliest file of a class, to search it for names."""
@@ -88,7 +93,7 @@ class ClassPath:
                 file = ClassFile(data)
                 if file.name != name:
                     raise ProtocolError("it is another class")
-                if not (doubt := self._proof.doubt(candidate, file, data)):
+                if not (doubt := self.proof.doubt(candidate, file, data)):
                     return file, candidate.store
             except ProtocolError:
                 doubt = "is damaged or cannot be read"

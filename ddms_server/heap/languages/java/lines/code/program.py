@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ddms_server.heap.languages.java import origins
+from ddms_server.heap.languages.java.class_names import simple_member
 from ddms_server.heap.languages.java.lines.code.class_path import ClassPath
 from ddms_server.heap.languages.java.lines.code.mentions import Mentions, as_constant
 from ddms_server.heap.languages.java.objects import JavaObjects
@@ -16,6 +17,8 @@ from protocol.java_code.flow import Flow, Step, flow_of
 MOST_SEARCHED = 60  # classes are parsed for one name; what more mention is too common to tell much
 MOST_OWN_SEARCHED = 300  # of the program's own, where the line is likelier to be
 MOST_RELATIVES = 40  # classes through which one method may be called
+MOST_READ = 4000  # classes, which are unpacked and indexed in a quarter of a second
+MOST_VENDORS_IN_JAR = 8  # one with more is a whole application's
 VENDOR_WORDS = 2  # of a package, as in `com.acme`
 
 CONSTRUCTOR, INITIALIZER = "<init>", "<clinit>"
@@ -36,6 +39,11 @@ class Site(NamedTuple):
         return self.method.body.line_at(self.step.offset)
 
     @property
+    def callee(self) -> str:
+        """What the step calls, in short."""
+        return simple_member(f"{self.step.member.owner}.{self.step.member.name}")
+
+    @property
     def is_on_this(self) -> bool:
         """Whether the step's receiver is that of its method."""
         return self.step.has_receiver and not self.method.is_static and self.step.inputs[0] == {~0}
@@ -52,6 +60,8 @@ class Program:
         self._flows: dict[Method, Flow] = {}
         self._ancestors: dict[str, list[str]] = {}
         self._callers: dict[Method, list[Site]] = {}
+        self._mentions: Mentions | None = None
+        self._indexed = frozenset[str]()
 
     def is_own(self, class_name: str) -> bool:
         """Return whether a class is the program's own, and no library's."""
@@ -113,7 +123,10 @@ class Program:
     def calls(self, owners: Iterable[str], name: str, *, only_own: bool = False) -> list[Site]:
         """Return the calls of any method of this name in these classes, or in their subclasses."""
         family = [each for owner in owners for each in self._with_subclasses(owner)]
-        searched = self._mentioning(name, self._own if only_own else None)
+        if only_own:
+            searched = self._mentioning(name, self._own)
+        else:
+            searched = self._mentions_among(frozenset(self._by_vendor)).of(name)
         sites = self._sites_naming(name, self._mentioning_any(family, searched))
         return [site for site in sites if _is_call(site.step) and site.step.member.owner in family]
 
@@ -144,19 +157,46 @@ class Program:
 
     def _that_can_see(self, member: FieldName, *, flags: int, owners: list[str]) -> list[str]:
         """Return the classes that may use a member: they have access, and mention it."""
-        declarer, among = member.declarer, None
+        declarer, name = member
         if flags & PRIVATE:
             outer = declarer.partition("$")[0]
-            among = [name for name in self._in_package_of(declarer) if name.startswith(outer)]
+            nest = (each for each in self._in_package_of(declarer) if each.startswith(outer))
+            found = self._mentioning(name, nest)
         elif not flags & (PUBLIC | PROTECTED):
-            among = self._in_package_of(declarer)
+            found = self._mentioning(name, self._in_package_of(declarer))
         elif self.is_own(declarer):
-            among = list(self._own)
-        return self._mentioning_any(owners, self._mentioning(member.name, among))
+            found = self._mentioning(name, self._own)
+        else:
+            found = self._mentions_among(self._likely_users_of(owners)).of(name)
+        return self._mentioning_any(owners, found)
 
-    def _mentioning(self, name: str, among: Iterable[str] | None) -> list[str]:
-        if among is None:
-            return self._mentions.of(name)
+    def _likely_users_of(self, library_classes: list[str]) -> frozenset[str]:
+        """Return the vendors whose code is searched for uses of these classes.
+
+        In a small program that is every one. In a large one it is those of the classes, of their
+        jar, and of the program.
+        """
+        if len(self.class_path.names) <= MOST_READ:
+            return frozenset(self._by_vendor)
+        home, store_of = self.class_path.store_of(library_classes[0]), self.class_path.store_of
+        packages = self._by_package.values()
+        in_jar = {vendor_of(names[0]) for names in packages if store_of(names[0]) is home}
+        related = in_jar if len(in_jar) <= MOST_VENDORS_IN_JAR else set()
+        return frozenset({*related, *map(vendor_of, library_classes), *self._own_vendors})
+
+    def _mentions_among(self, vendors: frozenset[str]) -> Mentions:
+        """Return an index of the classes of these vendors, and perhaps of others too."""
+        if not (self._mentions and vendors <= self._indexed):
+            self._indexed |= vendors
+            names = (
+                name for each in sorted(self._indexed) for name in self._by_vendor.get(each, [])
+            )
+            self._mentions = Mentions(
+                {name: self.class_path.unproven_bytes(name) for name in names}
+            )
+        return self._mentions
+
+    def _mentioning(self, name: str, among: Iterable[str]) -> list[str]:
         constant = as_constant(name)
         return [each for each in among if constant in self.class_path.unproven_bytes(each)]
 
@@ -192,9 +232,15 @@ class Program:
         return found
 
     @cached_property
-    def _mentions(self) -> Mentions:
-        class_path = self.class_path
-        return Mentions({name: class_path.unproven_bytes(name) for name in class_path.names})
+    def _by_vendor(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for package, names in self._by_package.items():
+            found.setdefault(vendor_of(f"{package}."), []).extend(names)
+        return found
+
+    @cached_property
+    def _own_vendors(self) -> set[str]:
+        return set(map(vendor_of, self._own))
 
     @cached_property
     def _own(self) -> dict[str, None]:

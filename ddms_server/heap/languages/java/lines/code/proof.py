@@ -7,6 +7,7 @@ must be older than the process; or, if it is a later copy, a frame must vouch fo
 
 import re
 import zlib
+from pathlib import Path
 from typing import NamedTuple
 
 from ddms_server.heap.holders.code_files import START_ERROR, CodeFiles
@@ -53,13 +54,18 @@ class Proof:
             return None if candidate.location else "is not the jar that the process loaded"
         if not (status := self._files.status(path)):
             return "has gone"
-        start = self._start + START_ERROR
-        if candidate.is_at_its_place and status.st_mtime > start:
+        is_older = self.is_older_than_process(path)
+        if candidate.is_at_its_place and not is_older:
             return "has changed since the process started"
-        written = status.st_ctime if candidate.is_at_its_place else status.st_mtime
-        if written <= start or self._is_vouched_for(file, candidate.store):
+        # A file may be replaced by one that keeps an earlier time, as `rsync` does it.
+        is_replaced = candidate.is_at_its_place and status.st_ctime > self._start + START_ERROR
+        if (is_older and not is_replaced) or self._is_vouched_for(file, candidate.store):
             return None
         return "is newer than the process, and nothing shows that it is the same code"
+
+    def is_older_than_process(self, path: Path) -> bool:
+        status = self._files.status(path)
+        return bool(status and status.st_mtime <= self._start + START_ERROR)
 
     @property
     def _start(self) -> float:

@@ -8,13 +8,16 @@ from typing import NamedTuple
 from ddms_server.heap.languages.java.class_names import simple_name
 from ddms_server.heap.languages.java.lines.code.program import CONSTRUCTOR, Program, Site
 from ddms_server.model.lines import Place
+from protocol.errors import ProtocolError
 from protocol.java_code.classes import Method
 from protocol.java_code.source_maps import CALLED, WRITTEN, source_line
 
 LARGEST_SOURCE = 4 << 20  # bytes; a larger one was generated
 LONGEST_TEXT = 200  # characters of a line
 MOST_ABOVE = 5  # folders, as from `build/classes/kotlin/main` up to its project
-LEAST_AGREEING = 0.7  # of a method's lines; compilers add calls that no source has
+REACH, MOST_COMPARED = 30, 10  # lines round one are compared with their code, to tell an edit
+# Not all of them agree: a statement may span lines, and an operator may stand for a call.
+LEAST_AGREEING, LEAST_AGREEING_WITHOUT_IT = 0.6, 0.75
 
 _SOURCE_FOLDERS = [
     "",
@@ -67,9 +70,8 @@ class Sources:
         paths = self._possible_paths(relative, home=self._class_path.home_of(file.name))
         path = next((each for each in paths if self._agrees(each, inlined.line, words)), None)
         place = Place(str(path or relative), inlined.line, function_name(site.method))
-        return Written(
-            place, self.text(path, inlined.line) if path else None, caller and caller.place
-        )
+        text = self.text(path, inlined.line) if path else None
+        return Written(place, text, inlined_at=caller.place if caller else None)
 
     def at(self, method: Method, line: int) -> Written:
         """Return a line of a method's own file. A source that has been edited is not named."""
@@ -89,15 +91,21 @@ class Sources:
         found = [each.path for name in [*names, file] for each in self._class_path.files.find(name)]
         return [*found, *self._possible_paths(file, home=None)]
 
+    def is_older_than_process(self, path: Path) -> bool:
+        return self._class_path.proof.is_older_than_process(path)
+
     def note_edit(self, path: Path) -> None:
         self._class_path.files.note(f"{path} is not the source of the code that ran.")
 
     def text(self, path: Path, line: int) -> str | None:
         """Return a line of a file, or None if it is blank or not there."""
+        return "".join(self.lines_of(path)[line - 1 : line]).strip()[:LONGEST_TEXT] or None
+
+    def lines_of(self, path: Path) -> list[str]:
         if path not in self._lines:
             data = self._class_path.files.read(path, most=LARGEST_SOURCE) or b""
             self._lines[path] = _LINE_END.split(data.decode("utf-8-sig", errors="replace"))
-        return "".join(self._lines[path][line - 1 : line]).strip()[:LONGEST_TEXT] or None
+        return self._lines[path]
 
     def _possible_paths(self, relative: str, *, home: Path | None) -> Iterator[Path]:
         folders, name = self._class_path.folders, relative.rpartition("/")[2]
@@ -112,14 +120,17 @@ class Sources:
             yield from (above / each for each in endings if folders.has(above, each))
 
     def _is_source_of(self, method: Method, path: Path, line: int) -> bool:
-        """Return whether this line and most of its method's have a word that their code has."""
-        words = self._words_by_line(method)
-        source_map = method.file.source_map
-        own = [each for each in words if _is_not_inlined(source_map, each)]
-        agreeing = [each for each in own if self._agrees(path, each, words[each])]
-        is_there = line in agreeing if line in words else self.text(path, line) is not None
-        is_java = path.suffix == ".java"  # other languages have operators for what they call
-        return (is_there or not is_java) and len(agreeing) >= LEAST_AGREEING * len(own)
+        """Return whether most of the lines round this one have a word that their code has."""
+        file, words = method.file, dict[int, set[str]]()
+        for other in file.methods:
+            if any(abs(number - line) <= REACH for number in _line_numbers(other)):
+                for number, its_words in self._words_by_line(other).items():
+                    words[number] = words.get(number, set()) | its_words
+        own = [each for each in words if _is_not_inlined(file.source_map, each)]
+        near = sorted(own, key=lambda each: abs(each - line))[:MOST_COMPARED]
+        agreeing = [each for each in near if self._agrees(path, each, words[each])]
+        least = LEAST_AGREEING if line in agreeing else LEAST_AGREEING_WITHOUT_IT
+        return self.text(path, line) is not None and len(agreeing) >= least * len(near)
 
     def _agrees(self, path: Path, line: int, words: set[str]) -> bool:
         text = (self.text(path, line) or "").lower()
@@ -149,6 +160,13 @@ def _beside(class_path: str, file_name: str) -> str:
     """Return `com/acme/Shop.kt` for `com/acme/ShopKt` and that file's name."""
     package, slash, _ = class_path.rpartition("/")
     return package + slash + re.split(r"[/\\]", file_name)[-1]
+
+
+def _line_numbers(method: Method) -> list[int]:
+    try:
+        return [number for _, number in method.body.lines]
+    except ProtocolError:
+        return []
 
 
 def _is_not_inlined(source_map: str, line: int) -> bool:

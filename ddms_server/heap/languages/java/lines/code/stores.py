@@ -13,6 +13,7 @@ from protocol.errors import ProtocolError
 from protocol.java_code.jars import Jar
 
 LARGEST_CLASS = 4 << 20  # bytes; the largest that generators make have about one megabyte
+BLOCK = 32 << 10  # bytes are read at once, which is about twenty classes
 MOST_UNPACKED = 256 << 20  # bytes of compressed jars in a war, which must be kept in memory
 
 CLASS_FOLDERS = ("BOOT-INF/classes", "WEB-INF/classes")  # in an archive
@@ -108,7 +109,7 @@ class Opener:
         self._folders, self._release = folders, release
         self._files: CodeFiles = folders.files
         self._jars: dict[Path, Jar | None] = {}
-        self._room = MOST_UNPACKED
+        self._room, self._window = MOST_UNPACKED, _Window()
 
     def open(self, path: Path, inner: str = "") -> Store | None:
         """Return the store at a path, or the one that is `inner` to the archive there."""
@@ -143,16 +144,26 @@ class Opener:
             status = self._files.status(path)
             try:
                 if status and S_ISREG(status.st_mode):
-                    self._jars[path] = Jar(partial(_read_at, path), status.st_size)
+                    self._jars[path] = Jar(partial(self._window.read_at, path), status.st_size)
             except ProtocolError as error:
                 self._files.note(f"{path} gives no lines: {error}.")
         return self._jars[path]
 
 
-def _read_at(path: Path, offset: int, length: int) -> bytes:
-    try:
-        with path.open("rb", buffering=0) as file:
-            file.seek(offset)
-            return file.read(length)
-    except OSError as error:
-        raise ProtocolError(error.strerror) from None
+class _Window:
+    """Reads files in blocks, and keeps the last. A jar's classes are mostly read in their order."""
+
+    def __init__(self) -> None:
+        self._path, self._start, self._block = Path(), 0, b""
+
+    def read_at(self, path: Path, offset: int, length: int) -> bytes:
+        start = offset - self._start
+        if path is not self._path or start < 0 or start + length > len(self._block):
+            try:
+                with path.open("rb") as file:
+                    file.seek(offset)
+                    self._block = file.read(max(length, BLOCK))
+            except OSError as error:
+                raise ProtocolError(error.strerror) from None
+            self._path, self._start, start = path, offset, 0
+        return self._block[start : start + length]
