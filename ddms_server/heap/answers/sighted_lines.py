@@ -24,6 +24,8 @@ def sighted_lines(owners: Owners, files: CodeFiles, seen: list[Sightings]) -> li
         if not found:
             frame = StackFrame(function=place.function, file=place.file, line=place.line, locals=[])
             found = Located(place, origin=owners.words.origin_of_frame(frame))
+        if found.place.file.startswith("<"):  # made while it ran, so nobody can change it
+            found = found._replace(origin=Origin.PLATFORM)
         return found._replace(text=None) if owners.objects.is_redacted else found
 
     def all_shown(lines: list[Line]) -> list[Line]:

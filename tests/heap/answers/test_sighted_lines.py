@@ -18,7 +18,7 @@ def test_a_librarys_line_is_followed_by_the_programs_calls(monkeypatch):
     )
     raw = [
         watched_line("adds", 7, [PLATFORM, LIBRARY, OUTER, ("shop.py", 1, "buy"), ("m.py", 1, "")]),
-        watched_line("adds", 2, [PLATFORM, LIBRARY, ("shop.py", 5, "sell")]),
+        watched_line("adds", 2, [PLATFORM, LIBRARY, ("<made>", 2, "put"), ("shop.py", 5, "sell")]),
     ]
     [shown] = module.sighted_lines(owners, None, [Sightings(raw, 1)])
     told = [(e.function, e.count, e.through, [c.function for c in e.callers]) for e in shown.lines]
