@@ -8,14 +8,17 @@ at the end is judged by dumps, which name the holder and know the bounds that ca
 
 import threading
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import repeat
 from time import monotonic
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ddms_server.agent import memory
 from ddms_server.testing.counters import Gain, Meter
 from ddms_server.testing.outcome import Outcome, Terms
+
+if TYPE_CHECKING:
+    from ddms_server.testing.dumps import DumpSeries
 
 T = TypeVar("T")
 Repeating = Generator[None, None, T]  # the caller does the work once at each yield
@@ -133,8 +136,23 @@ class LeakCheck:
                     if len(dumps) < FEWEST_DUMPS:
                         continue
                     outcome = dumps.judge(gains)
+                    if outcome.verdict == "growing":
+                        return (yield from _with_watched_lines(outcome, dumps, gains))
                     is_last = len(dumps) == MOST_DUMPS or self._repeats_within(1) < between
                     if outcome.verdict != "unknown" or is_last:
                         return outcome
             except NoAnswer as error:
                 return Outcome("unknown", f"Its memory does not come to rest, and {error}.")
+
+
+def _with_watched_lines(
+    outcome: Outcome, dumps: "DumpSeries", gains: list[Gain]
+) -> Repeating[Outcome]:
+    """Return the outcome of a leak again, with the lines that were seen to add, if any were."""
+    from ddms_server.testing.dumps import NoAnswer
+    from ddms_server.testing.watching import watched_repeats
+
+    seen = (yield from watched_repeats(dumps.probes)) if dumps.probes else []
+    with suppress(NoAnswer):
+        return dumps.judge(gains, seen) if any(each.lines for each in seen) else outcome
+    return outcome

@@ -4,7 +4,7 @@ import ctypes
 import json
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ddms_server.agent.launching import exit_facts
 from ddms_server.agent.launching.exit_dump import ExitDumpFile
 from ddms_server.agent.link.session import DumpSource
 from ddms_server.files.temporary import temporary_dump
+from ddms_server.model.probes import Probe, Sightings
 from ddms_server.testing.counters import Gain
 from ddms_server.testing.outcome import Outcome, Terms
 
@@ -24,9 +25,13 @@ class NoAnswer(Exception):
 
 
 class DumpSeries:
-    """Dumps with the same number of `repeats` from each to the next. `close` deletes them."""
+    """Dumps with the same number of `repeats` from each to the next. `close` deletes them.
+
+    `probes` are those of the holders that the last verdict has named.
+    """
 
     def __init__(self, terms: Terms, *, repeats: int) -> None:
+        self.probes: list[Probe] = []
         self._terms = terms
         self._repeats = repeats
         self._paths: list[str] = []
@@ -54,13 +59,17 @@ class DumpSeries:
         if failures:
             raise NoAnswer(f"no dump could be taken: {failures[0]}")
 
-    def judge(self, gains: list[Gain]) -> Outcome:
-        """Return the verdict on the dumps, given the counters' gains between. Raises `NoAnswer`."""
+    def judge(self, gains: list[Gain], seen: Sequence[Sightings] = ()) -> Outcome:
+        """Return the verdict on the dumps, given the counters' gains between. Raises `NoAnswer`.
+
+        Its text has what was `seen` by the `probes`.
+        """
         question = {
             "paths": self._paths,
             "repeats": self._repeats,
             "gains": gains,
             "terms": self._terms,
+            "seen": [each.to_json() for each in seen],
         }
         # With -P, no module in the tested project's folder can take the place of one of ours.
         command = [sys.executable, "-P", "-m", "ddms_server.testing.judge"]
@@ -73,7 +82,9 @@ class DumpSeries:
             raise NoAnswer(f"its dumps could not be compared: {last_line or error}") from None
         except OSError as error:
             raise NoAnswer(f"its dumps could not be compared: {error}") from None
-        return Outcome(*json.loads(ended.stdout.splitlines()[-1]))
+        answer = json.loads(ended.stdout.splitlines()[-1])
+        self.probes = list(map(Probe.from_json, answer["probes"]))
+        return Outcome(*answer["outcome"])
 
 
 def _write_dump(path: Path) -> None:

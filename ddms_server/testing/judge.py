@@ -1,12 +1,13 @@
 """The process that compares a check's dumps, so that the tests' own never loads NumPy or numba.
 
-It reads a question of `dumps.DumpSeries` as JSON, and prints an `Outcome`.
+It reads a question of `dumps.DumpSeries` as JSON, and prints an `Outcome` and its holders' probes.
 """
 
 import gc
 import io
 import json
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from ddms_server.heap.answers.outside_heap import OVERHEAD
 from ddms_server.heap.answers.verdict import gain_of
 from ddms_server.model.courses import EVEN
 from ddms_server.model.memory_account import MALLOC
+from ddms_server.model.probes import Probe, Sightings, merged_lines
 from ddms_server.model.text import format_size
 from ddms_server.testing.counters import Gain
 from ddms_server.testing.outcome import Outcome, Terms
@@ -29,9 +31,14 @@ MOST_OVERHEAD = 4
 SURE_BYTES = 8 << 10  # from dump to dump; malloc's caches make its count uncertain by some KiB
 
 
-def judge(paths: list[str], repeats: int, gains: list[Gain], terms: Terms) -> Outcome:
-    """Return whether the work leaks. `gains` are those of the counters, from dump to dump."""
-    whole = heap.diff(*paths, repeats=repeats)
+def judge(
+    paths: list[str], repeats: int, gains: list[Gain], terms: Terms, seen: Sequence[Sightings] = ()
+) -> tuple[Outcome, list[Probe]]:
+    """Return whether the work leaks, and the probes of the holders that are named if it does.
+
+    `gains` are those of the counters, from dump to dump. The same probes may have `seen` lines.
+    """
+    whole = heap.diff(*paths, repeats=repeats, probes=True)
     object_bytes = _object_gain(whole)
     unowned_bytes = sum(each.bytes for each in gains) - OVERHEAD * object_bytes
     of_the_work = replace(
@@ -43,7 +50,19 @@ def judge(paths: list[str], repeats: int, gains: list[Gain], terms: Terms) -> Ou
         ],
     )
     diff = AcceptedLeaks(terms.ignore, None).set_aside_in(of_the_work)
-    all_repeats = repeats * (len(paths) - 1)
+    watched = [each for each in diff.holders[:MOST_HOLDERS] if each.probe]
+    if seen:
+        with heap.Heap(paths[-1]) as last:
+            for holder, sightings in zip(watched, last.lines(list(seen)), strict=True):
+                holder.lines = merged_lines(holder.lines, sightings)
+    outcome = _outcome_of(diff, repeats, gains, terms, object_bytes=object_bytes)
+    return outcome, [each.probe for each in watched if each.probe]
+
+
+def _outcome_of(
+    diff: heap.Diff, repeats: int, gains: list[Gain], terms: Terms, *, object_bytes: int
+) -> Outcome:
+    all_repeats = repeats * len(gains)
     if diff.verdict == "growing":
         pace = format_size(gain_of(diff, "growing") / all_repeats)
         headline = f"It leaks: {pace} for each repeat, over {all_repeats:,} repeats."
@@ -105,11 +124,12 @@ def _by_allocators(counted_bytes: list[int], repeats: int, *, object_bytes: int)
 if __name__ == "__main__":
     gc.disable()  # collections while numba loads take long, and free nothing
     question = json.load(sys.stdin)
-    outcome = judge(
+    outcome, probes = judge(
         paths=question["paths"],
         repeats=question["repeats"],
         gains=[Gain(*each) for each in question["gains"]],
         terms=Terms(*question["terms"]),
+        seen=list(map(Sightings.from_json, question["seen"])),
     )
-    print(json.dumps(outcome))
+    print(json.dumps({"outcome": outcome, "probes": [each.to_json() for each in probes]}))
     gc.freeze()  # or Python collects as it exits, while the test waits

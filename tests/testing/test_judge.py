@@ -22,8 +22,8 @@ from ddms_server.testing.outcome import terms_of
 def test_what_only_the_allocators_count(monkeypatch, used_bytes, object_bytes, ignore, verdict):
     steady = heap.Diff(False, 1 << 20, object_bytes, runtimes=["python"] * 3, classes=[])
     steady.held_bytes_delta = object_bytes
-    monkeypatch.setattr(heap, "diff", lambda *paths, repeats: steady)
-    outcome = judge(
+    monkeypatch.setattr(heap, "diff", lambda *paths, **options: steady)
+    outcome, _ = judge(
         paths=["a", "b", "c"],
         repeats=200,
         gains=[Gain(blocks=0, used_bytes=each, private_bytes=0) for each in used_bytes],

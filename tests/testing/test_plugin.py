@@ -47,6 +47,7 @@ def test_each_test_of_a_suite_gets_its_due(tmp_path, cache_dir):
     assert "cannot ignore '*'" in told["test_bad_pattern"]
     assert "failure: It leaks: " in told["test_leaky"]
     assert "\nfixture.shop['orders'] +" in told["test_leaky"]
+    assert 'shop["orders"].append(object())' in told["test_leaky"].partition("added at")[2]
     assert "SESSIONS" not in told["test_leaky"]  # which is ignored
     assert "extra_keyword_matches" not in told["test_leaky"]  # which is pytest's
     assert "OSError: cannot close" in told["test_leaky"]

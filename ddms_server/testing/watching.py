@@ -1,0 +1,48 @@
+"""Watching, in the tests' own process, which lines add to the holders of a leak."""
+
+from collections.abc import Generator
+from contextlib import suppress
+from time import monotonic
+
+from ddms_server.agent.interpreter import threads
+from ddms_server.agent.link.session import AgentError
+from ddms_server.agent.watching.watch import Holder, Watch
+from ddms_server.model.lines import watched_line
+from ddms_server.model.probes import LONGEST_WATCH, Probe, Sightings
+
+# Each repeat does the same, so a few show it all. No further one begins after these seconds.
+MOST_REPEATS, SECONDS = 3, 1.0
+
+
+def watched_repeats(probes: list[Probe]) -> Generator[None, None, list[Sightings]]:
+    """Yield whenever the work is to be done, and return what each probe saw; or else nothing."""
+    if not (watch := _started(probes)):
+        return []
+    try:
+        deadline = monotonic() + SECONDS
+        for _ in range(MOST_REPEATS):
+            yield
+            if monotonic() > deadline:
+                break
+    finally:
+        watch.end()
+    return [
+        Sightings([watched_line(*line) for line in each.lines], each.seconds)
+        for each in watch.results()
+    ]
+
+
+def _started(probes: list[Probe]) -> Watch | None:
+    started: list[Watch] = []
+
+    def start() -> None:
+        with suppress(AgentError):
+            started.append(Watch(list(map(_holder, probes)), LONGEST_WATCH))
+
+    threads.run_apart(start)
+    return started[0] if started else None
+
+
+def _holder(probe: Probe) -> Holder:
+    lines = [(each.kind, each.file, each.line, each.function) for each in probe.lines]
+    return Holder(probe.container_ids, probe.way_ids, lines)
