@@ -107,7 +107,8 @@ def broken_at_the_end():
     raise OSError("cannot close")
 
 
-@pytest.mark.no_leaks(ignore="*.SESSIONS", seconds=0.5)
+# With less time, one stall of a busy machine would make it too slow to be checked.
+@pytest.mark.no_leaks(ignore="*.SESSIONS", seconds=3)
 def test_leaky(shop, broken_at_the_end, request):
     shop["orders"].append(object())
     SESSIONS.append(bytearray(100))
