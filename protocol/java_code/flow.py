@@ -14,9 +14,7 @@ from protocol.errors import ProtocolError
 from protocol.java_code import instructions as op
 from protocol.java_code.classes import Handle, Member, Method, refusing_damage, types_in
 
-MOST_PASSES = 20  # over a method's instructions; compilers' loops settle in three or four
-MOST_WORK = 400_000  # instructions and handlers visited, which takes about a second
-DEEPEST_STACK = 1024  # slots; each jump copies them
+MOST_WORK = 1_000_000  # instructions and slots are visited in one method, in about a second
 
 Value = frozenset[int]
 Action = Literal[
@@ -115,6 +113,7 @@ class _Follower:
         self._steps: dict[int, Step] = {}
         self._states: dict[int, _State] = {}
         self._waiting: list[int] = []
+        self._work_left = MOST_WORK
         self._stack: list[Value] = []
         self._locals: dict[int, Value] = {}
 
@@ -123,7 +122,6 @@ class _Follower:
         handlers = self._method.body.handlers
         joins = {target for _, target in jumps}
         joins |= {offset for each in handlers for offset in (each.start, each.target)}
-        work_left = min(MOST_WORK, MOST_PASSES * len(self._code) * (1 + len(handlers)))
         self._begin()
         while self._waiting:
             at: int | None = (start := heappop(self._waiting))
@@ -132,14 +130,11 @@ class _Follower:
             while at is not None and (at == start or at not in joins):
                 instruction = self._code[at]
                 if at == start or instruction.opcode == op.ASTORE:
-                    work_left -= len(handlers)
                     self._reach_handlers(at)
                 self._execute(at, instruction)
                 for target in instruction.jumps:
                     self._reach(target, self._stack)
-                work_left -= 1 + len(instruction.jumps)
-                if work_left < 0 or len(self._stack) > DEEPEST_STACK:
-                    raise ProtocolError("a method is too tangled")
+                self._spend(1)
                 at = instruction.following
             if at is not None:
                 self._reach(at, self._stack)
@@ -153,13 +148,20 @@ class _Follower:
             slot += _slots(descriptor)
         self._reach(0, [])
 
+    def _spend(self, work: int) -> None:
+        self._work_left -= work
+        if self._work_left < 0:
+            raise ProtocolError("a method is too tangled")
+
     def _reach_handlers(self, at: int) -> None:
+        self._spend(len(self._method.body.handlers))
         for handler in self._method.body.handlers:
             if handler.start <= at < handler.end:
                 self._reach(handler.target, [_UNKNOWN])
 
     def _reach(self, target: int, stack: list[Value]) -> None:
         """Merge the present state into a target's, and have it run again if that has grown."""
+        self._spend(1 + len(stack) + len(self._locals))
         merged = _State([*stack], {**self._locals})
         if known := self._states.get(target):
             stack = [one | other for one, other in zip(known.stack, stack, strict=False)]

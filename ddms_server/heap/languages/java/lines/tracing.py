@@ -164,7 +164,9 @@ class _Tracer:
         elif is_receiver and name in known.FETCHING and not is_last:
             self._follow(held._replace(source=step.offset, level=held.level + 1))
         if kind := self._known_kind(step, level, is_receiver=is_receiver):
-            self._report(held, site, kind)
+            # Deep in a callee, what adds to an outer collection says little of the inner one.
+            is_sure = held.is_sure and (is_last or not held.calls or not level.is_collection)
+            self._report(held._replace(is_sure=is_sure), site, kind)
             return
         on = level.classes[0] if is_receiver and step.has_receiver else None
         callee = self._program.method(step.member, on=on)

@@ -10,7 +10,7 @@ from ddms_server.heap.languages.java.class_names import simple_member
 from ddms_server.heap.languages.java.lines.climbing import is_hidden
 from ddms_server.heap.languages.java.lines.clojure_vars import definition_of
 from ddms_server.heap.languages.java.lines.code.program import Program
-from ddms_server.heap.languages.java.lines.code.sources import Sources, Written
+from ddms_server.heap.languages.java.lines.code.sources import Sources, Written, line_numbers
 from ddms_server.heap.languages.java.lines.uses import Use
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.interface import Ref
@@ -70,7 +70,7 @@ class Locator:
     def _method_with(self, class_name: str, name: str, line: int) -> Method | None:
         file = self._program.class_path.class_file(class_name)
         for method in file.methods if file and file.source_file else ():
-            if method.name == name and any(line == number for _, number in method.body.lines):
+            if method.name == name and line in line_numbers(method):
                 return method
         return None
 

@@ -3,6 +3,7 @@ package com.acme;
 import com.sun.management.HotSpotDiagnosticMXBean;
 import java.lang.management.ManagementFactory;
 import java.util.*;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import org.apache.tiny.Bus;
 
@@ -15,6 +16,14 @@ public class Shop {
     }
 
     static class Banner {}
+
+    static class Note {
+        final Order about;
+
+        Note(Order about) {
+            this.about = about; // refers to the key
+        }
+    }
 
     static class Store {
         private static final Map<Integer, Order> CACHE = new HashMap<>();
@@ -30,6 +39,8 @@ public class Shop {
     static final Order[] SLOTS = new Order[COUNT];
     static final ThreadLocal<StringBuilder> LOG = ThreadLocal.withInitial(StringBuilder::new);
     static final Bus BUS = Bus.open();
+    static final Map<Order, Note> NOTES = new WeakHashMap<>();
+    static final CompletableFuture<Object> STOP = new CompletableFuture<>();
     static Order[] copied = {};
 
     static void remember(int key, boolean isOther) {
@@ -59,6 +70,11 @@ public class Shop {
             BUS.subscribe(new Banner());
         }
         BUS.subscribe(new Order()); // subscribes
+        Order key = new Order();
+        NOTES.put(key, new Note(key)); // fills a weak map
+        Order awaited = new Order();
+        CompletableFuture.anyOf(STOP, new CompletableFuture<>()) // waits for either
+                .thenRun(awaited::hashCode);
         Order order = new Order();
         Runtime.getRuntime().addShutdownHook(new Thread(() -> order.hashCode())); // adds a hook
     }

@@ -91,6 +91,7 @@ def marked(comment, file="Shop.java"):
         ("SLOTS", ["fills a slot"]),
         ("LOG", ["appends for its thread"]),
         ("copied", ["fills the copy", "makes a longer copy"]),
+        ("STOP", ["waits for either"]),
         ("hooks", ["adds a hook"]),
         ("local of", ["fills a local"]),
     ],
@@ -107,6 +108,11 @@ def test_a_line_has_its_function_its_source_and_its_text(project, growth):
     assert Path(line.file) == project / "src/main/java/com/acme/Shop.java"
     assert (line.line, line.function) == (marked("empties the cache"), "Shop.expire")
     assert line.text == "Store.CACHE.remove(key); // empties the cache"
+
+
+def test_the_line_by_which_a_weak_maps_value_holds_its_key_is_given(growth):
+    first = {(line.kind, line.line) for line in lines_of(growth, "NOTES")[:2]}
+    assert first == {("adds", marked("fills a weak map")), ("uses", marked("refers to the key"))}
 
 
 def test_a_librarys_line_is_followed_by_the_call_that_passes_what_piles_up(growth):

@@ -159,5 +159,5 @@ class ClassPath:
             for store in stores:
                 yield Candidate(store, location, is_at_its_place=store.path in own)
         for path in self.folders.possible_stores():
-            if path not in opened and path.suffix != _SOURCE_ENDING:
+            if path not in opened:
                 yield from (Candidate(store, location=None) for store in opener.all_in(path))

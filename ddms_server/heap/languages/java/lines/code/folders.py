@@ -9,7 +9,7 @@ from ddms_server.heap.holders.code_files import CodeFiles
 
 MOST_FOLDERS = 5000  # are listed under the roots, in a fifth of a second
 
-_ARCHIVES = (".jar", ".war")
+_ARCHIVES = (".jar", ".war", ".ear")
 # Where Maven, Gradle, sbt and Eclipse put classes. IntelliJ has a folder for each in `production`.
 _OUTPUTS = ("classes", "test-classes", "main", "test", "bin", "out", "build")
 
@@ -41,7 +41,8 @@ class Folders:
 
     def possible_stores(self) -> list[Path]:
         """Return the roots, and what under them may have classes."""
-        found = list(self.files.roots)
+        roots = self.files.roots
+        found = [root for root in roots if root.name.endswith(_ARCHIVES) or self.names_in(root)]
         for folder in self._under_roots:
             is_output = folder.name in _OUTPUTS or folder.parent.name == "production"
             found += [folder] if is_output else []

@@ -54,9 +54,9 @@ class Sources:
         self._lines: dict[Path, list[str]] = {}
 
     def written(self, site: Site) -> Written | None:
-        """Return where a step is written, or None if its class was compiled without lines."""
+        """Return where a step is written, or None if its class has no true lines."""
         file, line = site.method.file, site.line
-        if not line or not file.source_file:
+        if not line or "." not in (file.source_file or ""):  # R8 renames it, and renumbers lines
             return None
         inlined = source_line(file.source_map, line, stratum=WRITTEN)
         if not inlined or (inlined.line, inlined.file_name) == (line, file.source_file):
@@ -123,7 +123,7 @@ class Sources:
         """Return whether most of the lines round this one have a word that their code has."""
         file, words = method.file, dict[int, set[str]]()
         for other in file.methods:
-            if any(abs(number - line) <= REACH for number in _line_numbers(other)):
+            if any(abs(number - line) <= REACH for number in line_numbers(other)):
                 for number, its_words in self._words_by_line(other).items():
                     words[number] = words.get(number, set()) | its_words
         own = [each for each in words if _is_not_inlined(file.source_map, each)]
@@ -162,7 +162,8 @@ def _beside(class_path: str, file_name: str) -> str:
     return package + slash + re.split(r"[/\\]", file_name)[-1]
 
 
-def _line_numbers(method: Method) -> list[int]:
+def line_numbers(method: Method) -> list[int]:
+    """Return the lines that a method has; none, if it is damaged."""
     try:
         return [number for _, number in method.body.lines]
     except ProtocolError:

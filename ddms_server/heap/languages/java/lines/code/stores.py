@@ -14,7 +14,8 @@ from protocol.java_code.jars import Jar
 
 LARGEST_CLASS = 4 << 20  # bytes; the largest that generators make have about one megabyte
 BLOCK = 32 << 10  # bytes are read at once, which is about twenty classes
-MOST_UNPACKED = 256 << 20  # bytes of compressed jars in a war, which must be kept in memory
+MOST_UNPACKED = 256 << 20  # bytes of the jars in others that are kept in memory, as a war's are
+MOST_NESTED = 2000  # jars in one archive; a large application has some hundreds
 
 CLASS_FOLDERS = ("BOOT-INF/classes", "WEB-INF/classes")  # in an archive
 _VERSIONED = re.compile(rb"META-INF/versions/([0-9]{1,3})/(.+)")
@@ -122,11 +123,13 @@ class Opener:
         if not (entry := outer.directory.entry(inner.encode(errors="replace"))):
             return store(outer, nested_as="", folder=inner)
         try:
+            if self._room <= 0:
+                raise ProtocolError("there are too many jars inside others")
             nested = outer.nested(entry, most=self._room)
         except ProtocolError as error:
             self._files.note(f"{inner} in {path} gives no lines: {error}.")
             return None
-        self._room -= entry.size if entry.method else 0
+        self._room -= len(nested.directory.data) + (entry.size if entry.method else 0)
         return store(nested, nested_as=inner, folder="")
 
     def all_in(self, path: Path) -> Iterator[Store]:
@@ -136,7 +139,7 @@ class Opener:
             data, names = jar.directory.data, jar.directory.names
             inner += [folder for folder in CLASS_FOLDERS if folder.encode() in data]
             inner += [name.decode(errors="replace") for name in names if name.endswith(b".jar")]
-        yield from filter(None, (self.open(path, each) for each in inner))
+        yield from filter(None, (self.open(path, each) for each in inner[:MOST_NESTED]))
 
     def _jar(self, path: Path) -> Jar | None:
         if path not in self._jars:
