@@ -28,6 +28,12 @@ def missing(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def time_to_spare():
+    """Keep a slow test for the stage of CI that has the time for it."""
+    if not os.environ.get("DDMS_REAL_LEAKS"):
+        missing("it is slow, and runs only if DDMS_REAL_LEAKS is set")
+
+
 def program(name):
     return shutil.which(name) or missing(f"{name} is not installed")
 

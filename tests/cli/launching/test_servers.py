@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import needs
 from tests.support.child import listening_ports
 from tests.support.daemon import DDMS, until
 from tests.support.heap import Heap
@@ -49,6 +50,8 @@ def family(daemon, count):
 
 @pytest.mark.parametrize("server", SERVERS)
 def test_each_worker_is_listed_and_dumped(child, daemon, ddms, tmp_path, server):
+    if server != "gunicorn":
+        needs.time_to_spare()
     (tmp_path / "shop.py").write_text(APP)
     name = SERVERS[server][0]
     master = child(DDMS, "run", *SERVERS[server], cwd=tmp_path)

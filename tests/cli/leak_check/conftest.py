@@ -1,5 +1,4 @@
 import json
-import os
 from contextlib import closing
 
 import pytest
@@ -11,9 +10,7 @@ from tests.support.shops import shop_command, visit_command
 
 @pytest.fixture
 def slow():
-    """Keeps a test for the stage of CI that has the time for it."""
-    if not os.environ.get("DDMS_REAL_LEAKS"):
-        needs.missing("it is slow, and runs only if DDMS_REAL_LEAKS is set")
+    needs.time_to_spare()
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,11 @@ import re
 import pytest
 
 from ddms_server import heap
+from tests.support import needs
 from tests.support.planted import ANSWERS
 
 CASES = [(runtime, case) for runtime, cases in ANSWERS.items() for case in cases]
+SAMPLE = [("python", case) for case in ANSWERS["python"]][::5]  # for a run that must be short
 JAVA_WORDS = re.compile(r"java\.lang|byte\[\]|char\[\]|JNI")
 INSIDES = re.compile(r"\$Node|\$Entry|elementData|<loader>")
 
@@ -20,6 +22,8 @@ def test_the_collection_is_large_and_has_clean_programs():
 
 @pytest.mark.parametrize(("runtime", "case"), CASES)
 def test_the_first_finding(dumper, runtime, case):
+    if (runtime, case) not in SAMPLE:
+        needs.time_to_spare()
     answer, dump = ANSWERS[runtime][case], getattr(dumper, runtime)(case)
     with heap.Heap(dump) as opened:
         result = opened.analyze()
