@@ -108,7 +108,7 @@ class Walk:
                 code, _ = snapshot.places[id(frame)]
                 name = f"<frame>.{function_of(code)}"
                 named = reflect.named_items(frames.variables(frame))
-                self.frames.append(Namespace(frame, name, named, [frame.f_globals]))
+                self.frames.append(Namespace(frame, name, named, [frame.f_globals, code]))
                 self.present.add([id(frame)])
         self.modules += self.present.absent(list(sys.modules.values()))
         self._reach(self.modules)

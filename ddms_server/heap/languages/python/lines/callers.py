@@ -10,13 +10,16 @@ from ddms_server.heap.languages.python.lines.effects import name_called
 from ddms_server.heap.languages.python.lines.meanings import Meaning
 from ddms_server.heap.languages.python.lines.outline import Scope, Statement
 from ddms_server.heap.languages.python.lines.search import Search
+from ddms_server.heap.objects.origins import Origin
 
 MOST_CLIMBED = 14  # functions have their callers looked for
-FADING = 0.7  # of a line's score is left to its caller
+FADING = 0.65  # of a line's score is left to its caller, which no clue then carries past it
 UNSURE = 0.6  # and of that, if only the method's name says that it is meant
+MOST_HEIRS = 4  # subclasses are looked for by name
 MOST_NAMESAKES = 3  # functions may share a name, for that name alone to say anything
 
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
+_OF_SUBCLASSING = ("__init_subclass__", "__new__", "__init__")  # the last two, of a metaclass
 # The methods that Python calls for an operator.
 _OF_SUBSCRIPTS = {
     "__class_getitem__": ast.Load,
@@ -60,7 +63,6 @@ class Callers:
 
     def _callers_of(self, callee: Candidate) -> Iterator[Candidate]:
         search, function = self._search, callee.statement.scope
-        # The callee's own clues must not carry all its callers past it.
         base = min(callee.score, 1.0) * FADING
         for name in self._names_of(function):
             for statement in search.mentioning(name, near=[function.source.file]):
@@ -77,20 +79,32 @@ class Callers:
         owner, trail = function.parent, self._search.trail
         names = [] if function.name.endswith("__") else [function.mangled(function.name)]
         if owner and owner.kind == "class" and function.name.endswith("__"):
-            names.append(owner.name)
-            if own := self._meanings.self_in(function):
-                kinds = self._spaces.lineage(own.node)[:2]
-                names += [self._spaces.objects.classes.names[k].rpartition(".")[2] for k in kinds]
-                step = self._meanings.step_of(own)
-                names += [step.name] if step and step.name else []
+            names += [owner.name, *self._names_of_heirs(owner)]
+            step = self._meanings.step_of(self._meanings.self_in(function))
+            names += [step.name] if step and step.name else []
         for step in trail.held_by:
             if step.name and self._runs(Meaning(step.node), function):
                 names.append(step.name)
-        return [name for name in dict.fromkeys(names) if name != "object"]
+        return list(dict.fromkeys(names))
+
+    def _names_of_heirs(self, owner: Scope) -> list[str]:
+        """Return the names of a few subclasses: those of what piles up, and the program's."""
+        objects, base = self._spaces.objects, self._spaces.class_of(owner)
+        if base is None:
+            return []
+        kind, piled = objects.class_at(base), self._search.clues.classes
+        if "builtins.type" in objects.base_names(kind):  # it makes the classes that pile up
+            heirs = [each for made in piled for each in objects.bases(made)[1:]]
+        else:
+            heirs = objects.with_subclasses([kind], "")
+            heirs.sort(key=lambda each: (each in piled, objects.origin_of(each)), reverse=True)
+        written = (each for each in heirs if objects.origin_of(each) != Origin.PLATFORM)
+        names = dict.fromkeys(objects.classes.names[each].rpartition(".")[2] for each in written)
+        return [name for name in names if name.isidentifier()][:MOST_HEIRS]
 
     def _calls_in(
         self, statement: Statement, function: Scope, name: str
-    ) -> Iterator[tuple[ast.expr, float]]:
+    ) -> Iterator[tuple[ast.expr | ast.stmt, float]]:
         """Yield what runs the function in a statement, and how certain that is."""
         scope = statement.scope
         is_property = any(word.endswith("property") for word in function.decorators)
@@ -101,18 +115,32 @@ class Callers:
                 case ast.Attribute(owner, attr) if is_property and scope.mangled(attr) == name:
                     certainty = self._of_method(self._meanings.of(owner, scope), function, name)
                 case ast.Call() if scope.mangled(name_called(node)) == name:
-                    certainty = self._of_call(node, scope, function, name)
+                    certainty = self._of_call(node.func, scope, function, name)
+                case ast.Expr(ast.Name() | ast.Attribute() as value) if statement.is_decorator:
+                    certainty = self._of_call(value, scope, function, name)
+                case ast.ClassDef(bases=bases) if function.name in _OF_SUBCLASSING:
+                    certainty = max((self._of_base(b, scope, function) for b in bases), default=0)
                 case _:
                     continue
             if certainty:
                 yield node, certainty
 
-    def _of_call(self, call: ast.Call, scope: Scope, function: Scope, name: str) -> float:
-        callee = self._meanings.of(call.func, scope)
+    def _of_base(self, base: ast.expr, scope: Scope, function: Scope) -> float:
+        """Return how certain it is that deriving a class from a base runs the function."""
+        found = self._meanings.of(base, scope.parent or scope)
+        owner = self._spaces.class_of(function.parent) if function.parent else None
+        if not found or owner is None:
+            return 0.0
+        if function.name == "__init_subclass__":
+            return self._of_method(found, function, name="")
+        return float(self._spaces.has_metaclass(found.node, owner))
+
+    def _of_call(self, called: ast.expr, scope: Scope, function: Scope, name: str) -> float:
+        callee = self._meanings.of(called, scope)
         if callee and self._runs(callee, function):
             return 0.0 if self._is_on_another(callee, function) else 1.0
-        if isinstance(call.func, ast.Attribute) and name == function.mangled(function.name):
-            return self._of_method(self._meanings.of(call.func.value, scope), function, name)
+        if isinstance(called, ast.Attribute) and name == function.mangled(function.name):
+            return self._of_method(self._meanings.of(called.value, scope), function, name)
         is_local = function.parent in [*scope.outwards()] and function.name == name
         return float(is_local and not callee and not bindings.is_method(function))
 

@@ -28,10 +28,8 @@ class Candidate:
 
     @property
     def place(self) -> Place:
-        scope = self.statement.scope
-        is_decorator = self.statement.text.startswith("@")
-        named = scope.source.scope_at(self.line) if is_decorator else scope
-        return Place(scope.source.path, self.line, named.qualified_name)
+        source = self.statement.scope.source
+        return Place(source.path, self.line, source.scope_at(self.line).qualified_name)
 
     def as_line(self) -> Line:
         place = self.place

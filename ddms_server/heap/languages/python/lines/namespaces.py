@@ -13,6 +13,7 @@ from ddms_server.heap.languages.python.lines.code_objects import CodeObjects
 from ddms_server.heap.languages.python.lines.outline import Scope
 from ddms_server.heap.languages.python.objects import (
     CALLS,
+    ITEMS,
     LONGEST_PATH,
     MODULE_SUFFIX,
     PythonObjects,
@@ -89,6 +90,14 @@ class Namespaces:
         objects = self.objects
         is_class = objects.is_class(node)
         return objects.bases(objects.class_at(node) if is_class else int(objects.graph.kinds[node]))
+
+    def has_metaclass(self, node: int, metaclass: int) -> bool:
+        """Return whether a node is a class that was made by this metaclass, or by an heir of it."""
+        objects, wanted = self.objects, self.objects.class_at(metaclass)
+        items = objects.static_of(objects.class_at(node), ITEMS) if objects.is_class(node) else None
+        held = objects.graph.successors(items).tolist() if type(items) is Ref else []
+        is_metaclass = "builtins.type" in objects.base_names(wanted)
+        return is_metaclass and any(wanted in self.lineage(n) for n in held if objects.is_class(n))
 
     def some_instance(self, class_node: int) -> Ref | None:
         """Return any object of just this class."""

@@ -88,7 +88,12 @@ class Statement:
 
     @property
     def runs_once(self) -> bool:
-        return self.scope.kind != "def" and not self.is_in_loop
+        is_in_function = any(scope.kind == "def" for scope in self.scope.outwards())
+        return not is_in_function and not self.is_in_loop
+
+    @property
+    def is_decorator(self) -> bool:
+        return self.scope.source.bare_lines[self.first - 1].lstrip().startswith("@")
 
     @cached_property
     def text(self) -> str:
@@ -145,7 +150,7 @@ class Source:
     def scope_at(self, line: int) -> Scope:
         """Return the innermost scope that has a line. A decorator's is what it decorates."""
         at = max(bisect_right(self._firsts, line) - 1, 0)
-        undecorated = (each for each in self.statements[at:] if not each.text.startswith("@"))
+        undecorated = (each for each in self.statements[at:] if not each.is_decorator)
         return next((each.scope for each in undecorated), self.module)
 
     def mentioning(self, word: str, within: Scope | None = None) -> list[Statement]:

@@ -68,7 +68,7 @@ def _spells_names(source: Source, code: Code, end: int) -> bool:
     last = max(closing.last, scope.last if is_whole and code.name != "<lambda>" else 0)
     opening = source.statement_at(code.first_line)
     text = "\n".join(source.lines[(opening.first if opening else 1) - 1 : last])
-    words = set(WORD.findall(text))
+    words = {*WORD.findall(text), "AssertionError"}  # by which Python 3.8 raises for an `assert`
     unspelt = (name for name in code.names if name.isidentifier() and name not in words)
     return all("__" in name or not name.isascii() for name in unspelt)  # those are respelt
 
@@ -76,9 +76,9 @@ def _spells_names(source: Source, code: Code, end: int) -> bool:
 def _is_code(source: Source, line: int, start: int, end: int) -> bool:
     """Return whether a span of a line could be an expression or a statement."""
     text = source.lines[line - 1]
-    if not source.bare_lines[line - 1].strip():
+    if not source.bare_lines[line - 1].strip():  # it has no code, unless it is in an f-string
         statement = source.statement_at(line)
-        return bool(statement and statement.last > line and "{" in text)  # in an f-string
+        return bool(statement and statement.last > line and '(""\n' in statement.bare_text)
     has_columns = start < end and text.isascii() and text == source.bare_lines[line - 1]
     if not has_columns:
         return True

@@ -8,8 +8,9 @@ from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.languages.python.lines.callers import Callers
 from ddms_server.heap.languages.python.lines.candidates import Candidate, in_order
 from ddms_server.heap.languages.python.lines.code_objects import CodeObjects
+from ddms_server.heap.languages.python.lines.makers import making_lines
 from ddms_server.heap.languages.python.lines.namespaces import Namespaces
-from ddms_server.heap.languages.python.lines.registrations import making_lines, registering_lines
+from ddms_server.heap.languages.python.lines.registrations import registering_lines
 from ddms_server.heap.languages.python.lines.search import Search
 from ddms_server.heap.languages.python.lines.sources import Sources
 from ddms_server.heap.languages.python.lines.trail import Trail
@@ -38,9 +39,12 @@ class PythonCodeReader(CodeReader):
             return []
         self._sources.begin_finding()
         search = self._search(lead, lead.way)
-        found = Uses(search).find()
+        uses = Uses(search)
+        found = uses.find()
         found += registering_lines(search, is_last_resort=not _adding(found))
-        found += Callers(search, self._codes).climb(_adding(found))
+        # An accessor may add an empty collection, but most of its callers only read.
+        filling = [each for each in _adding(found) if each.statement.scope not in uses.accessors]
+        found += Callers(search, self._codes).climb(filling or _adding(found))
         found += making_lines(search)
         for way in lead.side_ways[:MOST_SIDE_WAYS]:
             for each in _adding(Uses(self._search(lead, way)).find()):

@@ -1,4 +1,4 @@
-"""The lines that hand objects to Python's own library, and those that make what piles up."""
+"""The lines that hand objects to a part of Python's own library that keeps them."""
 
 import ast
 from collections.abc import Iterator
@@ -6,16 +6,13 @@ from collections.abc import Iterator
 from ddms_server.heap.languages.python.lines import known_calls
 from ddms_server.heap.languages.python.lines.candidates import Candidate
 from ddms_server.heap.languages.python.lines.clues import NEARBY
-from ddms_server.heap.languages.python.lines.effects import name_called
 from ddms_server.heap.languages.python.lines.known_calls import Registry
-from ddms_server.heap.languages.python.lines.outline import Scope, Statement
+from ddms_server.heap.languages.python.lines.outline import Scope
 from ddms_server.heap.languages.python.lines.search import Search
 from ddms_server.heap.languages.python.objects import MODULE_SUFFIX
 from ddms_server.heap.objects.origins import Origin
 
 REGISTERING = 0.7  # scores less than an addition to a collection that is known to be the holder
-MAKING = 0.4  # and less still, since whoever makes an object need not be who keeps it
-MOST_MADE = 2  # classes and functions are looked for, from the nearest to the pile
 
 
 def registering_lines(search: Search, *, is_last_resort: bool) -> list[Candidate]:
@@ -37,32 +34,6 @@ def registering_lines(search: Search, *, is_last_resort: bool) -> list[Candidate
         if strengths[each] <= NEARBY and not each.is_programs and len(kept) > 1:
             each.kind = "uses"
     return kept
-
-
-def making_lines(search: Search) -> Iterator[Candidate]:
-    """Yield the lines that make the objects, the functions or the suspended calls that pile up."""
-    clues, meanings, objects = search.clues, search.meanings, search.spaces.objects
-    for kind, strength in list(clues.classes.items())[:MOST_MADE]:
-        name = objects.classes.names[kind].rpartition(".")[2]
-        for statement, call in _calls_named(name, search):
-            callee = meanings.of(call.func, statement.scope)
-            if callee and callee.node == objects.class_object(kind):
-                yield search.candidate(statement, call, "allocates", MAKING * strength)
-    for function, strength in list(clues.functions.items())[:MOST_MADE]:
-        scope = meanings.scope_of(function)
-        if function.is_call:
-            for statement, call in _calls_named(function.name, search, near=function.file):
-                callee = meanings.of(call.func, statement.scope)
-                defined = map(meanings.scope_of, meanings.functions_of(callee) if callee else [])
-                if scope in defined:
-                    yield search.candidate(statement, call, "allocates", MAKING * strength)
-        elif scope and (function.name == "<lambda>" or _is_nested(scope)):
-            defining = scope.source.statement_at(function.line) or scope.statements[0]
-            yield Candidate(defining, function.line, "allocates", MAKING * strength)
-
-
-def _is_nested(scope: Scope) -> bool:
-    return scope.parent is not None and scope.parent.kind == "def"
 
 
 def _signs(search: Search) -> Iterator[str]:
@@ -87,17 +58,10 @@ def _signs(search: Search) -> Iterator[str]:
 def _calls_to(registry: Registry, search: Search) -> Iterator[Candidate]:
     for path, kind in registry.calls.items():
         name = path.rpartition(".")[2]
-        for statement, call in _calls_named(name, search):
+        for statement, call in search.calls_named(name):
             is_repeated = not statement.runs_once and not (registry.by_name and _is_fixed(call))
             if is_repeated and _is_call_of(path, call, statement.scope, search):
                 yield search.candidate(statement, call, kind, REGISTERING, through=path.lstrip("."))
-
-
-def _calls_named(name: str, search: Search, near: str = "") -> Iterator[tuple[Statement, ast.Call]]:
-    for statement in search.mentioning(name, near=[near, *search.clues.files]):
-        for node in statement.nodes:
-            if isinstance(node, ast.Call) and name_called(node) == name:
-                yield statement, node
 
 
 def _is_call_of(path: str, call: ast.Call, scope: Scope, search: Search) -> bool:

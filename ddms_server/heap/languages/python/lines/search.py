@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from ddms_server.heap.holders.words import Words
 from ddms_server.heap.languages.python.lines.candidates import Candidate
 from ddms_server.heap.languages.python.lines.clues import Clues
+from ddms_server.heap.languages.python.lines.effects import name_called
 from ddms_server.heap.languages.python.lines.meanings import Meanings
 from ddms_server.heap.languages.python.lines.namespaces import Namespaces
 from ddms_server.heap.languages.python.lines.outline import Statement
@@ -41,6 +42,13 @@ class Search:
                 yield statement
                 if (count := count + 1) >= MOST_STATEMENTS:
                     return
+
+    def calls_named(self, name: str) -> Iterator[tuple[Statement, ast.Call]]:
+        """Yield the calls of whatever has this name, beginning in the files of what piles up."""
+        for statement in self.mentioning(name, near=self.clues.files):
+            for node in statement.nodes:
+                if isinstance(node, ast.Call) and name_called(node) == name:
+                    yield statement, node
 
     def candidate(
         self,

@@ -7,7 +7,6 @@ from ddms_server.heap.holders.leads import Lead
 from ddms_server.heap.holders.owners import MANY
 from ddms_server.heap.holders.words import Link
 from ddms_server.heap.languages.python.lines.namespaces import Definition, Namespaces
-from ddms_server.heap.objects.interface import Ref
 from ddms_server.heap.objects.origins import Origin
 
 # How much it says that a line adds to a step's object, by what that object is to the holder.
@@ -17,6 +16,7 @@ INNER = 0.6  # an entry of the pile, to which the weight is added
 OUTER = 0.4  # it holds the pile, and does not grow itself
 MOST_WRAPPERS = 2  # fields between an object and the collection in which it keeps its entries
 
+_TABLES = ("<cache>", "<items>")
 _UNWRITTEN = ("__dict__", "__closure__", "__defaults__", "__kwdefaults__", "<thread's own>")
 
 
@@ -106,15 +106,20 @@ class Trail:
         is_variable_of_function = link.holder is not None and link.holder.term.place is not None
         if above.via == "__kwdefaults__":
             step.name, is_variable_of_function = link.via.strip("[]'\""), True
-        elif (link.via.isidentifier() and link.via != "frame") or link.suffix == ".frame":
+        elif link.via.isidentifier():
             step.name = link.via
-        else:
+        elif not self._is_table_of(before, step):
             step.is_entry = True
             step.key = link.via[2:-2] if link.via.startswith(("['", '["')) else None
             step.key_node = self._key_of(link.node)
         if is_variable_of_function:
             step.local_of = self._spaces.definition(before.node)
         return step
+
+    def _is_table_of(self, owner: Step, step: Step) -> bool:
+        """Return whether a step is the collection in which C code keeps an object's entries."""
+        is_only_one = self._routes.counts[step.route] <= self._routes.counts[owner.route]
+        return step.via in _TABLES and bool(is_only_one) and self._has_entries(step)
 
     def _key_of(self, node: int) -> int | None:
         """Return the object under which a dict or a context has the node."""
@@ -124,8 +129,7 @@ class Trail:
         ids = objects.elements(table)
         at = int((ids == objects.id_of(node)).argmax())
         if objects.class_name(int(self._routes.holders[table])) == "builtins.hamt_bitmap_node":
-            key: Ref | None = objects.node_of(int(ids[at + 1])) if at + 1 < len(ids) else None
-            return key
+            return objects.node_of(int(ids[at + 1])) if at + 1 < len(ids) else None
         is_value = at % 2 and objects.class_name(table) == "builtins.dict[]"
         return objects.node_of(int(ids[at - 1])) if is_value else None
 

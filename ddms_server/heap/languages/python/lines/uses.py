@@ -17,9 +17,12 @@ GUESSED = 0.75  # of its score is left to a line whose object is known only by a
 
 
 class Uses:
+    """`accessors` are the functions that were found to return one of the holder's collections."""
+
     def __init__(self, search: Search) -> None:
         self._search, self._meanings, self._trail = search, search.meanings, search.trail
         self._effects = Effects(search.meanings)
+        self.accessors: set[Scope] = set()
         self._pending: list[Statement] = []
         self._followed: set[tuple[str, Scope | None]] = set()
 
@@ -80,6 +83,7 @@ class Uses:
                 case ast.Assign([ast.Attribute(attr=name)], value) if self._of_holder(value, scope):
                     self._follow(scope.mangled(name), near=[file])
                 case ast.Return(value) | ast.Yield(value) if self._of_holder(value, scope):
+                    self.accessors.add(scope)
                     self._follow(scope.mangled(scope.name), near=[file])
                 case ast.alias(_, str(name)) if self._of_holder(ast.Name(name), scope):
                     self._follow(name, within=scope)
