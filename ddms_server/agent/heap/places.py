@@ -26,8 +26,7 @@ def function_of(code: CodeType) -> str:
 def spelt_in(code: CodeType) -> str:
     """Return the names in the code and the code inside it, a `;`, and its literals that list names.
 
-    By these a redactor knows the names of the source from those that were made from data. A running
-    module's code is in no other record.
+    By these a redactor knows the names of the source from those that were made from data.
     """
     names: set[str] = set()
     literals: set[str] = set()

@@ -25,6 +25,7 @@ from ddms_server.model.thread_census import ThreadCensus
 
 _ANONYMOUS = ("types.SimpleNamespace", "argparse.Namespace")
 _THREAD_LOCAL = "_thread._local"
+_CONTEXT_VARIABLES = ("_contextvars.ContextVar", "builtins.ContextVar")  # as 3.8 has it
 _CONTEXT_TABLE = "builtins.hamt_bitmap_node"
 
 
@@ -174,7 +175,7 @@ class PythonWords(HprofWords):
         items = objects.class_name(table) == _CONTEXT_TABLE and objects.field(Ref(table), ITEMS)
         listed = objects.graph.successors(items).tolist() if type(items) is Ref else []
         for value, key in pairwise(listed):
-            if value == node and objects.class_name(key) == "_contextvars.ContextVar":
+            if value == node and objects.class_name(key) in _CONTEXT_VARIABLES:
                 term = Term(self._text(objects.field(Ref(key), "name")) or "?", "context variable")
                 return Holder(term, Origin.OWN, "root").link(node, f"<{term}>")
         return None

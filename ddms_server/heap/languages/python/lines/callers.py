@@ -13,7 +13,7 @@ from ddms_server.heap.languages.python.lines.search import Search
 from ddms_server.heap.objects.origins import Origin
 
 MOST_CLIMBED = 14  # functions have their callers looked for
-FADING = 0.65  # of a line's score is left to its caller, which no clue then carries past it
+FADING = 0.65  # of a line's score is left to its caller
 UNSURE = 0.6  # and of that, if only the method's name says that it is meant
 MOST_HEIRS = 4  # subclasses are looked for by name
 MOST_NAMESAKES = 3  # functions may share a name, for that name alone to say anything
@@ -45,11 +45,11 @@ class Callers:
         while pending and len(climbed) < MOST_CLIMBED:
             callee = max(pending, key=lambda each: each.score)
             pending.remove(callee)
-            function = callee.statement.scope
-            if function.kind != "def" or function in climbed:
+            function = callee.function
+            if not function or function in climbed:
                 continue
             climbed.add(function)
-            for caller in self._callers_of(callee):
+            for caller in self._callers_of(function, score=min(callee.score, 1.0) * FADING):
                 callee_of[caller] = callee
                 found.append(caller)
                 if not caller.is_programs:
@@ -61,9 +61,8 @@ class Callers:
                 chain = [inner, *chain]
         return found
 
-    def _callers_of(self, callee: Candidate) -> Iterator[Candidate]:
-        search, function = self._search, callee.statement.scope
-        base = min(callee.score, 1.0) * FADING
+    def _callers_of(self, function: Scope, *, score: float) -> Iterator[Candidate]:
+        search = self._search
         for name in self._names_of(function):
             for statement in search.mentioning(name, near=[function.source.file]):
                 if statement.scope is function or statement.runs_once:
@@ -71,7 +70,7 @@ class Callers:
                 for node, certainty in self._calls_in(statement, function, name):
                     through = function.qualified_name
                     yield search.candidate(
-                        statement, node, "adds", base * certainty, through=through
+                        statement, node, "adds", score * certainty, through=through
                     )
 
     def _names_of(self, function: Scope) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ddms_server.heap.languages.python.lines.outline import Statement
+from ddms_server.heap.languages.python.lines.outline import Scope, Statement
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.lines import Line, LineKind, Place
 
@@ -25,6 +25,12 @@ class Candidate:
     @property
     def is_programs(self) -> bool:
         return self.statement.scope.source.origin == Origin.OWN
+
+    @property
+    def function(self) -> Scope | None:
+        """Return the function whose calls run the line, or which the line decorates."""
+        scopes = self.statement.scope.source.scope_at(self.line).outwards()
+        return next((scope for scope in scopes if scope.kind == "def"), None)
 
     @property
     def place(self) -> Place:

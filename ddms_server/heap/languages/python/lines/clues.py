@@ -12,10 +12,12 @@ from ddms_server.heap.languages.python.source_text import WORD
 from ddms_server.heap.objects.interface import Ref
 from ddms_server.heap.objects.origins import Origin
 
-# The strength of a clue is 1 for a function or a class of what piles up, and otherwise less.
+# The strength of a clue is 1 for a function or a class of what piles up.
+OF_THE_KEY = 1.5  # for a variable that has the very key under which they are kept
 FADING = 0.85  # with each such object that is nearer to the pile
-OF_A_KEY = 0.5  # for a word in a key or a name, which may be there by chance
+BY_CHANCE = 0.5  # for a common word, such as one in a key, which may be there by chance
 NEARBY = 0.3  # for a line in the file of such a class or function
+WITHIN = 0.8  # for a line in a function whose frames or coroutines pile up
 INDIRECT = 0.9  # for a line that uses a variable whose value has the clue
 
 MOST_LOOKED_AT = 40  # objects round those on the trail
@@ -44,7 +46,7 @@ class Clues:
         self._add_keys()
 
     def strength_in(self, statement: Statement) -> float:
-        """Return how strongly the clues point to a statement, from 0 to 1."""
+        """Return how strongly the clues point to a statement; 0 if none does."""
         scope = statement.scope
         found = [self._own_strength(statement), NEARBY * (scope.source.file in self.files)]
         if scope.kind == "def":
@@ -63,6 +65,8 @@ class Clues:
             is_here = function.file == scope.source.file
             if is_here and statement.first <= function.line <= statement.last:
                 found.append(strength)
+            elif is_here and function.is_call and scope is scope.source.scope_at(function.line):
+                found.append(WITHIN * strength)
         method = next(filter(bindings.is_method, scope.outwards()), None)
         if method and "self" in statement.words and (own := self._meanings.self_in(method)):
             found.append(INDIRECT * self.classes.get(self._spaces.lineage(own.node)[0], 0.0))
@@ -89,11 +93,14 @@ class Clues:
             found += near[: max(0, MOST_LOOKED_AT - len(found))]
 
     def _add_object(self, node: int, strength: float) -> bool:
-        """Take an object's function or class as a clue, unless it is Python's own."""
+        """Take an object's function or class as a clue. Returns False if it is Python's own."""
         spaces = self._spaces
+        function = spaces.definition(node)
         if self._words.origin(node) == Origin.PLATFORM:
+            if function and function.is_call:  # as in `create_task(queue.get())`
+                self.words.setdefault(function.name, BY_CHANCE)
             return False
-        if function := spaces.definition(node):
+        if function:
             self.functions.setdefault(function, strength)
             self.words.setdefault(function.name, strength)
             self.files.add(function.file)
@@ -110,9 +117,9 @@ class Clues:
         for step in trail.steps[trail.owner_at :]:
             key = step.key_node
             if key is not None and not objects.class_name(key).startswith("builtins."):
-                self.words.update(dict.fromkeys(self._spaces.aliases(key), 1.0))
+                self.words.update(dict.fromkeys(self._spaces.aliases(key), OF_THE_KEY))
         for step in trail.piled[:1]:
             named = [step.node] if step.key_node is None else [step.key_node]
             for word in WORD.findall(" ".join(self._spaces.text(Ref(n)) for n in named)):
                 if len(word) >= SHORTEST_WORD:
-                    self.words.setdefault(word.rstrip("0123456789"), OF_A_KEY)
+                    self.words.setdefault(word.rstrip("0123456789"), BY_CHANCE)

@@ -56,8 +56,10 @@ class Effects:
                         yield from self._of_assignment(each, value, scope)
                 case ast.AnnAssign(variable, _, value) if value:
                     yield from self._of_assignment(variable, value, scope)
+                case ast.Raise(error) if error and (target := self._target(error, scope)):
+                    yield target.effect(node, "adds")  # to its traceback
                 case ast.Name() | ast.Attribute() if target := self._target(node, scope):
-                    if target.step.weight:
+                    if target.step.weight and name_of(node) != "self":
                         is_deleted = isinstance(node.ctx, ast.Del)
                         yield target.effect(node, "removes" if is_deleted else "uses", LESSER)
 
@@ -70,7 +72,7 @@ class Effects:
         if not (step := self._meanings.step_of(meaning)):
             return None
         weight = step.weight or self._trail.collection_in(step).weight
-        if self._trail.is_chain(step):
+        if step.chained_by:
             weight = trail.FIRST_PILE
         is_namespace = self._objects.is_class(step.node) and not step.weight
         return _Target(meaning, step, weight) if weight and not is_namespace else None
@@ -81,15 +83,23 @@ class Effects:
             target = self._target(call.args[0], scope)
             if target and target.step.weight:
                 yield target.effect(call, kind)
-        callee = self._meanings.of(call.func, scope)
-        if not callee or not (target := self._as_target(callee)):
+        if not (callee := self._meanings.of(call.func, scope)):
             return
-        if not callee.method and not known_calls.KEEPING_CALLS.isdisjoint(self._bases_of(target)):
-            yield target.effect(call, "adds", LESSER)
-        elif callee.method and not self._is_written_out(callee):
-            is_queue = not known_calls.QUEUES.isdisjoint(self._bases_of(target))
-            otherwise: LineKind = "removes" if is_queue and callee.method == "get" else "uses"
-            yield target.effect(call, known_calls.METHODS.get(callee.method, otherwise))
+        if callee.method == "set" and call.args and (step := self._trail.under(callee.node)):
+            if self._is_made_from(step, call.args[0], scope):  # a context variable's value
+                yield Effect(call, _kind_of_rebuilding(call.args[0]), step.weight, callee)
+        elif target := self._as_target(callee):
+            yield from self._of_method(call, callee, target)
+
+    def _of_method(self, call: ast.Call, callee: Meaning, target: _Target) -> Iterator[Effect]:
+        bases = self._bases_of(target)
+        if not callee.method:
+            if not known_calls.KEEPING_CALLS.isdisjoint(bases):
+                yield target.effect(call, "adds", LESSER)
+        elif _is_of_super(call) or not self._is_written_out(callee):
+            field = self._trail.collection_in(target.step).name or ""
+            methods = known_calls.methods_of(bases, collection=field)
+            yield target.effect(call, methods.get(callee.method, "uses"))
 
     def _bases_of(self, target: _Target) -> list[str]:
         return self._objects.base_names(int(self._objects.graph.kinds[target.step.node]))
@@ -116,25 +126,29 @@ class Effects:
     def _of_assignment(self, variable: ast.expr, value: ast.expr, scope: Scope) -> Iterator[Effect]:
         """Yield what it does to put another object in the place of one on the trail."""
         target = self._target(variable, scope)
-        if not target or self._target(value, scope):
+        if not target or (self._target(value, scope) and not target.step.chained_by):
             return
         is_own_local = isinstance(variable, ast.Name) and scope.kind == "def"
         if is_own_local and not (target.step.local_of or target.step.name == name_of(variable)):
             return  # an alias
-        parts = (n for n in ast.walk(value) if isinstance(n, ast.Name | ast.Attribute))
-        has_old = any(self._meanings.of(part, scope) == target.meaning for part in parts)
+        has_old = self._is_made_from(target.step, value, scope)
         is_first = scope.kind != "def" or scope.name in _INITIALIZERS or bool(target.step.local_of)
         if _is_empty(value):
             is_made_on_demand = isinstance(variable, ast.Subscript)
             yield target.effect(variable, "uses" if is_first or is_made_on_demand else "removes")
-        elif self._trail.is_chain(target.step):
-            yield target.effect(variable, "adds", 1.0 if has_old else LESSER)
+        elif target.step.chained_by:
+            kind = _kind_of_linking(target.step, variable, value)
+            yield target.effect(variable, kind if has_old or not is_first else "uses")
         elif has_old:
             yield target.effect(variable, _kind_of_rebuilding(value))
         elif isinstance(value, _COMPREHENSIONS):
             yield target.effect(variable, "adds", LESSER)
         else:
             yield target.effect(variable, "uses")
+
+    def _is_made_from(self, step: Step, value: ast.expr, scope: Scope) -> bool:
+        parts = (n for n in ast.walk(value) if isinstance(n, ast.Name | ast.Attribute | ast.Call))
+        return any(self._meanings.step_of(self._meanings.of(n, scope)) is step for n in parts)
 
 
 def name_of(expression: ast.expr) -> str:
@@ -151,6 +165,13 @@ def name_called(call: ast.Call) -> str:
     return name_of(call.func)
 
 
+def _is_of_super(call: ast.Call) -> bool:
+    match call.func:
+        case ast.Attribute(ast.Call(ast.Name("super"))):
+            return True
+    return False
+
+
 def _is_empty(value: ast.expr) -> bool:
     match value:
         case ast.List([]) | ast.Tuple([]) | ast.Dict([]) | ast.Constant(None | "" | b""):
@@ -158,6 +179,14 @@ def _is_empty(value: ast.expr) -> bool:
         case ast.Call(_, [], []):
             return name_called(value) in known_calls.COLLECTIONS
     return False
+
+
+def _kind_of_linking(chain: Step, variable: ast.expr, value: ast.expr) -> LineKind:
+    """Return what it does to give a variable one of the links of a linked list."""
+    if name_of(variable) not in (chain.name, chain.chained_by):
+        return "uses"  # it only points into the list
+    skips_one = isinstance(value, ast.Attribute) and value.attr == chain.chained_by
+    return "removes" if skips_one else "adds"
 
 
 def _kind_of_rebuilding(value: ast.expr) -> LineKind:

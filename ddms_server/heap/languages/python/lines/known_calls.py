@@ -18,7 +18,7 @@ COLLECTIONS = {"list", "dict", "set", "tuple", "deque", "OrderedDict", "bytearra
 JOINING = {"concat", "concatenate", "append", "union", "join", "vstack", "hstack", "chain"}
 
 # What a method does to its object.
-METHODS = _kinds(
+_METHODS = _kinds(
     adds="""append appendleft extend extendleft insert add update setdefault __setitem__ put
         put_nowait write writelines feed feed_data push callback enter_context enter_async_context
         push_async_callback push_async_exit dump add_done_callback addHandler addFilter enter
@@ -31,7 +31,21 @@ METHODS = _kinds(
 FUNCTIONS = _kinds(
     adds="heappush insort insort_left insort_right setattr", removes="heappop delattr"
 )
-QUEUES = {"queue.Queue", "_queue.SimpleQueue", "asyncio.queues.Queue"}  # their `get` removes
+_QUEUES = {"queue.Queue", "_queue.SimpleQueue", "asyncio.queues.Queue"}
+# What a method does to one field of its object, where that is not its entries.
+_METHODS_BY_FIELD = {
+    "_waiters": _kinds(adds="wait wait_for acquire", removes="set release notify notify_all"),
+    "_getters": _kinds(adds="get", removes="put put_nowait"),
+    "_putters": _kinds(adds="put", removes="get get_nowait"),
+    "_exception": _kinds(adds="result", removes=""),  # to the traceback of a future's
+}
+
+
+def methods_of(classes: list[str], *, collection: str) -> dict[str, LineKind]:
+    """Return what the methods of an object of these classes do to a collection in it."""
+    if collection in _METHODS_BY_FIELD and not classes[0].startswith(("builtins.", "collections.")):
+        return _METHODS_BY_FIELD[collection]
+    return _METHODS if _QUEUES.isdisjoint(classes) else _METHODS | {"get": "removes"}
 
 
 class Registry(NamedTuple):
@@ -51,8 +65,10 @@ def _registry(*signs: str, adds: str, removes: str = "", by_name: bool = False) 
     return Registry(list(signs), _kinds(adds=adds, removes=removes), by_name)
 
 
+COMMON_METHODS = {".start", ".submit", ".shutdown", ".detach"}  # any class may have one
+
 REGISTRIES = [
-    _registry(AT_EXIT, adds="atexit.register", removes="atexit.unregister"),
+    _registry(AT_EXIT, "atexit.<items>", adds="atexit.register", removes="atexit.unregister"),
     _registry(AT_FORK, adds="os.register_at_fork"),
     _registry("search functions of codecs.register", adds="codecs.register"),
     _registry("threading._threading_atexits", adds="threading._register_atexit"),
@@ -70,7 +86,7 @@ REGISTRIES = [
     _registry(
         "threading.Thread",
         adds="""threading.Thread threading.Timer concurrent.futures.thread.ThreadPoolExecutor
-            multiprocessing.pool.ThreadPool""",
+            multiprocessing.pool.ThreadPool .start""",
         removes=".shutdown",
     ),
     _registry("concurrent.futures.thread._WorkItem", adds=".submit .run_in_executor"),
@@ -78,9 +94,12 @@ REGISTRIES = [
         "_asyncio.Task",
         "asyncio.tasks.Task",
         adds=""".create_task asyncio.create_task asyncio.ensure_future asyncio.Task asyncio.gather
-            asyncio.shield asyncio.wait asyncio.run_coroutine_threadsafe .start_soon""",
+            asyncio.shield asyncio.wait asyncio.as_completed
+            asyncio.run_coroutine_threadsafe""",
     ),
-    _registry("asyncio.events.TimerHandle", adds=".call_later .call_at"),
+    _registry(
+        "asyncio.events.TimerHandle", adds=".call_later .call_at asyncio.wait_for asyncio.timeout"
+    ),
     _registry("asyncio.base_events.BaseEventLoop._ready", adds=".call_soon .call_soon_threadsafe"),
     _registry(
         "selectors.SelectorKey",

@@ -8,13 +8,14 @@ from ddms_server.heap.languages.python.lines.namespaces import Definition
 from ddms_server.heap.languages.python.lines.search import Search
 
 MAKING = 0.4  # scores little, since whoever makes an object need not be who keeps it
-MOST_MADE = 2  # classes and functions are looked for, from the nearest to the pile
+# So many are looked for, from the nearest to the pile. Those further off are mere parts.
+MOST_CLASSES, MOST_FUNCTIONS = 1, 2
 
 
 def making_lines(search: Search) -> Iterator[Candidate]:
-    for kind, strength in list(search.clues.classes.items())[:MOST_MADE]:
+    for kind, strength in list(search.clues.classes.items())[:MOST_CLASSES]:
         yield from _of_class(kind, MAKING * strength, search)
-    for function, strength in list(search.clues.functions.items())[:MOST_MADE]:
+    for function, strength in list(search.clues.functions.items())[:MOST_FUNCTIONS]:
         find = _of_calls if function.is_call else _of_function
         yield from find(function, MAKING * strength, search)
 

@@ -33,26 +33,22 @@ _METHODS = (
 class Meaning(NamedTuple):
     """An object, or with `method`, one of its methods.
 
-    If the expression began with an unknown object, it is `guessed_by` the name of an attribute.
+    If the expression began with an unknown object, it is `guessed_by` the name of that step.
     If it `is_example`, the expression may as well stand for another object of that class.
     """
 
     node: int
     method: str | None = None
-    guessed_by: str | None = None
+    guessed_by: Step | None = None
     is_example: bool = False
 
 
 class Meanings:
-    """Where an expression may stand for several objects, it gives the one on the `trail`.
-
-    `contested` has the trail's attribute names that were also met on objects of other classes.
-    """
+    """Where an expression may stand for several objects, it gives the one on the `trail`."""
 
     def __init__(self, trail: Trail, spaces: Namespaces, sources: Sources) -> None:
         self.trail, self.spaces, self._sources = trail, spaces, sources
         self._objects = spaces.objects
-        self.contested: set[str] = set()
         self._variables: dict[tuple[Scope, str], Meaning | None] = {}
         self._results: dict[Scope, Meaning | None] = {}
         self._depth = 0
@@ -181,8 +177,11 @@ class Meanings:
         return None if module is None else self._known(self.spaces.attribute(module, name))
 
     def _attribute(self, owner: Meaning | None, name: str, scope: Scope) -> Meaning | None:
+        chain = next((step for step in self.trail.held_by if step.chained_by == name), None)
+        if chain and owner and self.spaces.lineage(owner.node) == self.spaces.lineage(chain.node):
+            return Meaning(chain.node)
         if not owner or owner.method:
-            return self._guess(name, scope)
+            return self._guess(name)
         if name == "__class__":
             return owner
         step = self.step_of(owner)
@@ -198,8 +197,6 @@ class Meanings:
             return owner._replace(method=name)
         if node is not None and class_name.lower().endswith("property"):
             return self._result(self.spaces.definitions_behind(node), owner)
-        if node is None or self.trail.step_of(node) is None:
-            self.contested.add(name)
         if node is None:  # an array's class is not the one that has the methods
             return (
                 owner._replace(method=name) if self._objects.is_object_array(owner.node) else None
@@ -208,14 +205,13 @@ class Meanings:
         is_example = owner.is_example and is_of_object
         return found and found._replace(guessed_by=owner.guessed_by, is_example=is_example)
 
-    def _guess(self, name: str, scope: Scope) -> Meaning | None:
-        """Return the step that has this name, if the scope's code may know of that attribute."""
+    def _guess(self, name: str) -> Meaning | None:
+        """Return the step that is an attribute of this name, for an object that is unknown."""
         for step in reversed(self.trail.held_by):
             owner = self.trail.before(step)
-            if step.name != name or step.local_of or not owner or self.trail.is_platforms(step):
-                continue
-            is_module = self._objects.label(owner.node).endswith(">")
-            return None if is_module else Meaning(step.node, guessed_by=name)
+            is_attribute = owner and not step.local_of and not self.spaces.is_module(owner.node)
+            if step.name == name and is_attribute and not self.trail.is_platforms(step):
+                return Meaning(step.node, guessed_by=step)
         return None
 
     def _entry(self, owner: Meaning | None, key: ast.expr | None) -> Meaning | None:
@@ -233,6 +229,8 @@ class Meanings:
         match call:
             case ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name)), *_]):
                 return self._attribute(self.of(owner, scope), name, scope)
+            case ast.Call(ast.Name("super")):
+                return self._variable("self", scope)
             case ast.Call(ast.Name("type" | "vars" | "cast"), [*_, value]):
                 return self.of(value, scope)
             case ast.Call(ast.Attribute(ast.Attribute(owner, "__dict__"), "setdefault" | "get")):
@@ -243,14 +241,13 @@ class Meanings:
         if callee.method in _GIVING_ALL_ENTRIES:
             return callee._replace(method=None)
         if callee.method in _GIVING_AN_ENTRY:
-            under_it = (step for step in self.trail.steps if step.key_node == callee.node)
-            if entry := next((Meaning(step.node) for step in under_it), None):
-                return entry  # of a context variable
+            if step := self.trail.under(callee.node):
+                return Meaning(step.node)
             if entry := self._entry(callee._replace(method=None), first):
                 return entry
         if not callee.method and self._objects.is_class(callee.node):
-            is_platforms = self._objects.origin_of(self._objects.class_at(callee.node)) == 0
-            return None if is_platforms else self._instance_of(callee.node)
+            origin = self._objects.origin_of(self._objects.class_at(callee.node))
+            return None if origin == Origin.PLATFORM else self._instance_of(callee.node)
         return self._result(self.functions_of(callee), callee)
 
     def _result(self, functions: list[Definition], callee: Meaning) -> Meaning | None:

@@ -118,12 +118,24 @@ class Namespaces:
             }
         return self._dicts[table]
 
-    def aliases(self, node: int) -> list[str]:
-        """Return the names under which modules and classes have an object."""
+    def aliases(self, node: int) -> dict[str, list[str]]:
+        """Return the names under which modules and classes have an object, each with its files."""
         namespaces, targets = self._statics
-        holders = np.unique(namespaces[targets == node])[:MOST_ALIASES].tolist()
-        fields = (field for holder in holders for field in self.objects.fields(holder))
-        return sorted({field.name for field in fields if field.value == node})
+        found: dict[str, list[str]] = {}
+        for holder in np.unique(namespaces[targets == node])[:MOST_ALIASES].tolist():
+            for field in self.objects.fields(holder):
+                if field.value == node and not self.definition(holder):  # which a frame has
+                    found.setdefault(field.name, []).append(self.home_of(holder))
+        return found
+
+    def is_module(self, node: int) -> bool:
+        return self.objects.label(node).endswith(MODULE_SUFFIX)
+
+    def do_others_have(self, name: str, *, unlike: int) -> bool:
+        """Return whether an attribute's name is also used in a class unrelated to a node's."""
+        family = set(self.lineage(unlike)[:-1])  # the last is `object`
+        having = (node for node in self._instances.values() if self.objects.has_field(node, name))
+        return any(family.isdisjoint(self.lineage(node)) for node in having)
 
     def definition(self, node: int) -> Definition | None:
         """Return where a function or the function of a call is; None for any other object."""

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from ddms_server.heap.languages.python.lines import known_calls
+from ddms_server.heap.languages.python.lines import bindings, known_calls
 from ddms_server.heap.languages.python.lines.candidates import Candidate
-from ddms_server.heap.languages.python.lines.clues import NEARBY
+from ddms_server.heap.languages.python.lines.clues import BY_CHANCE
 from ddms_server.heap.languages.python.lines.known_calls import Registry
 from ddms_server.heap.languages.python.lines.outline import Scope
 from ddms_server.heap.languages.python.lines.search import Search
@@ -13,6 +13,7 @@ from ddms_server.heap.languages.python.objects import MODULE_SUFFIX
 from ddms_server.heap.objects.origins import Origin
 
 REGISTERING = 0.7  # scores less than an addition to a collection that is known to be the holder
+MADE_UP = 0.5  # is the strength of the clue that a name is put together anew for each call
 
 
 def registering_lines(search: Search, *, is_last_resort: bool) -> list[Candidate]:
@@ -23,16 +24,14 @@ def registering_lines(search: Search, *, is_last_resort: bool) -> list[Candidate
     """
     signs = set(_signs(search))
     registries = [each for each in known_calls.REGISTRIES if not signs.isdisjoint(each.signs)]
-    found = [line for registry in registries for line in _calls_to(registry, search)]
-    strengths = {each: search.clues.strength_in(each.statement) for each in found}
-    adding = [each for each in found if each.kind == "adds"]
-    least = max(map(strengths.__getitem__, adding), default=0.0) / 2
-    if not least and not is_last_resort:
+    strengths = dict(found for registry in registries for found in _calls_to(registry, search))
+    best = max((strength for c, strength in strengths.items() if c.kind == "adds"), default=0.0)
+    if best <= BY_CHANCE and not is_last_resort:
         return []
-    kept = [each for each in found if strengths[each] >= least]
-    for each in kept:
-        if strengths[each] <= NEARBY and not each.is_programs and len(kept) > 1:
-            each.kind = "uses"
+    kept = [each for each, strength in strengths.items() if strength >= best / 2]
+    if not best and len(kept) > 1:
+        for each in kept:
+            each.kind = each.kind if each.is_programs else "uses"
     return kept
 
 
@@ -44,7 +43,7 @@ def _signs(search: Search) -> Iterator[str]:
         names = (objects.classes.names[kind] for kind in search.spaces.lineage(node))
         return [name.removesuffix(MODULE_SUFFIX) for name in names]
 
-    for step in trail.steps[: trail.pile_at + 1]:
+    for step in trail.steps[: len(trail.held_by) + 1]:
         yield step.via
         if owner := trail.before(step):
             yield from (f"{name}.{step.via}" for name in class_names(owner.node))
@@ -55,13 +54,30 @@ def _signs(search: Search) -> Iterator[str]:
             yield from class_names(step.node)
 
 
-def _calls_to(registry: Registry, search: Search) -> Iterator[Candidate]:
+def _calls_to(registry: Registry, search: Search) -> Iterator[tuple[Candidate, float]]:
+    """Yield each line that may call a registry repeatedly, and the strength of its clues."""
     for path, kind in registry.calls.items():
-        name = path.rpartition(".")[2]
-        for statement, call in search.calls_named(name):
-            is_repeated = not statement.runs_once and not (registry.by_name and _is_fixed(call))
-            if is_repeated and _is_call_of(path, call, statement.scope, search):
-                yield search.candidate(statement, call, kind, REGISTERING, through=path.lstrip("."))
+        for statement, call in search.calls_named(path.rpartition(".")[2]):
+            scope = statement.scope
+            if statement.runs_once or (registry.by_name and _has_fixed_name(call)):
+                continue
+            if not _is_call_of(path, call, scope, search):
+                continue
+            strength = search.clues.strength_in(statement)
+            if not strength and path in known_calls.COMMON_METHODS:
+                continue
+            line = search.candidate(statement, call, kind, REGISTERING, through=path.lstrip("."))
+            if registry.by_name and call.args and _is_made_up(call.args[0], scope):
+                line.score *= 1 + MADE_UP
+                strength += MADE_UP
+            yield line, strength
+
+
+def _is_made_up(name: ast.expr, scope: Scope) -> bool:
+    """Return whether a name is put together from parts, at once or in a variable."""
+    found = bindings.bindings_of(name.id, scope) if isinstance(name, ast.Name) else []
+    values = [name, *(each.expression for each in found if each.how == "value")]
+    return any(isinstance(each, ast.JoinedStr | ast.BinOp | ast.Call) for each in values)
 
 
 def _is_call_of(path: str, call: ast.Call, scope: Scope, search: Search) -> bool:
@@ -75,14 +91,14 @@ def _is_call_of(path: str, call: ast.Call, scope: Scope, search: Search) -> bool
     if not callee or not callee.method:
         return isinstance(call.func, ast.Attribute) and not callee
     if any(each.origin != Origin.PLATFORM for each in meanings.functions_of(callee)):
-        return path == ".start_soon"
+        return False
     kind = spaces.lineage(callee.node)[0]
     is_other = not callee.is_example and not meanings.step_of(callee)
     held_by = search.trail.steps[: search.trail.pile_at]
     return not (is_other and any(spaces.lineage(step.node)[0] == kind for step in held_by))
 
 
-def _is_fixed(call: ast.Call) -> bool:
+def _has_fixed_name(call: ast.Call) -> bool:
     """Return whether a call has the same first argument each time."""
     match call.args:
         case [] | [ast.Constant() | ast.Name("__name__") | ast.Attribute(attr="__name__"), *_]:

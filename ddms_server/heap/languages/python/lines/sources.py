@@ -8,6 +8,7 @@ from importlib.util import decode_source
 from pathlib import Path
 
 from ddms_server.heap.holders.code_files import CodeFiles
+from ddms_server.heap.holders.words import file_name
 from ddms_server.heap.languages.python import origins
 from ddms_server.heap.languages.python.lines.code_objects import CodeObjects
 from ddms_server.heap.languages.python.lines.outline import Source
@@ -19,6 +20,7 @@ MOST_FILES = 16  # are read for one name, since a common one is in hundreds
 LINES_FOR_A_FINDING = 15_000  # of new files take about 0.2 s to read and prove
 LINES_FOR_A_DUMP = 30_000
 
+_SOURCE_NAME = re.compile(r".+\.(pyw?|wsgi)|[^.]+")  # a script may have no suffix
 _IN_ARCHIVE = re.compile(r"(.+?\.(?:zip|pyz|egg|whl|pex|par))[/\\](.+)")
 _MISSING = (
     "Some of the program's source was not found, so lines may be missing; name it with --code."
@@ -40,7 +42,7 @@ class Sources:
     def open(self, file: str) -> Source | None:
         """Return a file that the dump names; None if it is Python's own, missing or changed."""
         if file not in self._opened:
-            is_wanted = origins.of_python_file(file) != Origin.PLATFORM and file[:1] not in "<"
+            is_wanted = _is_python(file) and origins.of_python_file(file) != Origin.PLATFORM
             self._opened[file] = self._find(file) if is_wanted else None
         return self._opened[file]
 
@@ -101,6 +103,11 @@ class Sources:
             for archive, _ in files.find(packed[1]):
                 if (data := _read_member(archive, member)) is not None:
                     yield archive / member, data, False
+
+
+def _is_python(file: str) -> bool:
+    """Return whether a path may be of source, and not of a template, an extension or no file."""
+    return not file.startswith("<") and bool(_SOURCE_NAME.fullmatch(file_name(file)))
 
 
 def _source_of(data: bytes, *, file: str, path: Path) -> Source:

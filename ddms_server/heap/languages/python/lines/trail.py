@@ -7,6 +7,7 @@ from ddms_server.heap.holders.leads import Lead
 from ddms_server.heap.holders.owners import MANY
 from ddms_server.heap.holders.words import Link
 from ddms_server.heap.languages.python.lines.namespaces import Definition, Namespaces
+from ddms_server.heap.objects.interface import Ref
 from ddms_server.heap.objects.origins import Origin
 
 # How much it says that a line adds to a step's object, by what that object is to the holder.
@@ -25,7 +26,8 @@ class Step:
     """An object on the way. The one before has it under a `name`, or as an entry.
 
     If the name is a variable of a function, `local_of` is a place in that function. `key` is an
-    entry's, where it is a text; `key_node`, where it is another object.
+    entry's, where it is a text; `key_node`, where it is another object. If such objects make a
+    linked list, they are `chained_by` an attribute.
     """
 
     route: int
@@ -36,6 +38,7 @@ class Step:
     is_entry: bool = False
     key: str | None = None
     key_node: int | None = None
+    chained_by: str | None = None
     weight: float = 0.0
 
 
@@ -65,6 +68,10 @@ class Trail:
         """Return the step that an object is, or is one of."""
         is_member = self._routes.of_node[node] >= 0
         return self._by_route.get(self._routes.route_of(node)) if is_member else None
+
+    def under(self, key: int) -> Step | None:
+        """Return the step that has an object as its key, such as a context variable's value."""
+        return next((step for step in self.steps if step.key_node == key), None)
 
     def after(self, step: Step) -> Step | None:
         return next((after for before, after in pairwise(self.steps) if before is step), None)
@@ -112,9 +119,17 @@ class Trail:
             step.is_entry = True
             step.key = link.via[2:-2] if link.via.startswith(("['", '["')) else None
             step.key_node = self._key_of(link.node)
+        if self.is_chain(step):
+            step.chained_by = self._link_of_chain(step)
         if is_variable_of_function:
             step.local_of = self._spaces.definition(before.node)
         return step
+
+    def _link_of_chain(self, step: Step) -> str | None:
+        for name, value, *_ in self._objects.fields(step.node):
+            if type(value) is Ref and self._routes.of_node[value] == step.route:
+                return name if name.isidentifier() else None
+        return None
 
     def _is_table_of(self, owner: Step, step: Step) -> bool:
         """Return whether a step is the collection in which C code keeps an object's entries."""
@@ -144,7 +159,9 @@ class Trail:
             pile_at = steps.index(collections[-1]) + 1 if collections else pile_at
         for step in steps[self.owner_at : pile_at]:
             step.weight = OUTER if self._has_entries(step) else 0.0
-        if pile_at:
+        if piles and steps[pile_at].name and self.is_chain(steps[pile_at]):
+            steps[pile_at].weight = FIRST_PILE  # a linked list is its own collection
+        elif pile_at:
             steps[pile_at - 1].weight = FIRST_PILE
         for step in steps[pile_at:-1]:
             if not (step.is_entry and self._objects.class_name(step.node) == "builtins.dict[]"):

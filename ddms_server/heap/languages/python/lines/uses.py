@@ -9,7 +9,7 @@ from ddms_server.heap.languages.python.lines.effects import Effect, Effects, nam
 from ddms_server.heap.languages.python.lines.meanings import Meaning
 from ddms_server.heap.languages.python.lines.outline import Scope, Statement
 from ddms_server.heap.languages.python.lines.search import Search
-from ddms_server.heap.languages.python.lines.trail import FIRST_PILE, Step
+from ddms_server.heap.languages.python.lines.trail import FIRST_PILE, OUTER, Step
 
 MOST_NAMES = 3  # on the trail are looked for, from the collection upwards
 MOST_ALIASES = 40  # are followed, in all
@@ -29,11 +29,16 @@ class Uses:
     def find(self) -> list[Candidate]:
         for step in self._named_steps():
             self._follow_step(step)
-        found: list[tuple[Statement, Effect]] = []
+        for step in self._trail.held_by:
+            if step.weight > OUTER and not self._search.spaces.is_module(step.node):
+                self._follow_self(step)
+        found = list(self._decorators())
         for statement in self._pending:  # which grows meanwhile
-            found += [(statement, effect) for effect in self._effects.of(statement)]
+            for effect in self._effects.of(statement):
+                if effect.kind != "uses" or not effect.acts_on.guessed_by:
+                    found.append(self._candidate(statement, effect))
             self._follow_aliases(statement)
-        return [*(self._candidate(*each) for each in found), *self._decorators()]
+        return found
 
     def _named_steps(self) -> list[Step]:
         """Return the nearest steps that a line must name, to get at the holder's collections."""
@@ -43,21 +48,36 @@ class Uses:
 
     def _follow_step(self, step: Step) -> None:
         spaces, owner = self._search.spaces, self._trail.before(step)
-        for alias in spaces.aliases(step.node):
-            self._follow(alias, near=[spaces.home_of(owner.node)] if owner else [])
-        if step.key_node is not None and step.via.startswith("<"):  # a context variable
-            for alias in spaces.aliases(step.key_node):
-                self._follow(alias)
+        is_of_context = step.key_node is not None and step.via.startswith("<")
+        for node in filter(None, [step.node, step.key_node if is_of_context else None]):
+            for alias, files in spaces.aliases(node).items():
+                self._follow(alias, near=files)
+        if step.chained_by:
+            self._follow(step.chained_by, near=[spaces.home_of(step.node)])
         if not (step.name and owner):
             return
-        if not step.local_of:
-            if not self._trail.is_platforms(step) or step.weight:
-                function = spaces.definition(owner.node)
-                self._follow(
-                    step.name, near=[function.file if function else spaces.home_of(owner.node)]
-                )
-        elif scope := self._meanings.scope_of(step.local_of):
-            self._follow(step.name, within=bindings.binder_of(step.name, scope) or scope)
+        if step.local_of:
+            if scope := self._meanings.scope_of(step.local_of):
+                self._follow(step.name, within=bindings.binder_of(step.name, scope) or scope)
+        elif step.weight or not self._trail.is_platforms(step):
+            function = spaces.definition(owner.node)
+            self._follow(
+                step.name, near=[function.file if function else spaces.home_of(owner.node)]
+            )
+
+    def _follow_self(self, step: Step) -> None:
+        """Look into the class of an object that is itself a collection, as a dict's heir is."""
+        spaces = self._search.spaces
+        for kind in spaces.lineage(step.node):
+            class_node = spaces.objects.class_object(kind)
+            source = class_node is not None and self._search.sources.open(
+                spaces.home_of(class_node)
+            )
+            name = spaces.objects.classes.names[kind].rpartition(".")[2]
+            for statement in source.mentioning(name) if source else []:
+                if statement.scope.kind == "class" and statement.scope.name == name:
+                    self._follow("self", within=statement.scope)
+                    self._follow("super", within=statement.scope)
 
     def _follow(self, name: str, *, near: Iterable[str] = (), within: Scope | None = None) -> None:
         """Look at the statements that have a name, in any file or `within` one scope."""
@@ -115,9 +135,10 @@ class Uses:
 
     def _candidate(self, statement: Statement, effect: Effect) -> Candidate:
         kind, score = effect.kind, effect.weight
-        if name := effect.acts_on.guessed_by:
+        if (step := effect.acts_on.guessed_by) and (owner := self._trail.before(step)):
             score *= GUESSED
-            kind = "uses" if name in self._meanings.contested else kind
+            if self._search.spaces.do_others_have(step.via, unlike=owner.node):
+                kind = "uses"
         return self._search.candidate(statement, effect.node, kind, score)
 
     def _decorators(self) -> Iterator[Candidate]:
