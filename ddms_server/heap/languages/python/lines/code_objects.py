@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array
+from ddms_server.heap.arrays import Array, spans
 from ddms_server.heap.index.routes import field_hash
 from ddms_server.heap.languages.python.lines import line_tables
 from ddms_server.heap.languages.python.lines.line_tables import Span
@@ -50,15 +50,14 @@ class CodeObjects:
         return self._name_counts[name]
 
     def codes_in(self, file: str) -> Iterator[Code]:
-        objects = self._objects
-        codes = self._codes_by_file.get(file, [])
-        first_lines = objects.stack_reader.lines(self._graph.ids[codes]).tolist()
-        for code, first_line in zip(map(Ref, codes), first_lines, strict=True):
-            name, names = objects.field(code, "co_name"), objects.field(code, "co_names")
-            if type(name) is Ref and type(names) is Ref:
-                strings = np.append(self._graph.successors(names), name)
-                *used, own = objects.whole_texts(strings)
-                yield Code(own, first_line, used, set(self._spans(code, first_line)))
+        codes, names = self._follow(np.array(self._codes_by_file[file], np.int64), "co_name")
+        first_lines = self._objects.stack_reader.lines(self._graph.ids[codes]).tolist()
+        used = defaultdict[int, list[str]](list)
+        users, strings = self._names_in(codes)
+        for code, text in zip(users.tolist(), self._texts(strings), strict=True):
+            used[code].append(text)
+        for code, name, line in zip(codes.tolist(), self._texts(names), first_lines, strict=True):
+            yield Code(name, line, used[code], spans=set(self._spans(Ref(code), line)))
 
     def function_in(self, file: str) -> Ref | None:
         """Return any function that was defined in a file."""
@@ -78,17 +77,19 @@ class CodeObjects:
 
     @cached_property
     def _names(self) -> tuple[Array, Array, dict[str, list[int]]]:
-        """Pairs of a code object and a string in its `co_names`; and those strings by text."""
-        codes, tuples = self._follow(self._all, "co_names")
-        _, edges = self._graph.edges_from(tuples)
-        lengths = self._graph.starts[tuples + 1] - self._graph.starts[tuples]
-        strings = self._graph.targets[edges]
+        """Return `_names_in` for all the code objects, and those strings by their text."""
+        codes, strings = self._names_in(self._all)
         distinct, by_text = np.unique(strings), defaultdict[str, list[int]](list)
-        for text, string in zip(
-            self._objects.whole_texts(distinct), distinct.tolist(), strict=True
-        ):
+        texts = self._objects.whole_texts(distinct)
+        for text, string in zip(texts, distinct.tolist(), strict=True):
             by_text[text].append(string)
-        return codes.repeat(lengths.astype(np.int64)), strings, by_text
+        return codes, strings, by_text
+
+    def _names_in(self, codes: Array) -> tuple[Array, Array]:
+        """Return pairs of a code object and a string in its `co_names`."""
+        codes, tuples = self._follow(codes, "co_names")
+        rows, edges = spans(self._graph.starts, tuples)
+        return codes[rows], self._graph.targets[edges]
 
     @cached_property
     def _name_counts(self) -> Counter[str]:

@@ -79,6 +79,7 @@ def _is_code(source: Source, line: int, start: int, end: int) -> bool:
     if not source.bare_lines[line - 1].strip():  # it has no code, unless it is in an f-string
         statement = source.statement_at(line)
         return bool(statement and statement.last > line and '(""\n' in statement.bare_text)
+    # Columns count bytes, and within an f-string Python 3.11 has them wrong.
     has_columns = start < end and text.isascii() and text == source.bare_lines[line - 1]
     if not has_columns:
         return True

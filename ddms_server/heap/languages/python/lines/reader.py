@@ -10,13 +10,13 @@ from ddms_server.heap.languages.python.lines.candidates import Candidate, in_ord
 from ddms_server.heap.languages.python.lines.code_objects import CodeObjects
 from ddms_server.heap.languages.python.lines.makers import making_lines
 from ddms_server.heap.languages.python.lines.namespaces import Namespaces
+from ddms_server.heap.languages.python.lines.probing import probe_of
 from ddms_server.heap.languages.python.lines.registrations import registering_lines
 from ddms_server.heap.languages.python.lines.search import Search
 from ddms_server.heap.languages.python.lines.sources import Sources
 from ddms_server.heap.languages.python.lines.trail import Trail
 from ddms_server.heap.languages.python.lines.uses import Uses
 from ddms_server.heap.languages.python.objects import PythonObjects
-from ddms_server.heap.languages.python.probing import probe_of
 from ddms_server.model.lines import Line, Place
 from ddms_server.model.probes import Probe
 
@@ -46,7 +46,9 @@ class PythonCodeReader(CodeReader):
         filling = [each for each in _adding(found) if each.statement.scope not in uses.accessors]
         found += Callers(search, self._codes).climb(filling or _adding(found))
         found += making_lines(search)
-        for way in lead.side_ways[:MOST_SIDE_WAYS]:
+        piled = {step.route for step in search.trail.piled}
+        to_other_piles = [way for way in lead.side_ways if piled.isdisjoint(way)]
+        for way in to_other_piles[:MOST_SIDE_WAYS]:
             for each in _adding(Uses(self._search(lead, way)).find()):
                 each.score *= OF_A_SIDE_WAY
                 found.append(each)

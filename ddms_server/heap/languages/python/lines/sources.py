@@ -17,8 +17,8 @@ from ddms_server.heap.objects.origins import Origin
 
 LARGEST_FILE = 2 << 20  # bytes; a larger one was generated
 MOST_FILES = 16  # are read for one name, since a common one is in hundreds
-LINES_FOR_A_FINDING = 15_000  # of new files take about 0.2 s to read and prove
-LINES_FOR_A_DUMP = 30_000
+LINES_FOR_A_FINDING = 12_000  # of new files take about 0.2 s to read, prove and search
+LINES_FOR_A_DUMP = 18_000  # so that all its findings together take well under a second
 
 _SOURCE_NAME = re.compile(r".+\.(pyw?|wsgi)|[^.]+")  # a script may have no suffix
 _IN_ARCHIVE = re.compile(r"(.+?\.(?:zip|pyz|egg|whl|pex|par))[/\\](.+)")
