@@ -46,13 +46,14 @@ def owners(program):
 
 @pytest.fixture(scope="module")
 def routes(owners):
-    """The route of each length of bytes."""
-    objects, largest = owners.objects, enumerate(owners.routes.largest.tolist())
-    return {
-        len(objects.elements(objects.field(Ref(node), "value"))): route
-        for route, node in largest
-        if owners.routes.counts[route] >= 20 and objects.class_name(node) == "builtins.bytes"
-    }
+    """The route of each length of the program's bytes, which are all zero."""
+    objects, found = owners.objects, {}
+    for route, node in enumerate(owners.routes.largest.tolist()):
+        if owners.routes.counts[route] >= 20 and objects.class_name(node) == "builtins.bytes":
+            data = objects.elements(objects.field(Ref(node), "value"))
+            if not data.any():
+                found[len(data)] = route
+    return found
 
 
 @pytest.fixture(scope="module")
