@@ -7,7 +7,9 @@ import pytest
 from ddms_server import agent
 from tests.support.child import pythons
 
-CASES = "aliases library subclass other_threads not_found unharmed debugged timed_out forked twice"
+CASES = """
+aliases library task subclass other_threads not_found unharmed debugged timed_out forked twice
+"""
 
 
 @pytest.fixture(scope="module", params=pythons())
@@ -34,6 +36,10 @@ def test_lines_are_counted_through_aliases_and_only_for_the_holder(results):
 
 def test_a_librarys_line_has_its_stack_up_to_the_programs_own(results):
     assert results["library"]["lines"] == [["adds", 5, "weakref.py", "call"]]
+
+
+def test_the_line_that_started_the_event_loop_is_no_tasks_caller(results):
+    assert results["task"]["lines"] == [["adds", 1, "locks.py"]]
 
 
 def test_a_length_of_the_programs_own_is_never_asked_for(results):

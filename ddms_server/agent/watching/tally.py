@@ -21,6 +21,13 @@ MOST_CLIMBED = 100  # frames, in search of the program's own
 MOST_KEPT = 6  # of the innermost, on the way there
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+# These run tasks and requests. The program's line beyond them only started the loop.
+_DISPATCHERS = {
+    ("events.py", "_run"),
+    ("runners.py", "run"),
+    ("_run.py", "unrolled_run"),
+    ("socketserver.py", "serve_forever"),
+}
 
 # A line that `adds` or `removes`, by its `kind`. Its stack has only itself if it is from the code.
 SeenLine = namedtuple("SeenLine", "kind times stack")
@@ -82,13 +89,19 @@ def _is_true(key: tuple[str, Stack], changes: _Changes) -> bool:
 def _stack_of(frame: FrameType, line: int) -> Stack:
     """Return the places from a line out to the program's own, without the middle of a long way."""
     stack = [(frame.f_code.co_filename, line, function_of(frame.f_code))]
-    caller: FrameType | None = frame
-    for _ in range(MOST_CLIMBED):
-        if not caller or _is_own(caller.f_code.co_filename) or not (caller := caller.f_back):
+    while len(stack) < MOST_CLIMBED and not _is_own(frame.f_code.co_filename):
+        caller = frame.f_back
+        if not caller or _is_dispatcher(caller.f_code):
             break
-        stack.append((caller.f_code.co_filename, caller.f_lineno or 0, function_of(caller.f_code)))
+        frame = caller
+        stack.append((frame.f_code.co_filename, frame.f_lineno or 0, function_of(frame.f_code)))
     del stack[MOST_KEPT:-2]  # the last two are the program's call, and what it calls
     return tuple(stack)
+
+
+def _is_dispatcher(code: CodeType) -> bool:
+    file = code.co_filename
+    return (file.rpartition(os.sep)[2], code.co_name) in _DISPATCHERS and not _is_own(file)
 
 
 def _is_own(file: str) -> bool:

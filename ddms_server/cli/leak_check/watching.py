@@ -35,6 +35,8 @@ def with_watched_lines(answer: CheckAnswer, check: Check, asker: Asker) -> Check
             notes.append(f"{_UNWATCHED}: the check was interrupted.")
         except DdmsError as error:
             notes.append(f"{_UNWATCHED}: {str(error).rstrip('.')}.")
+        except Exception as error:  # a fault of ours must not cost the verdict
+            notes.append(f"{_UNWATCHED}: internal error: {error!r}.")
     sightings = {id(holder): each for holder, each in zip(watched, seen, strict=False)}
     holders = [_with_sightings(each, sightings.get(id(each))) for each in diff.holders]
     notes += [note for each in seen for note in each.notes]

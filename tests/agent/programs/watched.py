@@ -3,6 +3,7 @@
 A line that a test expects is marked by a comment, which is printed in its place.
 """
 
+import asyncio
 import json
 import linecache
 import os
@@ -83,6 +84,17 @@ def library():
     for each in kept[1:]:
         table[each] = 1  # call
     return told(watch)
+
+
+def task():
+    async def main():
+        event = asyncio.Event()
+        watch = start(event._waiters)
+        asyncio.ensure_future(event.wait())
+        await asyncio.sleep(0)
+        return told(watch)
+
+    return asyncio.run(main())
 
 
 def subclass():

@@ -68,6 +68,7 @@ def test_a_healthy_program_is_left_alone(check):
     [
         ({"failure": NotSupported("it cannot be watched")}, "it cannot be watched."),
         ({"failure": KeyboardInterrupt()}, "the check was interrupted."),
+        ({"failure": KeyError()}, "internal error: KeyError()."),
         ({"rounds": 4}, "give more --rounds."),
     ],
 )
