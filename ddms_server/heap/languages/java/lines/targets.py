@@ -189,7 +189,9 @@ class Way:
         for holder in objects.index.referrers.of(node)[:MOST_REFERRERS].tolist():
             if holder != objects.graph.root and not objects.is_object_array(holder):
                 name = self._field_of(holder, objects.edge_name(holder, node))
-                if name and not self._is_inside_platform(name):
+                if not name or self._is_inside_platform(name):
+                    continue
+                if not self._is_librarys_collection(name.declarer):  # whose public calls say more
                     yield name
 
     def _is_start(self, position: int) -> bool:
@@ -211,6 +213,11 @@ class Way:
         """Return whether a field is the JDK's or a language's, whose public calls say more."""
         is_groovys = name.declarer.startswith("groovy.")
         return origins.of_java_class(name.declarer) == Origin.PLATFORM and not is_groovys
+
+    def _is_librarys_collection(self, class_name: str) -> bool:
+        name, package = simple_name(class_name), class_name.rpartition(".")[0]
+        is_collection = is_collection_class(name, package=package, is_platforms=False)
+        return is_collection and not self._program.is_own(class_name)
 
     def _capture_at(self, position: int) -> Capture | None:
         found, name = _CAPTURED.fullmatch(self._links[position].via), self._field_at(position)
@@ -238,12 +245,9 @@ class Way:
             name = objects.classes.names[objects.class_at(link.node)]
             return Level(link.via, [name], is_collection=False, node=link.node)
         classes = self._program.superclasses(objects.class_name(link.node))
-        words = self._owners.words
-        is_named_as_one = not self._program.is_own(classes[0]) and is_collection_class(
-            simple_name(classes[0]), package=words.package(link.node), is_platforms=False
-        )
         is_buffer = any(name in _BUFFERS for name in classes)
-        is_collection = is_named_as_one or is_buffer or words.is_collection(link.node)
+        is_listable = self._owners.words.is_collection(link.node)
+        is_collection = is_buffer or is_listable or self._is_librarys_collection(classes[0])
         return Level(link.via, classes, is_collection=is_collection, node=link.node)
 
     def _pile(self, routes: list[int]) -> Pile:

@@ -99,10 +99,9 @@ class _Tracer:
             lambdas = (step for step in flow.steps.values() if step.action == "lambda")
             for step in (each for each in lambdas if len(each.inputs) == capture.total):
                 sources = step.inputs[min(capture.position, capture.total - 1)]
-                fitting = (
-                    s for s in sources if self._may_be_first_level(class_of(method, flow, s))
-                )
-                found += [(method, source) for source in fitting]
+                for source in sources:
+                    if self._may_be_first_level(class_of(method, flow, source)):
+                        found.append((method, source))
         is_sure = len(set(found)) == 1
         return [_Held(method, source, 0, is_sure) for method, source in found]
 
