@@ -6,7 +6,7 @@ from ddms_server.heap.languages.javascript.lines.mentions import LIKELY, POSSIBL
 from ddms_server.heap.languages.javascript.lines.program import Program
 from ddms_server.heap.languages.javascript.lines.spots import MEMBER, SUBSCRIPT, Site, Spot
 from ddms_server.heap.languages.javascript.lines.syntax import FUNCTIONS
-from ddms_server.heap.languages.javascript.lines.trails import ENTRY, Step
+from ddms_server.heap.languages.javascript.lines.trails import ENTRY, Steps
 from ddms_server.model.lines import LineKind
 
 MOST_FOLLOWED = 2500  # expressions for one holder, which take about 0.1 s
@@ -17,15 +17,15 @@ OUTER = 0.55  # it adds to a collection round that one
 REMOVAL = 0.3
 CALL = 0.2  # it calls a method of something on the way, or passes that to a function
 USE = 0.1
+FURTHER = 0.9  # times the weight of such a call, for each step from its object to the pile
 
 # How the types of nodes end, in which a name is declared and not used.
 _DECLARING = ("array_pattern", "pair_pattern", "parameters", "parameter", "_specifier")
 _DECLARING_STATEMENTS = ("_declaration", "import_clause", "export_statement")
 _CHOICES = ("||", "??", "&&")
 _DEFAULTING = ("||=", "??=")
-_NOTHING = {"null", "undefined", "''", '""', "[]", "{}", "void 0", "Object.create(null)"}
-
-Steps = tuple[Step, ...]
+_NO_VALUE = {"null", "undefined", "void 0"}
+_NOTHING = _NO_VALUE | {"''", '""', "[]", "{}", "Object.create(null)"}
 
 
 class Flows:
@@ -37,7 +37,7 @@ class Flows:
         self._followed: dict[tuple[Spot, int], float] = {}
         self._sureness, self._hops = 1.0, 0
         self.sites: list[Site] = []
-        self.calls: list[Spot] = []  # of the methods of objects on the way to the pile
+        self.calls: list[Site] = []  # of the objects on the way to the pile, or of their methods
 
     def follow(self, start: Spot, steps: Steps, sureness: float) -> None:
         """Find the sites that an expression leads to, or a pattern that binds its value."""
@@ -59,6 +59,10 @@ class Flows:
         kind = kind if self._sureness > POSSIBLE else "uses"
         self.sites.append(Site(spot, kind, weight * self._sureness, through))
 
+    def _note_call(self, word: Spot, steps: Steps) -> None:
+        if self._sureness > POSSIBLE:
+            self.calls.append(Site(word, "uses", CALL * self._sureness * FURTHER ** len(steps)))
+
     def _visit(self, spot: Spot, parent: Spot, steps: Steps) -> None:
         is_choice = parent.type == "binary_expression" and parent.text_of("operator") in _CHOICES
         is_branch = parent.type == "ternary_expression" and parent.part("condition") != spot
@@ -78,6 +82,8 @@ class Flows:
                 self._bind(target, steps)
         elif parent.type == "for_in_statement" and len(steps) > 1 and steps[0] == ENTRY:
             self._bind(parent.part("left"), steps[1:])
+        elif parent.type in spots.CALLS:
+            self._note_call(spots.last_word(spot) or spot, steps)
         elif parent.type == "arguments":
             self._pass(spot, parent, steps)
         elif parent.type in ("return_statement", "arrow_function"):
@@ -114,7 +120,7 @@ class Flows:
             self._go_on(access, steps[1:])
             if assignment and steps[0] == ENTRY:
                 self._found(access, "adds", OUTER)
-        elif assignment and assignment.text_of("right") in ("null", "undefined"):
+        elif assignment and assignment.text_of("right") in _NO_VALUE:
             self._found(access, "removes", REMOVAL)
         elif assignment or (parent and parent.type == "update_expression"):
             is_fixed = access.type == MEMBER or spots.string_in(access.part("index")) is not None
@@ -126,7 +132,7 @@ class Flows:
         """Follow `a.method(...)`, where `a` is on the way."""
         word, arguments = member.part("property") or member, spots.arguments_of(call)
         method = word.text
-        self.calls.append(word)
+        self._note_call(word, steps)
         if steps and isinstance(habit := steps[0], Habit):
             self._call_platform(word, call, habit)
             return
@@ -144,8 +150,8 @@ class Flows:
                 self._replace(word, arguments[-1], copied=spots.last_name(member.part("object")))
         elif method in habits.REMOVING:
             self._found(word, "removes", REMOVAL)
-        else:
-            self._found(word, "uses", USE if is_collection else CALL)
+        elif is_collection:
+            self._found(word, "uses", USE)
 
     def _call_platform(self, word: Spot, call: Spot, habit: Habit) -> None:
         if is_for_another_event(call, habit, self._event):

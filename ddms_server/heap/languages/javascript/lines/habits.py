@@ -33,7 +33,9 @@ class Habit(NamedTuple):
 
 REACTIONS = Habit({"<reaction>"}, ("then", "catch", "finally"), takes_callbacks=True)
 MODULES = Habit({"Module.children"}, ("require",))
-HABITS = [
+# The marks that are fields of the program's own classes too, if those extend the platform's.
+INHERITED_FIELDS = {"_events", "_writableState", "_readableState"}
+_HABITS = [
     REACTIONS,
     MODULES,
     Habit(
@@ -57,7 +59,10 @@ HABITS = [
         takes_callbacks=True,
     ),
     Habit({"ImmediateList"}, ("setImmediate",), ("clearImmediate",), takes_callbacks=True),
-    Habit({"<symbol kDependantSignals>", "gcPersistentSignals"}, ("any", "timeout")),
+    Habit(
+        {"<symbol kDependantSignals>", "gcPersistentSignals"},
+        ("any", "timeout", "addEventListener"),
+    ),
     Habit({"_writableState"}, ("write", "pipe", "pipeline"), ("end", "destroy")),
     Habit({"_readableState"}, ("push", "write", "pipe", "unshift"), ("read", "resume")),
     Habit({"<symbol kState>"}, ("enqueue", "write"), ("read", "cancel")),
@@ -81,5 +86,11 @@ HABITS = [
     ),
     Habit({"Worker", "MessagePort"}, ("Worker", "MessageChannel", "postMessage"), ("terminate",)),
     Habit({"FSWatcher", "StatWatcher"}, ("watch", "watchFile"), ("unwatchFile",)),
+    Habit({"Socket", "TLSSocket"}, ("connect", "createConnection", "request", "createSocket")),
+    Habit({"ChildProcess"}, ("spawn", "exec", "execFile", "fork"), ("kill",)),
     Habit({"DevTools console"}, ("log", "error", "warn", "info", "debug")),
 ]
+
+
+def habit_marked(marks: set[str]) -> Habit | None:
+    return next((each for each in _HABITS if each.marks & marks), None)

@@ -239,4 +239,6 @@ def _sureness_of_this(this: Spot, methods: list[tuple[int, int]]) -> float | Non
     if any(is_in_head):
         return CERTAIN
     is_of_a_prototype = outer is not None and ".prototype." in outer.text_of("left")
-    return 0 if is_of_a_prototype else None
+    if is_of_a_prototype:
+        return 0
+    return POSSIBLE if methods else None

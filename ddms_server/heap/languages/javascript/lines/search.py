@@ -6,7 +6,7 @@ from dataclasses import replace
 from ddms_server.heap.holders.leads import Lead
 from ddms_server.heap.languages.javascript.lines import habits, scopes, spots
 from ddms_server.heap.languages.javascript.lines.callers import Callers
-from ddms_server.heap.languages.javascript.lines.flows import CALL, Flows
+from ddms_server.heap.languages.javascript.lines.flows import CALL, USE, Flows
 from ddms_server.heap.languages.javascript.lines.mentions import LIKELY, Mentions
 from ddms_server.heap.languages.javascript.lines.piles import MATCHING, Pile
 from ddms_server.heap.languages.javascript.lines.program import Program
@@ -20,7 +20,8 @@ from ddms_server.heap.languages.javascript.lines.trails import (
 from ddms_server.heap.languages.javascript.objects import REGISTERS
 from ddms_server.heap.objects.origins import Origin
 
-MOST_SIDE_WAYS = 2
+FIRST_FEW = 3  # lines, which a report shows
+MOST_SIDE_WAYS = 2  # beside the heaviest; the lines of more would not be shown
 SIDE_WAY = 0.6  # times the weight of a site, if it is that of a lighter part of the holder
 MOST_CLIMBS = 2  # sites whose callers are sought
 MOST_NAMES = 6  # of one object, that are looked for in the code
@@ -39,8 +40,10 @@ def sites_of(lead: Lead, program: Program) -> list[Site]:
         trail = trail_of(lead, way, program.objects)
         if all(trail.stops[:1] != each.stops[:1] for each in trails):
             trails.append(trail)
-            sites += _times(SIDE_WAY, _sites_on(trail, program))
-    return _in_order(sites)
+            found = _sites_on(trail, program)
+            telling = [each for each in found if each.kind != "uses"] if sites else found
+            sites += _times(SIDE_WAY, telling)
+    return _with_own_line_early(_in_order(sites), program)
 
 
 def _sites_on(trail: Trail, program: Program) -> list[Site]:
@@ -54,15 +57,37 @@ def _sites_on(trail: Trail, program: Program) -> list[Site]:
     if not any(each.kind == "adds" for each in sites):
         sites += [*pile.guesses(), *_additions_to_locals(trail, program)]
     sites = _in_order(_by_runs(each, program) for each in sites)
-    callers = Callers(program, mentions, flows.calls)
-    climbed = [each for each in sites if each.kind != "removes" and each.weight > CALL]
-    for site in climbed[:MOST_CLIMBS]:
-        if calls := _in_order(_by_runs(each, program) for each in callers.of(site)):
-            if not program.is_own(site.spot) and calls[0].kind == "adds":
-                sites[sites.index(site)] = replace(site, callers=calls[0].callers)
-            calls = [replace(each, callers=()) for each in calls]
-            sites += [calls[0], *_times(RUNNER_UP, calls[1:])]
+    callers = Callers(program, mentions, known_calls=[each.spot for each in flows.calls])
+    sites = _with_callers(sites, callers, program)
+    if not any(each.weight > CALL and program.is_own(each.spot) for each in sites):
+        sites += (_by_runs(each, program) for each in flows.calls if program.is_own(each.spot))
     return sites
+
+
+def _with_callers(sites: list[Site], callers: Callers, program: Program) -> list[Site]:
+    """Return the sites, and the program's own calls that lead to the weightiest of them."""
+    found = list(sites)
+    climbed = [at for at, each in enumerate(sites) if each.kind != "removes" and each.weight > CALL]
+    for at in climbed[:MOST_CLIMBS]:
+        if calls := _in_order(_by_runs(each, program) for each in callers.of(sites[at])):
+            if calls[0].kind == "adds" and not program.is_own(sites[at].spot):
+                found[at] = replace(sites[at], callers=calls[0].callers)
+            best, *others = (replace(each, callers=()) for each in calls)
+            found += [best, *_times(RUNNER_UP, others)]
+    return found
+
+
+def _with_own_line_early(sites: list[Site], program: Program) -> list[Site]:
+    """Return the sites with one of the program's own among the first few, if there is any.
+
+    Nothing in the code tells whether a library is at fault or is misused.
+    """
+    telling = (each for each in sites if each.kind != "removes" and each.weight > USE)
+    own = next((each for each in telling if program.is_own(each.spot)), None)
+    if own is None or own in sites[:FIRST_FEW]:
+        return sites
+    others = [each for each in sites if each != own]
+    return [*others[: FIRST_FEW - 1], own, *others[FIRST_FEW - 1 :]]
 
 
 def _flows_on(trail: Trail, program: Program, mentions: Mentions) -> Flows:

@@ -130,6 +130,8 @@ def call_with(argument: Spot) -> Spot | None:
 
 def expression_of(word: Spot) -> Spot:
     """Return the expression that ends with a name: `a.b` for its `b`, or else the name itself."""
+    if word.type == "import" and not word.node.is_named:  # the keyword in `import(x)`
+        return word.parent or word
     return word.whole_of("property", MEMBER) or word
 
 

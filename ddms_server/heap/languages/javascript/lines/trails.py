@@ -9,7 +9,12 @@ import numpy as np
 from ddms_server.heap.formats.v8.edges import CONTEXT, PROPERTY
 from ddms_server.heap.holders.leads import Lead
 from ddms_server.heap.holders.words import Link
-from ddms_server.heap.languages.javascript.lines.habits import HABITS, REACTIONS, Habit
+from ddms_server.heap.languages.javascript.lines.habits import (
+    INHERITED_FIELDS,
+    REACTIONS,
+    Habit,
+    habit_marked,
+)
 from ddms_server.heap.languages.javascript.objects import GLOBAL_OBJECT, JavaScriptObjects
 from ddms_server.heap.languages.javascript.scripts import CONTEXT_CELL, is_context
 from ddms_server.heap.objects.origins import Origin
@@ -17,13 +22,15 @@ from ddms_server.heap.objects.snapshot.nodes import is_plain_object
 
 PLENTY = 50  # members make a pile, however many objects each of them has
 LEAST_SHARE = 4  # fewer make one too, if they are a quarter of the most on any route below
-MOST_STEPS = 4  # above a pile; code seldom reaches through more at once
+MOST_STEPS = 6  # above a pile, which is enough to get out of a library's classes
 MOST_REFERRERS = 24  # of one object, that are asked for their names of it
+HANDLE_DEPTH = 3  # Node's native object, its handle, and the object that the program has
 HABIT_REACH = 6  # links from the mark of a platform's holder down to its pile
 
 # A step is the name of a property, `ENTRY`, or the inside of one of the platform's holders.
 ENTRY = "[*]"
 Step = str | Habit
+Steps = tuple[Step, ...]
 
 
 class Name(NamedTuple):
@@ -38,7 +45,7 @@ class Stop(NamedTuple):
     """An object on the way to the pile, and the `steps` that lead from it to the pile."""
 
     node: int
-    steps: tuple[Step, ...]
+    steps: Steps
 
 
 class Trail(NamedTuple):
@@ -60,27 +67,21 @@ def trail_of(lead: Lead, way: list[int], objects: JavaScriptObjects) -> Trail:
     """Return the trail along one of a lead's ways."""
     links = list(map(lead.owners.link, way))
     nodes, pile_at = [each.node for each in links], _pile_on(lead, way)
-    habit_at, habit = _habit_above(lead, links, pile_at, objects)
-    steps: tuple[Step, ...]
-    if habit:
-        last, steps = habit_at - 1, (habit,)
-    elif pile_at == len(way):
-        last, steps = pile_at - 1, (ENTRY,) if _is_container(objects, nodes[-1]) else ()
-    elif pile_at and _is_entry(objects, nodes[pile_at - 1], links[pile_at]):
-        last, steps = pile_at - 1, (ENTRY,)
-    else:  # the pile is a chain, whose head is replaced with each new link
-        last, steps = pile_at, ()
-    stops = []
-    for at in range(last, max(last - MOST_STEPS, -1), -1):
-        stops.append(Stop(nodes[at], steps))
-        if not at or not (step := _step(objects, nodes[at - 1], links[at])):
-            break
-        steps = (step, *steps)
-    if not habit and pile_at < len(way) and _is_chain_of_promises(objects, nodes[pile_at]):
-        habit = REACTIONS
-    has_event = habit and habit.has_events
-    event = _event_in(links[habit_at + 1 :]) if has_event else None
-    return Trail(stops, nodes[pile_at:], nodes[:pile_at][::-1], habit, event)
+    pile, above = nodes[pile_at:], nodes[:pile_at][::-1]
+    if found := _habit_above(lead, links, pile_at, objects):
+        habit_at, habit = found
+        event = _event_in(links[habit_at + 1 :]) if habit.has_events else None
+        return Trail(_stops_along(objects, links[:habit_at], (habit,)), pile, above, habit, event)
+    if not pile:  # one thing grows, such as a string, a buffer or an array of numbers
+        while len(links) > 1 and not any(names_of(objects, links[-1].node)):
+            links.pop()
+        steps = (ENTRY,) if _is_container(objects, links[-1].node) else ()
+        stops = _stops_along(objects, links, steps)
+    elif above and _is_entry(objects, above[0], links[pile_at]):
+        stops = _stops_along(objects, links[:pile_at], (ENTRY,))
+    else:  # the pile is a chain, whose head may be replaced with each new link
+        stops = _stops_along(objects, links[: pile_at + 1], ())
+    return Trail(stops, pile, above, _habit_of_pile(objects, pile, is_rooted=not above), None)
 
 
 def names_of(objects: JavaScriptObjects, node: int) -> Iterator[Name]:
@@ -97,6 +98,17 @@ def chain_link_of(objects: JavaScriptObjects, node: int) -> Name | None:
     is_link = (types == PROPERTY) & (routes.of_node[targets] == routes.of_node[node])
     links = (Name("property", objects.nodes.string(each), node) for each in names[is_link].tolist())
     return next(links, None)
+
+
+def _stops_along(objects: JavaScriptObjects, links: list[Link], steps: Steps) -> list[Stop]:
+    """Return the objects from which code can get to the last link's, and on by these steps."""
+    stops = []
+    for at in range(len(links))[::-1][:MOST_STEPS]:
+        stops.append(Stop(links[at].node, steps))
+        if not at or not (step := _step(objects, links[at - 1].node, links[at])):
+            break
+        steps = (step, *steps)
+    return stops
 
 
 def _names_in(objects: JavaScriptObjects, holder: int, node: int) -> Iterator[Name]:
@@ -133,28 +145,33 @@ def _first_with_many(lead: Lead, way: list[int]) -> int:
 
 def _habit_above(
     lead: Lead, links: list[Link], pile_at: int, objects: JavaScriptObjects
-) -> tuple[int, Habit | None]:
-    """Return the platform's holder that has the pile, with the index of the link into it."""
-    origin_of, found = lead.owners.words.origin, None
-    for at in range(min(pile_at, len(links) - 1), max(pile_at - HABIT_REACH, -1), -1):
+) -> tuple[int, Habit] | None:
+    """Return the index of the link into the platform's holder that has the pile, and its habit."""
+    for at in range(len(links))[: pile_at + 1][::-1][:HABIT_REACH]:
         link = links[at]
         holder_class = objects.class_name(links[at - 1].node) if at else ""
-        is_variable = is_context(holder_class)
-        is_programs = link.holder is not None and link.holder.origin != Origin.PLATFORM
         marks = {f"{holder_class}.{link.via}"}
-        if origin_of(link.node) == Origin.PLATFORM:
+        if lead.owners.words.origin(link.node) == Origin.PLATFORM:
             marks.add(objects.class_name(link.node))
         elif at < pile_at:
-            break
-        # A stream or an emitter may be of the program's class, yet has the platform's fields.
-        if not is_programs or (not is_variable and link.via != "_cache"):
+            return None
+        # A field may be the platform's though the class is the program's, as a stream's is.
+        is_programs = link.holder is not None and link.holder.origin != Origin.PLATFORM
+        is_programs_variable = is_programs and is_context(holder_class)
+        if not is_programs or link.via in INHERITED_FIELDS:
             marks.add(link.via)
-        if habit := next((each for each in HABITS if each.marks & marks), None):
-            found = at, habit
-            break
-        if is_programs and is_variable:
-            break
-    return found or (pile_at, None)
+        if habit := habit_marked(marks):
+            return at, habit
+        if is_programs_variable:
+            return None
+    return None
+
+
+def _habit_of_pile(objects: JavaScriptObjects, pile: list[int], *, is_rooted: bool) -> Habit | None:
+    """Return how the program makes objects that hold themselves, as open sockets do."""
+    if pile and objects.class_name(pile[0]) == "Promise" and _is_in_chain(objects, pile[0]):
+        return REACTIONS
+    return habit_marked(set(map(objects.class_name, pile[:HANDLE_DEPTH]))) if is_rooted else None
 
 
 def _event_in(links: list[Link]) -> str | None:
@@ -179,10 +196,6 @@ def _is_in_chain(objects: JavaScriptObjects, node: int) -> bool:
     routes = objects.index.routes
     route = routes.route_of(node)
     return bool(routes.repeats[route] * 2 > routes.counts[route])
-
-
-def _is_chain_of_promises(objects: JavaScriptObjects, node: int) -> bool:
-    return objects.class_name(node) == "Promise" and _is_in_chain(objects, node)
 
 
 def _step(objects: JavaScriptObjects, holder: int, link: Link) -> Step | None:
