@@ -56,8 +56,11 @@ class Flows:
         self._pending.append((spot, steps, self._sureness * doubt, self._hops + is_hop))
 
     def _found(self, spot: Spot, kind: LineKind, weight: float, through: str | None = None) -> None:
-        kind = kind if self._sureness > POSSIBLE else "uses"
-        self.sites.append(Site(spot, kind, weight * self._sureness, through))
+        """Note a site. If the object may be a namesake, only a seeming addition is, as a use."""
+        if self._sureness > POSSIBLE:
+            self.sites.append(Site(spot, kind, weight * self._sureness, through))
+        elif kind == "adds":
+            self.sites.append(Site(spot, "uses", weight * self._sureness))
 
     def _note_call(self, word: Spot, steps: Steps) -> None:
         if self._sureness > POSSIBLE:

@@ -165,7 +165,7 @@ class Pile:
         if word.text in habit.removes:
             if is_named or habit.is_single:
                 yield Site(word, "removes" if habit.is_single else "uses", REMOVAL * ALIKE)
-        elif spots.runs_once(call) or (word.text == "require" and _is_package(first)):
+        elif spots.runs_once(call) or _loads_once(word.text, first):
             return
         elif habit.is_single or habit == habits.MODULES:
             yield Site(word, "adds", ONLY_WAY, through=word.text)
@@ -175,5 +175,8 @@ class Pile:
             yield Site(word, "uses", ALIKE if is_own else ALIKE * ALIKE)
 
 
-def _is_package(required: str | None) -> bool:
-    return required is not None and not required.startswith((".", "/"))
+def _loads_once(function: str, module: str | None) -> bool:
+    """Return whether a call names a module that stays cached. A required file may be evicted."""
+    if module is None or function not in ("import", "require"):
+        return False
+    return function == "import" or not module.startswith((".", "/"))

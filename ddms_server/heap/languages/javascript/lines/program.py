@@ -16,7 +16,7 @@ from ddms_server.heap.objects.origins import Origin
 
 # These bound the work for all of a dump's holders to under a second, whatever the program's size.
 MOST_PARSED = 1_200_000  # characters
-MOST_SEARCHED = 300  # scripts for one name, the nearest to the holder first
+MOST_SEARCHED = 300  # scripts for one name, of the program's own and again of its libraries'
 MOST_WORDS = 200  # mentions of one name in one tree
 LONGEST_WHOLE = 400_000  # characters; of a longer script, such as a bundle, parts are parsed
 WIDE_PART = 60_000  # characters to each side of a function that the heap has led to
@@ -74,14 +74,18 @@ class Program:
     def near(self, script_ids: Iterable[int]) -> list[int]:
         """Return these scripts, then the others of their packages and the program's own."""
         given = [each for each in script_ids if self.origin_of(each) != Origin.PLATFORM]
-        names, packages = set(map(self.name_of, given)), {"", *map(self.package_of, given)}
-        others = [
-            name for each in packages for name in self._packages.get(each, []) if name not in names
-        ]
         folders = set(self.name_of(given[0]).split("/") if given else ())
-        others.sort(key=lambda name: (-len(folders.intersection(name.split("/"))), name))
-        nearest = [self._latest_scripts[name] for name in others[:MOST_SEARCHED]]
-        return list(dict.fromkeys([*given, *nearest]))
+
+        def distance(name: str) -> tuple[int, int, str]:
+            return -len(folders.intersection(name.split("/"))), name.count("/"), name
+
+        packages = set(map(self.package_of, given)) - {""}
+        of_libraries = [name for each in packages for name in self._packages.get(each, [])]
+        groups = (of_libraries, self._packages.get("", []))
+        nearest = [name for each in groups for name in sorted(each, key=distance)[:MOST_SEARCHED]]
+        names = set(map(self.name_of, given))
+        others = [self._latest_scripts[name] for name in nearest if name not in names]
+        return list(dict.fromkeys([*given, *others]))
 
     def words(self, word: str, script_ids: Iterable[int]) -> Iterator[Spot]:
         """Yield the names and the strings' contents in these scripts that are spelt like a word."""

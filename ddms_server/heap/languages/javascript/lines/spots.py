@@ -89,7 +89,9 @@ class Site:
 def last_word(expression: Spot | None) -> Spot | None:
     """Return the name with which an expression ends, as `c` ends `a.b.c` and `(0, a.c)`."""
     while expression and expression.type in WRAPPERS | {"sequence_expression"}:
-        expression = expression.children[-1 if expression.type == "sequence_expression" else 0]
+        parts = expression.children  # which a part of a bundle may lack, where it was cut
+        is_sequence = expression.type == "sequence_expression"
+        expression = next(reversed(parts) if is_sequence else iter(parts), None)
     if expression and expression.type == MEMBER:
         return expression.part("property")
     return expression if expression and expression.type == "identifier" else None

@@ -164,6 +164,9 @@ const leaks = {
   stream() {
     unread.write({ text: payload() }); // adds: stream
   },
+  mark() {
+    performance.mark(payload()); // adds: mark
+  },
   library() {
     createTracer(payload()); // calls: library
   },
