@@ -14,7 +14,7 @@ MOST_KEPT = 4096  # scopes whose variables are remembered
 
 VARIABLES = frozenset({"identifier", "shorthand_property_identifier"})
 _BLOCKS = {"program", "ERROR", "statement_block", "switch_body", "for_statement"}
-_SCOPES = FUNCTIONS | _BLOCKS | {"for_in_statement", "catch_clause", "class"}
+SCOPES = FUNCTIONS | _BLOCKS | {"for_in_statement", "catch_clause", "class"}
 _NAMED_DECLARATIONS = {"function_declaration", "generator_function_declaration"} | (
     CLASSES - {"class"}
 )
@@ -32,14 +32,14 @@ _HOISTED_FROM = ("_statement", "statement_block", "_clause", "switch_body", "swi
 
 def scope_of(name: str, inside: Spot) -> Spot | None:
     """Return the scope whose variable a name means at a spot; None if no scope declares it."""
-    scopes = inside.around(_SCOPES)
-    return next((each for each in scopes if name in _variables(each.syntax, each.node)), None)
+    scopes = inside.around(SCOPES)
+    return next((each for each in scopes if name in variables_of(each.syntax, each.node)), None)
 
 
 def declaration_of(word: Spot) -> Spot | None:
     """Return the name in the declaration of a variable."""
     scope = _scope_of_word(word)
-    return word.at(_variables(scope.syntax, scope.node)[word.text]) if scope else None
+    return word.at(variables_of(scope.syntax, scope.node)[word.text]) if scope else None
 
 
 def references_to(word: Spot) -> list[Spot]:
@@ -59,7 +59,7 @@ def references_in(scope: Spot | None, name: str, *, tree: Spot) -> Iterator[Spot
 def local_mentions(function: Spot) -> Iterator[Spot]:
     """Yield the mentions of the variables that a function declares, outside its inner blocks."""
     for scope in filter(None, (function, function.part("body"))):
-        for name in _variables(scope.syntax, scope.node):
+        for name in variables_of(scope.syntax, scope.node):
             yield from references_in(scope, name, tree=scope)
 
 
@@ -69,7 +69,7 @@ def _scope_of_word(word: Spot) -> Spot | None:
 
 
 @lru_cache(MOST_KEPT)
-def _variables(syntax: Syntax, scope: Node) -> dict[str, Node]:
+def variables_of(syntax: Syntax, scope: Node) -> dict[str, Node]:
     """Return the variables that a scope declares, by name."""
     return {syntax.text(each): each for each in reversed(list(_declared_by(scope)))}
 

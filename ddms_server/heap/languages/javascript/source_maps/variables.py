@@ -13,7 +13,7 @@ from ddms_server.heap.languages.javascript.source_maps.mapped_script import Mapp
 from ddms_server.heap.languages.javascript.source_maps.maps import SourceMaps
 
 if TYPE_CHECKING:
-    from ddms_server.heap.languages.javascript.source_maps.declarations import Declarations
+    from ddms_server.heap.languages.javascript.lines.spots import Spot
 
 MOST_REFERRERS, MOST_CONTEXTS = 16, 32  # are looked at, to find one function that sees a context
 SLOW_TO_PARSE = 200_000  # characters take 40 ms; the index keeps what is found in a longer script
@@ -32,7 +32,6 @@ class Scope(NamedTuple):
 class Variables:
     def __init__(self, objects: JavaScriptObjects, maps: SourceMaps) -> None:
         self._objects, self._nodes, self._maps = objects, objects.nodes, maps
-        self._declarations: dict[int, Declarations] = {}
         self._scopes: dict[int, Scope | None] = {}
 
     def of_context(self, context: int) -> Scope | None:
@@ -46,7 +45,9 @@ class Variables:
         """Return an ES module's variables by the names that it exports, if it has a map."""
         if not (mapped := self._maps.of(script_id)):
             return None
-        return Scope(script_id, self._declarations_in(script_id, mapped).exported)
+        from ddms_server.heap.languages.javascript.source_maps import declarations  # the parser
+
+        return Scope(script_id, declarations.exported(_tree_of(script_id, mapped)))
 
     def _find(self, context: int) -> Scope | None:
         function, contexts = self._way_from_function(context)
@@ -55,9 +56,14 @@ class Variables:
             return None
 
         def search() -> list[list[object]]:
+            from ddms_server.heap.languages.javascript.source_maps import declarations
+
             offset = mapped.script.offset_of(function.line, function.column) or 0
-            declarations = self._declarations_in(function.script_id, mapped)
-            found = declarations.of_context(offset, list(map(self._names_in, contexts)))
+            script, names = (
+                _tree_of(function.script_id, mapped),
+                list(map(self._names_in, contexts)),
+            )
+            found = declarations.of_context(script, offset, names)
             return list(map(list, found.items()))
 
         if len(mapped.script.text) < SLOW_TO_PARSE:
@@ -87,9 +93,8 @@ class Variables:
         spelt = map(self._nodes.string, names[types == CONTEXT].tolist())
         return {name for name in spelt if not _UNDECLARED.fullmatch(name)}
 
-    def _declarations_in(self, script_id: int, mapped: MappedScript) -> "Declarations":
-        from ddms_server.heap.languages.javascript.source_maps.declarations import Declarations
 
-        if script_id not in self._declarations:
-            self._declarations[script_id] = Declarations(mapped.syntax)
-        return self._declarations[script_id]
+def _tree_of(script_id: int, mapped: MappedScript) -> "Spot":
+    from ddms_server.heap.languages.javascript.lines.spots import Spot
+
+    return Spot(script_id, mapped.syntax, mapped.syntax.root)
