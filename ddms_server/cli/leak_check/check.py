@@ -111,6 +111,7 @@ class Check:
             rounds = min(rounds, self._most_rounds + self._spare_rounds - self._rounds_done)
         if rounds < 1:
             raise DdmsError("no round was left for that; give more --rounds")
+        output.say(f"it leaks; watching {subject.name} for the lines that add, while it works")
 
         def work() -> None:
             start = time.monotonic()

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from ddms_server.cli.asking import Asker
 from ddms_server.cli.leak_check.answer import CheckAnswer
 from ddms_server.cli.leak_check.check import Check
-from ddms_server.cli.render import output
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.probes import Probe, Sightings, merged_lines
 from ddms_server.model.questions import LinesQuestion
@@ -47,7 +46,6 @@ def with_watched_lines(answer: CheckAnswer, check: Check, asker: Asker) -> Check
 
 def _watch(answer: CheckAnswer, check: Check, probes: list[Probe]) -> list[Sightings]:
     [subject] = [each for each, found in check.findings.items() if found is answer.finding]
-    output.say(f"it leaks; watching {subject.name} for the lines that add, while it works")
     return check.watch(subject, probes)
 
 
