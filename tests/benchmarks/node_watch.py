@@ -18,7 +18,7 @@ PAIRS = 7
 # Each line of stdin is answered with the work so far.
 PROGRAM = """
 const [byId, list] = [new Map(), []];
-const keep = () => byId.set(list.push({ inList: 1 }), { inMap: 1 });
+const keep = () => byId.set(list.push({}), { inMap: 1 });
 const text = JSON.stringify(Array.from({ length: 20 }, (_, n) => ({ count: n, cents: 99 })));
 const price = async (item) => item.count * item.cents;
 let done = 0;
@@ -47,6 +47,7 @@ WATCHED = [
     Probe(
         lines=[], collection=Collection("Map", 1000, entry_type="object", entry_fields=["inMap"])
     ),
+    Probe(lines=[], collection=Collection("Array", 1000, entry_type="object")),
     Probe(lines=[], collection=Collection("Timeout", 1000, callback="keep")),
 ]
 SAMPLED = [Probe(lines=[], sizes=[32])]

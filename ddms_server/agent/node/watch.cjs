@@ -167,11 +167,12 @@ class TimerWatch {
   #made = [];
   #undo;
 
-  constructor(timers, callbackName) {
+  constructor(timers, callbackName, isProxy) {
     const example = timers.setTimeout(() => {});
     timers.clearTimeout(example);
     const note = (timer) => {
-      if (ownValue(timer._onTimeout, "name") !== callbackName) return;
+      const callback = timer._onTimeout;
+      if (isProxy(callback) || ownValue(callback, "name") !== callbackName) return;
       const record = this.#stacks.take(set);
       if (record) this.#made.push([new WeakRef(timer), record]);
     };
@@ -354,13 +355,14 @@ class Watch {
 
   #set(require, holders) {
     this.#inspector = new Inspector(require);
+    const { isProxy } = require("util").types;
     const instances = new Map();
     const watchesOf = ({ collection }) => {
       if (!collection) return [];
       const { kind, callback } = collection;
-      if (kind === "Timeout") return [new TimerWatch(require("timers"), callback)];
+      if (kind === "Timeout") return [new TimerWatch(require("timers"), callback, isProxy)];
       if (!instances.has(kind)) instances.set(kind, this.#inspector.instancesOf(kind, this));
-      const found = candidatesAmong(instances.get(kind), collection, require("util").types.isProxy);
+      const found = candidatesAmong(instances.get(kind), collection, isProxy);
       return found.map((each) => new CollectionWatch(each, KINDS[kind]));
     };
     this.#byHolder = holders.map((holder) => quietly(() => watchesOf(holder)) ?? []);

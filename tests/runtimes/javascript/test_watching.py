@@ -110,6 +110,14 @@ def test_only_the_allocations_that_fit_the_holder_are_given(watch, program):
     }
 
 
+def test_the_programs_own_sampling_goes_on(watch, program):
+    program.ask("void (globalThis.own = new (require('inspector').Session)()).connect()")
+    program.ask("own.post('HeapProfiler.startSampling')")
+    watch(Probe(lines=[], sizes=[32]))
+    program.ask("own.post('HeapProfiler.stopSampling', (error) => (globalThis.isLost = !!error))")
+    assert program.ask("isLost") == "false"
+
+
 def test_a_watched_program_gets_the_same_results_and_none_of_its_hooks_run(watch, program):
     results = """[
         visitors.add === Set.prototype.add, visitors.add(visitors) === visitors,
