@@ -30,6 +30,15 @@ def parameters_of(scope: Scope) -> list[ast.arg]:
     return [*found.posonlyargs, *found.args, *found.kwonlyargs, *starred]
 
 
+def parameter_for(argument: ast.expr, call: ast.Call, function: Scope) -> str | None:
+    """Return the name of the function's parameter that gets one of a call's arguments."""
+    parameters = parameters_of(function)
+    names = [each.arg for each in (parameters[1:] if is_method(function) else parameters)]
+    by_position = dict(zip(call.args, names, strict=False))
+    by_keyword = {each.value: each.arg for each in call.keywords if each.arg in names}
+    return by_position.get(argument) or by_keyword.get(argument)
+
+
 def is_method(scope: Scope) -> bool:
     """Return whether a function's first parameter is its object or its class."""
     is_in_class = scope.parent is not None and scope.parent.kind == "class"

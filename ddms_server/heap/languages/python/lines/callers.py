@@ -98,7 +98,7 @@ class Callers:
             heirs = objects.with_subclasses([kind], "")
             heirs.sort(key=lambda each: (each in piled, objects.origin_of(each)), reverse=True)
         written = (each for each in heirs if objects.origin_of(each) != Origin.PLATFORM)
-        names = dict.fromkeys(objects.classes.names[each].rpartition(".")[2] for each in written)
+        names = dict.fromkeys(map(self._spaces.short_name, written))
         return [name for name in names if name.isidentifier()][:MOST_HEIRS]
 
     def _calls_in(

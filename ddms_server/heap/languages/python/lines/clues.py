@@ -107,7 +107,7 @@ class Clues:
         else:
             kind = spaces.lineage(node)[0]
             self.classes.setdefault(kind, strength)
-            self.words.setdefault(spaces.objects.classes.names[kind].rpartition(".")[2], strength)
+            self.words.setdefault(spaces.short_name(kind), strength)
             self.files.add(spaces.home_of(node))
         return True
 

@@ -24,7 +24,7 @@ def _of_class(kind: int, score: float, search: Search) -> Iterator[Candidate]:
     """Yield the calls of a class; and its `class` statement, if it is classes that pile up."""
     objects = search.spaces.objects
     full_name, class_node = objects.classes.names[kind], objects.class_object(kind)
-    name = full_name.rpartition(".")[2]
+    name = search.spaces.short_name(kind)
     if any(step.node == class_node for step in search.trail.piled):
         for statement in search.mentioning(name, near=search.clues.files):
             scope = statement.scope

@@ -163,7 +163,13 @@ class Namespaces:
 
     def home_of(self, node: int) -> str:
         """Return the file of a module, or of a class or an object's class; "" if it has none."""
-        [kind, *_] = self.lineage(node)
+        return self.home_of_class(self.lineage(node)[0])
+
+    def short_name(self, kind: int) -> str:
+        """Return a class's name as its `class` statement has it."""
+        return self.objects.classes.names[kind].rpartition(".")[2]
+
+    def home_of_class(self, kind: int) -> str:
         module = self.objects.module_of(kind) + MODULE_SUFFIX
         return self.text(self.objects.static(module, "__file__"))
 

@@ -25,6 +25,8 @@ OF_A_SIDE_WAY = 0.8  # of its score is left to a line that adds there
 
 
 class PythonCodeReader(CodeReader):
+    """It finds what uses the holder or registers with Python, and then who calls those lines."""
+
     def __init__(self, owners: Owners, files: CodeFiles) -> None:
         assert isinstance(owners.objects, PythonObjects)
         self._objects, self._words, self._files = owners.objects, owners.words, files

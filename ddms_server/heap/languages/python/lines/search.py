@@ -24,6 +24,8 @@ _MANGLED = re.compile(r"_[^_]\w*?(__\w*[^_]_?)")
 
 
 class Search:
+    """The trail to one holder, what expressions mean on it, and the clues that it gives."""
+
     def __init__(self, trail: Trail, spaces: Namespaces, sources: Sources, words: Words) -> None:
         self.trail, self.spaces, self.sources = trail, spaces, sources
         self.meanings = Meanings(trail, spaces, sources)

@@ -61,19 +61,15 @@ class Uses:
                 self._follow(step.name, within=bindings.binder_of(step.name, scope) or scope)
         elif step.weight or not self._trail.is_platforms(step):
             function = spaces.definition(owner.node)
-            self._follow(
-                step.name, near=[function.file if function else spaces.home_of(owner.node)]
-            )
+            home = function.file if function else spaces.home_of(owner.node)
+            self._follow(step.name, near=[home])
 
     def _follow_self(self, step: Step) -> None:
         """Look into the class of an object that is itself a collection, as a dict's heir is."""
         spaces = self._search.spaces
         for kind in spaces.lineage(step.node):
-            class_node = spaces.objects.class_object(kind)
-            source = class_node is not None and self._search.sources.open(
-                spaces.home_of(class_node)
-            )
-            name = spaces.objects.classes.names[kind].rpartition(".")[2]
+            source = self._search.sources.open(spaces.home_of_class(kind))
+            name = spaces.short_name(kind)
             for statement in source.mentioning(name) if source else []:
                 if statement.scope.kind == "class" and statement.scope.name == name:
                     self._follow("self", within=statement.scope)
@@ -111,18 +107,14 @@ class Uses:
                     self._follow_arguments(node, scope)
 
     def _follow_arguments(self, call: ast.Call, scope: Scope) -> None:
-        passed: list[tuple[int | str | None, ast.expr]] = list(enumerate(call.args))
-        passed += [(each.arg, each.value) for each in call.keywords]
-        for position, argument in passed:
+        """Follow the parameters to which a call passes one of the holder's collections."""
+        for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
             if not (meaning := self._of_holder(argument, scope)):
                 continue
             callee = self._meanings.of(call.func, scope)
             definitions = self._meanings.functions_of(callee) if callee else []
             for function in filter(None, map(self._meanings.scope_of, definitions)):
-                names = [each.arg for each in bindings.parameters_of(function)]
-                names = names[1:] if bindings.is_method(function) else names
-                name = dict[int | str | None, str](enumerate(names)).get(position, position)
-                if isinstance(name, str) and name in names:
+                if name := bindings.parameter_for(argument, call, function):
                     self._meanings.give(function, name, meaning)
                     self._follow(name, within=function)
 
