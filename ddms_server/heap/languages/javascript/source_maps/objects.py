@@ -13,7 +13,11 @@ from ddms_server.heap.languages.javascript.lines.sources import Sources, path_in
 from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
 from ddms_server.heap.languages.javascript.scripts import LONG_LINE, is_context
 from ddms_server.heap.languages.javascript.source_maps.maps import SourceMaps
-from ddms_server.heap.languages.javascript.source_maps.variables import Scope, Variables
+from ddms_server.heap.languages.javascript.source_maps.variables import (
+    SLOW_TO_PARSE,
+    Scope,
+    Variables,
+)
 from ddms_server.heap.objects.interface import BuiltAs, StackFrame
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.objects.snapshot.nodes import is_plain_object
@@ -46,8 +50,10 @@ class MappedObjects(JavaScriptObjects):
         if offset is None or not (position := mapped.position_of(offset)):
             return None
         function = seen.function
-        if self.scripts.is_minified(script_id):
-            function = mapped.name_of_function_round(offset) or function
+        if self.scripts.is_minified(script_id) or len(mapped.script.text) < SLOW_TO_PARSE:
+            written = mapped.name_of_function_round(offset)
+            if written and not function.endswith(f".{written}"):  # V8 may add its class
+                function = written
         frame = self._frame_at(script_id, offset, name=function, built_name=seen.function)
         assert frame.file and frame.line
         place = Place(frame.file, frame.line, frame.function, column=frame.column)
