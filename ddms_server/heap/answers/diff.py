@@ -1,6 +1,7 @@
 """What grew from one dump to later ones."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
@@ -14,10 +15,11 @@ from ddms_server.heap.answers.listed_growth import ListedGrowth
 from ddms_server.heap.answers.verdict import verdict_of
 from ddms_server.heap.arrays import slabs
 from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.opening import code_files_of, open_owners
 from ddms_server.heap.languages.registry import have_one_language, language_of
-from ddms_server.heap.results import ClassRow, Diff, Growth, Histogram
+from ddms_server.heap.results import ClassRow, Diff, Growth
 from ddms_server.model.courses import course_of
 from ddms_server.model.text import format_size
 
@@ -53,7 +55,7 @@ def compare(
 
 
 def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path], *, probes: bool) -> Diff:
-    histograms, fresh = _comparable_histograms(dumps)
+    histograms = [dump.histogram for dump in dumps]
     old, new = histograms[0], histograms[-1]
     ordinals = ["The first dump", *(f"Dump {n}" for n in range(2, len(dumps)))]
     ordinals.append("The last dump" if len(dumps) > 2 else "The second dump")
@@ -74,7 +76,8 @@ def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path], *, pr
         part_titles=new.part_titles,
         of_one_runtime=have_one_language(each.runtime for each in histograms),
     )
-    corrections = None
+    classes = [each.classes for each in histograms]
+    fresh = corrections = None
     if result.of_one_runtime and result.is_profile:
         _compare_stacks(dumps, result)
     elif result.of_one_runtime and all(each.classes for each in histograms):
@@ -100,10 +103,11 @@ def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path], *, pr
         if abs(held - result.bytes_delta) >= NOTED_GARBAGE:
             change = f"{'grew' if held >= 0 else 'shrank'} by {format_size(abs(held))}"
             result.notes.append(f"Without garbage and compiled code, the heap {change}.")
+        classes, fresh = _comparable_classes(heaps)
         corrections = instance_corrections(heaps[0], heaps[-1])
     if result.true_order:
         result.warnings.append(MISORDERED)
-    result.classes = _growing_classes(histograms, fresh, corrections)
+    result.classes = _growing_classes(classes, fresh, corrections)
     return result
 
 
@@ -150,30 +154,34 @@ def _are_the_same(one: IndexedDump, other: IndexedDump) -> bool:
     return all(np.array_equal(one.data[slab], other.data[slab]) for slab in slabs(len(one.data)))
 
 
-def _comparable_histograms(dumps: list[IndexedDump]) -> tuple[list[Histogram], Counter[str] | None]:
-    """Return the histograms; and if ids last, how many of each class are new in the last dump."""
-    histograms = [dump.histogram for dump in dumps]
-    if histograms[0].is_profile or not have_one_language(each.runtime for each in histograms):
-        return histograms, None
-    language = language_of(histograms[0].runtime)
-    if not language.has_lasting_ids:
-        return histograms, None
-    from ddms_server.heap.index.format_table import graph_of
+def _comparable_classes(
+    heaps: list[Owners],
+) -> tuple[list[Sequence[ClassRow]], Counter[str] | None]:
+    """Return each heap's classes; and if ids last, how many of each are new in the last heap."""
+    objects = [heap.objects for heap in heaps]
+    language = language_of(objects[0].runtime)
+    graphs = [each.graph for each in objects]
+    classes = [each.index.dump.histogram.classes for each in objects]
+    if language.graphs_named_alike:
+        graphs = language.graphs_named_alike(objects)
+        classes = list(map(_classes_in, graphs))
+    first, last = graphs[0], graphs[-1]
+    do_ids_last = language.has_lasting_ids and language.share_ids(first, last)
+    return classes, new_objects(first, last) if do_ids_last else None
 
-    last, graphs = dumps[-1], []
-    for number, dump in enumerate(dumps[:-1]):
-        histograms[number] = language.histogram_like(dump, last)
-        if not number:
-            graphs.append(graph_of(dump, dump.workspace())[0])
-        dump.drop_records()
-    graphs.append(graph_of(last, last.workspace())[0])
-    return histograms, new_objects(*graphs) if language.share_ids(*graphs) else None
+
+def _classes_in(graph: Graph) -> Sequence[ClassRow]:
+    """Return a row for each kind that has any bytes."""
+    counts = np.bincount(graph.kinds).tolist()
+    sizes = np.bincount(graph.kinds, weights=graph.sizes).astype(np.int64).tolist()
+    rows = map(ClassRow, graph.kind_names, counts, sizes)
+    return [row for row in rows if row.shallow_bytes]
 
 
 def _growing_classes(
-    histograms: list[Histogram], fresh: Counter[str] | None, corrections: Counter[str] | None
+    classes: list[Sequence[ClassRow]], fresh: Counter[str] | None, corrections: Counter[str] | None
 ) -> list[Growth]:
-    tables = [{row.name: row for row in each.classes} for each in histograms]
+    tables = [{row.name: row for row in each} for each in classes]
     rows, absent = [], ClassRow("", 0, 0)
     for name in tables[0] | tables[-1]:
         steps = [table.get(name, absent) for table in tables]

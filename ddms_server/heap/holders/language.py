@@ -18,11 +18,9 @@ from ddms_server.heap.holders.planner import Planner
 from ddms_server.heap.holders.words import Link, Words
 from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.index import Index
-from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.index.routes import Plan
 from ddms_server.heap.objects.columns import Columns
 from ddms_server.heap.objects.interface import Objects, Ref, UnusedBytes
-from ddms_server.heap.results import Histogram
 from ddms_server.model.errors import InvalidRequest
 
 if TYPE_CHECKING:  # these load numba
@@ -103,8 +101,8 @@ class Language(Generic[ItsObjects]):
     # Whether an object keeps its id from dump to dump; and whether two dumps bear that out.
     has_lasting_ids: bool = False
     share_ids: Callable[[Graph, Graph], bool] = lambda one, other: True
-    # A dump's histogram, with the class names that the other dump would give.
-    histogram_like: Callable[[IndexedDump, IndexedDump], Histogram] = lambda one, _: one.histogram
+    # The graphs of several dumps with the last one's class names, if those depend on the dump.
+    graphs_named_alike: Callable[[list[ItsObjects]], list[Graph]] | None = None
 
     # What stays of a redacted dump. Rules load numba, so these import them only when called.
     hprof_redaction: Callable[[], "HprofRules"] = _refuse_redaction

@@ -11,7 +11,7 @@ from ddms_server.heap.formats.v8 import julia
 from ddms_server.heap.formats.v8.edges import HIDDEN, WEAK, Edges
 from ddms_server.heap.formats.v8.model import Snapshot, distinct, spread
 from ddms_server.heap.formats.v8.reader import JsonSnapshot
-from ddms_server.heap.formats.v8.shapes import PlainObjects, PlainObjectShape
+from ddms_server.heap.formats.v8.shapes import PlainObjects
 from ddms_server.heap.kernels.jit import kernel, scratch
 from ddms_server.heap.results import ClassRow, Histogram
 
@@ -26,12 +26,6 @@ _UNOWNED, _SHARED = -1, -2
 class SnapshotDump:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._shapes: list[PlainObjectShape] | None = None
-
-    def name_like(self, other: "SnapshotDump") -> None:
-        """Know plain objects by the other's shapes, so that the two can be compared."""
-        _ = other.classes
-        self._shapes = other._shapes
 
     def histogram(self) -> Histogram:
         kinds, names = self.classes
@@ -97,10 +91,16 @@ class SnapshotDump:
             by_string[strings] = kinds_of(names)
             kinds[is_meant] = by_string[snapshot.names[is_meant]]
         if isinstance(snapshot, JsonSnapshot) and snapshot.runtime == "v8":
-            plain = PlainObjects(snapshot, snapshot.named("object", "Object"))
-            self._shapes = plain.common_shapes() if self._shapes is None else self._shapes
-            names = [*(shape.name for shape in self._shapes), "Object"]
-            kinds[plain.nodes] = kinds_of(names)[plain.match(self._shapes)]
+            plain = PlainObjects(
+                snapshot.named("object", "Object"),
+                starts=snapshot.starts,
+                edges=snapshot.all_edges(),
+                text=snapshot.text,
+                spans=snapshot.spans,
+            )
+            shapes = plain.common_shapes()
+            names = [*(shape.name for shape in shapes), "Object"]
+            kinds[plain.nodes] = kinds_of(names)[plain.match(shapes)]
         kinds[self.sizes == 0] = SIZELESS
         return kinds, list(numbers)
 

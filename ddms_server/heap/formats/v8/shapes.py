@@ -8,8 +8,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.v8 import tokens
-from ddms_server.heap.formats.v8.edges import PROPERTY, Edges
-from ddms_server.heap.formats.v8.reader import JsonSnapshot
+from ddms_server.heap.formats.v8.edges import PROPERTY, Edges, unescaped
 from ddms_server.heap.kernels.jit import inlined, kernel
 
 LONGEST_NAME = 120
@@ -22,25 +21,30 @@ class PlainObjectShape(NamedTuple):
 
 
 class PlainObjects:
-    def __init__(self, snapshot: JsonSnapshot, nodes: Array) -> None:
+    """Some `nodes` of a snapshot, with all of its edges and the `spans` of its strings' `text`."""
+
+    def __init__(
+        self, nodes: Array, *, starts: Array, edges: Edges, text: Array, spans: Array
+    ) -> None:
         self.nodes = nodes
-        self._snapshot = snapshot
-        self._hashes = tokens.hash_spans(snapshot.text, snapshot.spans)
+        self._starts, self._edges = starts, edges
+        self._text, self._spans = text, spans
+        self._hashes = tokens.hash_spans(text, spans)
 
     def common_shapes(self) -> list[PlainObjectShape]:
-        """The commonest first."""
-        snapshot, edges = self._snapshot, self._snapshot.all_edges()
+        """Return the shapes that many of the objects have, the commonest first."""
+        starts, edges = self._starts, self._edges
         [proto] = tokens.hash_spans(np.frombuffer(b"__proto__", np.uint8), np.array([[0, 9]]))
-        widths = np.where(self._hashes == proto, -1, np.diff(snapshot.spans).ravel())
-        prints, ends = _fingerprints(self.nodes, snapshot.starts, edges, widths, self._hashes)
+        widths = np.where(self._hashes == proto, -1, np.diff(self._spans).ravel())
+        prints, ends = _fingerprints(self.nodes, starts, edges, widths, self._hashes)
         _, firsts, counts = np.unique(prints, return_index=True, return_counts=True)
         is_common = (counts >= max(2, len(self.nodes) / RAREST)) & (prints[firsts] != 0)
         firsts, counts = firsts[is_common], counts[is_common]
         shapes = []
         for first in firsts[np.lexsort([firsts, -counts])]:
-            own = slice(snapshot.starts[self.nodes[first]], ends[first])
+            own = slice(starts[self.nodes[first]], ends[first])
             keys = [k for k in edges.names[own][edges.types[own] == PROPERTY] if widths[k] >= 0]
-            name = ", ".join(_spelt(snapshot.string(key)) for key in keys)
+            name = ", ".join(_spelt(self._string(key)) for key in keys)
             shapes.append(PlainObjectShape(f"{{{name}}}", self._hashes[keys].tolist()))
         return shapes
 
@@ -59,8 +63,12 @@ class PlainObjects:
         first_by_key = rarest[by_key].searchsorted(np.arange(len(hashes) + 1))
         # Old V8 calls every symbol `<symbol>`, so a shape may need a key more than once.
         needed = np.array([shape.keys.count(key) for shape in shapes for key in shape.keys])
-        graph = self._snapshot.starts, self._snapshot.all_edges()
+        graph = self._starts, self._edges
         return _match(self.nodes, *graph, key_of_string, keys, needed, bounds, by_key, first_by_key)
+
+    def _string(self, index: int) -> str:
+        start, end = self._spans[index]
+        return unescaped(self._text[start:end].tobytes())
 
 
 def _spelt(key: str) -> str:

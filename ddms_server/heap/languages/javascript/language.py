@@ -7,7 +7,7 @@ from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.language import Language
 from ddms_server.heap.holders.leads import CodeReader
 from ddms_server.heap.holders.owners import Owners
-from ddms_server.heap.index.indexed_dump import IndexedDump
+from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.languages.javascript import dom, v8_ids
 from ddms_server.heap.languages.javascript.ark import ArkObjects
 from ddms_server.heap.languages.javascript.bounds import fill_of
@@ -20,21 +20,16 @@ from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
 from ddms_server.heap.languages.javascript.places import JavaScriptPlaces
 from ddms_server.heap.languages.javascript.roots import javascript_plan
 from ddms_server.heap.languages.javascript.source_maps.objects import MappedObjects
-from ddms_server.heap.results import Histogram
 
 if TYPE_CHECKING:  # these load numba
     from ddms_server.heap.formats.v8.model import Snapshot
     from ddms_server.heap.redaction.snapshot.rules import SnapshotRules
 
 
-def _histogram_like(dump: IndexedDump, other: IndexedDump) -> Histogram:
-    """Return a snapshot's histogram, with its plain objects named by the other's shapes."""
-    from ddms_server.heap.formats.v8.dump import SnapshotDump
+def _graphs_named_alike(heaps: list[JavaScriptObjects]) -> list[Graph]:
+    from ddms_server.heap.languages.javascript.shapes import graphs_named_alike  # and numba
 
-    dump.drop_records()  # which may have named their plain objects already
-    assert isinstance(dump.records, SnapshotDump) and isinstance(other.records, SnapshotDump)
-    dump.records.name_like(other.records)
-    return dump.records.histogram()
+    return graphs_named_alike(heaps)
 
 
 def _code_reader(owners: Owners, files: CodeFiles) -> CodeReader:
@@ -62,7 +57,7 @@ JAVASCRIPT = Language(
     bookkeeping=compiled_code,
     memory_habits=HABITS,
     has_lasting_ids=True,
-    histogram_like=_histogram_like,
+    graphs_named_alike=_graphs_named_alike,
     snapshot_redaction=_snapshot_redaction,
 )
 V8 = replace(
@@ -75,4 +70,4 @@ V8 = replace(
     mechanisms=MECHANISMS,
     fill_of=fill_of,
 )
-ARK_TS = replace(JAVASCRIPT, objects=ArkObjects)
+ARK_TS = replace(JAVASCRIPT, objects=ArkObjects, graphs_named_alike=None)
