@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ddms_server import Client
 
 NAME = "demo-shop"
-ROUNDS = 2  # the fewest that give a verdict
+ROUNDS = 3  # the fewest that give a verdict, and one to watch
 BYTES_PER_MARK = 2 << 20
 QUERY = "select text, count(*) n from Visit join strings s on s.id = browser group by 1 order by -n"
 

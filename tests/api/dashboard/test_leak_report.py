@@ -20,6 +20,8 @@ def test_it_opens_with_the_verdict(page, ddms, child, tmp_path, habit, section, 
     expect(region(page, section).locator(".title").first).to_have_text(name)
     assert fits(page)
     if habit == "leaky":
+        expect(region(page, section).locator(".lines li").first).to_contain_text("shop.py:")
+        assert "ORDERS.extend" not in report.read_text()
         link(region(page, section), name).click()
         expect(page.locator("main")).to_contain_text("Order")
         expect(region(page, section)).to_have_count(0)
