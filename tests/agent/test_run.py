@@ -153,7 +153,10 @@ def test_the_demo(ddms, data_dir):
     assert dump["path"] in shown
     assert len(Heap(Path(dump["path"])).instances["__main__.Visit"]) == 4000 * (len(sizes) - 1)
     assert "Shop.recent_visits in __main__.shop holds" in shown
-    assert re.search(r"(added|can add) at .*demo_shop.py:\d+ in Shop.serve", shown) and "+8,000 entries" in shown
+    assert (
+        re.search(r"(added|can add) at .*demo_shop.py:\d+ in Shop.serve", shown)
+        and "+8,000 entries" in shown
+    )
     assert re.search(r"It leaks: [\d.]+ MiB for each run", shown)
     assert re.search(r"health-check +14,000", shown)
     assert not psutil.pid_exists(dump["pid"])

@@ -11,7 +11,12 @@ LONGEST_TEXT = 80
 
 # What was seen to happen is in the past tense. The code only shows what can happen.
 _SEEN = {"adds": "added at", "removes": "removed at", "uses": "used at"}
-_IN_CODE = {"adds": "can add at", "removes": "can remove at", "uses": "used at"}
+_IN_CODE = {
+    "adds": "can add at",
+    "removes": "can remove at",
+    "uses": "used at",
+    "allocates": "can make at",
+}
 _ALLOCATED, _CALLED = "allocated at", "  called from"
 _WIDTH = max(map(len, [*_IN_CODE.values(), _CALLED]))
 
@@ -53,7 +58,7 @@ def place_rows(own: Place | None, *, of_class: Place | None) -> list[str]:
 
 
 def _verb(line: Line) -> str:
-    if line.kind == "allocates":
+    if line.kind == "allocates" and line.evidence != "code":
         return _ALLOCATED
     return (_SEEN if line.evidence == "watched" else _IN_CODE)[line.kind]
 

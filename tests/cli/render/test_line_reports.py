@@ -19,6 +19,12 @@ def test_each_row_says_how_it_is_known():
     ]
 
 
+def test_what_was_only_read_is_not_said_to_have_happened():
+    assert line_rows([Line("shop.py", 3, "order", kind="allocates")]) == [
+        "can make at   shop.py:3 in order"
+    ]
+
+
 def test_a_librarys_line_is_followed_by_the_programs_call(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     callers = [Place("/lib/b.py", 2, "middle"), Place(str(tmp_path / "shop.py"), 7, "order")]

@@ -9,7 +9,12 @@ const FIRST_SHOWN = 3;
 
 // What was seen to happen is in the past tense. The code only shows what can happen.
 const SEEN = { adds: "Added at", removes: "Removed at", uses: "Used at" };
-const IN_CODE = { adds: "Can add at", removes: "Can remove at", uses: "Used at" };
+const IN_CODE = {
+  adds: "Can add at",
+  removes: "Can remove at",
+  uses: "Used at",
+  allocates: "Can make at",
+};
 
 /** Return the first lines and the first that removes, with the others folded away. */
 export function lineList(lines = []) {
@@ -46,7 +51,7 @@ function lineItem(line) {
 }
 
 function verb({ kind, evidence }) {
-  if (kind === "allocates") return "Allocated at";
+  if (kind === "allocates" && evidence !== "code") return "Allocated at";
   return (evidence === "watched" ? SEEN : IN_CODE)[kind];
 }
 
