@@ -8,7 +8,7 @@ from ddms_server.heap.languages.java.class_names import simple_name
 from ddms_server.heap.languages.java.lines.code.class_path import ClassPath
 from ddms_server.heap.languages.java.lines.code.program import Program
 from ddms_server.heap.languages.java.lines.code.sources import Sources
-from ddms_server.heap.languages.java.lines.watched import Locator
+from ddms_server.heap.languages.java.lines.locating import Locator
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.model.lines import Place
 from protocol.errors import ProtocolError

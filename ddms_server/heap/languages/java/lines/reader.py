@@ -19,11 +19,11 @@ from ddms_server.heap.languages.java.lines.clojure_vars import changes_of, defin
 from ddms_server.heap.languages.java.lines.code.class_path import ClassPath
 from ddms_server.heap.languages.java.lines.code.program import Program
 from ddms_server.heap.languages.java.lines.code.sources import Sources
+from ddms_server.heap.languages.java.lines.locating import Locator, bytecodes_of, is_plain
+from ddms_server.heap.languages.java.lines.probing import probe_of
 from ddms_server.heap.languages.java.lines.ranking import weighed_uses
 from ddms_server.heap.languages.java.lines.targets import Way
 from ddms_server.heap.languages.java.lines.uses import Use
-from ddms_server.heap.languages.java.lines.watched import Locator, bytecodes_of, is_plain
-from ddms_server.heap.languages.java.lines.watched_objects import probe_of
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.interface import Ref
 from ddms_server.model.lines import Line, Place
