@@ -1,4 +1,4 @@
-"""Probes as they arrive over HTTP, and their sightings as they leave."""
+"""A watch over HTTP: reading its probes from the request, and streaming what it has seen."""
 
 import json
 from collections.abc import AsyncGenerator
@@ -10,7 +10,7 @@ from ddms_server.api.questions import small_body
 from ddms_server.api.responses import HEARTBEAT, Stream, error_response
 from ddms_server.model import serial
 from ddms_server.model.errors import DdmsError, InvalidRequest
-from ddms_server.model.probes import MOST_PROBES, Probe
+from ddms_server.model.probes import MOST_PROBES, Probe, probe_from_json
 from ddms_server.service.processes.watches import RunningWatch
 
 
@@ -22,7 +22,7 @@ async def probes_in(pieces: AsyncGenerator[bytes]) -> list[Probe]:
         given = None
     if not serial.fits(list[Probe], given) or not 1 <= len(given) <= MOST_PROBES:
         raise InvalidRequest(f"the request's body must be a list of 1 to {MOST_PROBES} probes")
-    return [Probe.from_json(each) for each in given]
+    return list(map(probe_from_json, given))
 
 
 def streamed_sightings(running: RunningWatch) -> Response:

@@ -7,8 +7,9 @@ from ddms_server.client.blocking import Client
 from ddms_server.client.questions import ask
 from ddms_server.client.transport import PATIENT
 from ddms_server.client.watching import sightings_during
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe
 from ddms_server.model.questions import Answer, Question
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.values import Dump
 
 
@@ -19,10 +20,10 @@ class CommandClient(Client):
         """Return the whole answer, with its total and notes. `progress` is told of each stage."""
         return ask(self._transport, question, *dumps, progress=progress)
 
-    def probe(
+    def watch_holders(
         self, target: str, probes: list[Probe], *, seconds: float, work: Callable[[], object]
     ) -> list[Sightings]:
-        """Return what each probe saw in the program during the work, or its first `seconds`."""
+        """Return what was seen of each probe's holder during the work, or its first `seconds`."""
         return sightings_during(
             work, self._transport, target=target, probes=probes, seconds=seconds
         )

@@ -8,7 +8,8 @@ from typing import Any
 from ddms_server.client.transport import PATIENT, Transport
 from ddms_server.model import serial
 from ddms_server.model.errors import DaemonUnavailable, error_for
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe
+from ddms_server.model.sightings import Sightings
 
 
 def sightings_during(
@@ -19,7 +20,7 @@ def sightings_during(
     probes: list[Probe],
     seconds: float,
 ) -> list[Sightings]:
-    """Return what each probe saw during the work, or its first `seconds`. An error ends them."""
+    """Do the work, and return what was seen of each probe's holder in its first `seconds`."""
     body = json.dumps(serial.to_json(probes)).encode()
     lines = transport.stream(
         "POST",

@@ -24,8 +24,8 @@ from ddms_server.heap.languages.opening import code_files_of
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Analysis, Held, Item, OpenedBranch, Page, Rows, Shown, Thread
 from ddms_server.model.errors import InvalidRequest, NotFound
-from ddms_server.model.probes import Sightings
 from ddms_server.model.questions import SHOWN_AT_ONCE, SQL_TIMEOUT
+from ddms_server.model.sightings import Sightings
 
 if TYPE_CHECKING:
     from ddms_server.heap.answers.profile import CallProfile

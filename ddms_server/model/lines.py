@@ -31,6 +31,30 @@ class Place(Serializable):
         """Return the place in the form that terminals and editors open."""
         return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
 
+    def as_line(
+        self,
+        kind: LineKind,
+        *,
+        evidence: Evidence = "code",
+        count: int | None = None,
+        through: str | None = None,
+        callers: Iterable["Place"] = (),
+        text: str | None = None,
+    ) -> "Line":
+        """Return the line at this place, with what it does to a holder."""
+        return Line(
+            self.file,
+            self.line,
+            self.function,
+            column=self.column,
+            kind=kind,
+            evidence=evidence,
+            count=count,
+            through=through,
+            callers=list(callers),
+            text=text,
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Line(Place):

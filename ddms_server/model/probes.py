@@ -1,9 +1,15 @@
-"""What to watch in a running program, once a holder is known to grow."""
+"""Probes: descriptions of a growing holder, by which a runtime can watch it in the program.
 
-from dataclasses import dataclass, field, replace
+A language makes a probe from a dump, and its runtime reads it. What lies between only passes it on.
+"""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, get_args
+
+from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.lines import Line
-from ddms_server.model.serial import Serializable
+from ddms_server.model.serial import Serializable, fits
 
 MOST_PROBES = 10  # in one watch
 LONGEST_WATCH = 120.0  # seconds: nothing that we set in a program stays there for longer
@@ -11,7 +17,7 @@ LONGEST_WATCH = 120.0  # seconds: nothing that we set in a program stays there f
 
 @dataclass(frozen=True)
 class ArrayLengths:
-    """How many elements a holder's arrays of one class have.
+    """The range of lengths of a holder's arrays of one class.
 
     Each `telling` length is common in the holder, and unlikely to be met by chance.
     """
@@ -22,25 +28,9 @@ class ArrayLengths:
     telling: list[int] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Collection(Serializable):
-    """How to know a collection where ids do not last: by its class, and its `entries` in the dump.
-
-    It is the largest of so many `siblings`. Its first entries have the `entry_type`, if they have
-    just one, and the `entry_fields`. Timers have no collection, and are known by their `callback`.
-    """
-
-    kind: str
-    entries: int
-    siblings: int = 1
-    entry_type: str = ""
-    entry_fields: list[str] = field(default_factory=list)
-    callback: str = ""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Bytecode:
-    """The instruction by which a JVM's line does its part.
+    """The JVM instruction at which a line adds to a holder, or removes from it.
 
     The `line` names its function in full, as in `com.acme.Shop.add`. The `offset` holds only for
     a method whose code has this CRC-32 as its `checksum`.
@@ -52,75 +42,63 @@ class Bytecode:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Probe(Serializable):
-    """A holder, as its language describes it to its runtime. Each fills in what its own needs.
+class JvmProbe(Serializable):
+    """A JVM's holder: the instructions that change it, and the objects that pile up in it."""
 
-    `lines` are those that the code has shown. `object_id` is that of the collection that grows,
-    in the last dump, and `classes` are those of the objects that pile up in it.
-    Of these, `rare_classes` are not the platform's, and `arrays` tells more of the arrays.
-    A JVM's lines are its `bytecodes`. It `is_plain` if only one line adds, in the program itself.
-    A Python's is in the containers of `container_ids`, to which the objects of `way_ids` lead.
-    A Node's is a `collection` in one `thread`'s heap, and most of its objects have the `sizes`.
-    """
-
-    lines: list[Line]
-    object_id: int | None = None
-    classes: list[str] = field(default_factory=list)
-    rare_classes: list[str] = field(default_factory=list)
+    classes: list[str]  # of those objects
+    rare_classes: list[str] = field(default_factory=list)  # the ones that are not the platform's
     arrays: list[ArrayLengths] = field(default_factory=list)
     bytecodes: list[Bytecode] = field(default_factory=list)
-    is_plain: bool = False
-    container_ids: list[int] = field(default_factory=list)
-    way_ids: list[int] = field(default_factory=list)
-    collection: Collection | None = None
-    thread: int = 0
-    sizes: list[int] = field(default_factory=list)
+    is_plain: bool = False  # only one line adds, and it is the program's own
+
+
+@dataclass(frozen=True, kw_only=True)
+class PythonProbe(Serializable):
+    """A Python's holder: its containers, and the lines that can change them."""
+
+    lines: list[Line]
+    container_ids: list[int]
+    way_ids: list[int]  # of the objects that lead from a root to the containers
 
 
 @dataclass(frozen=True)
-class Sightings(Serializable):
-    """The lines that a probe saw in so many `seconds`, most telling first.
+class Collection(Serializable):
+    """The marks by which a collection of a dump is found again in Node, whose ids do not last."""
 
-    A runtime gives each line as it knows it, with its `count`, and with its stack as `callers`,
-    innermost first. A line may come again with another stack. One that was watched and never ran
-    has the count 0. `notes` say what it could not see, and why.
-    """
+    kind: str  # its class, or `Timeout` for timers, which are in no collection
+    entries: int
+    siblings: int = 1  # it is the largest of so many that the holder has
+    entry_type: str = ""  # the `typeof` of its first entries, if they agree
+    entry_fields: list[str] = field(default_factory=list)  # which all of those have
+    callback: str = ""  # the name of the timers' function
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeProbe(Serializable):
+    """A Node's holder: its collection if it has one, and the lines that the code has shown."""
 
     lines: list[Line]
-    seconds: float
-    notes: list[str] = field(default_factory=list)
+    collection: Collection | None = None
+    thread: int = 0  # whose heap has it
+    sizes: list[int] = field(default_factory=list)  # of most of its objects, in bytes
 
 
-def merged_lines(in_code: list[Line], seen: Sightings) -> list[Line]:
-    """Return a holder's lines, with what was seen to add first, and what never added last."""
-    lines = {line.address: line for line in in_code}
-    sighted: dict[str, Line] = {}
-    for line in seen.lines:
-        if line.address not in sighted or (line.count and not sighted[line.address].count):
-            sighted[line.address] = _joined(line, lines.get(line.address), seen.seconds)
-    unseen = [line for address, line in lines.items() if address not in sighted]
-    ran = [line for line in sighted.values() if line.count]
-    idle = [line for line in sighted.values() if not line.count]
-    return sorted(ran + unseen + idle, key=lambda line: _rank(line, line.address in lines))
+Probe = JvmProbe | PythonProbe | NodeProbe
+P = TypeVar("P", bound=Probe)
 
 
-def _joined(seen: Line, read: Line | None, seconds: float) -> Line:
-    """Return a line that was seen, with what the code has told of it."""
-    if seen.evidence == "watched":
-        seen = replace(seen, seconds=seen.seconds or seconds)
-    if not read:
-        return seen
-    return replace(
-        seen,
-        text=seen.text or read.text,
-        through=seen.through or read.through,
-        callers=seen.callers or read.callers,
-    )
+def probe_from_json(data: Any) -> Probe:
+    """Return a probe of the first kind that the JSON fits. Raises `ValueError` if none does."""
+    kinds: tuple[type[Probe], ...] = get_args(Probe)
+    for kind in kinds:
+        if fits(kind, data):
+            return kind.from_json(data)
+    raise ValueError("it is not a probe")
 
 
-def _rank(line: Line, is_in_code: bool) -> int:
-    if line.kind == "adds" and line.evidence == "watched":
-        return 0 if line.count else 5
-    if line.kind == "allocates":
-        return 1 if is_in_code else 3  # by itself, it is often an innocent factory
-    return 2 if line.kind == "adds" else 4
+def probes_as(kind: type[P], probes: Sequence[Probe]) -> list[P]:
+    """Return the probes as the kind that a runtime reads. Raises `InvalidRequest` for another."""
+    fitting: list[P] = [each for each in probes if isinstance(each, kind)]
+    if len(fitting) < len(probes):
+        raise InvalidRequest("a probe was made for another runtime")
+    return fitting

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ddms_server.model import serial
 from ddms_server.model.errors import InvalidRequest
-from ddms_server.model.probes import Sightings
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.text import parse_duration, parse_size
 
 SQL_TIMEOUT = 60.0  # seconds: a query that takes longer is most often a mistaken join

@@ -10,8 +10,9 @@ import trio
 
 from ddms_server.link.connection import QUIET, RESET, Connection
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed, TimedOut
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe, PythonProbe, probes_as
 from ddms_server.model.process_facts import ProcessFacts
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.values import MAX_NAME, DumpOptions, HeapFigures, RuntimeKind, now
 from ddms_server.race import race
 from ddms_server.runtimes import python_watch
@@ -202,11 +203,12 @@ class DdmSession:
             return
         raise TimedOut(f"the collection did not end within {COLLECT_TIMEOUT:g} s")
 
-    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+    async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
         """Have the agent watch. It stops by itself when time is up, or the connection ends."""
         if not self._kind.watches:
             raise NotSupported("its runtime cannot be watched")
-        await self._reply_to(python_watch.begin_request(probes, watch.seconds), chunks.WatchBegun)
+        request = python_watch.begin_request(probes_as(PythonProbe, probes), watch.seconds)
+        await self._reply_to(request, chunks.WatchBegun)
         await watch.wait()
         return python_watch.sightings_in(await self._reply_to(chunks.EndWatch(), chunks.WatchEnded))
 

@@ -12,7 +12,8 @@ from ddms_server.local.process import LocalProcess
 from ddms_server.local.sockets import process_at_other_end
 from ddms_server.model import endings
 from ddms_server.model.errors import DdmsError, NotSupported
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import JvmProbe, Probe, probes_as
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.text import Address
 from ddms_server.model.values import MAX_NAME, HeapFigures
 from ddms_server.race import race
@@ -108,18 +109,19 @@ class Peer(Runtime):
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         await (await self._session()).dump(request, task_status)
 
-    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+    async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
         session = await self._session()
         if not isinstance(session, JvmSession):
-            return await session.probe(probes, watch)
-        if any(probe.bytecodes for probe in probes):
-            return await session.probe(probes, watch)
+            return await session.watch_holders(probes, watch)
+        holders = probes_as(JvmProbe, probes)
+        if any(each.bytecodes for each in holders):
+            return await session.watch_holders(probes, watch)
         try:
             process = self.local_process()
         except DdmsError:
             raise NotSupported("no line that adds is known; name the code with --code") from None
         with process:
-            return await sample_allocations(HotSpot(process), probes, watch, self.host.watchdog)
+            return await sample_allocations(HotSpot(process), holders, watch, self.host.watchdog)
 
     def on_event(self, event: Chunk | Command | Skipped) -> None:
         if isinstance(event, Goodbye):

@@ -1,11 +1,12 @@
 """Probes as the Python agent is given them, and its answers as sightings."""
 
 from ddms_server.model.lines import watched_line
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import PythonProbe
+from ddms_server.model.sightings import Sightings
 from protocol import chunks
 
 
-def begin_request(probes: list[Probe], seconds: float) -> chunks.BeginWatch:
+def begin_request(probes: list[PythonProbe], seconds: float) -> chunks.BeginWatch:
     return chunks.BeginWatch(round(seconds * 1000), tuple(map(_holder, probes)))
 
 
@@ -13,7 +14,7 @@ def sightings_in(reply: chunks.WatchEnded) -> list[Sightings]:
     return list(map(_sightings, reply.holders))
 
 
-def _holder(probe: Probe) -> chunks.WatchedHolder:
+def _holder(probe: PythonProbe) -> chunks.WatchedHolder:
     lines = (chunks.CodeLine(e.kind, e.file, e.line, e.function) for e in probe.lines)
     return chunks.WatchedHolder(tuple(probe.container_ids), tuple(probe.way_ids), tuple(lines))
 

@@ -15,7 +15,8 @@ from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.process import LocalProcess
 from ddms_server.model.errors import DdmsError, NotSupported
 from ddms_server.model.memory_account import MemoryAccount
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.values import (
     MAX_NAME,
     UNNAMED,
@@ -170,10 +171,10 @@ class Runtime(ABC):
     async def reset(self) -> None:
         raise NotSupported(NOTHING_TO_RESET)
 
-    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
-        """Set the probes, await `watch.wait()`, take them out, and return what each has seen.
+    async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        """Return what was seen of each probe's holder while `watch.wait()` was awaited.
 
-        The program must take them out by itself soon after `watch.seconds`, in case we are killed.
+        The program must end the watch by itself soon after `watch.seconds`, in case we are killed.
         Only the daemon's end cancels this.
         """
         raise NotSupported("a program that is reached in this way cannot be watched")

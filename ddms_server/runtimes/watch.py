@@ -1,10 +1,10 @@
-"""The time for which a runtime keeps probes in its program."""
+"""The span of time in which a runtime watches holders in its program."""
 
 import trio
 
 
 class Watch:
-    """It lasts for at most so many `seconds`. `has_begun` is set when the probes are in place."""
+    """A watch of at most so many `seconds`. `has_begun` is set once the runtime is watching."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds

@@ -15,7 +15,8 @@ from ddms_server.agent.launching import exit_facts
 from ddms_server.agent.launching.exit_dump import ExitDumpFile
 from ddms_server.agent.link.session import DumpSource
 from ddms_server.files.temporary import temporary_dump
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import PythonProbe
+from ddms_server.model.sightings import Sightings
 from ddms_server.testing.counters import Gain
 from ddms_server.testing.outcome import Outcome, Terms
 
@@ -31,7 +32,7 @@ class DumpSeries:
     """
 
     def __init__(self, terms: Terms, *, repeats: int) -> None:
-        self.probes: list[Probe] = []
+        self.probes: list[PythonProbe] = []
         self._terms = terms
         self._repeats = repeats
         self._paths: list[str] = []
@@ -83,7 +84,7 @@ class DumpSeries:
         except OSError as error:
             raise NoAnswer(f"its dumps could not be compared: {error}") from None
         answer = json.loads(ended.stdout.splitlines()[-1])
-        self.probes = list(map(Probe.from_json, answer["probes"]))
+        self.probes = list(map(PythonProbe.from_json, answer["probes"]))
         return Outcome(*answer["outcome"])
 
 

@@ -18,7 +18,8 @@ from ddms_server.heap.answers.outside_heap import OVERHEAD
 from ddms_server.heap.answers.verdict import gain_of
 from ddms_server.model.courses import EVEN
 from ddms_server.model.memory_account import MALLOC
-from ddms_server.model.probes import Probe, Sightings, merged_lines
+from ddms_server.model.probes import Probe
+from ddms_server.model.sightings import Sightings, merged_lines
 from ddms_server.model.text import format_size
 from ddms_server.testing.counters import Gain
 from ddms_server.testing.outcome import Outcome, Terms

@@ -8,13 +8,14 @@ from ddms_server.agent.interpreter import threads
 from ddms_server.agent.link.session import AgentError
 from ddms_server.agent.watching.watch import Holder, Watch
 from ddms_server.model.lines import watched_line
-from ddms_server.model.probes import LONGEST_WATCH, Probe, Sightings
+from ddms_server.model.probes import LONGEST_WATCH, PythonProbe
+from ddms_server.model.sightings import Sightings
 
 # Each repeat does the same, so a few show it all. No further one begins after these seconds.
 MOST_REPEATS, SECONDS = 3, 1.0
 
 
-def watched_repeats(probes: list[Probe]) -> Generator[None, None, list[Sightings]]:
+def watched_repeats(probes: list[PythonProbe]) -> Generator[None, None, list[Sightings]]:
     """Yield whenever the work is to be done, and return what each probe saw; or else nothing."""
     if not (watch := _started(probes)):
         return []
@@ -32,7 +33,7 @@ def watched_repeats(probes: list[Probe]) -> Generator[None, None, list[Sightings
     ]
 
 
-def _started(probes: list[Probe]) -> Watch | None:
+def _started(probes: list[PythonProbe]) -> Watch | None:
     started: list[Watch] = []
 
     def start() -> None:
@@ -43,6 +44,6 @@ def _started(probes: list[Probe]) -> Watch | None:
     return started[0] if started else None
 
 
-def _holder(probe: Probe) -> Holder:
+def _holder(probe: PythonProbe) -> Holder:
     lines = [(each.kind, each.file, each.line, each.function) for each in probe.lines]
     return Holder(probe.container_ids, probe.way_ids, lines)

@@ -5,7 +5,7 @@ import pytest
 
 from ddms_server.client.for_commands import CommandClient
 from ddms_server.model.errors import DdmsError, NotSupported
-from ddms_server.model.probes import Probe
+from ddms_server.model.probes import PythonProbe
 from tests.support.daemon import until
 
 IS_WATCHED = "bool(sys._ddms_watches or sys.gettrace() or sys.modules['threading'].gettrace())"
@@ -21,9 +21,9 @@ def app(daemon, launch):
 
 def watch(daemon, app, work):
     kept, main = app.ask("id(KEPT), id(sys.modules['__main__'])")
-    probe = Probe(lines=[], container_ids=[kept], way_ids=[main])
+    probe = PythonProbe(lines=[], container_ids=[kept], way_ids=[main])
     with CommandClient(daemon.data_dir) as client:
-        return client.probe("app", [probe], seconds=100, work=work)
+        return client.watch_holders("app", [probe], seconds=100, work=work)
 
 
 def test_a_watch_ends_with_its_work_its_client_or_its_daemon(daemon, app):
@@ -49,7 +49,12 @@ def test_a_watch_ends_with_its_work_its_client_or_its_daemon(daemon, app):
 def test_refusals(daemon):
     vm = daemon.vm()
     with CommandClient(daemon.data_dir) as client, pytest.raises(NotSupported, match="be watched"):
-        client.probe(str(vm.pid), [Probe(lines=[])], seconds=1, work=pytest.fail)
+        client.watch_holders(
+            str(vm.pid),
+            [PythonProbe(lines=[], container_ids=[], way_ids=[])],
+            seconds=1,
+            work=pytest.fail,
+        )
     with httpx.Client(base_url=daemon.api, headers=daemon.headers, trust_env=False) as http:
         for body in (b"{", b"[]", b"[{}]", b'[{"lines": [{"file": 1}]}]'):
             answer = http.post(f"/v1/probes?target={vm.pid}", content=body)

@@ -5,7 +5,7 @@ from contextlib import closing
 from statistics import median
 
 from ddms_server.client.for_commands import CommandClient
-from ddms_server.model.probes import Collection, Probe
+from ddms_server.model.probes import Collection, NodeProbe
 from tests.benchmarks.figures import Figure
 from tests.support import needs
 from tests.support.child import Child
@@ -44,13 +44,13 @@ process.stdin.on("data", () => {
 console.log("running");
 """
 WATCHED = [
-    Probe(
+    NodeProbe(
         lines=[], collection=Collection("Map", 1000, entry_type="object", entry_fields=["inMap"])
     ),
-    Probe(lines=[], collection=Collection("Array", 1000, entry_type="object")),
-    Probe(lines=[], collection=Collection("Timeout", 1000, callback="keep")),
+    NodeProbe(lines=[], collection=Collection("Array", 1000, entry_type="object")),
+    NodeProbe(lines=[], collection=Collection("Timeout", 1000, callback="keep")),
 ]
-SAMPLED = [Probe(lines=[], sizes=[32])]
+SAMPLED = [NodeProbe(lines=[], sizes=[32])]
 
 
 def _speed(program):
@@ -63,7 +63,9 @@ def _speed(program):
 
 def _speed_while_watched(client, program, probes):
     speeds = []
-    client.probe(program.target, probes, seconds=60, work=lambda: speeds.append(_speed(program)))
+    client.watch_holders(
+        program.target, probes, seconds=60, work=lambda: speeds.append(_speed(program))
+    )
     return speeds[0]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from ddms_server.client.for_commands import CommandClient
-from ddms_server.model.probes import Probe
+from ddms_server.model.probes import PythonProbe
 from tests.benchmarks.figures import Figure
 from tests.support.child import Child, pythons
 from tests.support.daemon import Daemon
@@ -68,14 +68,14 @@ def _speed_during(program, action):
 def _measure(client, program):
     """Return the share of its speed that is left, and how many additions a watch sees."""
     kept, main = (int(program.process.stdout.readline()) for _ in range(2))
-    probes, counts = [Probe(lines=[], container_ids=[kept], way_ids=[main])], []
+    probes, counts = [PythonProbe(lines=[], container_ids=[kept], way_ids=[main])], []
     client.attach(program.target)
 
     def rest():
         time.sleep(SECONDS)
 
     def watch():
-        [seen] = client.probe(program.target, probes, seconds=60, work=rest)
+        [seen] = client.watch_holders(program.target, probes, seconds=60, work=rest)
         counts.append(sum(line.count for line in seen.lines))
 
     shares = [_speed_during(program, watch) / _speed_during(program, rest) for _ in range(PAIRS)]

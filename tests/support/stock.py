@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ddms_server.client.for_commands import CommandClient
 from ddms_server.model.lines import Line
-from ddms_server.model.probes import ArrayLengths, Bytecode, Probe
+from ddms_server.model.probes import ArrayLengths, Bytecode, JvmProbe
 from protocol.java_code.classes import ClassFile
 from protocol.java_code.instructions import INVOKEINTERFACE, instructions_in
 
@@ -30,8 +30,7 @@ def probe_of(classes, **changes):
         line = Line("Stock.java", line_that(kind), f"Stock.{name}", kind=kind)
         return Bytecode(line=line, offset=offset, checksum=zlib.crc32(code))
 
-    probe = Probe(
-        lines=[],
+    probe = JvmProbe(
         bytecodes=[call_in("remember", "adds"), call_in("expire", "removes")],
         classes=["byte[]"],
         arrays=[ArrayLengths("byte[]", least=500, most=500, telling=[500])],
@@ -42,5 +41,5 @@ def probe_of(classes, **changes):
 def watched(daemon, target, probe, work, *, seconds=100):
     """Return the lines that the probe saw during the work."""
     client = CommandClient(data_dir=daemon.data_dir)
-    [seen] = client.probe(target, [probe], seconds=seconds, work=work)
+    [seen] = client.watch_holders(target, [probe], seconds=seconds, work=work)
     return seen.lines

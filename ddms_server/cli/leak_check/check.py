@@ -22,7 +22,8 @@ from ddms_server.cli.leak_check.workloads import Command, Workload
 from ddms_server.cli.render import output
 from ddms_server.model.courses import EVEN
 from ddms_server.model.errors import DdmsError
-from ddms_server.model.probes import LONGEST_WATCH, Probe, Sightings
+from ddms_server.model.probes import LONGEST_WATCH, Probe
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.values import Dump
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ class Check:
                 self._judge(subject)
 
     def watch(self, subject: Subject, probes: list[Probe]) -> list[Sightings]:
-        """Return what the probes see in a little more work. Raises as `run` does."""
+        """Do a little more work, and return what was seen of the holders. Raises as `run` does."""
         rounds = MOST_RUNS
         if self._most_rounds is not None:
             rounds = min(rounds, self._most_rounds + self._spare_rounds - self._rounds_done)
@@ -124,7 +125,7 @@ class Check:
                 self._activity.settle([subject])
 
         with self._interrupts.allowed():
-            return subject.probe(probes, seconds=LONGEST_WATCH, work=work)
+            return subject.watch_holders(probes, seconds=LONGEST_WATCH, work=work)
 
     @property
     def _runs(self) -> int | None:

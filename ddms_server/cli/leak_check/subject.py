@@ -10,7 +10,8 @@ from ddms_server.client.blocking import POLL
 from ddms_server.client.for_commands import CommandClient
 from ddms_server.local.activity import ProcessorTime, processor_time, uses_port
 from ddms_server.model.errors import DdmsError, NotFound
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.targets import (
     AdbTarget,
     PidTarget,
@@ -60,10 +61,10 @@ class Subject:
         for dump in dumps:
             self._client.remove(dump, from_archive=True)
 
-    def probe(
+    def watch_holders(
         self, probes: list[Probe], *, seconds: float, work: Callable[[], object]
     ) -> list[Sightings]:
-        return self._client.probe(self._target, probes, seconds=seconds, work=work)
+        return self._client.watch_holders(self._target, probes, seconds=seconds, work=work)
 
     def read_figures(self) -> HeapFigures:
         """Return its figures anew; or the last ones if it has gone, which its next dump tells."""

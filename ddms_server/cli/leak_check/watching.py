@@ -8,8 +8,9 @@ from ddms_server.cli.asking import Asker
 from ddms_server.cli.leak_check.answer import CheckAnswer
 from ddms_server.cli.leak_check.check import Check
 from ddms_server.model.errors import DdmsError
-from ddms_server.model.probes import Probe, Sightings, merged_lines
+from ddms_server.model.probes import Probe
 from ddms_server.model.questions import LinesQuestion
+from ddms_server.model.sightings import Sightings, merged_lines
 from ddms_server.model.values import Dump
 
 if TYPE_CHECKING:

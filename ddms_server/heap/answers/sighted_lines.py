@@ -9,7 +9,7 @@ from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.objects.interface import StackFrame
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.lines import Line, Place
-from ddms_server.model.probes import Sightings
+from ddms_server.model.sightings import Sightings
 
 MOST_ALLOCATING = 2  # more would crowd out the lines that the code has shown
 

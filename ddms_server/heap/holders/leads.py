@@ -34,6 +34,11 @@ class Lead:
     mechanism: Mechanism | None = None
 
     @property
+    def way_from_owner(self) -> list[int]:
+        """Return the `way` from the `owner` on; all of it, if the owner is not on it."""
+        return self.way[self.way.index(self.owner) :] if self.owner in self.way else self.way
+
+    @property
     def links(self) -> list[Link]:
         """Return the link to the largest object of each route on the `way`."""
         return list(map(self.owners.link, self.way))
@@ -54,7 +59,7 @@ class CodeReader(ABC):
     def lines(self, lead: Lead) -> list[Line]:
         """Return the lines that use the holder, the likeliest to need a change first."""
 
-    def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
+    def probe_of(self, lead: Lead, lines: list[Line]) -> Probe | None:
         """Return what the program's runtime needs to watch the holder, if it can be watched."""
         return None
 

@@ -144,6 +144,14 @@ class Routes:
             route = int(self.parents[route])
         return found[::-1]
 
+    def is_at_or_below(self, top: int) -> Array:
+        """Return for each route whether it is `top`, or leads on from that."""
+        is_below = np.arange(len(self.parents)) == top
+        later, parents = is_below[top + 1 :], self.parents[top + 1 :]  # a route follows its parent
+        while (next_level := is_below[parents] & ~later).any():
+            later |= next_level
+        return np.asarray(is_below)
+
     def sum_of(self, nodes: Array, amounts: Array) -> Array:
         """Return for each route the amounts of those of the nodes that are on it, or below it."""
         is_reached = self.holders[nodes] >= 0

@@ -13,7 +13,8 @@ from ddms_server.local.accounting.survey import Survey
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.sockets import process_at_other_end
 from ddms_server.model.errors import Disconnected, InvalidRequest, NotFound
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.targets import LONGEST_NAME, MOST_NAMED, InspectTarget
 from ddms_server.model.text import Address
 from ddms_server.model.values import HeapFigures
@@ -81,8 +82,8 @@ class InspectedRuntime(HeldRuntime):
     async def collect(self) -> None:
         await self._session.collect()
 
-    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
-        return await self._session.probe(probes, watch)
+    async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        return await self._session.watch_holders(probes, watch)
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         await self._session.dump(request, task_status)

@@ -17,14 +17,15 @@ from ddms_server.link.devtools import (
 from ddms_server.link.pause import DISK_TOO_SLOW, Pause, bounded_pause
 from ddms_server.link.senders import SocketSender
 from ddms_server.model.errors import Disconnected, NotSupported, RuntimeFailed, TimedOut
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import NodeProbe, Probe, probes_as
 from ddms_server.model.process_facts import ProcessFacts
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures
 from ddms_server.runtimes.javascript import expressions
 from ddms_server.runtimes.javascript.heaps import Heaps, size_from
 from ddms_server.runtimes.javascript.parts import NodeParts
-from ddms_server.runtimes.javascript.watching import probe_node
+from ddms_server.runtimes.javascript.watching import watch_node
 from ddms_server.runtimes.process_facts import facts_after_collection, facts_now
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, RequestedDump, Runtime
 from ddms_server.runtimes.watch import Watch
@@ -118,11 +119,12 @@ class JavaScriptSession:
                 dump.explain = partial(_explain_cut, pause)
                 await dump.fill_from(timed_pieces)
 
-    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+    async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
         if not self.about_node:
             raise NotSupported("of JavaScript's runtimes, only Node can be watched")
         is_tracking = bool(self.about_node.get("isTracking"))
-        return await probe_node(self.link, probes, watch, is_tracking=is_tracking)
+        holders = probes_as(NodeProbe, probes)
+        return await watch_node(self.link, holders, watch, is_tracking=is_tracking)
 
     async def _collected(self, facts: ProcessFacts) -> ProcessFacts:
         """Collect garbage, and return the facts with a new account.
@@ -138,10 +140,10 @@ class JavaScriptSession:
 
         V8 leaves a collection to that loop, and from Node 22 a snapshot too.
         """
-        probe = {"expression": expressions.NEXT_TURN, "awaitPromise": True}
+        next_turn = {"expression": expressions.NEXT_TURN, "awaitPromise": True}
         try:
             if self.about_node:
-                await self.link.call("Runtime.evaluate", thread, TURNS_WITHIN, **probe)
+                await self.link.call("Runtime.evaluate", thread, TURNS_WITHIN, **next_turn)
         except TimedOut:
             return True
         return False

@@ -6,8 +6,9 @@ from pathlib import PureWindowsPath
 from urllib.parse import unquote
 
 from ddms_server.model.lines import Evidence, Line, LineKind, Place
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import NodeProbe
 from ddms_server.model.serial import Serializable
+from ddms_server.model.sightings import Sightings
 
 FEWEST_SAMPLES = 2  # one may be of any object that happens to live, and to have the right size
 MOST_ALLOCATING = 3  # stacks; a holder's objects have several parts, made in as many places
@@ -51,7 +52,9 @@ class ThreadReport(Serializable):
     samples: list[Samples]
 
 
-def sightings_of(probe: Probe, watched: list[WatchedCollection], report: ThreadReport) -> Sightings:
+def sightings_of(
+    probe: NodeProbe, watched: list[WatchedCollection], report: ThreadReport
+) -> Sightings:
     """Return the lines that changed the holder; or if none added, those that made its objects."""
     grown = [each for each in watched if each.gain > 0]
     meant = _holders_among(grown, probe)
@@ -74,7 +77,7 @@ def _lines_that(kind: LineKind, collections: list[WatchedCollection]) -> list[Li
     return _commonest_first(lines)
 
 
-def _holders_among(grown: list[WatchedCollection], probe: Probe) -> list[WatchedCollection]:
+def _holders_among(grown: list[WatchedCollection], probe: NodeProbe) -> list[WatchedCollection]:
     """Return those that are the holder. Of too many, the code's lines must single it out."""
     wanted = probe.collection.siblings if probe.collection else 0
     if len(grown) <= wanted:
@@ -96,7 +99,7 @@ def _spot(place: Place) -> tuple[str, int]:
     return PureWindowsPath(unquote(place.file)).name, place.line  # both kinds of slash
 
 
-def _allocating(probe: Probe, samples: list[Samples]) -> list[Line]:
+def _allocating(probe: NodeProbe, samples: list[Samples]) -> list[Line]:
     """Return the stacks most of whose surviving objects have the sizes of the holder's."""
     sizes, lines = set(probe.sizes), []
     for each in samples:
@@ -108,7 +111,7 @@ def _allocating(probe: Probe, samples: list[Samples]) -> list[Line]:
 
 def _line_at(stack: list[Place], kind: LineKind, evidence: Evidence, count: int) -> Line:
     innermost, *callers = stack
-    return Line(**vars(innermost), kind=kind, evidence=evidence, count=count, callers=callers)
+    return innermost.as_line(kind, evidence=evidence, count=count, callers=callers)
 
 
 def _commonest_first(lines: list[Line]) -> list[Line]:

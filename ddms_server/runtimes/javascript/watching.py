@@ -1,4 +1,4 @@
-"""Setting probes in a Node's threads. `agent/node/watch.cjs` is what runs there."""
+"""Watching holders in a Node's threads. `agent/node/watch.cjs` is what runs there."""
 
 import json
 import secrets
@@ -7,8 +7,9 @@ from importlib.resources import files
 
 from ddms_server.link.devtools import DevTools, NodeThread, ThreadEnded
 from ddms_server.model.errors import TimedOut
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import NodeProbe
 from ddms_server.model.serial import fits, to_json
+from ddms_server.model.sightings import Sightings
 from ddms_server.runtimes.javascript.sightings import ThreadReport, sightings_of
 from ddms_server.runtimes.watch import Watch
 
@@ -17,10 +18,10 @@ TURN_TIMEOUT = 20.0
 GRACE = 2.0  # seconds after the watch's own end, when the program undoes all by itself
 
 
-async def probe_node(
-    link: DevTools, probes: list[Probe], watch: Watch, *, is_tracking: bool
+async def watch_node(
+    link: DevTools, probes: list[NodeProbe], watch: Watch, *, is_tracking: bool
 ) -> list[Sightings]:
-    """Return what each probe has seen. If this is cancelled, the program's own timer tidies up."""
+    """Return what was seen of each holder. If this is cancelled, the program's timer tidies up."""
     threads = {thread.id: thread for thread in await link.threads()}
     watches = {
         number: _ThreadWatch(link, threads[number], [p for p in probes if p.thread == number])
@@ -38,7 +39,7 @@ async def probe_node(
 class _ThreadWatch:
     """The probes of one thread. If it fails, their sightings say why."""
 
-    def __init__(self, link: DevTools, thread: NodeThread, probes: list[Probe]) -> None:
+    def __init__(self, link: DevTools, thread: NodeThread, probes: list[NodeProbe]) -> None:
         self.has_begun = False
         self._link, self._thread, self._probes = link, thread, probes
         self._name = f"ddms.watch.{secrets.token_hex(4)}"
@@ -82,7 +83,7 @@ class _ThreadWatch:
         return None
 
 
-def _wants_samples(probe: Probe) -> bool:
+def _wants_samples(probe: NodeProbe) -> bool:
     """Return whether it is an array that may grow by index, on a line that nobody has found."""
     is_array = probe.collection is not None and probe.collection.kind == "Array"
     return is_array and not any(line.kind == "adds" for line in probe.lines)

@@ -14,7 +14,8 @@ import trio
 
 from ddms_server.model.errors import DdmsError, RuntimeFailed
 from ddms_server.model.lines import Line, LineKind, Place
-from ddms_server.model.probes import Bytecode, Probe, Sightings
+from ddms_server.model.probes import Bytecode, JvmProbe
+from ddms_server.model.sightings import Sightings
 from ddms_server.runtimes.jvm.debugger import Debugger
 from ddms_server.runtimes.jvm.places import place_in
 from ddms_server.runtimes.watch import Watch
@@ -30,12 +31,12 @@ MOST_FRAMES = 64  # enough to lead from a library out to the program
 MOST_COPIES = 8  # of a class; a leak of class loaders may have made thousands
 
 
-async def count_passes(debugger: Debugger, probes: list[Probe], watch: Watch) -> list[Sightings]:
+async def count_passes(debugger: Debugger, probes: list[JvmProbe], watch: Watch) -> list[Sightings]:
     """Return how often each probe's lines ran during the watch. Raises a `DdmsError`."""
     code = _Code(debugger)
     points: dict[Location, _Breakpoint] = {}  # two holders may share one
 
-    async def breakpoints_of(probe: Probe) -> list[tuple[Line, _Breakpoint]]:
+    async def breakpoints_of(probe: JvmProbe) -> list[tuple[Line, _Breakpoint]]:
         return [
             (each.line, points.setdefault(at, _Breakpoint(debugger, at, each.line.kind)))
             for each in probe.bytecodes

@@ -15,7 +15,8 @@ from ddms_server.link.watchdog import Watchdog
 from ddms_server.local.hotspot import HotSpot
 from ddms_server.local.scratch import Scratch, open_written_file, scratch_folder
 from ddms_server.model.errors import Busy, DdmsError, NotSupported, RuntimeFailed
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import JvmProbe
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.text import format_size
 from ddms_server.runtimes.jvm.sampled_lines import sampled_lines
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT
@@ -42,7 +43,7 @@ _COLLECTORS_WITH_SURVIVORS = ("UseG1GC", "UseSerialGC", "UseParallelGC")
 
 
 async def sample_allocations(
-    vm: HotSpot, probes: list[Probe], watch: Watch, watchdog: Watchdog
+    vm: HotSpot, probes: list[JvmProbe], watch: Watch, watchdog: Watchdog
 ) -> list[Sightings]:
     """Return where each probe's objects were made during the watch. Raises a `DdmsError`.
 

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from ddms_server.model.lines import Line, LineKind
-from ddms_server.model.probes import ArrayLengths, Probe
+from ddms_server.model.probes import ArrayLengths, JvmProbe
 from ddms_server.runtimes.jvm.places import place_in
 from protocol.jfr_samples import Frame, Sample
 
@@ -21,7 +20,7 @@ _LAMBDA = "$$Lambda"
 _Stack = tuple[Frame, ...]
 
 
-def sampled_lines(probe: Probe, samples: Counter[Sample]) -> list[Line]:
+def sampled_lines(probe: JvmProbe, samples: Counter[Sample]) -> list[Line]:
     """Return the holder's adding lines that were on a stack, and then where its objects were made.
 
     The latter are best known by survivors that look like its objects. A short watch has few of
@@ -36,7 +35,7 @@ def sampled_lines(probe: Probe, samples: Counter[Sample]) -> list[Line]:
     return _lines(passing, "adds") + _lines(making, "allocates")
 
 
-def _if_it_survived(probe: Probe, sample: Sample) -> _Stack:
+def _if_it_survived(probe: JvmProbe, sample: Sample) -> _Stack:
     """Return the stack of a survivor that has the class and the length of the holder's objects."""
     if not (sample.has_survived and _is_among(probe.classes, sample)):
         return ()
@@ -47,7 +46,7 @@ def _if_it_survived(probe: Probe, sample: Sample) -> _Stack:
     return sample.stack if is_usual else ()
 
 
-def _if_it_is_telling(probe: Probe, sample: Sample) -> _Stack:
+def _if_it_is_telling(probe: JvmProbe, sample: Sample) -> _Stack:
     """Return the stack of a new object whose like is seldom made but for the holder."""
     if sample.has_survived:  # it was counted when it was made
         return ()
@@ -80,12 +79,11 @@ def _lines(stacks: Counter[_Stack], kind: LineKind) -> list[Line]:
     lines = []
     for stack, count in stacks.most_common(MOST_STACKS):
         innermost, *callers = (place_in(*frame) for frame in stack)
-        line = Line(**vars(innermost), kind=kind, evidence="sampled")
-        lines.append(replace(line, count=count, callers=callers))
+        lines.append(innermost.as_line(kind, evidence="sampled", count=count, callers=callers))
     return lines
 
 
-def _lengths_for(probe: Probe, sample: Sample) -> ArrayLengths | None:
+def _lengths_for(probe: JvmProbe, sample: Sample) -> ArrayLengths | None:
     return next((each for each in probe.arrays if each.class_name == sample.class_name), None)
 
 

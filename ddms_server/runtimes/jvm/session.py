@@ -15,7 +15,8 @@ import trio
 from ddms_server.link.connection import Connection
 from ddms_server.link.pause import Pause
 from ddms_server.model.errors import DdmsError, NotSupported, RuntimeFailed
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import JvmProbe, Probe, probes_as
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.runtimes.jvm import exits, files, threads
@@ -95,10 +96,10 @@ class JvmSession:
             finally:
                 await self._remove(file, stream)
 
-    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+    async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
         await self.introduce()  # so that its calls are over, and pass no breakpoint
         with self._connection.holding_program():
-            seen = await count_passes(self.debugger, probes, watch)
+            seen = await count_passes(self.debugger, probes_as(JvmProbe, probes), watch)
             with trio.move_on_after(LATE_EVENTS_SECONDS):
                 await self._connection.wait_for_quiet()
             await self.debugger.ask(jvm.ID_SIZES)  # if the link was cut, the counts are too low

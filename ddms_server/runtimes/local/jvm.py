@@ -1,4 +1,4 @@
-"""A JVM by its pid. Only a probe runs Java code, so all the rest works on a full heap."""
+"""A JVM by its pid. Only a watch runs Java code, so all the rest works on a full heap."""
 
 import os
 from collections.abc import Awaitable, Callable
@@ -16,8 +16,9 @@ from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
 from ddms_server.local.scratch import Scratch, is_tmp_in_memory, open_written_file, scratch_folder
 from ddms_server.model.errors import DdmsError, Disconnected, RuntimeFailed, TimedOut
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import JvmProbe, Probe, probes_as
 from ddms_server.model.process_facts import ProcessFacts
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.race import race
@@ -77,8 +78,9 @@ class LocalJvm(LocalRuntime):
         if "disabled" in (said := await self.vm.diagnostic("GC.run", COLLECT_TIMEOUT)):
             raise RuntimeFailed(f"the JVM says: {said[:200]}")
 
-    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
-        return await sample_allocations(self.vm, probes, watch, self.host.watchdog)
+    async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        holders = probes_as(JvmProbe, probes)
+        return await sample_allocations(self.vm, holders, watch, self.host.watchdog)
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         facts = await facts_now(self)

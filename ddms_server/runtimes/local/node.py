@@ -11,7 +11,8 @@ from ddms_server.local.lineage import lineage_of, seconds_since_boot
 from ddms_server.local.process import LocalProcess
 from ddms_server.local.recognising import Program
 from ddms_server.model.errors import TimedOut
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.values import HeapFigures
 from ddms_server.race import race
 from ddms_server.runtimes.javascript.session import JavaScriptSession
@@ -69,8 +70,8 @@ class LocalNode(LocalRuntime):
         session = await self._connected()
         await session.dump(request, task_status, partial(memory.free_for, self.process.pid))
 
-    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
-        return await (await self._connected()).probe(probes, watch)
+    async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        return await (await self._connected()).watch_holders(probes, watch)
 
     async def _let_it_start(self) -> None:
         """Wait until a new Node has its agent, or has had the time to set up its signals."""

@@ -17,7 +17,8 @@ from ddms_server.local.recognising import Program
 from ddms_server.local.scratch import Scratch, open_written_file
 from ddms_server.local.visits import expecting_visit
 from ddms_server.model.errors import Disconnected, NotSupported, RuntimeFailed, TimedOut
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.values import HeapFigures
 from ddms_server.race import race
 from ddms_server.runtimes import python_parts
@@ -79,8 +80,8 @@ class LocalPython(LocalRuntime):
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         await (await self._session()).dump(request, task_status)
 
-    async def probe(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
-        return await (await self._session()).probe(probes, watch)
+    async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
+        return await (await self._session()).watch_holders(probes, watch)
 
     async def _wait_for_end(self) -> str:
         reason = await super().hold()

@@ -10,7 +10,8 @@ import outcome
 import trio
 
 from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe
+from ddms_server.model.sightings import Sightings
 from ddms_server.model.targets import LONGEST_NAME
 from ddms_server.model.values import DumpOptions, HeapFigures
 from ddms_server.runtimes.runtime import FIRST_PASS_TIMEOUT, RequestedDump, Runtime
@@ -87,10 +88,12 @@ class Requests:
     async def reset(self, target: str) -> None:
         await self._run(target, lambda runtime, _: runtime.reset())
 
-    async def probe(self, target: str, probes: list[Probe], watch: Watch) -> list[Sightings]:
-        """Return what the probes saw, once the watch has ended."""
+    async def watch_holders(
+        self, target: str, probes: list[Probe], watch: Watch
+    ) -> list[Sightings]:
+        """Return what was seen of each probe's holder, once the watch has ended."""
         seen: list[Sightings] = await self._run(
-            target, lambda runtime, _: runtime.probe(probes, watch)
+            target, lambda runtime, _: runtime.watch_holders(probes, watch)
         )
         return seen
 

@@ -1,4 +1,4 @@
-"""Probes that are set in running programs, each for as long as its client wants it."""
+"""The watches of holders that are under way. Each lasts as long as its client wants it."""
 
 import secrets
 from collections.abc import AsyncIterator
@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import trio
 
 from ddms_server.model.errors import DdmsError
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import Probe
+from ddms_server.model.sightings import Sightings
 from ddms_server.race import race
 from ddms_server.runtimes.watch import Watch
 from ddms_server.service.processes.requests import Requests
@@ -16,7 +17,7 @@ from ddms_server.service.processes.requests import Requests
 
 @dataclass
 class RunningWatch:
-    """It has an `outcome` once it `has_ended`."""
+    """A watch that a client has asked for. It has an `outcome` once it `has_ended`."""
 
     watch: Watch
     id: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -33,12 +34,12 @@ class Watches:
     async def started(
         self, target: str, probes: list[Probe], seconds: float
     ) -> AsyncIterator[RunningWatch]:
-        """Give the watch once its probes are set, or it has ended. Leaving the block ends it."""
+        """Start a watch, and yield it once it has begun or ended. Leaving the block ends it."""
         running = RunningWatch(Watch(seconds))
 
         async def run() -> None:
             try:
-                running.outcome = await self._requests.probe(target, probes, running.watch)
+                running.outcome = await self._requests.watch_holders(target, probes, running.watch)
             except DdmsError as error:
                 running.outcome = error
             except Exception as error:  # a fault of ours must cost one watch, not the daemon

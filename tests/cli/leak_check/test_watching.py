@@ -8,7 +8,8 @@ from ddms_server.cli.leak_check.check import Check
 from ddms_server.cli.leak_check.interrupts import Interrupts
 from ddms_server.model.errors import NotSupported
 from ddms_server.model.lines import Line
-from ddms_server.model.probes import Probe, Sightings
+from ddms_server.model.probes import NodeProbe
+from ddms_server.model.sightings import Sightings
 from tests.cli.leak_check import test_check
 from tests.cli.leak_check.test_check import CountedCommand, Program, compare, healthy, leaky
 
@@ -21,7 +22,7 @@ SEEN = Line("shop.py", 2, "g", kind="adds", evidence="watched", count=5, seconds
 def compare_with_probes(program, runs):
     diff = compare(program, runs)
     for holder in diff.holders:
-        holder.lines, holder.probe = [IN_CODE], Probe(lines=[])
+        holder.lines, holder.probe = [IN_CODE], NodeProbe(lines=[])
     return diff
 
 
@@ -30,14 +31,14 @@ def check(world, monkeypatch):
     monkeypatch.setattr(watching, "_as_shown", lambda raw, *_: raw)
 
     def run(size, *, failure=None, rounds=None, spare_rounds=0):
-        def probe(probes, *, seconds, work):
+        def watch_holders(probes, *, seconds, work):
             if failure:
                 raise failure
             work()
             return [Sightings([SEEN], 1)]
 
         program = Program(world, size)
-        program.probe = probe
+        program.watch_holders = watch_holders
         whole = Check(
             CountedCommand(("visit",), world),
             prepare=lambda dump: None,

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from ddms_server.heap.answers import sighted_lines as module
 from ddms_server.heap.languages.python.origins import of_python_file
 from ddms_server.model.lines import watched_line
-from ddms_server.model.probes import Sightings
+from ddms_server.model.sightings import Sightings
 
 PLATFORM = "/usr/lib/python3.11/weakref.py", 400, "__setitem__"
 LIBRARY = "/env/site-packages/cache.py", 20, "put"

@@ -10,7 +10,7 @@ from ddms_server import heap
 from ddms_server.client.for_commands import CommandClient
 from ddms_server.model.errors import DaemonUnavailable, Disconnected
 from ddms_server.model.lines import Line
-from ddms_server.model.probes import Collection, Probe
+from ddms_server.model.probes import Collection, NodeProbe
 from tests.support import needs
 from tests.support.child import listening_ports
 from tests.support.daemon import DDMS, until
@@ -26,7 +26,7 @@ def line_of(ending, kind="uses"):
 
 def probe_of(kind, entries, *fields, **more):
     of_entries = {"entry_type": "object", "entry_fields": list(fields)} if fields else {}
-    return Probe(lines=[], collection=Collection(kind, entries, **of_entries | more))
+    return NodeProbe(lines=[], collection=Collection(kind, entries, **of_entries | more))
 
 
 ORDERS = probe_of("Map", 100, "order")
@@ -62,7 +62,7 @@ def program(child):
 @pytest.fixture
 def watch(client, program):
     def run(*probes, work=lambda: program.ask("serve(10)")):
-        return client.probe(program.target, list(probes), seconds=60, work=work)
+        return client.watch_holders(program.target, list(probes), seconds=60, work=work)
 
     return run
 
@@ -102,7 +102,7 @@ def test_a_busy_holder_is_let_go_after_so_many_calls(watch, program):
 def test_only_the_allocations_that_fit_the_holder_are_given(watch, program):
     # Each array is three times the mean distance between samples, so nearly all are sampled.
     [seen] = watch(
-        Probe(lines=[], sizes=[16 + 8 * 50_000]),
+        NodeProbe(lines=[], sizes=[16 + 8 * 50_000]),
         work=lambda: program.ask("hoard(30), hoardOthers(60)"),
     )
     assert {(line.kind, line.evidence, line.function) for line in seen.lines} == {
@@ -113,7 +113,7 @@ def test_only_the_allocations_that_fit_the_holder_are_given(watch, program):
 def test_the_programs_own_sampling_goes_on(watch, program):
     program.ask("void (globalThis.own = new (require('inspector').Session)()).connect()")
     program.ask("own.post('HeapProfiler.startSampling')")
-    watch(Probe(lines=[], sizes=[32]))
+    watch(NodeProbe(lines=[], sizes=[32]))
     program.ask("own.post('HeapProfiler.stopSampling', (error) => (globalThis.isLost = !!error))")
     assert program.ask("isLost") == "false"
 
@@ -157,7 +157,7 @@ def test_all_is_undone_after_the_daemon_is_killed(daemon, client, program, watch
         daemon.process.wait()
 
     with pytest.raises(DaemonUnavailable):
-        client.probe(program.target, probes, seconds=0.5, work=kill)
+        client.watch_holders(program.target, probes, seconds=0.5, work=kill)
     until(lambda: program.ask("traces()") == "[]")
     assert listening_ports(int(program.ask("process.pid"))) == []
 
@@ -166,7 +166,7 @@ def test_a_watch_through_the_inspector_keeps_no_program_alive(client, child):
     program = child(needs.program("node"), "--inspect=127.0.0.1:0", SCRIPT).wait_until_running()
     [port] = listening_ports(program.pid)
     target = f"inspect:127.0.0.1:{port}"
-    [seen] = client.probe(target, [LOG], seconds=60, work=lambda: program.ask("serve(2)"))
+    [seen] = client.watch_holders(target, [LOG], seconds=60, work=lambda: program.ask("serve(2)"))
     assert told(seen) == [("adds", 2, "log")]
     with pytest.raises(Disconnected):
-        client.probe(target, [LOG], seconds=120, work=program.finish)
+        client.watch_holders(target, [LOG], seconds=120, work=program.finish)

@@ -3,13 +3,12 @@
 from collections import Counter
 
 from ddms_server.model.lines import Line
-from ddms_server.model.probes import ArrayLengths, Bytecode, Probe
+from ddms_server.model.probes import ArrayLengths, Bytecode, JvmProbe
 from ddms_server.runtimes.jvm.sampled_lines import sampled_lines
 from protocol.jfr_samples import Frame, Sample
 
 ADDS = Line("Shop.java", 41, "a.Shop.remember", kind="adds")
-PROBE = Probe(
-    lines=[],
+PROBE = JvmProbe(
     bytecodes=[Bytecode(line=ADDS, offset=0, checksum=0)],
     classes=["a.Order", "byte[]", "a.Shop$$Lambda$4+0x01"],
     rare_classes=["a.Order"],

@@ -148,7 +148,7 @@ def _holder(
         is_soft=rising.is_soft,
         mechanism=mechanism,
         lines=lines,
-        probe=finder.probe(lead, lines) if probes and rising.course == "growing" else None,
+        probe=finder.probe_of(lead, lines) if probes and rising.course == "growing" else None,
         bytes_delta=sizes[-1] - sizes[0],
         entries_delta=new_entries(series, naming),
         retained_bytes=sizes[-1],

@@ -10,12 +10,12 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.leads import CodeReader, Lead
 from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.shown_lines import MOST_LINES
 from ddms_server.heap.languages.registry import language_of
-from ddms_server.model.lines import Line
+from ddms_server.model.lines import Line, Place
 from ddms_server.model.mechanism import Mechanism
 from ddms_server.model.probes import Probe
 
-MOST_LINES = 12  # a list of more would be the search that it is meant to spare
 MOST_TRACED = 48  # allocation stacks are enough to show the commonest
 
 
@@ -63,8 +63,8 @@ class LineFinder:
             return in_code
         return [*adding, allocating, *others]
 
-    def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
-        return self._reader.probe(lead, lines) if self._reader else None
+    def probe_of(self, lead: Lead, lines: list[Line]) -> Probe | None:
+        return self._reader.probe_of(lead, lines) if self._reader else None
 
     @cached_property
     def _reader(self) -> CodeReader | None:
@@ -76,7 +76,7 @@ class LineFinder:
         words, routes = self._owners.words, self._owners.routes
         if not words.objects.is_traced:
             return None
-        owned = lead.way[lead.way.index(lead.owner) if lead.owner in lead.way else 0 :]
+        owned = lead.way_from_owner
         main_at = owned.index(lead.main)
         for route in owned[main_at:] + owned[:main_at][::-1]:
             stacks = map(words.objects.allocation_stack, routes.sample_of(route, MOST_TRACED))
@@ -86,13 +86,6 @@ class LineFinder:
                 continue
             [((file, line, column, function), count)] = places.most_common(1)
             if file and line:
-                return Line(
-                    file,
-                    line,
-                    function,
-                    column=column,
-                    kind="allocates",
-                    evidence="sampled",
-                    count=count,
-                )
+                place = Place(file, line, function, column=column)
+                return place.as_line("allocates", evidence="sampled", count=count)
         return None

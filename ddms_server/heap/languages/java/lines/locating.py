@@ -1,6 +1,5 @@
-"""A holder's lines as a running JVM knows them, and the JVM's places as they are shown."""
+"""Finding the source of a place that a running JVM has reported."""
 
-import zlib
 from functools import cached_property
 from pathlib import Path
 
@@ -11,43 +10,13 @@ from ddms_server.heap.languages.java.lines.climbing import is_hidden
 from ddms_server.heap.languages.java.lines.clojure_vars import definition_of
 from ddms_server.heap.languages.java.lines.code.program import Program
 from ddms_server.heap.languages.java.lines.code.sources import Sources, Written, line_numbers
-from ddms_server.heap.languages.java.lines.uses import Use
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.interface import Ref
 from ddms_server.heap.objects.origins import Origin
-from ddms_server.model.lines import Line, Place
-from ddms_server.model.probes import Bytecode
+from ddms_server.model.lines import Place
 from protocol.java_code.classes import Method
 
 _GROOVY_OBJECTS = {"groovy.lang.Script", "groovy.lang.Closure"}
-
-
-def bytecodes_of(uses: list[Use]) -> list[Bytecode]:
-    """Return the instructions of the uses that add or remove."""
-    found: dict[tuple[Method, int], Bytecode] = {}
-    for use in uses:
-        if use.kind in ("adds", "removes"):
-            found.setdefault((use.site.method, use.site.step.offset), _bytecode(use))
-    return list(found.values())
-
-
-def is_plain(uses: list[Use], program: Program) -> bool:
-    """Return whether just one line adds, which is sure and is the program's own."""
-    adding = [use for use in uses if use.kind == "adds"]
-    lines = {(use.site.class_name, use.site.line) for use in adding}
-    are_sure = all(use.is_sure and program.is_own(use.site.class_name) for use in adding)
-    return len(lines) == 1 and are_sure
-
-
-def _bytecode(use: Use) -> Bytecode:
-    site = use.site
-    function = f"{site.class_name}.{site.method.name}"
-    file = site.method.file.source_file or ""
-    return Bytecode(
-        line=Line(file, site.line or 0, function, kind=use.kind, through=use.through),
-        offset=site.step.offset,
-        checksum=zlib.crc32(site.method.body.code),
-    )
 
 
 class Locator:

@@ -1,4 +1,6 @@
-"""What piles up in a holder, so that samples of allocations can be told to be its objects."""
+"""Describing a holder to its running JVM: the instructions that change it, and what piles up."""
+
+import zlib
 
 import numpy as np
 
@@ -6,10 +8,13 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.leads import Lead
 from ddms_server.heap.index.routes import Routes
 from ddms_server.heap.languages.java import origins
+from ddms_server.heap.languages.java.lines.code.program import Program
+from ddms_server.heap.languages.java.lines.uses import Use
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.lines import Line
-from ddms_server.model.probes import ArrayLengths, Probe
+from ddms_server.model.probes import ArrayLengths, Bytecode, JvmProbe
+from protocol.java_code.classes import Method
 
 MOST_NODES = 1 << 20  # that are looked at; a class that matters is among so many
 MOST_CLASSES = 50  # the rest are too small a part of the holder to be sampled
@@ -18,13 +23,13 @@ TELLING_SHARE = 0.2  # of its arrays' bytes: with so much in one length, that le
 LEAST_TELLING_SIZE = 128  # bytes; every program makes short texts of each length
 
 
-def probe_of(objects: JavaObjects, lead: Lead, lines: list[Line]) -> Probe:
-    """Return a probe of these lines, with the classes that grow more in the holder than outside."""
+def probe_of(objects: JavaObjects, program: Program, lead: Lead, uses: list[Use]) -> JvmProbe:
+    """Return a probe of these uses, with the classes that grow more in the holder than outside."""
     graph, routes = objects.graph, objects.index.routes
     nodes = _some_nodes(len(routes.of_node))
     nodes = nodes[routes.holders[nodes] >= 0]
     on_routes = routes.routes_of(nodes)
-    is_inside = _is_at_or_below(routes, lead.named)[on_routes]
+    is_inside = routes.is_at_or_below(lead.named)[on_routes]
     sizes = graph.sizes[nodes].astype(np.float64)
     gains = sizes * _new_shares(routes, lead)[on_routes]
 
@@ -37,8 +42,9 @@ def probe_of(objects: JavaObjects, lead: Lead, lines: list[Line]) -> Probe:
     kinds = [kind for kind in np.argsort(-held).tolist() if is_telling[kind]][:MOST_CLASSES]
     names = {kind: graph.kind_names[kind] for kind in kinds}
     inside = nodes[is_inside]
-    return Probe(
-        lines=lines,
+    return JvmProbe(
+        bytecodes=_bytecodes_of(uses),
+        is_plain=_is_plain(uses, program),
         classes=list(names.values()),
         rare_classes=[name for name in names.values() if not _is_platforms(name)],
         arrays=[
@@ -46,6 +52,34 @@ def probe_of(objects: JavaObjects, lead: Lead, lines: list[Line]) -> Probe:
             for kind, name in names.items()
             if name.endswith("[]")
         ],
+    )
+
+
+def _bytecodes_of(uses: list[Use]) -> list[Bytecode]:
+    """Return the instructions of the uses that add or remove."""
+    found: dict[tuple[Method, int], Bytecode] = {}
+    for use in uses:
+        if use.kind in ("adds", "removes"):
+            found.setdefault((use.site.method, use.site.step.offset), _bytecode(use))
+    return list(found.values())
+
+
+def _is_plain(uses: list[Use], program: Program) -> bool:
+    """Return whether just one line adds, which is sure and is the program's own."""
+    adding = [use for use in uses if use.kind == "adds"]
+    lines = {(use.site.class_name, use.site.line) for use in adding}
+    are_sure = all(use.is_sure and program.is_own(use.site.class_name) for use in adding)
+    return len(lines) == 1 and are_sure
+
+
+def _bytecode(use: Use) -> Bytecode:
+    site = use.site
+    function = f"{site.class_name}.{site.method.name}"
+    file = site.method.file.source_file or ""
+    return Bytecode(
+        line=Line(file, site.line or 0, function, kind=use.kind, through=use.through),
+        offset=site.step.offset,
+        checksum=zlib.crc32(site.method.body.code),
     )
 
 
@@ -58,14 +92,6 @@ def _some_nodes(count: int) -> Array:
     if count <= MOST_NODES:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).integers(count, size=MOST_NODES))
-
-
-def _is_at_or_below(routes: Routes, top: int) -> Array:
-    is_below = np.arange(len(routes.parents)) == top
-    later, parents = is_below[top + 1 :], routes.parents[top + 1 :]  # a route follows its parent
-    while (next_level := is_below[parents] & ~later).any():
-        later |= next_level
-    return np.asarray(is_below)
 
 
 def _new_shares(routes: Routes, lead: Lead) -> Array:

@@ -4,22 +4,22 @@
 `tracing.py` follows those through the code to the steps that add and remove; for a holder inside
 the JDK, `known_calls.py` lists them. `climbing.py` goes from a library's step up to the program's
 own call, and `ranking.py` weighs each by how well it fits what `piles.py` finds in the heap.
-`watched.py` and `watched_objects.py` describe a holder to its running JVM.
+`probing.py` describes a holder to its running JVM, and `locating.py` places what that has seen.
 """
 
-from dataclasses import replace
 from itertools import islice
 
 from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.leads import CodeReader, Lead, Located
 from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.holders.shown_lines import MOST_LINES
 from ddms_server.heap.languages.java import clojure
 from ddms_server.heap.languages.java.lines.climbing import is_hidden
 from ddms_server.heap.languages.java.lines.clojure_vars import changes_of, definition_of
 from ddms_server.heap.languages.java.lines.code.class_path import ClassPath
 from ddms_server.heap.languages.java.lines.code.program import Program
 from ddms_server.heap.languages.java.lines.code.sources import Sources
-from ddms_server.heap.languages.java.lines.locating import Locator, bytecodes_of, is_plain
+from ddms_server.heap.languages.java.lines.locating import Locator
 from ddms_server.heap.languages.java.lines.probing import probe_of
 from ddms_server.heap.languages.java.lines.ranking import weighed_uses
 from ddms_server.heap.languages.java.lines.targets import Way
@@ -27,9 +27,8 @@ from ddms_server.heap.languages.java.lines.uses import Use
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.interface import Ref
 from ddms_server.model.lines import Line, Place
-from ddms_server.model.probes import Probe
+from ddms_server.model.probes import JvmProbe
 
-MOST_LINES = 12  # the source of each is looked for, and a finding shows no more
 MOST_WATCHED = 2 * MOST_LINES  # uses, for a compiler may have copied a line
 
 
@@ -50,18 +49,14 @@ class JavaCodeReader(CodeReader):
                 found.setdefault(line.address, line)
         return list(found.values())
 
-    def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
+    def probe_of(self, lead: Lead, lines: list[Line]) -> JvmProbe | None:
         if self._objects.runtime == "android":  # its debugger would slow the whole app
             return None
         shown = {line.address for line in lines}
         uses = weighed_uses(self._program, Way(lead, self._objects, self._program))
         placed = ((use, self._line(use)) for use in islice(uses, MOST_WATCHED))
         watched = [use for use, line in placed if line and line.address in shown]
-        return replace(
-            probe_of(self._objects, lead, lines),
-            bytecodes=bytecodes_of(watched),
-            is_plain=is_plain(watched, self._program),
-        )
+        return probe_of(self._objects, self._program, lead, watched)
 
     def locate(self, seen: Place) -> Located | None:
         return self._locator.locate(seen)
@@ -83,12 +78,8 @@ class JavaCodeReader(CodeReader):
             return None
         shown = (site for site in use.callers if not is_hidden(site.method))
         callers = [each.place for each in map(self._sources.written, shown) if each]
-        place = written.place
-        return Line(
-            place.file,
-            place.line,
-            place.function,
-            kind=use.kind,
+        return written.place.as_line(
+            use.kind,
             through=use.through,
             callers=[written.inlined_at, *callers] if written.inlined_at else callers,
             text=written.text,

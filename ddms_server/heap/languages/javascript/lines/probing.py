@@ -17,7 +17,7 @@ from ddms_server.heap.index.routes import ROOT_ROUTE, Routes
 from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
 from ddms_server.heap.objects.interface import Ref
 from ddms_server.model.lines import Line
-from ddms_server.model.probes import Collection, Probe
+from ddms_server.model.probes import Collection, NodeProbe
 
 LEAST_GAIN = 2  # members, for a route to be what piles up; one may be a variable that was set late
 MOST_FIELDS = 8  # tell one kind of entry from another
@@ -30,16 +30,15 @@ _TYPES = {"object": "object", "closure": "function", "string": "string"}
 _TYPES |= dict.fromkeys(("concatenated string", "sliced string"), "string")
 
 
-def probe_for(objects: JavaScriptObjects, lead: Lead, lines: list[Line]) -> Probe | None:
+def probe_of(objects: JavaScriptObjects, lead: Lead, lines: list[Line]) -> NodeProbe | None:
     """Return what is needed to watch a holder that gains objects; None for any other."""
     if (gains := lead.new_members) is None:
         return None
-    owned = lead.way[lead.way.index(lead.owner) if lead.owner in lead.way else 0 :]
-    piles = [route for route in owned if gains[route] >= LEAST_GAIN]
+    piles = [route for route in lead.way_from_owner if gains[route] >= LEAST_GAIN]
     if not piles:
         return None
     routes = lead.owners.routes
-    return Probe(
+    return NodeProbe(
         lines=lines,
         thread=_thread_of(objects, routes, piles[0]),
         collection=_timers_among(objects, routes, piles)
@@ -128,10 +127,7 @@ def _fields_of(objects: JavaScriptObjects, node: int) -> set[str]:
 
 def _sizes_below(objects: JavaScriptObjects, routes: Routes, pile: int) -> list[int]:
     """Return the sizes of the objects that make up most of a pile, with all that it holds."""
-    is_below = [False] * len(routes.parents)
-    for route, parent in enumerate(routes.parents[pile:].tolist(), start=pile):
-        is_below[route] = route == pile or is_below[parent]  # a route comes after its parent
-    is_meant = np.array(is_below)
+    is_meant = routes.is_at_or_below(pile)
     held = where(routes.of_node, lambda each: is_meant.take(np.maximum(each, ~each)))
     sizes, counts = np.unique(objects.tables.own_sizes[held], return_counts=True)
     totals = sizes.astype(np.int64) * counts

@@ -1,9 +1,10 @@
 """The lines of a JavaScript program that bear on a holder."""
 
 from ddms_server.heap.holders.leads import CodeReader, Lead, Located
+from ddms_server.heap.holders.shown_lines import MOST_LINES
 from ddms_server.heap.languages.javascript import origins
 from ddms_server.heap.languages.javascript.lines import spots
-from ddms_server.heap.languages.javascript.lines.probing import probe_for
+from ddms_server.heap.languages.javascript.lines.probing import probe_of
 from ddms_server.heap.languages.javascript.lines.program import Program
 from ddms_server.heap.languages.javascript.lines.script_text import ScriptText
 from ddms_server.heap.languages.javascript.lines.search import sites_of
@@ -11,10 +12,10 @@ from ddms_server.heap.languages.javascript.lines.spots import Site, Spot
 from ddms_server.heap.languages.javascript.scripts import LONG_LINE
 from ddms_server.heap.languages.javascript.source_maps.objects import MappedObjects
 from ddms_server.model.lines import Line, Place
-from ddms_server.model.probes import Probe
+from ddms_server.model.probes import NodeProbe
 
 TEXT_BEFORE, TEXT_AFTER = 24, 56  # characters of a long line that are quoted round a column
-MOST_SITES = 24  # that are turned into lines; a finding lists half as many
+MOST_SITES = 2 * MOST_LINES  # are turned into lines, since several may share one
 MOST_USES = 3  # lines that are only known to use the holder; more would hide those that remove
 
 
@@ -33,8 +34,8 @@ class ScriptReader(CodeReader):
         surplus = [each for each in by_address.values() if each.kind == "uses"][MOST_USES:]
         return [each for each in by_address.values() if each not in surplus]
 
-    def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
-        return probe_for(self._objects, lead, lines)
+    def probe_of(self, lead: Lead, lines: list[Line]) -> NodeProbe | None:
+        return probe_of(self._objects, lead, lines)
 
     def locate(self, seen: Place) -> Located | None:
         if written := self._objects.locate(seen):
@@ -46,12 +47,8 @@ class ScriptReader(CodeReader):
 
     def _line_of(self, site: Site) -> Line:
         place, _, text = self._located(site.spot)
-        return Line(
-            place.file,
-            place.line,
-            place.function,
-            column=place.column,
-            kind=site.kind,
+        return place.as_line(
+            site.kind,
             through=self._through(site),
             callers=[self._located(each).place for each in site.callers],
             text=text,

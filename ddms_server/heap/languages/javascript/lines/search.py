@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ddms_server.heap.holders.leads import Lead
+from ddms_server.heap.holders.shown_lines import with_own_line_early
 from ddms_server.heap.languages.javascript.lines import habits, scopes, spots
 from ddms_server.heap.languages.javascript.lines.callers import Callers
 from ddms_server.heap.languages.javascript.lines.flows import CALL, USE, Flows
@@ -20,7 +21,6 @@ from ddms_server.heap.languages.javascript.lines.trails import (
 from ddms_server.heap.languages.javascript.objects import REGISTERS
 from ddms_server.heap.objects.origins import Origin
 
-FIRST_FEW = 3  # lines, which a report shows
 MOST_SIDE_WAYS = 2  # beside the heaviest; the lines of more would not be shown
 SIDE_WAY = 0.6  # times the weight of a site, if it is that of a lighter part of the holder
 MOST_CLIMBS = 2  # sites whose callers are sought
@@ -43,7 +43,8 @@ def sites_of(lead: Lead, program: Program) -> list[Site]:
             found = _sites_on(trail, program)
             telling = [each for each in found if each.kind != "uses"] if sites else found
             sites += _times(SIDE_WAY, telling)
-    return _with_own_line_early(_in_order(sites), program)
+    ranked = _in_order(sites)
+    return with_own_line_early(ranked, own=_best_own(ranked, program))
 
 
 def _sites_on(trail: Trail, program: Program) -> list[Site]:
@@ -77,17 +78,10 @@ def _with_callers(sites: list[Site], callers: Callers, program: Program) -> list
     return found
 
 
-def _with_own_line_early(sites: list[Site], program: Program) -> list[Site]:
-    """Return the sites with one of the program's own among the first few, if there is any.
-
-    Nothing in the code tells whether a library is at fault or is misused.
-    """
+def _best_own(sites: list[Site], program: Program) -> Site | None:
+    """Return the first of the program's own sites that may add to the holder."""
     telling = (each for each in sites if each.kind != "removes" and each.weight > USE)
-    own = next((each for each in telling if program.is_own(each.spot)), None)
-    if own is None or own in sites[:FIRST_FEW]:
-        return sites
-    others = [each for each in sites if each != own]
-    return [*others[: FIRST_FEW - 1], own, *others[FIRST_FEW - 1 :]]
+    return next((each for each in telling if program.is_own(each.spot)), None)
 
 
 def _flows_on(trail: Trail, program: Program, mentions: Mentions) -> Flows:

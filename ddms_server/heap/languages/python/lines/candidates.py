@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ddms_server.heap.holders.shown_lines import with_own_line_early
 from ddms_server.heap.languages.python.lines.outline import Scope, Statement
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.lines import Line, LineKind, Place
 
-FIRST_FEW = 3  # lines are all that most users read
 MOST_ADDING, MOST_REMOVING = 6, 3  # come before the lines that only use the holder
 
 
@@ -38,12 +38,8 @@ class Candidate:
         return Place(source.path, self.line, source.scope_at(self.line).qualified_name)
 
     def as_line(self) -> Line:
-        place = self.place
-        return Line(
-            place.file,
-            place.line,
-            place.function,
-            kind=self.kind,
+        return self.place.as_line(
+            self.kind,
             through=self.through,
             callers=[caller.place for caller in self.callers],
             text=self.statement.scope.source.text_of(self.line),
@@ -51,10 +47,7 @@ class Candidate:
 
 
 def in_order(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Return the best candidate of each line: those that add, those that remove, and the rest.
-
-    The first few include the program's own best line, since it may be misusing a library.
-    """
+    """Return the best candidate of each line: those that add, those that remove, and the rest."""
     best: dict[tuple[str, int], Candidate] = {}
     for each in sorted(candidates, key=lambda c: (c.kind == "uses", -c.score)):
         best.setdefault((each.statement.scope.source.path, each.line), each)
@@ -62,7 +55,5 @@ def in_order(candidates: Iterable[Candidate]) -> list[Candidate]:
     removing = [each for each in best.values() if each.kind == "removes"]
     using = [each for each in best.values() if each.kind == "uses"]
     own = next((each for each in adding if each.is_programs), None)
-    if own and adding.index(own) >= FIRST_FEW:
-        adding.remove(own)
-        adding.insert(FIRST_FEW - 1, own)
+    adding = with_own_line_early(adding, own=own)
     return adding[:MOST_ADDING] + removing[:MOST_REMOVING] + using + adding[MOST_ADDING:]

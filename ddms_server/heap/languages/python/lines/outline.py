@@ -15,11 +15,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from ddms_server.heap.holders.shown_lines import shown_text
 from ddms_server.heap.languages.python import origins
 from ddms_server.heap.languages.python.source_text import COMMENT_OR_LITERAL, WORD
 
 LONGEST_STATEMENT = 20_000  # characters; a longer one is a table of data
-LONGEST_TEXT = 200  # characters of a line are shown; generated code may be all on one
 
 _DEFINITION = re.compile(r"(?:async\s+)?(def|class)\s+(\w+)")
 _LOOP = re.compile(r"(async\s+)?for\b|while\b")
@@ -140,7 +140,7 @@ class Source:
         self._firsts = [statement.first for statement in self.statements]
 
     def text_of(self, line: int) -> str:
-        return self.lines[line - 1].strip()[:LONGEST_TEXT]
+        return shown_text(self.lines[line - 1])
 
     def statement_at(self, line: int) -> Statement | None:
         """Return the statement that has a line, or else the last one before it."""

@@ -4,14 +4,14 @@ from ddms_server.heap.holders.leads import Lead
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.routes import ROOT_ROUTE
 from ddms_server.model.lines import Line
-from ddms_server.model.probes import Probe
+from ddms_server.model.probes import PythonProbe
 
 MOST_CONTAINERS = 16  # each is measured before every line that the program runs
 MOST_SAMPLED = 64  # of the objects that pile up, to find their containers by
 LONGEST_WAY = 200  # objects; a linked list is not followed to its end
 
 
-def probe_of(lead: Lead, lines: list[Line]) -> Probe | None:
+def probe_of(lead: Lead, lines: list[Line]) -> PythonProbe | None:
     """Return the probe for a holder, or None if it has neither containers nor lines."""
     owners = lead.owners
     found = [each for way in (lead.way, *lead.side_ways) for each in _containers(lead, way)]
@@ -20,7 +20,7 @@ def probe_of(lead: Lead, lines: list[Line]) -> Probe | None:
     changing = [line for line in lines if line.kind in ("adds", "removes")]
     if not containers and not changing:
         return None
-    return Probe(
+    return PythonProbe(
         lines=changing,
         container_ids=list(map(owners.objects.id_of, containers)),
         way_ids=sorted(map(owners.objects.id_of, way)),

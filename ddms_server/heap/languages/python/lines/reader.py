@@ -18,7 +18,7 @@ from ddms_server.heap.languages.python.lines.trail import Trail
 from ddms_server.heap.languages.python.lines.uses import Uses
 from ddms_server.heap.languages.python.objects import PythonObjects
 from ddms_server.model.lines import Line, Place
-from ddms_server.model.probes import Probe
+from ddms_server.model.probes import PythonProbe
 
 MOST_SIDE_WAYS = 2  # are followed too
 OF_A_SIDE_WAY = 0.8  # of its score is left to a line that adds there
@@ -56,7 +56,7 @@ class PythonCodeReader(CodeReader):
                 found.append(each)
         return [each.as_line() for each in in_order(filter(self._is_proven, found))]
 
-    def probe(self, lead: Lead, lines: list[Line]) -> Probe | None:
+    def probe_of(self, lead: Lead, lines: list[Line]) -> PythonProbe | None:
         as_it_runs = [replace(line, file=self._sources.file_at(line.file)) for line in lines]
         return probe_of(lead, as_it_runs)
 

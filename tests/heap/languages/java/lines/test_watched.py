@@ -2,7 +2,7 @@
 
 from ddms_server import heap
 from ddms_server.model.lines import Line
-from ddms_server.model.probes import Sightings
+from ddms_server.model.sightings import Sightings
 from ddms_server.runtimes.jvm.places import place_in
 from tests.support.jvm import QUICK_JIT
 from tests.support.stock import SOURCE, line_that, probe_of

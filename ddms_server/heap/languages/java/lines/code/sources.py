@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ddms_server.heap.holders.shown_lines import shown_text
 from ddms_server.heap.languages.java.class_names import simple_name
 from ddms_server.heap.languages.java.lines.code.program import CONSTRUCTOR, Program, Site
 from ddms_server.model.lines import Place
@@ -13,7 +14,6 @@ from protocol.java_code.classes import Method
 from protocol.java_code.source_maps import CALLED, WRITTEN, source_line
 
 LARGEST_SOURCE = 4 << 20  # bytes; a larger one was generated
-LONGEST_TEXT = 200  # characters of a line
 MOST_ABOVE = 5  # folders, as from `build/classes/kotlin/main` up to its project
 REACH, MOST_COMPARED = 30, 10  # lines round one are compared with their code, to tell an edit
 # Not all of them agree: a statement may span lines, and an operator may stand for a call.
@@ -99,7 +99,7 @@ class Sources:
 
     def text(self, path: Path, line: int) -> str | None:
         """Return a line of a file, or None if it is blank or not there."""
-        return "".join(self.lines_of(path)[line - 1 : line]).strip()[:LONGEST_TEXT] or None
+        return shown_text("".join(self.lines_of(path)[line - 1 : line])) or None
 
     def lines_of(self, path: Path) -> list[str]:
         if path not in self._lines:

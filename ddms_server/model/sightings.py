@@ -1,0 +1,68 @@
+"""What a watch has seen of a holder, and merging that with the lines read in the code."""
+
+from dataclasses import dataclass, field, replace
+from enum import IntEnum, auto
+
+from ddms_server.model.lines import Line
+from ddms_server.model.serial import Serializable
+
+
+@dataclass(frozen=True)
+class Sightings(Serializable):
+    """The lines that were seen to bear on one holder in a watch of `seconds`, most telling first.
+
+    A runtime gives each line as it knows it, with its `count`, and with its stack as `callers`,
+    innermost first. A line may come again with another stack. One that was watched and never ran
+    has the count 0. `notes` say what could not be seen, and why.
+    """
+
+    lines: list[Line]
+    seconds: float
+    notes: list[str] = field(default_factory=list)
+
+
+def merged_lines(in_code: list[Line], seen: Sightings) -> list[Line]:
+    """Return a holder's lines, with what was seen to add first, and what never added last."""
+    lines = {line.address: line for line in in_code}
+    sighted: dict[str, Line] = {}
+    for line in seen.lines:
+        if line.address not in sighted or (line.count and not sighted[line.address].count):
+            sighted[line.address] = _joined(line, lines.get(line.address), seen.seconds)
+    unseen = [line for address, line in lines.items() if address not in sighted]
+    ran = [line for line in sighted.values() if line.count]
+    idle = [line for line in sighted.values() if not line.count]
+    merged = ran + unseen + idle
+    return sorted(merged, key=lambda line: _rank(line, is_in_code=line.address in lines))
+
+
+def _joined(seen: Line, read: Line | None, seconds: float) -> Line:
+    """Return a line that was seen, with its gaps filled from the same line read in the code."""
+    if seen.evidence == "watched":
+        seen = replace(seen, seconds=seen.seconds or seconds)
+    if not read:
+        return seen
+    return replace(
+        seen,
+        text=seen.text or read.text,
+        through=seen.through or read.through,
+        callers=seen.callers or read.callers,
+    )
+
+
+class _Rank(IntEnum):
+    """The groups in which a holder's lines are listed, from first to last."""
+
+    SEEN_TO_ADD = auto()
+    ALLOCATES_AND_IS_IN_CODE = auto()
+    CAN_ADD = auto()
+    ONLY_ALLOCATES = auto()  # often an innocent factory
+    REMOVES_OR_USES = auto()
+    NEVER_ADDED = auto()
+
+
+def _rank(line: Line, *, is_in_code: bool) -> _Rank:
+    if line.kind == "adds" and line.evidence == "watched":
+        return _Rank.SEEN_TO_ADD if line.count else _Rank.NEVER_ADDED
+    if line.kind == "allocates":
+        return _Rank.ALLOCATES_AND_IS_IN_CODE if is_in_code else _Rank.ONLY_ALLOCATES
+    return _Rank.CAN_ADD if line.kind == "adds" else _Rank.REMOVES_OR_USES

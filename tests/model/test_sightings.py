@@ -1,0 +1,30 @@
+from ddms_server.model.lines import Line
+from ddms_server.model.sightings import Sightings, merged_lines
+
+
+def read(number, kind):
+    return Line("shop.py", number, "f", kind=kind, text=f"text {number}")
+
+
+def seen(number, kind, count):
+    evidence = "sampled" if kind == "allocates" else "watched"
+    return Line("shop.py", number, "f", kind=kind, evidence=evidence, count=count)
+
+
+def test_what_was_seen_to_add_comes_first_and_what_never_added_last():
+    in_code = [read(1, "adds"), read(2, "adds"), read(3, "adds"), read(4, "removes")]
+    sighted = [seen(1, "adds", 0), seen(4, "removes", 0), seen(3, "adds", 7), seen(9, "adds", 2)]
+    merged = merged_lines(in_code, Sightings(sighted, seconds=2.5))
+    assert [(each.line, each.count, each.seconds, each.text) for each in merged] == [
+        (3, 7, 2.5, "text 3"),
+        (9, 2, 2.5, None),
+        (2, None, None, "text 2"),
+        (4, 0, 2.5, "text 4"),
+        (1, 0, 2.5, "text 1"),
+    ]
+
+
+def test_a_sample_leads_only_if_the_code_has_its_line_too():
+    in_code = [read(1, "adds"), read(2, "adds"), read(3, "uses")]
+    sighted = [seen(9, "allocates", 8), seen(2, "allocates", 3)]
+    assert [each.line for each in merged_lines(in_code, Sightings(sighted, 1))] == [2, 1, 9, 3]
