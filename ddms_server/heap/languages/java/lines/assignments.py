@@ -1,4 +1,4 @@
-"""What it does to a holder when its variable is assigned, as an immutable collection's must be."""
+"""Telling whether an assignment adds to a holder, as it does with an immutable collection."""
 
 import re
 from collections.abc import Iterator, Set
@@ -19,13 +19,16 @@ _SETTER = re.compile(r"set[A-Z].*|.*_\$eq|access\$.*")
 
 
 class Assignments:
-    """`given_holder` are the steps that have the holder's old value among their inputs."""
+    """Judges the steps that give a holder's variable a new value.
+
+    `given_holder` are the steps that have the holder's old value among their inputs.
+    """
 
     def __init__(self, program: Program, given_holder: Set[Site], *, is_chain: bool) -> None:
         self._program, self._given_holder, self._is_chain = program, given_holder, is_chain
 
     def uses(self, put: Site) -> Iterator[Use]:
-        """Yield what a `put` does; or, if it is in a setter, what each call of that does."""
+        """Yield the use that an assignment makes of the holder; in a setter, one for each call."""
         stored = put.step.inputs[-1]
         is_parameter = len(stored) == 1 and min(stored) < 0
         is_in_setter = is_parameter and _SETTER.fullmatch(put.method.name)
@@ -55,7 +58,7 @@ class Assignments:
         return Use(site, "uses")
 
     def _made_from_holder(self, site: Site, makers: list[Step]) -> Iterator[Step]:
-        """Yield those of these steps, and of the steps before them, that are given the holder."""
+        """Yield the steps that take the holder as an input, among these and what they work on."""
         flow, found = self._program.flow(site.method), list(makers)
         for step in found:
             if Site(site.method, step) in self._given_holder:

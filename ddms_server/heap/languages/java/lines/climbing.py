@@ -1,4 +1,4 @@
-"""From a step in a library up through its callers, to the program's own call."""
+"""Climbing from a step in a library up through its callers, to the program's own call."""
 
 from collections.abc import Iterator, Set
 from heapq import heappop, heappush
@@ -32,7 +32,7 @@ class Ascent(NamedTuple):
 
 
 def ascents(program: Program, uses: list[Use], on_path: Set[FieldName]) -> Iterator[Ascent]:
-    """Yield the ways from these uses to the program's own code, about the likeliest first.
+    """Yield the chains of calls from these uses out to the program, roughly the likeliest first.
 
     `on_path` are the fields through which the heap reaches the holder.
     """

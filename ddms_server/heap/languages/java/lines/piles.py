@@ -38,9 +38,10 @@ _PLACEHOLDERS = re.compile(r"[\1\2]|%[\d.]*\w|\{\d*\}")
 
 @dataclass
 class Pile:
-    """`signs` has the names of classes and running methods, with what each adds to a weight.
+    """The objects that pile up in a holder, as clues to the line that adds them.
 
-    `classes` are those of the objects, the outermost first, and `texts` are some of their strings.
+    `signs` has the names of classes and running methods, with what each adds to a weight. `classes`
+    are those of the objects, the outermost first, and `texts` are some of their strings.
     """
 
     signs: dict[str, float] = field(default_factory=dict)
@@ -53,7 +54,7 @@ class Pile:
 
 
 def pile_of(owners: Owners, program: Program, tops: list[int], amounts: Array) -> Pile:
-    """Return what these routes and those below them have. `amounts` is by route."""
+    """Return the pile in these routes and below them. `amounts` counts each route's objects."""
     objects, routes, pile = owners.objects, owners.routes, Pile()
     assert isinstance(objects, JavaObjects)
     most = max([1, *amounts[tops].tolist()])
@@ -97,7 +98,7 @@ def likeness(program: Program, site: Site, pile: Pile) -> float:
 
 
 def weight_of(program: Program, site: Site, pile: Pile) -> float:
-    """Return how much likelier than another a step is to have made the pile; or how much less."""
+    """Return the evidence that a step has made the pile. It is negative if it speaks against."""
     flow, weight = program.flow(site.method), likeness(program, site, pile)
     arguments = site.step.arguments
     if not weight and arguments and _is_made_as_another(flow, arguments[-1], pile):
@@ -112,7 +113,7 @@ def weight_of(program: Program, site: Site, pile: Pile) -> float:
 
 
 def _ingredients(flow: Flow, step: Step) -> list[int]:
-    """Return the sources of what a step passes on, and the sources of those, the nearest first."""
+    """Return where a step's arguments come from, and what those are made of, nearest first."""
     found = [source for value in step.arguments or step.inputs for source in sorted(value)]
     for source in found:
         if source < 0 or len(found) > MOST_INGREDIENTS:

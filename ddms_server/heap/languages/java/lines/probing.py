@@ -65,7 +65,7 @@ def _bytecodes_of(uses: list[Use]) -> list[Bytecode]:
 
 
 def _is_plain(uses: list[Use], program: Program) -> bool:
-    """Return whether just one line adds, which is sure and is the program's own."""
+    """Return whether exactly one line adds, surely does so, and is the program's own."""
     adding = [use for use in uses if use.kind == "adds"]
     lines = {(use.site.class_name, use.site.line) for use in adding}
     are_sure = all(use.is_sure and program.is_own(use.site.class_name) for use in adding)
@@ -95,7 +95,7 @@ def _some_nodes(count: int) -> Array:
 
 
 def _new_shares(routes: Routes, lead: Lead) -> Array:
-    """Return for each route the part of its members that are new."""
+    """Return for each route the fraction of its members that are new."""
     if lead.new_members is None:
         return np.zeros(len(routes.parents))
     return np.asarray(np.clip(lead.new_members / np.maximum(routes.counts, 1), 0, 1))

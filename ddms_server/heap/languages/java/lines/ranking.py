@@ -57,7 +57,7 @@ def _uses_of(program: Program, target: Target) -> list[Use]:
 
 
 def _listed(program: Program, target: Target, traced: list[Use]) -> list[Use]:
-    """Return the calls that a table has for the target, wherever in the code they are.
+    """Return the calls that `known_calls` lists for the target, anywhere in the code.
 
     They are needed for what following its variables has not found.
     """
@@ -76,7 +76,7 @@ def _listed(program: Program, target: Target, traced: list[Use]) -> list[Use]:
 
 
 def _calls(program: Program, listed: list[Calls], *, only_own: bool) -> list[Site]:
-    """Return the calls in a table, but those that a library makes to itself."""
+    """Return the sites of the listed calls, except those that a library makes to itself."""
     return [
         site
         for calls in listed
@@ -113,7 +113,7 @@ def _with_callers(program: Program, uses: list[Use], pile: Pile, way: Way) -> li
 
 
 def _ends_of(program: Program, ascent: Ascent, pile: Pile) -> Iterator[Use]:
-    """Yield the program's call, and just above it the step that it leads to."""
+    """Yield the program's call, and then the step that it leads to, weighed a little higher."""
     use, call = ascent.use, ascent.calls[-1]
     weight = use.weight + weight_of(program, call, pile) - FOR_EACH_DOUBT * ascent.doubt
     is_own = program.is_own(use.site.class_name)

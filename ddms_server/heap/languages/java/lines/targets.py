@@ -1,4 +1,4 @@
-"""From the path to a finding, to the objects that grow and the variables that have them."""
+"""Choosing the objects that grow on a finding's path, and the variables that refer to them."""
 
 import re
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ class Level(NamedTuple):
 
 
 class Capture(NamedTuple):
-    """A variable that a lambda of the class `host` has captured: one of so many."""
+    """A lambda's captured variable: the one at `position`, of `total`, in the class `host`."""
 
     host: str
     position: int
@@ -84,7 +84,7 @@ class Way:
         return [self._target(position) for position in self._piling_up()[:MOST_TARGETS]]
 
     def from_owner(self, target: Target) -> Target | None:
-        """Return a target as it is reached from the variable that is blamed, if that is above."""
+        """Return the target as reached from the blamed variable; None unless that is above it."""
         top = self._position(self._lead.owner)
         nodes = [link.node for link in self._links]
         last = target.levels[-1].node
@@ -167,7 +167,7 @@ class Way:
         return Target(levels=levels, pile=pile, fields=fields, is_chain=True)
 
     def _find_variables(self, target: Target, top: int) -> None:
-        """Fill in the variable that has the first level, and the other fields that have any."""
+        """Give the target the variable at which it starts, and the fields that hold its levels."""
         via = self._links[top].via
         if via.startswith(THREAD_LOCAL):
             target.levels.insert(0, Level("", [known_calls.THREAD_LOCAL], is_collection=False))
@@ -195,7 +195,7 @@ class Way:
                     yield name
 
     def _is_start(self, position: int) -> bool:
-        """Return whether a variable of the program or of a library has the object there."""
+        """Return whether the object at a position is in a variable outside the JDK's code."""
         is_local = self._links[position].via.startswith(LOCAL_IN)
         if is_local:
             method = self._links[position].via.removeprefix(LOCAL_IN)
@@ -210,7 +210,7 @@ class Way:
         return name if is_blamable or self._program.is_own(name.declarer) else None
 
     def _is_inside_platform(self, name: FieldName) -> bool:
-        """Return whether a field is the JDK's or a language's, whose public calls say more."""
+        """Return whether a field is the JDK's or a language's, which only their own code uses."""
         is_groovys = name.declarer.startswith("groovy.")
         return origins.of_java_class(name.declarer) == Origin.PLATFORM and not is_groovys
 

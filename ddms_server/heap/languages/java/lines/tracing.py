@@ -1,4 +1,7 @@
-"""Following a holder from its variables through the code, to the steps that change it."""
+"""Following a holder from its variables through the bytecode, to the steps that change it.
+
+`protocol/java_code/flow.py` says what a step and a source are.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -27,7 +30,10 @@ _COLLECTION_TYPES = (
 
 
 class _Held(NamedTuple):
-    """A source in a method that is one of the target's levels, and the calls that led there."""
+    """An object in a method that is the holder, or leads to it.
+
+    `level` is its index among the target's levels, and `calls` have handed it down to the method.
+    """
 
     method: Method
     source: int
@@ -73,7 +79,7 @@ class _Tracer:
             yield from self._captures(self._target.captured)
 
     def _locals(self, function: str) -> list[_Held]:
-        """Return the objects in a method that may be the first level. No dump names its slot."""
+        """Return the objects in a method that may be the path's local, whose slot is unknown."""
         owner, _, name = function.rpartition(".")
         self._program.class_path.note_if_missing(owner)
         file = self._program.class_path.class_file(owner)
@@ -92,7 +98,7 @@ class _Tracer:
         return [_Held(method, source, 0, is_sure=len(found) == 1) for method, source in found]
 
     def _captures(self, capture: Capture) -> list[_Held]:
-        """Return the variables that the lambdas of a class capture, and may be the first level."""
+        """Return the variables that a class's lambdas capture, and that may lead to the holder."""
         file, found = self._program.class_path.class_file(capture.host), []
         for method in file.methods if file else []:
             flow = self._program.flow(method)
@@ -122,7 +128,7 @@ class _Tracer:
             self._waiting.append(held)
 
     def _visit(self, held: _Held, site: Site, position: int) -> None:
-        """Deal with a step that is given the holder at this position of its inputs."""
+        """Follow or report a step that gets the holder as its input at `position`."""
         step = site.step
         self._given_holder.add(site)
         inner = self._levels[held.level + 1 :]
@@ -195,14 +201,14 @@ class _Tracer:
         return "removes" if name in known.REMOVING else None
 
     def _follow_result(self, held: _Held) -> None:
-        """Go on in the method to which the holder is returned, or in each that may be that."""
+        """Follow a returned holder into its caller; if that is unknown, into every caller."""
         callers = held.calls[-1:] or self._program.callers(held.method)
         for caller in (each for each in callers if each.step.action == "call"):
             source, calls = caller.step.offset, held.calls[:-1]
             self._follow(held._replace(method=caller.method, source=source, calls=calls))
 
     def _report(self, held: _Held, site: Site, kind: LineKind) -> None:
-        """Record a step; and the call that handed the holder down to it, which is to blame too."""
+        """Record a step as a use, and likewise the call that passed the holder down to it."""
         handed = [call for call in held.calls if call.step.action == "call"][:1]
         is_plumbing = is_hidden(site.method) or not self._program.is_own(site.class_name)
         if not (handed and is_plumbing):

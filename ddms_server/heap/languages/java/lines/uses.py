@@ -11,7 +11,7 @@ WEIGHTS: dict[LineKind, float] = {"adds": 10.0, "allocates": 6.5, "removes": 6.0
 
 @dataclass(frozen=True)
 class Use:
-    """The higher its `weight`, the likelier its line needs a change.
+    """A step that adds to a holder, removes or uses it. The higher its `weight`, the likelier.
 
     It `is_sure` if the object that it works on is known to be the holder, and the call is known to
     do as `kind` says. It may do so `through` a function, or be reached from `callers`.

@@ -24,13 +24,16 @@ _COMMON |= {"on", "once", "emit", "then", "catch", "next", "has", "call", "apply
 
 
 class Callers:
-    """`known_calls` are the names in the calls of methods of the objects on the way to a pile."""
+    """Finds the program's own calls that lead to a site.
+
+    `known_calls` are the names in the calls of methods of the objects on the way to a pile.
+    """
 
     def __init__(self, program: Program, mentions: Mentions, known_calls: list[Spot]) -> None:
         self._program, self._mentions, self._known_calls = program, mentions, known_calls
 
     def of(self, site: Site) -> list[Site]:
-        """Return the program's own calls that lead to a site. Each has the calls between."""
+        """Return the program's own calls that lead to a site, each with the calls in between."""
         is_own = self._program.is_own(site.spot)
         found, seen = list[Site](), set[Spot]()
         pending: list[tuple[Spot, tuple[Spot, ...], bool]] = [(site.spot, (), True)]

@@ -29,7 +29,10 @@ _NOTHING = _NO_VALUE | {"''", '""', "[]", "{}", "Object.create(null)"}
 
 
 class Flows:
-    """Gathers `sites`. Each expression is followed with the steps from its value to the pile."""
+    """Follows expressions that lead to a pile, and gathers the `sites` that use it.
+
+    Each expression goes with the steps that lead from its value to the pile.
+    """
 
     def __init__(self, program: Program, event: str | None) -> None:
         self._program, self._event = program, event
@@ -56,7 +59,7 @@ class Flows:
         self._pending.append((spot, steps, self._sureness * doubt, self._hops + is_hop))
 
     def _found(self, spot: Spot, kind: LineKind, weight: float, through: str | None = None) -> None:
-        """Note a site. If the object may be a namesake, only a seeming addition is, as a use."""
+        """Record a site. If its object may be a namesake, keep only an addition, as a use."""
         if self._sureness > POSSIBLE:
             self.sites.append(Site(spot, kind, weight * self._sureness, through))
         elif kind == "adds":
@@ -233,7 +236,7 @@ class Flows:
         self._found(word, "uses", CALL if len(steps) <= 1 else USE)
 
     def _return(self, value: Spot, steps: Steps) -> None:
-        """Follow the result of a function or a getter to where it is asked for."""
+        """Follow a value that a function or a getter returns, into the code that asks for it."""
         function = spots.function_of(value)
         if not function or not (name := spots.name_of(function)):
             return
@@ -249,7 +252,7 @@ class Flows:
                 self._go_on(result, steps, is_hop=True, doubt=LIKELY if is_beside else POSSIBLE)
 
     def _wait(self, promise: Spot, parent: Spot) -> None:
-        """Note what waits for a promise without calling a method of it."""
+        """Record an `await` of a promise, or a call such as `Promise.race` that is given it."""
         call = spots.call_with(parent) if parent.type == "array" else None
         word = spots.last_word(spots.callee_of(call)) if call else None
         if parent.type == "await_expression":
@@ -274,7 +277,7 @@ def _is_empty(value: Spot) -> bool:
 
 
 def _is_initial(assignment: Spot, target: Spot) -> bool:
-    """Return whether an assignment gives a first value: in a constructor, or if there is none."""
+    """Return whether an assignment only initializes: in a constructor, or if the value is unset."""
     function = spots.function_of(assignment)
     if function and function.text_of("name") == "constructor":
         return True

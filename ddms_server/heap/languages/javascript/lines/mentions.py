@@ -38,7 +38,10 @@ class Mention(NamedTuple):
 
 
 class Mentions:
-    """`home` has the scripts that the heap connects with a holder, which are searched first."""
+    """Finds the expressions that stand for a name in the heap.
+
+    `home` has the scripts that the heap connects with a holder, which are searched first.
+    """
 
     def __init__(self, program: Program, home: list[int]) -> None:
         self._program, self._objects, self._home = program, program.objects, home
@@ -136,7 +139,7 @@ class Mentions:
                 yield Mention(access, sureness)
 
     def _home_of(self, names: list[Name]) -> list[int]:
-        """Return the scripts of the scopes and the classes that have these names."""
+        """Return the scripts that declare these variables, or the classes with these properties."""
         holders = [
             self._closures_of(each.holder)[:1] if each.kind == "variable" else [each.holder]
             for each in names
@@ -225,7 +228,7 @@ def _receiver_of(access: Spot) -> Spot | None:
 
 
 def _sureness_of_this(this: Spot, methods: list[tuple[int, int]]) -> float | None:
-    """Return how sure it is that `this` is the object with these methods; None if that is open."""
+    """Return how surely `this` is the object that has these methods; None if nothing tells."""
     binders = this.around((FUNCTIONS | CLASSES) - {"arrow_function"})
     if not (binder := next(binders, None)):
         return None

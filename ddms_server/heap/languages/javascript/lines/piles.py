@@ -1,4 +1,4 @@
-"""The sites that the objects in a pile tell of: where they are made, and what they are given to."""
+"""Finding sites from the objects that pile up: where they are made, and what they are given to."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -24,6 +24,8 @@ MATCHING = 1.25  # times the weight of a line that adds, if it is beside the mak
 
 
 class Pile:
+    """The objects that pile up in a holder, as clues to the lines that add them."""
+
     def __init__(self, program: Program, trail: Trail, home: list[int]) -> None:
         self._program, self._trail, self._home = program, trail, home
         self._nodes = program.objects.nodes
@@ -77,7 +79,7 @@ class Pile:
         return bool(routes.counts[routes.route_of(node)] > 1)
 
     def _callbacks_of(self, node: int) -> list[int]:
-        """Return what the platform's wrapper calls, which may be too light to be on the way."""
+        """Return the callbacks in a wrapper such as a timer. They may be too small for the way."""
         nodes = self._nodes
         found = [nodes.property(node, field) for field in habits.CALLBACK_FIELDS]
         context = nodes.inner(node, "context")

@@ -105,7 +105,7 @@ def _collection_above(objects: JavaScriptObjects, routes: Routes, pile: int) -> 
 
 
 def _what_they_share(objects: JavaScriptObjects, values: Sequence[object]) -> tuple[str, list[str]]:
-    """Return the `typeof` of some values, or "" if they differ; and the fields that all have."""
+    """Return the values' common `typeof`, or "" if they differ, and their common fields."""
     nodes = objects.nodes
     known = [value for value in values if isinstance(value, Ref)]
     types = {_TYPES.get(nodes.type_name(each), "") for each in known}

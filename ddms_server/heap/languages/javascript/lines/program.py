@@ -28,6 +28,8 @@ _HEAD_REACH = 80  # characters, which few names exceed
 
 
 class Program:
+    """A snapshot's scripts, and the syntax trees that have been made of them so far."""
+
     def __init__(self, objects: MappedObjects) -> None:
         self.objects, self._sources, self._names = objects, objects.sources, objects.scripts.names
         self._trees: dict[int, list[Syntax]] = {}
@@ -72,7 +74,7 @@ class Program:
         return Spot(script_id, syntax, syntax.function_at(offset) or syntax.root)
 
     def near(self, script_ids: Iterable[int]) -> list[int]:
-        """Return these scripts, then the others of their packages and the program's own."""
+        """Return the scripts to search: these, the rest of their packages, and the program's."""
         given = [each for each in script_ids if self.origin_of(each) != Origin.PLATFORM]
         folders = set(self.name_of(given[0]).split("/") if given else ())
 

@@ -12,10 +12,11 @@ _TYPESCRIPT = re.compile(r"\.[cm]?ts$")
 
 
 class ScriptText:
-    """`file` is a path that opens if there is one, and otherwise the script's name.
+    """The text of one script, with its lines.
 
-    `text` has one item for each UTF-16 unit, so that its offsets are V8's; `part` gives text to
-    show. Lines and columns count from 0, as a snapshot's do.
+    `file` is a path that opens if there is one, and otherwise the script's name. `text` has one
+    item for each UTF-16 unit, so that its offsets are V8's; `part` gives text to show. Lines and
+    columns count from 0, as a snapshot's do.
     """
 
     def __init__(self, file: str, text: str) -> None:

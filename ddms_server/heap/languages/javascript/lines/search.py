@@ -98,7 +98,7 @@ def _flows_on(trail: Trail, program: Program, mentions: Mentions) -> Flows:
 
 
 def _additions_to_locals(trail: Trail, program: Program) -> list[Site]:
-    """Return where a suspended call adds to its variables, if the pile is in a nameless one."""
+    """Return the sites that add to a suspended call's variables, if such a call has the pile."""
     if not trail.stops or trail.stops[-1].node not in trail.above:
         return []
     call = trail.above[trail.above.index(trail.stops[-1].node) + 1 :][:1]

@@ -1,4 +1,4 @@
-"""The text of a snapshot's scripts. It has only the beginning of each, so the rest is in files."""
+"""Finding the text of a snapshot's scripts in files, since it has only the beginning of each."""
 
 import re
 from functools import cached_property
@@ -95,7 +95,7 @@ class Sources:
         return script if imprint.fits(script) else None
 
     def _is_too_new(self, file: CodeFile, others: list[CodeFile]) -> bool:
-        """Return whether the very file that was loaded has been written since, unlike a copy."""
+        """Return whether a file is the one that was loaded, and has been written to since."""
         if CodeFile(file.path, is_at_its_place=True) not in others:
             return False
         if self._files.postdates_process(file.path):

@@ -24,6 +24,8 @@ _NAMING_FIELDS |= {"field_definition": "property", "public_field_definition": "n
 
 @dataclass(frozen=True)
 class Spot:
+    """A node of a script's syntax tree."""
+
     script_id: int
     syntax: Syntax
     node: Node
@@ -59,7 +61,7 @@ class Spot:
         return part.text if (part := self.part(field_name)) else ""
 
     def whole_of(self, field_name: str, *types: str) -> "Spot | None":
-        """Return the parent, if it is of one of these types and has this node in that field."""
+        """Return the parent if it has one of these types, and this node is its `field_name`."""
         parent = self.parent
         is_whole = parent and parent.type in types and parent.part(field_name) == self
         return parent if is_whole else None

@@ -34,7 +34,7 @@ Steps = tuple[Step, ...]
 
 
 class Name(NamedTuple):
-    """How `holder` refers to an object: by a variable of a scope or a module, or by a property."""
+    """A variable, an export or a property by which `holder` refers to an object."""
 
     kind: Literal["variable", "export", "property", "global"]
     text: str
@@ -49,7 +49,7 @@ class Stop(NamedTuple):
 
 
 class Trail(NamedTuple):
-    """The `stops` are in order from the pile outwards.
+    """The objects between a root and a pile, as `stops` in order from the pile outwards.
 
     `pile` has one of the objects that pile up, and then what that holds. If they are inside the
     platform, `habit` says how they get there, and `event` is the one that they listen for.
@@ -101,7 +101,7 @@ def chain_link_of(objects: JavaScriptObjects, node: int) -> Name | None:
 
 
 def _stops_along(objects: JavaScriptObjects, links: list[Link], steps: Steps) -> list[Stop]:
-    """Return the objects from which code can get to the last link's, and on by these steps."""
+    """Return the stops from the last link upwards, for as far as code can step between them."""
     stops = []
     for at in range(len(links))[::-1][:MOST_STEPS]:
         stops.append(Stop(links[at].node, steps))
@@ -146,7 +146,7 @@ def _first_with_many(lead: Lead, way: list[int]) -> int:
 def _habit_above(
     lead: Lead, links: list[Link], pile_at: int, objects: JavaScriptObjects
 ) -> tuple[int, Habit] | None:
-    """Return the index of the link into the platform's holder that has the pile, and its habit."""
+    """Return where the links enter a holder inside the platform, and that holder's habit."""
     for at in range(len(links))[: pile_at + 1][::-1][:HABIT_REACH]:
         link = links[at]
         holder_class = objects.class_name(links[at - 1].node) if at else ""
@@ -168,14 +168,14 @@ def _habit_above(
 
 
 def _habit_of_pile(objects: JavaScriptObjects, pile: list[int], *, is_rooted: bool) -> Habit | None:
-    """Return how the program makes objects that hold themselves, as open sockets do."""
+    """Return the habit of objects that keep themselves alive, as open sockets do."""
     if pile and objects.class_name(pile[0]) == "Promise" and _is_in_chain(objects, pile[0]):
         return REACTIONS
     return habit_marked(set(map(objects.class_name, pile[:HANDLE_DEPTH]))) if is_rooted else None
 
 
 def _event_in(links: list[Link]) -> str | None:
-    """Return the name of the event by which these links leave a table of listeners."""
+    """Return the event's name, given the links that lead out of a table of listeners."""
     name = links[0].via.removeprefix('["').removesuffix('"]') if links else ""
     return name if name and name[0] not in "[<" else None
 

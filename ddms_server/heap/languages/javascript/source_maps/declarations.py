@@ -21,7 +21,7 @@ def exported(script: Spot) -> dict[str, int]:
 
 
 def of_context(script: Spot, function: int, contexts: Sequence[Set[str]]) -> dict[str, int]:
-    """Return the offset of each name that is declared where the last context's variables are.
+    """Return the offset at which each variable of the last context's scope is declared.
 
     `contexts` has the names of the variables in the context of the function at an offset, and in
     each further out. V8 makes a context only for a scope whose variables are captured.
@@ -42,7 +42,7 @@ def of_context(script: Spot, function: int, contexts: Sequence[Set[str]]) -> dic
 
 
 def _has_captured(scope: Spot, names: Set[str]) -> bool:
-    """Return whether a scope declares them all, and a function within it uses one of them."""
+    """Return whether a scope declares all these names, and an inner function uses one."""
     if not names <= _declared_in(scope).keys():
         return False
     if scope.type == "program":

@@ -25,7 +25,11 @@ _COMMENT_OPENING = len("//# ")
 
 
 class FoundMap(NamedTuple):
-    """`file` has the map, or the script if it is `inline`. A `guess` has another script's name."""
+    """A map that may be a script's.
+
+    `file` has the map, or the script if the map is `inline`. It `is_guess` if it is named after
+    another script.
+    """
 
     file: Path
     inline: str | None = None
@@ -37,7 +41,7 @@ class MapFinder:
         self._files = files
 
     def maps_of(self, script: ScriptText) -> Iterator[FoundMap]:
-        """Yield those that the user has given, and then the one that the script names."""
+        """Yield the maps that the user has given for a script, and then the one that it names."""
         url = map_url(script.text) or ""
         is_inline = url.startswith("data:")
         names = {f"{file_name(script.file)}.map", "" if is_inline else unquote(file_name(url))}

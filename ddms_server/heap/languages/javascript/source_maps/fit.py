@@ -1,4 +1,4 @@
-"""Telling a stale map. It has no checksum, but its places lie between the words of its text."""
+"""Detecting a stale map. It has no checksum, but a right one points between its text's words."""
 
 import string
 

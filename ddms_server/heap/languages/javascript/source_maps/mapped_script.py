@@ -47,7 +47,7 @@ class Position(NamedTuple):
     column: int
 
     def rest_of_line(self, start: int) -> str:
-        """Return its line from a column on, or nothing if the source's text is unknown."""
+        """Return the source's line from a column on, or nothing if its text is unknown."""
         text = self.original.text
         offset = text.offset_of(self.line, start) if text else None
         if not text or offset is None:
@@ -55,7 +55,7 @@ class Position(NamedTuple):
         return text.part(offset, min(text.span_of_line(self.line)[1], offset + HEAD_REACH))
 
     def text_to_show(self) -> str | None:
-        """Return its line; of a long one, what follows the place."""
+        """Return the source's line; of a long one, only what follows this position."""
         start = self.column if self.column > LONG_LINE else 0
         return None if self.original.has_changed else self.rest_of_line(start).strip() or None
 
@@ -80,7 +80,7 @@ class MappedScript:
         return Syntax(self.script)
 
     def ends_alike(self) -> bool:
-        """Return whether the map ends in the script's second half. That is quickly told."""
+        """Return whether the map ends in the script's second half, as a quick test of its fit."""
         if not len(self._segments.keys):
             return False
         end = self.script.offset_of(*self._segments.last_place)

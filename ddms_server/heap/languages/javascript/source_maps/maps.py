@@ -35,7 +35,7 @@ class SourceMaps:
         return self._mapped[script_id]
 
     def check_given(self) -> None:
-        """Tell the user if their maps are of no use. Raises `InvalidRequest` for a damaged one."""
+        """Add a note if no map of the user's fits. Raises `InvalidRequest` for a damaged one."""
         given = self._files.source_maps
         if given and not any(map(self.of, self._scripts.names)):
             self._files.note(
@@ -44,7 +44,7 @@ class SourceMaps:
             )
 
     def _may_have_one(self, script_id: int) -> bool:
-        """A library's script is what was installed, and so is shown as it is if it is readable."""
+        """Return whether to look for a script's map. A library's is wanted only if minified."""
         origin = origins.of_script(self._scripts.names.get(script_id, ""))
         is_wanted = origin == Origin.OWN or (
             origin == Origin.LIBRARY and self._scripts.is_minified(script_id)

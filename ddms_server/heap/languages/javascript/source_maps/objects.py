@@ -25,8 +25,9 @@ from ddms_server.model.lines import Place
 
 
 class MappedObjects(JavaScriptObjects):
-    """The index has the names that ran, and so do `nodes`, `class_name`, `edge_name` and `fields`.
+    """JavaScript objects that are shown with their original names.
 
+    The index keeps the names that ran, as do `nodes`, `class_name`, `edge_name` and `fields`.
     Raises `InvalidRequest` if the user has given a map that is damaged.
     """
 

@@ -29,7 +29,10 @@ _MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
 class Original(NamedTuple):
-    """`file` opens if the source is here. If that `has_changed`, no line may be given from it."""
+    """One of the source files from which a script was built.
+
+    `file` opens if the source is here. If that `has_changed`, no line may be given from it.
+    """
 
     file: str
     origin: Origin

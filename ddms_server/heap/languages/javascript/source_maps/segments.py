@@ -55,7 +55,7 @@ class Segments(NamedTuple):
         return at if at is not None and self.keys[at] == key_of(line, column) else None
 
     def moved(self, *, line: int, column: int, source: int, name: int) -> "Segments":
-        """Return those of a section that begins at a place, after so many sources and names."""
+        """Return a section's segments, shifted by its place and by earlier sources and names."""
         return self._replace(
             keys=self.keys + np.where(self.lines == 0, key_of(line, column), key_of(line, 0)),
             sources=np.where(self.sources == ABSENT, ABSENT, self.sources + source),
@@ -89,7 +89,7 @@ def decoded(mappings: str, *, source_count: int, name_count: int) -> Segments:
         raise ValueError("its `mappings` have a segment of the wrong length")
 
     def field(index: int, *, below: int) -> Array:
-        """Each number is the difference from that of the last segment which has the field."""
+        """Return one field of each segment. It is written as the difference from the last."""
         has_it = np.flatnonzero(field_counts > index)
         sums = numbers[firsts[has_it] + index].cumsum()
         if sums.min(initial=0) < 0 or sums.max(initial=-1) >= below:
@@ -129,7 +129,7 @@ def _numbers_in(codes: Array) -> tuple[Array, Array]:
 
 
 def _columns(lines: Array, steps: Array) -> Array:
-    """Return the sums of the steps, which begin anew in each line."""
+    """Return each segment's column, by summing the steps from the start of its line."""
     sums = steps.cumsum()
     firsts = np.flatnonzero(np.diff(lines, prepend=-1))
     columns = sums - np.repeat((sums - steps)[firsts], np.diff(firsts, append=len(lines)))

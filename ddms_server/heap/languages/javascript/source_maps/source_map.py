@@ -9,7 +9,11 @@ from ddms_server.heap.languages.javascript.source_maps.segments import Segments,
 
 
 class Source(NamedTuple):
-    """`url` has the map's `sourceRoot`. The bundler says that one `is_ignored` by debuggers."""
+    """A source file as a map lists it.
+
+    Its `url` includes the map's `sourceRoot`. It `is_ignored` if the bundler tells debuggers to
+    skip it.
+    """
 
     url: str
     content: str | None
@@ -61,7 +65,7 @@ def _sources_of(data: dict[str, Any]) -> list[Source]:
 
 
 def _map_of_sections(sections: list[dict[str, Any]]) -> SourceMap:
-    """Return the one map that those of a script's parts amount to."""
+    """Return one map that joins the maps of a script's sections."""
     sources, names = list[Source](), list[str]()
     parts = [decoded("", source_count=0, name_count=0)]
     for section in sections:

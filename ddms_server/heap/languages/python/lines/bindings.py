@@ -1,4 +1,4 @@
-"""What gives a function's variable its value."""
+"""Finding the statements that give a function's variable its value."""
 
 import ast
 from collections.abc import Iterator
@@ -8,9 +8,10 @@ from ddms_server.heap.languages.python.lines.outline import Scope
 
 
 class Binding(NamedTuple):
-    """A variable gets what an `expression` gives, or an entry of that, or what it is annotated as.
+    """One way in which a variable gets its value.
 
-    An import has the dotted `path` of what it binds instead. Of any other, nothing is known.
+    It is the value of an `expression`, or an entry of that, or an object of the class that it
+    annotates. An import has the dotted `path` of what it binds instead.
     """
 
     how: Literal["value", "entry", "annotation", "import", "unknown"]
@@ -64,7 +65,7 @@ def binder_of(name: str, scope: Scope) -> Scope | None:
 
 
 def bindings_of(name: str, scope: Scope) -> list[Binding]:
-    """Return all that a function's own statements do to give its variable a value."""
+    """Return each binding of a variable by its function's own statements."""
     return [binding for node in _nodes_with(name, scope) for binding in _bindings_by(node, name)]
 
 

@@ -30,6 +30,8 @@ _OF_SUBSCRIPTS = {
 
 
 class Callers:
+    """Finds the calls of the functions that add, and how certain each is."""
+
     def __init__(self, search: Search, codes: CodeObjects) -> None:
         self._search, self._codes = search, codes
         self._meanings, self._spaces = search.meanings, search.spaces
@@ -104,7 +106,7 @@ class Callers:
     def _calls_in(
         self, statement: Statement, function: Scope, name: str
     ) -> Iterator[tuple[ast.expr | ast.stmt, float]]:
-        """Yield what runs the function in a statement, and how certain that is."""
+        """Yield each node of a statement that may run the function, and how certain that is."""
         scope = statement.scope
         is_property = any(word.endswith("property") for word in function.decorators)
         for node in statement.nodes:
@@ -144,7 +146,7 @@ class Callers:
         return float(is_local and not callee and not bindings.is_method(function))
 
     def _of_method(self, receiver: Meaning | None, method: Scope, name: str) -> float:
-        """Return how certain it is that an object's method, which was asked for, is this one."""
+        """Return how certain it is that the receiver's method of that name is this `method`."""
         if not bindings.is_method(method) or not method.parent:
             return 0.0
         if not receiver:

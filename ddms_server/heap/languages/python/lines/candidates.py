@@ -13,7 +13,7 @@ MOST_ADDING, MOST_REMOVING = 6, 3  # come before the lines that only use the hol
 
 @dataclass(eq=False)
 class Candidate:
-    """The higher its `score`, the likelier. A plain addition to the holder has 1."""
+    """A line that may be the one to change. A plain addition to the holder has the `score` 1."""
 
     statement: Statement
     line: int

@@ -28,9 +28,10 @@ _CALLBACK_FIELDS = ("_callback", "_target", "function", "func", "fn", "__self__"
 
 
 class Clues:
-    """`words` are names that the line may have, with their strength.
+    """Hints at the line that adds, each with its strength.
 
-    `functions` are those that pile up, or whose calls do; `classes` are those whose objects do.
+    `words` are names that the line may have. `functions` are those that pile up, or whose calls do;
+    `classes` are those whose objects do.
     """
 
     def __init__(self, meanings: Meanings, words: Words) -> None:

@@ -25,7 +25,7 @@ class Code(NamedTuple):
 
 
 class CodeObjects:
-    """It reads whole columns of the graph, since a large program has 50,000 code objects."""
+    """An index of the dump's code objects. It reads whole arrays, as there may be 50,000."""
 
     def __init__(self, objects: PythonObjects) -> None:
         self._objects, self._graph = objects, objects.graph
@@ -77,7 +77,7 @@ class CodeObjects:
 
     @cached_property
     def _names(self) -> tuple[Array, Array, dict[str, list[int]]]:
-        """Return `_names_in` for all the code objects, and those strings by their text."""
+        """Every pair of a code object and a name that it uses, and those strings by their text."""
         codes, strings = self._names_in(self._all)
         distinct, by_text = np.unique(strings), defaultdict[str, list[int]](list)
         texts = self._objects.whole_texts(distinct)

@@ -18,7 +18,10 @@ _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp
 
 
 class Effect(NamedTuple):
-    """`weight` says how much the object that it `acts_on` has to do with the holder's size."""
+    """What a node of a statement does to an object on the trail.
+
+    `weight` says how much the object that it `acts_on` has to do with the holder's size.
+    """
 
     node: ast.expr | ast.stmt
     kind: LineKind
@@ -105,7 +108,7 @@ class Effects:
         return self._objects.base_names(int(self._objects.graph.kinds[target.step.node]))
 
     def _is_written_out(self, callee: Meaning) -> bool:
-        """Return whether a method is the program's or a library's, whose code will tell."""
+        """Return whether a method is the program's or a library's, so that its source is read."""
         functions = self._meanings.functions_of(callee)
         return any(each.origin != Origin.PLATFORM for each in functions)
 
@@ -124,7 +127,7 @@ class Effects:
             yield target.effect(node, "adds")
 
     def _of_assignment(self, variable: ast.expr, value: ast.expr, scope: Scope) -> Iterator[Effect]:
-        """Yield what it does to put another object in the place of one on the trail."""
+        """Yield the effect of assigning to a variable that has an object on the trail."""
         target = self._target(variable, scope)
         if not target or (self._target(value, scope) and not target.step.chained_by):
             return
@@ -182,7 +185,7 @@ def _is_empty(value: ast.expr) -> bool:
 
 
 def _kind_of_linking(chain: Step, variable: ast.expr, value: ast.expr) -> LineKind:
-    """Return what it does to give a variable one of the links of a linked list."""
+    """Return whether assigning a link of a linked list adds to it, removes or only uses it."""
     if name_of(variable) not in (chain.name, chain.chained_by):
         return "uses"  # it only points into the list
     skips_one = isinstance(value, ast.Attribute) and value.attr == chain.chained_by
@@ -190,7 +193,7 @@ def _kind_of_linking(chain: Step, variable: ast.expr, value: ast.expr) -> LineKi
 
 
 def _kind_of_rebuilding(value: ast.expr) -> LineKind:
-    """Return what it does to give a variable a value that is made from its old one."""
+    """Return whether a value that is made from a collection adds to it, removes or only uses it."""
     match value:
         case ast.Subscript(slice=ast.Slice()) | ast.BinOp(op=ast.Sub() | ast.BitAnd()):
             return "removes"

@@ -44,7 +44,7 @@ class Meaning(NamedTuple):
 
 
 class Meanings:
-    """Where an expression may stand for several objects, it gives the one on the `trail`."""
+    """Evaluates expressions against the dump. Of several objects, it prefers the `trail`'s."""
 
     def __init__(self, trail: Trail, spaces: Namespaces, sources: Sources) -> None:
         self.trail, self.spaces, self._sources = trail, spaces, sources
@@ -67,7 +67,7 @@ class Meanings:
         return self.trail.step_of(meaning.node) if meaning else None
 
     def give(self, function: Scope, parameter: str, meaning: Meaning) -> None:
-        """Take a parameter to stand for what a call passes."""
+        """Record that a function's parameter stands for what a call passes to it."""
         self._variables[function, parameter] = meaning
 
     def functions_of(self, callee: Meaning) -> list[Definition]:
@@ -206,7 +206,7 @@ class Meanings:
         return found and found._replace(guessed_by=owner.guessed_by, is_example=is_example)
 
     def _guess(self, name: str) -> Meaning | None:
-        """Return the step that is an attribute of this name, for an object that is unknown."""
+        """Return the trail's attribute of this name, as a guess when its object is unknown."""
         for step in reversed(self.trail.held_by):
             owner = self.trail.before(step)
             is_attribute = owner and not step.local_of and not self.spaces.is_module(owner.node)
@@ -269,7 +269,7 @@ class Meanings:
         return result and result._replace(guessed_by=result.guessed_by or callee.guessed_by)
 
     def is_stranger(self, receiver: Meaning, method: Scope) -> bool:
-        """Return whether a method is called on another object than the trail's of that class."""
+        """Return whether a method's receiver is not the trail's object of the same class."""
         own = self.self_in(method)
         step = self.step_of(own)
         if not step or step not in self.trail.steps[: self.trail.pile_at]:
@@ -278,7 +278,7 @@ class Meanings:
         return is_object and not receiver.is_example and self.step_of(receiver) is not step
 
     def _instance_of(self, class_node: int) -> Meaning:
-        """Return the trail's object of a class; or else any; or else the class in its place."""
+        """Return an object of a class, the trail's if it has one; failing that, the class."""
         kind, trail = self._objects.class_at(class_node), self.trail
         for step in [*reversed(trail.held_by), *trail.piled]:
             if kind in self.spaces.lineage(step.node):

@@ -43,6 +43,8 @@ class Definition(NamedTuple):
 
 
 class Namespaces:
+    """Looks up globals, attributes and definitions among the dump's objects."""
+
     def __init__(self, objects: PythonObjects, codes: CodeObjects) -> None:
         self.objects, self._codes = objects, codes
         self._globals: dict[str, dict[str, Ref]] = {}

@@ -124,9 +124,10 @@ class Statement:
 
 
 class Source:
-    """`file` is its path as the dump has it, and `path` where it was found.
+    """A source file, divided into scopes and statements.
 
-    `bare_lines` are the `lines` without comments, and with every string literal emptied.
+    `file` is its path as the dump has it, and `path` where it was found. `bare_lines` are the
+    `lines` without comments, and with every string literal emptied.
     """
 
     def __init__(self, text: str, *, file: str, path: str) -> None:
@@ -199,7 +200,7 @@ class Source:
 
 
 def _emptied(match: re.Match[str]) -> str:
-    """Return what stands for a comment or a literal. It has as many lines."""
+    """Return a blank stand-in for a comment or a literal, with as many lines."""
     if match[0].startswith("#"):
         return ""
     breaks = "\n" * match[0].count("\n")

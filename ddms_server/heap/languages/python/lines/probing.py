@@ -39,7 +39,7 @@ def _containers(lead: Lead, way: list[int]) -> list[int]:
 
 
 def _container_of(owners: Owners, member: int) -> int | None:
-    """Return the longest collection between an object and the member of the route before it."""
+    """Return the longest collection on a member's path, up to the route above its own."""
     routes, objects = owners.routes, owners.objects
     above = int(routes.parents[routes.route_of(member)])
     lengths = {}

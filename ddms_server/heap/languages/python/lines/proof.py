@@ -1,4 +1,4 @@
-"""Whether a source file is the code that ran, judged by the code objects in the dump.
+"""Proving that a source file is the code that ran, by the code objects in the dump.
 
 Compiling it again would prove nothing, since each Python compiles differently. But in any, each
 function begins at its line, uses names that it spells, and has instructions only where there is
@@ -17,7 +17,7 @@ _OF_PYTEST = "@py"  # begins the names in what pytest has made of an `assert`
 
 
 def last_proven_line(source: Source, codes: Iterable[Code]) -> int:
-    """Return the last line of which the code objects tell, or 0 if the source is not theirs.
+    """Return the last line that the code objects vouch for; 0 if they do not fit the source.
 
     What follows it is a module's own code, which Python drops once it has run.
     """

@@ -25,7 +25,7 @@ OF_A_SIDE_WAY = 0.8  # of its score is left to a line that adds there
 
 
 class PythonCodeReader(CodeReader):
-    """It finds what uses the holder or registers with Python, and then who calls those lines."""
+    """Finds the lines that use a holder or register with Python, and then their callers."""
 
     def __init__(self, owners: Owners, files: CodeFiles) -> None:
         assert isinstance(owners.objects, PythonObjects)

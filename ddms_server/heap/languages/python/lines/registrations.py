@@ -74,7 +74,7 @@ def _calls_to(registry: Registry, search: Search) -> Iterator[tuple[Candidate, f
 
 
 def _is_made_up(name: ast.expr, scope: Scope) -> bool:
-    """Return whether a name is put together from parts, at once or in a variable."""
+    """Return whether a name is computed, as by an f-string, directly or through a variable."""
     found = bindings.bindings_of(name.id, scope) if isinstance(name, ast.Name) else []
     values = [name, *(each.expression for each in found if each.how == "value")]
     return any(isinstance(each, ast.JoinedStr | ast.BinOp | ast.Call) for each in values)

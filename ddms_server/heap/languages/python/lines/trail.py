@@ -43,7 +43,7 @@ class Step:
 
 
 class Trail:
-    """`steps` begin at a root. The first of the many objects is at `pile_at`."""
+    """The `steps` from a root into a holder. The first of the many objects is at `pile_at`."""
 
     def __init__(self, lead: Lead, way: list[int], spaces: Namespaces) -> None:
         self._lead, self._spaces = lead, spaces
@@ -65,7 +65,7 @@ class Trail:
         return self.steps[self.pile_at :]
 
     def step_of(self, node: int) -> Step | None:
-        """Return the step that an object is, or is one of."""
+        """Return the step whose route an object is a member of, if there is one."""
         is_member = self._routes.of_node[node] >= 0
         return self._by_route.get(self._routes.route_of(node)) if is_member else None
 

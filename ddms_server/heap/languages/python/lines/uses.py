@@ -17,7 +17,10 @@ GUESSED = 0.75  # of its score is left to a line whose object is known only by a
 
 
 class Uses:
-    """`accessors` are the functions that were found to return one of the holder's collections."""
+    """Finds the lines that use a holder's collections.
+
+    `accessors` are the functions that were found to return one of the holder's collections.
+    """
 
     def __init__(self, search: Search) -> None:
         self._search, self._meanings, self._trail = search, search.meanings, search.trail
@@ -65,7 +68,7 @@ class Uses:
             self._follow(step.name, near=[home])
 
     def _follow_self(self, step: Step) -> None:
-        """Look into the class of an object that is itself a collection, as a dict's heir is."""
+        """Search the methods of an object that is itself a collection, as a dict's subclass is."""
         spaces = self._search.spaces
         for kind in spaces.lineage(step.node):
             source = self._search.sources.open(spaces.home_of_class(kind))

@@ -1,4 +1,4 @@
-"""The class file of each class that a JVM has loaded, if this machine has that very file."""
+"""Finding the file of each class that a JVM has loaded, if this machine has that very file."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -35,7 +35,7 @@ class ClassPath:
         return sorted({*self._candidates, *self.recorded.classes_in_memory})
 
     def is_among_classes(self, name: str) -> bool:
-        """Return whether a class comes from where a build puts its own, and not from a jar."""
+        """Return whether a class comes from a build's own output, and not from a library's jar."""
         store = self.store_of(name)
         return not store or store.is_classes
 
@@ -123,7 +123,7 @@ class ClassPath:
         return {name: candidates for name, candidates in chosen.items() if candidates}
 
     def _not_hidden(self, name: str, candidates: list[Candidate]) -> list[Candidate]:
-        """Return the candidates but those from a place that the class's loader did not take.
+        """Return the candidates, without those that an earlier place on the class path hides.
 
         There are none if several loaders have taken different files for the class.
         """

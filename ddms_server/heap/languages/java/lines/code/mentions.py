@@ -1,4 +1,4 @@
-"""Which of many class files have a name among their constants, without parsing any."""
+"""Finding which of many class files have a name among their constants, without parsing any."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ def as_constant(name: str) -> bytes:
 
 
 class Mentions:
-    """It has a hash for whatever looks like a constant, so a search reads few of the files."""
+    """An index of class files by the hashes of their constants, so that a search reads few."""
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._files, self._names = files, list(files)

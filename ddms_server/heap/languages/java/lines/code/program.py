@@ -40,7 +40,7 @@ class Site(NamedTuple):
 
     @property
     def callee(self) -> str:
-        """What the step calls, in short."""
+        """The short name of the method that the step calls."""
         return simple_member(f"{self.step.member.owner}.{self.step.member.name}")
 
     @property
@@ -115,7 +115,7 @@ class Program:
         ]
 
     def callers(self, method: Method) -> list[Site]:
-        """Return the calls that may reach a method, but those through the platform's interfaces."""
+        """Return the calls that may reach a method, except through the platform's interfaces."""
         if method not in self._callers:
             self._callers[method] = self._find_callers(method)
         return self._callers[method]

@@ -1,4 +1,4 @@
-"""Whether a class file on this machine is the one that the JVM loaded.
+"""Proving that a class file on this machine is the one that the JVM loaded.
 
 The proof is the CRC that the heap has for a jar's entry. A class from a folder has none, nor has
 any on Java 8. Its fields and the lines of its running frames must then match the dump's, and it
@@ -29,7 +29,10 @@ _CALLED_BY_THE_JVM = re.compile(r"java\.lang\.invoke\..*|.*\.(<clinit>|loadClass
 
 
 class Candidate(NamedTuple):
-    """A store that may have the code of a `location`. One that only the user has named has none."""
+    """A folder or jar that may have the code from a `location` in the dump.
+
+    It has no location if only the user has named it.
+    """
 
     store: Store
     location: Location | None
@@ -73,7 +76,7 @@ class Proof:
         return start.timestamp() if start else self._recorded.latest_start
 
     def _has_recorded_crc(self, candidate: Candidate, name: bytes, data: bytes) -> bool | None:
-        """Return whether a class, or its nested jar, has the heap's CRC; None if there is none."""
+        """Return whether a class or its nested jar has the CRC in the heap; None if unknown."""
         store, recorded = candidate.store, self._recorded
         in_jar = candidate.location and candidate.location.path
         if in_jar and in_jar not in recorded.open_jars:
@@ -91,7 +94,7 @@ class Proof:
         return zlib.crc32(data) in crcs if crcs or in_jar else None
 
     def _is_whole(self, store: JarStore, in_jar: str) -> bool:
-        """Return whether every entry of an archive is as it was in the open jar of this path."""
+        """Return whether an archive is the same as the jar that the JVM had open at `in_jar`."""
         if store not in self._whole:
             self._whole[store] = self._recorded.has_directory(in_jar, store.outer.directory)
         return self._whole[store]
@@ -109,8 +112,10 @@ class Proof:
         return all(_method_of(file, frame) for frame in self._recorded.frames.get(file.name, ()))
 
     def _is_vouched_for(self, file: ClassFile, store: Store) -> bool:
-        """Return whether a method at or below the class in its source still has a frame's line.
+        """Return whether a running frame shows that the class's lines have not moved.
 
+        It does if its method is at or below the class in the source, and still has the frame's
+        line.
         An edit above that method would have moved it.
         """
         outer = file.name.partition("$")[0]

@@ -1,4 +1,4 @@
-"""The place of a step in its source, and the text there if this machine has that source."""
+"""Finding where a step is written, and the text there if this machine has the source."""
 
 import re
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ _WORD = re.compile(r"(?:[gs]et(?=[A-Z]))?([A-Za-z][A-Za-z0-9_]*)")
 
 
 class Written(NamedTuple):
-    """`inlined_at` is the call, if the place is in a function that Kotlin has inlined."""
+    """A place in the source, with its text. In code that Kotlin has inlined, it has the call."""
 
     place: Place
     text: str | None = None

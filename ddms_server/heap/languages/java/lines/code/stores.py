@@ -28,14 +28,17 @@ def entry_name(class_name: str) -> bytes:
 
 
 class Store(ABC):
-    """`path` is a folder, or the outermost archive. `is_classes` if it is no jar of a library's."""
+    """A folder or a jar from which class files can be read.
+
+    `path` is the folder, or the outermost archive. It `is_classes` unless it is a library's jar.
+    """
 
     path: Path
     is_classes: bool
 
     @abstractmethod
     def among(self, wanted: Set[bytes]) -> Set[bytes]:
-        """Return those of these entries that it has."""
+        """Return those of the wanted entries that the store has."""
 
     @abstractmethod
     def read(self, name: bytes) -> bytes | None:
