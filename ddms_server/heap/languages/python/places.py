@@ -12,11 +12,10 @@ from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.places import Places
 from ddms_server.heap.languages.python.names import PythonWords
 from ddms_server.heap.languages.python.objects import FRAME_PREFIX, LONGEST_PATH, MODULE_SUFFIX
+from ddms_server.heap.languages.python.source_text import LARGEST_FILE
 from ddms_server.heap.objects.interface import Ref, StackFrame
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.lines import Place
-
-LARGEST_FILE = 2 << 20  # bytes; a larger one was generated
 
 _FUNCTIONS = ("builtins.function", "builtins.method", "builtins.code")
 _DEFINITION = re.compile(r"(?P<indent>[ \t]*)(?:async\s+)?(?P<kind>def|class)\s+(?P<name>\w+)")

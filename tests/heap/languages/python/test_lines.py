@@ -10,8 +10,11 @@ import pytest
 
 from ddms_server import heap
 from ddms_server.heap.answers.findings.lines import LineFinder
+from ddms_server.heap.answers.sighted_lines import sighted_lines
 from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.objects.interface import Ref
+from ddms_server.model.lines import Line
+from ddms_server.model.sightings import Sightings
 from tests.support.planted import Dumper
 
 SHOP = Path(__file__).with_name("shop")
@@ -126,3 +129,12 @@ def test_a_changed_file_gives_no_line(owners, lines_of, moved, tmp_path, old, ne
     files = CodeFiles([changed])
     assert lines_of("attribute", LineFinder(owners, files)) == []
     assert any(f"{changed} is not the code that ran" in note for note in files.notes)
+
+
+def test_only_a_file_that_the_program_loaded_is_quoted(owners, program, tmp_path, monkeypatch):
+    monkeypatch.setattr(CodeFiles, "predates_process", lambda *_: True)
+    (secret := tmp_path / "credentials").write_text("password = 'opal'\n")
+    lines = [Line(str(file), 1, "<module>", kind="adds") for file in (secret, program / "store.py")]
+    seen = Sightings(lines, seconds=1)
+    [shown] = sighted_lines(owners, CodeFiles(), [seen])
+    assert [bool(each.text) for each in shown.lines] == [False, True]

@@ -59,6 +59,9 @@ class CodeObjects:
         for code, name, line in zip(codes.tolist(), self._texts(names), first_lines, strict=True):
             yield Code(name, line, used[code], spans=set(self._spans(Ref(code), line)))
 
+    def has_file(self, file: str) -> bool:
+        return bool(self._codes_by_file.get(file))
+
     def function_in(self, file: str) -> Ref | None:
         """Return any function that was defined in a file."""
         functions = map(self._function_of.get, self._codes_by_file.get(file, []))

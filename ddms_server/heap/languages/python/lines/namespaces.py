@@ -133,6 +133,10 @@ class Namespaces:
     def is_module(self, node: int) -> bool:
         return self.objects.label(node).endswith(MODULE_SUFFIX)
 
+    def has_loaded(self, file: str) -> bool:
+        """Return whether the program has a function or a module from a file."""
+        return self._codes.has_file(file) or file in self._module_files
+
     def do_others_have(self, name: str, *, unlike: int) -> bool:
         """Return whether an attribute's name is also used in a class unrelated to a node's."""
         family = set(self.lineage(unlike)[:-1])  # the last is `object`
@@ -174,6 +178,11 @@ class Namespaces:
     def home_of_class(self, kind: int) -> str:
         module = self.objects.module_of(kind) + MODULE_SUFFIX
         return self.text(self.objects.static(module, "__file__"))
+
+    @cached_property
+    def _module_files(self) -> set[str]:
+        modules = (name for name in self.objects.classes.names if name.endswith(MODULE_SUFFIX))
+        return {self.text(self.objects.static(name, "__file__")) for name in modules}
 
     @cached_property
     def _instances(self) -> dict[int, int]:

@@ -61,7 +61,10 @@ class PythonCodeReader(CodeReader):
         return probe_of(lead, as_it_runs)
 
     def locate(self, seen: Place) -> Located | None:
-        source = None if self._objects.is_redacted else self._sources.open(seen.file)
+        # The asker names the file, and must not get the text of any other than the program's.
+        if self._objects.is_redacted or not self._spaces.has_loaded(seen.file):
+            return None
+        source = self._sources.open(seen.file)
         if not source or not self._sources.is_proven(source, seen.line):
             return None
         place = Place(source.path, seen.line, source.scope_at(seen.line).qualified_name)

@@ -13,9 +13,9 @@ from ddms_server.heap.languages.python import origins
 from ddms_server.heap.languages.python.lines.code_objects import CodeObjects
 from ddms_server.heap.languages.python.lines.outline import Source
 from ddms_server.heap.languages.python.lines.proof import last_proven_line
+from ddms_server.heap.languages.python.source_text import LARGEST_FILE
 from ddms_server.heap.objects.origins import Origin
 
-LARGEST_FILE = 2 << 20  # bytes; a larger one was generated
 MOST_FILES = 16  # are read for one name, since a common one is in hundreds
 LINES_FOR_A_FINDING = 12_000  # of new files take about 0.2 s to read, prove and search
 LINES_FOR_A_DUMP = 18_000  # so that all its findings together take well under a second
