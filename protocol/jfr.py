@@ -79,9 +79,10 @@ def chunks(recording: bytes) -> Iterator["Chunk"]:
 
 
 class Chunk:
-    """A value is a dict of its fields, a list, a text, a `Constant`, or an unsigned number.
+    """One part of a recording, with its own types, constants and events.
 
-    A floating-point number is given as its bits.
+    A value is a dict of its fields, a list, a text, a `Constant`, or an unsigned number. A
+    floating-point number is given as its bits.
     """
 
     def __init__(self, data: bytes, metadata_at: int) -> None:

@@ -180,7 +180,7 @@ class Heap:
 
     @_question
     def lines(self, seen: list[Sightings]) -> list[Sightings]:
-        """Return what probes have seen in the dump's program, as lines to show."""
+        """Return what a watch has seen in the dump's program, as lines to show."""
         from ddms_server.heap.answers.sighted_lines import sighted_lines
 
         return sighted_lines(self._owners(), self._open().code, seen)

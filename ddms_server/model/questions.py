@@ -139,7 +139,7 @@ class SqlQuestion(Question[list[JsonObject]]):
 
 @dataclass(frozen=True)
 class LinesQuestion(Question[list[JsonObject]]):
-    """Ask for the lines to show for what probes have seen in the dump's program."""
+    """Ask for the lines to show for what a watch has seen in the dump's program."""
 
     seen: list[Sightings]
 

@@ -1,4 +1,4 @@
-"""Probes as the Python agent is given them, and its answers as sightings."""
+"""Turning probes into a request to the Python agent, and its reply into sightings."""
 
 from ddms_server.model.lines import watched_line
 from ddms_server.model.probes import PythonProbe

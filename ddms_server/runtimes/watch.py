@@ -12,7 +12,7 @@ class Watch:
         self._is_over = trio.Event()
 
     async def wait(self) -> None:
-        """Have the client begin its work, and return when it is done or gone, or time is up."""
+        """Tell the client to begin its work, and wait until it is done or gone, or time is up."""
         self.has_begun.set()
         with trio.move_on_after(self.seconds):
             await self._is_over.wait()

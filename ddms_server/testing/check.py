@@ -95,7 +95,7 @@ class LeakCheck:
         self._end_round(length, began)
 
     def _end_round(self, length: int, began: float) -> None:
-        """Count a round's time, and read the meter. That comes last, so that it counts all."""
+        """Count a round's time, and then read the meter, so that the reading includes all."""
         self._last_length, self._last_seconds = length, monotonic() - began
         self._seconds_spent += self._last_seconds
         self._meter.read()

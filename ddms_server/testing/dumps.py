@@ -96,7 +96,7 @@ def _write_dump(path: Path) -> None:
 
 
 class _WindowsFile(ExitDumpFile):
-    """On Windows, the dumper's own way to write without releasing the GIL suits only sockets."""
+    """A dump's file on Windows, where the dumper's way to keep the GIL suits only sockets."""
 
     def stream_dump(self, source: DumpSource, size: int, send: Callable[[bytes], None]) -> None:
         write = ctypes.PyDLL("ucrtbase")._write

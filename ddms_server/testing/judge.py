@@ -101,7 +101,7 @@ def _object_gain(diff: heap.Diff) -> int:
 
 
 def _by_allocators(counted_bytes: list[int], repeats: int, *, object_bytes: int) -> Outcome:
-    """Return the verdict on what no dump shows, and is too small for a process's own figures."""
+    """Return the verdict on native memory that no dump shows, from the allocators' counts."""
     least, total = min(counted_bytes), sum(counted_bytes)
     if least < SMALLEST_BLOCK * repeats or total < MOST_OVERHEAD * object_bytes:
         return Outcome("steady")

@@ -10,16 +10,17 @@ DEFAULT_SECONDS = 30.0
 
 
 class Outcome(NamedTuple):
-    """`text` has the finding of a leak, or why the verdict is unknown."""
+    """A check's verdict. `text` has the finding of a leak, or why the verdict is unknown."""
 
     verdict: Literal["growing", "steady", "unknown"]
     text: str = ""
 
 
 class Terms(NamedTuple):
-    """The repeats may take `seconds` in all. Holders that match `ignore` may grow.
+    """A check's settings.
 
-    So may those that belong to the `runner_modules`, which are the test runner and its plugins.
+    The repeats may take `seconds` in all. Holders that match `ignore` may grow. So may those that
+    belong to the `runner_modules`, which are the test runner and its plugins.
     """
 
     ignore: list[str]

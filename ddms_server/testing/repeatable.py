@@ -26,7 +26,7 @@ _LAMBDA_OF_PYTEST_7 = "FixtureRequest._schedule_finalizers."
 
 
 class RepeatableTest:
-    """Each run has its own setup and teardown, and leaves the fixtures of wider scopes alive.
+    """A test whose every run has its own setup and teardown. Wider fixtures stay alive.
 
     `failure` has the first exception of any run, skips included. `note` must be told of each phase.
     """
@@ -139,7 +139,7 @@ class RepeatableTest:
                     vars(factory).get("_next_number", {}).clear()  # since pytest 9.2
 
     def _is_needed(self, finalizer: Callable[[], object]) -> bool:
-        """Return whether it does more than end a fixture that has ended, or will be anyway."""
+        """Return whether a finalizer must run: not if its fixture has ended, or will later."""
         if not (fixture := _fixture_ended_by(finalizer)):
             return True
         return fixture.cached_result is not None and fixture not in self._wider_fixtures

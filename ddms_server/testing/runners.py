@@ -24,7 +24,7 @@ _CALLS_CLASS, _WARNINGS_FIELD = "unittest.mock._CallList", "_showwarnmsg_impl"
 
 
 def is_runners(path: Sequence[Step], plugin_modules: Sequence[str]) -> bool:
-    """Return whether a path leads into the runner's own records, by way of nothing of the user's.
+    """Return whether a path leads into the test runner's records, through no user's code.
 
     Its last object does not count, since a list of the user's may well fill with pytest's objects.
     """

@@ -16,7 +16,7 @@ MOST_REPEATS, SECONDS = 3, 1.0
 
 
 def watched_repeats(probes: list[PythonProbe]) -> Generator[None, None, list[Sightings]]:
-    """Yield whenever the work is to be done, and return what each probe saw; or else nothing."""
+    """Yield for each repeat of the work, and return what was seen of each holder, if anything."""
     if not (watch := _started(probes)):
         return []
     try:

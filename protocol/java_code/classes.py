@@ -11,7 +11,7 @@ from typing import NamedTuple
 from protocol.errors import ProtocolError
 
 MAGIC = b"\xca\xfe\xba\xbe"
-PUBLIC, PRIVATE, PROTECTED, STATIC, BRIDGE, SYNTHETIC = 0x1, 0x2, 0x4, 0x8, 0x40, 0x1000
+PUBLIC, PRIVATE, PROTECTED, STATIC, SYNTHETIC = 0x1, 0x2, 0x4, 0x8, 0x1000
 
 _UTF8, _LONG, _DOUBLE, _CLASS, _STRING, _HANDLE, _DYNAMIC_CALL = 1, 5, 6, 7, 8, 15, 18
 _MEMBERS = (9, 10, 11)
@@ -54,7 +54,7 @@ class Handler(NamedTuple):
 
 
 class Body(NamedTuple):
-    """A method's code. `lines` has the offset at which each line begins, and it, in order."""
+    """A method's code. `lines` pairs the offset at which each line begins with its number."""
 
     code: bytes
     handlers: list[Handler]
@@ -114,7 +114,10 @@ class Method:
 
 
 class ClassFile:
-    """Raises `ProtocolError` if it is damaged. Read its constants within `refusing_damage`."""
+    """A parsed class file. Making one raises `ProtocolError` if it is damaged.
+
+    Read its constants within `refusing_damage`.
+    """
 
     def __init__(self, data: bytes) -> None:
         if not data.startswith(MAGIC):
@@ -199,7 +202,7 @@ class ClassFile:
         return at
 
     def _members_at(self, at: int) -> tuple[list[tuple[int, Member, bytes | None]], int]:
-        """Return the flags, name and code of each in a table of members, and where it ends."""
+        """Return each member's flags, name and code from a table, and where the table ends."""
         [count], found = _ONE.unpack_from(self._data, at), []
         at += 2
         for _ in range(count):

@@ -38,8 +38,9 @@ _LAMBDAS, _CONCATENATION = "java.lang.invoke.LambdaMetafactory", "makeConcatWith
 
 
 class Step(NamedTuple):
-    """`inputs` begin with the receiver if it `has_receiver`, and end with what is stored.
+    """An instruction that makes, fetches, stores or passes an object.
 
+    `inputs` begin with the receiver if it `has_receiver`, and end with what is stored.
     A `lambda` has the method that it will call, and the inputs that it captures. A `text` is a
     literal or a concatenation, whose fixed parts are the member's name.
     """
@@ -105,7 +106,7 @@ class _State(NamedTuple):
 
 
 class _Follower:
-    """Runs a method on values, until no jump brings anything new to its target."""
+    """Simulates a method with sources in place of objects, until nothing new is found."""
 
     def __init__(self, method: Method) -> None:
         self._method, self._file = method, method.file

@@ -11,7 +11,7 @@ WRITTEN, CALLED = "Kotlin", "KotlinDebug"  # strata: where a line is written, an
 
 
 class SourceLine(NamedTuple):
-    """`class_path` is such as `com/acme/ShopKt`."""
+    """A line of a source file, whose class has a `class_path` such as `com/acme/ShopKt`."""
 
     file_name: str
     class_path: str

@@ -29,7 +29,7 @@ class Activity:
         self._at_rest: dict[Subject, float] = {}
 
     def note_rest(self, subjects: list[Subject]) -> None:
-        """Learn how much each process does in a glance by itself, with no command at work."""
+        """Measure how much each process works by itself, while no command is running."""
         if all(each.processor_time() for each in subjects):
             first, second = _glance(subjects), _glance(subjects)
             self._at_rest = {each: min(first[each], second[each]) for each in subjects}
@@ -47,7 +47,7 @@ class Activity:
 
     @contextmanager
     def watching_step(self, subjects: list[Subject], *, runs: int | None) -> Iterator[None]:
-        """Note whether any process works in the block. `runs` is None if no command runs in it."""
+        """Record whether any process works during the block. `runs` is None with no command."""
         start, times = time.monotonic(), {each: each.processor_time() for each in subjects}
         afar = [each for each in subjects if not times[each]]
         if afar and runs:  # only a command's success shows work that leaves a heap as it was

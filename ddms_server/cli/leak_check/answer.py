@@ -27,7 +27,7 @@ STATUSES = {
 
 @dataclass(frozen=True)
 class CheckAnswer:
-    """The `process` that fared worst and its `finding`, with the whole check's verdict in `diff`.
+    """A check's answer: the `process` that fared worst, its `finding`, and the verdict in `diff`.
 
     `verdicts` has each process's, by name.
     """

@@ -1,4 +1,4 @@
-"""A check may not pass on a steady heap while memory that it could not look into has grown."""
+"""Keeping a check from passing on a steady heap, while memory that it cannot see has grown."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ LEAST_GAIN = 1 << 20  # bytes; a process's total sways by less even while it doe
 
 
 def doubted_if_blind(diff: Diff, accepted: AcceptedLeaks) -> Diff:
-    """Return the comparison; as `unknown` if it is steady only because a gain could not be seen."""
+    """Return the comparison, made `unknown` if it is steady only since a gain was unseen."""
     gain = diff.process_bytes_delta or 0
     is_blind = diff.unseen_parts and gain >= LEAST_GAIN and not accepted.accepts_part(MALLOC)
     if diff.verdict != "steady" or not is_blind:

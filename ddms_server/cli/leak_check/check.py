@@ -54,7 +54,7 @@ class Finding:
 
 
 class Check:
-    """`findings` has the answer so far for each process, so a check may be cut short.
+    """Runs a check's steps. `findings` has each process's answer so far, in case it is cut short.
 
     `failures` says why a process was given up, and `was_idle` that the first series saw no work.
     `prepare` is given each dump whose comparison must wait for more work.
@@ -191,7 +191,7 @@ class Check:
 
     @contextmanager
     def _step_with_dumps(self) -> Iterator[None]:
-        """Have the block do a step's rounds. Then let what is in flight end, and take the dumps."""
+        """Wrap a step's rounds: after them, wait for the work in flight, and take the dumps."""
         for subject in self._in_doubt:
             self._prepare(subject.series[-1])
         watching = self._activity.watching_step(self._in_doubt, runs=self._runs)
@@ -240,7 +240,7 @@ class Check:
         )
 
     def _conclude_all_but(self, is_in_doubt: Callable[["Diff"], bool]) -> None:
-        """Make the findings final, and go on with only the processes that are still in doubt."""
+        """Make the other findings final, and go on with only the processes still in doubt."""
         for subject in self._in_doubt:
             self.findings[subject].is_final = not is_in_doubt(self.findings[subject].diff)
         self._in_doubt = [each for each in self._in_doubt if not self.findings[each].is_final]

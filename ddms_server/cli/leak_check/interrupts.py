@@ -12,7 +12,10 @@ ECHO = 0.3  # seconds in which a signal is the same one again, as `timeout` send
 
 
 class Interrupts:
-    """A first signal raises `KeyboardInterrupt` only where that is `allowed`, a second at once."""
+    """Holds back a first signal, so that no dump or index is left half made.
+
+    A first signal raises `KeyboardInterrupt` only where that is `allowed`, a second at once.
+    """
 
     def __init__(self) -> None:
         self._first_came: float | None = None
@@ -20,7 +23,7 @@ class Interrupts:
 
     @contextmanager
     def caught(self) -> Iterator[None]:
-        """Handle the signals during the block, but for those that are ignored, as by `nohup`."""
+        """Handle the signals during the block, except those that are ignored, as by `nohup`."""
         numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
         heeded = [each for each in numbers if signal.getsignal(each) != signal.SIG_IGN]
         earlier = {each: signal.signal(each, self._on_signal) for each in heeded}

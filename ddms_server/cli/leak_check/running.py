@@ -55,7 +55,7 @@ class CheckPlan:
 
 @contextmanager
 def checked(plan: CheckPlan, client: CommandClient, asker: Asker) -> Iterator[CheckAnswer]:
-    """Run a check, and give its answer. After the block, only the dumps that it keeps are left."""
+    """Run a check, and yield its answer. After the block, its other dumps are deleted."""
     labels, interrupts = {LABEL: secrets.token_hex(4)}, Interrupts()
     compare = partial(_compare, asker, plan)
     find_subjects = partial(subjects_of, client, plan.target, labels, is_near=not asker.where.url)
@@ -91,7 +91,7 @@ def _compare(asker: Asker, plan: CheckPlan, subject: Subject, runs: int | None) 
 
 @contextmanager
 def _indexing_ahead(client: CommandClient) -> Iterator[Callable[[Dump], None]]:
-    """Give a function that has a dump indexed meanwhile. A failure shows when it is compared.
+    """Yield a function that indexes a dump in the background. A failure shows later.
 
     The daemon's worker does it, since a thread of ours would hold up a private daemon's dumps.
     """
@@ -109,7 +109,7 @@ def _indexing_ahead(client: CommandClient) -> Iterator[Callable[[Dump], None]]:
 
 @contextmanager
 def _tidying(client: CommandClient, labels: dict[str, str]) -> Iterator[list[Dump]]:
-    """Delete the check's dumps at the end, but for those that were put in the list it gives."""
+    """Yield a list for the dumps to keep, and delete the check's other dumps at the end."""
     kept: list[Dump] = []
     try:
         yield kept

@@ -23,9 +23,10 @@ WATCHED_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Schedule:
-    """`most_rounds` is the user's limit for both series together, if there is one.
+    """Decides how many rounds each step of a check has.
 
-    `run_seconds` is how long the command took when it was warm, or None if there is no command.
+    `most_rounds` is the user's limit for both series together, if there is one. `run_seconds` is
+    how long the command took when it was warm, or None if there is no command.
     """
 
     run_seconds: float | None

@@ -27,7 +27,7 @@ STARTING = 3.0  # seconds for a program that was started just before the check t
 
 
 class Subject:
-    """`series` has the dumps that are being compared, earliest first.
+    """A process under check. Its `series` has the dumps being compared, earliest first.
 
     It `is_near` if its daemon runs on this machine.
     """
@@ -67,20 +67,20 @@ class Subject:
         return self._client.watch_holders(self._target, probes, seconds=seconds, work=work)
 
     def read_figures(self) -> HeapFigures:
-        """Return its figures anew; or the last ones if it has gone, which its next dump tells."""
+        """Return the heap's figures now; or the last ones, if the process has gone."""
         with suppress(DdmsError):
             self.figures = self._client.heap(self._target)
         return self.figures
 
     def room(self) -> int | None:
-        """Return the bytes that it may gain before its first limit, or None if none is known."""
+        """Return the bytes that the process may gain before a limit, or None if none is known."""
         now = self.read_figures()
         in_all = now.cgroup_bytes or now.process_bytes
         pairs = [(now.max_bytes, now.allocated_bytes), (now.process_limit_bytes, in_all)]
         return min((max(most - used, 0) for most, used in pairs if most and used), default=None)
 
     def processor_time(self) -> ProcessorTime | None:
-        """Return its time so far; or None before its first dump, or if it runs elsewhere."""
+        """Return the process's time so far; None before its first dump, or if it is remote."""
         if not self._local_pid:
             return None
         # V8's helpers, which collect while it is idle, have no names to tell them by.

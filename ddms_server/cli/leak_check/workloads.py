@@ -18,7 +18,7 @@ PATIENCE = 2.0  # seconds for an interrupted command to end, before it is killed
 
 @dataclass(frozen=True)
 class Command:
-    """A round is one run of the command. Its output goes to stderr, since stdout has the answer."""
+    """Work whose round is one run of a command. Its output goes to stderr, not to stdout."""
 
     words: tuple[str, ...]
 
@@ -45,7 +45,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Traffic:
-    """A round is a wait, in which the program does whatever it is asked by others."""
+    """Work whose round is a wait, in which the program serves its own traffic."""
 
     seconds: float
 
@@ -61,7 +61,7 @@ Workload = Command | Traffic
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
-    """See that neither a running command nor what it has started outlives the check."""
+    """End the command and all that it has started, so that nothing outlives the check."""
     if process.poll() is not None:
         return
     command = psutil.Process(process.pid)

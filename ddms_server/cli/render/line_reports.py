@@ -1,4 +1,4 @@
-"""A holder's lines, for a terminal. Each says what it does, and how that is known."""
+"""Printing a holder's lines. Each says what it does, and how that is known."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -23,7 +23,7 @@ class KeptAnalysis:
         self._dump, self._roots, self._has_tree = dump, roots, tree
 
     def found(self) -> Analysis | None:
-        """Return it if it is kept and current. A packed dump is not unpacked for that."""
+        """Return the kept analysis if it is current, without unpacking a packed dump."""
         with self._dump.inputs.reading():
             kept = self._load(tree=self._has_tree)
         return kept.analysis if kept else None
@@ -34,7 +34,10 @@ class KeptAnalysis:
         add_tree: Callable[[Analysis], Analysis],
         files: CodeFiles,
     ) -> Analysis:
-        """Return it; it is made and kept if need be. The two functions read code from `files`."""
+        """Return the analysis, having made and kept it if need be.
+
+        The two functions read code from `files`.
+        """
         if analysis := self.found():
             return analysis
         with self._dump.building():

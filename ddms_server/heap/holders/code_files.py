@@ -27,10 +27,9 @@ class CodeFile(NamedTuple):
 
 
 class CodeFiles:
-    """`roots` are the folders and files that the user has named as the program's code.
+    """Finds and reads a program's files. `roots` are those that the user has named as its code.
 
     They may have named a file or a folder of `source_maps` too, and code is also looked for there.
-
     Whatever a reader looks at, it must ask for here, so that `stamps` can show when an answer is
     outdated. `notes` are sentences for the user, on code that is missing or has changed.
     """
@@ -49,7 +48,7 @@ class CodeFiles:
         self.notes: list[str] = []
 
     def find(self, recorded: str) -> Iterator[CodeFile]:
-        """Yield what exists of the paths that a dump's path may stand for, the likeliest first.
+        """Yield the existing paths that a dump's path may stand for, the likeliest first.
 
         They are its endings under each root, from the longest; and then the path itself. None is
         known to have the code that ran, which a reader must prove.

@@ -1,13 +1,14 @@
-"""What a language is asked, to say where in the source a function, a frame or a class is."""
+"""The interface by which a language says where a function, a frame or a class is written."""
 
 from ddms_server.heap.objects.interface import StackFrame
 from ddms_server.model.lines import Place
 
 
 class Places:
-    """This one knows none. Each question asks for some, so a subclass must read little.
+    """Finds places in the source. This base class knows none.
 
-    A place is None if it is unknown, or if its file is known to have changed.
+    Each question asks for some, so a subclass must read little. A place is None if it is unknown,
+    or if its file is known to have changed.
     """
 
     def of(self, node: int) -> Place | None:

@@ -1,4 +1,4 @@
-"""What the watcher in a Node's thread reports, and which of that is a holder's."""
+"""Reading a Node watcher's report, and choosing the parts of it that are a holder's."""
 
 from dataclasses import dataclass, replace
 from math import inf
@@ -27,7 +27,10 @@ class Change(Serializable):
 
 @dataclass(frozen=True)
 class WatchedCollection(Serializable):
-    """One that may be the holder. Unless it `may_have_lost` entries, nothing tried to remove."""
+    """A watched collection, which may be the holder.
+
+    Unless it `may_have_lost` entries, nothing tried to remove one.
+    """
 
     gain: int
     may_have_lost: bool
@@ -45,7 +48,7 @@ class Samples(Serializable):
 
 @dataclass(frozen=True)
 class ThreadReport(Serializable):
-    """`holders` has, for each probe of the thread, the collections that were watched for it."""
+    """A thread's report. `holders` has the collections that were watched for each probe."""
 
     seconds: float
     holders: list[list[WatchedCollection]]
@@ -78,7 +81,7 @@ def _lines_that(kind: LineKind, collections: list[WatchedCollection]) -> list[Li
 
 
 def _holders_among(grown: list[WatchedCollection], probe: NodeProbe) -> list[WatchedCollection]:
-    """Return those that are the holder. Of too many, the code's lines must single it out."""
+    """Return the collections that are the holder. If too many grew, the code's lines decide."""
     wanted = probe.collection.siblings if probe.collection else 0
     if len(grown) <= wanted:
         return grown

@@ -84,7 +84,7 @@ class _ThreadWatch:
 
 
 def _wants_samples(probe: NodeProbe) -> bool:
-    """Return whether it is an array that may grow by index, on a line that nobody has found."""
+    """Return whether to sample allocations: for an array that no known line adds to."""
     is_array = probe.collection is not None and probe.collection.kind == "Array"
     return is_array and not any(line.kind == "adds" for line in probe.lines)
 

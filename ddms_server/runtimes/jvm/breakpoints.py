@@ -69,7 +69,7 @@ async def _as_seen(watched: list[tuple[Line, "_Breakpoint"]], code: "_Code") -> 
 
 
 class _Breakpoint:
-    """It takes itself out after `MOST_PASSES`, and then has the `seconds` that those took."""
+    """A breakpoint that counts. After `MOST_PASSES` it is cleared, and notes their `seconds`."""
 
     def __init__(self, debugger: Debugger, at: Location, kind: LineKind) -> None:
         self._debugger, self._at = debugger, at

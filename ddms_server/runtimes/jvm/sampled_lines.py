@@ -1,4 +1,4 @@
-"""Joining samples of allocations to a holder. The busiest sites mostly make garbage."""
+"""Choosing the samples of allocations that are a holder's. The busiest sites make garbage."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -47,7 +47,7 @@ def _if_it_survived(probe: JvmProbe, sample: Sample) -> _Stack:
 
 
 def _if_it_is_telling(probe: JvmProbe, sample: Sample) -> _Stack:
-    """Return the stack of a new object whose like is seldom made but for the holder."""
+    """Return the stack of a new object, if its class or length is rare outside the holder."""
     if sample.has_survived:  # it was counted when it was made
         return ()
     if (usual := _lengths_for(probe, sample)) and sample.length is not None:
@@ -66,7 +66,7 @@ def _from_one_of(lines: set[tuple[str, int]], sample: Sample) -> _Stack:
 
 
 def _stacks(samples: Counter[Sample], choose: Callable[[Sample], _Stack]) -> Counter[_Stack]:
-    """Return how many samples have each stack that is chosen, but for the recorder's own."""
+    """Return how many samples have each stack that `choose` gives, except the recorder's."""
     stacks = Counter[_Stack]()
     for sample, count in samples.items():
         stack = choose(sample)

@@ -48,7 +48,7 @@ class LineFinder:
         )
 
     def lead_to(self, route: int) -> Lead:
-        """Return the routes that lead to objects that have leaked, and are known one by one."""
+        """Return the lead to one route, whose objects are known to have leaked."""
         owner, way = self._owners.owner(route), self._owners.routes.lineage(route)
         return Lead(owners=self._owners, way=way, owner=owner, named=owner, main=route)
 

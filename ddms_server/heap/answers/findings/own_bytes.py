@@ -1,4 +1,4 @@
-"""The sizes of routes as the program has made them."""
+"""The sizes of routes, without what the runtime keeps for its own use."""
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.owners import Owners

@@ -81,7 +81,7 @@ class PythonPlaces(Places):
 
 
 def _has(lines: list[str], function: str, line: int, *, begins: bool) -> bool:
-    """Return whether a function could have this line of a file, or begin there."""
+    """Return whether a line of a file may be in this function; or if it `begins`, be its first."""
     if line > len(lines) or not lines[line - 1].strip():
         return False
     if not function.isidentifier():  # as `<lambda>` and `<module>` are not
