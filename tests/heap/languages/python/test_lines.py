@@ -4,6 +4,8 @@ import re
 import shutil
 import zipfile
 import zlib
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -67,7 +69,7 @@ def finder(owners):
 @pytest.fixture(scope="module")
 def lines_of(routes, finder):
     def read(leak, finder=finder):
-        return finder.lines(finder.lead_to(routes[1000 + zlib.crc32(leak.encode()) % 4000]))
+        return finder.lines(finder.lead_to(routes[length_of(leak)]))
 
     return read
 
@@ -77,6 +79,10 @@ def moved(program, tmp_path):
     """The program's folder, as if it had been copied from another machine."""
     yield program.rename(tmp_path / "copy")
     (tmp_path / "copy").rename(program)
+
+
+def length_of(leak):
+    return 1000 + zlib.crc32(leak.encode()) % 4000
 
 
 def places(lines, kind):
@@ -98,6 +104,13 @@ def test_a_librarys_line_leads_to_the_programs_call(lines_of):
     first = lines_of("signal")[0]
     assert first.function == "Signal._keep"
     assert [each.function for each in first.callers] == ["Signal.connect", "use_library"]
+
+
+def test_a_line_that_only_leads_to_another_is_not_counted(routes, finder, lines_of):
+    lines = lines_of("signal")
+    probe = finder.probe_of(finder.lead_to(routes[length_of("signal")]), lines)
+    assert "use_library" in [each.function for each in lines]
+    assert [each.function for each in probe.lines if each.kind == "adds"] == ["Signal._keep"]
 
 
 def test_source_is_read_in_its_encoding_and_from_an_archive(lines_of, program):
@@ -129,6 +142,15 @@ def test_a_changed_file_gives_no_line(owners, lines_of, moved, tmp_path, old, ne
     files = CodeFiles([changed])
     assert lines_of("attribute", LineFinder(owners, files)) == []
     assert any(f"{changed} is not the code that ran" in note for note in files.notes)
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_file_written_since_the_start_gives_no_line(owners, lines_of, program, is_named):
+    facts = owners.objects.index.dump.facts
+    earlier = replace(facts, start_time=datetime(2001, 1, 1, tzinfo=UTC))
+    files = CodeFiles([program / ".." / "shop"] if is_named else [], earlier)
+    assert lines_of("attribute", LineFinder(owners, files)) == []
+    assert any("main.py was written after the program started" in note for note in files.notes)
 
 
 def test_only_a_file_that_the_program_loaded_is_quoted(owners, program, tmp_path, monkeypatch):

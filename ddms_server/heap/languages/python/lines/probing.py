@@ -17,7 +17,10 @@ def probe_of(lead: Lead, lines: list[Line]) -> PythonProbe | None:
     found = [each for way in (lead.way, *lead.side_ways) for each in _containers(lead, way)]
     containers = list(dict.fromkeys(found))[:MOST_CONTAINERS]
     way = {node for each in containers for node in _holders_of(owners, each)}
-    changing = [line for line in lines if line.kind in ("adds", "removes")]
+    # The agent may only be able to count a line's runs, and not every call gets to an inner line.
+    functions = {line.function for line in lines}
+    direct = [line for line in lines if line.through not in functions]
+    changing = [line for line in direct if line.kind in ("adds", "removes")]
     if not containers and not changing:
         return None
     return PythonProbe(

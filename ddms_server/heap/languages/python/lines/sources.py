@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from importlib.util import decode_source
+from os.path import realpath
 from pathlib import Path
 
 from ddms_server.heap.holders.code_files import CodeFiles
@@ -26,6 +27,10 @@ _MISSING = (
     "Some of the program's source was not found, so lines may be missing; name it with --code."
 )
 _CHANGED = "{} is not the code that ran, so no line of it is given; name that with --code."
+_REWRITTEN = (
+    "{} was written after the program started, so no line of it is given; "
+    "name a copy of the code that ran with --code."
+)
 
 
 class Sources:
@@ -78,8 +83,13 @@ class Sources:
         return 0 < line <= self._last_proven[source]
 
     def _find(self, file: str) -> Source | None:
-        codes, changed = list(self._codes.codes_in(file)), None
-        for path, data, is_old in self._candidates(file):
+        codes, refusals = list(self._codes.codes_in(file)), []
+        for path, data, original in self._candidates(file):
+            # A dump has no instructions, so the proof would miss a changed literal or operator.
+            if original and self._files.postdates_process(original):
+                refusals.append(_REWRITTEN.format(path))
+                continue
+            is_old = original is not None and self._files.predates_process(original)
             source = _source_of(data, file=file, path=path)
             self._lines_read += len(source.lines)
             # Even an old file must fit, since Python may have run a stale .pyc in its place.
@@ -87,22 +97,32 @@ class Sources:
             if last or (is_old and not codes):
                 self._last_proven[source] = len(source.lines) if is_old else last
                 return source
-            changed = changed or path
+            refusals.append(_CHANGED.format(path))
         if codes:
-            self._files.note(_CHANGED.format(changed) if changed else _MISSING)
+            self._files.note(refusals[0] if refusals else _MISSING)
         return None
 
-    def _candidates(self, file: str) -> Iterator[tuple[Path, bytes, bool]]:
-        """Yield each file that may be meant, its bytes, and whether it predates the process."""
-        files = self._files
-        for path, is_at_its_place in files.find(file):
-            if (data := files.read(path, most=LARGEST_FILE)) is not None:
-                yield path, data, is_at_its_place and files.predates_process(path)
+    def _candidates(self, file: str) -> Iterator[tuple[Path, bytes, Path | None]]:
+        """Yield each file that may be meant, its bytes, and its original as `_found` gives that."""
+        for path, original in self._found(file):
+            if (data := self._files.read(path, most=LARGEST_FILE)) is not None:
+                yield path, data, original
         if packed := _IN_ARCHIVE.fullmatch(file):
             member = packed[2].replace("\\", "/")
-            for archive, _ in files.find(packed[1]):
+            for archive, original in self._found(packed[1]):
                 if (data := _read_member(archive, member)) is not None:
-                    yield archive / member, data, False
+                    yield archive / member, data, original
+
+    def _found(self, file: str) -> Iterator[tuple[Path, Path | None]]:
+        """Yield each path that may be meant, with the program's own path if that is the same file.
+
+        `--code` may name the very folder that the program runs from.
+        """
+        found = list(self._files.find(file))
+        own = next((each.path for each in found if each.is_at_its_place), None)
+        for path, _ in found:
+            is_own = own is not None and (path == own or realpath(path) == realpath(own))
+            yield path, own if is_own else None
 
 
 def _is_python(file: str) -> bool:
