@@ -27,6 +27,11 @@ class Candidate:
         return self.statement.scope.source.origin == Origin.OWN
 
     @property
+    def is_reached(self) -> bool:
+        """Return whether the line is the program's own, or a way to it from there is known."""
+        return self.is_programs or bool(self.callers)
+
+    @property
     def function(self) -> Scope | None:
         """Return the function whose calls run the line, or which the line decorates."""
         scopes = self.statement.scope.source.scope_at(self.line).outwards()
@@ -49,7 +54,8 @@ class Candidate:
 def in_order(candidates: Iterable[Candidate]) -> list[Candidate]:
     """Return the best candidate of each line: those that add, those that remove, and the rest."""
     best: dict[tuple[str, int], Candidate] = {}
-    for each in sorted(candidates, key=lambda c: (c.kind == "uses", -c.score)):
+    # Of a library's equal lines, one that the program is not known to reach may never run.
+    for each in sorted(candidates, key=lambda c: (c.kind == "uses", -c.score, not c.is_reached)):
         best.setdefault((each.statement.scope.source.path, each.line), each)
     adding = [each for each in best.values() if each.kind in ("adds", "allocates")]
     removing = [each for each in best.values() if each.kind == "removes"]

@@ -1,6 +1,7 @@
 """What a statement does to the objects on a trail."""
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,7 +14,9 @@ from ddms_server.model.lines import LineKind
 
 LESSER = 0.7  # of the weight, for what adds only now and then, or replaces what was there
 
-_INITIALIZERS = ("__init__", "__new__", "__post_init__", "__init_subclass__", "__setstate__")
+# Finds the functions that give a variable its first value, such as `__attrs_post_init__`.
+_INITIALIZER = re.compile(r"(^|_)init(_|$)|^_*initiali[sz]e|^__(new|setstate)__$")
+_TEST_FOR_UNSET = re.compile(r"if (not [\w.]+|not hasattr\(.*\)|.* is None):")
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp
 
 
@@ -56,9 +59,9 @@ class Effects:
                     yield target.effect(node, "adds" if adds else "removes")
                 case ast.Assign(variables, value):
                     for each in variables:
-                        yield from self._of_assignment(each, value, scope)
+                        yield from self._of_assignment(each, value, statement)
                 case ast.AnnAssign(variable, _, value) if value:
-                    yield from self._of_assignment(variable, value, scope)
+                    yield from self._of_assignment(variable, value, statement)
                 case ast.Raise(error) if error and (target := self._target(error, scope)):
                     yield target.effect(node, "adds")  # to its traceback
                 case ast.Name() | ast.Attribute() if target := self._target(node, scope):
@@ -126,8 +129,11 @@ class Effects:
         else:
             yield target.effect(node, "adds")
 
-    def _of_assignment(self, variable: ast.expr, value: ast.expr, scope: Scope) -> Iterator[Effect]:
+    def _of_assignment(
+        self, variable: ast.expr, value: ast.expr, statement: Statement
+    ) -> Iterator[Effect]:
         """Yield the effect of assigning to a variable that has an object on the trail."""
+        scope = statement.scope
         target = self._target(variable, scope)
         if not target or (self._target(value, scope) and not target.step.chained_by):
             return
@@ -135,9 +141,9 @@ class Effects:
         if is_own_local and not (target.step.local_of or target.step.name == name_of(variable)):
             return  # an alias
         has_old = self._is_made_from(target.step, value, scope)
-        is_first = scope.kind != "def" or scope.name in _INITIALIZERS or bool(target.step.local_of)
+        is_first = scope.kind != "def" or _INITIALIZER.search(scope.name) or target.step.local_of
         if _is_empty(value):
-            is_made_on_demand = isinstance(variable, ast.Subscript)
+            is_made_on_demand = _is_made_on_demand(variable, statement)
             yield target.effect(variable, "uses" if is_first or is_made_on_demand else "removes")
         elif target.step.chained_by:
             kind = _kind_of_linking(target.step, variable, value)
@@ -182,6 +188,16 @@ def _is_empty(value: ast.expr) -> bool:
         case ast.Call(_, [], []):
             return name_called(value) in known_calls.COLLECTIONS
     return False
+
+
+def _is_made_on_demand(variable: ast.expr, assignment: Statement) -> bool:
+    """Return whether an assignment makes an entry, or follows a test that its variable is unset."""
+    if isinstance(variable, ast.Subscript):
+        return True
+    before = assignment.scope.source.statement_at(assignment.first - 1)
+    if not before or name_of(variable) not in before.words:
+        return False
+    return bool(_TEST_FOR_UNSET.fullmatch(before.bare_text))
 
 
 def _kind_of_linking(chain: Step, variable: ast.expr, value: ast.expr) -> LineKind:

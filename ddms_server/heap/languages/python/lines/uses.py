@@ -15,6 +15,8 @@ MOST_NAMES = 3  # on the trail are looked for, from the collection upwards
 MOST_ALIASES = 40  # are followed, in all
 GUESSED = 0.75  # of its score is left to a line whose object is known only by an attribute's name
 
+_PLAIN_DECORATORS = ("property", "staticmethod", "classmethod", "wraps")
+
 
 class Uses:
     """Finds the lines that use a holder's collections.
@@ -144,11 +146,18 @@ class Uses:
                 continue
             for function in spaces.definitions_behind(step.node)[-1:]:
                 scope = self._meanings.scope_of(function)
-                for statement in self._decorators_of(scope) if scope else []:
-                    if "cache" in statement.text:
-                        yield Candidate(statement, statement.first, "adds", 2 * FIRST_PILE)
+                for statement in _caching_decorators(scope) if scope else []:
+                    yield Candidate(statement, statement.first, "adds", 2 * FIRST_PILE)
 
-    @staticmethod
-    def _decorators_of(scope: Scope) -> list[Statement]:
-        around = scope.parent.statements if scope.parent else []
-        return [each for each in around if scope.first <= each.first < scope.statements[0].first]
+
+def _caching_decorators(function: Scope) -> list[Statement]:
+    """Return a cached function's decorators that speak of a cache, or else the only one that may.
+
+    Programs often wrap `lru_cache` in a decorator with a name of their own.
+    """
+    around = function.parent.statements if function.parent else []
+    above_header = range(function.first, function.statements[0].first)
+    decorators = [each for each in around if each.first in above_header]
+    named = [each for each in decorators if "cache" in each.text]
+    possible = [each for each in decorators if each.words.isdisjoint(_PLAIN_DECORATORS)]
+    return named or (possible if len(possible) == 1 else [])

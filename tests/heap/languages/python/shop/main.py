@@ -40,6 +40,13 @@ class Cart:
         self.__notes = {}
         self._visits = {}
 
+    def __attrs_post_init__(self):
+        self.items = []
+
+    def prepare(self):
+        if self.items is None:
+            self.items = []
+
     def add(self):
         self.items.append(load("attribute"))  # adds: attribute
 
@@ -176,6 +183,14 @@ def thumbnail(number):
     return load("cached")
 
 
+remembered = functools.lru_cache(maxsize=None)
+
+
+@remembered  # adds: renamed_cache
+def preview(number):
+    return load("renamed_cache")
+
+
 @vendor.memoize
 def price(number):
     return load("memoized")
@@ -213,6 +228,7 @@ def use_platform(number):
     worker = threading.Thread(target=serve, args=[load("worker")])  # adds: worker
     worker.start()  # adds: worker
     thumbnail(number)  # adds: cached
+    preview(number)
     atexit.register(Job("exit").close)  # adds: exit
     logging.getLogger().addHandler(Audit())  # adds: handler
     logging.getLogger(f"job-{number}").data = load("logger")  # adds: logger
