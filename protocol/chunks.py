@@ -15,6 +15,7 @@ from construct import (
     Const,
     Construct,
     ConstructError,
+    Flag,
     Int8ub,
     Int32ub,
     Int64sb,
@@ -404,6 +405,7 @@ class SeenLine:
 @dataclass(frozen=True)
 class SeenHolder:
     lines: tuple[SeenLine, ...]
+    is_whole: bool
     milliseconds: int
     notes: tuple[str, ...]
 
@@ -417,6 +419,7 @@ class SeenHolder:
         / _records(
             SeenLine, "kind" / TEXT, "times" / Int32ub, "stack" / _records(SeenFrame, *_PLACE)
         ),
+        "is_whole" / Flag,
         "milliseconds" / Int32ub,
         "notes" / counted(TEXT, MAX_WATCHED),
     ),

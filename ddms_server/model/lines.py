@@ -63,7 +63,7 @@ class Line(Place):
     If it was watched, it ran `count` times in so many `seconds`; if it was sampled, `count` of the
     samples had it. `callers` leads from a library's line out to the program's own, if that is
     known. A line that does its part `through` a library's function names that. One that was
-    let go before the watch ended `is_capped`, and may have run more often.
+    watched for only a part of the work `is_capped`, and may have run more often.
     """
 
     kind: LineKind
@@ -76,7 +76,9 @@ class Line(Place):
     text: str | None = None
 
 
-def watched_line(kind: str, count: int, stack: Iterable[tuple[str, int, str]]) -> Line:
+def watched_line(
+    kind: str, count: int, stack: Iterable[tuple[str, int, str]], *, is_whole: bool
+) -> Line:
     """Return a line that Python's agent has seen. Each frame is a file, a line and a function."""
     innermost, *callers = stack
     return Line(
@@ -84,6 +86,7 @@ def watched_line(kind: str, count: int, stack: Iterable[tuple[str, int, str]]) -
         kind="adds" if kind == "adds" else "removes",
         evidence="watched",
         count=count,
+        is_capped=None if is_whole else True,
         callers=[Place(*each) for each in callers],
     )
 

@@ -20,9 +20,8 @@ def _holder(probe: PythonProbe) -> chunks.WatchedHolder:
 
 
 def _sightings(seen: chunks.SeenHolder) -> Sightings:
-    lines = [
-        watched_line(each.kind, each.times, [(at.file, at.line, at.function) for at in each.stack])
-        for each in seen.lines
-        if each.stack
-    ]
+    lines = []
+    for each in seen.lines:
+        if stack := [(at.file, at.line, at.function) for at in each.stack]:
+            lines.append(watched_line(each.kind, each.times, stack, is_whole=seen.is_whole))
     return Sightings(lines, seen.milliseconds / 1000, list(seen.notes))

@@ -6,7 +6,7 @@ from time import monotonic
 
 from ddms_server.agent.interpreter import threads
 from ddms_server.agent.link.session import AgentError
-from ddms_server.agent.watching.watch import Holder, Watch
+from ddms_server.agent.watching.watch import Holder, Seen, Watch
 from ddms_server.model.lines import watched_line
 from ddms_server.model.probes import LONGEST_WATCH, PythonProbe
 from ddms_server.model.sightings import Sightings
@@ -27,10 +27,12 @@ def watched_repeats(probes: list[PythonProbe]) -> Generator[None, None, list[Sig
                 break
     finally:
         watch.end()
-    return [
-        Sightings([watched_line(*line) for line in each.lines], each.seconds)
-        for each in watch.results()
-    ]
+    return list(map(_sightings, watch.results()))
+
+
+def _sightings(seen: Seen) -> Sightings:
+    lines = [watched_line(*line, is_whole=seen.is_whole) for line in seen.lines]
+    return Sightings(lines, seen.seconds)
 
 
 def _started(probes: list[PythonProbe]) -> Watch | None:

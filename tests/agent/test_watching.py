@@ -9,6 +9,7 @@ from tests.support.child import pythons
 
 CASES = """
 aliases library task subclass other_threads not_found unharmed debugged timed_out forked twice
+bystander sliced after_slices dropped deep debugged_later audited
 """
 
 
@@ -31,6 +32,7 @@ def test_lines_are_counted_through_aliases_and_only_for_the_holder(results):
             ["removes", 0, "expire"],
         ],
         "notes": [],
+        "is_whole": True,
     }
 
 
@@ -49,6 +51,37 @@ def test_a_length_of_the_programs_own_is_never_asked_for(results):
 def test_the_thread_that_adds_is_named_and_not_one_that_waits(results):
     [(kind, times, mark)] = results["other_threads"]["lines"]
     assert (kind, mark) == ("adds", "add") and 10 < times <= 20
+
+
+def test_a_line_that_adds_elsewhere_is_not_credited_with_what_a_thread_added_unheard(results):
+    assert (results["bystander"]["lines"], results["bystander"]["is_whole"]) == ([], False)
+
+
+def test_a_part_of_the_work_gives_no_whole_count_and_no_never(results):
+    [(kind, times, mark)] = results["sliced"]["lines"]
+    assert (kind, mark, results["sliced"]["is_whole"]) == ("adds", "alias", False) and times < 2000
+
+
+def test_a_watch_hears_what_an_earlier_one_switched_off(results):
+    assert results["after_slices"]["lines"] == [["adds", 3000, "fill"]]
+
+
+def test_a_container_that_the_program_drops_is_freed_and_its_counts_are_not_whole(results):
+    expected = {"lines": [["adds", 1, "log"]], "notes": [], "is_whole": False, "is_freed": True}
+    assert results["dropped"] == expected
+
+
+def test_a_recursion_goes_as_deep_as_without_us(results):
+    assert results["deep"] == {"lost": 0}
+
+
+def test_a_debugger_that_takes_our_place_leaves_the_counts_short(results):
+    seen = results["debugged_later"]
+    assert seen["is_whole"] == (len(seen["lines"]) == 3)  # which it is with `sys.monitoring`
+
+
+def test_an_audit_hook_ends_a_watch_and_bars_the_next(results):
+    assert results["audited"]["has_ended"] and "audit hooks" in results["audited"]["next"]
 
 
 def test_without_a_container_the_lines_of_the_code_are_counted(results):

@@ -84,6 +84,11 @@ def is_program_alone() -> bool:
     return len(sys._current_frames().keys() - _with_frames) <= 1
 
 
+def is_in_ours() -> bool:
+    """Return whether the calling thread is one of ours."""
+    return unpatched.get_ident() in _with_frames
+
+
 def block_signals() -> None:
     """Keep every signal from the calling thread for good."""
     if sys.platform != "win32":

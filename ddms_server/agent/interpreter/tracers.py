@@ -13,8 +13,10 @@ import ctypes
 import gc
 import sys
 from ctypes import c_int, c_size_t, py_object
+from functools import lru_cache
 from itertools import accumulate, chain, compress, repeat, starmap, takewhile, tee
 from operator import attrgetter
+from sys import getrecursionlimit  # which an exit takes from `sys` while finalizers still run
 
 from . import gil
 from .pointers import WORD
@@ -23,7 +25,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Iterable, Iterator
 
-LINE, RETURN = 2, 3
+CALL, LINE, RETURN = 0, 2, 3
 WHAT = 0xFF  # it is passed as an int and read as a word, whose upper half may be anything
 
 _own_state = gil.python_api("PyThreadState_Get", c_size_t)
@@ -55,6 +57,15 @@ def has_foreign_tracer() -> bool:
     return any(each not in (0, _FUNCTION) for each in functions)
 
 
+def calls_left() -> int:
+    """Return how many calls deeper this thread may go, before it meets the recursion limit."""
+    after_interpreter = _own_state() + 3 * WORD
+    if sys.version_info >= (3, 11):  # `recursion_remaining` follows two ints
+        return c_int.from_address(after_interpreter + 2 * ctypes.sizeof(c_int)).value
+    depth = c_int.from_address(after_interpreter + WORD).value  # which follows `frame`
+    return getrecursionlimit() - depth
+
+
 def _other_states() -> Iterator[int]:
     """Return an iterator over the other threads' states, which looks at none until it is asked."""
     own = _own_state()
@@ -77,6 +88,7 @@ def _all_at_once(steps: Iterable[Any]) -> list[Any]:
     return results
 
 
+@lru_cache(maxsize=None)  # since it takes the tracer from the thread that calls it
 def _function_offset() -> int:
     """Return the offset of `c_tracefunc` in a thread's state, by having ours take a known one."""
     state = _own_state()

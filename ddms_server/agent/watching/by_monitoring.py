@@ -37,11 +37,7 @@ class Monitoring:
         self._api: Any = vars(sys)["monitoring"]
         self._heard: dict[int, _Heard] = {}
         events = self._api.events
-        self._callbacks = {
-            events.LINE: self._on_line,
-            events.PY_RETURN: self._on_leaving,
-            events.PY_YIELD: self._on_leaving,
-        }
+        self._events = events.LINE, events.PY_RETURN, events.PY_YIELD
 
     def start(self) -> None:
         """Begin to hear events. Raises `AgentError` if other tools have taken every place."""
@@ -50,39 +46,47 @@ class Monitoring:
             raise AgentError("other tools have taken all of sys.monitoring")
         self._tool = free[0]
         self._api.use_tool_id(self._tool, "ddms")
-        for event, callback in self._callbacks.items():
-            self._api.register_callback(self._tool, event, callback)
-        self._api.set_events(self._tool, sum(self._callbacks))
+        for event in self._events:
+            self._api.register_callback(self._tool, event, self._on_event)
+        self._api.set_events(self._tool, sum(self._events))
 
     def renew(self) -> None:
         """Do nothing: what was switched off has been heard enough."""
 
     def stop(self) -> None:
+        if self._api.get_tool(self._tool) != "ddms":  # a fork came in the midst of this
+            return
         self._api.set_events(self._tool, 0)
-        for event in self._callbacks:
+        for event in self._events:
             self._api.register_callback(self._tool, event, None)
+        for heard in list(self._heard.values()):  # or it would stay switched off in the next watch
+            self._api.set_local_events(self._tool, heard.code, self._events[0])
+            self._api.set_local_events(self._tool, heard.code, 0)
         self._api.free_tool_id(self._tool)
         self._heard.clear()
 
-    def _on_line(self, code: CodeType, line: int) -> object:
-        return self._on_event(code, _getframe(1), line)
+    def _on_event(self, code: CodeType, line: int, *result: object) -> object:
+        """Take in a line that is about to run; or, if there is a `result`, that a frame is left."""
+        try:
+            return self._hear(code, _getframe(1), None if result else line)
+        except RecursionError:  # ours are the frames too many; the program may need the last ones
+            self._observer.is_over = self._observer.has_missed = True
+            self._api.set_events(self._tool, 0)
+            return None
 
-    def _on_leaving(self, code: CodeType, *_: object) -> object:
-        return self._on_event(code, _getframe(1), None)
-
-    def _on_event(self, code: CodeType, frame: FrameType, next_line: int | None) -> object:
+    def _hear(self, code: CodeType, frame: FrameType, next_line: int | None) -> object:
         observer = self._observer
-        if observer.is_over:
-            return self._api.DISABLE
         heard = self._heard.get(id(code))
         if not heard:
             heard = self._heard[id(code)] = _Heard(code, is_involved=observer.has_line_in(code))
+        if observer.is_over:
+            return self._api.DISABLE
         credit = observer.credit
         if heard.is_involved:
             if credit.left() < 0:
-                observer.is_over = observer.was_cut_short = True
+                observer.is_over = observer.has_missed = True
         elif heard.events > IDLE_EVENTS or credit.left() < credit.reserve:
-            observer.note_gap()
+            observer.has_gap = True
             return self._api.DISABLE
         heard.is_involved |= observer.step(frame, id(frame), next_line)
         heard.events += 1

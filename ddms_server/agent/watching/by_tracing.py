@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from sys import _getframe, settrace  # which an exit takes from `sys` while finalizers still run
 
-from ..interpreter import reflect, tracers, unpatched
+from ..interpreter import reflect, threads, tracers, unpatched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 TICK = 256  # events between two looks at the credit
 IDLE_TICKS = 8  # of a thread that changes no holder, after which the reserve is not for it
 LEAST_SLICE = 5000  # events; a shorter slice would seldom hold the whole of a request
+SPARE_DEPTH = 40  # calls: more than ours need, and than the program makes between two of its own
 
 
 class Tracing:
@@ -45,6 +46,8 @@ class Tracing:
 
     def stop(self) -> None:
         """Leave new threads alone. Each of the others takes its tracer out before its next line."""
+        if not self._observer.has_missed:  # a debugger may have taken our place meanwhile
+            self._look_for_other_tracers()
         if reflect.module_attribute("threading", "_trace_hook") is self:
             reflect.instance_dict(sys.modules["threading"])["_trace_hook"] = None
 
@@ -58,7 +61,7 @@ class Tracing:
     def __delitem__(self, event: slice) -> None:
         """Take in an event, in the form that `tracers` describes."""
         observer = self._observer
-        if observer.is_over:
+        if observer.is_over or threads.is_in_ours():
             settrace(None)
             return
         what = event.stop & tracers.WHAT
@@ -68,6 +71,9 @@ class Tracing:
         elif what == tracers.RETURN:
             has_changed = observer.step(_getframe(1), event.start, None)
         else:
+            # Before 3.10, to catch a `RecursionError` of ours would make the program's next fatal.
+            if what == tracers.CALL and tracers.calls_left() < SPARE_DEPTH:
+                observer.is_over = observer.has_missed = True
             return
         if has_changed:
             self._involved.add(unpatched.get_ident())
@@ -86,13 +92,19 @@ class Tracing:
 
     def _leave_thread(self, *, wanted_credit: float) -> None:
         settrace(None)
-        self._observer.note_gap()
+        self._note_gap()
         if not self._has_untraced or wanted_credit < self._wanted_credit:
             self._has_untraced, self._wanted_credit = True, wanted_credit
 
     def _trace_all(self) -> None:
         self._has_untraced = False
         tracers.trace_other_threads(self)
+        self._look_for_other_tracers()
+
+    def _look_for_other_tracers(self) -> None:
         if tracers.has_foreign_tracer():
             self.has_missed_threads = True
-            self._observer.note_gap()
+            self._note_gap()
+
+    def _note_gap(self) -> None:
+        self._observer.has_gap = self._observer.has_missed = True

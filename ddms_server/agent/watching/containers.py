@@ -10,6 +10,7 @@ import gc
 import sys
 from collections import OrderedDict, deque
 from itertools import compress, tee
+from sys import getrefcount  # which an exit takes from `sys` while finalizers still run
 
 from ..interpreter import gil, reflect
 
@@ -21,6 +22,36 @@ if TYPE_CHECKING:
 MOST_BLOCKS_TO_SEARCH = 3_000_000
 
 _CONTAINERS = (list, dict, set, deque, bytearray, OrderedDict)
+_OUR_REFERENCES = 3  # to a container: from the two lists of `Held`, and from the call that counts
+
+
+class Held:
+    """Our only references to the watched containers. `len` of each of `sized` is one's length."""
+
+    def __init__(self) -> None:
+        self.sized: list[Any] = []
+        self._containers: list[Any] = []
+
+    def take(self, found: list[Any]) -> list[int]:
+        """Return where the containers are in `sized`. Two holders may share one."""
+        known = set(map(id, self._containers))
+        new = [each for each in found if id(each) not in known]
+        self._containers += new
+        self.sized += map(_measurable, new)
+        return list(map(list(map(id, self._containers)).index, map(id, found)))
+
+    def free_dropped(self) -> bool:
+        """Let go of those that the program has dropped, and return whether there were any."""
+        counts = [*map(getrefcount, self._containers)]
+        if not counts or min(counts) > _OUR_REFERENCES:
+            return False
+        for at, count in enumerate(counts):
+            if count <= _OUR_REFERENCES:
+                self._containers[at] = self.sized[at] = ()
+        return True
+
+    def free_all(self) -> None:
+        self._containers[:] = self.sized[:] = [()] * len(self.sized)
 
 
 def find(wanted: set[int], way: set[int]) -> list[Any]:
@@ -29,10 +60,10 @@ def find(wanted: set[int], way: set[int]) -> list[Any]:
     found = _follow(_among(sys.modules.values(), known), known, wanted)
     if not found and sys.getallocatedblocks() <= MOST_BLOCKS_TO_SEARCH:  # held by a frame, or by C
         found = _follow(_among(gil.items_of(gc.get_objects), known), known, wanted)
-    return [each for each in found if measurable(each) is not None]
+    return [each for each in found if _measurable(each) is not None]
 
 
-def measurable(container: Any) -> Sized | None:
+def _measurable(container: Any) -> Sized | None:
     """Return what gives the container's length with no code of the program's, if anything does."""
     kind = type(container)
     if issubclass(kind, dict):

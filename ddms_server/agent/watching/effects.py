@@ -16,7 +16,7 @@ _SIGNS = {
     "removes": {
         *("DELETE_SUBSCR", "STORE_SLICE", "INPLACE_SUBTRACT", "INPLACE_AND", "-=", "&="),
         *("clear", "discard", "pop", "popitem", "popleft", "remove", "difference_update"),
-        *("__delitem__", "heappop", "delattr"),
+        *("__delitem__", "heappop", "delattr", "DELETE_ATTR", "_remove_dead_weakref"),
     },
 }
 

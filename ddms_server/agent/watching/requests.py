@@ -42,4 +42,5 @@ def _encoded(seen: Seen) -> bytes:
         places = [wire.text(file) + wire.u4(line) + wire.text(name) for file, line, name in stack]
         lines.append(wire.text(kind) + wire.u4(times) + wire.counted(places))
     notes = list(map(wire.text, seen.notes))
-    return wire.counted(lines) + wire.u4(round(seen.seconds * 1000)) + wire.counted(notes)
+    extent = bytes([seen.is_whole]) + wire.u4(round(seen.seconds * 1000))
+    return wire.counted(lines) + extent + wire.counted(notes)

@@ -6,12 +6,12 @@ import os
 from collections import namedtuple
 
 from ..heap.places import function_of
-from . import containers, effects
+from . import effects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
-    from typing import Any, Tuple
+    from typing import Tuple
 
     Stack = Tuple[Tuple[str, int, str], ...]  # a file, a line and a function; the innermost first
 
@@ -33,57 +33,89 @@ _DISPATCHERS = {
 SeenLine = namedtuple("SeenLine", "kind times stack")
 
 
+# How likely it is that a change was the line's own, and not that of other code which ran meanwhile.
+SURE = 2  # believed of any line
+LIKELY = 1  # believed of a line that can change some container so
+UNSURE = 0  # believed of such a line only if the code shows that the container is the holder's
+
+
 class _Changes:
-    """Counts a line's changes. In the `sure` ones, no other thread can have had a part."""
+    """Counts a line's changes. Its `certainty` is that of the surest."""
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
-        self.times = self.sure = self.entries = 0
+        self.times = self.entries = 0
+        self.certainty = UNSURE
 
 
 class Tally:
-    """`lines` are from the code: each a kind, a file, a line and a function."""
+    """`lines` are from the code: each a kind, a file, a line and a function.
 
-    def __init__(self, found: list[Any], lines: list[tuple[str, str, int, str]]) -> None:
-        self.is_measured = bool(found)
-        self.lines = lines
+    The holder's containers are at the `places` of a `Held`, whose first `lengths` are given.
+    """
+
+    def __init__(
+        self, places: list[int], lengths: list[int], lines: list[tuple[str, str, int, str]]
+    ) -> None:
+        self.places, self.lines = places, lines
         self.runs = [0] * len(lines)
-        self.sized: list[Any] = list(map(containers.measurable, found))
-        self.length = self._first_length = sum(map(len, self.sized))
+        self._length = sum(map(lengths.__getitem__, places))
+        self._moved = 0  # entries that came or went, by whatever line
         self._changes: dict[tuple[str, Stack], _Changes] = {}
 
-    def note_change(self, frame: FrameType, line: int, entries: int, *, is_sure: bool) -> None:
+    def measure(self, lengths: list[int]) -> int:
+        """Return how many entries the holder has gained since it was last measured."""
+        length = sum(map(lengths.__getitem__, self.places))
+        gain, self._length = length - self._length, length
+        self._moved += abs(gain)
+        return gain
+
+    def note_change(self, frame: FrameType, line: int, entries: int, *, certainty: int) -> None:
         """Count that the holder has gained or lost so many entries while a line ran."""
         key = "adds" if entries > 0 else "removes", _stack_of(frame, line)
         if key not in self._changes and len(self._changes) >= MOST_STACKS:
             return
+        if entries < 0:  # a weak reference's callback may have run inside ours, and so unheard
+            certainty = min(certainty, LIKELY)
         changes = self._changes.get(key) or self._changes.setdefault(key, _Changes(frame.f_code))
         changes.times += 1
-        changes.sure += is_sure
-        changes.entries += entries
+        changes.entries += abs(entries)
+        changes.certainty = max(changes.certainty, certainty)
 
-    def result(self) -> tuple[list[SeenLine], bool]:
-        """Return the lines that were seen, and whether they explain all of the holder's change."""
-        changes = {key: each for key, each in self._changes.copy().items() if _is_true(key, each)}
+    def result(self, *, has_seen_all: bool) -> tuple[list[SeenLine], bool]:
+        """Return the lines that were seen, and whether their counts are whole.
+
+        They are if they explain all of the holder's changes. Only then is one said never to run.
+        """
+        changes = dict(filter(self._is_true, self._changes.copy().items()))
+        explained = sum(each.entries for each in changes.values())
+        is_whole = has_seen_all and explained == self._moved
         seen = [SeenLine(kind, each.times, stack) for (kind, stack), each in changes.items()]
         of_code = [
             SeenLine(kind, times, ((file, line, function),))
             for (kind, file, line, function), times in zip(self.lines, self.runs)
         ]
-        if not self.is_measured:  # then the code's word for what a line does is all there is
+        if not self.places:  # then the code's word for what a line does is all there is
             seen = [each for each in of_code if each.times]
         seen.sort(key=lambda each: (each.kind != "adds", -each.times))
         del seen[MOST_REPORTED:]
-        if any(each.kind == "adds" for each in seen):  # else the work may have passed unseen
+        if is_whole and any(each.kind == "adds" for each in seen):  # else no work may have come
             seen += [each for each in of_code if not each.times]
-        explained = sum(each.entries for each in changes.values())
-        return seen, self.is_measured and explained == self.length - self._first_length
+        return seen, is_whole
+
+    def _is_true(self, item: tuple[tuple[str, Stack], _Changes]) -> bool:
+        """Return whether the line made the changes, and did not merely wait while another did."""
+        (kind, ((file, line, _), *_)), changes = item
+        if changes.certainty == SURE:
+            return True
+        in_code = [(each[0], base_name(each[1]), each[2]) for each in self.lines]
+        is_plausible = changes.certainty == LIKELY or (kind, base_name(file), line) in in_code
+        return is_plausible and effects.can_do(kind, changes.code, line)
 
 
-def _is_true(key: tuple[str, Stack], changes: _Changes) -> bool:
-    """Return whether the line made the changes, and did not merely wait while another did."""
-    kind, ((_, line, _), *_) = key
-    return 2 * changes.sure > changes.times or effects.can_do(kind, changes.code, line)
+def base_name(path: str) -> str:
+    """Return a file's name alone, since the lines from the code may have been read elsewhere."""
+    return os.path.basename(path.replace("\\", "/"))
 
 
 def _stack_of(frame: FrameType, line: int) -> Stack:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 from collections import namedtuple
 from time import perf_counter
 
-from ..interpreter import threads, unpatched
+from ..interpreter import gil, threads, unpatched
 from ..link.session import AgentError
 from . import containers
 from .credit import Credit
@@ -19,18 +20,23 @@ if sys.version_info >= (3, 12):
 else:
     from .by_tracing import Tracing as Events
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
 POLL = 0.05  # seconds; each look takes the GIL from the program
 
 UNFOUND = "A holder's length could not be watched, so its lines' counts are how often they ran."
 TRACED = "Threads that a debugger or coverage is tracing were not watched."
-SLICED = "To spare the program, only a part of its work was watched; the counts are of that part."
+SLICED = "To spare the program, only a part of its work was watched."
 
 # The ids, in a dump, of a holder's `containers` and of the `way` to them; and a `Tally`'s `lines`.
 Holder = namedtuple("Holder", "containers way lines")
-# The `lines` are `SeenLine`s. For so many `seconds`, none can have changed the holder unseen.
-Seen = namedtuple("Seen", "lines seconds notes")
+# The `lines` are `SeenLine`s. Unless it `is_whole`, each may have run more often than was seen.
+Seen = namedtuple("Seen", "lines is_whole seconds notes")
 
 _in_force: list[Watch] = vars(sys).setdefault("_ddms_watches", [])  # of any agent
+_audit = gil.python_api("PySys_Audit", ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)
 
 
 class Watch:
@@ -38,63 +44,80 @@ class Watch:
 
     def __init__(self, holders: list[Holder], seconds: float) -> None:
         _refuse_if_harmful()
-        credit = Credit()
-        tallies = [
-            Tally(containers.find(set(each.containers), set(each.way)), each.lines)
-            for each in holders
-        ]
-        self._observer = Observer(tallies, credit, seconds)
+        credit, held = Credit(), containers.Held()
+        places = [held.take(containers.find(set(e.containers), set(e.way))) for e in holders]
+        lengths = list(map(len, held.sized))
+        tallies = [Tally(at, lengths, each.lines) for at, each in zip(places, holders)]
+        self._observer = Observer(held, tallies, credit, seconds)
         self._deadline = self._observer.began + seconds
         self._ended = self._observer.began
         self._lock = unpatched.allocate_lock()
         self._events = Events(self._observer)
-        self._events.start()
-        _in_force.append(self)
-        try:
-            threads.start(self._keep)
-        except RuntimeError:
-            self.end()
-            raise AgentError("the program may start no more threads") from None
+        with self._lock:
+            self._start_keeper()
+            try:
+                self._events.start()
+            except BaseException:
+                self._observer.end()  # and so its keeper
+                raise
+            _in_force.append(self)
 
     def end(self) -> None:
         """Take all of ours out of the program, unless that has been done."""
         with self._lock:
             if self in _in_force:
-                self._take_out()
+                self._ended = perf_counter()
+                self._observer.end()
+                self._events.stop()
+                _in_force.remove(self)
 
     def results(self) -> list[Seen]:
         """End the watch, and return what was seen of each holder."""
         self.end()
         return list(map(self._seen_by, self._observer.tallies))
 
-    def _keep(self) -> None:
+    def _start_keeper(self) -> None:
+        """Return once its thread runs, whose first lines would otherwise pass for the program's."""
+        is_starting = unpatched.allocate_lock()
+        is_starting.acquire()
         try:
-            while not self._observer.is_over and perf_counter() < self._deadline:
+            threads.start(lambda: self._keep(on_start=is_starting.release))
+        except RuntimeError:
+            raise AgentError("the program may start no more threads") from None
+        is_starting.acquire()
+
+    def _keep(self, on_start: Callable[[], None]) -> None:
+        on_start()
+        try:
+            while not self._observer.is_over:
                 with self._lock:
-                    if not self._observer.is_over:
-                        self._events.renew()
+                    self._look_after()
                 unpatched.sleep(POLL)
         finally:
             self.end()
 
-    def _take_out(self) -> None:
-        self._ended = perf_counter()
-        self._observer.end()
-        self._events.stop()
-        _in_force.remove(self)
+    def _look_after(self) -> None:
+        observer = self._observer
+        if observer.is_over:
+            return
+        if perf_counter() > self._deadline or _has_audit_hooks():
+            observer.is_over = observer.has_missed = True
+        else:
+            observer.is_alone &= threads.is_program_alone()
+            observer.free_dropped()
+            self._events.renew()
 
     def _seen_by(self, tally: Tally) -> Seen:
         observer = self._observer
-        lines, is_explained = tally.result()
-        gap = None if is_explained else observer.first_gap
+        lines, is_whole = tally.result(has_seen_all=not observer.has_missed)
         notes = []
-        if self._events.has_missed_threads and not (lines and is_explained):
+        if self._events.has_missed_threads:
             notes.append(TRACED)
-        elif lines and not tally.is_measured:
+        elif lines and not tally.places:
             notes.append(UNFOUND)
-        elif lines and (gap or observer.was_cut_short):
+        elif observer.has_gap and not is_whole:
             notes.append(SLICED)
-        return Seen(lines, (gap or self._ended) - observer.began, notes)
+        return Seen(lines, is_whole, self._ended - observer.began, notes)
 
 
 def _refuse_if_harmful() -> None:
@@ -105,12 +128,10 @@ def _refuse_if_harmful() -> None:
 
 
 def _has_audit_hooks() -> bool:
-    """Return whether it is known to have any. Up to 3.12, only then is an event's name checked."""
-    if sys.version_info >= (3, 13):
-        return False
+    """Return whether it has any. Only then is an event's format read; a bad one runs no hook."""
     try:
-        sys.audit(None)  # type: ignore[arg-type]
-    except TypeError:
+        _audit(b"ddms", b"?")
+    except SystemError:
         return True
     return False
 
@@ -118,7 +139,8 @@ def _has_audit_hooks() -> bool:
 def _after_fork() -> None:
     """In a worker that the program has forked, end the watch, whose thread is not there."""
     for watch in list(_in_force):
-        watch._take_out()
+        watch._lock = unpatched.allocate_lock()  # which that thread may have held
+        watch.end()
 
 
 if hasattr(os, "register_at_fork"):

@@ -7,6 +7,7 @@ import asyncio
 import json
 import linecache
 import os
+import queue
 import runpy
 import signal
 import sys
@@ -17,6 +18,8 @@ import weakref
 agent_module = runpy.run_path(os.path.join(sys.argv[1], "isolation.py"))["agent_module"]
 threads = agent_module("interpreter.threads", sys.argv[1])
 watching = agent_module("watching.watch", sys.argv[1])
+credit = agent_module("watching.credit", sys.argv[1])
+credit.GLANCE = 0
 
 CACHE = {"first": "text"}  # which the collector does not track
 
@@ -34,8 +37,13 @@ def expire():
     CACHE.clear()  # expire
 
 
-def start(container, marked=(), seconds=60):
-    """Return a watch, or why there is none. `marked` has the kinds of lines, by their marks."""
+def start(container, marked=(), seconds=60, events=10**9):
+    """Return a watch, or why there is none. `marked` has the kinds of lines, by their marks.
+
+    The program can afford so many `events`, whatever the machine's load.
+    """
+    credit.FIRST_AT_REST = credit.FIRST_IF_BUSY = events
+    credit.PER_SECOND, credit._share_of_a_processor = 0, lambda: 1
     numbers = {mark_of(__file__, n): n for n in range(len(linecache.getlines(__file__)))}
     lines = [(kind, __file__, numbers[mark], "") for mark, kind in dict(marked).items()]
     holder = watching.Holder([id(container)], [id(sys.modules["__main__"])], lines)
@@ -58,7 +66,8 @@ def mark_of(file, number):
 def told(watch):
     [seen] = watch.results()
     lines = [[kind, n, *(mark_of(*at[:2]) for at in stack)] for kind, n, stack in seen.lines]
-    return {"lines": lines, "notes": [note.split()[0] for note in seen.notes]}
+    notes = [note.split()[0] for note in seen.notes]
+    return {"lines": lines, "notes": notes, "is_whole": seen.is_whole}
 
 
 def is_clean():
@@ -115,13 +124,84 @@ def other_threads():
 
     early = threading.Thread(target=add)
     early.start()
-    watch = start(items)
+    watch = start(items, {"add": "adds"})
     go.set()
     early.join()
     late = threading.Thread(target=add)
     late.start()
     late.join()
     return told(watch)
+
+
+def bystander():
+    """A thread that is not heard adds, while a line here waits and then adds to another list."""
+    items, others, asked, answered = [], [], queue.SimpleQueue(), queue.SimpleQueue()
+
+    def add():
+        sys.settrace(lambda *_: None)  # for before 3.12; from then on, a long loop goes unheard
+        answered.put("ready")
+        asked.get()
+        for left in reversed(range(3000)):
+            _ = left or (items.append(1), answered.put("added"), asked.get())
+
+    thread = threading.Thread(target=add)
+    thread.start()
+    answered.get()
+    watch = start(items)
+    others.append(asked.put("add") or answered.get())
+    result = told(watch)
+    asked.put("end")
+    thread.join()
+    return result
+
+
+def sliced():
+    watch = start(CACHE, {"alias": "adds", "expire": "removes"}, events=2000)
+    for key in range(1000, 3000):
+        remember(CACHE, key)
+    return told(watch)
+
+
+def after_slices():
+    """What one watch has switched off has not run again when the next begins."""
+
+    def fill(items, count):
+        for _ in range(3000):
+            items.extend([1] * count)  # fill
+
+    items = []
+    watch = start(items)
+    fill([], 0)
+    watch.end()
+    watch = start(items)
+    fill(items, 1)
+    return told(watch)
+
+
+def dropped():
+    global LOG
+    LOG = [threading.Event()]
+    entry = weakref.ref(LOG[0])
+    watch = start(LOG, {"expire": "removes"})
+    LOG.append(1)  # log
+    LOG = []
+    is_freed = entry() is None
+    return dict(told(watch), is_freed=is_freed)
+
+
+def deep():
+    def depth():
+        try:
+            return depth() + 1
+        except RecursionError:
+            return 0
+
+    sys.setrecursionlimit(200)
+    unwatched = depth()
+    watch = start(CACHE)
+    lost = unwatched - depth()
+    watch.end()
+    return {"lost": lost}
 
 
 def not_found():
@@ -173,6 +253,18 @@ def debugged():
     return {"events": events, "is_kept": is_kept}
 
 
+def debugged_later():
+    items = []
+    watch = start(items)
+    items.append(1)
+    sys.settrace(lambda *_: None)
+    items.append(2)
+    items.pop()
+    threads.run_apart(watch.end)
+    sys.settrace(None)
+    return told(watch)
+
+
 def timed_out():
     start(CACHE, seconds=0.01)
     while sys._ddms_watches:
@@ -182,8 +274,13 @@ def timed_out():
 
 def forked():
     watch = start(CACHE)
+    watch._lock.acquire()  # as its own thread does, now and then
     if (pid := os.fork()) == 0:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(20)
+        watch.end()
         os._exit(0 if is_clean() else 1)
+    watch._lock.release()
     watch.end()
     return {"status": os.waitpid(pid, 0)[1]}
 
@@ -192,6 +289,16 @@ def twice():
     watch, second = start(CACHE), start(CACHE)
     watch.end()
     return {"second": second}
+
+
+def audited():
+    """This must come last, since a hook cannot be taken out."""
+    start(CACHE, seconds=200)
+    sys.addaudithook(lambda *_: None)
+    deadline = time.monotonic() + 20
+    while sys._ddms_watches and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return {"has_ended": not sys._ddms_watches, "next": str(start(CACHE))}
 
 
 results = {}
