@@ -87,7 +87,7 @@ class Stacks {
     const total = (each) => each.adds + each.removes;
     const commonest = [...this.#byKey.values()].filter(total).sort((a, b) => total(b) - total(a));
     const seconds = ((this.#end ?? Date.now()) - this.#start) / 1000;
-    return { seconds, changes: commonest.slice(0, MOST_STACKS) };
+    return { seconds, is_full: Boolean(this.#end), changes: commonest.slice(0, MOST_STACKS) };
   }
 }
 
@@ -107,7 +107,7 @@ function placeOf(site) {
  */
 class CollectionWatch {
   #stacks = new Stacks(() => this.#undo());
-  #pending = { adds: [], removes: [] };
+  #pending = []; // look-ups that have yet to change the size
   #mayHaveLost = false;
   #collection;
   #kind;
@@ -139,10 +139,11 @@ class CollectionWatch {
   }
 
   #note(changes, getter) {
+    if (!this.#restorers.length) return; // the program has frozen the collection, with our getters
     this.#credit();
     this.#mayHaveLost ||= changes.includes("removes");
     const record = this.#stacks.take(getter);
-    if (record) for (const change of changes) this.#pending[change].push(record);
+    if (record) this.#pending.push({ changes, record });
   }
 
   #credit() {
@@ -151,7 +152,13 @@ class CollectionWatch {
     this.#size += gain;
     this.#mayHaveLost ||= gain < 0;
     const change = gain > 0 ? "adds" : "removes";
-    for (const record of this.#pending[change].splice(-Math.abs(gain))) record[change]++;
+    const isAbleTo = (each) => each.changes.includes(change);
+    // One call can change an array by many entries.
+    for (let calls = Array.isArray(this.#collection) ? 1 : Math.abs(gain); calls; calls--) {
+      const at = this.#pending.findLastIndex(isAbleTo);
+      if (at < 0) break;
+      this.#pending.splice(at, 1)[0].record[change]++;
+    }
   }
 
   #undo() {
@@ -167,9 +174,7 @@ class TimerWatch {
   #made = [];
   #undo;
 
-  constructor(timers, callbackName, isProxy) {
-    const example = timers.setTimeout(() => {});
-    timers.clearTimeout(example);
+  constructor(Timeout, callbackName, isProxy) {
     const note = (timer) => {
       const callback = timer._onTimeout;
       if (isProxy(callback) || ownValue(callback, "name") !== callbackName) return;
@@ -181,7 +186,7 @@ class TimerWatch {
       assign(this, "_repeat", value);
       quietly(() => note(this));
     }
-    this.#undo = intercept(Object.getPrototypeOf(example), "_repeat", { set });
+    this.#undo = intercept(Timeout.prototype, "_repeat", { set });
   }
 
   end() {
@@ -220,11 +225,17 @@ function quietly(action) {
   }
 }
 
-/** A session with this thread's own inspector. It answers at once, and needs no port. */
+/**
+ * A session with this thread's own inspector. It answers at once, and needs no port.
+ *
+ * Objects pass to it and back through the `found` of a `Watch`.
+ */
 class Inspector {
   #session;
+  #watch;
 
-  constructor(require) {
+  constructor(require, watch) {
+    this.#watch = watch;
     this.#session = new (require("inspector").Session)();
     this.#session.connect();
   }
@@ -236,19 +247,43 @@ class Inspector {
     return answer;
   }
 
-  /** Return all the instances of a global class. They are handed over through the `Watch`. */
-  instancesOf(className, watch) {
-    const objectGroup = OWN_FILE;
-    const find = (expression) => this.call("Runtime.evaluate", { expression, objectGroup }).result;
+  /** Return all the instances of a global class. */
+  instancesOf(className) {
+    return this.#fetch(() => {
+      const prototypeObjectId = this.#evaluate(`${className}.prototype`).objectId;
+      return this.call("Runtime.queryObjects", { prototypeObjectId, objectGroup: OWN_FILE }).objects;
+    });
+  }
+
+  /** Return a private variable of the module that has a function; undefined if it has no such. */
+  variableBeside(func, name) {
+    const inside = ({ objectId }) =>
+      this.call("Runtime.getProperties", { objectId, ownProperties: true });
+    const named = (wanted, properties) => properties.find((each) => each.name === wanted).value;
+    const find = () => {
+      const { internalProperties } = inside(this.#evaluate(`${this.#watch.expression}.found`));
+      const scopes = inside(named("[[Scopes]]", internalProperties)).result;
+      const own = scopes.filter(({ value }) => value?.description.startsWith("Closure"));
+      const variables = own.flatMap(({ value }) => inside(value).result);
+      return named(name, variables);
+    };
+    this.#watch.found = func;
+    return quietly(() => this.#fetch(find));
+  }
+
+  #evaluate(expression) {
+    return this.call("Runtime.evaluate", { expression, objectGroup: OWN_FILE }).result;
+  }
+
+  /** Return the very object whose description `find` gives. */
+  #fetch(find) {
     try {
-      const prototypeObjectId = find(`${className}.prototype`).objectId;
-      const { objects } = this.call("Runtime.queryObjects", { prototypeObjectId, objectGroup });
-      const functionDeclaration = `function () { ${watch.expression}.found = this; }`;
-      this.call("Runtime.callFunctionOn", { objectId: objects.objectId, functionDeclaration });
-      return watch.found;
+      const functionDeclaration = `function () { ${this.#watch.expression}.found = this; }`;
+      this.call("Runtime.callFunctionOn", { objectId: find().objectId, functionDeclaration });
+      return this.#watch.found;
     } finally {
-      watch.found = null;
-      this.call("Runtime.releaseObjectGroup", { objectGroup });
+      this.#watch.found = null;
+      this.call("Runtime.releaseObjectGroup", { objectGroup: OWN_FILE });
     }
   }
 
@@ -312,6 +347,14 @@ function candidatesAmong(instances, wanted, isProxy) {
   return likeliest.slice(0, MOST_ALIKE).map((each) => each.collection);
 }
 
+/** Return whether the program has async hooks on, beside Node's own for `AsyncLocalStorage`. */
+function hasAsyncHooks(inspector, require) {
+  const { createHook, AsyncLocalStorage } = require("async_hooks");
+  const [enabled] = inspector.variableBeside(createHook, "getHookArrays")();
+  const nodesOwn = inspector.variableBeside(AsyncLocalStorage, "storageHook");
+  return enabled.some((hook) => hook !== nodesOwn);
+}
+
 /** Resolve after so many milliseconds, or when `bell` is rung. It keeps no program alive. */
 function after(milliseconds, bell = new Int32Array(new SharedArrayBuffer(4))) {
   return Atomics.waitAsync(bell, 0, 0, milliseconds).value;
@@ -325,6 +368,7 @@ function after(milliseconds, bell = new Int32Array(new SharedArrayBuffer(4))) {
  */
 class Watch {
   found = null;
+  isSet;
   #bell = new Int32Array(new SharedArrayBuffer(4));
   #byHolder = [];
   #isSampling = false;
@@ -332,18 +376,27 @@ class Watch {
   #inspector;
   #outcome;
 
-  /** Resolve to whether all is set. That lasts for `seconds`, unless `end` is called before. */
+  /**
+   * Have all set for `seconds`, unless `end` is called before; `isSet` resolves to whether it is.
+   *
+   * Returns false, and sets nothing, if there are async hooks: each promise of ours would run them.
+   */
   begin(process, require, { name, seconds, holders, is_tracking }) {
     this.expression = `process[Symbol.for("${name}")]`;
+    this.#inspector = new Inspector(require, this);
     Object.defineProperty(process, Symbol.for(name), { value: this, configurable: true });
     const set = () => !this.#bell[0] && quietly(() => this.#set(require, holders));
     const undo = () => {
       Reflect.deleteProperty(process, Symbol.for(name));
       return quietly(() => this.#undo({ keepsSession: is_tracking }));
     };
-    const isSet = after(1).then(set);
-    this.#outcome = isSet.then(() => after(seconds * 1000, this.#bell)).then(undo);
-    return isSet;
+    if (quietly(() => hasAsyncHooks(this.#inspector, require))) {
+      undo();
+      return false;
+    }
+    this.isSet = after(1).then(set);
+    this.#outcome = this.isSet.then(() => after(seconds * 1000, this.#bell)).then(undo);
+    return true;
   }
 
   /** Resolve to what was seen, once all is undone. */
@@ -354,14 +407,16 @@ class Watch {
   }
 
   #set(require, holders) {
-    this.#inspector = new Inspector(require);
     const { isProxy } = require("util").types;
     const instances = new Map();
     const watchesOf = ({ collection }) => {
       if (!collection) return [];
       const { kind, callback } = collection;
-      if (kind === "Timeout") return [new TimerWatch(require("timers"), callback, isProxy)];
-      if (!instances.has(kind)) instances.set(kind, this.#inspector.instancesOf(kind, this));
+      if (kind === "Timeout") {
+        const Timeout = this.#inspector.variableBeside(require("timers").clearTimeout, kind);
+        return [new TimerWatch(Timeout, callback, isProxy)];
+      }
+      if (!instances.has(kind)) instances.set(kind, this.#inspector.instancesOf(kind));
       const found = candidatesAmong(instances.get(kind), collection, isProxy);
       return found.map((each) => new CollectionWatch(each, KINDS[kind]));
     };
@@ -378,7 +433,7 @@ class Watch {
     const seconds = (Date.now() - this.#start) / 1000;
     const holders = this.#byHolder.map(ended);
     const samples = this.#isSampling && quietly(() => this.#inspector.stopSampling());
-    if (!keepsSession) this.#inspector?.close();
+    if (!keepsSession) this.#inspector.close();
     return { seconds, holders, samples: samples || [] };
   }
 }

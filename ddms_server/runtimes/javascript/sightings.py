@@ -1,5 +1,6 @@
 """Reading a Node watcher's report, and choosing the parts of it that are a holder's."""
 
+import re
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import PureWindowsPath
@@ -13,6 +14,8 @@ from ddms_server.model.sightings import Sightings
 FEWEST_SAMPLES = 2  # one may be of any object that happens to live, and to have the right size
 MOST_ALLOCATING = 3  # stacks; a holder's objects have several parts, made in as many places
 
+# The removals that a watch would see. It misses `list = []` and `list.length = 0`.
+_SEEN_REMOVAL = re.compile(r"\.(delete|clear|pop|shift|splice|off|remove(Event)?Listener)\(")
 _AMBIGUOUS = "A holder could not be watched: other collections look and grow just as it does."
 
 
@@ -29,11 +32,13 @@ class Change(Serializable):
 class WatchedCollection(Serializable):
     """A watched collection, which may be the holder.
 
-    Unless it `may_have_lost` entries, nothing tried to remove one.
+    Unless it `may_have_lost` entries, nothing tried to remove one. If it `is_full`, it was let go
+    before the end.
     """
 
     gain: int
     may_have_lost: bool
+    is_full: bool
     seconds: float
     changes: list[Change]
 
@@ -61,13 +66,22 @@ def sightings_of(
     """Return the lines that changed the holder; or if none added, those that made its objects."""
     grown = [each for each in watched if each.gain > 0]
     meant = _holders_among(grown, probe)
+    siblings = probe.collection.siblings if probe.collection else 0
+    is_whole = len(watched) >= siblings and not any(each.is_full for each in meant)
     adding, removing = _lines_that("adds", meant), _lines_that("removes", meant)
-    if adding and not any(each.may_have_lost for each in meant):
-        idle = (line for line in probe.lines if line.kind == "removes")
+    if not is_whole:
+        adding = [replace(line, is_capped=True) for line in adding]
+        removing = [replace(line, is_capped=True) for line in removing]
+    elif adding and not any(each.may_have_lost for each in meant):
+        idle = filter(_would_be_seen_to_remove, probe.lines)
         removing = [replace(line, evidence="watched", count=0) for line in idle]
     seconds = min((each.seconds for each in meant), default=report.seconds)
     notes = [_AMBIGUOUS] if grown and not meant else []
     return Sightings((adding or _allocating(probe, report.samples)) + removing, seconds, notes)
+
+
+def _would_be_seen_to_remove(line: Line) -> bool:
+    return line.kind == "removes" and bool(_SEEN_REMOVAL.search(line.text or ""))
 
 
 def _lines_that(kind: LineKind, collections: list[WatchedCollection]) -> list[Line]:

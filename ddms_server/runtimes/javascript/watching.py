@@ -43,6 +43,8 @@ class _ThreadWatch:
         self.has_begun = False
         self._link, self._thread, self._probes = link, thread, probes
         self._name = f"ddms.watch.{secrets.token_hex(4)}"
+        self._watch = f'process[Symbol.for("{self._name}")]'
+        self._is_refused = False
         self._failure = "the program could not run the watcher"
 
     async def begin(self, seconds: float, *, is_tracking: bool) -> None:
@@ -58,10 +60,15 @@ class _ThreadWatch:
         }
         watcher = f'require("vm").runInNewContext({json.dumps(_source())}, {{}}, "ddms-watch")'
         begin = f"{watcher}.begin(process, require, {json.dumps(plan)})"
-        self.has_begun = await self._result_of(begin) is True
+        self._is_refused = await self._result_of(begin, awaits=False) is False
+        if not self._is_refused:
+            self.has_begun = await self._result_of(f"{self._watch}.isSet") is True
 
     async def end(self) -> list[Sightings]:
-        end = f'process[Symbol.for("{self._name}")].end()'
+        if self._is_refused:
+            reason = "the program has async hooks, which watching would run"
+            return [_unseen(reason)] * len(self._probes)
+        end = f"{self._watch}.end()"
         # A thread that is busy undoes all when it next can, and need not be waited for again.
         given = await self._result_of(end if self.has_begun else f"void {end}")
         if isinstance(given, dict) and fits(ThreadReport, given):
@@ -73,9 +80,9 @@ class _ThreadWatch:
                 ]
         return [_unseen(self._failure)] * len(self._probes)
 
-    async def _result_of(self, promise: str) -> object:
+    async def _result_of(self, expression: str, *, awaits: bool = True) -> object:
         try:
-            return await self._link.evaluate(promise, self._thread, TURN_TIMEOUT, awaits=True)
+            return await self._link.evaluate(expression, self._thread, TURN_TIMEOUT, awaits=awaits)
         except TimedOut:
             self._failure = "its thread did not come to its event loop"
         except ThreadEnded:

@@ -21,7 +21,7 @@ SOURCE = SCRIPT.read_text().splitlines()
 
 def line_of(ending, kind="uses"):
     [number] = (n for n, text in enumerate(SOURCE, start=1) if text.endswith(ending))
-    return Line(str(SCRIPT), number, "", kind=kind)
+    return Line(str(SCRIPT), number, "", kind=kind, text=SOURCE[number - 1])
 
 
 def probe_of(kind, entries, *fields, **more):
@@ -97,6 +97,16 @@ def test_a_busy_holder_is_let_go_after_so_many_calls(watch, program):
     fill = "for (let n = 0; n < 9000; n++) log.push(n); Object.hasOwn(log, 'push')"
     [seen] = watch(LOG, work=lambda: left.append(program.ask(fill)))
     assert (told(seen), left) == ([("adds", 5000)], ["false"])
+    assert seen.lines[0].is_capped
+
+
+def test_a_removal_that_a_watch_cannot_see_is_not_said_never_to_run(watch, program):
+    emptying = Line(str(SCRIPT), 1, "", kind="removes", text="log = [];")
+    [seen] = watch(replace(LOG, lines=[emptying]))
+    assert told(seen) == [("adds", 10, "log")]
+
+    [seen] = watch(LOG, work=lambda: program.ask("log.splice(0, 1), log.push(1, 2, 3)"))
+    assert told(seen) == [("adds", 1), ("removes", 1)]
 
 
 def test_only_the_allocations_that_fit_the_holder_are_given(watch, program):
@@ -130,6 +140,17 @@ def test_a_watched_program_gets_the_same_results_and_none_of_its_hooks_run(watch
     answers = [program.ask(results)]
     watch(VISITORS, LOG, TIMERS, work=lambda: answers.append(program.ask(results)))
     assert answers[0] == answers[1]
+
+
+def test_async_hooks_bar_a_watch_unless_they_are_nodes_own(watch, program):
+    program.ask("void new (require('async_hooks').AsyncLocalStorage)().enterWith(1)")
+    assert told(watch(LOG)[0]) == [("adds", 10, "log")]
+
+    hook = "{ init: (_, type) => /PROMISE|Timeout/.test(type) && globalThis.made++ }"
+    program.ask(f"globalThis.made = 0, void require('async_hooks').createHook({hook}).enable()")
+    [seen] = watch(LOG, TIMERS, work=pytest.fail)[:1]
+    assert "has async hooks" in seen.notes[0]
+    assert (program.ask("made"), program.ask("traces()")) == ("0", "[]")
 
 
 def test_a_method_that_the_program_assigns_meanwhile_stays(watch, program):
