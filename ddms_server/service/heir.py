@@ -17,6 +17,7 @@ import trio
 from ddms_server.local.process import own_path
 from ddms_server.model.errors import DdmsError
 from ddms_server.runtimes.android import scratch
+from ddms_server.runtimes.jvm.recorder import stop_left_recording
 from ddms_server.service.rules.oom_note import OomNote, held_note
 from ddms_server.service.rules.oom_settling import settle
 from ddms_server.store.intake import Intake
@@ -39,6 +40,8 @@ async def _carry_out(will: dict[str, Any], folders: list[Path]) -> None:
                 await _settle_note(Path(path), folders)
             case {"device": serial, "file": path}:
                 await scratch.delete_left_file(serial, path)
+            case {"recording": name, "jvm": pid, "started": started}:
+                await stop_left_recording(name, pid=int(pid), started=started)
 
 
 async def _settle_note(path: Path, folders: list[Path]) -> None:

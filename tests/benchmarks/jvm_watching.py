@@ -8,7 +8,7 @@ from tests.benchmarks.figures import Figure, memory_mib
 from tests.support.adb import free_port
 from tests.support.child import Child
 from tests.support.daemon import Daemon
-from tests.support.jvm import compile_workload, java_program
+from tests.support.jvm import compile_workload, java_program, jcmd
 from tests.support.stock import probe_of, watched
 
 WARM_UP_SECONDS, ROUND_SECONDS, PAIRS = 5, 2, 5
@@ -49,6 +49,9 @@ def jvm_watched(folder):
             daemon.client.attach(target)
             time.sleep(WARM_UP_SECONDS)
             before = memory_mib(java.pid)
+            if not flags:  # ddms would not start the recorder of a busy JVM before Java 25
+                jcmd(java.pid, "JFR.check")
+                time.sleep(WARM_UP_SECONDS)
             first, *later = (kept_speed(daemon, java, target, probe) for _ in range(1 + PAIRS))
             yield Figure(f"{way}: speed kept in the first watch", first, "%")
             yield Figure(f"{way}: speed kept in later ones", median(later), "%", at_least=90)

@@ -1,7 +1,7 @@
 """Sampling a local JVM's allocations with its Flight Recorder, by attach.
 
-The recording stays in the JVM's memory, so the recorder makes no folder for it. It has a duration,
-so it ends if we are killed, and then it is written to /dev/null.
+The recording stays in the JVM's memory, so the recorder makes no folder for it. If we are killed,
+our heir stops it. Failing that its duration ends it, and it is written to /dev/null.
 """
 
 import os
@@ -12,7 +12,10 @@ from contextlib import suppress
 import trio
 
 from ddms_server.link.watchdog import Watchdog
+from ddms_server.local.activity import processor_time
 from ddms_server.local.hotspot import HotSpot
+from ddms_server.local.lineage import lineage_of
+from ddms_server.local.process import LocalProcess
 from ddms_server.local.scratch import Scratch, open_written_file, scratch_folder
 from ddms_server.model.errors import Busy, DdmsError, NotSupported, RuntimeFailed
 from ddms_server.model.probes import JvmProbe
@@ -31,6 +34,8 @@ LARGEST_RECORDING = 32 << 20  # its buffers have 10 MiB, to which the stacks are
 RECORDER_TIMEOUT = 60.0  # its first start loads hundreds of classes, perhaps on a busy machine
 SPARE_SECONDS = 5  # after the watch, for the collection that shows the survivors
 KEEPS_COMPILED_CODE_FROM = 25  # as was measured; Java 8 and 17 do not
+BUSY_SHARE = 0.1  # of a processor; a JVM that uses less has the time to compile its code again
+GLANCE, GLANCES = 0.2, 3  # seconds, and how many of them: one may catch the end of the last run
 
 _RECORDERS_THREAD = "JFR Periodic Ta"  # as Linux shortens its name
 _COMPILES_ANEW = (
@@ -47,15 +52,23 @@ async def sample_allocations(
 ) -> list[Sightings]:
     """Return where each probe's objects were made during the watch. Raises a `DdmsError`.
 
-    If that would slow the program, it is done only when the code leaves the first line in doubt.
+    If that would slow the program, it is done only when the code leaves the first line in doubt,
+    and the program has time to spare.
     """
     is_dear = await _would_discard_compiled_code(vm)
-    if is_dear and probes[0].is_plain:
-        return [Sightings([], seconds=0) for _ in probes]
+    if is_dear:
+        if probes[0].is_plain:
+            return [Sightings([], seconds=0) for _ in probes]
+        await _refuse_if_busy(vm.process.pid)
     await _refuse_if_short_of_memory(vm)
     await _refuse_unless_recorder_is_free(vm)
     name = f"ddms-server-{secrets.token_hex(4)}"
-    with scratch_folder(vm.process, watchdog) as scratch, vm.process.explained("watch"):
+    will = {"recording": name, "jvm": str(vm.process.pid), "started": _start_of(vm.process.pid)}
+    with (
+        scratch_folder(vm.process, watchdog) as scratch,
+        watchdog.guarding_will(will),
+        vm.process.explained("watch"),
+    ):
         try:
             await _start(vm, name, scratch, seconds=round(watch.seconds) + SPARE_SECONDS)
             began = trio.current_time()
@@ -72,11 +85,41 @@ async def sample_allocations(
     return [Sightings(sampled_lines(probe, samples), seconds, notes) for probe in probes]
 
 
+async def stop_left_recording(name: str, *, pid: int, started: str) -> None:
+    """Stop a dead daemon's recording. One that runs out stays listed, and no command removes it."""
+    with LocalProcess(pid) as process:
+        if _start_of(pid) == started:
+            await HotSpot(process).diagnostic(f"JFR.stop name={name}", RECORDER_TIMEOUT)
+
+
+def _start_of(pid: int) -> str:
+    """Return what tells a process from a later one with its pid."""
+    lineage = lineage_of(pid)
+    return str(lineage and lineage.started)
+
+
 async def _would_discard_compiled_code(vm: HotSpot) -> bool:
-    """Return whether the recorder has yet to start, and would then redefine the JDK's classes."""
+    """Return whether the recorder has yet to start, and would then redefine the JDK's classes.
+
+    It does so at any first command, even `JFR.check`, and whatever the settings are. At its first
+    redefinition a JVM discards all its compiled code.
+    """
     if _RECORDERS_THREAD in vm.process.thread_names():
         return False
     return (await vm.version()).release < KEEPS_COMPILED_CODE_FROM
+
+
+async def _refuse_if_busy(pid: int) -> None:
+    for _ in range(GLANCES):
+        before = processor_time(pid)
+        await trio.sleep(GLANCE)
+        after = processor_time(pid)
+        if not (before and after) or after.work_since(before) < BUSY_SHARE * GLANCE:
+            return
+    raise NotSupported(
+        f"the JVM is busy, and before Java {KEEPS_COMPILED_CODE_FROM} the start of its Flight "
+        "Recorder would slow it for a while; `jcmd PID JFR.check` starts that, if you can afford it"
+    )
 
 
 async def _refuse_if_short_of_memory(vm: HotSpot) -> None:

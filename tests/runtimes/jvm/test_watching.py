@@ -2,16 +2,18 @@
 
 import json
 import subprocess
-import time
 from collections import Counter
 from dataclasses import replace
 
 import pytest
+import trio
 
 from ddms_server import DaemonUnavailable, DdmsError, Disconnected
+from ddms_server.local.activity import ProcessorTime
 from ddms_server.local.process import LocalProcess
+from ddms_server.runtimes.jvm import recorder
 from ddms_server.runtimes.jvm.breakpoints import MOST_PASSES, PASSES_WITH_STACK
-from ddms_server.runtimes.jvm.recorder import KEEPS_COMPILED_CODE_FROM, SPARE_SECONDS
+from ddms_server.runtimes.jvm.recorder import KEEPS_COMPILED_CODE_FROM
 from protocol import jfr_samples
 from tests.support import needs
 from tests.support.adb import free_port
@@ -57,12 +59,11 @@ def test_samples_name_what_is_kept_and_leave_nothing_behind(stock, daemon, probe
     assert jvm.finish() == ("", "")
 
 
-def test_a_recording_ends_by_itself_if_we_are_killed(stock, daemon, probe, tmp_path):
+def test_a_recording_is_taken_out_if_we_are_killed(stock, daemon, probe, tmp_path):
     jvm = stock()
     with pytest.raises(DaemonUnavailable):
-        watched(daemon, jvm.target, probe, daemon.process.kill, seconds=1)
-    time.sleep(SPARE_SECONDS)  # since each look starts a JVM
-    until(lambda: "(running)" not in jcmd(jvm.pid, "JFR.check"), 60)
+        watched(daemon, jvm.target, probe, daemon.process.kill)
+    until(lambda: "No available recordings" in jcmd(jvm.pid, "JFR.check"), 60)
     until(lambda: not leftovers(jvm.pid))
     assert list((tmp_path / "tmp").iterdir()) == []
     assert jvm.ask("1") == "1"
@@ -106,6 +107,20 @@ def test_a_plain_leak_is_not_worth_the_jvms_compiled_code(stock, daemon, classes
     with LocalProcess(jvm.pid) as process:
         has_recorder = any(name.startswith("JFR") for name in process.thread_names())
     assert has_recorder == (java_release() >= KEEPS_COMPILED_CODE_FROM)
+
+
+def test_a_busy_jvm_is_not_made_to_compile_its_code_again(monkeypatch):
+    """Its processor time is simulated, since a crowded machine gives a busy one little."""
+    monkeypatch.setattr(recorder, "GLANCE", 0.001)
+
+    def glance_at(*readings):
+        times = (ProcessorTime(seconds, {}) for seconds in readings)
+        monkeypatch.setattr(recorder, "processor_time", lambda pid: next(times))
+        trio.run(recorder._refuse_if_busy, 0)
+
+    glance_at(0, 1, 1, 1)  # it has come to rest
+    with pytest.raises(DdmsError, match="the JVM is busy"):
+        glance_at(*range(6))
 
 
 @pytest.mark.parametrize(
