@@ -23,7 +23,7 @@ IDLE_EVENTS = 2000  # of a function: enough for a loop to get to the branch that
 
 
 class _Heard:
-    """A function's events so far. It holds the code, so that its id stays its own."""
+    """The count of one function's events. It holds the code, so that its id is not reused."""
 
     def __init__(self, code: CodeType, *, is_involved: bool) -> None:
         self.code, self.is_involved = code, is_involved

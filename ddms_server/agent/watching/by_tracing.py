@@ -22,7 +22,10 @@ SPARE_DEPTH = 40  # calls: more than ours need, and than the program makes betwe
 
 
 class Tracing:
-    """It `has_missed_threads` if some have a debugger's or coverage's tracer, which is left."""
+    """Gets events by giving each thread a trace function.
+
+    A debugger's or coverage's tracer is left in place, and then it `has_missed_threads`.
+    """
 
     def __init__(self, observer: Observer) -> None:
         self.has_missed_threads = False

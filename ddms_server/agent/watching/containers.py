@@ -64,7 +64,7 @@ def find(wanted: set[int], way: set[int]) -> list[Any]:
 
 
 def _measurable(container: Any) -> Sized | None:
-    """Return what gives the container's length with no code of the program's, if anything does."""
+    """Return an object whose `len` is the container's and runs no program code, if any."""
     kind = type(container)
     if issubclass(kind, dict):
         return dict.keys(container)
@@ -87,7 +87,7 @@ def _follow(starts: list[Any], known: set[int], wanted: set[int]) -> list[Any]:
 
 
 def _known_referents(holder: Any, known: set[int]) -> list[Any]:
-    """Return the known objects that it refers to, itself or in its `__dict__`."""
+    """Return the known objects that a holder refers to, directly or in its `__dict__`."""
     referents = gc.get_referents(holder)
     if reflect.has_dict(type(holder)):  # a dump has attributes as fields, with no dict between
         referents += gc.get_referents(*(each for each in referents if type(each) is dict))
@@ -95,6 +95,6 @@ def _known_referents(holder: Any, known: set[int]) -> list[Any]:
 
 
 def _among(objects: Iterable[Any], ids: set[int]) -> list[Any]:
-    """Return those that have the ids. No other thread runs meanwhile, since it is all C."""
+    """Return the objects that have these ids. It is all C, so no other thread runs."""
     candidates, identified = tee(objects)
     return list(compress(candidates, map(ids.__contains__, map(id, identified))))

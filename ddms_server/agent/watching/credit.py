@@ -17,7 +17,11 @@ BUSY_SHARE = 0.05  # of a processor; far less than a busy program gets on a crow
 
 
 class Credit:
-    """Making one takes a glance at the program. The `reserve` is not for what merely runs much."""
+    """A budget of events, which grows with time.
+
+    Making one waits a moment, to see whether the program is busy. The `reserve` is kept for code
+    that has changed a holder.
+    """
 
     def __init__(self) -> None:
         before = process_time()

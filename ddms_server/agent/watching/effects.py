@@ -22,7 +22,7 @@ _SIGNS = {
 
 
 def can_do(kind: str, code: CodeType, line: int) -> bool:
-    """Return whether the line has what `adds` to some container, or what `removes`."""
+    """Return whether a line has an instruction that may do `kind`: add, or remove."""
     import dis  # which few programs need, and which takes some milliseconds
 
     starts = dict(dis.findlinestarts(code))

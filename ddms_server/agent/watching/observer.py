@@ -27,7 +27,7 @@ HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
 
 
 class Observer:
-    """It has had every event, unless it `has_gap`.
+    """Measures the holders at each event. It has had every event, unless it `has_gap`.
 
     It `has_missed` some if a line that is known to change a holder may have done so unheard.
     The program `is_alone` while it has not been seen to have several threads.

@@ -49,7 +49,7 @@ class _Changes:
 
 
 class Tally:
-    """`lines` are from the code: each a kind, a file, a line and a function.
+    """One holder's counts. Its `lines` from the code are each a kind, file, line and function.
 
     The holder's containers are at the `places` of a `Held`, whose first `lengths` are given.
     """

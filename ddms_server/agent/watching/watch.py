@@ -40,7 +40,7 @@ _audit = gil.python_api("PySys_Audit", ctypes.c_int, ctypes.c_char_p, ctypes.c_c
 
 
 class Watch:
-    """It begins when it is made, which must be in a thread of ours. Raises `AgentError`."""
+    """A running watch. Make it in a thread of ours; that begins it, or raises `AgentError`."""
 
     def __init__(self, holders: list[Holder], seconds: float) -> None:
         _refuse_if_harmful()
@@ -128,7 +128,10 @@ def _refuse_if_harmful() -> None:
 
 
 def _has_audit_hooks() -> bool:
-    """Return whether it has any. Only then is an event's format read; a bad one runs no hook."""
+    """Return whether the program has audit hooks.
+
+    Only then is an event's format read, and a bad format runs no hook.
+    """
     try:
         _audit(b"ddms", b"?")
     except SystemError:
