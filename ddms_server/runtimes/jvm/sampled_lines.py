@@ -31,7 +31,7 @@ def sampled_lines(probe: JvmProbe, samples: Counter[Sample]) -> list[Line]:
         making |= _stacks(samples, partial(_if_it_is_telling, probe))
     in_code = (each.line for each in probe.bytecodes)
     adding = {(line.function, line.line) for line in in_code if line.kind == "adds"}
-    passing = _stacks(samples, partial(_from_one_of, adding))
+    passing = _stacks(samples, partial(_from_one_of, adding, probe))
     return _lines(passing, "adds") + _lines(making, "allocates")
 
 
@@ -57,9 +57,14 @@ def _if_it_is_telling(probe: JvmProbe, sample: Sample) -> _Stack:
     return sample.stack if is_telling else ()
 
 
-def _from_one_of(lines: set[tuple[str, int]], sample: Sample) -> _Stack:
-    """Return a new object's stack from one of these lines outwards, if it passes through any."""
-    for depth, frame in enumerate(() if sample.has_survived else sample.stack):
+def _from_one_of(lines: set[tuple[str, int]], probe: JvmProbe, sample: Sample) -> _Stack:
+    """Return a new object's stack from one of these lines outwards, if it passes through any.
+
+    The object must be like the holder's, or a line that only makes garbage would seem to add.
+    """
+    if sample.has_survived or not _is_among(probe.classes, sample):
+        return ()
+    for depth, frame in enumerate(sample.stack):
         if (f"{frame.class_name}.{frame.method}", frame.line) in lines:
             return sample.stack[depth:]
     return ()

@@ -51,6 +51,8 @@ def test_with_few_survivors_telling_classes_and_lengths_serve():
 
 def test_a_stack_through_an_adding_line_gives_that_line_and_its_caller():
     stack = (Frame("java.util.HashMap", "put", 600), *at(41, "remember"), *at(9))
-    [line] = sampled_lines(PROBE, Counter([Sample("java.util.HashMap$Node", stack)]))
+    samples = Counter([Sample("byte[]", stack, length=100), Sample("a.Garbage", stack)])
+    [line] = sampled_lines(PROBE, samples)
+    assert line.count == 1
     assert (line.kind, line.evidence, line.address) == ("adds", "sampled", "a/Shop.java:41")
     assert [caller.line for caller in line.callers] == [9]
