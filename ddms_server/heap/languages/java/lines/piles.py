@@ -99,7 +99,8 @@ def likeness(program: Program, site: Site, pile: Pile) -> float:
 
 def weight_of(program: Program, site: Site, pile: Pile) -> float:
     """Return the evidence that a step has made the pile. It is negative if it speaks against."""
-    flow, weight = program.flow(site.method), likeness(program, site, pile)
+    flow = program.flow(site.method)
+    weight = max(likeness(program, site, pile), _likeness_of_result(site, flow, pile))
     arguments = site.step.arguments
     if not weight and arguments and _is_made_as_another(flow, arguments[-1], pile):
         weight += OTHER_CLASS
@@ -110,6 +111,14 @@ def weight_of(program: Program, site: Site, pile: Pile) -> float:
     elif site.method.name in (INITIALIZER, "main") and site.step.action != "lambda":
         weight += RUNS_ONCE
     return weight
+
+
+def _likeness_of_result(site: Site, flow: Flow, pile: Pile) -> float:
+    """Return the pile's sign if a call returns what piles up: a registry keeps what it makes."""
+    returned = site.step.action == "call" and class_of(site.method, flow, site.step.offset)
+    others = (name for name in pile.classes if origins.of_java_class(name) != Origin.PLATFORM)
+    outermost = next(others, None)
+    return pile.signs.get(outermost, 0) if outermost and returned == outermost else 0
 
 
 def _ingredients(flow: Flow, step: Step) -> list[int]:

@@ -12,12 +12,15 @@ from ddms_server.heap.languages.java.lines.code.program import (
     vendor_of,
 )
 from ddms_server.heap.languages.java.lines.known_calls import Calls
-from ddms_server.heap.languages.java.lines.piles import Pile, likeness, weight_of
+from ddms_server.heap.languages.java.lines.piles import SAME_TEXT, Pile, likeness, weight_of
 from ddms_server.heap.languages.java.lines.targets import Target, Way
 from ddms_server.heap.languages.java.lines.tracing import traced_uses
 from ddms_server.heap.languages.java.lines.uses import WEIGHTS, Use
 
 MOST_CLIMBED_FROM = 8  # of the steps that add; the heaviest are enough
+# If a call of the program's fits the pile so well, the libraries are not searched for others.
+# That takes a second for 12,000 classes.
+TELLING = SAME_TEXT
 
 # What is taken from a use's weight.
 LESSER_TARGET = 2.5  # it adds to a collection above or below the one that is blamed
@@ -66,7 +69,10 @@ def _listed(program: Program, target: Target, traced: list[Use]) -> list[Use]:
     found = []
     for kind, listed in holder.by_kind():
         if kind == "uses" or not any(use.kind == kind for use in traced):
-            sites = _calls(program, listed, only_own=not (kind == "adds" and holder.is_global))
+            sites = _calls(program, listed, only_own=True)
+            is_explained = any(weight_of(program, each, target.pile) >= TELLING for each in sites)
+            if kind == "adds" and holder.is_global and not is_explained:
+                sites = _calls(program, listed, only_own=False)
             weight = GOVERNING if kind == "uses" else 0
             found += [
                 Use(site, kind, is_sure=holder.is_global, weight=weight, through=site.callee)
