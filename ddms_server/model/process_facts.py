@@ -1,10 +1,11 @@
 """What a dump says about the process that it was taken from."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
+from ddms_server.model.class_checksums import unpacked
 from ddms_server.model.memory_account import MemoryAccount
 from ddms_server.model.serial import LARGEST_NUMBER, Serializable
 
@@ -21,6 +22,7 @@ class ProcessFacts(Serializable):
 
     `start_time` is its start by the clock, `folder` its working folder, and `file_space` a name for
     the files that it sees. They help to find its code, and to tell whether that has changed.
+    So do a JVM's `class_folders`, which have the packed checksums of the files in each, by path.
 
     `runtime` is given only in a dump that was exported to another runtime's format.
     """
@@ -34,6 +36,7 @@ class ProcessFacts(Serializable):
     start_time: datetime | None = None
     folder: str | None = None
     file_space: str | None = None
+    class_folders: dict[str, str] | None = field(default=None, metadata={"rare": True})
 
     def to_text(self) -> str:
         """Return the text that a dump stores."""
@@ -51,13 +54,17 @@ class ProcessFacts(Serializable):
 
     def redacted(self) -> Self:
         """Return the facts without those that may tell of a user, a customer or a machine."""
-        return replace(self, folder=None, file_space=None)
+        return replace(self, folder=None, file_space=None, class_folders=None)
 
     @property
     def leanest_account(self) -> MemoryAccount | None:
         """The smaller of the two accounts, which includes less of the memory used for dumping."""
         accounts = filter(None, [self.account, self.uncollected])
         return min(accounts, key=lambda each: each.process_bytes, default=None)
+
+    def class_checksums(self) -> dict[str, set[int]]:
+        """Return the CRC-32s of the class files in each of the `class_folders`."""
+        return {path: unpacked(text) for path, text in (self.class_folders or {}).items()}
 
     def is_of_another_process(self, other: "ProcessFacts") -> bool:
         """Return whether the two are known to be of different processes."""
@@ -70,7 +77,8 @@ class ProcessFacts(Serializable):
         are_texts = all(isinstance(each, str | None) for each in texts)
         has_types = are_texts and isinstance(self.pid, int | None)
         has_zones = all(each.tzinfo for each in (self.taken, self.start_time or self.taken))
-        return has_types and has_zones and all(map(_has_sound_figures, accounts))
+        has_checksums = all(self.class_checksums().values())
+        return has_types and has_zones and has_checksums and all(map(_has_sound_figures, accounts))
 
 
 def _has_sound_figures(account: MemoryAccount) -> bool:

@@ -22,11 +22,12 @@ from ddms_server.model.values import HeapFigures, now
 from ddms_server.runtimes.jvm import exits, files, threads
 from ddms_server.runtimes.jvm.breakpoints import count_passes
 from ddms_server.runtimes.jvm.calls import Calls, Pinned, Thrown
+from ddms_server.runtimes.jvm.class_folders import jvm_facts_now
 from ddms_server.runtimes.jvm.debugger import Debugger
 from ddms_server.runtimes.jvm.dumper import BEAN, dump_and_open
 from ddms_server.runtimes.jvm.exit_delay import exit_delayed
 from ddms_server.runtimes.jvm.files import FILE, STREAM, STRING
-from ddms_server.runtimes.process_facts import close_with, facts_now
+from ddms_server.runtimes.process_facts import close_with
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, RequestedDump, Runtime
 from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer
@@ -71,7 +72,7 @@ class JvmSession:
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
         gc = request.options.gc
-        facts = await facts_now(self._runtime)
+        facts = await jvm_facts_now(self._runtime)
         figures = await self._figures_with_room()
         needed = int((figures.allocated_bytes or 0) * DUMP_PER_HEAP_BYTE)
         async with self._slow_calls(pause := Pause()) as java:

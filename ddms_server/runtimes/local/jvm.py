@@ -23,11 +23,12 @@ from ddms_server.model.text import format_size
 from ddms_server.model.values import HeapFigures, now
 from ddms_server.race import race
 from ddms_server.runtimes.arriving import WATCHDOG_LET_GO, ArrivingDump
+from ddms_server.runtimes.jvm.class_folders import jvm_facts_now
 from ddms_server.runtimes.jvm.recorder import sample_allocations
 from ddms_server.runtimes.jvm.session import DUMP_PER_HEAP_BYTE, WRITES_TWICE_FROM, program_name
 from ddms_server.runtimes.local import jvm_parts
 from ddms_server.runtimes.local.by_pid import LocalRuntime
-from ddms_server.runtimes.process_facts import close_with, facts_now
+from ddms_server.runtimes.process_facts import close_with
 from ddms_server.runtimes.runtime import COLLECT_TIMEOUT, FIRST_PASS_TIMEOUT, Host, RequestedDump
 from ddms_server.runtimes.watch import Watch
 from ddms_server.store.intake import Transfer, file_pieces
@@ -83,7 +84,7 @@ class LocalJvm(LocalRuntime):
         return await sample_allocations(self.vm, holders, watch, self.host.watchdog)
 
     async def dump(self, request: RequestedDump, task_status: trio.TaskStatus[Transfer]) -> None:
-        facts = await facts_now(self)
+        facts = await jvm_facts_now(self)
         # A JVM that can compress never seeks in its file, and -overwrite lets it open a pipe.
         options = await self.vm.diagnostic("help GC.heap_dump")
         can_stream = "-gz" in options and "-overwrite" in options

@@ -1,7 +1,9 @@
 package org.apache.tiny;
 
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 
 /** A library, whose list is reached through an interface and a subclass. */
 public interface Bus {
@@ -9,6 +11,26 @@ public interface Bus {
 
     static Bus open() {
         return new LocalBus();
+    }
+
+    class Timer {
+        final byte[] buckets = new byte[4000];
+    }
+
+    class Meters {
+        private final Map<String, Object> byName = new HashMap<>();
+
+        public void count(String name) {
+            register(name, null);
+        }
+
+        public Timer timer(String name) {
+            return (Timer) register(name, Timer.class);
+        }
+
+        private Object register(String name, Class<?> kind) {
+            return byName.computeIfAbsent(name, absent -> kind == null ? 1 : new Timer());
+        }
     }
 }
 

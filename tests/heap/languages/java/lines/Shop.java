@@ -41,6 +41,7 @@ public class Shop {
     static final Bus BUS = Bus.open();
     static final Map<Order, Note> NOTES = new WeakHashMap<>();
     static final CompletableFuture<Object> STOP = new CompletableFuture<>();
+    static final Bus.Meters METERS = new Bus.Meters();
     static Order[] copied = {};
 
     static void remember(int key, boolean isOther) {
@@ -70,6 +71,8 @@ public class Shop {
             BUS.subscribe(new Banner());
         }
         BUS.subscribe(new Order()); // subscribes
+        METERS.count("all".trim());
+        METERS.timer(Integer.toString(number)); // asks for a timer
         Order key = new Order();
         NOTES.put(key, new Note(key)); // fills a weak map
         Order awaited = new Order();

@@ -10,6 +10,10 @@ import pytest
 
 from ddms_server import heap
 from ddms_server.heap.languages.java.lines.code.recorded import Location, location_of
+from ddms_server.model.class_checksums import checksum_of, packed
+from ddms_server.model.process_facts import ProcessFacts
+from ddms_server.model.values import now
+from protocol import trailer
 from tests.support import needs
 from tests.support.jvm import QUICK_JIT, javac
 
@@ -123,6 +127,11 @@ def test_a_librarys_line_is_followed_by_the_call_that_passes_what_piles_up(growt
     assert (own.line, own.kind, own.through) == (marked("subscribes"), "adds", "Bus.subscribe")
 
 
+def test_the_call_that_returns_what_piles_up_comes_before_the_others(growth):
+    own = [line.line for line in lines_of(growth, "METERS") if line.file.endswith("Shop.java")]
+    assert own[0] == marked("asks for a timer")
+
+
 def test_code_that_is_elsewhere_is_asked_for_and_then_found(project, moved):
     without = compared(project)
     assert not any(each.lines for each in without.holders)
@@ -163,6 +172,24 @@ def test_a_copy_whose_fields_differ_gives_no_line(project, moved):
     path.write_bytes(path.read_bytes().replace(b"SLOTS", b"SPOTS"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert lines_of(compared(project, moved), "HANDED") == []
+
+
+def test_recorded_checksums_prove_a_late_copy_and_refuse_an_earlier_build(project, moved):
+    copy, original = moved / "target/classes", project.resolve() / "target/classes"
+    crcs = [checksum_of(name.encode(), data) for name, data in entries_of(copy, "com").items()]
+    facts = ProcessFacts(now(), class_folders={str(original): packed(crcs)})
+    before, after = dumps_in(project)
+    data, with_facts = after.read_bytes(), moved / "after.hprof"
+    with_facts.write_bytes(data + trailer.hprof_record(facts.to_text(), data[:100]))
+
+    def found_lines():
+        return lines_of(heap.diff(before, with_facts, code=[moved]), "HANDED")
+
+    (copy / SHOP).touch()
+    assert found_lines()[0].line == marked("fills what it is handed")
+    (copy / SHOP).write_bytes((copy / SHOP).read_bytes().replace(b"Shop.java", b"Shoq.java"))
+    os.utime(copy / SHOP, (0, 0))
+    assert found_lines() == []
 
 
 def test_a_source_that_was_edited_is_not_quoted(project, moved):

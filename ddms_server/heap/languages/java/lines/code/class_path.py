@@ -72,7 +72,7 @@ class ClassPath:
         """Tell the user how to name a class's file, if that lay at a place that is not here."""
         if name in self._candidates or name in self.recorded.classes_in_memory:
             return
-        loaders = self._loaders_of(name)
+        loaders = self.recorded.loaders_of(name)
         if missing := [each for each in self._missing if self.recorded.locations[each] & loaders]:
             others = " and elsewhere" if len({each.path for each in missing}) > 1 else ""
             self.files.note(
@@ -133,15 +133,12 @@ class ClassPath:
         placed = [(each, locations[each.location]) for each in candidates if each.location]
         taken = [
             next((each for each, its_loaders in placed if loader in its_loaders), None)
-            for loader in self._loaders_of(name)
+            for loader in self.recorded.loaders_of(name)
         ]
         firsts = {each.location: each for each in taken if each}
         if len(firsts) > 1 and len({self._read(each.store, name) for each in firsts.values()}) > 1:
             return []
         return [each for each in candidates if not each.location or each.location in firsts]
-
-    def _loaders_of(self, name: str) -> set[int]:
-        return set(self._objects.tables.loaders[self._objects.classes.named(name)].tolist())
 
     def _stores(self) -> Iterator[Candidate]:
         """Yield the stores for each place in the dump, and then the others that the user names."""

@@ -1,7 +1,9 @@
 """Proving that a class file on this machine is the one that the JVM loaded.
 
-The proof is the CRC that the heap has for a jar's entry. A class from a folder has none, nor has
-any on Java 8. Its fields and the lines of its running frames must then match the dump's, and it
+The proof is a CRC. The heap has one for each entry of a jar, except on Java 8, and the dump's facts
+have those of the folders on the class path, if ddms has taken it from a local process.
+
+With no CRC, a class's fields and the lines of its running frames must match the dump's, and it
 must be older than the process; or, if it is a later copy, a frame must vouch for its lines.
 """
 
@@ -19,6 +21,7 @@ from ddms_server.heap.languages.java.lines.code.stores import (
     entry_name,
 )
 from ddms_server.heap.languages.java.objects import JavaObjects
+from ddms_server.model.class_checksums import checksum_of
 from protocol.java_code.classes import ClassFile, Method
 from protocol.java_code.flow import flow_of
 
@@ -43,11 +46,14 @@ class Proof:
     def __init__(self, objects: JavaObjects, recorded: Recorded, files: CodeFiles) -> None:
         self._objects, self._recorded, self._files = objects, recorded, files
         self._whole: dict[Store, bool] = {}
+        self._folder_crcs = files.facts.class_checksums() if files.facts else {}
 
     def doubt(self, candidate: Candidate, file: ClassFile, data: bytes) -> str | None:
         """Return why a class file may not be the one that ran, or None if it is."""
         name = entry_name(file.name)
         is_same = self._has_recorded_crc(candidate, name, data)
+        if is_same is None:
+            is_same = self._has_crc_of_folder(candidate, file.name, data)
         if is_same is not None:
             return None if is_same else "differs from the code that the process loaded"
         if not (self._has_same_fields(file) and self._has_running_lines(file)):
@@ -92,6 +98,20 @@ class Proof:
             names = [store.full_name(name)] if in_jar else [store.full_name(name), *names]
         crcs = recorded.crcs(names, in_jar=in_jar)
         return zlib.crc32(data) in crcs if crcs or in_jar else None
+
+    def _has_crc_of_folder(self, candidate: Candidate, class_name: str, data: bytes) -> bool | None:
+        """Return whether a class was in a folder that it may be from; None if that is unknown."""
+        recorded = self._recorded
+        if candidate.location:
+            paths = [candidate.location.path]
+        else:
+            loaders = recorded.loaders_of(class_name)
+            paths = [each.path for each, its in recorded.locations.items() if its & loaders]
+        folders = [path for path in paths if path not in recorded.open_jars]
+        crc = checksum_of(entry_name(class_name), data)
+        if any(crc in self._folder_crcs.get(path, ()) for path in folders):
+            return True
+        return False if folders and all(path in self._folder_crcs for path in folders) else None
 
     def _is_whole(self, store: JarStore, in_jar: str) -> bool:
         """Return whether an archive is the same as the jar that the JVM had open at `in_jar`."""

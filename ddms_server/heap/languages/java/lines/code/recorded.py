@@ -117,6 +117,10 @@ class Recorded:
                 found[path.replace("\\", "/")] = directory
         return found
 
+    def loaders_of(self, name: str) -> set[int]:
+        """Return the loaders that have defined a class of this name."""
+        return set(self._objects.tables.loaders[self._objects.classes.named(name)].tolist())
+
     def has_directory(self, path: str, directory: Directory) -> bool:
         """Return whether the jar that was open under this path had exactly this directory."""
         return path in self.open_jars and self._directory_bytes(path).startswith(directory.data)
