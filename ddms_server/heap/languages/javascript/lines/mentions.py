@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from ddms_server.heap.formats.v8.edges import PROPERTY
 from ddms_server.heap.languages.javascript.lines import scopes, spots
+from ddms_server.heap.languages.javascript.lines.captures import capture_of
 from ddms_server.heap.languages.javascript.lines.program import LONGEST_WHOLE, Program
 from ddms_server.heap.languages.javascript.lines.spots import MEMBER, SUBSCRIPT, Spot
 from ddms_server.heap.languages.javascript.lines.syntax import CLASSES, FUNCTIONS
 from ddms_server.heap.languages.javascript.lines.trails import Name, names_of
-from ddms_server.heap.languages.javascript.scripts import is_context
+from ddms_server.heap.languages.javascript.scripts import ScriptPlace
 from ddms_server.heap.objects.origins import Origin
 
 # How sure it is that an expression means the object.
@@ -21,8 +22,6 @@ POSSIBLE = 0.4  # by the property's name alone
 
 TELLING_NAME = 8  # characters; a shorter name, such as `items`, is one that many classes have
 MINIFIED_NAME = 2  # characters; far from its declaration, such a name is another variable's
-MOST_WITNESSES = 3  # closures that are asked where a scope is
-MOST_SCOPES = 32  # that are searched for those closures
 MOST_METHODS = 64  # of one prototype, that tell where its class is
 MOST_PROTOTYPES = 8  # more than all but the deepest hierarchies have
 
@@ -59,18 +58,15 @@ class Mentions:
             yield from self._of_property(name)
 
     def _of_variable(self, name: Name) -> Iterator[Spot]:
-        """Yield the mentions of a context's variable. Its closures are all inside its scope."""
-        witnesses = list(filter(None, map(self._program.spot_of, self._closures_of(name.holder))))
-        if not witnesses:
+        """Yield the mentions of a context's variable."""
+        capture = capture_of(self._objects, name.holder)
+        if not capture or not (function := self._program.spot_of(capture.function)):
             return
-        tree = witnesses[0]
-        insides = (each.part("body") or each for each in witnesses if each.syntax is tree.syntax)
-        found = [scopes.scope_of(name.text, each) for each in insides]
-        # A closure may have a variable of the same name, or be in a scope that has.
-        widest = None if None in found else min(filter(None, found), key=_narrowness)
-        if tree.type == "program":
-            widest = tree
-        yield from self._in_scope(widest, name.text, tree)
+        if declared := scopes.captured_by(function, capture.contexts).get(name.text):
+            scope = scopes.scope_of_word(declared)
+        else:  # a part of a bundle has only some of the scope's variables
+            scope = scopes.scope_of(name.text, function)
+        yield from self._in_scope(scope, name.text, function)
 
     def _in_scope(self, scope: Spot | None, name: str, tree: Spot) -> Iterator[Spot]:
         yield from scopes.references_in(scope, name, tree=tree)
@@ -84,25 +80,14 @@ class Mentions:
                 if other.syntax is not tree.syntax:
                     yield from scopes.references_in(None, name, tree=other)
 
-    def _closures_of(self, context: int) -> list[int]:
-        """Return a few functions that were made in a context, or in one within it."""
-        objects, pending, found = self._objects, [context], list[int]()
-        for each in pending:
-            referrers = objects.index.referrers.of(each)[:MOST_SCOPES].tolist()
-            referrers = [node for node in referrers if node < objects.graph.root]
-            found += [node for node in referrers if objects.scripts.location_of(node)]
-            if found or len(pending) > MOST_SCOPES:
-                break
-            pending += [node for node in referrers if is_context(objects.class_name(node))]
-        return found[:MOST_WITNESSES]
-
     def _of_export(self, name: Name) -> Iterator[Spot]:
         program = self._program
         fields = self._objects.graph.successors(name.holder).tolist()
         if not (code := next(filter(None, map(program.spot_of, fields)), None)):
             return
         root = code.at(code.syntax.root)
-        yield from self._in_scope(root, _local_name(root, name.text), root)
+        declared = scopes.exported_by(root).get(name.text)
+        yield from self._in_scope(root, declared.text if declared else name.text, root)
         yield from imports_of(program, name.text, code.script_id)
 
     def _of_global(self, name: str) -> Iterator[Mention]:
@@ -140,13 +125,15 @@ class Mentions:
 
     def _home_of(self, names: list[Name]) -> list[int]:
         """Return the scripts that declare these variables, or the classes with these properties."""
-        holders = [
-            self._closures_of(each.holder)[:1] if each.kind == "variable" else [each.holder]
-            for each in names
-        ]
-        locations = (self._objects.scripts.location_of(node) for each in holders for node in each)
-        found = (each.script_id for each in locations if each)
+        places = map(self._place_of, names)
+        found = (each.script_id for each in places if each)
         return [each for each in found if self._program.origin_of(each) != Origin.PLATFORM]
+
+    def _place_of(self, name: Name) -> ScriptPlace | None:
+        if name.kind != "variable":
+            return self._objects.scripts.location_of(name.holder)
+        capture = capture_of(self._objects, name.holder)
+        return capture.place if capture else None
 
     def _methods_of(self, node: int) -> list[tuple[int, int]]:
         """Return the script and offset of an object's class and methods, inherited ones too."""
@@ -189,21 +176,6 @@ def _imported_by(statement: Spot, exported: str) -> Iterator[Spot]:
             for specifier in clause.children:
                 if specifier.text_of("name") == exported:
                     yield from scopes.references_to(specifier.children[-1])
-
-
-def _local_name(module: Spot, exported: str) -> str:
-    """Return the variable that a module exports under a name."""
-    for statement in (each for each in module.children if each.type == "export_statement"):
-        if exported == "default" and (value := statement.part("value")):
-            return value.text if value.type == "identifier" else exported
-        for specifier in (each for clause in statement.children for each in clause.children):
-            if specifier.type == "export_specifier" and specifier.text_of("alias") == exported:
-                return specifier.text_of("name")
-    return exported
-
-
-def _narrowness(scope: Spot) -> int:
-    return scope.start - scope.node.end_byte
 
 
 def _access_by(word: Spot) -> Spot | None:

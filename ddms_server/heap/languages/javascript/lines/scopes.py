@@ -1,6 +1,6 @@
 """Which variable a name stands for, so that two of one name are never confused."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from functools import lru_cache
 from itertools import islice
 
@@ -14,7 +14,7 @@ MOST_KEPT = 4096  # scopes whose variables are remembered
 
 VARIABLES = frozenset({"identifier", "shorthand_property_identifier"})
 _BLOCKS = {"program", "ERROR", "statement_block", "switch_body", "for_statement"}
-SCOPES = FUNCTIONS | _BLOCKS | {"for_in_statement", "catch_clause", "class"}
+_SCOPES = FUNCTIONS | _BLOCKS | {"for_in_statement", "catch_clause", "class"}
 _NAMED_DECLARATIONS = {"function_declaration", "generator_function_declaration"} | (
     CLASSES - {"class"}
 )
@@ -32,19 +32,25 @@ _HOISTED_FROM = ("_statement", "statement_block", "_clause", "switch_body", "swi
 
 def scope_of(name: str, inside: Spot) -> Spot | None:
     """Return the scope whose variable a name means at a spot; None if no scope declares it."""
-    scopes = inside.around(SCOPES)
-    return next((each for each in scopes if name in variables_of(each.syntax, each.node)), None)
+    scopes = inside.around(_SCOPES)
+    return next((each for each in scopes if name in _variables_of(each.syntax, each.node)), None)
+
+
+def scope_of_word(word: Spot) -> Spot | None:
+    """Return the scope of the variable that a word names or declares."""
+    declared = word.whole_of("name", *_NAMED_DECLARATIONS)  # which belongs to the scope round it
+    return scope_of(word.text, declared or word)
 
 
 def declaration_of(word: Spot) -> Spot | None:
     """Return the name in the declaration of a variable."""
-    scope = _scope_of_word(word)
-    return word.at(variables_of(scope.syntax, scope.node)[word.text]) if scope else None
+    scope = scope_of_word(word)
+    return word.at(_variables_of(scope.syntax, scope.node)[word.text]) if scope else None
 
 
 def references_to(word: Spot) -> list[Spot]:
     """Return the other mentions of the variable that a word names."""
-    scope = _scope_of_word(word)
+    scope = scope_of_word(word)
     return [each for each in references_in(scope, word.text, tree=word) if each != word]
 
 
@@ -52,24 +58,79 @@ def references_in(scope: Spot | None, name: str, *, tree: Spot) -> Iterator[Spot
     """Yield the mentions of a scope's variable; or with no scope, of the tree's undeclared one."""
     words = tree.syntax.words(name, within=scope.node if scope else None)
     for word in map(tree.at, islice(words, MOST_MENTIONS)):
-        if word.type in VARIABLES and _scope_of_word(word) == scope:
+        if word.type in VARIABLES and scope_of_word(word) == scope:
             yield word
 
 
 def local_mentions(function: Spot) -> Iterator[Spot]:
     """Yield the mentions of the variables that a function declares, outside its inner blocks."""
-    for scope in filter(None, (function, function.part("body"))):
-        for name in variables_of(scope.syntax, scope.node):
+    for scope in _parts_of(function):
+        for name in _variables_of(scope.syntax, scope.node):
             yield from references_in(scope, name, tree=scope)
 
 
-def _scope_of_word(word: Spot) -> Spot | None:
-    declared = word.whole_of("name", *_NAMED_DECLARATIONS)  # which belongs to the scope round it
-    return scope_of(word.text, declared or word)
+def captured_by(function: Spot, contexts: Sequence[Set[str]]) -> dict[str, Spot]:
+    """Return the declarations of the scope that is the last of a function's contexts, by name.
+
+    `contexts` has the names of their variables, from the innermost. V8 makes a context only for a
+    scope whose variables are captured. A script's root stands for its own code.
+    """
+    scopes = list(function.around(_SCOPES))
+    if function.type == "class" or not scopes:  # a class sees its own name
+        scopes.insert(0, function)
+    scopes = [each for each in scopes if not each.whole_of("body", *FUNCTIONS)]
+    inner_names: Set[str] = set()
+    for names in filter(None, contexts):
+        # A function's parameters may have one context, and its other variables another.
+        scopes = scopes if names.isdisjoint(inner_names) else scopes[1:]
+        while scopes and not _has_captured(scopes[0], names):
+            scopes.pop(0)
+        inner_names = names
+    return _declarations_of(scopes[0]) if scopes and contexts[-1] else {}
+
+
+def exported_by(module: Spot) -> dict[str, Spot]:
+    """Return the declarations of a module's variables, by the names that it exports them under."""
+    declared, local_names = _declarations_of(module), dict[str, str]()
+    for statement in (each for each in module.children if each.type == "export_statement"):
+        if value := statement.part("value"):
+            local_names["default"] = value.text
+        for clause in (each for each in statement.children if each.type == "export_clause"):
+            renamed = (each for each in clause.children if each.part("alias"))
+            local_names |= {each.text_of("alias"): each.text_of("name") for each in renamed}
+    aliases = {alias: declared[name] for alias, name in local_names.items() if name in declared}
+    return declared | aliases
+
+
+def _has_captured(scope: Spot, names: Set[str]) -> bool:
+    """Return whether a scope declares them all, and a function within it uses one of them."""
+    if not names <= _declarations_of(scope).keys():
+        return False
+    if scope.type == "program":
+        return True
+    rarest = max(sorted(names), key=len)
+    for part in _parts_of(scope):
+        for use in references_in(part, rarest, tree=part):
+            user = next(use.around(FUNCTIONS | CLASSES), None)
+            is_inner = user and user != scope and scope.covers(user.script_id, user.start)
+            if is_inner and not use.whole_of("name", *FUNCTIONS, *CLASSES):
+                return True
+    return False
+
+
+def _declarations_of(scope: Spot) -> dict[str, Spot]:
+    variables = (_variables_of(part.syntax, part.node) for part in _parts_of(scope))
+    return {name: scope.at(node) for own in variables for name, node in own.items()}
+
+
+def _parts_of(scope: Spot) -> list[Spot]:
+    """Return a scope; and if it is a function, its body, since V8 has one scope for the two."""
+    body = scope.part("body") if scope.type in FUNCTIONS else None
+    return [scope, body] if body and body.type == "statement_block" else [scope]
 
 
 @lru_cache(MOST_KEPT)
-def variables_of(syntax: Syntax, scope: Node) -> dict[str, Node]:
+def _variables_of(syntax: Syntax, scope: Node) -> dict[str, Node]:
     """Return the variables that a scope declares, by name."""
     return {syntax.text(each): each for each in reversed(list(_declared_by(scope)))}
 
