@@ -64,5 +64,6 @@ def _rank(line: Line, *, is_in_code: bool) -> _Rank:
     if line.kind == "adds" and line.evidence == "watched":
         return _Rank.SEEN_TO_ADD if line.count else _Rank.NEVER_ADDED
     if line.kind == "allocates":
-        return _Rank.ALLOCATES_AND_IS_IN_CODE if is_in_code else _Rank.ONLY_ALLOCATES
+        is_confirmed = is_in_code and line.evidence == "sampled"
+        return _Rank.ALLOCATES_AND_IS_IN_CODE if is_confirmed else _Rank.ONLY_ALLOCATES
     return _Rank.CAN_ADD if line.kind == "adds" else _Rank.REMOVES_OR_USES

@@ -28,3 +28,8 @@ def test_a_sample_leads_only_if_the_code_has_its_line_too():
     in_code = [read(1, "adds"), read(2, "adds"), read(3, "uses")]
     sighted = [seen(9, "allocates", 8), seen(2, "allocates", 3)]
     assert [each.line for each in merged_lines(in_code, Sightings(sighted, 1))] == [2, 1, 9, 3]
+
+
+def test_a_line_that_only_the_code_shows_to_allocate_follows_those_that_add():
+    merged = merged_lines([read(1, "adds"), read(2, "allocates")], Sightings([], seconds=1))
+    assert [each.line for each in merged] == [1, 2]
