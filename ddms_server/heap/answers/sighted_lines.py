@@ -49,7 +49,8 @@ class _Stack:
 
     def ends(self) -> list[Line]:
         """Return the innermost line that is not the platform's, and the program's call of it."""
-        return [self._line_at(at) for at in sorted({self._inner, self._own})]
+        ends = sorted({self._inner, self._own})
+        return [self._line_at(at) for at in ends if not self._frames[at].is_stale]
 
     def helpers_user(self) -> Line | None:
         """Return the nearest line of another file between those, since the first may only help."""
@@ -58,17 +59,18 @@ class _Stack:
         helper = self._frames[self._inner].place.file
         for at in range(self._inner + 1, self._own):
             if self._frames[at].origin == Origin.LIBRARY and self._frames[at].place.file != helper:
-                return self._line_at(at)
+                return None if self._frames[at].is_stale else self._line_at(at)
         return None
 
     def _line_at(self, at: int) -> Line:
         seen, frames = self._seen, self._frames
+        callers = frames[at + 1 : self._own + 1]
         return replace(
             seen,
             **vars(_bare(frames[at].place)),
             text=frames[at].text or (None if at else seen.text),
             through=(frames[at - 1].place.function or None) if at else seen.through,
-            callers=[_bare(each.place) for each in frames[at + 1 : self._own + 1]],
+            callers=[_bare(each.place) for each in callers if not each.is_stale],
         )
 
 

@@ -45,11 +45,15 @@ class Lead:
 
 
 class Located(NamedTuple):
-    """A place as it is shown, whose code it is, and its source if that is known."""
+    """A place as it is shown, whose code it is, and its source if that is known.
+
+    It `is_stale` if its file is not the code that ran, so that its number would mislead.
+    """
 
     place: Place
     origin: Origin
     text: str | None = None
+    is_stale: bool = False
 
 
 class CodeReader(ABC):

@@ -12,7 +12,7 @@ from ddms_server.model.lines import Place
 class JavaScriptPlaces(Places):
     def __init__(self, owners: Owners, files: CodeFiles) -> None:
         assert isinstance(owners.objects, MappedObjects)
-        self._objects, self._words, self._files = owners.objects, owners.words, files
+        self._objects, self._words = owners.objects, owners.words
 
     def of_code(self, node: int) -> Place | None:
         return self._place_of(node) if self._words.is_function(node) else None
@@ -30,7 +30,7 @@ class JavaScriptPlaces(Places):
             file = frame.file
         elif script := objects.sources.text_of(where.script_id):
             file = script.file
-        elif any(self._files.find(path_in(frame.file))):  # and so it has changed
+        elif objects.sources.is_stale(where.script_id):
             return None
         else:
             file = path_in(frame.file)

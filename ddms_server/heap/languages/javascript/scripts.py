@@ -101,7 +101,7 @@ class Scripts:
         is_bound = self._nodes.name(node) == BOUND_FUNCTION
         return (self._nodes.inner(node, "bound_function") or node) if is_bound else node
 
-    def script_of(self, function: int) -> Ref | None:
+    def _script_of(self, function: int) -> Ref | None:
         """Return the node of a function's script."""
         nodes = self._nodes
         found = nodes.inner(function, "shared")
@@ -109,7 +109,16 @@ class Scripts:
             found = found and (nodes.inner(found, field) or found)
         return found
 
+    def string_of_script(self, function: int, field: str) -> Ref | None:
+        """Return the `name` or the `source` of a function's script, if that is in one piece."""
+        nodes, script = self._nodes, self._script_of(function)
+        text = script and nodes.inner(script, field)
+        if text and nodes.type_name(text) == "concatenated string":
+            second = nodes.inner(text, "second")
+            is_flat = not second or (nodes.type_name(second) == "string" and not nodes.name(second))
+            text = nodes.inner(text, "first") if is_flat else None
+        return text if text and nodes.type_name(text) == "string" else None
+
     def _script(self, function: int) -> str:
-        nodes, script = self._nodes, self.script_of(function)
-        name = script and nodes.inner(script, "name")
-        return nodes.name(name) if name and nodes.type_name(name) == "string" else ""
+        name = self.string_of_script(function, "name")
+        return self._nodes.name(name) if name else ""

@@ -24,13 +24,17 @@ _COMMON |= {"on", "once", "emit", "then", "catch", "next", "has", "call", "apply
 
 
 class Callers:
-    """Finds the program's own calls that lead to a site.
+    """Finds the program's own calls that lead to a holder's sites.
 
-    `known_calls` are the names in the calls of methods of the objects on the way to a pile.
+    `home` has the scripts that the heap connects with the holder. `known_calls` are the names in
+    the calls of methods of the objects on the way to its pile.
     """
 
-    def __init__(self, program: Program, mentions: Mentions, known_calls: list[Spot]) -> None:
-        self._program, self._mentions, self._known_calls = program, mentions, known_calls
+    def __init__(
+        self, program: Program, mentions: Mentions, *, home: list[int], known_calls: list[Spot]
+    ) -> None:
+        self._program, self._mentions = program, mentions
+        self._home, self._known_calls = home, known_calls
 
     def of(self, site: Site) -> list[Site]:
         """Return the program's own calls that lead to a site, each with the calls in between."""
@@ -51,7 +55,7 @@ class Callers:
                 kind = site.kind if site.kind == "adds" and is_proven and is_sure else "uses"
                 through = spots.function_name_at(spot) or word.text
                 found.append(Site(word, kind, site.weight * share, through, (*between, word)))
-        return found if found or is_own else list(self._calls_into_package(site))
+        return found if found or is_own else self._calls_into_library(site)
 
     def _named_function_of(self, spot: Spot) -> Spot | None:
         """Return the innermost function round a spot that is not merely some call's argument."""
@@ -85,18 +89,25 @@ class Callers:
             if each.kind != "property":
                 yield from (mention.spot for mention in self._mentions.of(each))
 
-    def _calls_into_package(self, site: Site) -> Iterator[Site]:
-        """Yield the program's calls of whatever it has imported from the package of a site."""
+    def _calls_into_library(self, site: Site) -> list[Site]:
+        """Return the program's calls into a site's package, or into one that may be using that."""
+        packages = map(self._program.package_of, [site.spot.script_id, *self._home])
+        for package in filter(None, dict.fromkeys(packages)):
+            if calls := list(self._calls_into(package, weight=site.weight * INTO_PACKAGE)):
+                return calls
+        return []
+
+    def _calls_into(self, package: str, *, weight: float) -> Iterator[Site]:
+        """Yield the program's calls of whatever it has imported from a package."""
         program = self._program
-        package = program.package_of(site.spot.script_id)
         own = [each for each in program.near([]) if program.origin_of(each) == Origin.OWN]
-        for word in program.words(package, own) if package else ():
+        for word in program.words(package, own):
             for variable in _variables_given(word):
                 for use in scopes.references_to(variable):
                     callee = use.whole_of("object", MEMBER) or use
                     if spots.call_of(callee):
                         called = spots.last_word(callee) or use
-                        yield Site(called, "uses", site.weight * INTO_PACKAGE, through=package)
+                        yield Site(called, "uses", weight, through=package)
 
 
 def _variables_given(package: Spot) -> Iterator[Spot]:

@@ -129,8 +129,9 @@ class Flows:
         elif assignment and assignment.text_of("right") in _NO_VALUE:
             self._found(access, "removes", REMOVAL)
         elif assignment or (parent and parent.type == "update_expression"):
-            is_fixed = access.type == MEMBER or spots.string_in(access.part("index")) is not None
-            self._found(access, "adds", CALL if is_fixed else 1)
+            index = access.part("index")
+            is_fixed = index is None or index.type in ("string", "number")
+            self._found(access, *(("uses", CALL) if is_fixed else ("adds", 1)))
         else:
             self._found(access, "uses", USE)
 
@@ -177,6 +178,10 @@ class Flows:
         self._go_on(assignment, steps)
         if not value or operator in _DEFAULTING or spots.runs_once(assignment):
             return
+        if steps and value.type == "identifier":
+            self._bind(value, steps)
+        if steps and isinstance(steps[0], Habit) and steps[0] != habits.REACTIONS:
+            return  # an emitter or a stream is changed only by its methods
         if operator == "+=":
             self._found(target, "adds", 1)
         elif _is_empty(value):
@@ -184,8 +189,6 @@ class Flows:
                 self._found(target, "removes", REMOVAL)
         elif not self._replace(target, value, copied=spots.last_name(target)) and not steps:
             self._found(target, "uses" if _is_initial(assignment, target) else "adds", OUTER)
-        if steps and value.type == "identifier":
-            self._bind(value, steps)
 
     def _replace(self, target: Spot, value: Spot, *, copied: str) -> bool:
         """Note a site, and return True, if a value is a longer or shorter copy of the old one."""

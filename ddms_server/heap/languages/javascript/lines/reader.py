@@ -40,18 +40,21 @@ class ScriptReader(CodeReader):
     def locate(self, seen: Place) -> Located | None:
         if written := self._objects.locate(seen):
             return written
-        script_id = self._objects.id_of_script(seen.file)
-        script = None if script_id is None else self._objects.sources.text_of(script_id)
+        if (script_id := self._objects.id_of_script(seen.file)) is None:
+            return None
+        if self._objects.sources.is_stale(script_id):
+            return Located(seen, self._program.origin_of(script_id), is_stale=True)
+        script = self._objects.sources.text_of(script_id)
         offset = script.offset_of(seen.line - 1, (seen.column or 1) - 1) if script else None
         return _as_built(script, offset, seen.function) if script and offset is not None else None
 
     def _line_of(self, site: Site) -> Line:
-        place, _, text = self._located(site.spot)
-        return place.as_line(
+        located = self._located(site.spot)
+        return located.place.as_line(
             site.kind,
             through=self._through(site),
             callers=[self._located(each).place for each in site.callers],
-            text=text,
+            text=located.text,
         )
 
     def _through(self, site: Site) -> str | None:

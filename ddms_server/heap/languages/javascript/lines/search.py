@@ -58,7 +58,7 @@ def _sites_on(trail: Trail, program: Program) -> list[Site]:
     if not any(each.kind == "adds" for each in sites):
         sites += [*pile.guesses(), *_additions_to_locals(trail, program)]
     sites = _in_order(_by_runs(each, program) for each in sites)
-    callers = Callers(program, mentions, known_calls=[each.spot for each in flows.calls])
+    callers = Callers(program, mentions, home=home, known_calls=[each.spot for each in flows.calls])
     sites = _with_callers(sites, callers, program)
     if not any(each.weight > CALL and program.is_own(each.spot) for each in sites):
         sites += (_by_runs(each, program) for each in flows.calls if program.is_own(each.spot))

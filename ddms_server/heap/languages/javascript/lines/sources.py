@@ -35,6 +35,12 @@ class Sources:
             self._texts[script_id] = self._find(script_id)
         return self._texts[script_id]
 
+    def is_stale(self, script_id: int) -> bool:
+        """Return whether a script's file is here, and has other code than ran."""
+        name = self._objects.scripts.names.get(script_id, "")
+        is_wanted = origins.of_script(name) != Origin.PLATFORM
+        return is_wanted and not self.text_of(script_id) and bool(self._candidates(name))
+
     def mentions(self, script_id: int, word: str) -> bool:
         """Return whether a script may have a word. This is much quicker than proving its text."""
         if script_id in self._texts:
@@ -107,7 +113,7 @@ class Sources:
         nodes, rows = self._nodes, self.functions_in(script_id)
         checked = rows[:: len(rows) // MOST_CHECKED + 1].tolist()
         functions = [Function(nodes.name(node), line, column) for node, _, line, column in checked]
-        source = self._source_string(int(rows[0, 0]))
+        source = self._objects.scripts.string_of_script(int(rows[0, 0]), "source")
         if source is None:
             return Imprint(name, "", is_whole=False, size=None, functions=functions)
         beginning = "" if self._objects.is_redacted else nodes.name(source)
@@ -116,16 +122,6 @@ class Sources:
         is_inline = size > (len(beginning) if beginning else 2 * STRING_OVERHEAD)
         size_if_known = size if is_inline and not is_whole else None
         return Imprint(name, beginning, is_whole, size_if_known, functions)
-
-    def _source_string(self, function: int) -> int | None:
-        """Return the string with the source of a function's script, if that is in one piece."""
-        nodes, script = self._nodes, self._objects.scripts.script_of(function)
-        source = script and nodes.inner(script, "source")
-        if source and nodes.type_name(source) == "concatenated string":
-            second = nodes.inner(source, "second")
-            is_flat = not second or (nodes.type_name(second) == "string" and not nodes.name(second))
-            source = nodes.inner(source, "first") if is_flat else None
-        return source if source and nodes.type_name(source) == "string" else None
 
 
 def path_in(name: str) -> str:

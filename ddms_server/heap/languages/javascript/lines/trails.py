@@ -1,5 +1,6 @@
 """What the heap says of a holder: the steps to what piles up in it, and the names on the way."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ddms_server.heap.formats.v8.edges import CONTEXT, PROPERTY
+from ddms_server.heap.formats.v8.ids import IDS_PER_THREAD
 from ddms_server.heap.holders.leads import Lead
 from ddms_server.heap.holders.words import Link
 from ddms_server.heap.languages.javascript.lines.habits import (
@@ -26,6 +28,9 @@ MOST_STEPS = 6  # above a pile, which is enough to get out of a library's classe
 MOST_REFERRERS = 24  # of one object, that are asked for their names of it
 HANDLE_DEPTH = 3  # Node's native object, its handle, and the object that the program has
 HABIT_REACH = 6  # links from the mark of a platform's holder down to its pile
+
+_WEAK_VALUE = "<WeakMap value>"
+_TABLE_ID = re.compile(r"\(table @(\d+)\)$")  # ends the name of the edge from a key to its value
 
 # A step is the name of a property, `ENTRY`, or the inside of one of the platform's holders.
 ENTRY = "[*]"
@@ -66,7 +71,10 @@ class Trail(NamedTuple):
 def trail_of(lead: Lead, way: list[int], objects: JavaScriptObjects) -> Trail:
     """Return the trail along one of a lead's ways."""
     links = list(map(lead.owners.link, way))
-    nodes, pile_at = [each.node for each in links], _pile_on(lead, way)
+    pile_at = _pile_on(lead, way)
+    to_holder = _by_weak_map(lead, links[:pile_at], objects)
+    links, pile_at = [*to_holder, *links[pile_at:]], len(to_holder)
+    nodes = [each.node for each in links]
     pile, above = nodes[pile_at:], nodes[:pile_at][::-1]
     if found := _habit_above(lead, links, pile_at, objects):
         habit_at, habit = found
@@ -98,6 +106,31 @@ def chain_link_of(objects: JavaScriptObjects, node: int) -> Name | None:
     is_link = (types == PROPERTY) & (routes.of_node[targets] == routes.of_node[node])
     links = (Name("property", objects.nodes.string(each), node) for each in names[is_link].tolist())
     return next(links, None)
+
+
+def _by_weak_map(lead: Lead, links: list[Link], objects: JavaScriptObjects) -> list[Link]:
+    """Return the links as code follows them: to a WeakMap's value by the map, not the key."""
+    for at in range(1, len(links))[::-1]:
+        if links[at].via != _WEAK_VALUE:
+            continue
+        if (weak_map := _weak_map_of(objects, links[at].node)) is not None:
+            routes = lead.owners.routes
+            way = routes.lineage(routes.route_of(weak_map))
+            entry = Link(links[at].node, ENTRY)
+            return [*map(lead.owners.link, way), entry, *links[at + 1 :]]
+    return links
+
+
+def _weak_map_of(objects: JavaScriptObjects, value: int) -> int | None:
+    """Return the WeakMap that has a value, unless nothing keeps that map."""
+    ids, holders = objects.graph.ids, objects.index.routes.holders
+    edges = objects.nodes.edges(int(holders[value]))
+    names = map(objects.nodes.string, edges.names[edges.targets == value].tolist())
+    if not (table_id := next(filter(None, map(_TABLE_ID.search, names)), None)):
+        return None
+    first_of_thread = int(ids[value]) // IDS_PER_THREAD * IDS_PER_THREAD
+    tables = np.flatnonzero(ids == first_of_thread + int(table_id[1]))
+    return next((each for each in holders[tables].tolist() if 0 <= each < objects.graph.root), None)
 
 
 def _stops_along(objects: JavaScriptObjects, links: list[Link], steps: Steps) -> list[Stop]:

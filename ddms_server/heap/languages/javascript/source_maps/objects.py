@@ -1,5 +1,6 @@
 """The objects of a JavaScript program, with the names and places that its source maps give."""
 
+import re
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +23,9 @@ from ddms_server.heap.objects.interface import BuiltAs, StackFrame
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.objects.snapshot.nodes import is_plain_object
 from ddms_server.model.lines import Place
+
+# A loader may have compiled such a file, and then V8's places are of a text that nobody has.
+_COMPILED_FILE = re.compile(r"\.([cm]?ts|[jt]sx)$")
 
 
 class MappedObjects(JavaScriptObjects):
@@ -62,7 +66,11 @@ class MappedObjects(JavaScriptObjects):
 
     def place_of(self, node: int) -> StackFrame | None:
         built, where = super().place_of(node), self.scripts.location_of(node)
-        return built and where and (self._function_at(*where, name=built.function) or built)
+        if not built or not where:
+            return None
+        if _COMPILED_FILE.search(built.file or "") and self.sources.is_stale(where.script_id):
+            return built._replace(line=None, column=None)
+        return self._function_at(*where, name=built.function) or built
 
     def own_name(self, node: int) -> str:
         name, kind = super().own_name(node), self.nodes.type_name(node)

@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 
 from ddms_server.heap.answers.findings.lines import LineFinder
+from ddms_server.heap.answers.sighted_lines import sighted_lines
 from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.opening import open_owners
+from ddms_server.model.lines import watched_line
+from ddms_server.model.sightings import Sightings
 from tests.support import needs
 
 PROGRAM = Path(__file__).with_name("program")
@@ -23,6 +26,11 @@ class Leaks:
         self.files = CodeFiles(code)
         self._owners = open_owners(IndexedDump(folder / "leaks.heapsnapshot"), self.files)
         self._finder = LineFinder(self._owners, self.files)
+
+    def shown(self, seen):
+        """Return the lines to show for one that a watch has seen."""
+        [sightings] = sighted_lines(self._owners, self.files, [Sightings([seen], seconds=1)])
+        return sightings.lines
 
     def lines(self, leak):
         """Return the lines of whatever holds most of the strings with a leak's name."""
@@ -45,6 +53,14 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def leaks(folder):
     return Leaks(folder)
+
+
+@pytest.fixture
+def edited(folder, monkeypatch):
+    """Make `main.js` seem to have been written after the dump."""
+    later = {folder / "main.js": 2, folder / "leaks.heapsnapshot": 1}
+    sources = "ddms_server.heap.languages.javascript.lines.sources"
+    monkeypatch.setattr(f"{sources}._time_of", lambda path: later.get(path, 0))
 
 
 def marks_of(lines):
@@ -83,6 +99,15 @@ def test_a_librarys_line_is_followed_by_the_programs_call(leaks):
     assert inside.callers[-1].address == outside.address
 
 
+def test_the_programs_call_is_found_from_a_librarys_dependency(leaks):
+    assert ("uses", "calls: dependency") in marks_of(leaks.lines("dependency"))[:3]
+
+
+def test_a_store_at_a_fixed_index_does_not_add(leaks):
+    kinds = {each.text: each.kind for each in leaks.lines("fixedSlot")}
+    assert kinds["slots[0] = 'first';"] == "uses"
+
+
 def test_a_copy_of_the_code_is_read_where_it_is_named(folder, tmp_path):
     copy = Path(shutil.copy(folder / "main.js", tmp_path))
     assert Leaks(folder, code=[tmp_path]).lines("shadowed")[0].file == str(copy)
@@ -94,11 +119,31 @@ def test_a_copy_with_another_line_is_passed_over(folder, tmp_path):
     assert Leaks(folder, code=[tmp_path]).lines("shadowed")[0].file == str(folder / "main.js")
 
 
-def test_a_file_that_was_written_after_the_dump_gives_a_note_and_no_lines(folder, monkeypatch):
-    later = {folder / "main.js": 2, folder / "leaks.heapsnapshot": 1}
-    sources = "ddms_server.heap.languages.javascript.lines.sources"
-    monkeypatch.setattr(f"{sources}._time_of", lambda path: later.get(path, 0))
+def test_a_file_that_was_written_after_the_dump_gives_a_note_and_no_lines(folder, edited):
     leaks = Leaks(folder)
     assert leaks.lines("shadowed") == []
     [note] = leaks.files.notes
     assert note.startswith(f"{folder / 'main.js'} has changed since the program loaded it")
+
+
+def test_a_line_that_was_seen_in_a_changed_file_is_left_out(folder, edited):
+    library = str(folder / "node_modules/registry/index.js")
+    stack = [(library, 5, "enrol"), (str(folder / "main.js"), 150, "library")]
+    [line] = Leaks(folder).shown(watched_line("adds", 7, stack))
+    assert (line.address, line.callers) == (f"{library}:5", [])
+
+
+def test_a_function_that_was_compiled_as_it_loaded_has_no_line(tmp_path):
+    (tmp_path / "shop.ts").write_text("type Id = number;\n\nconst sell = (id: Id) => id;\n")
+    compiled = "globalThis.sell = function sell(id) { return id; }"
+    script = f"""
+        const file = path.resolve("shop.ts");
+        fs.readFileSync(file);
+        vm.runInThisContext({compiled!r}, file);
+        v8.writeHeapSnapshot("d");
+    """
+    subprocess.run([needs.program("node"), "-e", script], cwd=tmp_path, check=True)
+    objects = open_owners(IndexedDump(tmp_path / "d"), CodeFiles(())).objects
+    [function] = objects.named("Function sell")
+    place = objects.place_of(function)
+    assert (place.file, place.line) == (str(tmp_path / "shop.ts"), None)

@@ -6,6 +6,7 @@ const { EventEmitter } = require('node:events');
 const { PassThrough } = require('node:stream');
 const v8 = require('node:v8');
 const createTracer = require('registry');
+const logbook = require('logbook');
 const sessions = require('./sessions');
 
 const [output, only] = process.argv.slice(2);
@@ -82,6 +83,8 @@ const state = { audit: { trail: [] }, history: [] };
 const [byTopic, byKind] = [new Map(), {}];
 const [handedOver, fetched] = [[], new Set()];
 const [bus, screen] = [new EventEmitter(), new EventEmitter()];
+const notesOf = new WeakMap();
+const [slots, outlet] = [[], new EventEmitter()];
 const shutdown = new AbortController();
 const [stopped, raced] = [new Promise(() => {}), new Promise(() => {})];
 const unread = new PassThrough({ objectMode: true });
@@ -119,6 +122,14 @@ const leaks = {
     (byKind[n % 2 ? 'odd' : 'even'] ??= []).push(payload()); // adds: defaulted
   },
   argument: () => appendTo(handedOver, payload()),
+  fixedSlot() {
+    slots[0] = 'first';
+    slots.push(payload()); // adds: fixedSlot
+  },
+  weakValue() {
+    if (!notesOf.has(basket)) notesOf.set(basket, { notes: [] });
+    notesOf.get(basket).notes.push(payload()); // adds: weakValue
+  },
   accessor() {
     fetchedSet().add(payload()); // adds: accessor
   },
@@ -170,13 +181,16 @@ const leaks = {
   library() {
     createTracer(payload()); // calls: library
   },
+  dependency() {
+    logbook.open(outlet, payload()); // calls: dependency
+  },
   async imported() {
     (await import('./writer.mjs')).record(payload);
   },
 };
 
 async function main() {
-  EventEmitter.setMaxListeners(0, bus, screen, shutdown.signal);
+  EventEmitter.setMaxListeners(0, bus, screen, outlet, shutdown.signal);
   for (planting of only ? [only] : Object.keys(leaks)) {
     for (let n = 0; n < COUNT; n++) await leaks[planting](n);
   }
