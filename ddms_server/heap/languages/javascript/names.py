@@ -19,7 +19,7 @@ from ddms_server.heap.languages.javascript.objects import (
 from ddms_server.heap.languages.javascript.scripts import CONTEXT_CELL, is_context
 from ddms_server.heap.objects.interface import StackFrame
 from ddms_server.heap.objects.origins import Origin
-from ddms_server.heap.objects.snapshot.nodes import is_plain_object
+from ddms_server.heap.objects.snapshot.nodes import WEAK_MAP_VALUE, is_plain_object
 from ddms_server.heap.objects.snapshot.objects import STACK_ROOTS
 from ddms_server.model.holder_names import SourcePlace, Term
 
@@ -41,6 +41,8 @@ _STORE_FIELD, _STORES, _STORAGE = (
     "AsyncLocalStorage",
 )
 _STORE = Holder(Term("AsyncLocalStorage.getStore()"), Origin.OWN)
+# It stays as long as its key does, but the key's own variable has done nothing to keep it.
+_WEAKLY_KEYED = Holder(Term("WeakMap value", "runtime"), Origin.LIBRARY)
 # Chromium's classes that stand for a callback, each with the word for them in a path.
 _CALLBACKS = {"EventListener": "listeners", "DOMTimer": "timers"}
 
@@ -77,6 +79,8 @@ class JavaScriptWords(Words):
             return self._reaction(member, last_part, node)
         if last_part != member and last_part == objects.nodes.inner(member, REGISTERS):
             return self._register(member, field, node)
+        if field == WEAK_MAP_VALUE and self._is_one_of_few(member):
+            return _WEAKLY_KEYED.link(node, field, written=Term(field))
         if last_part == member and PROPERTY in edge_types:
             return self._property(member, field, node)
         if last_part != member and self.is_collection(member):
@@ -231,9 +235,12 @@ class JavaScriptWords(Words):
 
     def _is_in_array(self, node: int) -> bool:
         """Return whether the node is one of a few in a collection, as a framework's plugins are."""
-        holder, routes = int(self.routes.holders[node]), self.routes
-        is_rare = routes.counts[routes.route_of(node)] <= FEW
-        return bool(is_rare and holder != self.objects.graph.root and self.is_collection(holder))
+        holder = int(self.routes.holders[node])
+        is_held = holder != self.objects.graph.root
+        return self._is_one_of_few(node) and is_held and self.is_collection(holder)
+
+    def _is_one_of_few(self, node: int) -> bool:
+        return bool(self.routes.counts[self.routes.route_of(node)] <= FEW)
 
     def _place_of_context(self, context: int) -> StackFrame | None:
         """Return the place of a function that has captured the context, if one is found."""

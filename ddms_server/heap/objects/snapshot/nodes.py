@@ -9,6 +9,7 @@ from ddms_server.heap.index.tables import SnapshotTables
 from ddms_server.heap.objects.interface import Ref
 
 LONGEST_LABEL = 160  # a name may be a whole regular expression or script
+WEAK_MAP_VALUE = "<WeakMap value>"  # the name of the edge from a key
 LONGEST_NUMERAL = 10  # the digits of a 32-bit index
 MOST_PROTOTYPES = 50  # more than any real chain; the limit ends a ring
 FEW_EDGES = 32  # of more, it is quicker to rule out most by their names' lengths
@@ -69,7 +70,7 @@ class SnapshotNodes:
             return "[?]"
         name = str(edge_name) if is_index else self.string(int(edge_name))
         if "pair in WeakMap" in name:
-            return "<WeakMap value>"
+            return WEAK_MAP_VALUE
         return f"[{name}]" if name.isdecimal() else name[:LONGEST_LABEL]
 
     def property(self, node: int, name: str) -> Ref | None:

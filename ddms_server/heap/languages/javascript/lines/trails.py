@@ -20,7 +20,7 @@ from ddms_server.heap.languages.javascript.lines.habits import (
 from ddms_server.heap.languages.javascript.objects import GLOBAL_OBJECT, JavaScriptObjects
 from ddms_server.heap.languages.javascript.scripts import CONTEXT_CELL, is_context
 from ddms_server.heap.objects.origins import Origin
-from ddms_server.heap.objects.snapshot.nodes import is_plain_object
+from ddms_server.heap.objects.snapshot.nodes import WEAK_MAP_VALUE, is_plain_object
 
 PLENTY = 50  # members make a pile, however many objects each of them has
 LEAST_SHARE = 4  # fewer make one too, if they are a quarter of the most on any route below
@@ -29,7 +29,6 @@ MOST_REFERRERS = 24  # of one object, that are asked for their names of it
 HANDLE_DEPTH = 3  # Node's native object, its handle, and the object that the program has
 HABIT_REACH = 6  # links from the mark of a platform's holder down to its pile
 
-_WEAK_VALUE = "<WeakMap value>"
 _TABLE_ID = re.compile(r"\(table @(\d+)\)$")  # ends the name of the edge from a key to its value
 
 # A step is the name of a property, `ENTRY`, or the inside of one of the platform's holders.
@@ -111,7 +110,7 @@ def chain_link_of(objects: JavaScriptObjects, node: int) -> Name | None:
 def _by_weak_map(lead: Lead, links: list[Link], objects: JavaScriptObjects) -> list[Link]:
     """Return the links as code follows them: to a WeakMap's value by the map, not the key."""
     for at in range(1, len(links))[::-1]:
-        if links[at].via != _WEAK_VALUE:
+        if links[at].via != WEAK_MAP_VALUE:
             continue
         if (weak_map := _weak_map_of(objects, links[at].node)) is not None:
             routes = lead.owners.routes
