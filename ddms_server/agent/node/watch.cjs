@@ -11,6 +11,7 @@ const MOST_STACKS = 200; // that differ; the commonest are reported
 const MOST_ALIKE = 8; // collections that are watched in case one of them is the holder
 const COMPARED_ENTRIES = 4; // the first of a collection, one of which must be like the dump's
 const SAMPLING_BYTES = 128 << 10; // a sample takes about 10 µs, so 1 GB/s costs under a tenth
+const COMPILED_FILE = /\.([cm]?ts|[jt]sx)$/; // a loader such as tsx may have compiled it
 const OWN_FILE = "ddms-watch";
 
 Error.stackTraceLimit = MOST_FRAMES;
@@ -98,6 +99,19 @@ function placeOf(site) {
     column: site.getColumnNumber(),
     function: site.getFunctionName() ?? "",
   };
+}
+
+/** Give each record's stack the lines as they were written, where Node has a loader's map. */
+function mapStacks(records, { findSourceMap }) {
+  const maps = new Map();
+  const asWritten = (place) => {
+    if (!COMPILED_FILE.test(place.file)) return place;
+    if (!maps.has(place.file)) maps.set(place.file, findSourceMap(place.file));
+    const line = maps.get(place.file)?.findEntry(place.line - 1, place.column - 1).originalLine;
+    // The lack of a column tells ddms that the place is no longer V8's.
+    return line === undefined ? place : { ...place, line: line + 1, column: null };
+  };
+  for (const record of records) record.stack = record.stack.map(asWritten);
 }
 
 /**
@@ -388,7 +402,7 @@ class Watch {
     const set = () => !this.#bell[0] && quietly(() => this.#set(require, holders));
     const undo = () => {
       Reflect.deleteProperty(process, Symbol.for(name));
-      return quietly(() => this.#undo({ keepsSession: is_tracking }));
+      return quietly(() => this.#undo(require, { keepsSession: is_tracking }));
     };
     if (quietly(() => hasAsyncHooks(this.#inspector, require))) {
       undo();
@@ -428,12 +442,14 @@ class Watch {
   }
 
   /** Undo all, and return what was seen. V8 ends `--track-heap-objects` when a session closes. */
-  #undo({ keepsSession }) {
+  #undo(require, { keepsSession }) {
     const ended = (watches) => watches.map((each) => quietly(() => each.end())).filter(Boolean);
     const seconds = (Date.now() - this.#start) / 1000;
     const holders = this.#byHolder.map(ended);
     const samples = this.#isSampling && quietly(() => this.#inspector.stopSampling());
     if (!keepsSession) this.#inspector.close();
+    const changes = holders.flat().flatMap((each) => each.changes);
+    quietly(() => mapStacks([...changes, ...(samples || [])], require("module")));
     return { seconds, holders, samples: samples || [] };
   }
 }

@@ -1,6 +1,7 @@
 """Watching the holders of a real Node."""
 
 import json
+from base64 import b64encode
 from dataclasses import replace
 from pathlib import Path
 
@@ -90,6 +91,16 @@ def test_of_two_maps_that_grow_alike_only_the_codes_lines_tell_the_holder(watch)
     assert told(seen) == [("adds", 10, "aliased", "order"), ("removes", 0, "leave")]
     [seen] = watch(ORDERS)
     assert not seen.lines and "other collections" in seen.notes[0]
+
+
+def test_a_line_that_a_loader_compiled_is_told_as_it_was_written(watch, program, tmp_path):
+    file = tmp_path / "shop.ts"  # whose first line, as it runs, was written on the eighth
+    source_map = {"version": 3, "sources": [file.name], "names": [], "mappings": "AAOA"}
+    url = f"data:application/json;base64,{b64encode(json.dumps(source_map).encode()).decode()}"
+    file.write_text(f"module.exports = (list) => list.push(1);\n//# sourceMappingURL={url}")
+    program.ask(f"process.setSourceMapsEnabled(true), globalThis.sell = require({str(file)!r}), 0")
+    [seen] = watch(LOG, work=lambda: program.ask("sell(log)"))
+    assert [(each.address, each.column) for each in seen.lines] == [(f"{file}:8", None)]
 
 
 def test_a_busy_holder_is_let_go_after_so_many_calls(watch, program):

@@ -42,9 +42,13 @@ class ScriptReader(CodeReader):
             return written
         if (script_id := self._objects.id_of_script(seen.file)) is None:
             return None
-        if self._objects.sources.is_stale(script_id):
-            return Located(seen, self._program.origin_of(script_id), is_stale=True)
-        script = self._objects.sources.text_of(script_id)
+        sources = self._objects.sources
+        script = sources.text_of(script_id)
+        if sources.is_stale(script_id):
+            # The watcher leaves out the column once a loader's map has told it the written line.
+            script = sources.written_text_of(script_id) if seen.column is None else None
+            if not script:
+                return Located(seen, self._program.origin_of(script_id), is_stale=True)
         offset = script.offset_of(seen.line - 1, (seen.column or 1) - 1) if script else None
         return _as_built(script, offset, seen.function) if script and offset is not None else None
 

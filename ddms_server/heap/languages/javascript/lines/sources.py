@@ -41,6 +41,16 @@ class Sources:
         is_wanted = origins.of_script(name) != Origin.PLATFORM
         return is_wanted and not self.text_of(script_id) and bool(self._candidates(name))
 
+    def written_text_of(self, script_id: int) -> ScriptText | None:
+        """Return the file from which a loader compiled a script, unless it has changed since."""
+        files = self._candidates(self._objects.scripts.names.get(script_id, ""))
+        loaded = next((each for each in files if each.is_at_its_place), None)
+        if not loaded or self._is_too_new(loaded, files):
+            return None
+        content = self._files.read(loaded.path, most=LARGEST_SCRIPT)
+        text = content.decode("utf-8-sig", "replace") if content else ""
+        return ScriptText(str(loaded.path), text) if text else None
+
     def mentions(self, script_id: int, word: str) -> bool:
         """Return whether a script may have a word. This is much quicker than proving its text."""
         if script_id in self._texts:
@@ -76,7 +86,7 @@ class Sources:
         if files and _SCRIPT_FILE.search(files[0].path.name):
             self._files.note(
                 f"{files[0].path} has changed since the program loaded it, or was compiled as it "
-                "was loaded, so no lines are given from it. Name the code that ran with --code."
+                "was loaded, so it is not searched for lines. Name the code that ran with --code."
             )
         if files or not imprint.is_whole:
             return None

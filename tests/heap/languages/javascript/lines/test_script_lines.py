@@ -12,7 +12,7 @@ from ddms_server.heap.answers.sighted_lines import sighted_lines
 from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.opening import open_owners
-from ddms_server.model.lines import watched_line
+from ddms_server.model.lines import Place
 from ddms_server.model.sightings import Sightings
 from tests.support import needs
 
@@ -25,6 +25,7 @@ class Leaks:
     def __init__(self, folder, code=()):
         self.files = CodeFiles(code)
         self._owners = open_owners(IndexedDump(folder / "leaks.heapsnapshot"), self.files)
+        self.objects = self._owners.objects
         self._finder = LineFinder(self._owners, self.files)
 
     def shown(self, seen):
@@ -34,7 +35,7 @@ class Leaks:
 
     def lines(self, leak):
         """Return the lines of whatever holds most of the strings with a leak's name."""
-        nodes, routes = self._owners.objects.nodes, self._owners.routes
+        nodes, routes = self.objects.nodes, self._owners.routes
         strings = nodes.of_type("string")
         of_its_size = strings[abs(nodes.tables.own_sizes[strings] - 116) <= 4].tolist()
         marked = [each for each in of_its_size if nodes.name(each).startswith(f"leak {leak} ")]
@@ -128,22 +129,26 @@ def test_a_file_that_was_written_after_the_dump_gives_a_note_and_no_lines(folder
 
 def test_a_line_that_was_seen_in_a_changed_file_is_left_out(folder, edited):
     library = str(folder / "node_modules/registry/index.js")
-    stack = [(library, 5, "enrol"), (str(folder / "main.js"), 150, "library")]
-    [line] = Leaks(folder).shown(watched_line("adds", 7, stack))
+    caller = Place(str(folder / "main.js"), 150, "library", column=5)
+    seen = Place(library, 5, "enrol", column=12).as_line("adds", count=7, callers=[caller])
+    [line] = Leaks(folder).shown(seen)
     assert (line.address, line.callers) == (f"{library}:5", [])
 
 
-def test_a_function_that_was_compiled_as_it_loaded_has_no_line(tmp_path):
+def test_of_a_script_that_a_loader_compiled_only_the_written_lines_are_shown(tmp_path):
     (tmp_path / "shop.ts").write_text("type Id = number;\n\nconst sell = (id: Id) => id;\n")
     compiled = "globalThis.sell = function sell(id) { return id; }"
     script = f"""
         const file = path.resolve("shop.ts");
         fs.readFileSync(file);
         vm.runInThisContext({compiled!r}, file);
-        v8.writeHeapSnapshot("d");
+        v8.writeHeapSnapshot("leaks.heapsnapshot");
     """
     subprocess.run([needs.program("node"), "-e", script], cwd=tmp_path, check=True)
-    objects = open_owners(IndexedDump(tmp_path / "d"), CodeFiles(())).objects
-    [function] = objects.named("Function sell")
-    place = objects.place_of(function)
-    assert (place.file, place.line) == (str(tmp_path / "shop.ts"), None)
+    leaks, file = Leaks(tmp_path), str(tmp_path / "shop.ts")
+    [function] = leaks.objects.named("Function sell")
+    place = leaks.objects.place_of(function)
+    assert (place.file, place.line) == (file, None)
+    assert leaks.shown(Place(file, 1, "sell", column=9).as_line("adds", count=1)) == []
+    [line] = leaks.shown(Place(file, 3, "sell").as_line("adds", count=1))
+    assert (line.line, line.text) == (3, "const sell = (id: Id) => id;")
