@@ -17,8 +17,18 @@ def test_a_librarys_line_is_followed_by_the_programs_calls(monkeypatch):
         words=SimpleNamespace(origin_of_frame=lambda frame: of_python_file(frame.file)),
     )
     raw = [
-        watched_line("adds", 7, [PLATFORM, LIBRARY, OUTER, ("shop.py", 1, "buy"), ("m.py", 1, "")]),
-        watched_line("adds", 2, [PLATFORM, LIBRARY, ("<made>", 2, "put"), ("shop.py", 5, "sell")]),
+        watched_line(
+            "adds",
+            7,
+            [PLATFORM, LIBRARY, OUTER, ("shop.py", 1, "buy"), ("m.py", 1, "")],
+            is_whole=True,
+        ),
+        watched_line(
+            "adds",
+            2,
+            [PLATFORM, LIBRARY, ("<made>", 2, "put"), ("shop.py", 5, "sell")],
+            is_whole=True,
+        ),
     ]
     [shown] = module.sighted_lines(owners, None, [Sightings(raw, 1)])
     told = [(e.function, e.count, e.through, [c.function for c in e.callers]) for e in shown.lines]
