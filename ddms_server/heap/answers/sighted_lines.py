@@ -1,4 +1,4 @@
-"""What a runtime has seen of a holder, as the lines to show."""
+"""Turning the stacks that a watch has seen into the lines to show."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ MOST_ALLOCATING = 2  # more would crowd out the lines that the code has shown
 
 
 def sighted_lines(owners: Owners, files: CodeFiles, seen: list[Sightings]) -> list[Sightings]:
-    """Return the sightings with lines to show. A library's line is followed by the program's."""
+    """Return the sightings, with each stack as its innermost line and the program's own call."""
     open_reader = language_of(owners.objects.runtime).code_reader
     reader = open_reader(owners, files) if open_reader else None
 
@@ -53,7 +53,10 @@ class _Stack:
         return [self._line_at(at) for at in ends if not self._frames[at].is_stale]
 
     def helpers_user(self) -> Line | None:
-        """Return the nearest line of another file between those, since the first may only help."""
+        """Return the library's line that calls the innermost from another file, if any.
+
+        The innermost may be only a helper, such as a cache's `put`.
+        """
         if self._seen.kind != "adds":
             return None
         helper = self._frames[self._inner].place.file

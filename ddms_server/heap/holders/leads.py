@@ -1,4 +1,4 @@
-"""What a language is given, and is asked, to find a holder's lines in the program's code."""
+"""The interface by which a language finds a holder's lines in the program's code."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
