@@ -30,8 +30,8 @@ def missing(reason):
 
 def time_to_spare():
     """Keep a slow test for the stage of CI that has the time for it."""
-    if not os.environ.get("DDMS_REAL_LEAKS"):
-        missing("it is slow, and runs only if DDMS_REAL_LEAKS is set")
+    if not os.environ.get("DDMS_SLOW_TESTS"):
+        missing("it is slow, and runs only if DDMS_SLOW_TESTS is set")
 
 
 def program(name):
