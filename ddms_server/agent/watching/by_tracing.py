@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from sys import _getframe, settrace  # which an exit takes from `sys` while finalizers still run
 
-from ..interpreter import reflect, threads, tracers, unpatched
+from ..interpreter import reflect, tracers, unpatched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 TICK = 256  # events between two looks at the credit
 IDLE_TICKS = 8  # of a thread that changes no holder, after which the reserve is not for it
 LEAST_SLICE = 5000  # events; a shorter slice would seldom hold the whole of a request
-SPARE_DEPTH = 40  # calls: more than ours need, and than the program makes between two of its own
+DEPTH_TICK = 8  # calls between two looks at a thread's depth, which take a microsecond
+SPARE_DEPTH = 64  # more than so many calls can use, with those of C between them, and then ours
 
 
 class Tracing:
@@ -31,6 +32,7 @@ class Tracing:
         self.has_missed_threads = False
         self._observer, self._credit = observer, observer.credit
         self._next_tick = TICK
+        self._calls = 0
         self._idle_ticks: dict[int, int] = {}  # by thread
         self._involved: set[int] = set()
         self._has_untraced = True
@@ -64,7 +66,7 @@ class Tracing:
     def __delitem__(self, event: slice) -> None:
         """Take in an event, in the form that `tracers` describes."""
         observer = self._observer
-        if observer.is_over or threads.is_in_ours():
+        if observer.is_over:
             settrace(None)
             return
         what = event.stop & tracers.WHAT
@@ -74,14 +76,20 @@ class Tracing:
         elif what == tracers.RETURN:
             has_changed = observer.step(_getframe(1), event.start, None)
         else:
-            # Before 3.10, to catch a `RecursionError` of ours would make the program's next fatal.
-            if what == tracers.CALL and tracers.calls_left() < SPARE_DEPTH:
-                observer.is_over = observer.has_missed = True
+            self._calls += what == tracers.CALL
+            if self._calls >= DEPTH_TICK:
+                self._end_if_near_recursion_limit()
             return
         if has_changed:
             self._involved.add(unpatched.get_ident())
         if self._credit.spent >= self._next_tick:
             self._tick()
+
+    def _end_if_near_recursion_limit(self) -> None:
+        """End the watch in time. Before 3.10, to catch a `RecursionError` makes the next fatal."""
+        self._calls = 0
+        if tracers.calls_left() < SPARE_DEPTH:
+            self._observer.is_over = self._observer.has_missed = True
 
     def _tick(self) -> None:
         """Take this thread's tracer out, if the program cannot afford it any longer."""

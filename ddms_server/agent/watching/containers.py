@@ -42,11 +42,10 @@ class Held:
 
     def free_dropped(self) -> bool:
         """Let go of those that the program has dropped, and return whether there were any."""
-        counts = [*map(getrefcount, self._containers)]
-        if not counts or min(counts) > _OUR_REFERENCES:
+        if _OUR_REFERENCES not in map(getrefcount, self._containers):
             return False
-        for at, count in enumerate(counts):
-            if count <= _OUR_REFERENCES:
+        for at, count in enumerate([*map(getrefcount, self._containers)]):
+            if count == _OUR_REFERENCES:
                 self._containers[at] = self.sized[at] = ()
         return True
 

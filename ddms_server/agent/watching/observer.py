@@ -62,6 +62,8 @@ class Observer:
     def step(self, frame: FrameType, address: int, next_line: int | None) -> bool:
         """Return whether the frame has likely changed a holder. If left, it has no `next_line`."""
         now, thread = perf_counter(), unpatched.get_ident()
+        if thread != self._last_thread and threads.is_in_ours():  # which is traced like any other
+            return False
         previous, self._last_thread = self._last_thread, thread
         self.free_dropped()
         lengths = [*map(len, self._held.sized)]
@@ -71,6 +73,7 @@ class Observer:
             if previous == thread == self._last_thread:  # else another has had an event
                 certainty = self._certainty_after(now - self._last_time)
             self._charge(frame, self._running.get(address), certainty)
+            now = perf_counter()
         if next_line is None:
             self._running.pop(address, None)
         else:
@@ -80,7 +83,7 @@ class Observer:
         self.credit.spent += 1
         if now > self._deadline:
             self.is_over = self.has_missed = True
-        self._last_time = perf_counter()
+        self._last_time = now
         return certainty != UNSURE
 
     def end(self) -> None:
