@@ -69,7 +69,7 @@ def _tally(line: Line) -> str:
         return ""
     if line.evidence == "sampled":
         return f", in {line.count:,} {'sample' if line.count == 1 else 'samples'}"
-    if line.is_capped:
-        return f", at least {line.count:,} times"
     times = {0: "never", 1: "once"}.get(line.count, f"{line.count:,} times")
+    if line.is_capped:
+        return f", at least {times}"
     return f", {times} in {line.seconds:.2g} s" if line.seconds and not line.count else f", {times}"

@@ -57,7 +57,7 @@ function verb({ kind, evidence }) {
 
 function tally({ count: times, evidence, seconds, is_capped: isCapped }) {
   if (evidence === "sampled") return `in ${counted(times, "sample")}`;
-  if (isCapped) return `at least ${count(times)} times`;
-  if (times) return times === 1 ? "once" : `${count(times)} times`;
+  const often = times === 1 ? "once" : `${count(times)} times`;
+  if (times) return isCapped ? `at least ${often}` : often;
   return seconds ? `never in ${seconds.toFixed(1)} s` : "never";
 }
