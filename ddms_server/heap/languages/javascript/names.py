@@ -79,7 +79,8 @@ class JavaScriptWords(Words):
             return self._reaction(member, last_part, node)
         if last_part != member and last_part == objects.nodes.inner(member, REGISTERS):
             return self._register(member, field, node)
-        if field == WEAK_MAP_VALUE and self._is_one_of_few(member):
+        is_of_key = field == WEAK_MAP_VALUE and objects.class_name(member) != "WeakMap"
+        if is_of_key and self._is_one_of_few(member):
             return _WEAKLY_KEYED.link(node, field, written=Term(field))
         if last_part == member and PROPERTY in edge_types:
             return self._property(member, field, node)

@@ -12,6 +12,7 @@ from ddms_server.heap.answers.sighted_lines import sighted_lines
 from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.languages.opening import open_owners
+from ddms_server.model.holder_names import Term
 from ddms_server.model.lines import Place
 from ddms_server.model.sightings import Sightings
 from tests.support import needs
@@ -34,13 +35,16 @@ class Leaks:
         return sightings.lines
 
     def lines(self, leak):
-        """Return the lines of whatever holds most of the strings with a leak's name."""
+        return self._finder.lines(self.lead(leak))
+
+    def lead(self, leak):
+        """Return the lead to whatever holds most of the strings with a leak's name."""
         nodes, routes = self.objects.nodes, self._owners.routes
         strings = nodes.of_type("string")
         of_its_size = strings[abs(nodes.tables.own_sizes[strings] - 116) <= 4].tolist()
         marked = [each for each in of_its_size if nodes.name(each).startswith(f"leak {leak} ")]
         route = max(map(routes.route_of, marked), key=routes.counts.__getitem__)
-        return self._finder.lines(self._finder.lead_to(route))
+        return self._finder.lead_to(route)
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +106,11 @@ def test_a_librarys_line_is_followed_by_the_programs_call(leaks):
 
 def test_the_programs_call_is_found_from_a_librarys_dependency(leaks):
     assert ("uses", "calls: dependency") in marks_of(leaks.lines("dependency"))[:3]
+
+
+def test_a_weak_maps_value_is_a_holder_beside_its_key(leaks):
+    holders = [link.holder.term for link in leaks.lead("weakValue").links if link.holder]
+    assert Term("WeakMap value", "runtime") in holders
 
 
 def test_a_store_at_a_fixed_index_does_not_add(leaks):
