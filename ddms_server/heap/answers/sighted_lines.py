@@ -30,6 +30,7 @@ def sighted_lines(owners: Owners, files: CodeFiles, seen: list[Sightings]) -> li
 
     def all_shown(lines: list[Line]) -> list[Line]:
         stacks = [_Stack(line, list(map(locate, (line, *line.callers)))) for line in lines]
+        stacks = [stack for stack in stacks if not stack.is_all_platforms]
         ends = [line for stack in stacks for line in stack.ends()]
         between = [line for stack in stacks if (line := stack.helpers_user())]
         commonest = [line for line in between if line.address == between[0].address]
@@ -47,23 +48,34 @@ class _Stack:
         self._inner = next((at for at, its in enumerate(origins) if its != Origin.PLATFORM), 0)
         self._own = origins.index(Origin.OWN) if Origin.OWN in origins else self._inner
 
+    @property
+    def is_all_platforms(self) -> bool:
+        """Return whether no frame is of code that a user could change, as in asyncio's own task.
+
+        Code with no file may be theirs, as under `python -c`.
+        """
+        has_files = not any(each.place.file.startswith("<") for each in self._frames)
+        return has_files and all(each.origin == Origin.PLATFORM for each in self._frames)
+
     def ends(self) -> list[Line]:
         """Return the innermost line that is not the platform's, and the program's call of it."""
         ends = sorted({self._inner, self._own})
         return [self._line_at(at) for at in ends if not self._frames[at].is_stale]
 
     def helpers_user(self) -> Line | None:
-        """Return the library's line that calls the innermost from another file, if any.
+        """Return the library's line that leads to the innermost from another package, or file.
 
-        The innermost may be only a helper, such as a cache's `put`.
+        The innermost may be only a helper, such as a cache's `put`, or be misused by that library.
         """
-        if self._seen.kind != "adds":
+        frames, helper = self._frames, self._frames[self._inner]
+        inside_own = range(self._inner, self._own)
+        between = [at for at in inside_own if frames[at].origin == Origin.LIBRARY]
+        in_other_files = [at for at in between if frames[at].place.file != helper.place.file]
+        in_other_packages = [at for at in between if frames[at].package not in ("", helper.package)]
+        if self._seen.kind != "adds" or not in_other_files:
             return None
-        helper = self._frames[self._inner].place.file
-        for at in range(self._inner + 1, self._own):
-            if self._frames[at].origin == Origin.LIBRARY and self._frames[at].place.file != helper:
-                return None if self._frames[at].is_stale else self._line_at(at)
-        return None
+        at = (in_other_packages or in_other_files)[0]
+        return None if frames[at].is_stale else self._line_at(at)
 
     def _line_at(self, at: int) -> Line:
         seen, frames = self._seen, self._frames

@@ -47,13 +47,15 @@ class Lead:
 class Located(NamedTuple):
     """A place as it is shown, whose code it is, and its source if that is known.
 
-    It `is_stale` if its file is not the code that ran, so that its number would mislead.
+    It `is_stale` if its file is not the code that ran, so that its number would mislead. The
+    `package` is a library's name, where the reader knows that.
     """
 
     place: Place
     origin: Origin
     text: str | None = None
     is_stale: bool = False
+    package: str = ""
 
 
 class CodeReader(ABC):

@@ -151,6 +151,8 @@ def test_a_file_written_since_the_start_gives_no_line(owners, lines_of, program,
     files = CodeFiles([program / ".." / "shop"] if is_named else [], earlier)
     assert lines_of("attribute", LineFinder(owners, files)) == []
     assert any("main.py was written after the program started" in note for note in files.notes)
+    seen = Sightings([lines_of("attribute")[0]], seconds=1)
+    assert sighted_lines(owners, files, [seen])[0].lines == []
 
 
 def test_only_a_file_that_the_program_loaded_is_quoted(owners, program, tmp_path, monkeypatch):

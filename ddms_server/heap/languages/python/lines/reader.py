@@ -5,6 +5,7 @@ from dataclasses import replace
 from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.leads import CodeReader, Lead, Located
 from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.languages.python import origins
 from ddms_server.heap.languages.python.lines.callers import Callers
 from ddms_server.heap.languages.python.lines.candidates import Candidate, in_order
 from ddms_server.heap.languages.python.lines.code_objects import CodeObjects
@@ -64,11 +65,13 @@ class PythonCodeReader(CodeReader):
         # The asker names the file, and must not get the text of any other than the program's.
         if self._objects.is_redacted or not self._spaces.has_loaded(seen.file):
             return None
+        if self._sources.is_stale(seen.file):
+            return Located(seen, origins.of_python_file(seen.file), is_stale=True)
         source = self._sources.open(seen.file)
         if not source or not self._sources.is_proven(source, seen.line):
             return None
         place = Place(source.path, seen.line, source.scope_at(seen.line).qualified_name)
-        return Located(place, source.origin, source.text_of(seen.line))
+        return Located(place, source.origin, source.text_of(seen.line), package=source.package)
 
     def _search(self, lead: Lead, way: list[int]) -> Search:
         return Search(Trail(lead, way, self._spaces), self._spaces, self._sources, self._words)

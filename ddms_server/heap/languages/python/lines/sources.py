@@ -38,6 +38,7 @@ class Sources:
         self._codes, self._files = codes, files
         self._opened: dict[str, Source | None] = {}
         self._last_proven: dict[Source, int] = {}
+        self._stale: set[str] = set()
         self._lines_read = self._most_lines = 0
 
     def begin_finding(self) -> None:
@@ -79,6 +80,10 @@ class Sources:
         """Return how the program names a file that was found at a path."""
         return next((each.file for each in self._last_proven if each.path == path), path)
 
+    def is_stale(self, file: str) -> bool:
+        """Return whether a file was found, but could not be taken for the code that ran."""
+        return self.open(file) is None and file in self._stale
+
     def is_proven(self, source: Source, line: int) -> bool:
         return 0 < line <= self._last_proven[source]
 
@@ -98,8 +103,11 @@ class Sources:
                 self._last_proven[source] = len(source.lines) if is_old else last
                 return source
             refusals.append(_CHANGED.format(path))
-        if codes:
-            self._files.note(refusals[0] if refusals else _MISSING)
+        if codes and refusals:
+            self._stale.add(file)
+            self._files.note(refusals[0])
+        elif codes:
+            self._files.note(_MISSING)
         return None
 
     def _candidates(self, file: str) -> Iterator[tuple[Path, bytes, Path | None]]:
