@@ -5,6 +5,7 @@ The keys must match `model/process_facts.py`, and the record `protocol/trailer.p
 
 from __future__ import annotations
 
+import io
 import os
 import time
 
@@ -22,16 +23,41 @@ else:
 VERSION = 1
 _STRING_ID = int.from_bytes(b"DDMPDDMP", "big")
 _OPENING = "ddms: the process of this dump "
+_BOOT_ID = "/proc/sys/kernel/random/boot_id"
+_START_FIELD = 19  # of those in /proc/self/stat that follow the name
 
 
 def record() -> bytes:
     """Return the HPROF record that ends the dump, with the figures of this moment."""
-    seconds, microseconds = divmod(time.time_ns() // 1000, 10**6)
-    taken = time.strftime(f"%Y-%m-%dT%H:%M:%S.{microseconds:06}Z", time.gmtime(seconds))
+    taken = _as_text(time.time_ns())
     facts = {"version": VERSION, "taken": taken, "pid": os.getpid(), "account": _account()}
+    facts.update(_start())
     # It has only numbers and plain words, so this makes it JSON, whose module is slow to import.
     text = repr(facts).replace("'", '"').replace("None", "null")
     return encoding.string(_STRING_ID, _OPENING + text)
+
+
+def _as_text(nanoseconds: int) -> str:
+    seconds, microseconds = divmod(nanoseconds // 1000, 10**6)
+    return time.strftime(f"%Y-%m-%dT%H:%M:%S.{microseconds:06}Z", time.gmtime(seconds))
+
+
+def _start() -> dict[str, str]:
+    """Return the facts that show whether a file has changed since the start; none without /proc.
+
+    `file_space` must match `system/proc.py`.
+    """
+    try:
+        with io.FileIO("/proc/self/stat") as stat, io.FileIO(_BOOT_ID) as boot_id:
+            ticks = int(stat.read().rpartition(b")")[2].split()[_START_FIELD])
+            boot = boot_id.read().decode().strip()
+        root = os.stat("/")
+    except (OSError, LookupError, ValueError):
+        return {}
+    # A test may have frozen `time.time`.
+    booted = time.clock_gettime_ns(time.CLOCK_REALTIME) - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+    started = booted + ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    return {"start_time": _as_text(started), "file_space": f"{boot} {root.st_dev} {root.st_ino}"}
 
 
 def _account() -> dict[str, object] | None:

@@ -1,12 +1,15 @@
 """Real programs' dumps carry the account of their memory."""
 
+import os
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 from ddms_server import heap
 from ddms_server.agent.launching import exit_facts
+from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.store.contents import checksum_of
 from protocol import trailer
@@ -54,6 +57,13 @@ def test_a_python_at_exit_is_later_than_a_dump_of_the_same_second():
     before = datetime.now(UTC)
     ending = memoryview(b"JAVA PROFILE 1.0.2\0" + wire.u4(8) + bytes(8) + exit_facts.record())
     assert before <= ProcessFacts.from_text(trailer.text_in(ending)).taken <= datetime.now(UTC)
+
+
+def test_a_python_at_exit_tells_which_files_are_newer_than_itself(tmp_path):
+    ending = memoryview(b"JAVA PROFILE 1.0.2\0" + wire.u4(8) + bytes(8) + exit_facts.record())
+    files = CodeFiles(facts=ProcessFacts.from_text(trailer.text_in(ending)))
+    assert files.postdates_process(tmp_path)
+    assert files.predates_process(Path(os.__file__))
 
 
 def test_a_leak_in_c_is_found_from_dumps_by_pid(child, daemon):
