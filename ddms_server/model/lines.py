@@ -10,6 +10,8 @@ LineKind = Literal["adds", "removes", "uses", "allocates"]
 # Read in the program's code; seen to run; or on the stack when the holder's objects were made.
 Evidence = Literal["code", "watched", "sampled"]
 
+FIRST_FEW = 3  # lines are all that most users read
+
 _FINDINGS = ("suspects", "leaks", "holders", "levelled_off", "accepted")  # which have lines
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 
-from ddms_server.model.lines import Line
+from ddms_server.model.lines import FIRST_FEW, Line
 from ddms_server.model.serial import Serializable
 
 
@@ -32,7 +32,24 @@ def merged_lines(in_code: list[Line], seen: Sightings) -> list[Line]:
     ran = [line for line in sighted.values() if line.count]
     idle = [line for line in sighted.values() if not line.count]
     merged = ran + unseen + idle
-    return sorted(merged, key=lambda line: _rank(line, is_in_code=line.address in lines))
+    merged.sort(key=lambda line: _rank(line, is_in_code=line.address in lines))
+    return _with_unseen_suspect_early(merged, suspects=in_code[:FIRST_FEW])
+
+
+def _with_unseen_suspect_early(merged: list[Line], *, suspects: list[Line]) -> list[Line]:
+    """Return the lines, with one of the code's best in place of a mere caller among the first few.
+
+    The code's lines are chosen by what piles up, so they may add deeper than a watch can see.
+    """
+    first, others = merged[:FIRST_FEW], merged[FIRST_FEW:]
+    unseen = [line for line in suspects if line.kind == "adds" and line in others]
+    if not unseen:
+        return merged
+    last = first[-1]
+    if not last.through or last.address in (line.address for line in suspects):
+        return merged
+    others.remove(unseen[0])
+    return [*first[:-1], unseen[0], last, *others]
 
 
 def _joined(seen: Line, read: Line | None, seconds: float) -> Line:

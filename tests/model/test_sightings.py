@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from ddms_server.model.lines import Line
 from ddms_server.model.sightings import Sightings, merged_lines
 
@@ -33,3 +35,12 @@ def test_a_sample_leads_only_if_the_code_has_its_line_too():
 def test_a_line_that_only_the_code_shows_to_allocate_follows_those_that_add():
     merged = merged_lines([read(1, "adds"), read(2, "allocates")], Sightings([], seconds=1))
     assert [each.line for each in merged] == [1, 2]
+
+
+def test_a_mere_caller_gives_way_to_a_line_that_the_watch_could_not_see():
+    callers = [replace(seen(number, "adds", 5), through="put") for number in (8, 9)]
+    sighted = Sightings([seen(1, "adds", 5), *callers], seconds=1)
+    merged = merged_lines([read(1, "adds"), read(2, "adds")], sighted)
+    assert [each.line for each in merged] == [1, 8, 2, 9]
+    merged = merged_lines([read(1, "adds"), read(2, "adds"), read(9, "adds")], sighted)
+    assert [each.line for each in merged] == [1, 8, 9, 2]

@@ -3,10 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ddms_server.model.lines import Line, Place
+from ddms_server.model.lines import FIRST_FEW, Line, Place
 from ddms_server.model.text import cut_to
 
-MOST_SHOWN = 3  # lines; beside them, the first that removes
 LONGEST_TEXT = 80
 
 # What was seen to happen is in the past tense. The code only shows what can happen.
@@ -23,7 +22,7 @@ _WIDTH = max(map(len, [*_IN_CODE.values(), _CALLED]))
 
 def line_rows(lines: list[Line]) -> list[str]:
     """Return a row for each of the most telling lines, and one for the program's call of it."""
-    shown = lines[:MOST_SHOWN]
+    shown = lines[:FIRST_FEW]
     if not any(each.kind == "removes" for each in shown):
         shown += [each for each in lines if each.kind == "removes"][:1]
     rows = []

@@ -2,8 +2,9 @@
 
 from typing import TypeVar
 
+from ddms_server.model.lines import FIRST_FEW
+
 MOST_LINES = 12  # a list of more would be the search that it is meant to spare
-FIRST_FEW = 3  # lines are all that most users read
 LONGEST_TEXT = 200  # characters of a line; generated code may be all on one
 
 T = TypeVar("T")
