@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from ddms_server.api import dashboard_routes, pages, query, questions, watches
+from ddms_server.api import dashboard_routes, leak_check_routes, pages, query, questions, watches
 from ddms_server.api.downloads import Download, Downloads
 from ddms_server.api.responses import NO_STORE, Holding, Json, Stream, error_response, event_stream
 from ddms_server.model.errors import DdmsError, Disconnected, InvalidRequest, NotFound
@@ -294,7 +294,7 @@ async def dashboard(service: Service, request: Request) -> Result:
     return HTMLResponse(pages.dashboard_page(), headers=pages.HEADERS)
 
 
-ROUTES += dashboard_routes.ROUTES
+ROUTES += dashboard_routes.ROUTES + leak_check_routes.ROUTES
 
 
 def build_app(service: Service) -> Starlette:

@@ -36,6 +36,7 @@ from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.dumps.watched import WatchedFolders
 from ddms_server.service.history.overview import Overview
 from ddms_server.service.processes.accounting import Accountant
+from ddms_server.service.processes.leak_checks import LeakChecks
 from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.processes.requests import Requests
 from ddms_server.service.processes.sampling import Sampler
@@ -80,6 +81,7 @@ class Service:
         self.stored = StoredDumps(settings, store, journal, work)
         self.requests = Requests(self._reach, self.registry, journal, requests)
         self.watches = Watches(self.requests, requests)
+        self.leak_checks = LeakChecks(settings, requests)
         self._started = now()
         self.neighbours = Neighbours(settings.allow_user)
         self.watchdog = Watchdog()
@@ -135,7 +137,8 @@ class Service:
     @property
     def has_work_left(self) -> bool:
         is_uploading = self.stored.archive and self.stored.archive.is_uploading
-        return bool(self.dumps_under_way or self._follow_ups.pending or is_uploading)
+        is_tidying = self._follow_ups.pending or self.leak_checks.running
+        return bool(self.dumps_under_way or is_tidying or is_uploading)
 
     def status(self) -> Status:
         archive, cluster = self.stored.archive, self.stored.jobs.cluster
@@ -164,6 +167,7 @@ class Service:
         self.stopping.set()
         self.journal.is_stopping = True
         self.requests.close()
+        self.leak_checks.cancel_all()
 
     def refuse_if_stopping(self) -> None:
         if self.stopping.is_set():

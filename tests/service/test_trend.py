@@ -69,6 +69,16 @@ def test_new_pods_and_a_holder_that_was_too_small_to_report():
     assert found["notes"] == ["Dumps with no label `build` are left out: 1."]
 
 
+def test_a_new_host_has_no_before_but_a_named_stand_in():
+    old = [(f"old{n}", "1", {"A": size}) for n, size in enumerate((9, 10, 90))]
+    later = [("old0", "2", {"A": 50}), ("old0", "3", {"A": 50}), ("new", "3", {"A": 51})]
+    rows = {row["host"]: row for row in trend_of([*old, *later])["holders"][0]["hosts"]}
+    assert (rows["old0"]["before_dump"], rows["old0"]["stand_in"]) == ("0", None)
+    assert (rows["new"]["before_dump"], rows["new"]["before_bytes"]) == (None, None)
+    assert (rows["new"]["after_dump"], rows["new"]["after_bytes"]) == ("5", 51 * MB)
+    assert rows["new"]["stand_in"] == {"host": "old1", "bytes": 10 * MB, "dump": "1"}
+
+
 def test_over_time_each_host_is_compared_with_itself():
     sizes = {"large": (100, 105, 110), "small": (2, 4, 8)}
     found = trend_of([(host, None, {"A": n}) for host in sizes for n in sizes[host]], by=None)

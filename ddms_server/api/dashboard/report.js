@@ -42,14 +42,35 @@ function trailTo(branch, id, levels) {
   return null;
 }
 
+/** Return whether this file holds what the page at an address shows. */
+function holdsPage(address) {
+  const [path, query] = address.split("?");
+  const [, page, id] = path.split("/");
+  const options = new URLSearchParams(query);
+  if (page === "object") {
+    const isLaterPage = [...options.keys()].some((name) => name.endsWith(".skip"));
+    return id in objects && !isLaterPage;
+  }
+  if (page === "dominators") {
+    const branch = { object: options.get("at"), levels: Number(options.get("levels")) };
+    return Boolean(answerTo({ question: "dominators", ...branch }));
+  }
+  return !["class", "threads", "sql"].includes(page);
+}
+
+/** Return the page, with the colour taken from each link that leads out of this file. */
+function withAbsentLinksMarked(page) {
+  const holder = h("div", {}, page);
+  for (const link of holder.querySelectorAll("a[href^='#/']")) {
+    if (holdsPage(link.getAttribute("href"))) continue;
+    link.classList.add("absent");
+    link.title = [link.title, "This needs the dump and the daemon"].filter(Boolean).join("\n");
+  }
+  return [...holder.childNodes];
+}
+
 function wholePage() {
-  const dump = new Dump({
-    path: [],
-    isProfile: analysis.is_profile,
-    isFile: true,
-    ask,
-    has: (id) => id in objects,
-  });
+  const dump = new Dump({ path: [], isProfile: analysis.is_profile, isFile: true, ask });
   const [has, lacks] = dump.isProfile
     ? ["the largest stacks and the flame graph", "Each function's stacks"]
     : [
@@ -63,9 +84,9 @@ function wholePage() {
   const path = currentPath();
   return framed("#/", null, [
     pageTitle(printable(title), contents),
-    growth && !path.length && growthSections(growth, null, dump),
+    growth && !path.length && growthSections(growth, { last: dump }),
     dumpTabs(dump, path),
   ]);
 }
 
-startDrawing(wholePage);
+startDrawing(() => withAbsentLinksMarked(wholePage()));

@@ -93,6 +93,16 @@ def _show_holders(found: dict[str, Any], top: int) -> None:
     rows = [["hosts", *(step["hosts"] for step in steps)]]
     rows += [[each["name"], *map(output.size, each["medians"])] for each in holders[:top]]
     output.table(["MEDIAN OF THE HOSTS", *(f">{name}" for name in names)], rows)
-    worst = holders[0]["hosts"][0]
     output.line("")
-    output.line(f"Next: ddms diff {worst['before_dump']} {worst['after_dump']}   ({worst['host']})")
+    output.line(f"Next: {_next_command(holders[0]['hosts'])}")
+
+
+def _next_command(hosts: list[dict[str, Any]]) -> str:
+    """Return the `diff` that shows a holder's growth: of one host's own dumps, if any has two."""
+    grown = [row for row in hosts if row["has_grown"]] or hosts
+    for row in grown:
+        if row["before_dump"]:
+            return f"ddms diff {row['before_dump']} {row['after_dump']}   ({row['host']})"
+    new, stand_in = grown[0], grown[0]["stand_in"]
+    whose = f"{stand_in['host']}, and then {new['host']}, which is new"
+    return f"ddms diff {stand_in['dump']} {new['after_dump']}   ({whose})"

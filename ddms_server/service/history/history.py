@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ddms_server.model.endings import EndingKind, kind_of_ending
 from ddms_server.service.history.outline import HeapSample, Outline
 from ddms_server.service.history.parts_outline import PartsOutline
+from ddms_server.service.history.whole_memory import MemoryReading
 from ddms_server.timeline.layout import UNKNOWN, Event, Kind, Subject
 
 MOST_IDS = 1000
@@ -62,6 +63,7 @@ class History:
     recent: list[int] = field(default_factory=list)  # what was allocated at the last few samples
     outline: Outline = field(default_factory=Outline)
     parts: PartsOutline = field(default_factory=PartsOutline)
+    last_parts: MemoryReading | None = None
     gaps: list[Gap] = field(default_factory=list)
     firings: list[Firing] = field(default_factory=list)
     ending: ProcessEnding | None = None

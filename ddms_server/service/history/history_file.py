@@ -22,6 +22,7 @@ from ddms_server.service.history.histories import Histories, Identity, identity_
 from ddms_server.service.history.history import Firing, Gap, History, ProcessEnding
 from ddms_server.service.history.outline import HeapSample, Outline
 from ddms_server.service.history.parts_outline import PartsOutline
+from ddms_server.service.history.whole_memory import MemoryReading
 from ddms_server.timeline.layout import BLOCK_SIZE, Filter, Kind, Subject, microseconds
 from ddms_server.timeline.region import EventRegion
 
@@ -114,7 +115,11 @@ def _catch_up(histories: Histories, timeline: EventRegion, until: int) -> None:
 
 
 def _to_json(history: History) -> dict[str, Any]:
-    return vars(history) | {"outline": history.outline.to_json(), "parts": history.parts.to_json()}
+    return vars(history) | {
+        "outline": history.outline.to_json(),
+        "parts": history.parts.to_json(),
+        "last_parts": history.last_parts and history.last_parts.to_json(),
+    }
 
 
 def _from_json(data: dict[str, Any]) -> History:
@@ -144,6 +149,7 @@ def _from_json(data: dict[str, Any]) -> History:
         recent=list(map(int, data["recent"])),
         outline=Outline.from_json(data["outline"]),
         parts=PartsOutline.from_json(data.get("parts", {})),
+        last_parts=MemoryReading.from_json(kept) if (kept := data.get("last_parts")) else None,
         gaps=[Gap(int(start), int(end), str(why)) for start, end, why in data["gaps"]],
         firings=[Firing(int(time), str(rule), str(why)) for time, rule, why in data["firings"]],
         ending=ProcessEnding.because(str(ending[1]), int(ending[0])) if ending else None,

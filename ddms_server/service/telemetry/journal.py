@@ -10,6 +10,7 @@ from ddms_server.model.targets import LONGEST_NAME, describe
 from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump, HeapFigures, Process
 from ddms_server.service.history.histories import Histories
+from ddms_server.service.history.whole_memory import MemoryReading
 from ddms_server.service.telemetry.events import Events
 from ddms_server.timeline.layout import UNKNOWN, Event, Kind, Subject, microseconds
 from ddms_server.timeline.recorder import Recorder
@@ -71,6 +72,7 @@ class Journal:
             history.counts_garbage = counts_garbage
             if figures.process_bytes and figures.parts:
                 history.parts.add(time // 1000, figures.process_bytes, figures.parts)
+                history.last_parts = MemoryReading.of(figures, time // 1000)
         self.totals["samples", ""] += 1
         if self.events.has_listeners:
             self.events.publish("heap", {"process_id": process.id, **figures.to_json()})

@@ -76,22 +76,29 @@ def _of_one_runtime(
 
 
 class _Change(NamedTuple):
-    """What became of a holder on one host. With no `rise`, the sizes are its first and last."""
+    """What became of a holder on one host. With no `rise`, the sizes are its first and last.
+
+    If the host had no dump at the start, `before` is the size on its `stand_in`, the median host.
+    """
 
     host: str
     before: Size
     after: Size
     rise: Rise | None
+    stand_in: str | None
 
     @classmethod
     def of(cls, host: str, sizes: list[dict[str, Size]]) -> "_Change":
         """Return a host's change, from each step's sizes by host."""
         own = {step: by_host[host] for step, by_host in enumerate(sizes) if host in by_host}
-        usual = {step: median_low(sizes[step].values()) for step in range(min(own))}
-        series = usual | own
+        stand_ins = {step: _median_host(sizes[step]) for step in range(min(own))}
+        series = {step: sizes[step][other] for step, other in stand_ins.items()} | own
         rise = rise_of(series)
         start, end = (rise.start, rise.end) if rise else (0, max(series))
-        return cls(host, before=series[start], after=series[end], rise=rise)
+        if end not in own:  # the others grew before it came, and it has stayed as large
+            end = min(own)
+        stand_in = stand_ins.get(start)
+        return cls(host, before=series[start], after=series[end], rise=rise, stand_in=stand_in)
 
     @property
     def gain(self) -> int:
@@ -100,6 +107,12 @@ class _Change(NamedTuple):
     @property
     def factor(self) -> float:
         return self.after.bytes / self.before.bytes
+
+
+def _median_host(sizes: dict[str, Size]) -> str:
+    """Return the host that has the median size."""
+    _, host = median_low((size, host) for host, size in sizes.items())
+    return host
 
 
 def _growth_of(identity: str, steps: list[TrendStep], label: str | None) -> dict[str, Any] | None:
@@ -154,13 +167,18 @@ def _without_levelled(grown: list[dict[str, Any]]) -> tuple[list[dict[str, Any]]
 
 
 def _row_of(change: _Change) -> dict[str, Any]:
+    """Return a host's row. One that had no dump at the start has a `stand_in`, and no before."""
+    is_new = change.stand_in is not None
+    before_bytes, before_dump = _known(change.before), change.before.dump
+    stand_in = {"host": change.stand_in, "bytes": before_bytes, "dump": before_dump}
     return {
         "host": change.host,
         "has_grown": bool(change.gain),
-        "before_bytes": _known(change.before),
+        "before_bytes": None if is_new else before_bytes,
         "after_bytes": _known(change.after),
-        "before_dump": change.before.dump,
+        "before_dump": None if is_new else before_dump,
         "after_dump": change.after.dump,
+        "stand_in": stand_in if is_new else None,
     }
 
 

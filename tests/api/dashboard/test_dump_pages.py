@@ -158,6 +158,8 @@ def test_the_report_as_one_file(page, ddms, tmp_path):
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("h1")).to_have_text("<i>.hprof")
     check_shop(page)
+    expect(link(page, "shop.Order")).to_have_class("absent")
+    expect(page.locator(".tabs .absent")).to_have_text(["Threads", "SQL"])
     link(page, "shop.Order").click()
     expect(page.get_by_role("alert")).to_contain_text("needs the dump and the daemon. Run ddms ui")
 
@@ -186,7 +188,7 @@ def test_a_file_opens_with_no_set_up(page, child, data_dir, tmp_path):
     files = [shop_heap(folder / f"{orders}.hprof", orders) for orders in (10, 30)]
     viewer = child(DDMS, "ui", "--no-open", *files)
     page.goto(viewer.process.stdout.readline())
-    link(first_finding(page), re.compile("after$")).click()
+    first_finding(page).locator(".sizes a").last.click()
     expect(page.locator("h1")).to_have_text("30.hprof")
     expect(figure(page, "Length")).to_have_text("30")
     viewer.process.send_signal(signal.SIGINT)
@@ -209,7 +211,9 @@ def test_comparisons(daemon, ddms, page, visit, tmp_path):
     link(page, "Compare 2").click()
     expect(first_finding(page)).to_contain_text(re.compile(re.escape(HOLDER) + r".*\+20 entries"))
     expect(page.locator(".page-title")).to_contain_text(re.compile("earlier at .* → later at"))
-    link(first_finding(page), re.compile("before$")).click()
+    expect(page.locator(".page-title")).to_contain_text(f"(dump {earlier}")
+    expect(page.locator(".verdict .badge")).to_have_text("Unknown")
+    first_finding(page).locator(".sizes a").first.click()
     expect(figure(page, "Length")).to_have_text("10")
     page.go_back()
     link(page, "Swap").click()

@@ -20,6 +20,8 @@ def test_from_a_trend_to_another_host_s_dumps(host, page, visit, tmp_path):
     button(page, "Analyse 2 dumps").click()
     said = "Shop.CACHE is 4 times larger in build 42, on 1 of 1 host"
     expect(page.locator(".finding")).to_contain_text(said, timeout=COMPILING)
+    with page.expect_request(lambda request: "/v1/trend?" in request.url):
+        button(page, "Show").click()
     page.reload()
     expect(rows(page, "Holders that grew")).to_contain_text("<img src=x")
     link(page, "Compare").click()

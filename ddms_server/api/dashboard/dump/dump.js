@@ -9,10 +9,10 @@ export class Dump {
   /** Its pages lie under `path`, and `which` picks one of a file's several dumps.
    *
    * `ask(question)` gives a request whose value is a job's answer, and `doing()` says what it is
-   * waiting for. `has(id)` is whether an object can be shown.
+   * waiting for.
    */
-  constructor({ path, which = 0, isProfile, isFile = false, ask, doing, has = () => true }) {
-    Object.assign(this, { path, which, isProfile, isFile, ask, doing, has });
+  constructor({ path, which = 0, isProfile, isFile = false, ask, doing }) {
+    Object.assign(this, { path, which, isProfile, isFile, ask, doing });
   }
 
   get analysis() {

@@ -17,9 +17,7 @@ export function classLink(dump, name, titles = {}) {
 }
 
 export function objectLink(dump, id, label) {
-  const href = dump.objectAddress(id);
-  if (dump.has(id)) return h("a", { href, title: id }, code(label));
-  return h("a.absent", { href, title: `${id} is not in this file` }, code(label));
+  return h("a", { href: dump.objectAddress(id), title: id }, code(label));
 }
 
 /** An object, or a value with no id, as an answer describes it. */

@@ -37,11 +37,7 @@ export function comparisonPage(ids) {
     order: "given",
   });
   return [
-    pageTitle(
-      "Comparison",
-      joined(records.map(dumpLink), " → "),
-      h("a.button", { href: swapped }, "Swap"),
-    ),
+    pageTitle("Comparison", whatIsCompared(records), h("a.button", { href: swapped }, "Swap")),
     trueOrder &&
       h(
         "p.note.card",
@@ -63,8 +59,27 @@ function diffOf(records) {
   );
 }
 
-function dumpLink({ id, process, time }) {
-  return h("a", { href: addressOf(["dump", id]) }, `${printable(process)} at ${clock(time)}`);
+/** Return each dump with the facts that tell it apart, and then the facts that all share. */
+function whatIsCompared(records) {
+  const facts = records.map(factsOf);
+  const shared = facts[0].filter((fact) => facts.every((each) => each.includes(fact)));
+  const described = records.map((record, index) => {
+    const own = facts[index].filter((fact) => !shared.includes(fact));
+    return [dumpLink(record), own.length > 0 && ` (${own.join(", ")})`];
+  });
+  return joined([joined(described, " → "), ...shared]);
+}
+
+function factsOf({ id, method, path, pid, host, labels }) {
+  if (method === "file") return [printable(path)];
+  const labelled = Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+  const facts = [`dump ${id}`, host && `on ${host}`, pid && `pid ${pid}`, ...labelled];
+  return facts.filter(Boolean).map(printable);
+}
+
+function dumpLink({ id, process, time, taken }) {
+  const words = `${printable(process)} at ${clock(taken ?? time)}`;
+  return h("a", { href: addressOf(["dump", id]) }, words);
 }
 
 function changes(diff, records) {
@@ -75,8 +90,9 @@ function changes(diff, records) {
     );
   }
   const [before, after] = [records[0], records.at(-1)].map((record) => storedDump(record));
+  const processGain = diff.process_bytes_delta;
   return [
-    growthSections(diff, before, after),
+    growthSections(diff, { first: before, last: after }),
     section(
       "The whole heap",
       null,
@@ -85,6 +101,7 @@ function changes(diff, records) {
         ["After", size(diff.total_bytes)],
         ["Change", change(diff.bytes_delta)],
         diff.native_bytes_delta !== 0 && ["Outside the heap", change(diff.native_bytes_delta)],
+        processGain != null && ["The whole process", change(processGain)],
       ]),
     ),
     classes(diff.classes, before, after, diff.part_titles),

@@ -9,6 +9,7 @@ import { lifeSpan } from "../parts/chart.js";
 import { causeOf, dumpsSection, isReadable } from "../parts/dumps.js";
 import { figures, joined, pageTitle, section, warning, whenAnswered } from "../parts/layout.js";
 import { List } from "../parts/lists.js";
+import { limitWords } from "../parts/memory-stack.js";
 import {
   dumpUnderWay,
   endingWords,
@@ -19,8 +20,10 @@ import {
   stateBadges,
 } from "../parts/processes.js";
 import { chosenSpan, zoomingChart, zoomTools } from "../parts/zooming-chart.js";
+import { leakCheckButton, leakCheckSection } from "./leak-check.js";
 
 const DETAIL_LASTS = 2000;
+const MOST_COMPARED = 5; // three dumps give a verdict, and each more takes as long to read
 
 export function processPage(id) {
   const found = watch(`ui/processes/${id}`);
@@ -39,8 +42,9 @@ function about(process) {
   ];
   const isWorrying = concerns.length > 0;
   const said = remarks(process).join(" ");
+  const tools = [comparisonLink(process), leakCheckButton(process), processActions(process)];
   return [
-    pageTitle(printable(process.name), details, [comparisonLink(process), processActions(process)]),
+    pageTitle(printable(process.name), details, tools),
     said && (isWorrying ? warning(said) : h("p.note.card", {}, said)),
     dumpUnderWay(process),
     last &&
@@ -53,6 +57,7 @@ function about(process) {
         objects != null && ["Objects", count(objects)],
         ["Seen for", duration((ending?.time ?? daemon.now) - process.began)],
       ]),
+    leakCheckSection(process),
     chartSection(process),
   ];
 }
@@ -60,11 +65,9 @@ function about(process) {
 function comparisonLink({ dumps }) {
   const whole = dumps.filter((dump) => isReadable(dump) && dump.state === "complete");
   if (whole.length < 2) return null;
-  return h(
-    "a.button",
-    { href: addressOf(["compare", whole[1].id, whole[0].id]) },
-    "Compare its last two dumps",
-  );
+  const ids = whole.slice(0, MOST_COMPARED).map(({ id }) => id);
+  const href = addressOf(["compare", ...ids.toReversed()]);
+  return h("a.button", { href }, `Compare its last ${ids.length} dumps`);
 }
 
 /** A zoom is drawn from the life's outline at once, and again when its finer samples have come. */
@@ -78,9 +81,10 @@ function chartSection(process) {
     `Before ${clock(coarseUntil)} only the highs and lows are kept: the timeline has overwritten the other samples.`;
   const unmarked = process.dump_count - process.dumps.length;
   return section(
-    "Heap",
+    process.memory ? "Memory" : "Heap",
     zoomTools(span ?? life, life),
     zoomingChart({ ...process, samples, collections }, span ?? life, life),
+    process.memory && h("p.footnote", {}, limitWords(process.memory, Boolean(process.ending))),
     lost && h("p.footnote", {}, lost),
     unmarked > 0 && h("p.footnote", {}, `The ${count(unmarked)} oldest dumps are not marked.`),
   );

@@ -4,6 +4,7 @@ import { addressOf, goTo, option } from "../base/address.js";
 import { call, watch } from "../base/daemon.js";
 import { h } from "../base/dom.js";
 import { counted, printable, sentence, size } from "../base/format.js";
+import { refresh } from "../base/requests.js";
 import { actionButton, tell } from "../parts/actions.js";
 import {
   change,
@@ -39,6 +40,7 @@ function form(query) {
     event.preventDefault();
     const given = [...new FormData(event.target)].map(([name, text]) => [name, text.trim()]);
     goTo(addressOf(["trend"], Object.fromEntries(given)));
+    refresh({ allLive: true }); // the address may be the same, or have an answer from earlier
   }
   const field = ([name, label]) =>
     h("input", {
@@ -117,14 +119,19 @@ function dumpLink(id, bytes) {
   return h("a", { href: addressOf(["dump", id]) }, sizeOf(bytes));
 }
 
-function comparisonLink({ before_dump: before, after_dump: after }) {
-  const href = addressOf(["compare", before, after], { order: "given" });
-  return h("a.button.quiet.accent", { href }, "Compare");
+function beforeCell({ before_dump: dump, before_bytes: bytes }) {
+  return dump ? dumpLink(dump, bytes) : muted("no dump");
+}
+
+function comparisonLink({ before_dump: before, after_dump: after, stand_in: standIn }) {
+  const href = addressOf(["compare", before ?? standIn.dump, after], { order: "given" });
+  const label = standIn ? `Compare with ${printable(standIn.host)}` : "Compare";
+  return h("a.button.quiet.accent", { href }, label);
 }
 
 const HOST_COLUMNS = [
   { title: "Host", cell: (row) => [printable(row.host), !row.has_grown && muted(" · no growth")] },
-  { title: "Before", isNumber: true, cell: (row) => dumpLink(row.before_dump, row.before_bytes) },
+  { title: "Before", isNumber: true, cell: beforeCell },
   { title: "After", isNumber: true, cell: (row) => dumpLink(row.after_dump, row.after_bytes) },
   { title: "Actions", isUnnamed: true, kind: "row-actions", cell: comparisonLink },
 ];

@@ -1,4 +1,5 @@
-// One process's heap over time. Each of its samples is [time, size, allocated].
+// One process's heap over time, upon its whole `memory` if that is given. Each of its samples is
+// [time, size, allocated].
 //
 // Places across are percentages, so nothing has to be measured.
 
@@ -6,6 +7,7 @@ import { addressOf } from "../base/address.js";
 import { h, svg } from "../base/dom.js";
 import { clock, printable, size } from "../base/format.js";
 import { isReadable } from "./dumps.js";
+import { bands, killingLimit, totalOf } from "./memory-stack.js";
 
 const MINUTE = 60_000;
 const [HOUR, DAY] = [60 * MINUTE, 1440 * MINUTE];
@@ -17,6 +19,7 @@ const STEPS = [
 ];
 const ROOM_FOR_MARKS = 16;
 const SHORTEST_LIFE = 4000;
+const FARTHEST_LIMIT = 4; // times the highest figure; one above that would flatten the curves
 
 /** The times between which all that is known of a process lies, with a little room at the end. */
 export function lifeSpan(process, now) {
@@ -29,10 +32,10 @@ export function lifeSpan(process, now) {
 /** `width` is a rough one, for the number of labels. `extra(scale)` may draw more on top. */
 export function chart(process, { from, to }, { height, width, extra = () => null }) {
   const isShown = (time) => time >= from && time <= to;
-  const samples = process.samples.filter(([time]) => isShown(time));
-  const highest = Math.max(1024, ...(samples.length > 1 ? samples : process.samples).map(topOf));
-  const limit = process.limit && process.limit < highest * 4 ? process.limit : 0;
-  const ceiling = roundedUp(Math.max(highest * 1.04, limit));
+  const { memory, last, ending } = process;
+  const highest = highestOf(process, isShown);
+  const limits = limitsOf(process).filter(({ bytes }) => bytes < highest * FARTHEST_LIMIT);
+  const ceiling = roundedUp(Math.max(highest * 1.04, ...limits.map(({ bytes }) => bytes)));
   const across = (time) => (100 * (time - from)) / (to - from);
   const scale = {
     height,
@@ -42,7 +45,6 @@ export function chart(process, { from, to }, { height, width, extra = () => null
   };
   const { x, y } = scale;
   const level = (kind, bytes) => svg(`line.${kind}`, { x2: "100%", y1: y(bytes), y2: y(bytes) });
-  const { last, ending } = process;
   const plot = svg(
     "svg",
     { width: "100%", height },
@@ -53,11 +55,15 @@ export function chart(process, { from, to }, { height, width, extra = () => null
     timeLabels(from, to, width).map(([time, text]) =>
       svg("text.time", { x: x(time), y: height + 17 }, text),
     ),
-    limit > 0 && level("limit", limit),
+    memory && bands(memory, process.gaps, scale),
+    limits.map(({ bytes, label }, index) => [
+      level("limit", bytes),
+      memory && limitLabel(label, y(bytes), index),
+    ]),
     process.gaps
       .filter((gap) => gap.end >= from && gap.start <= to)
       .map((gap) => gapMark(gap, scale)),
-    curves(process, scale),
+    curves(process, scale, { withSize: !memory }),
     process.collections
       .filter(isShown)
       .map((time) => svg("line.gc", { x1: x(time), x2: x(time), y1: height - 6, y2: height })),
@@ -85,10 +91,10 @@ export function sparkline(process, { from, to }) {
   return svg("svg.sparkline", attributes, curves(process, scale, { withSize: false }));
 }
 
-export function legend() {
+export function legend({ memory }) {
   const keys = {
     allocated: "allocated",
-    size: "size",
+    ...(!memory && { size: "size" }),
     limit: "limit",
     gc: "collection",
     mark: "dump",
@@ -99,8 +105,26 @@ export function legend() {
   return h("div.legend.muted", {}, Object.entries(keys).map(key));
 }
 
-function topOf([, size, allocated]) {
-  return Math.max(size, allocated);
+/** Return the highest figure that is drawn at the times shown. */
+function highestOf({ samples, memory }, isShown) {
+  const inView = (rows) => {
+    const shown = rows.filter(([time]) => isShown(time));
+    return shown.length > 1 ? shown : rows;
+  };
+  const topOf = ([, size, allocated]) => (memory ? allocated : Math.max(size, allocated));
+  return Math.max(1024, ...inView(samples).map(topOf), ...inView(memory?.rows ?? []).map(totalOf));
+}
+
+/** Return the limit of the whole process and that of its heap, as far as they are known. */
+function limitsOf({ limit, memory }) {
+  const ofProcess = memory && killingLimit(memory);
+  const isHeapsOwn = limit && limit !== memory?.last?.limit;
+  return [ofProcess, isHeapsOwn && { bytes: limit, label: "its heap's limit" }].filter(Boolean);
+}
+
+/** The first label is above its line and the second below, since the lines may be close. */
+function limitLabel(label, lineY, index) {
+  return svg("text.limit-label", { x: 6, y: lineY + (index ? 13 : -4) }, label);
 }
 
 /** The line is broken wherever the process was not watched. */

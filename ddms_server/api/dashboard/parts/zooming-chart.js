@@ -7,6 +7,7 @@ import { clock, size } from "../base/format.js";
 import { contentWidth, redraw } from "../base/screen.js";
 import { chart, legend } from "./chart.js";
 import { muted } from "./layout.js";
+import { partsLegend, totalOf } from "./memory-stack.js";
 
 const HEIGHT = 280;
 const NARROWEST = 1000; // milliseconds
@@ -62,25 +63,33 @@ export function zoomingChart(process, span, life) {
   const attributes = {
     tabindex: 0,
     role: "group",
-    "aria-label": "Heap over time. The arrow keys step through the samples; plus and minus zoom",
+    "aria-label": "Memory over time. The arrow keys step through the samples; plus and minus zoom",
     ...pointerHandlers(span, life),
     onkeydown: (event) => onKey(event, samples, pointed, span, life),
     onblur: () => point(null),
   };
-  const reading =
-    pointed &&
-    `${clock(pointed[0])} · ${size(pointed[2])}${pointed[1] >= 0 ? ` of ${size(pointed[1])}` : ""}`;
+  const { memory } = process;
+  const parts = memory && nearest(memory.rows, pointed?.[0] ?? span.to);
+  const reading = pointed && readingWords(pointed, parts);
   const hint = muted(`${clock(span.from)} to ${clock(span.to)} · drag to zoom`);
   return h(
     "div.card.padded",
     {},
-    h("div.heading", {}, h("output", {}, reading ?? hint), legend()),
+    h("div.heading", {}, h("output", {}, reading ?? hint), legend(process)),
     h(
       "div.zooming",
       attributes,
       chart(process, span, { height: HEIGHT, width: contentWidth() - 70, extra }),
     ),
+    parts && partsLegend(memory, parts),
   );
+}
+
+/** Return words for a sample. The `parts` that were kept may be of a moment near it. */
+function readingWords([time, heapSize, allocated], parts) {
+  const ofSize = heapSize >= 0 ? ` of ${size(heapSize)}` : "";
+  const whole = parts && `${parts[0] === time ? "" : "about "}${size(totalOf(parts))} in all`;
+  return [clock(time), `${size(allocated)}${ofSize}`, whole].filter(Boolean).join(" · ");
 }
 
 function pointerHandlers(span, life) {

@@ -1,0 +1,160 @@
+"""Leak checks that the dashboard has asked for. Each is `ddms leaks`, run as our child.
+
+So a page and a terminal get the same check, and its analysis stays out of the daemon.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import trio
+
+from ddms_server.files.discovery import Contact
+from ddms_server.model.errors import Busy, cause_of
+from ddms_server.service.settings import Settings
+from ddms_server.system import analyser
+from ddms_server.timeline.layout import microseconds
+
+COMMAND = (sys.executable, "-P", "-m", "ddms_server", "leaks", "--json")
+MOST_RUNNING = 4  # each has an analyser's memory, and takes a core while it compares
+MOST_KEPT = 50  # an answer may have a megabyte, with a row for each class
+MOST_STEPS = 50  # lines of progress; a check of the usual length says about ten
+
+CheckState = Literal["running", "cancelling", "ended"]
+
+
+@dataclass(eq=False, kw_only=True)
+class LeakCheck:
+    """One run of `ddms leaks` on a program's own traffic, in rounds of `every` seconds.
+
+    `steps` is what the command has said so far. At its end it has an `answer`, which is the
+    command's JSON, or an `error`, or neither if it was cancelled before it could compare.
+    """
+
+    every: float
+    began: int = field(default_factory=lambda: microseconds() // 1000)
+    steps: list[str] = field(default_factory=list)
+    answer: dict[str, Any] | None = None
+    error: str | None = None
+    ended: int | None = None
+    cancelled: trio.Event = field(default_factory=trio.Event)
+
+    @property
+    def state(self) -> CheckState:
+        if self.ended:
+            return "ended"
+        return "cancelling" if self.cancelled.is_set() else "running"
+
+    def progress(self) -> dict[str, Any]:
+        """Return all but the answer, which is too long to be asked for each second."""
+        return {
+            "state": self.state,
+            "every": self.every,
+            "began": self.began,
+            "ended": self.ended,
+            "steps": self.steps,
+            "error": self.error,
+            "has_answer": self.answer is not None,
+        }
+
+
+class LeakChecks:
+    """Keeps the latest check of each process, by its history's id, for as long as we run."""
+
+    def __init__(self, settings: Settings, nursery: trio.Nursery) -> None:
+        self._settings, self._nursery = settings, nursery
+        self._checks: dict[str, LeakCheck] = {}
+
+    @property
+    def running(self) -> list[LeakCheck]:
+        return [check for check in self._checks.values() if not check.ended]
+
+    def latest(self, history_id: str) -> LeakCheck | None:
+        return self._checks.get(history_id)
+
+    def start(self, history_id: str, *, target: str, every: float, contact: Contact) -> LeakCheck:
+        """Start a check of the listed process with the id `target`. Raises `Busy`."""
+        if self.latest(history_id) in self.running:
+            raise Busy("this process is being checked already")
+        if len(self.running) >= MOST_RUNNING:
+            raise Busy(f"{MOST_RUNNING} checks are running; wait for one to end, or cancel it")
+        self._checks.pop(history_id, None)
+        ended = [key for key, check in self._checks.items() if check.ended]
+        for key in ended[:-MOST_KEPT]:
+            del self._checks[key]
+        check = self._checks[history_id] = LeakCheck(every=every)
+        command = [*COMMAND, f"--every={every:f}s", self._way_to_us(contact), target]
+        environment = analyser.environment() | {"DDMS_TOKEN": contact.token}
+        environment.pop("DDMS_ARCHIVE", None)  # our own setting may have overridden it
+        self._nursery.start_soon(_run, check, command, environment)
+        return check
+
+    def cancel_all(self) -> None:
+        for check in self.running:
+            check.cancelled.set()
+
+    def _way_to_us(self, contact: Contact) -> str:
+        """Return the option that finds this daemon. A folder also tells that it is nearby."""
+        if self._settings.is_private:
+            return f"--url={contact.api}"
+        return f"--data-dir={self._settings.data_dir}"
+
+
+async def _run(check: LeakCheck, command: Sequence[str], environment: dict[str, str]) -> None:
+    """Run the command, and record how it ended. Cancelling this task kills it."""
+    try:
+        process = await trio.lowlevel.open_process(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment,
+            start_new_session=os.name == "posix",  # a Ctrl-C that is meant for us must miss it
+        )
+    except OSError as error:
+        check.error = f"the check could not be started: {cause_of(error)}"
+    else:
+        await _follow(check, process)
+    check.ended = microseconds() // 1000
+
+
+async def _follow(check: LeakCheck, process: trio.Process) -> None:
+    assert process.stdout and process.stderr
+
+    async def pass_on_cancel() -> None:
+        await check.cancelled.wait()
+        process.terminate()  # it then gives its answer so far, and deletes its other dumps
+
+    try:
+        async with process.stdout, process.stderr, trio.open_nursery() as helpers:
+            helpers.start_soon(pass_on_cancel)
+            async with trio.open_nursery() as readers:
+                readers.start_soon(_note_steps, check, process.stderr)
+                printed = b"".join([piece async for piece in process.stdout])
+            status = await process.wait()
+            helpers.cancel_scope.cancel()
+    finally:
+        process.kill()
+        with trio.CancelScope(shield=True):
+            await process.wait()
+    try:
+        check.answer = json.loads(printed)
+    except ValueError:
+        check.error = None if check.cancelled.is_set() else _failure(check.steps, status)
+
+
+async def _note_steps(check: LeakCheck, stderr: trio.abc.ReceiveStream) -> None:
+    unfinished = b""
+    async for piece in stderr:
+        *lines, unfinished = (unfinished + piece).split(b"\n")
+        said = [line.decode(errors="replace").strip().removeprefix("ddms: ") for line in lines]
+        check.steps = [*check.steps, *filter(None, said)][-MOST_STEPS:]
+
+
+def _failure(steps: list[str], status: int) -> str:
+    """Return why a check gave no answer, which is the last thing that it said."""
+    return steps[-1] if steps and status > 0 else f"the check {analyser.ending(status)}"
