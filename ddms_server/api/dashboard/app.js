@@ -12,7 +12,7 @@ import { overviewPage } from "./pages/overview.js";
 import { processPage } from "./pages/process.js";
 import { storedDumpPage } from "./pages/stored-dump.js";
 import { trendPage } from "./pages/trend.js";
-import { messageCards } from "./parts/actions.js";
+import { messageCards, tell } from "./parts/actions.js";
 import { framed } from "./parts/frame.js";
 import { failed } from "./parts/layout.js";
 import { acceptDroppedFiles, dropTarget, uploadCards } from "./parts/uploads.js";
@@ -27,7 +27,7 @@ function page() {
   if (!rest.every((part) => /^\w+$/.test(part))) return noSuchPage();
   if (!kind) return overviewPage();
   if (kind === "process" && rest.length) return processPage(rest[0]);
-  if (daemon.isReadOnly) return failed("this browser's token can only read lists and figures");
+  if (daemon.isReadOnly) return failed("a read-only view has only lists and figures");
   if (kind === "trend") return trendPage();
   if (kind === "attach") return attachPage();
   if (kind === "compare") return comparisonPage(rest);
@@ -45,6 +45,22 @@ function awayBanner() {
   return h("p.away.card", { role: "alert" }, "The daemon does not answer; trying again.", since);
 }
 
+function readOnlyNote() {
+  return h(
+    "p.note.card.muted",
+    { role: "note" },
+    h("strong", {}, "This view is read-only."),
+    " To take, open or delete dumps, use the address that ",
+    h("code", {}, "ddms ui"),
+    " prints.",
+  );
+}
+
+function onOldToken() {
+  const outcome = daemon.link === "live" ? ", so this browser keeps the access that it had" : "";
+  tell(`That link is out of date${outcome}`, { tone: "bad" });
+}
+
 function wholePage() {
   const { link } = daemon;
   const tools = [
@@ -52,13 +68,17 @@ function wholePage() {
     h(`span.link.${link}`, { id: "link", role: "status" }, LINK_WORDS[link]),
   ];
   const content = h("div", { key: currentPath().slice(0, 2).join("/") }, page());
+  const notes = [
+    link === "lost" && awayBanner(),
+    link !== "locked" && daemon.isReadOnly && readOnlyNote(),
+  ];
   return [
-    framed("#/", tools, [link === "lost" && awayBanner(), content]),
+    framed("#/", tools, [notes, content]),
     h("div.messages", { "aria-live": "polite" }, uploadCards(), messageCards()),
     dropTarget(),
   ];
 }
 
-await follow();
+await follow({ onOldToken });
 acceptDroppedFiles();
 startDrawing(wholePage);

@@ -5,6 +5,7 @@
 
 import { addressOf, replaceAddress } from "./address.js";
 import { parse } from "./json.js";
+import { forgetKeys, heldKeys, keepKeys, storedKeys } from "./keys.js";
 import { refresh, request } from "./requests.js";
 import { redraw } from "./screen.js";
 
@@ -13,8 +14,6 @@ const LONGEST_SILENCE = 6000;
 const LIVE = 800; // for a value that is wanted anew at each pulse
 const [EAGER_TURNS, TURN_PAUSE] = [4, 400]; // in collecting a slow answer
 const AWAY = "the daemon does not answer; it may have stopped";
-
-let keys = null; // from the daemon, and never stored but for `stored`; see `api/tokens.py`
 
 export const daemon = {
   /** "live", "lost" or "locked". */
@@ -34,26 +33,37 @@ export const daemon = {
   },
 };
 
-/** Keeps `daemon` up to date. It resolves when the link has first been tried. */
-export function follow() {
+/** Keeps `daemon` up to date. It resolves when the link has first been tried.
+ *
+ * `onOldToken` is called when the address bears a token or a ticket that the daemon does not know.
+ */
+export function follow({ onOldToken }) {
   let isAsking = false;
+  let offered = null; // by the address, until the daemon has said whether it is good
   async function pulse() {
     if (isAsking || (document.hidden && daemon.about)) return;
     isAsking = true;
-    await takeKeyFromAddress();
-    await checkLink();
+    offered = (await takeTokenFromAddress()) ?? offered;
+    const isAccepted = await checkLink(offered);
+    if (offered !== null && daemon.link !== "lost") {
+      offered = null;
+      if (!isAccepted) onOldToken();
+    }
     isAsking = false;
   }
   setInterval(pulse, PULSE);
   document.addEventListener("visibilitychange", pulse);
-  addEventListener("storage", forgetKeysIfLocked);
   addEventListener("hashchange", () => location.hash.startsWith("#/") || pulse());
   return pulse();
 }
 
-export function setToken(token) {
-  if (token) localStorage.setItem("token", token);
-  else localStorage.removeItem("token");
+/** Tries a token that the user has given. One that the daemon does not know changes nothing. */
+export function unlock(token) {
+  return checkLink(token);
+}
+
+export function lock() {
+  forgetKeys();
   return checkLink();
 }
 
@@ -76,16 +86,27 @@ export async function runJob(question, query, { signal, stops }) {
   return answer;
 }
 
-/** Sends a file, and gives the dump. `fetch` cannot tell how far it has got. */
-export function upload(file, onProgress, signal) {
+/** Sends a file, and returns the dump. If `signal` cancels it, returns what was kept, or null. */
+export async function upload(file, onProgress, signal) {
+  const receipt = crypto.getRandomValues(new Uint32Array(4)).join("_");
+  try {
+    return await sendFile(file, receipt, onProgress, signal);
+  } catch (error) {
+    if (!signal.aborted) throw error;
+    return (await call("POST", "ui/upload/abandon", { receipt })).dump;
+  }
+}
+
+/** It does not use `fetch`, which cannot tell how far it has got. */
+function sendFile(file, receipt, onProgress, signal) {
   return new Promise((resolve, reject) => {
     const sending = new XMLHttpRequest();
-    sending.open("POST", urlOf("ui/upload", { file: file.name }));
+    sending.open("POST", urlOf("ui/upload", { file: file.name, receipt }));
     sending.setRequestHeader("Authorization", authorization());
     sending.responseType = "json";
     sending.upload.onprogress = ({ loaded }) => onProgress(loaded);
     sending.onerror = () => reject(new Error(`it cannot be read, or ${AWAY}`));
-    sending.onabort = () => reject(new Error("it was cancelled; what arrived is kept as partial"));
+    sending.onabort = () => reject(signal.reason);
     sending.onload = () => {
       if (sending.status === 200) resolve(sending.response);
       else reject(failure(sending.response ?? { error: `HTTP ${sending.status}` }));
@@ -103,45 +124,66 @@ export async function downloadAddress(id) {
   return urlOf(`dumps/${id}/file`, { ticket });
 }
 
-/** The key is taken out of the address, and so out of the browser's history. */
-async function takeKeyFromAddress() {
+/** Returns the address's token, "" for a spent ticket, or null. It leaves the browser's history. */
+async function takeTokenFromAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
-  if (location.hash.startsWith("#/") || !(given.has("token") || given.has("ticket"))) return;
+  if (location.hash.startsWith("#/") || !(given.has("token") || given.has("ticket"))) return null;
   replaceAddress(addressOf([given.get("page") ?? ""]));
-  const redeem = () =>
-    send("GET", "token", { ticket: given.get("ticket") }).then(({ text }) => parse(text));
-  const token = given.get("token") ?? (await redeem().catch(() => ({}))).token;
-  if (token) localStorage.setItem("token", token);
+  if (given.has("token")) return given.get("token");
+  const redeemed = send("GET", "token", { ticket: given.get("ticket") });
+  return redeemed.then(({ text }) => parse(text).token).catch(() => "");
 }
 
-async function checkLink() {
-  const [before, sent] = [daemon.about, localStorage.getItem("token")];
-  forgetKeysIfLocked();
+/** Brings `daemon` up to date. Returns whether it has accepted the `offered` token. */
+async function checkLink(offered = null) {
+  const before = daemon.about;
+  const storedBefore = JSON.stringify(storedKeys());
+  let isAccepted = false;
   try {
-    const { keys: given, ...about } = parse((await askAboutDaemon()).text);
-    keys = given;
-    if (localStorage.getItem("token") === sent) localStorage.setItem("token", keys.stored);
-    Object.assign(daemon, { about, link: "live", heardAt: Date.now() });
-    refresh({ allLive: about.dump_changes !== before?.dump_changes || about.pid !== before?.pid });
-  } catch (error) {
-    daemon.link = error.code === "unauthorized" ? "locked" : "lost";
+    const withOffered = await askWith(offered);
+    isAccepted = Boolean(withOffered);
+    const answer = withOffered ?? (await askWithOwnKeys());
+    if (answer) {
+      const { keys, ...about } = answer;
+      // Otherwise a late answer would undo what the user has done meanwhile, such as locking.
+      if (isAccepted || JSON.stringify(storedKeys()) === storedBefore)
+        keepKeys(keys, { isReadOnly: about.is_read_only, areChosen: isAccepted });
+      Object.assign(daemon, { about, link: "live", heardAt: Date.now() });
+      const hasChanged = about.dump_changes !== before?.dump_changes || about.pid !== before?.pid;
+      refresh({ allLive: hasChanged });
+    } else daemon.link = "locked";
+  } catch {
+    daemon.link = "lost";
   }
   redraw();
+  return isAccepted;
 }
 
-function forgetKeysIfLocked() {
-  if (!localStorage.getItem("token")) keys = null;
+/** Returns what the daemon says to the best key that it knows, or null if it knows none. */
+async function askWithOwnKeys() {
+  const { full, readOnly } = storedKeys();
+  // With no key, this still tells a daemon that is locked from one that is away.
+  if (!full && !readOnly) return askWith("none");
+  return (await askWith(full)) ?? (await askWithSpareKey()) ?? (await askWith(readOnly));
 }
 
 /** A daemon that has restarted takes only the spare key, and must first show that it is ours. */
-async function askAboutDaemon() {
+async function askWithSpareKey() {
+  const keys = heldKeys();
+  if (!keys || keys.isReadOnly) return null;
+  const { countersign } = parse((await send("GET", "ui/countersign")).text);
+  return countersign === keys.countersign ? askWith(keys.spare) : null;
+}
+
+/** Returns what the daemon says of itself, or null if there is no `key` or it is refused. */
+async function askWith(key) {
+  if (!key) return null;
+  const headers = { Authorization: `Bearer ${key.replace(/[^ -~]/g, "")}` };
   try {
-    return await send("GET", "ui/daemon");
+    return parse((await send("GET", "ui/daemon", {}, headers)).text);
   } catch (error) {
-    if (error.code !== "unauthorized" || !keys) throw error;
-    const { countersign } = parse((await send("GET", "ui/countersign")).text);
-    if (countersign !== keys.countersign) throw error;
-    return send("GET", "ui/daemon", {}, { Authorization: `Bearer ${keys.spare}` });
+    if (error.code === "unauthorized") return null;
+    throw error;
   }
 }
 
@@ -182,7 +224,7 @@ function failure({ error, code }) {
 }
 
 function authorization() {
-  return `Bearer ${localStorage.getItem("token")}`;
+  return `Bearer ${heldKeys()?.stored}`;
 }
 
 /** An array gives its name once for each item. */

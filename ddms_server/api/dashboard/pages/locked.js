@@ -1,6 +1,6 @@
 // What a browser sees until it has the daemon's token.
 
-import { setToken } from "../base/daemon.js";
+import { unlock } from "../base/daemon.js";
 import { h } from "../base/dom.js";
 
 export function lockedPage() {
@@ -8,9 +8,7 @@ export function lockedPage() {
     event.preventDefault();
     const field = event.target.elements.token;
     const given = field.value.trim();
-    await setToken(
-      new URLSearchParams(given.split("#")[1]).get("token") ?? given.replace(/[^ -~]/g, ""),
-    );
+    await unlock(new URLSearchParams(given.split("#")[1]).get("token") ?? given);
     field.setCustomValidity("The daemon does not know this token.");
     if (field.isConnected) field.reportValidity();
   }

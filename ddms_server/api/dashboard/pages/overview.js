@@ -1,7 +1,7 @@
 // The first page: what needs attention, all processes, the dumps, and how the daemon is set up.
 
 import { addressOf, option } from "../base/address.js";
-import { call, daemon, setToken, watch } from "../base/daemon.js";
+import { call, daemon, lock, watch } from "../base/daemon.js";
 import { h } from "../base/dom.js";
 import { clock, counted, printable, sentence, size } from "../base/format.js";
 import { actionButton } from "../parts/actions.js";
@@ -27,12 +27,13 @@ export function overviewPage() {
   const search = option("search") ?? "";
   const urgent = new List("attention", { top: MOST_CARDS });
   const all = new List("processes", { top: 10, order: "state", descending: false });
+  if (search.trim()) all.putBestMatchFirst();
   const { skip, top, order, descending } = all;
   const attention = watch("ui/attention", { search, skip: urgent.skip, top: urgent.top });
   const processes = watch("ui/processes", { search, skip, top, order, descending });
   const takesPrograms = Boolean(daemon.about.listen);
   const tools = [
-    searchField("search", "Search names, pids, hosts", ["attention", "processes", "dumps"]),
+    searchField("search", "Search names, pids, states", ["attention", "processes", "dumps"]),
     !daemon.isReadOnly && [
       (takesPrograms || daemon.about.archive) &&
         h("a.button", { href: addressOf(["trend"]) }, "Trend"),
@@ -128,12 +129,9 @@ function daemonSection(about) {
     code("ddms serve --dump-above 75%"),
   );
   const free = about.free_bytes != null && muted(`${size(about.free_bytes)} free`);
-  const lock = button("quiet", "Lock this browser", () => setToken(null), {
-    title: "Forget the token",
-  });
   return section(
     "This daemon",
-    lock,
+    button("quiet", "Lock this browser", lock, { title: "Forget the token" }),
     h(
       "dl.facts.card",
       {},
