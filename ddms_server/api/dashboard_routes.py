@@ -66,16 +66,26 @@ async def dumps(service: Service, request: Request) -> Response:
 
 async def upload(service: Service, request: Request) -> Response:
     service.refuse_if_stopping()
-    async with aclosing(query.body(request)) as body:
-        dump = await store_upload(
-            body,
-            file_name=query.text(request, "file"),
-            size=query.body_size(request),
-            address=query.client_address(request),
-            intake=service.stored.intake,
-            scratch_folder=service.settings.data_dir,
-        )
+    receipt = service.stored.receipts.issue(request.query_params.get("receipt"))
+    try:
+        async with aclosing(query.body(request)) as body:
+            dump = await store_upload(
+                body,
+                file_name=query.text(request, "file"),
+                size=query.body_size(request),
+                address=query.client_address(request),
+                intake=service.stored.intake,
+                scratch_folder=service.settings.data_dir,
+                receipt=receipt,
+            )
+    finally:
+        receipt.ended.set()
     return Json(dump.to_json())
+
+
+async def abandon_upload(service: Service, request: Request) -> Response:
+    dump = await service.stored.receipts.abandon(query.text(request, "receipt"))
+    return Json({"dump": dump.to_json() if dump else None})
 
 
 ROUTES = [
@@ -87,4 +97,5 @@ ROUTES = [
     ("GET", "/v1/ui/processes/{id}", process),
     ("GET", "/v1/ui/dumps", dumps),
     ("POST", "/v1/ui/upload", upload),
+    ("POST", "/v1/ui/upload/abandon", abandon_upload),
 ]

@@ -1,8 +1,8 @@
 """The process in which the daemon has its jobs done, one after another.
 
 Each line of stdin is a job in JSON. For each, stdout gets lines of `{"stage"}`, and then either
-`{"error", "code"}`, or an answer's keys with `size` in place of `value`, and that many bytes of it.
-The process ends with its stdin, even in the middle of a job.
+`{"error", "code", "may_be_sound"}`, or an answer's keys with `size` in place of `value`, and that
+many bytes of it. The process ends with its stdin, even in the middle of a job.
 """
 
 import gc
@@ -16,7 +16,7 @@ from typing import Any
 
 from ddms_server.heap.jobs import Answerer
 from ddms_server.heap.kernels.compile_notice import on_compile
-from ddms_server.model.errors import DdmsError
+from ddms_server.model.errors import DdmsError, UnreadableDump
 from ddms_server.model.questions import Job
 from ddms_server.system import faults, memory, shortage
 
@@ -56,7 +56,9 @@ def _do(answerer: Answerer, job: Job) -> None:
 
 
 def _send_error(error: DdmsError) -> None:
-    _send({"error": str(error), "code": error.code})
+    _send(
+        {"error": str(error), "code": error.code, "may_be_sound": isinstance(error, UnreadableDump)}
+    )
 
 
 def _send(message: dict[str, Any], more: bytes = b"") -> None:

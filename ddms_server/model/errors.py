@@ -90,6 +90,10 @@ class BadDump(DdmsError):
     code, http_status = "bad_dump", 422
 
 
+class UnreadableDump(BadDump):
+    """A dump may well be sound, but cannot be read without another file, or past a limit."""
+
+
 class DumpFailed(DdmsError):
     """A dump ended as `partial` or `refused`. Its record is in `dump`."""
 

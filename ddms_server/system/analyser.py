@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ddms_server.model.errors import DdmsError, error_for
+from ddms_server.model.errors import DdmsError, UnreadableDump, error_for
 
 COMMAND = (sys.executable, "-P", "-m", "ddms_server.heap.worker")
 READ_SIZE = 1 << 16  # what a pipe holds on Linux
@@ -18,7 +18,7 @@ READ_SIZE = 1 << 16  # what a pipe holds on Linux
 class WorkerReply(NamedTuple):
     """An `Answer` whose value is still JSON, since it may be too long for the daemon to parse.
 
-    If the job has failed, `keys` has only `error` and `code`.
+    If the job has failed, `keys` has only `error`, `code` and `may_be_sound`.
     """
 
     keys: dict[str, Any]
@@ -26,6 +26,8 @@ class WorkerReply(NamedTuple):
 
     def or_error(self) -> "WorkerReply | DdmsError":
         """Return this reply, or the job's error if it is one."""
+        if self.keys.get("may_be_sound"):
+            return UnreadableDump(self.keys["error"])
         return error_for(self.keys["code"], self.keys["error"]) if "error" in self.keys else self
 
 

@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.model.errors import BadDump, cause_of
+from ddms_server.model.errors import BadDump, UnreadableDump, cause_of
 
 
 def map_file(path: Path) -> Array:
@@ -17,7 +17,7 @@ def map_file(path: Path) -> Array:
         with path.open("rb") as file:
             return map_open_file(file, path)
     except OSError as error:
-        raise BadDump(f"cannot read {path}: {cause_of(error)}") from None
+        raise UnreadableDump(f"cannot read {path}: {cause_of(error)}") from None
 
 
 def map_open_file(file: IO[bytes], shown_as: Path) -> Array:
@@ -28,7 +28,7 @@ def map_open_file(file: IO[bytes], shown_as: Path) -> Array:
     except OSError as error:
         if error.errno == errno.ENOMEM:
             raise MemoryError from None
-        raise BadDump(f"cannot read {shown_as}: {cause_of(error)}") from None
+        raise UnreadableDump(f"cannot read {shown_as}: {cause_of(error)}") from None
 
 
 def mapping_of(data: Array) -> mmap.mmap | None:

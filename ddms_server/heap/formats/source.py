@@ -12,7 +12,7 @@ from ddms_server.files.indexes import usable_bytes
 from ddms_server.files.unpacking import DumpInput
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.mapped import map_open_file
-from ddms_server.model.errors import BadDump, StorageFailed, cause_of
+from ddms_server.model.errors import BadDump, StorageFailed, UnreadableDump, cause_of
 from ddms_server.model.text import format_size
 
 
@@ -81,7 +81,7 @@ def _read_ahead(pieces: Iterator[bytes]) -> Iterator[bytes]:
 
 def _check_size(source: DumpInput, size: int, limits: Mapping[str, int]) -> None:
     if size > limits.get(source.format, size):
-        raise BadDump(
+        raise UnreadableDump(
             f"{source.path} is too large: the limit for a {source.format} file is "
             f"{format_size(limits[source.format])}; take the dump earlier"
         )

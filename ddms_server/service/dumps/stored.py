@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from ddms_server.files import indexes
-from ddms_server.model.errors import BadDump, DdmsError
+from ddms_server.model.errors import BadDump, DdmsError, UnreadableDump
 from ddms_server.model.text import printable
 from ddms_server.model.values import Dump
 from ddms_server.service.dumps.files import DumpFiles
@@ -18,6 +18,7 @@ from ddms_server.service.dumps.lookup import DumpLookup
 from ddms_server.service.dumps.pacing import Pacer
 from ddms_server.service.dumps.reports import Reports
 from ddms_server.service.dumps.tidying import Tidier
+from ddms_server.service.dumps.uploads import Receipts
 from ddms_server.service.dumps.worker_pool import WorkerPool
 from ddms_server.service.rules.oom_settling import settle_all
 from ddms_server.service.rules.redacting import redacted_processes
@@ -46,6 +47,7 @@ class StoredDumps:
         archive, cluster = _join_fleet(settings, store, journal, workers, nursery)
         self.archive = archive
         self.tidier = Tidier(store, archive, workers, journal)
+        self.receipts = Receipts()
         self.intake = Intake(
             store,
             self._on_dump,
@@ -92,7 +94,9 @@ class StoredDumps:
         dump, flaw = job.dumps[0], None
         if len(job.dumps) > 1 or job.which != 1 or dump.id in self.lookup.viewed:
             return
-        if isinstance(outcome, BadDump):
+        if isinstance(outcome, UnreadableDump):
+            flaw = None  # which clears what an earlier release has noted
+        elif isinstance(outcome, BadDump):
             flaw = str(outcome).replace(str(dump.path), "the file")[:LONGEST_FLAW]
         elif isinstance(outcome, DdmsError):
             return

@@ -51,8 +51,10 @@ export function dropTarget() {
 }
 
 export function uploadCards() {
-  return queue.map(({ key, file, sent, controller }) => {
-    const state = sent < file.size ? `${size(sent)} of ${size(file.size)}` : "storing…";
+  return queue.map((entry) => {
+    const { key, file, sent, controller } = entry;
+    let state = sent < file.size ? `${size(sent)} of ${size(file.size)}` : "storing…";
+    if (controller.signal.aborted) state = "cancelling…";
     return h(
       "div.message.card",
       { key },
@@ -62,9 +64,19 @@ export function uploadCards() {
         h("p", {}, printable(file.name), " ", muted(state)),
         h("progress", { value: sent, max: file.size, "aria-label": "Uploaded" }),
       ),
-      button("quiet", "Cancel", () => controller.abort()),
+      button("quiet", "Cancel", () => cancel(entry)),
     );
   });
+}
+
+function cancel(entry) {
+  const place = queue.indexOf(entry);
+  if (place > 0) {
+    queue.splice(place, 1);
+    tellWhatWasKept(entry.file, null);
+  }
+  entry.controller.abort();
+  redraw();
 }
 
 /** One at a time, since each holds a connection. */
@@ -75,7 +87,7 @@ async function send(files) {
   }
   redraw();
   while (!isSending && queue.length) {
-    if (!queue[0].controller.signal.aborted) await sendOne(queue[0]);
+    await sendOne(queue[0]);
     queue.shift();
     refresh({ allLive: true });
     redraw();
@@ -90,10 +102,25 @@ async function sendOne(entry) {
   }
   try {
     const dump = await upload(file, onProgress, controller.signal);
-    const link = dump.path && { href: addressOf(["dump", dump.id]), label: "Open it" };
-    if (dump.error) tell(`${file.name} is ${dump.state}: ${dump.error}`, { tone: "bad", link });
-    else tell(`Stored ${file.name}`, { link });
+    if (controller.signal.aborted) tellWhatWasKept(file, dump);
+    else if (dump.error)
+      tell(`${file.name} is ${dump.state}: ${dump.error}`, { tone: "bad", link: linkTo(dump) });
+    else tell(`Stored ${file.name}`, { link: linkTo(dump) });
   } catch (error) {
-    tell(`Cannot store ${file.name}: ${error.message}`, { tone: "bad" });
+    const what = controller.signal.aborted ? "Cannot tell what was kept of" : "Cannot store";
+    tell(`${what} ${file.name}: ${error.message}`, { tone: "bad" });
   }
+}
+
+/** Says how a cancelled upload ended. `dump` is null if the daemon had not begun to store it. */
+function tellWhatWasKept({ name }, dump) {
+  let words = `Cancelled ${name}; nothing was kept`;
+  if (dump?.state === "complete") words = `It was too late to cancel ${name}; all of it is stored`;
+  else if (dump?.path)
+    words = `Cancelled ${name}; its first ${size(dump.received_bytes)} are kept as a partial dump`;
+  tell(words, { link: linkTo(dump) });
+}
+
+function linkTo(dump) {
+  return dump?.path && { href: addressOf(["dump", dump.id]), label: "Open it" };
 }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.model.errors import BadDump
+from ddms_server.model.errors import BadDump, UnreadableDump
 from protocol import formats
 
 ROOT_GROUPS = ("local handle", "global handle", "VM", "frame")
@@ -52,7 +52,7 @@ def read_container(data: Array) -> Container:
     if not unsectioned and version not in (b"1", b"2"):
         name = head[:8].partition(b"\0")[0].decode(errors="replace")
         what = "static ArkTS, an unrelated format" if version == b"3" else "an unknown release"
-        raise BadDump(
+        raise UnreadableDump(
             f"this raw heap has version {name}, from {what}; only versions 1 and 2 are read, "
             "so convert it with the SDK's rawheap_translator"
         )

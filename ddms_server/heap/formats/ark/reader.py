@@ -17,7 +17,7 @@ from ddms_server.heap.formats.ark.metadata import NODE_TYPES, STRING, WHERE_TO_G
 from ddms_server.heap.formats.mapped import release
 from ddms_server.heap.formats.v8.edges import EDGE_TYPES, SHORTCUT, Edges
 from ddms_server.heap.formats.v8.model import Snapshot
-from ddms_server.model.errors import BadDump
+from ddms_server.model.errors import BadDump, UnreadableDump
 
 SLAB = 1 << 18
 
@@ -32,7 +32,7 @@ class RawHeap(Snapshot):
         if container.metadata:
             metadata = Metadata(container.metadata, "the raw heap's end", "copy the file again")
         if metadata is None:
-            raise BadDump(f"this raw heap holds no layouts for its objects; {WHERE_TO_GET}")
+            raise UnreadableDump(f"this raw heap holds no layouts for its objects; {WHERE_TO_GET}")
         self._metadata = metadata
         self._data, self._has_tokens = data, container.version == 2
         self.type_names, self.edge_type_names = NODE_TYPES, list(EDGE_TYPES)
@@ -190,7 +190,7 @@ class RawHeap(Snapshot):
             numerals = max(numerals, self._link(nodes.start, counts, Edges.empty(0)))
             total += int(counts.sum())
         if total > min(len(self._data), 2**31 - 1 - len(self._roots)):
-            raise BadDump(f"the raw heap has too many references to analyse: {total:,}")
+            raise UnreadableDump(f"the raw heap has too many references to analyse: {total:,}")
         return starts.cumsum(out=starts), numerals
 
     def _link(self, first: int, counts: Array, out: Edges) -> int:

@@ -16,7 +16,7 @@ from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.index.routes import field_hash
 from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.kernels.jit import lean, u4
-from ddms_server.model.errors import BadDump
+from ddms_server.model.errors import UnreadableDump
 
 MAX_EDGES = 2**31 - 1
 
@@ -67,7 +67,7 @@ class Links:
         if self._dump.is_partial:  # the root may then refer to any node
             most += nodes
         if most > MAX_EDGES:
-            raise BadDump(f"the dump has too many references to analyse: over {MAX_EDGES:,}")
+            raise UnreadableDump(f"the dump has too many references to analyse: over {MAX_EDGES:,}")
         starts, targets = room.zeros(nodes + 2, np.uint32), room.zeros(most)
         label_of_name = (
             np.arange(len(self.names), dtype=np.int32)
