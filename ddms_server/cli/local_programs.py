@@ -31,14 +31,15 @@ def show(where: Where, as_json: bool) -> None:
                     "runtime": program.kind,
                     "vm": known.vm if known else program.version and f"CPython {program.version}",
                     "address": str(PidTarget(pid)),
+                    "command": program.command,
                 }
             )
     if as_json:
         output.print_json(rows)
     elif rows:
-        keys = ("address", "runtime", "name", "id")
+        keys = ("address", "runtime", "name", "id", "command")
         cells = ([row[key] for key in keys] for row in rows)
-        output.table(("TARGET", "RUNTIME", "NAME", "CONNECTED AS"), cells)
+        output.table(("TARGET", "RUNTIME", "NAME", "CONNECTED AS", "COMMAND"), cells)
     else:
         output.say("no JVM, Node or Python process was found")
     if hidden:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ddms_server.local.lineage import all_pids
 from ddms_server.local.process import LocalProcess
-from ddms_server.model.command_lines import Kind, name_in
+from ddms_server.model.command_lines import Kind, name_in, without_secrets
 from ddms_server.model.errors import DdmsError, NotSupported
 
 # An executable's exported names lie near its start. Bun and Deno export Node's names for add-ons,
@@ -30,6 +30,7 @@ class Program(NamedTuple):
     kind: Kind
     name: str
     version: str | None = None
+    command: str | None = None  # only `local_programs` gives it
 
 
 def recognise(process: LocalProcess) -> Program:
@@ -72,7 +73,8 @@ def local_programs() -> Iterator[tuple[int, Program | None]]:
                 try:
                     program = recognise_quickly(process)
                     if program and not (program.kind == "python" and is_helper(process)):
-                        yield pid, program
+                        command = without_secrets(process.arguments(), program.kind)
+                        yield pid, program._replace(command=command)
                 except DdmsError:
                     if not process.has_ended:
                         yield pid, None

@@ -50,7 +50,9 @@ def _local_programs() -> list[dict[str, Any]]:
         require_linux("listing programs")
         found = local_programs()
         return [
-            {"pid": pid, "name": each.name, "runtime": each.kind} for pid, each in found if each
+            {"pid": pid, "name": each.name, "runtime": each.kind, "command": each.command}
+            for pid, each in found
+            if each
         ]
     return []
 

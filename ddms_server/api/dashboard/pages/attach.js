@@ -107,14 +107,19 @@ function localPrograms(programs) {
       work: () => attach(target),
     });
   }
+  const program = ({ name, command }) => [
+    h("span.name", {}, printable(name)),
+    h("div.muted", {}, h("code", {}, printable(command))),
+  ];
   const columns = [
-    { title: "Program", order: "name", cell: ({ name }) => printable(name) },
-    { title: "Runtime", order: "runtime", cell: ({ runtime }) => runtime },
+    { title: "Program", order: "name", cell: program },
+    { title: "Runtime", order: "runtime", isExtra: true, cell: ({ runtime }) => runtime },
     { title: "Pid", order: "pid", isNumber: true, cell: ({ pid }) => pid },
     { title: "Actions", isUnnamed: true, kind: "row-actions", cell: action },
   ];
   const list = new List("programs", { top: 10, order: "pid" });
-  return searchableTable("Running on the daemon's machine", list, columns, programs);
+  const textsOf = ({ name, pid, runtime, command }) => [name, String(pid), runtime, command];
+  return searchableTable("Running on the daemon's machine", list, columns, programs, textsOf);
 }
 
 async function attach(target) {

@@ -7,9 +7,12 @@ import { redraw } from "../base/screen.js";
 import { muted, nothing, section } from "./layout.js";
 
 const PAGE = 25;
+const MOST_UNSEARCHED = 3; // rows, which are taken in at a glance
 
 /** One list on a page. Its options in the address begin with its `name`. */
 export class List {
+  #isOrderChosen;
+
   constructor(name, { top = PAGE, order = null, descending = true } = {}) {
     this.name = name;
     this.top = top;
@@ -17,6 +20,12 @@ export class List {
     const [chosen, direction] = option(`${name}.order`)?.split(":") ?? [];
     this.order = chosen ?? order;
     this.descending = chosen ? direction === "down" : descending;
+    this.#isOrderChosen = Boolean(chosen);
+  }
+
+  /** Orders it by its rows' `match` with a search, unless the reader has chosen an order. */
+  putBestMatchFirst() {
+    if (!this.#isOrderChosen) Object.assign(this, { order: "match", descending: false });
   }
 
   /** One page of a list of `total` rows.
@@ -73,9 +82,13 @@ export class List {
 
   /** For rows that are all here: this page of them, in this order. */
   pageOf(rows) {
+    return this.sorted(rows).slice(this.skip, this.skip + this.top);
+  }
+
+  sorted(rows) {
     const [key, sign] = [this.order, this.descending ? -1 : 1];
     const compare = (a, b) => sign * (a[key] < b[key] ? -1 : Number(a[key] > b[key]));
-    return (key ? rows.toSorted(compare) : rows).slice(this.skip, this.skip + this.top);
+    return key ? rows.toSorted(compare) : rows;
   }
 
   #heading(column) {
@@ -118,13 +131,25 @@ export function matching(name, rows, textOf) {
   return rows.filter((row) => words.every((word) => textOf(row).toLowerCase().includes(word)));
 }
 
-/** A section with a table of rows that are all here, which is searched by their `name`. */
-export function searchableTable(title, list, columns, rows) {
+/** Returns 0 if a word of the search `name` is one of `texts`, 1 if it starts one, and else 2. */
+function rankOf(name, texts) {
+  const words = option(name).toLowerCase().trim().split(/\s+/);
+  const lowered = texts.map((text) => text.toLowerCase());
+  if (words.some((word) => lowered.includes(word))) return 0;
+  return words.some((word) => lowered.some((text) => text.startsWith(word))) ? 1 : 2;
+}
+
+/** A section with a table of rows that are all here, which is searched by their `textsOf(row)`. */
+export function searchableTable(title, list, columns, rows, textsOf = (row) => [row.name]) {
   const search = `${list.name}.search`;
-  const found = matching(search, rows, (row) => row.name);
+  let found = matching(search, rows, (row) => textsOf(row).join(" "));
+  if (option(search)?.trim()) {
+    found = list.sorted(found).map((row) => ({ ...row, match: rankOf(search, textsOf(row)) }));
+    list.putBestMatchFirst();
+  }
   return section(
     title,
-    (rows.length > 10 || option(search)) && searchField(search, `Search ${list.name}`, [list.name]),
+    (rows.length > MOST_UNSEARCHED || option(search)) && searchField(search, `Search ${list.name}`, [list.name]),
     found.length ? list.table(columns, list.pageOf(found), found.length) : nothing("None."),
   );
 }
