@@ -74,15 +74,15 @@ class DumpFilter:
         )
 
 
-DumpOrder = Literal["time", "process", "pid", "host", "state", "size"]
+DumpOrder = Literal["time", "process", "pid", "host", "state", "size", "match"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class DumpSearch:
     """A page of dumps, as a person looks for them.
 
-    Each of `words` must be somewhere in a dump's process, pid, host, id, state, rule, reason or
-    labels. With `process_ids`, a dump must be of one of those.
+    Each of `words` must be in a dump's process, or start its id or a word of the rest of its row.
+    With `process_ids`, a dump must be of one of those.
     """
 
     words: Sequence[str] = ()

@@ -1,7 +1,6 @@
 """The SQLite index of the dumps, and every query on it. Any thread or process may use it."""
 
 import json
-import re
 import shutil
 import sqlite3
 import threading
@@ -15,7 +14,7 @@ from ddms_server.model.errors import StorageFailed
 from ddms_server.model.filters import DumpFilter, DumpSearch
 from ddms_server.model.serial import iso_time
 from ddms_server.model.values import Dump
-from ddms_server.store import catalog_file, schema
+from ddms_server.store import catalog_file, schema, searching
 from ddms_server.store.folder import Folder
 from ddms_server.store.record import Record
 
@@ -27,7 +26,6 @@ _SELECT = f"SELECT {', '.join(schema.COLUMNS)} FROM dumps"
 _VALUES = f"({', '.join(schema.COLUMNS)}) VALUES ({', '.join(f':{c}' for c in schema.COLUMNS)})"
 _NOTE_AS_GONE = "UPDATE dumps SET problem = :problem, found_bytes = NULL WHERE id = :id"
 
-_SEARCHED = ("process", "pid", "host", "id", "state", "rule", "reason", "labels")
 _ORDER_COLUMNS = {
     "time": "sequence",
     "process": "process COLLATE NOCASE",
@@ -79,6 +77,11 @@ class _Connection:
             raise StorageFailed(f"cannot use {self._path}: {error}{advice}") from error
 
     def rows(self, query: str, *values: object) -> list[Any]:
+        with self.use() as db:
+            return db.execute(query, values).fetchall()
+
+    def rows_by_name(self, query: str, values: Mapping[str, object]) -> list[Any]:
+        """Return the rows of a query whose parameters have names."""
         with self.use() as db:
             return db.execute(query, values).fetchall()
 
@@ -153,25 +156,22 @@ class Catalog:
         return self._paged(" AND ".join(conditions) or "1", values, descending=True)
 
     def search(self, wanted: DumpSearch) -> tuple[list[Record], int]:
-        """One page of the records that match, and how many do."""
-        conditions, values = [], list[object]()
-        for word in wanted.words:
-            pattern = "%" + re.sub(r"[%_\\]", r"\\\g<0>", word) + "%"
-            anywhere = " OR ".join(f"{column} LIKE ? ESCAPE '\\'" for column in _SEARCHED)
-            conditions.append(f"({anywhere})")
-            values += [_text(pattern)] * len(_SEARCHED)
+        """Return one page of the records that match, and how many do."""
+        conditions, rank, values = searching.search_for(wanted.words)
         if wanted.process_ids is not None:
-            conditions.append("process_id IN (SELECT value FROM json_each(?))")
-            values.append(json.dumps(wanted.process_ids))
+            conditions.append("process_id IN (SELECT value FROM json_each(:process_ids))")
+            values["process_ids"] = json.dumps(wanted.process_ids)
+        values = {name: _text(value) for name, value in values.items()}
         where = f"WHERE {' AND '.join(conditions)}" if conditions else ""
-        order = f"{_ORDER_COLUMNS[wanted.order]} {'DESC' if wanted.descending else 'ASC'}"
+        sorted_by = rank if wanted.order == "match" else _ORDER_COLUMNS[wanted.order]
+        order = f"{sorted_by} {'DESC' if wanted.descending else 'ASC'}"
         if wanted.order != "time":
             order += ", sequence DESC"
-        page = f"{_SELECT} {where} ORDER BY {order} LIMIT ? OFFSET ?"
-        rows = self._reader.rows(page, *values, wanted.top, wanted.skip)
+        page = f"{_SELECT} {where} ORDER BY {order} LIMIT :top OFFSET :skip"
+        rows = self._reader.rows_by_name(page, values | {"top": wanted.top, "skip": wanted.skip})
         total = len(rows)
         if wanted.skip or len(rows) == wanted.top:
-            [[total]] = self._reader.rows(f"SELECT count(*) FROM dumps {where}", *values)
+            [[total]] = self._reader.rows_by_name(f"SELECT count(*) FROM dumps {where}", values)
         return list(map(self._record, rows)), total
 
     def expendable(self) -> Iterator[Record]:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import struct
 import threading
 import zipfile
 
@@ -9,7 +10,7 @@ import httpx
 import pytest
 
 from ddms_server import BadDump
-from tests.support import wire
+from tests.support import rawheap, wire
 from tests.support.daemon import until
 
 LATER = {"Prefer": "respond-async"}
@@ -79,6 +80,67 @@ def test_an_upload_is_unpacked_or_refused(daemon, http, data_dir):
     assert upload("empty", b"")["code"] == "bad_dump"
     assert "notes.gz holds no heap dump" in upload("notes.gz", gzip.compress(b"words"))["error"]
     assert len(daemon.client.dumps()) == 3 and set(data_dir.iterdir()) == files
+
+
+def test_a_browser_learns_what_was_kept_of_an_upload_that_it_cut_off(daemon, http):
+    data = wire.hprof(40, 50_000)
+
+    def upload(receipt, content):
+        return http.post("ui/upload", params={"file": "a", "receipt": receipt}, content=content)
+
+    def kept(receipt):
+        return http.post("ui/upload/abandon", params={"receipt": receipt}).json()["dump"]
+
+    def cut_off():
+        yield data[:100_000]
+        until(lambda: daemon.client.status().receiving)
+        raise InterruptedError
+
+    assert kept("overtaken") is None
+    assert upload("overtaken", data[:100]).json()["code"] == "invalid_request"
+    assert upload("whole", data).json() == kept("whole")
+    with pytest.raises((InterruptedError, httpx.TransportError)):
+        upload("cut", cut_off())
+    partial = kept("cut")
+    assert (partial["state"], partial["received_bytes"]) == ("partial", 100_000)
+    assert len(daemon.client.dumps()) == 2
+
+
+def test_a_raw_heap_that_lacks_its_metadata_is_not_damaged(daemon, tmp_path):
+    rawheap.write(tmp_path / "whole", 3)
+    whole = (tmp_path / "whole").read_bytes()
+    metadata_start, _ = struct.unpack("<II", whole[-8:])
+    dump = daemon.client.import_dump([whole[:metadata_start]], "app")
+    with pytest.raises(BadDump, match="--metadata"):
+        daemon.client.analyze(dump)
+    [listed] = daemon.client.dumps()
+    assert (listed.state, listed.flaw) == ("complete", None)
+
+
+def test_a_search_for_processes_puts_the_best_match_first(serve):
+    daemon = serve("--host-name", "db-host")
+    for pid, name in enumerate(["cart", "a-feedback", "app.db", "db-2", "db"], start=74210):
+        daemon.vm(name=name, pid=pid)
+
+    def found(search):
+        url, wanted = f"{daemon.api}/v1/ui/processes", {"search": search, "order": "match"}
+        answer = httpx.get(url, params=wanted, headers=daemon.headers, trust_env=False)
+        return [row["name"] for row in answer.json()["rows"]]
+
+    cart = daemon.client.wait_for("cart")
+    assert found("DB") == ["db", "db-2", "app.db", "a-feedback"]
+    assert found("74210") == found(cart.id) == ["cart"]
+    assert found("host") == found(cart.id[1:]) == found("crashed") == []
+
+
+def test_namesakes_are_counted_by_when_they_ended(daemon, http, launch):
+    for ending in ("exit", "crash", "exit", "exit"):
+        program = launch()
+        daemon.client.heap(daemon.client.wait_for("app"))
+        program.process.communicate("1 / 0\n" if ending == "crash" else "")
+        until(lambda: not daemon.client.processes())
+    [crashed] = http.get("ui/attention?search=crashed").json()["rows"]
+    assert crashed["namesakes"] == {"before": 1, "after": 2}
 
 
 def test_what_an_analysis_finds_wrong_stays_in_the_list(daemon, serve, ddms):

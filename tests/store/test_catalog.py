@@ -141,6 +141,26 @@ def test_search_order_and_pages(reopen):
     assert found(process_ids=["p1", "p3"]) == (["cart", "Shop"], 2)
 
 
+def test_a_search_matches_what_a_row_shows_with_the_best_first(reopen):
+    store = reopen()
+    for name in ("db", "DB-2", "shop_db", "feedback"):
+        put(store, process=name, host="lab")
+    put(store, process="cart", host="db1", labels={"build": "42"})
+    hidden = put(store, process="Über[1]*", host="3adb7f")
+    store.note_flaw(hidden.id, "cut")
+
+    def found(*words):
+        wanted = DumpSearch(top=10, words=words, order="match", descending=False)
+        return [dump.process for dump in store.search(wanted)[0]]
+
+    assert found("db") == ["db", "DB-2", "shop_db", "feedback", "cart"]
+    assert found("build=42") == ["cart"]
+    for word in ("üBER", "[1]*", "*", "damaged", hidden.id):
+        assert found(word) == [hidden.process]
+    assert found(hidden.id[1:]) == found("?") == found('"') == []
+    assert hidden.process not in found("complete")
+
+
 def test_a_locked_catalog_holds_up_no_program(daemon, data_dir):
     """The lock is held until the end, so every step here would otherwise fail or never end."""
     with closing(sqlite3.connect(data_dir / "catalog.sqlite3", isolation_level=None)) as db:

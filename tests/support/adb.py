@@ -10,6 +10,12 @@ from tests.support import needs
 from tests.support.daemon import until
 
 JARS = ["com.android.tools.ddms.ddmlib", "com.android.tools.common", "guava", "kxml2"]
+OTHER_WAYS_TO_ADB = [
+    "ADB_SERVER_SOCKET",
+    "ANDROID_ADB_SERVER_ADDRESS",
+    "ANDROID_HOME",
+    "ANDROID_SDK_ROOT",
+]
 
 
 def free_port():
@@ -23,6 +29,13 @@ class AdbServer:
         self.env = {"ADB_EMU": "0", "ADB_MDNS": "0", "ADB_USB": "0", "HOME": str(home)}
         self.env |= {"ANDROID_ADB_SERVER_PORT": str(self.port), "ANDROID_SERIAL": ""}
         self.process = None
+
+    def stand_in_for_the_default(self, monkeypatch):
+        """Make everything that a test starts look for adb here."""
+        for name in OTHER_WAYS_TO_ADB:
+            monkeypatch.delenv(name, raising=False)
+        for name, value in self.env.items():
+            monkeypatch.setenv(name, value)
 
     def start(self):
         command, nowhere = [needs.program("adb"), "server", "nodaemon"], subprocess.DEVNULL

@@ -1,17 +1,18 @@
 """The processes as the dashboard shows them. Times are milliseconds since 1970."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ddms_server.model.errors import NotFound
 from ddms_server.model.filters import DumpSearch
+from ddms_server.model.searching import rank_of
 from ddms_server.model.values import Dump
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.history import detail
 from ddms_server.service.history.concerns import Concern, concerns_of, urgency_of
 from ddms_server.service.history.history import History
+from ddms_server.service.history.states import shown_ending, state_words
 from ddms_server.service.processes.registry import Registry
 from ddms_server.service.processes.sampling import Sampler
 from ddms_server.service.telemetry.journal import Journal
@@ -20,7 +21,7 @@ from ddms_server.timeline.layout import microseconds
 SILENT_AFTER_SAMPLES, LEAST_SILENCE = 3, 5.0
 MOST_MARKED_IN_LIST, MOST_MARKED = 20, 500
 
-ProcessOrder = Literal["state", "name", "pid", "allocated", "change", "peak"]
+ProcessOrder = Literal["state", "name", "pid", "allocated", "change", "peak", "match"]
 
 
 class _Row(NamedTuple):
@@ -36,25 +37,36 @@ class Overview:
         self._stored = stored
 
     async def needing_attention(self, words: Sequence[str], page: slice) -> dict[str, Any]:
-        """The most urgent first. Of namesakes that ended, as in a crash loop, one is listed."""
-        rows = [_Row(each, self._concerns(each)) for each in self._matching(words)]
-        rows = sorted((row for row in rows if row.concerns), key=_urgency)
-        namesakes, listed = Counter[str](), []
-        for row in rows:
-            if row.history.ending:
-                namesakes[name := row.history.kin_name] += 1
-                if namesakes[name] > 1:
+        """Return a page of the processes with concerns: the best match, then the most urgent.
+
+        Of namesakes that ended, as in a crash loop, only the first in that order is listed.
+        """
+        ranks = self._ranks(words)
+        rows = [_Row(each, self._concerns(each)) for each in ranks]
+        rows = [row for row in rows if row.concerns]
+        rows.sort(key=lambda row: (ranks[row.history], _urgency(row)))
+        ended_kin, listed = set[str](), []
+        for history, _ in rows:
+            if history.ending:
+                if history.kin_name in ended_kin:
                     continue
-            listed.append(row.history)
+                ended_kin.add(history.kin_name)
+            listed.append(history)
+        namesakes = list(map(self._ended_namesakes, listed[page]))
         shown = await self._with_dumps(listed[page], MOST_MARKED_IN_LIST)
-        for each in shown:
-            each["namesakes"] = namesakes[each["kin_name"]] - 1 if each["ending"] else 0
+        for described, counts in zip(shown, namesakes, strict=True):
+            described["namesakes"] = counts
         return {"total": len(listed), "rows": shown}
 
     async def processes(
         self, words: Sequence[str], order: ProcessOrder, descending: bool, page: slice
     ) -> dict[str, Any]:
-        found = sorted(self._matching(words), key=_ORDERS[order], reverse=descending)
+        ranks = self._ranks(words)
+        if order == "match":
+            by_state = sorted(ranks, key=_ORDERS["state"])
+            found = sorted(by_state, key=ranks.__getitem__, reverse=descending)
+        else:
+            found = sorted(ranks, key=_ORDERS[order], reverse=descending)
         shown = await self._with_dumps(found[page], MOST_MARKED_IN_LIST)
         return {"total": len(found), "rows": shown}
 
@@ -77,14 +89,29 @@ class Overview:
             return history
         raise NotFound(f"the daemon has no history of a process {process_id[:40]!r}")
 
-    def _matching(self, words: Sequence[str]) -> list[History]:
-        def is_meant(history: History) -> bool:
-            text = " ".join(
-                map(str, (*history.subject, history.address, self._stored.intake.host))
-            ).lower()
-            return all(word.lower() in text for word in words)
+    def _ranks(self, words: Sequence[str]) -> dict[History, int]:
+        """Return the processes that match a search, each with its `rank_of`."""
+        if not words:
+            return dict.fromkeys(self._journal.histories, 0)
+        ranks = {}
+        for history in self._journal.histories:
+            subject, state = history.subject, state_words(history, self._concerns(history))
+            pid = str(subject.pid or "")
+            keys = [pid, history.address, *history.ids]
+            details = f"{pid} {subject.runtime} {history.vm} {state}"
+            if (rank := rank_of(words, name=subject.name, keys=keys, details=details)) is not None:
+                ranks[history] = rank
+        return ranks
 
-        return list(filter(is_meant if words else None, self._journal.histories))
+    def _ended_namesakes(self, history: History) -> dict[str, int]:
+        """Return how many others of its name ended `before` it and `after`, if it has ended."""
+        counts = {"before": 0, "after": 0}
+        if ending := history.ending:
+            name = history.kin_name
+            for other in self._journal.histories:
+                if other.ending and other is not history and other.kin_name == name:
+                    counts["after" if other.ending.time > ending.time else "before"] += 1
+        return counts
 
     def _concerns(self, history: History) -> list[Concern]:
         entry, silence = self._registry.with_id(history.subject.id), math.inf
@@ -99,6 +126,7 @@ class Overview:
 
     def _described(self, history: History, dumps: list[Dump], dump_count: int) -> dict[str, Any]:
         entry, samples = self._registry.with_id(history.subject.id), ("first", "last", "peak")
+        concerns = self._concerns(history)
         return {
             **history.subject._asdict(),
             **detail.whole_life(history)._asdict(),
@@ -108,14 +136,14 @@ class Overview:
             "address": history.address,
             "vm": history.vm,
             "kin_name": history.kin_name,
-            "can_say_goodbye": history.can_say_goodbye,
+            "shown_ending": shown_ending(history, concerns),
             "began": history.began,
             "limit": history.limit,
             "objects": history.objects,
             "can_collect": bool(entry and entry.runtime.can_collect),
             "is_dumping": bool(entry and entry.is_dumping),
             "is_sampled": bool(entry and self._sampler.pace_of(entry) < math.inf),
-            "concerns": list(map(_as_json, self._concerns(history))),
+            "concerns": list(map(_as_json, concerns)),
             "gaps": list(map(_as_json, history.gaps)),
             "firings": list(map(_as_json, history.firings[-1:])),
             "dumps": [dump.to_json() for dump in dumps],

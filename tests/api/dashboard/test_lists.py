@@ -182,6 +182,17 @@ def test_files_are_chosen_or_dropped(daemon, page, visit, tmp_path):
     page.dispatch_event("main", "drop", {"dataTransfer": dropped})
     expect(page.locator(".message.bad")).to_contain_text("a.txt is no heap dump or profile")
 
+    network.send("Network.emulateNetworkConditions", slowly | {"uploadThroughput": 20_000})
+    page.locator(".chooser").set_input_files(
+        [tmp_path / "plain.hprof", tmp_path / "packed.hprof.gz"]
+    )
+    button(page, "Cancel").last.click()
+    expect(page.locator(".messages")).to_contain_text("Cancelled packed.hprof.gz; nothing was kept")
+    until(lambda: daemon.client.status().receiving)
+    button(page, "Cancel").click()
+    expect(page.locator(".messages")).to_contain_text("are kept as a partial dump")
+    assert [dump.state for dump in daemon.client.dumps()] == ["complete", "complete", "partial"]
+
 
 def test_locking_unlocking_and_both_themes(daemon, page):
     def background():
@@ -196,6 +207,18 @@ def test_locking_unlocking_and_both_themes(daemon, page):
     expect(page.locator("main")).to_contain_text("ddms ui")
     page.goto(daemon.client._transport.dashboard(once=True))
     expect(page.locator("main")).to_contain_text("Connect your first program")
+
+    other = page.context.new_page()
+    other.goto(f"{daemon.api}/#token=old")
+    expect(other.locator(".message")).to_contain_text("That link is out of date")
+    expect(link(other, "Attach")).to_be_visible()
+    other.goto(f"{daemon.api}/#token={daemon.contact['read_token']}")
+    expect(other.get_by_role("note")).to_contain_text("This view is read-only")
+    for tab in (other, page):
+        tab.reload()
+    expect(other.get_by_role("note")).to_contain_text("This view is read-only")
+    expect(link(page, "Attach")).to_be_visible()
+    other.close()
 
     light = background()
     page.emulate_media(color_scheme="dark")

@@ -10,15 +10,7 @@ from tests.support.device import Device
 def no_adb_yet(tmp_path, cleanup, monkeypatch):
     """Everything that a test starts looks for adb on a private port."""
     server = cleanup.enter_context(closing(AdbServer(tmp_path)))
-    for name in (
-        "ADB_SERVER_SOCKET",
-        "ANDROID_ADB_SERVER_ADDRESS",
-        "ANDROID_HOME",
-        "ANDROID_SDK_ROOT",
-    ):
-        monkeypatch.delenv(name, raising=False)
-    for name, value in server.env.items():
-        monkeypatch.setenv(name, value)
+    server.stand_in_for_the_default(monkeypatch)
     return server
 
 

@@ -36,6 +36,7 @@ export function causeOf({ rule, reason, method }) {
 /** `query` has a `search` or a `process`. */
 export function dumpsSection(query, ifNone) {
   const list = new List("dumps", { top: 15, order: "time" });
+  if (query.search?.trim()) list.putBestMatchFirst();
   const { skip, top, order, descending } = list;
   const lasts = daemon.about.receiving ? 0 : CHECK_EVERY;
   const found = watch("ui/dumps", { ...query, skip, top, order, descending }, lasts);

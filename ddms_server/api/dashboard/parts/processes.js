@@ -3,7 +3,16 @@
 import { addressOf } from "../base/address.js";
 import { call, daemon } from "../base/daemon.js";
 import { h } from "../base/dom.js";
-import { clock, counted, duration, percent, printable, signed, size } from "../base/format.js";
+import {
+  clock,
+  count,
+  counted,
+  duration,
+  percent,
+  printable,
+  signed,
+  size,
+} from "../base/format.js";
 import { contentWidth } from "../base/screen.js";
 import { actionButton, isUnderWay, tell } from "./actions.js";
 import { chart, lifeSpan, sparkline } from "./chart.js";
@@ -40,7 +49,7 @@ export function stateBadges(process) {
   const words = ({ kind }) => (ending ? `Was ${WARNINGS[kind].toLowerCase()}` : WARNINGS[kind]);
   const badges = warnings.map((concern) => badge(words(concern), "warm"));
   if (ending) {
-    const { label, tone } = endingOf(process);
+    const { label, tone } = ENDINGS[process.shown_ending];
     return [badge(label, tone), badges];
   }
   if (daemon.link !== "live") return badge("Unknown");
@@ -53,14 +62,7 @@ export function endingWords(process) {
   const isInDoubt = kind === "vanished" && process.last;
   const doubt = isInDoubt ? ", with no word of why; it may have been killed" : "";
   const when = `${clock(time)}, ${duration(daemon.now - time)} ago`;
-  return `${endingOf(process).verb} ${when}: ${printable(reason)}${doubt}.`;
-}
-
-/** Only our own agents and a debugged JVM can say goodbye, so another's silence is no death. */
-function endingOf({ ending, concerns, firings, last, can_say_goodbye: couldSay }) {
-  const couldNotSay = !last || !couldSay;
-  const seemedWell = !firings.length && !concerns.some(({ kind }) => kind in WARNINGS);
-  return ENDINGS[ending.kind === "vanished" && couldNotSay && seemedWell ? "ended" : ending.kind];
+  return `${ENDINGS[process.shown_ending].verb} ${when}: ${printable(reason)}${doubt}.`;
 }
 
 /** What a reader should know of it now, a sentence each. */
@@ -128,7 +130,7 @@ export function dumpUnderWay({ dumps, target, is_dumping: isDumping }) {
 }
 
 export function processCard(process) {
-  const { ending, concerns, namesakes } = process;
+  const { ending, concerns } = process;
   const isStale =
     ending || daemon.link !== "live" || concerns.some(({ kind }) => kind === "silent");
   const who = h(
@@ -138,7 +140,6 @@ export function processCard(process) {
     h("p.muted", {}, processDetails(process)),
   );
   const width = contentWidth() > 900 ? contentWidth() / 2 - 70 : contentWidth() - 70;
-  const others = addressOf([], { search: process.kin_name });
   return h(
     isStale ? "article.process.card.stale" : "article.process.card",
     { key: process.id, "aria-label": printable(process.name) },
@@ -151,14 +152,17 @@ export function processCard(process) {
       dumpUnderWay(process),
       remarks(process).map((text) => h("p.remark", {}, text)),
       lastDump(process),
-      namesakes > 0 &&
-        h(
-          "p.others",
-          {},
-          h("a", { href: others }, `${counted(namesakes, "other")} of this name ended before it`),
-        ),
+      endedNamesakes(process),
     ),
   );
+}
+
+function endedNamesakes({ namesakes, kin_name: name }) {
+  const { before = 0, after = 0 } = namesakes ?? {};
+  if (!before && !after) return null;
+  const when = before ? `before it${after ? `, and ${count(after)} after` : ""}` : "after it";
+  const words = `${counted(before || after, "other")} of this name ended ${when}`;
+  return h("p.others", {}, h("a", { href: addressOf([], { search: name }) }, words));
 }
 
 function headline(process) {
