@@ -72,7 +72,7 @@ def test_tables(snapshot):
     assert dump.sql(query) == [{"n": 3000}]
     paid = dump.sql('select text from "Order" o join scalars s on s.id = o.paid')
     assert paid == [{"text": "true"}] * 2
-    assert "is an id" in dump.sql('select count(*) from "Order" where paid').notes[0]
+    assert dump.sql('select count(*) as n from "Order" where paid') == [{"n": 2}]
 
 
 @pytest.mark.parametrize("version", ["60v1", "70v1", "70v2"])

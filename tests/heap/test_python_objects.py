@@ -78,6 +78,8 @@ def test_values_threads_and_tables(dump):
     query = """select s.text as note, i.number as count from "__main__.Order" o
         join strings s on s.id = o.note join scalars i on i.id = o.count"""
     assert dump.sql(query) == [{"note": "n\xe9e", "count": 3}]
+    query = """select sum(count) as n from "Order" where note = 'n\xe9e' and status = 'PAID'"""
+    assert dump.sql(query) == [{"n": 3}]
     assert dump.sql('select count(*) as n from "builtins.int" where value = 0') == [{"n": 1}]
     assert "k" in [each.text for each in dump.objects("Exception", subclasses=True)]
     groups = int(dump.show("__main__.GROUPS").id, 16)

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 NAME = "demo-shop"
 ROUNDS = 3  # the fewest that give a verdict, and one to watch
 BYTES_PER_MARK = 2 << 20
-QUERY = "select text, count(*) n from Visit join strings s on s.id = browser group by 1 order by -n"
+QUERY = "select browser, count(*) n from Visit group by 1 order by -n"
 
 
 @click.command()

@@ -139,8 +139,8 @@ def sql(
 ) -> None:
     """Run a SELECT on a dump's objects, in DuckDB's SQL.
 
-    With - for QUERY it is read from stdin. Ids are integers, and so is a field that holds an
-    object: in Python and JavaScript, any field. The tables are:
+    With - for QUERY it is read from stdin. Ids are integers. A field that holds a number or a text
+    is that value, unless it is compared with an id. The tables are:
 
     \b
       objects(id, class, shallow_bytes, retained_bytes, dominator, reachable)
@@ -151,8 +151,7 @@ def sql(
       "a.Class"(id, and a column for each field)
 
     \b
-      ddms sql latest 'select s.text, count(*) from "shop.Order" o
-          join strings s on s.id = o.status group by 1'
+      ddms sql latest 'select status, sum(price) from "shop.Order" group by 1'
     """
     if as_csv and as_json:
         raise click.UsageError("give --csv or --json, not both")

@@ -12,6 +12,7 @@ from ddms_server.heap.arrays import Array
 from ddms_server.heap.objects.interface import Objects, Ref
 
 LONGEST_STRING = 1 << 31  # characters, which is more than a runtime allows
+NO_TYPE = np.dtype("V1")  # of a column that is all NULL, and so compares with anything
 
 
 class Column(NamedTuple):
@@ -34,6 +35,8 @@ class References:
 
 
 class Columns(ABC):
+    missing_fields = ""  # ends the error for an unknown column, if the format may leave fields out
+
     def __init__(self, objects: Objects) -> None:
         self._objects, self._graph = objects, objects.graph
 
@@ -55,8 +58,12 @@ class Columns(ABC):
     def collection_nodes(self) -> Array:
         """Return all the nodes that may have contents that are objects."""
 
-    def has_plain_fields(self, class_name: str) -> bool:
-        """Return whether a class's fields may be numbers themselves, and not only references."""
+    def word_nodes(self) -> Array:
+        """Return the scalars that compare as their texts: enum constants and characters."""
+        return np.zeros(0, np.int64)
+
+    def may_lack_numbers(self, field: Column) -> bool:
+        """Return whether rows that lack this field may hold a number that the dump leaves out."""
         return False
 
     def texts(self, nodes: Array) -> Column:

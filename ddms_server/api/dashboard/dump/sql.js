@@ -1,10 +1,10 @@
 // SQL on a dump. The query is in the address, so that its result can be linked to.
 
-import { goTo, option } from "../base/address.js";
+import { addressWith, goTo, option } from "../base/address.js";
 import { h } from "../base/dom.js";
-import { counted, shortened } from "../base/format.js";
+import { counted, sentence, shortened } from "../base/format.js";
 import { retry } from "../base/requests.js";
-import { muted, nothing, section } from "../parts/layout.js";
+import { muted, nothing, section, warning } from "../parts/layout.js";
 import { List } from "../parts/lists.js";
 import { classLink, code, objectLink } from "./links.js";
 
@@ -23,7 +23,10 @@ const TABLES = [
 export function sqlPage(dump) {
   const query = option("query")?.trim();
   if (dump.isFile) return dump.show(dump.ask({ question: "sql" }));
-  return [editor(dump, query ?? ""), query && resultSection(dump, query), examplesSection(dump)];
+  const result = option("stopped")
+    ? section("Result", null, nothing("The query was stopped."))
+    : query && resultSection(dump, query);
+  return [editor(dump, query ?? ""), result, examplesSection(dump)];
 }
 
 function editor(dump, query) {
@@ -62,16 +65,19 @@ function editor(dump, query) {
 function resultSection(dump, query) {
   const list = new List("rows", { top: 50 });
   const asked = dump.ask({ question: "sql", query, skip: list.skip, top: list.top });
-  const stop = asked.isWaiting && h("a.button", { href: dump.address(["sql"]) }, "Stop");
+  const stop = asked.isWaiting && h("a.button", { href: addressWith({ stopped: 1 }) }, "Stop");
   const found = asked.value && muted(counted(asked.value.total, "row"));
-  function table(rows, { columns, id_columns: ids, total }) {
+  function table(rows, { columns, id_columns: ids, total, notes }) {
     const column = (name) => ({
       title: code(name),
       isNumber:
         !ids.includes(name) && rows.every((row) => row[name] === null || isNumber(row[name])),
       cell: (row) => cell(dump, row[name], ids.includes(name)),
     });
-    return total ? list.table(columns.map(column), rows, total) : nothing("No rows.");
+    return [
+      notes.map((note) => warning(sentence(note))),
+      total ? list.table(columns.map(column), rows, total) : nothing("No rows."),
+    ];
   }
   return section("Result", [stop, found], dump.show(asked, table));
 }

@@ -5,11 +5,12 @@ from typing import Any
 import nanoarrow
 import numpy as np
 
-from ddms_server.heap.objects.columns import Column
+from ddms_server.heap.objects.columns import NO_TYPE, Column
 
 BATCH = 1 << 19  # rows; DuckDB gives each batch to one thread
 
 _TYPES = {
+    "V1": nanoarrow.null,
     "b1": nanoarrow.bool_,
     "f4": nanoarrow.float32,
     "f8": nanoarrow.float64,
@@ -45,6 +46,8 @@ def _type_of(column: Column) -> Any:
 
 def _part(column: Column, start: int, end: int) -> Any:
     values, is_known, text = column
+    if values.dtype == NO_TYPE:
+        return nanoarrow.c_array_from_buffers(_type_of(column), end - start, [])
     validity = None if is_known is None else np.packbits(is_known[start:end], bitorder="little")
     if text is not None:
         buffers = [values[start : end + 1], text]

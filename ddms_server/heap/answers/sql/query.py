@@ -26,6 +26,7 @@ _HARMLESS_TABLE_FUNCTIONS = {
 class Mentions:
     """Only `tables` keep their case. `own_tables` are those that the query defines with WITH."""
 
+    statement: dict[str, Any]  # the syntax tree
     tables: set[str] = field(default_factory=set)
     columns: set[str] = field(default_factory=set)
     own_tables: set[str] = field(default_factory=set)
@@ -41,8 +42,8 @@ class Mentions:
 
 def mentions_in(query: str, database: duckdb.DuckDBPyConnection) -> Mentions:
     """Raises `InvalidRequest` unless it is one harmless SELECT."""
-    found = Mentions()
-    for part in _parts(_statement(query, database)):
+    found = Mentions(_statement(query, database))
+    for part in _parts(found.statement):
         match part:
             case {"type": "BASE_TABLE", "qualified_name": {"path": [name]}}:
                 found.tables.add(name)
@@ -65,6 +66,13 @@ def mentions_in(query: str, database: duckdb.DuckDBPyConnection) -> Mentions:
         if "cte_map" in part:
             found.own_tables.update(each["key"].lower() for each in part["cte_map"]["map"])
     return found
+
+
+def text_of(statement: dict[str, Any], database: duckdb.DuckDBPyConnection) -> str:
+    """Return the query that has this syntax tree."""
+    tree = json.dumps({"error": False, "statements": [statement]})
+    [[text]] = database.execute("select json_deserialize_sql(?)", [tree]).fetchall()
+    return str(text)
 
 
 def _statement(query: str, database: duckdb.DuckDBPyConnection) -> Any:

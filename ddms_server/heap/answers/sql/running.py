@@ -13,6 +13,7 @@ from typing import Any
 import duckdb
 
 from ddms_server.heap.answers.paging import MOST_ITEMS, page_end
+from ddms_server.heap.answers.sql.class_tables import ID_SUFFIX
 from ddms_server.heap.answers.sql.query import mentions_in
 from ddms_server.heap.answers.sql.tables import FIXED, Tables
 from ddms_server.heap.objects.interface import Objects, spelt
@@ -43,7 +44,11 @@ _SETTINGS: dict[str, Any] = {
     "temp_directory": "",  # so that it spills nothing to disk
     "threads": 1,  # until it has been forked, since a fork keeps no threads
 }
+# Each page is cut from a run of its own, so all runs must give the rows in one order. On several
+# threads, groups, joins and ties come in the order in which the threads finish.
+_REPEATABLE = "set threads = 1; select setseed(0)"
 _NO_COLUMN = re.compile(r'(?:Referenced column|column named|Column) "(.*?)"')
+_HIDDEN = re.compile(re.escape(ID_SUFFIX) + r"(_\d+)?$")  # a column that only `*` has selected
 
 
 def run(
@@ -69,11 +74,14 @@ def run(
                 return Rows(rows[skip : page_end(len(rows), skip, top)], len(rows), ["name"])
             for name in sorted(mentions.tables):
                 if name.lower() not in mentions.own_tables or tables.has(name):
-                    tables.add(name, mentions)
+                    tables.add(name)
+            query = tables.finish(query, mentions)
+        is_paged = skip > 0 or top is not None
 
         def answer() -> Rows:
             with _explaining(tables, timeout, limit):
-                database.execute("reset threads; set lock_configuration = true").fetchall()
+                database.execute(_REPEATABLE if is_paged else "reset threads").fetchall()
+                database.execute("set lock_configuration = true").fetchall()
                 return _within(
                     timeout, database, lambda: _fetched(database.execute(query), skip, top, limit)
                 )
@@ -91,6 +99,8 @@ def _explaining(tables: Tables, timeout: float, limit: int) -> Iterator[None]:
     """Turn DuckDB's errors, and the breach of a limit, into a `DdmsError`."""
     try:
         yield
+    except RecursionError:
+        raise InvalidRequest("the query is nested too deeply; split it with WITH") from None
     except RuntimeError as error:
         if str(error) == "Query interrupted":  # which is how DuckDB passes on Ctrl-C
             raise KeyboardInterrupt from None
@@ -125,13 +135,15 @@ def _within(seconds: float, database: duckdb.DuckDBPyConnection, work: Callable[
 
 def _fetched(result: duckdb.DuckDBPyConnection, skip: int, top: int | None, limit: int) -> Rows:
     """Return a page of rows whose text fits in `limit`. Rows beyond it are only counted."""
-    columns = list(_unique([each[0] for each in result.description]))
-    types = {name: str(each[1]) for name, each in zip(columns, result.description, strict=True)}
+    shown = [at for at, each in enumerate(result.description) if not _HIDDEN.search(each[0])]
+    columns = list(_unique([result.description[at][0].replace(ID_SUFFIX, "") for at in shown]))
+    places = dict(zip(columns, shown, strict=True))
+    types = {name: str(result.description[at][1]) for name, at in places.items()}
     rows, total, size = [], 0, 0
     while batch := result.fetchmany(ROWS_AT_ONCE):
         first, total = total, total + len(batch)
         wanted = batch[max(skip - first, 0) : max(page_end(total, skip, top) - first, 0)]
-        more = [dict(zip(columns, map(_plain, row), strict=True)) for row in wanted]
+        more = [{name: _plain(row[at]) for name, at in places.items()} for row in wanted]
         size += len(json.dumps(more))
         if size > LARGEST_ANSWER or total > 10 * MOST_ITEMS:
             raise InvalidRequest("the answer is too large; add a LIMIT, or select less")
@@ -179,4 +191,4 @@ def _explained(error: duckdb.Error, tables: Tables) -> str:
         f"{name} has {', '.join(own[:40])}" for name, own in tables.column_names.items()
     )
     near = near_names(wrong[1], known) or "."
-    return f"there is no column {wrong[1]}{near} {listed}".strip()
+    return f"there is no column {wrong[1]}{near} {listed}{tables.why_no_column}".strip()

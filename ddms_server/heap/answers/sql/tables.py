@@ -1,6 +1,7 @@
 """The tables of a dump. Each is made only for a query that names it, and slow ones are kept."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import duckdb
@@ -8,10 +9,13 @@ import numpy as np
 
 from ddms_server.heap.answers import lookup
 from ddms_server.heap.answers.sql.arrow import arrow_table
-from ddms_server.heap.answers.sql.query import Mentions
+from ddms_server.heap.answers.sql.class_tables import ClassTables
+from ddms_server.heap.answers.sql.field_values import FieldValues, TextsById, field_values
+from ddms_server.heap.answers.sql.query import Mentions, text_of
+from ddms_server.heap.answers.sql.uses import ID_FUNCTION
 from ddms_server.heap.arrays import Array, slabs
 from ddms_server.heap.languages.registry import language_of
-from ddms_server.heap.objects.columns import Column, text_column
+from ddms_server.heap.objects.columns import NO_TYPE, Column, text_column
 from ddms_server.heap.objects.interface import Objects
 from ddms_server.model.class_names import classes_meant, near_names
 from ddms_server.model.errors import InvalidRequest
@@ -29,8 +33,9 @@ class Tables:
         self._objects, self._database = objects, database
         self._columns = language_of(objects.runtime).columns(objects)
         self._index, self._graph = objects.index, objects.graph
+        self._classes = ClassTables(objects, self.column_names, read=self._values_of)
 
-    def add(self, name: str, mentions: Mentions) -> None:
+    def add(self, name: str) -> None:
         if twin := next((own for own in self.column_names if own.lower() == name.lower()), None):
             if name.lower() in FIXED or self._class_named(name) == self._class_named(twin):
                 return
@@ -38,7 +43,21 @@ class Tables:
         if name.lower() in FIXED and (name.islower() or name not in self._graph.kind_names):
             self.column_names[name] = _ADDERS[name.lower()](self, name)
         else:
-            self.column_names[name] = self._add_class(name, mentions)
+            self.column_names[name] = self._add_class(name)
+
+    def finish(self, query: str, mentions: Mentions) -> str:
+        """Make the columns of the classes that were added, and return the query to run on them."""
+        for name, columns in self._classes.made_for(mentions).items():
+            self._register(name, columns)
+        self.notes = list(dict.fromkeys(self.notes + self._classes.notes))
+        self._database.execute(f"create temporary macro {ID_FUNCTION}(field) as field").fetchall()
+        return text_of(mentions.statement, self._database) if self._classes.has_renamed else query
+
+    @property
+    def why_no_column(self) -> str:
+        """Return a sentence on fields that the dump may lack, if the query has a class's table."""
+        has_class = any(name.lower() not in FIXED for name in self.column_names)
+        return self._columns.missing_fields if has_class else ""
 
     def has(self, name: str) -> bool:
         return name.lower() in FIXED or name in self._graph.kind_names
@@ -73,12 +92,10 @@ class Tables:
         )
 
     def _add_strings(self, name: str) -> list[str]:
-        columns = self._columns
-        return self._register(name, self._texts("strings", columns.string_nodes, columns.strings))
+        return self._register(name, self._strings())
 
     def _add_scalars(self, name: str) -> list[str]:
-        texts = self._texts("scalars", self._columns.scalar_nodes, self._columns.texts)
-        return self._view(name, "id, text, try_cast(text as double) as number", texts, [])
+        return self._view(name, "id, text, try_cast(text as double) as number", self._scalars(), [])
 
     def _add_entries(self, name: str) -> list[str]:
         self.notes += filter(None, [self._objects.caveat])
@@ -101,29 +118,38 @@ class Tables:
         columns = {key: Column(np.array(own, np.int64)) for key, own in figures.items()}
         return self._register(name, {"name": text_column(row.name for row in rows), **columns})
 
-    def _add_class(self, name: str, mentions: Mentions) -> list[str]:
-        """Add a class's table, and return its columns' names. One that is taken gets a `_`."""
+    def _add_class(self, name: str) -> list[str]:
+        """Add a class's table, and return its columns' names. They are made by `finish`."""
         meant = self._class_named(name)
         kinds = [kind for kind, own in enumerate(self._graph.kind_names) if own == meant]
         nodes = self._graph.nodes_of(kinds)
-        columns, names, taken = {"id": self._ids(nodes)}, ["id"], {"id"}
-        for field, make in self._columns.fields(nodes, kinds).items():
-            field = field.encode(errors="replace").decode().replace("\0", "")
-            while not field or field.lower() in taken:
-                field += "_"
-            names.append(field)
-            taken.add(field.lower())
-            if mentions.needs(field):
-                columns[field] = make()
-        self._register(name, columns)
         if not len(nodes):
             self.notes += lookup.why_none(self._objects, kinds, name)
-        is_joined = not {"scalars", "strings"}.isdisjoint(map(str.lower, mentions.tables))
-        if len(columns) > 1 and not is_joined and not self._columns.has_plain_fields(meant):
-            self.notes.append(
-                f"Each field of {name} is an id; join scalars or strings for its value."
-            )
-        return names
+        return self._classes.add(name, self._ids(nodes), self._columns.fields(nodes, kinds))
+
+    def _values_of(self, field: Column) -> FieldValues:
+        strings, scalars, word_ids = self._value_tables
+        found = field_values(field, strings=strings, scalars=scalars, word_ids=word_ids)
+        if self._columns.may_lack_numbers(field):
+            if found.column.values.dtype == NO_TYPE:
+                return FieldValues(found.column, "may hold numbers that the dump leaves out")
+            self.notes.append("A field is also NULL where the dump leaves out its number.")
+        return found
+
+    @cached_property
+    def _value_tables(self) -> tuple[TextsById, TextsById, Array]:
+        """Return the strings, the scalars, and the ids of the scalars that count as texts."""
+        strings, scalars = (
+            TextsById(table["id"].values, table["text"])
+            for table in (self._strings(), self._scalars())
+        )
+        return strings, scalars, self._ids(self._columns.word_nodes()).values
+
+    def _strings(self) -> dict[str, Column]:
+        return self._texts("strings", self._columns.string_nodes, self._columns.strings)
+
+    def _scalars(self) -> dict[str, Column]:
+        return self._texts("scalars", self._columns.scalar_nodes, self._columns.texts)
 
     def _class_named(self, name: str) -> str:
         names = dict.fromkeys(self._graph.kind_names)

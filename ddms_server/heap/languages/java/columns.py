@@ -4,7 +4,5 @@ from ddms_server.heap.objects.hprof.columns import HprofColumns
 
 
 class JavaColumns(HprofColumns):
-    scalar_classes = tuple(f"java.lang.{n}" for n in ("Number", "Boolean", "Character", "Enum"))
-
-    def has_plain_fields(self, class_name: str) -> bool:
-        return True
+    plain_classes = ("java.lang.Number", "java.lang.Boolean")
+    word_classes = ("java.lang.Character", "java.lang.Enum")

@@ -9,10 +9,11 @@ from ddms_server.heap.objects.hprof.columns import HprofColumns
 
 
 class PythonColumns(HprofColumns):
-    scalar_classes = (*(f"builtins.{n}" for n in ("int", "float", "bool", "NoneType")), "enum.Enum")
-
-    def has_plain_fields(self, class_name: str) -> bool:
-        return class_name.startswith("builtins.")
+    plain_classes = (
+        *(f"builtins.{name}" for name in ("int", "float", "bool", "NoneType")),
+        "decimal.Decimal",
+    )
+    word_classes = ("enum.Enum",)
 
     def fields(self, nodes: Array, kinds: list[int]) -> dict[str, Callable[[], Column]]:
         found = super().fields(nodes, kinds)

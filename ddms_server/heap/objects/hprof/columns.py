@@ -29,7 +29,8 @@ _Places = list[tuple[Array | slice, Slot]]
 
 
 class HprofColumns(Columns):
-    scalar_classes: tuple[str, ...]  # of numbers, flags, nulls and enum constants
+    plain_classes: tuple[str, ...]  # of numbers, flags and nulls
+    word_classes: tuple[str, ...]  # of enum constants and characters
 
     def __init__(self, objects: HprofObjects) -> None:
         super().__init__(objects)
@@ -92,7 +93,13 @@ class HprofColumns(Columns):
         return self._graph.nodes_of(self._hprof.classes.named(self._string_class))
 
     def scalar_nodes(self) -> Array:
-        named = [kind for name in self.scalar_classes for kind in self._hprof.classes.named(name)]
+        return self._instances(self.plain_classes + self.word_classes)
+
+    def word_nodes(self) -> Array:
+        return self._instances(self.word_classes)
+
+    def _instances(self, class_names: tuple[str, ...]) -> Array:
+        named = [kind for name in class_names for kind in self._hprof.classes.named(name)]
         return self._graph.nodes_of(self._hprof.with_subclasses(named, ""))
 
     def collection_nodes(self) -> Array:
