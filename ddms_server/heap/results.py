@@ -114,7 +114,7 @@ class Step:
     """`count` above 1 stands for that many objects in a row, of which this is the last.
 
     Unless `via` `is_field`, it is a kind of root, an entry in brackets or a local variable. For
-    `why` and `show`, a function or a call has its `place`.
+    `why` and `show`, a function or a call has its `place`. `title` is as in `Item`.
     """
 
     via: str
@@ -123,6 +123,7 @@ class Step:
     count: int
     is_field: bool = False
     place: Place | None = field(default=None, metadata={"rare": True})
+    title: str | None = field(default=None, metadata={"rare": True})
 
 
 @dataclass
@@ -154,7 +155,7 @@ class Held(Sized, Result):
     leak has a `reason`, a lasting `signature`, and if it is the framework's, a `known` name.
 
     In a profile `path` has every frame, and `stack` is that for a reader, innermost first. For
-    `why`, `place` and `class_place` are as in `Shown`.
+    `why`, `place`, `class_place` and `title` are as in `Shown`.
     """
 
     instances: int
@@ -179,6 +180,7 @@ class Held(Sized, Result):
     lines: list[Line] = field(default_factory=list)
     place: Place | None = field(default=None, metadata={"rare": True})
     class_place: Place | None = field(default=None, metadata={"rare": True})
+    title: str | None = field(default=None, metadata={"rare": True})
 
 
 @dataclass
@@ -271,6 +273,7 @@ class Item(Result):
     A number in a collection has no `id`. What is not `reachable` is garbage, and retains nothing.
     `text_role` says whether `text` is a `string`, a `value` that says all, such as a number, or a
     `detail` that adds to the class's name. It is None if there is no text, or it adds nothing.
+    `title` is what to call it, where the name of its class is not in its language's words.
     """
 
     id: str | None
@@ -281,6 +284,7 @@ class Item(Result):
     length: int | None
     reachable: bool
     text_role: TextRole | None = field(default=None, kw_only=True)
+    title: str | None = field(default=None, kw_only=True, metadata={"rare": True})
 
 
 @dataclass
@@ -307,6 +311,13 @@ class BlankedField(PlainField):
 
 
 @dataclass
+class MissingField(PlainField):
+    """A field that refers to an object that the dump lacks."""
+
+    missing: bool
+
+
+@dataclass
 class Pair:
     """In a list or a set there is no `key`."""
 
@@ -321,13 +332,13 @@ class Shown(Item):
 
     `dominator` is the nearest object through which every path to this one leads; None if only the
     roots are. `dominates` has the objects for which that is this one, largest first, and `holds`
-    the largest classes among all that it retains.
+    the largest classes among all that it retains. `part_titles` are those of the histogram.
 
     A function, a call or a class has its `place` in the source, and another object a `class_place`.
     """
 
     skip: int
-    fields: list[BlankedField | PlainField | NamedItem]
+    fields: list[BlankedField | MissingField | PlainField | NamedItem]
     field_count: int
     entries: list[Pair] | None
     has_keys: bool
@@ -343,6 +354,7 @@ class Shown(Item):
     redacted: bool = False
     place: Place | None = None
     class_place: Place | None = None
+    part_titles: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

@@ -73,7 +73,7 @@ def test_diff_and_why_on_python(daemon, launch, ddms):
     assert "most in __main__.NEW" in said and "4,970 more instances" in said
     remote = {"DDMS_TOKEN": daemon.contact["token"]}
     assert (
-        ".NEW -> builtins.list[]"
+        ".NEW -> builtins.list\n"
         in ddms("why", after.id, "Session", "--url", daemon.api, env=remote).stdout
     )
 

@@ -37,7 +37,12 @@ def analysis(result: Analysis, is_accepted: Callable[[Held], bool] = lambda leak
     _waste(result)
     line("")
     rows = [
-        (size(row.retained_bytes), size(row.shallow_bytes), f"{row.instances:,}", row.name)
+        (
+            size(row.retained_bytes),
+            size(row.shallow_bytes),
+            f"{row.instances:,}",
+            title_of(row.name, result),
+        )
         for row in result.classes
         if row.name not in result.part_titles
     ]
@@ -63,7 +68,8 @@ def finding(found: Held, total: int) -> None:
 def groups(found: list[Held], top: int) -> None:
     """Print the `top` largest groups that `why` has found, each with its path."""
     for each in found[:top]:
-        who = f"{each.instances:,} of {each.class_}" if each.instances > 1 else each.class_
+        title = each.title or each.class_
+        who = f"{each.instances:,} of {title}" if each.instances > 1 else title
         line(f"{each.name} holds {who}, with {_amount(each)}{_after(': ', each.how)}")
         for text in reports.path_lines(each.to_json()["path"]):
             line(f"  {text}")
@@ -202,11 +208,16 @@ def _totals(result: Analysis) -> None:
 
 def _waste(result: Analysis) -> None:
     found = [
-        (each.wasted_bytes, f"{each.instances:,} {each.state} {each.class_}", each.holder)
+        (
+            each.wasted_bytes,
+            f"{each.instances:,} {each.state} {title_of(each.class_, result)}",
+            each.holder,
+        )
         for each in result.sparse_collections[:2]
     ]
     for each in (result.duplicates or [])[:2]:
-        what = f"one {each.class_}" if each.text is None else repr(cut_to(LONGEST_COPY, each.text))
+        one = f"one {title_of(each.class_, result)}"
+        what = one if each.text is None else repr(cut_to(LONGEST_COPY, each.text))
         found.append((each.wasted_bytes, f"{each.copies:,} copies of {what}", each.holder))
     for amount, what, holder in sorted(found, reverse=True):
         if amount >= LEAST_WASTE * result.total_bytes:

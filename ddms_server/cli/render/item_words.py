@@ -23,10 +23,15 @@ def described(item: Json) -> str:
     """Return a string in quotes; or else a class, with any length and any text that adds to it."""
     if item["text_role"] == "string":
         return quoted(item)
-    name: str = item["class"]
+    name = title(item)
     if item["length"] is not None:
         name += f" of {item['length']:,}"
     return f"{name} {quoted(item)}" if item["text_role"] else name
+
+
+def title(item: Json) -> str:
+    """Return the class of an object or of a path's step, in its language's words."""
+    return str(item.get("title", item["class"]))
 
 
 def quoted(item: Json, most: int = LONGEST_TEXT) -> str:

@@ -10,10 +10,12 @@ from ddms_server.cli.render.item_words import (
     mentioned,
     quoted,
     retained,
+    title,
 )
 from ddms_server.cli.render.line_reports import place_rows
 from ddms_server.cli.render.output import line, size, table
 from ddms_server.cli.render.reports import path_lines
+from ddms_server.model.class_names import class_title
 from ddms_server.model.lines import Place
 
 PARTS_BESIDE_ENTRIES = 5
@@ -40,7 +42,7 @@ def shown(found: Json, top: int) -> None:
     native = f", and {size(found['native_bytes'])} native" if found["native_bytes"] else ""
     holds = f"retains {size(found['retained_bytes'])}{native}"
     state = holds if found["reachable"] else "is not held strongly"
-    line(f"{found['class']} {found['id']} is {size(found['shallow_bytes'])}, and {state}")
+    line(f"{title(found)} {found['id']} is {size(found['shallow_bytes'])}, and {state}")
     if (text := found["text"]) is not None:
         line(f"  {quoted(found, MOST_TEXT_SHOWN)}")
         if len(text) > MOST_TEXT_SHOWN:
@@ -49,7 +51,11 @@ def shown(found: Json, top: int) -> None:
     for row in place_rows(own, of_class=of_class):
         line(f"  {row}")
     if found["holds"]:
-        line("  in " + ", ".join(f"{row['instances']:,} {row['name']}" for row in found["holds"]))
+        titles = found["part_titles"]
+        held = (
+            f"{row['instances']:,} {class_title(row['name'], titles)}" for row in found["holds"]
+        )
+        line(f"  in {', '.join(held)}")
     skip = found["skip"]
     fields = [f"{field['name']} = {_value(field)}" for field in found["fields"]]
     _section("Fields", fields, found["field_count"], skip)
@@ -98,9 +104,9 @@ def cell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _section(title: str, lines: list[str], total: int, skip: int) -> None:
+def _section(heading: str, lines: list[str], total: int, skip: int) -> None:
     if total:
-        line(f"{title} ({total:,})")
+        line(f"{heading} ({total:,})")
         for text in lines:
             line(f"  {text}")
         if (rest := total - skip - len(lines)) > 0:
@@ -123,6 +129,8 @@ def _value(item: Json | None) -> str:
     """Of a field or an entry."""
     if item and item.get("redacted"):
         return "(redacted)"
+    if item and item.get("missing"):
+        return "(missing)"
     if item and "class" not in item:
         return json.dumps(item["value"], ensure_ascii=False)
     if not item or not item["id"]:

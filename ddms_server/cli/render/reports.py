@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ddms_server.callstacks.names import with_place
+from ddms_server.cli.render.item_words import title
 from ddms_server.cli.render.line_reports import short_address
 from ddms_server.cli.render.output import line, signed_size, size, table
+from ddms_server.model.class_names import class_title
 from ddms_server.model.lines import Place
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ def headings_for(result: Histogram | Diff) -> tuple[str, str]:
 
 
 def title_of(row_name: str, result: Histogram | Diff) -> str:
-    return result.part_titles.get(row_name, row_name)
+    return class_title(row_name, result.part_titles)
 
 
 def stacks(found: list[Held], total: int, *, signed: bool = False, whole: bool = False) -> None:
@@ -89,11 +91,11 @@ def profile(result: Analysis) -> None:
 def path_lines(path: list[dict[str, Any]]) -> Iterator[str]:
     """Yield a line for each step of a path, which comes as JSON."""
     root, *steps = path
-    yield f"root ({root['via']}): {root['class']}{_place_of(root)}"
+    yield f"root ({root['via']}): {title(root)}{_place_of(root)}"
     for step in steps:
         dot = "." if step["is_field"] else ""
         repeats = f" ({step['count']:,} in a row)" if step["count"] > 1 else ""
-        yield f"  {dot}{step['via']} -> {step['class']}{repeats}{_place_of(step)}"
+        yield f"  {dot}{step['via']} -> {title(step)}{repeats}{_place_of(step)}"
 
 
 def _place_of(step: dict[str, Any]) -> str:

@@ -48,6 +48,7 @@ class Holdings:
             short_steps=steps,
             place=places.of(node),
             class_place=places.of_instance(node),
+            title=self.objects.title_for(self.objects.label(node)),
         )
 
     def retained_once(self, nodes: Array, their_routes: Array) -> tuple[Array, Array]:

@@ -5,36 +5,55 @@ import math
 from ddms_server.heap.objects.interface import (
     Blanked,
     Field,
+    Missing,
     Objects,
     Ref,
     Unrecorded,
     Value,
     spelt,
 )
-from ddms_server.heap.results import BlankedField, Item, NamedItem, PlainField, TextRole
+from ddms_server.heap.results import (
+    BlankedField,
+    Item,
+    MissingField,
+    NamedItem,
+    PlainField,
+    TextRole,
+)
 from ddms_server.model.text import cut_to
 
 LONGEST_TEXT = 1000
 
 _CLASS_OF_VALUES = {bool: "boolean", int: "number", float: "number", str: "char"}
+_WHY_UNKNOWN = {Blanked: "(redacted)", Missing: "(missing)", Unrecorded: "(not recorded)"}
 
 
 def item(objects: Objects, node: int, longest_text: int = LONGEST_TEXT) -> Item:
-    tree, contents = objects.index.tree, objects.contents(node)
+    tree = objects.index.tree
     place = int(tree.places[node])
     text = cut_to(longest_text, objects.text(node, longest_text + 1))
     label = objects.label(node)
     class_name = "Function" if label.startswith("Function ") else label
+    title = objects.title_for(class_name)
     return Item(
         id=hex(objects.id_of(node)),
         class_=class_name,
         shallow_bytes=int(objects.graph.sizes[node]),
         retained_bytes=int(tree.retained[place]) if place > 0 else 0,
         text=text,
-        length=contents.length if contents else None,
+        length=_length_of(objects, node),
         reachable=place > 0,
-        text_role=None if text is None else _role_of(text, class_name, objects),
+        text_role=None if text is None else _role_of(text, title or class_name, objects),
+        title=title,
     )
+
+
+def _length_of(objects: Objects, node: int) -> int | None:
+    """Return a collection's length; None for another object, or if the dump does not tell it."""
+    contents = objects.contents(node)
+    if not contents or (contents.length == 0 and objects.may_hide_entries(node)):
+        return None
+    return contents.length
 
 
 def _role_of(text: str, class_name: str, objects: Objects) -> TextRole | None:
@@ -55,8 +74,7 @@ def named_item(objects: Objects, node: int, name: str | None, *, weak: bool = Fa
 def item_or_number(objects: Objects, value: Value | Unrecorded) -> Item | None:
     """Return an item for an object, a number or a missing value, and None for null."""
     if isinstance(value, Unrecorded):
-        why = "(redacted)" if isinstance(value, Blanked) else "(not recorded)"
-        return _no_object(why)
+        return _no_object(_WHY_UNKNOWN[type(value)])
     if value is None:
         return None
     if type(value) is Ref:
@@ -78,7 +96,9 @@ def _no_object(kind: str, text: str | None = None) -> Item:
 
 
 def field_item(objects: Objects, field: Field) -> PlainField | NamedItem:
-    name, value, is_weak, is_blanked = field
+    name, value, is_weak, is_blanked, is_missing = field
+    if is_missing:
+        return MissingField(name, None, missing=True)
     if is_blanked:
         return BlankedField(name, None, redacted=True)
     if type(value) is Ref:

@@ -1,5 +1,6 @@
 """All that is known of one object."""
 
+import re
 from dataclasses import replace
 from itertools import count, islice
 
@@ -10,10 +11,11 @@ from ddms_server.heap.answers.holdings import Holdings
 from ddms_server.heap.answers.paging import page_end
 from ddms_server.heap.arrays import Array, largest_first, where
 from ddms_server.heap.holders.owners import Owners
-from ddms_server.heap.holders.paths import path_to
+from ddms_server.heap.holders.paths import links_to, path_to
 from ddms_server.heap.holders.places import Places
+from ddms_server.heap.holders.words import ANY_ENTRY, Words
 from ddms_server.heap.objects.interface import Contents, Field, Objects
-from ddms_server.heap.results import NamedItem, Pair, PlainField, Shown
+from ddms_server.heap.results import NamedItem, Pair, PlainField, Shown, Step
 
 LONGEST_TEXT = 1 << 20
 MOST_HELD_CLASSES = 5
@@ -22,6 +24,12 @@ STAND_INS = (
     "Since the dump is redacted, one object may stand for all the small numbers, characters, "
     "booleans or enum constants of its class."
 )
+PARTIAL = (
+    "The dump is partial. An object that it lacks is marked (missing). This one may have more "
+    "entries and referrers in the missing part."
+)
+ONLY_NUMBERS = "Its length is unknown: it holds only numbers, or is empty and has kept its room."
+_SLOT = re.compile(r"\[\d+]")
 
 
 def show(owners: Owners, places: Places, what: str | int, *, skip: int, top: int | None) -> Shown:
@@ -36,11 +44,16 @@ def show(owners: Owners, places: Places, what: str | int, *, skip: int, top: int
     fields, contents = objects.fields(node), objects.contents(node)
     if contents and contents.length is None:
         own = replace(own, length=sum(1 for _ in contents.entries(0)))
+    hides_entries = contents is not None and own.length is None
     referrers, strong_count = _referrers(objects, node)
     children = tree.children(place) if own.reachable else np.zeros(0, int)
     largest = children[largest_first(tree.retained[children], page(len(children)).stop)[skip:]]
     has_dominator = own.reachable and tree.parents[place]
     notes = [objects.caveat] if objects.caveat and (fields or contents) else []
+    if hides_entries:
+        notes.append(ONLY_NUMBERS)
+    if objects.is_partial:
+        notes.append(PARTIAL)
     if objects.is_redacted:
         notes.append(STAND_INS)
     if owners.words.is_function(node):  # whose noun says where it is defined
@@ -58,11 +71,11 @@ def show(owners: Owners, places: Places, what: str | int, *, skip: int, top: int
         entries=_entries(objects, contents, page(own.length or 0)) if contents else None,
         has_keys=bool(contents and contents.has_keys),
         referrers=[
-            _referrer(objects, source, node, is_loose=number >= strong_count)
+            _referrer(owners.words, source, node, is_loose=number >= strong_count)
             for number, source in enumerate(referrers[page(len(referrers))].tolist(), skip)
         ],
         referrer_count=len(referrers),
-        path=path_to(owners.words, node, places) if owners.routes.holders[node] >= 0 else [],
+        path=_path(owners.words, node, places) if owners.routes.holders[node] >= 0 else [],
         dominator=items.item(objects, tree.nodes[tree.parents[place]]) if has_dominator else None,
         dominates=[items.item(objects, each) for each in tree.nodes[largest].tolist()],
         dominated_count=len(children),
@@ -72,6 +85,7 @@ def show(owners: Owners, places: Places, what: str | int, *, skip: int, top: int
         redacted=objects.is_redacted,
         place=places.of(node),
         class_place=places.of_instance(node),
+        part_titles=objects.part_titles,
     )
 
 
@@ -88,6 +102,21 @@ def _entries(objects: Objects, contents: Contents, page: slice) -> list[Pair]:
     ]
 
 
+def _path(words: Words, node: int, places: Places) -> list[Step]:
+    """Return the path to the node, with the key of each map's value that is on it."""
+    steps = path_to(words, node, places)
+    for step, (link, _) in zip(steps, links_to(words, node), strict=True):
+        referrer = int(words.routes.holders[link.node])
+        step.via = _by_key(words, referrer, link.node, step.via)
+    return steps
+
+
+def _by_key(words: Words, referrer: int, node: int, name: str) -> str:
+    """Return the node's key in a map, if the reference's `name` is only that of a slot."""
+    is_slot = name == ANY_ENTRY or _SLOT.fullmatch(name)
+    return (is_slot and words.key_in_map(referrer, node)) or name
+
+
 def _referrers(objects: Objects, node: int) -> tuple[Array, int]:
     """The one on its path, the other strong ones, then the loose ones; and how many are strong."""
     graph, holder = objects.graph, objects.index.routes.holders[node]
@@ -100,7 +129,8 @@ def _referrers(objects: Objects, node: int) -> tuple[Array, int]:
     return np.concatenate([strong, loose]), len(strong)
 
 
-def _referrer(objects: Objects, source: int, node: int, *, is_loose: bool) -> NamedItem:
+def _referrer(words: Words, source: int, node: int, *, is_loose: bool) -> NamedItem:
+    objects = words.objects
     weak = is_loose and objects.is_weak(source, node)
     name = objects.name_in_source(source, objects.edge_name(source, node))
-    return items.named_item(objects, source, name, weak=weak)
+    return items.named_item(objects, source, _by_key(words, source, node, name), weak=weak)

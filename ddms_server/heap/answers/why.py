@@ -39,10 +39,9 @@ def why(owners: Owners, places: Places, what: str | int) -> Page[Held]:
         largest = holdings.of_one(int(members[their_sizes.argmax()]), places)
         outside = int(native[is_member].sum()) if has_native else 0
         if len(members) > 1:  # the name of one function or class is not that of the others
-            largest.class_, largest.holds = (
-                objects.class_in_source(members[0]),
-                holdings.contents(members),
-            )
+            largest.class_ = objects.class_in_source(members[0])
+            largest.title = objects.title_for(largest.class_)
+            largest.holds = holdings.contents(members)
         in_heap = int(their_sizes.sum()) - outside
         return replace(
             largest, instances=len(members), retained_bytes=in_heap, native_bytes=outside

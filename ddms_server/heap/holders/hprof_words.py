@@ -14,6 +14,8 @@ from ddms_server.model.holder_names import Term
 from ddms_server.model.thread_census import ThreadCensus
 
 NEARLY_ALL = 0.75  # of what several threads hold; the one that has so much is named alone
+_OF_NO_RECORD = "unknown"  # the kind of root of an object that nothing in the dump refers to
+_MISSING_PART = "the dump's missing part"
 
 
 class HprofWords(Words):
@@ -22,6 +24,8 @@ class HprofWords(Words):
     def root_link(self, node: int, kind_of_root: str) -> Link:
         if kind_of_root == CLASS:
             return Link(node, CLASS, holder=Holder(self.noun(node), self.origin(node), "scope"))
+        if kind_of_root == _OF_NO_RECORD and self.objects.is_partial:
+            return self._orphan_link(node)
         if kind_of_root != THREAD:
             return self.other_root_link(node, kind_of_root)
         if self.has_nearly_all(node):
@@ -74,6 +78,13 @@ class HprofWords(Words):
         objects = self.objects
         kind = objects.class_at(node) if objects.is_class(node) else objects.graph.kinds[node]
         return objects.origin_of(int(kind))
+
+    def _orphan_link(self, node: int) -> Link:
+        """Return the link to an object whose holder, if it had one, was cut off the dump."""
+        holder = Holder(
+            Term(_MISSING_PART, "foreign root", of=self.noun(node)), Origin.PLATFORM, "root"
+        )
+        return holder.link(node, f"held by {_MISSING_PART}", written=Term(_MISSING_PART))
 
     def _threads_link(self, node: int, *, named: list[int]) -> Link:
         census = self.census(self.routes.route_of(node)) if len(named) > 1 else None

@@ -61,6 +61,7 @@ def path_to(words: Words, node: int, places: Places = NO_PLACES) -> list[Step]:
             count=count,
             is_field=depth > 0 and not link.via.startswith(("[", LOCAL)),
             place=places.of_code(link.node),
+            title=objects.title_for(objects.label(link.node)),
         )
         for depth, (link, count) in enumerate(links_to(words, node))
     ]

@@ -159,6 +159,19 @@ class Words(ABC):
                 return self.bracketed(key)
         return None
 
+    def key_in_map(self, referrer: int, node: int) -> str | None:
+        """Return the node's key in brackets, if `referrer` is a map of any size, or a part of one.
+
+        A key that has no text is given by its class and its id.
+        """
+        holder = int(self.routes.holders[referrer])
+        is_part = self.routes.of_node[referrer] < 0 and 0 <= holder != self.objects.graph.root
+        contents = self.objects.contents(holder if is_part else referrer)
+        key = contents.key_of(node) if contents and contents.key_of else None
+        if type(key) is Ref and not self.literal(key):
+            return f"[{self.noun(key)} {self.objects.id_of(key):#x}]"
+        return self.bracketed(key)
+
     def bracketed(self, key: Value | Unrecorded) -> str | None:
         return f"[{text}]" if (text := self.literal(key)) else None
 

@@ -9,6 +9,7 @@ import numpy as np
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.objects.origins import Origin
+from ddms_server.model.class_names import class_title
 
 
 class Ref(int):
@@ -28,6 +29,10 @@ class Blanked(Unrecorded):
     """Stands for a value that was redacted."""
 
 
+class Missing(Unrecorded):
+    """Stands for an object that is referred to, but that the dump lacks, as a cut one does."""
+
+
 Value = Ref | bool | int | float | str | None
 # A key and its value. In a list or a set the key is None.
 Entry = tuple[Value | Unrecorded, Value | Unrecorded]
@@ -38,18 +43,21 @@ class Field(NamedTuple):
     value: Value
     is_weak: bool = False
     is_blanked: bool = False  # then it has no value
+    is_missing: bool = False  # it refers to an object that the dump lacks, and so has no value
 
 
 class Contents(NamedTuple):
     """A collection. `entries` takes how many to skip. `length` is None if they must be counted.
 
-    `indexes` are those of an array that has gaps.
+    `indexes` are those of an array that has gaps. `key_of` gives the key of one of a map's values,
+    or None. Only a map that can be searched without a walk has it.
     """
 
     length: int | None
     entries: Callable[[int], Iterator[Entry]]
     has_keys: bool = False
     indexes: Array | None = None
+    key_of: Callable[[int], Value | Unrecorded] | None = None
 
 
 class Variable(NamedTuple):
@@ -115,6 +123,8 @@ class Objects(ABC):
     def __init__(self, index: Index) -> None:
         self.index, self.graph, self.runtime = index, index.graph, index.dump.histogram.runtime
         self.is_redacted = index.dump.histogram.redacted
+        self.is_partial = index.dump.histogram.partial
+        self.part_titles = index.dump.histogram.part_titles
         self._kinds = self.graph.kinds.data  # one item of a memoryview is read twice as quickly
 
     def may_have_unseen_heirs(self, kind: int) -> bool:
@@ -135,6 +145,11 @@ class Objects(ABC):
     def kind_in_source(self, kind: int) -> str:
         """Return the same for all the objects of a kind. Several classes may share one name."""
         return self.graph.kind_names[kind]
+
+    def title_for(self, label: str) -> str | None:
+        """Return what to call a class or an object, if its name is not in its language's words."""
+        title = class_title(label, self.part_titles)
+        return None if title == label else title
 
     @abstractmethod
     def node_of(self, object_id: int) -> Ref | None: ...
@@ -166,6 +181,10 @@ class Objects(ABC):
     @abstractmethod
     def contents(self, node: int) -> Contents | None:
         """Return the entries of an array or of a known collection, or else None."""
+
+    def may_hide_entries(self, collection: int) -> bool:
+        """Return whether a collection that shows no entries may have some that are left out."""
+        return False
 
     def entry_count(self, node: int) -> int | None:
         """Return how many things were put in a collection. None for plain data, or if unknown."""

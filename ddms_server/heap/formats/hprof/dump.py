@@ -18,17 +18,12 @@ from ddms_server.heap.formats.hprof.layout import (
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.mapping import Mapping, look_minified
 from ddms_server.heap.results import ClassRow, Histogram, is_much_unexplained
+from ddms_server.model.class_names import PYTHON_PARTS
 from ddms_server.model.text import format_size
 from protocol.redaction import read_hprof_mark
 
 CLASS_OF_CLASSES = "java.lang.Class"
 _STRINGS = ("java.lang.String", "builtins.str")
-# Our agent stores the insides of Python's objects as Java's arrays.
-_PYTHON_PARTS = {
-    "byte[]": "(contents of str and bytes)",
-    "char[]": "(contents of str beyond ASCII)",
-    "java.lang.Object[]": "(buffers and items of other objects)",
-}
 
 
 class HprofDump:
@@ -86,7 +81,7 @@ class HprofDump:
             omitted_bytes=self._python_figure("omitted_bytes") or 0,
             omitted_garbage_bytes=self._python_figure("garbage_bytes") or 0,
             peak_bytes=self._python_figure("peak_bytes"),
-            part_titles=dict(_PYTHON_PARTS) if self.layout.runtime == "python" else {},
+            part_titles=dict(PYTHON_PARTS) if self.layout.runtime == "python" else {},
         )
         if result.omitted_bytes:
             result.notes.append(

@@ -6,7 +6,7 @@ from ddms_server.heap.languages.java import origins, texts
 from ddms_server.heap.languages.java.collections import SHAPES
 from ddms_server.heap.languages.java.shapes import Collection, CollectionShape
 from ddms_server.heap.objects.hprof.objects import HprofObjects
-from ddms_server.heap.objects.interface import Contents, Field, Ref, Value
+from ddms_server.heap.objects.interface import Contents, Field, Missing, Ref, Value
 from ddms_server.heap.objects.origins import Origin
 
 DEEPEST = 8  # of texts made from texts, and of collections in wrappers
@@ -75,12 +75,15 @@ class JavaObjects(HprofObjects):
         def field(name: str) -> Value:
             return self.field(Ref(node), full_names[name]) if name in full_names else None
 
+        def entry(name: str) -> Value | Missing:
+            return self.field_or_missing(Ref(node), full_names[name])
+
         def inner(other: Value) -> Contents | None:
             return (
                 self.contents(other, depth + 1) if type(other) is Ref and depth < DEEPEST else None
             )
 
-        return shape.read(Collection(self, field, inner))
+        return shape.read(Collection(self, field, entry, inner))
 
     def is_collection(self, kind: int) -> bool:
         is_array = kind >= tags.FIRST_CLASS and self.classes.names[kind].endswith("[]")

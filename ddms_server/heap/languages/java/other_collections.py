@@ -23,7 +23,7 @@ from ddms_server.heap.languages.java.shapes import (
     in_package,
 )
 from ddms_server.heap.objects.hprof.objects import HprofObjects
-from ddms_server.heap.objects.interface import Contents, Entry, Ref, Value
+from ddms_server.heap.objects.interface import Contents, Entry, Ref, Unrecorded, Value
 
 _IMMUTABLE, _MUTABLE = "scala.collection.immutable.", "scala.collection.mutable."
 _CONCURRENT, _CLOJURE = "scala.collection.concurrent.", "clojure.lang."
@@ -112,20 +112,20 @@ class Trie:
             seen.add(node)
             if branch := _branch(objects, node):
                 pending += [objects.field(node, name) for name in reversed(branch.below)]
-                if values := [objects.field(node, name) for name in branch.entry]:
+                if values := [objects.field_or_missing(node, name) for name in branch.entry]:
                     yield values[0] if self.has_keys else None, values[-1]
             else:
-                slots = list(objects.values(node, objects.elements(node)))
-                below = [slot for slot in slots if self._is_branch(objects, slot)]
+                slots = list(objects.entries_in(node, objects.elements(node)))
+                below = [s for s in slots if type(s) is Ref and self._is_branch(objects, s)]
                 pending += reversed(below)
                 yield from self._in_slots([None if slot in below else slot for slot in slots])
 
-    def _is_branch(self, objects: HprofObjects, slot: Value) -> bool:
+    def _is_branch(self, objects: HprofObjects, slot: Ref) -> bool:
         if self.are_arrays:
-            return type(slot) is Ref and objects.class_name(slot).startswith("java.lang.Object[]")
+            return objects.class_name(slot).startswith("java.lang.Object[]")
         return _branch(objects, slot) is not None
 
-    def _in_slots(self, slots: list[Value]) -> Iterator[Entry]:
+    def _in_slots(self, slots: list[Value | Unrecorded]) -> Iterator[Entry]:
         """Yield an array's entries. In a map, keys and values take turns."""
         if not self.has_keys:
             return ((None, value) for value in slots if value is not None)

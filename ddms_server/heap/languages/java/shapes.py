@@ -15,17 +15,22 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.objects.hprof.objects import HprofObjects
-from ddms_server.heap.objects.interface import Contents, Entry, Ref, Value
+from ddms_server.heap.objects.interface import Contents, Entry, Missing, Ref, Value
 
 KEYS, VALUES = 0, 1  # of an entry
 
 
 @dataclass(frozen=True)
 class Collection:
-    """One object, as its shape reads it. `inner` gives the contents of a collection in it."""
+    """One object, as its shape reads it.
+
+    `field` gives a field's value, and `field_or_missing` also tells one that the dump lacks from
+    null. `inner` gives the contents of a collection in it.
+    """
 
     objects: HprofObjects
     field: Callable[[str], Value]
+    field_or_missing: Callable[[str], Value | Missing]
     inner: Callable[[Value], Contents | None]
 
     def count(self, name: str | None) -> int | None:
@@ -39,6 +44,10 @@ class Collection:
         if type(value) is not int or (self.objects.is_redacted and not value):
             return None
         return max(value, 0)
+
+    def lacks(self, *names: str) -> bool:
+        """Return whether one of these fields refers to an object that is not in the dump."""
+        return any(isinstance(self.field_or_missing(name), Missing) for name in names)
 
     def array(self, name: str) -> tuple[int, Array]:
         """Return the node of an array field and its elements' ids; for null, 0 and none."""
@@ -68,7 +77,9 @@ class Slots:
     def needs(self) -> tuple[str | None, ...]:
         return self.array, self.size, self.head
 
-    def read(self, own: Collection) -> Contents:
+    def read(self, own: Collection) -> Contents | None:
+        if own.lacks(self.array):
+            return None
         array, slots = own.array(self.array)
         if head := own.count(self.head):
             slots = np.roll(slots, -head)
@@ -88,7 +99,9 @@ class Pairs:
     def needs(self) -> tuple[str | None, ...]:
         return self.array, self.size
 
-    def read(self, own: Collection) -> Contents:
+    def read(self, own: Collection) -> Contents | None:
+        if own.lacks(self.array):
+            return None
         array, slots = own.array(self.array)
         pairs = slots[: len(slots) // 2 * 2].reshape(-1, 2)
         size = own.count(self.size)
@@ -112,7 +125,9 @@ class KeysAndValues:
     def needs(self) -> tuple[str | None, ...]:
         return self.keys, self.values, self.size
 
-    def read(self, own: Collection) -> Contents:
+    def read(self, own: Collection) -> Contents | None:
+        if own.lacks(self.keys, self.values):
+            return None
         (key_array, keys), (value_array, values) = own.array(self.keys), own.array(self.values)
         size = own.count(self.size)
         values = values[: len(keys)][:size]
@@ -148,7 +163,7 @@ class Buckets:
         return own.count(self.size)
 
     def _entries(self, own: Collection) -> Iterator[Entry]:
-        field, seen = own.objects.field, set[int]()
+        field, seen = own.objects.field_or_missing, set[int]()
         for first in self._firsts(own):
             for entry in _chain(own.objects, first, self.next, seen):
                 yield field(entry, self.key), field(entry, self.value)
@@ -202,8 +217,8 @@ class Chain:
         return _walked(own.count(self.size), lambda: self._entries(own), has_keys=bool(self.key))
 
     def _entries(self, own: Collection) -> Iterator[Entry]:
-        field = own.objects.field
-        first = field(own.field(self.first[0]), *self.first[1:])
+        field = own.objects.field_or_missing
+        first = own.objects.field(own.field(self.first[0]), *self.first[1:])
         for node in islice(_chain(own.objects, first, self.next, set()), self.has_header, None):
             if (value := field(node, self.value)) is not None or self.may_hold_null:
                 key = field(node, self.key) if self.key else None
@@ -226,12 +241,12 @@ class Tree:
         return _walked(own.count(self.size), lambda: self._entries(own), has_keys=True)
 
     def _entries(self, own: Collection) -> Iterator[Entry]:
-        field, seen = own.objects.field, set[int]()
+        field, seen = own.objects.field_or_missing, set[int]()
         above = list(_chain(own.objects, own.field(self.root), "left", seen))
         while above:
             node = above.pop()
             yield field(node, "key"), field(node, "value")
-            above += _chain(own.objects, field(node, "right"), "left", seen)
+            above += _chain(own.objects, own.objects.field(node, "right"), "left", seen)
 
 
 @dataclass(frozen=True)
@@ -285,11 +300,13 @@ class Inline:
     def read(self, own: Collection) -> Contents:
         values = [
             value
-            for place, value in enumerate(map(own.field, self.values))
+            for place, value in enumerate(map(own.field_or_missing, self.values))
             if not place
+            or isinstance(value, Missing)
             or (type(value) is Ref and own.objects.class_name(value) != "java.lang.Object")
         ]
-        entries = [(own.field(self.key) if self.key else None, value) for value in values]
+        key = own.field_or_missing(self.key) if self.key else None
+        entries = [(key, value) for value in values]
         return Contents(len(entries), lambda skip: iter(entries[skip:]), bool(self.key))
 
 

@@ -25,6 +25,7 @@ class _MapLayout(NamedTuple):
 
 _V8, _ARK = _MapLayout(3, 2), _MapLayout(4, 1)
 _ARK_ARRAYS = ("Array", "JSArray", "js_array", "JSSharedArray", "js_shared_array")
+_LARGEST_NEW_TABLE = 152  # bytes: that of a Map with room for four entries
 _ARRAY_SIZES = ((16, 8), (8, 4))  # of the header and of a slot: plain, and with compressed pointers
 
 
@@ -37,6 +38,16 @@ def contents(nodes: SnapshotNodes, node: int) -> Contents | None:
         order = np.flatnonzero(is_element)[edges.names[is_element].argsort(kind="stable")]
         return _listed(edges.targets[order])._replace(indexes=edges.names[order])
     return None
+
+
+def has_room(nodes: SnapshotNodes, collection: int) -> bool:
+    """Return whether a collection has a store that an empty one would not have been given.
+
+    If it shows no entries, it then holds only numbers, which a snapshot leaves out, or was emptied.
+    """
+    if table := nodes.inner(collection, "table"):
+        return bool(nodes.tables.own_sizes[table] > _LARGEST_NEW_TABLE)
+    return nodes.inner(collection, "elements") is not None
 
 
 def _of_table(nodes: SnapshotNodes, owner: int, table: int) -> Contents | None:
@@ -94,7 +105,10 @@ def _mapped(slots: Array, targets: Array, slots_per_entry: int) -> Contents:
     def entries(skip: int) -> Iterator[Entry]:
         return zip(_refs(pairs[skip:, 0]), _refs(pairs[skip:, 1]), strict=True)
 
-    return Contents(len(pairs), entries, has_keys=True)
+    def key_of(node: int) -> Ref | Unrecorded | None:
+        return next(_refs(pairs[pairs[:, 1] == node, 0]), None)
+
+    return Contents(len(pairs), entries, has_keys=True, key_of=key_of)
 
 
 def _listed(targets: Array) -> Contents:

@@ -227,7 +227,10 @@ class PythonWords(HprofWords):
         return StackFrame(function or "?", file, None, [])
 
     def _type_name(self, kind: int) -> str:
-        name = self.objects.classes.names[kind].removesuffix("[]")
+        name = self.objects.classes.names[kind]
+        if title := self.objects.part_titles.get(name):
+            return title
+        name = name.removesuffix("[]")
         return name.removeprefix(self.objects.module_of(kind) + ".").rpartition("<locals>.")[2]
 
     def _text(self, value: object) -> str | None:

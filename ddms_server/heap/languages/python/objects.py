@@ -68,18 +68,21 @@ class PythonObjects(HprofObjects):
             return super().fields(node)[:1] if self.text(node, 1) else []
         stored = super().fields(node)
         named = [Field(name, Ref(value)) for value, name in self.locals_of(node).items()]
-        return named + [f for f in stored if type(f.value) is Ref and f.name != "<superclass>"]
+        held = (field for field in stored if type(field.value) is Ref or field.is_missing)
+        return named + [field for field in held if field.name != "<superclass>"]
 
     def text(self, node: int, most: int, depth: int = 0) -> str | None:
         if self.is_class(node):
             name = self.classes.names[self.class_at(node)]
-            return name.removeprefix(FRAME_PREFIX).removesuffix(MODULE_SUFFIX)
+            return name.removeprefix(FRAME_PREFIX).removesuffix(MODULE_SUFFIX).removesuffix("[]")
         if self._kinds[node] < tags.FIRST_CLASS or depth > 2:
             return None
         if self.is_redacted:
             return "None" if self._constants.get(node) == "None" else None
         value = self.field(Ref(node), "value")
         match self.class_name(node):
+            case "builtins.str" | "builtins.bytes" | "builtins.bytearray" if value is None:
+                return None  # the dump was cut before its contents
             case "builtins.str":
                 return self.characters(value, most)
             case "builtins.bytes" | "builtins.bytearray":

@@ -23,6 +23,7 @@ from ddms_server.heap.objects.interface import (
     Entry,
     Field,
     LiveThread,
+    Missing,
     Objects,
     Ref,
     StackFrame,
@@ -202,8 +203,15 @@ class HprofObjects(Objects):
             if type(holder) is not Ref:
                 return None
             slot = self.classes.slots_by_name(self._kinds[holder]).get(name)
-            holder = self._read(holder, slot) if slot else None
+            holder = self._value(slot.code, self._stored(holder, slot)) if slot else None
         return holder
+
+    def field_or_missing(self, holder: Value, name: str) -> Value | Missing:
+        """Return a field's value, or `Missing` if it refers to an object that the dump lacks."""
+        if type(holder) is not Ref:
+            return None
+        slot = self.classes.slots_by_name(self._kinds[holder]).get(name)
+        return self._value_or_missing(slot.code, self._stored(holder, slot)) if slot else None
 
     def number(self, holder: Value, *names: str) -> int:
         """Return what `field` does, but 0 for whatever is not a whole number."""
@@ -230,25 +238,34 @@ class HprofObjects(Objects):
 
     def values(self, array: int, stored: Array) -> Iterator[Value]:
         """Yield the values of some of an array's `elements`."""
-        code = tags.REFERENCE if self.is_object_array(array) else self._kinds[array]
-        for start in range(0, len(stored), _VALUES_AT_ONCE):
-            for each in stored[start : start + _VALUES_AT_ONCE].tolist():
-                yield self._value(code, each)
+        code = self._element_code(array)
+        return (self._value(code, each) for each in _as_numbers(stored))
+
+    def entries_in(self, array: int, stored: Array) -> Iterator[Value | Unrecorded]:
+        """Yield the same, with a mark for each value that was redacted or is missing."""
+        if self.is_redacted and not self.is_object_array(array):
+            return repeat(Blanked(), len(stored))
+        code = self._element_code(array)
+        return (self._value_or_missing(code, each) for each in _as_numbers(stored))
 
     def listed(self, array: int, stored: Array) -> Contents:
         """Return some of an array's `elements`, as a list."""
         return Contents(
-            len(stored), lambda skip: zip(repeat(None), self._entries(array, stored[skip:]))
+            len(stored), lambda skip: zip(repeat(None), self.entries_in(array, stored[skip:]))
         )
 
     def paired(self, key_array: int, keys: Array, value_array: int, values: Array) -> Contents:
         """Return some of the `elements` of two arrays, or of one, as a map."""
 
         def entries(skip: int) -> Iterator[Entry]:
-            both = self._entries(key_array, keys[skip:]), self._entries(value_array, values[skip:])
-            return zip(*both, strict=False)
+            their_keys = self.entries_in(key_array, keys[skip:])
+            return zip(their_keys, self.entries_in(value_array, values[skip:]), strict=False)
 
-        return Contents(min(len(keys), len(values)), entries, has_keys=True)
+        def key_of(node: int) -> Value | Unrecorded:
+            found = np.flatnonzero(values[: len(keys)] == self._ids[node])
+            return next(self.entries_in(key_array, keys[found[:1]]), None)
+
+        return Contents(min(len(keys), len(values)), entries, has_keys=True, key_of=key_of)
 
     def characters(
         self,
@@ -285,10 +302,8 @@ class HprofObjects(Objects):
     def _frames(self, thread: int) -> list[StackFrame]:
         return self.stack_reader.frames(thread, self.index.thread_shares.by_local)
 
-    def _entries(self, array: int, stored: Array) -> Iterator[Value | Unrecorded]:
-        if self.is_redacted and not self.is_object_array(array):
-            return repeat(Blanked(), len(stored))
-        return self.values(array, stored)
+    def _element_code(self, array: int) -> int:
+        return tags.REFERENCE if self.is_object_array(array) else self._kinds[array]
 
     def _element_name(self, array: int, index: int) -> str:
         return f"[{index}]"
@@ -298,33 +313,55 @@ class HprofObjects(Objects):
         kind = self._kinds[node]
         if kind != tags.CLASS_KIND:
             return [
-                Field(slot.name, self._read(node, slot), slot[:2] in tags.WEAK_FIELDS)
+                self._field(
+                    slot.name,
+                    slot.code,
+                    self._stored(node, slot),
+                    is_weak=slot[:2] in tags.WEAK_FIELDS,
+                )
                 for slot in self.classes.slots(kind)
             ]
         lineage = self.classes.lineage(self.class_at(node))
         declared = self.classes.declared(lineage[0])
         return [
-            *(Field(name, self._value(*static)) for name, static in declared.statics.items()),
+            *(self._field(name, *static) for name, static in declared.statics.items()),
             Field("<superclass>", self.class_object(lineage[1]) if lineage[1:] else None),
-            Field("<loader>", self.node_of(declared.loader)),
+            self._field("<loader>", tags.REFERENCE, declared.loader),
         ]
 
-    def _read(self, node: int, slot: Slot) -> Value:
-        """Return a field's value, or None if a damaged record is too short to have it."""
+    def _field(self, name: str, code: int, stored: Any, *, is_weak: bool = False) -> Field:
+        value = self._value_or_missing(code, stored)
+        if isinstance(value, Missing):
+            return Field(name, None, is_weak, is_missing=True)
+        return Field(name, value, is_weak)
+
+    def _stored(self, node: int, slot: Slot) -> Any:
+        """Return a field's number or id, or None if a damaged record is too short to have it."""
         at = self._offsets[node]
         body = at + self._body_at
         if self._data[at] != tags.INSTANCE:
             return None
         if slot.offset + slot.form.size > _COUNT.unpack_from(self._data, body - _COUNT.size)[0]:
             return None
-        return self._value(slot.code, slot.form.unpack_from(self._data, body + slot.offset)[0])
+        return slot.form.unpack_from(self._data, body + slot.offset)[0]
+
+    def _value_or_missing(self, code: int, stored: Any) -> Value | Missing:
+        value = self._value(code, stored)
+        return Missing() if value is None and stored != 0 else value
 
     def _value(self, code: int, stored: Any) -> Value:
+        if stored is None:
+            return None
         if code == tags.REFERENCE:
             return self.node_of(stored)
         if code == tags.FLOAT:  # with the digits that it has, not those of a double
             return float(str(np.float32(stored)))
         return character(stored) if code == tags.CHAR else stored
+
+
+def _as_numbers(stored: Array) -> Iterator[Any]:
+    for start in range(0, len(stored), _VALUES_AT_ONCE):
+        yield from stored[start : start + _VALUES_AT_ONCE].tolist()
 
 
 def _is_blank(value: Value, is_boxed_flag: bool) -> bool:
