@@ -122,7 +122,7 @@ def test_samples_reach_the_metrics_and_the_history(child, serve):
     until(lambda: 'part="malloc"' in get("/metrics").text)
     assert f'ddms_process_bytes{{id="{process.id}"' in get("/metrics").text
     history = get(f"/v1/ui/processes/{process.id}").json()
-    assert {"process", "heap", "malloc"} <= history["parts"].keys()
+    assert {"heap", "malloc"} <= set(history["memory"]["names"])
 
 
 def test_a_full_cgroup_fires_a_rule_though_the_heap_is_nearly_empty(cgroup, child, serve, classes):

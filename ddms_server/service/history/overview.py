@@ -13,6 +13,7 @@ from ddms_server.service.history import detail
 from ddms_server.service.history.concerns import Concern, concerns_of, urgency_of
 from ddms_server.service.history.history import History
 from ddms_server.service.history.states import shown_ending, state_words
+from ddms_server.service.history.whole_memory import stacked
 from ddms_server.service.processes.registry import Registry
 from ddms_server.service.processes.sampling import Sampler
 from ddms_server.service.telemetry.journal import Journal
@@ -78,7 +79,8 @@ class Overview:
             timeline, pacer = self._journal.timeline.region, self._stored.pacer
             described |= (await detail.part_of_life(history, *window, timeline, pacer))._asdict()
         firings = [firing._asdict() for firing in history.firings]
-        return described | {"firings": firings, "parts": history.parts.samples()}
+        memory = stacked(history.parts, history.last_parts)
+        return described | {"firings": firings, "memory": memory}
 
     def ids_of(self, process_id: str) -> list[str]:
         history = self._journal.histories.get(process_id)
