@@ -58,8 +58,10 @@ class Subject:
         self.series.append(dump)
 
     def delete(self, dumps: list[Dump]) -> None:
+        """Delete dumps early. One that a user is reading is left for the end of the check."""
         for dump in dumps:
-            self._client.remove(dump, from_archive=True)
+            with suppress(DdmsError):
+                self._client.remove(dump, from_archive=True)
 
     def watch_holders(
         self, probes: list[Probe], *, seconds: float, work: Callable[[], object]
