@@ -122,9 +122,10 @@ function limitsOf({ limit, memory }) {
   return [ofProcess, isHeapsOwn && { bytes: limit, label: "its heap's limit" }].filter(Boolean);
 }
 
-/** The first label is above its line and the second below, since the lines may be close. */
+/** Return a limit's label. The second is at the other side, since two lines may be close. */
 function limitLabel(label, lineY, index) {
-  return svg("text.limit-label", { x: 6, y: lineY + (index ? 13 : -4) }, label);
+  const place = index ? { x: "99%", "text-anchor": "end" } : { x: "1%" };
+  return svg("text.limit-label", { ...place, y: lineY + 13 }, label);
 }
 
 /** The line is broken wherever the process was not watched. */
