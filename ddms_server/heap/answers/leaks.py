@@ -22,14 +22,18 @@ def leaks(holdings: Holdings, finder: LineFinder) -> list[Held]:
     for node, reason in _leaked(holdings).items():
         by_route.setdefault((holdings.routes.route_of(node), reason), []).append(node)
     groups: dict[str | None, Held] = {}
+    members: dict[str | None, list[int]] = {}
     for (route, reason), nodes in by_route.items():
         leak = _described(holdings, nodes, reason)
+        members.setdefault(leak.signature, []).extend(nodes)
         if (same := groups.setdefault(leak.signature, leak)) is not leak:
             same.instances += leak.instances
             same.retained_bytes += leak.retained_bytes
             same.native_bytes += leak.native_bytes
         elif len(groups) <= MOST_WITH_LINES:
             leak.lines = finder.lines(finder.lead_to(route))
+    for signature, leak in groups.items():
+        leak.holds = holdings.contents(np.array(members[signature]))
     return sorted(
         groups.values(),
         key=lambda each: (bool(each.known), -each.retained_bytes - each.native_bytes),
@@ -83,7 +87,6 @@ def _described(holdings: Holdings, nodes: list[int], reason: str) -> Held:
         instances=len(nodes),
         retained_bytes=size,
         native_bytes=int(native.sum()),
-        holds=holdings.contents(np.array(nodes)),
         reason=reason,
         name=str(holder),
         holder=holder,
