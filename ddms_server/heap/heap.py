@@ -103,8 +103,11 @@ class Heap:
 
     @_question
     def why(self, what: str | int | Item) -> list[Held]:
-        """Return why an object lives, given its id; or a class's instances, by their holders."""
-        return self._open().subject.why(_id_if_item(what))
+        """Return why an object lives, given its id or a finding's name; or a class's instances."""
+        subject, what = self._open().subject, _id_if_item(what)
+        if isinstance(subject, ObjectHeap) and isinstance(what, str) and not self._is_class(what):
+            what = self._meant(what)
+        return subject.why(what)
 
     @_question
     def classes(self, class_name: str, *, subclasses: bool = False) -> Page[str]:
@@ -154,9 +157,14 @@ class Heap:
         return opened_branch(self._owners(), what, levels, skip=skip, top=top)
 
     @_question
-    def threads(self, *, skip: int = 0, top: int | None = None) -> Page[Thread]:
-        """Return the threads with their stacks: one that ran out of memory, then the largest."""
-        return threads(self._owners().objects, self._places(), skip=skip, top=top)
+    def threads(
+        self, *, grouped: bool = False, skip: int = 0, top: int | None = None
+    ) -> Page[Thread]:
+        """Return the threads with their stacks: one that ran out of memory, then the largest.
+
+        With `grouped`, only the largest of those that have the same stack is given, with a `group`.
+        """
+        return threads(self._owners().objects, self._places(), grouped=grouped, skip=skip, top=top)
 
     @_question
     def sql(
@@ -185,6 +193,9 @@ class Heap:
 
         return sighted_lines(self._owners(), self._open().code, seen)
 
+    def _is_class(self, name: str) -> bool:
+        return bool(lookup.kinds_meant(self._owners().objects, name))
+
     def _meant(self, what: str | int) -> str | int:
         """A name may be a finding's, if nothing else has it, or only a library's function."""
         owners = self._owners()
@@ -201,7 +212,9 @@ class Heap:
             return None
         result = self.analyze()
         found = result.suspects + result.leaks
-        return next((f for f in found if f.holder and name in f.holder.beginnings()), None)
+        exact = (each for each in found if each.name == name)
+        begun = (each for each in found if each.holder and name in each.holder.beginnings())
+        return next(exact, None) or next(begun, None)
 
     def _open(self) -> _Opened:
         if not self._opened:

@@ -391,6 +391,15 @@ class Frame:
 
 
 @dataclass
+class ThreadGroup:
+    """All the threads that have one stack. `other_names` are a few, besides the largest's."""
+
+    count: int
+    retained_bytes: int
+    other_names: list[str]
+
+
+@dataclass
 class Thread(Result):
     """`retained_bytes` is what only its object and its locals reach. Frames begin innermost."""
 
@@ -399,6 +408,7 @@ class Thread(Result):
     retained_bytes: int
     out_of_memory: bool
     frames: list[Frame]
+    group: ThreadGroup | None = field(default=None, metadata={"rare": True})
 
 
 class Page(list[T]):

@@ -119,8 +119,9 @@ class DominatorsQuestion(Question[JsonObject]):
 
 @dataclass(frozen=True, kw_only=True)
 class ThreadsQuestion(Question[list[JsonObject]]):
-    """Ask for the threads, with their stacks and locals."""
+    """Ask for the threads, with their stacks and locals. `grouped` lists each stack once."""
 
+    grouped: bool = False
     skip: int = 0
     top: int | None = None
 

@@ -160,9 +160,12 @@ def _report(
 def why(asker: Asker, dump: str, what: str, top: int, as_json: bool) -> None:
     """Show what keeps an object, or a class's objects, alive.
 
+    The name of a finding stands for its object.
+
     \b
       ddms why app.hprof MainActivity
       ddms why app.hprof 0x7ffe72ea8
+      ddms why app.hprof Shop.CACHE
     """
     answer = asker.ask(questions.WhyQuestion(what), asker.find(dump))
     if answer.partial:

@@ -97,21 +97,24 @@ def show(asker: Asker, dump: str, what: str, skip: int, top: int | None, as_json
 
 @click.command(epilog=DUMPS)
 @options.dump_or_file("dump")
+@click.option("--each", is_flag=True, help="List threads that have the same stack one by one.")
 @_paged(f"{THREADS}, and a line for each of the next {ROWS}; all in JSON")
 @asking.which
 @asking.asker
 @options.as_json
-def threads(asker: Asker, dump: str, skip: int, top: int | None, as_json: bool) -> None:
+def threads(asker: Asker, dump: str, each: bool, skip: int, top: int | None, as_json: bool) -> None:
     """Show the threads, their stacks, and what their locals hold.
 
-    One that ran out of memory comes first, and then the largest.
+    One that ran out of memory comes first, and then the largest. Those with the same stack are
+    listed once, except in JSON.
 
     \b
       ddms threads java_pid4211.hprof --top 1
     """
     asked = THREADS + ROWS if top is None and not as_json else top
     source = asker.find(dump)
-    answer = _ask(asker, questions.ThreadsQuestion(skip=skip, top=asked), source, as_json)
+    question = questions.ThreadsQuestion(grouped=not (each or as_json), skip=skip, top=asked)
+    answer = _ask(asker, question, source, as_json)
     if not as_json:
         thread_reports.threads(answer.value, THREADS if top is None else top)
         object_reports.left_out(answer.total or 0, skip, len(answer.value), "thread")

@@ -15,11 +15,12 @@ def threads(found: list[Json], with_stacks: int) -> None:
         own_id = f" {thread['id']}" if thread["id"] else ""
         threw = ", and threw OutOfMemoryError" if thread["out_of_memory"] else ""
         line(f'"{thread["name"]}"{own_id} retains {size(thread["retained_bytes"])}{threw}')
+        if group := thread.get("group"):
+            line(f"  {_group_in_words(group)}")
         _stack(thread)
         line("")
     if rest := found[with_stacks:]:
-        rows = [(size(each["retained_bytes"]), each["name"], _top_function(each)) for each in rest]
-        table((">RETAINED", "THREAD", "AT"), rows)
+        table((">RETAINED", "THREAD", "AT"), [_row(each) for each in rest])
 
 
 def largest_local(found: list[Json]) -> str | None:
@@ -27,8 +28,20 @@ def largest_local(found: list[Json]) -> str | None:
     return str(max(held, key=lambda each: each["held_bytes"])["id"]) if held else None
 
 
-def _top_function(thread: Json) -> str | None:
-    return thread["frames"][0]["function"] if thread["frames"] else None
+def _group_in_words(group: Json) -> str:
+    names = ", ".join(f'"{name}"' for name in group["other_names"])
+    rest = ", ..." if group["count"] > len(group["other_names"]) + 1 else ""
+    return (
+        f"the largest of {group['count']:,} threads with this stack, which retain "
+        f"{size(group['retained_bytes'])}; --each also lists {names}{rest}"
+    )
+
+
+def _row(thread: Json) -> tuple[str, str, str | None]:
+    group = thread.get("group")
+    name = f"{thread['name']} ({group['count']:,} threads)" if group else thread["name"]
+    function = thread["frames"][0]["function"] if thread["frames"] else None
+    return size((group or thread)["retained_bytes"]), name, function
 
 
 def _place_of(frame: Json) -> str:

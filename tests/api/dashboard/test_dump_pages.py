@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from protocol.pprof import Profile, ProfileFrame, Sample
 from tests.heap.answers.findings.test_library_mechanisms import loggers_heap
+from tests.heap.answers.test_threads import pool_heap
 from tests.support import needs
 from tests.support.art import Art
 from tests.support.daemon import DDMS, until
@@ -109,6 +110,7 @@ def test_a_python_programs_pages_have_its_own_words(daemon, child, page, visit, 
     expect(first_finding(page)).to_contain_text(path)
     link(first_finding(page), re.compile("^function .*on_reload")).click()
     expect(page.locator(".subject")).to_contain_text("builtins.function")
+    expect(page.locator(".fact .place")).to_contain_text("app.py:4")
     link(page.locator(".tabs"), "Classes").click()
     expect(region(page, "Classes")).to_contain_text("(contents of str and bytes)")
     expect(region(page, "Classes")).not_to_contain_text("java.lang")
@@ -296,3 +298,23 @@ def test_a_slow_query_can_be_stopped(daemon, page, visit, tmp_path):
     expect(page.locator(".waiting")).to_have_text("Running the query…")
     link(page, "Stop").click()
     until(lambda: not queries(), timeout=10)
+    expect(page.get_by_label("Query")).to_have_value(re.compile("^select sum"))
+
+
+def test_threads_statics_and_the_box(daemon, page, visit, tmp_path):
+    visit(daemon, f"dump/{store(daemon, pool_heap(tmp_path / 'a'))}/threads")
+    expect(rows(page, "Threads").first).to_contain_text("12 threads", timeout=COMPILING)
+    link(region(page, "The stack of thread 12"), "Next").click()
+    expect(page.locator(".stack > li")).to_have_count(10)
+    link(region(page, "Threads"), "Next").click()
+    expect(page.locator(".stack > li")).to_have_text(["run Pool.java:4"])
+
+    link(page, "Classes").click()
+    page.goto(f"{page.url}?classes.search=sett")  # so few classes have no search field
+    link(region(page, "Classes with no objects"), "shop.Settings").click()
+    expect(rows(page, "Fields").first).to_contain_text("RETRIES7")
+    own_id = page.locator(".subject .id").text_content()
+    for typed, subject in (("Thread", "java.lang.Thread"), (own_id, "class shop.Settings")):
+        page.get_by_label("Open an id or a name").fill(typed)
+        page.keyboard.press("Enter")
+        expect(page.locator(".subject")).to_contain_text(subject)

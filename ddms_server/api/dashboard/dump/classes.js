@@ -4,9 +4,9 @@ import { addressWith, option } from "../base/address.js";
 import { h } from "../base/dom.js";
 import { count, printable, sentence, size } from "../base/format.js";
 import { failed, figures, nothing, section, sizeWithBar, warning } from "../parts/layout.js";
-import { List, searchableTable } from "../parts/lists.js";
+import { List, matching, searchableTable } from "../parts/lists.js";
 import { findingCards } from "./findings.js";
-import { classLink, itemLink, retainedSize } from "./links.js";
+import { classLink, code, itemLink, retainedSize } from "./links.js";
 
 const HEAP_WORDS = {
   title: "Classes",
@@ -48,17 +48,31 @@ export function classesPage(dump) {
         cell: (row) => sizeWithBar(row.retained_bytes, total),
       },
     ];
-    return searchableTable(
-      words.title,
-      new List("classes", { order: "retained_bytes" }),
-      columns,
-      classes,
-    );
+    const list = new List("classes", { order: "retained_bytes" });
+    return [searchableTable(words.title, list, columns, classes), unusedClassesSection(dump)];
   });
 }
 
-export function classPage(dump) {
-  const name = option("name");
+/** Return the classes that the search finds and that have no objects, but perhaps statics. */
+function unusedClassesSection(dump) {
+  const search = "classes.search";
+  if (dump.isProfile || dump.isFile || !option(search)?.trim()) return null;
+  return dump.show(dump.ask({ question: "classes", class: "*" }), (names) => {
+    const found = matching(search, names, (name) => name).filter((name) => !dump.classOf(name));
+    return found.length > 0 && classNamesSection(dump, "Classes with no objects", found);
+  });
+}
+
+/** Return a list of classes, each of which opens to its objects, or else to its statics. */
+export function classNamesSection(dump, title, names) {
+  const list = new List("names");
+  if (list.skip >= names.length) list.skip = 0; // a longer search has left fewer
+  const link = (name) => h("a", { href: dump.address(["open"], { name }) }, code(name));
+  const table = list.table([{ title: "Class", cell: link }], list.pageOf(names), names.length);
+  return section(title, null, table);
+}
+
+export function classPage(dump, name = option("name")) {
   if (!name) return failed("the address names no class");
   const words = dump.isProfile ? PROFILE_WORDS : HEAP_WORDS;
   const objects = !dump.isProfile && objectsSection(dump, name);
@@ -97,9 +111,14 @@ function objectsSection(dump, name) {
     { href },
     subclasses ? "Without subclasses" : "With subclasses",
   );
+  const statics = h(
+    "a.button.quiet",
+    { href: dump.address(["object"], { name }) },
+    "The class itself",
+  );
   return section(
     "Its objects, largest first",
-    !dump.isFile && widen,
+    !dump.isFile && [statics, widen],
     dump.show(asked, (items, { total, notes }) => [
       notes.map((note) => warning(sentence(note))),
       total ? list.table(columns, items, total) : nothing("It has no objects."),

@@ -1,15 +1,18 @@
 // One object: why it lives, what is in it, and who refers to it.
 
+import { option } from "../base/address.js";
 import { h } from "../base/dom.js";
 import { count, printable, sentence, shortened, size } from "../base/format.js";
 import { figures, joined, muted, nothing, section, warning } from "../parts/layout.js";
 import { List } from "../parts/lists.js";
+import { placeText } from "./lines.js";
 import { classLink, code, itemLink, pathList, retainedSize } from "./links.js";
 
 const PAGE = 25; // which is also what a one-file report holds of each list
 const LONGEST_TEXT = 20_000;
 
-export function objectPage(dump, id) {
+/** `id` may also be a name, as for `ddms show`. */
+export function objectPage(dump, id = option("name")) {
   const pageFrom = (skip) => dump.ask({ question: "show", object: id, skip, top: PAGE });
 
   /** Each list is paged by itself, though one answer has the same page of them all. */
@@ -71,6 +74,8 @@ function summary(dump, shown) {
     "Show it in the dominator tree",
   );
   const facts = [
+    shown.place && ["At ", placeText(shown.place)],
+    !shown.place && shown.class_place && ["Its class is at ", placeText(shown.class_place)],
     held.length > 0 && ["Retains ", joined(held, ", ")],
     dominator && ["Dominated by ", itemLink(dump, dominator)],
     shown.dominated_count > 0 && tree,

@@ -9,6 +9,7 @@ import { dominatorsPage } from "./dominators.js";
 import { findingsPage } from "./findings.js";
 import { flameGraphPage } from "./flame-graph.js";
 import { objectPage } from "./object.js";
+import { openedPage, openingBox } from "./opening.js";
 import { sqlPage } from "./sql.js";
 import { threadsPage } from "./threads.js";
 import { wastePage } from "./waste.js";
@@ -19,6 +20,7 @@ const HEAP_PAGES = {
   classes: { title: "Classes", view: classesPage },
   class: { under: "classes", view: classPage },
   object: { view: objectPage },
+  open: { view: openedPage },
   dominators: { title: "Dominators", view: dominatorsPage },
   threads: { title: "Threads", view: threadsPage },
   waste: { title: "Waste", view: wastePage },
@@ -42,8 +44,9 @@ export function dumpTabs(dump, [name = "", ...rest]) {
     return title && h("a", { href, "aria-current": isCurrent && "page" }, title);
   };
   const analysis = dump.analysis.value?.value;
+  const box = !dump.isProfile && !dump.isFile && openingBox(dump);
   return [
-    h("nav.tabs", { "aria-label": "The dump's pages" }, Object.entries(pages).map(tab)),
+    h("nav.tabs", { "aria-label": "The dump's pages" }, Object.entries(pages).map(tab), box),
     analysis && caveats(dump, analysis, name === ""),
     h("div", { key: [name, ...rest].join("/") || "first" }, content),
   ];
