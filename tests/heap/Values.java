@@ -1,5 +1,6 @@
 import java.lang.ref.WeakReference;
 import java.math.*;
+import java.time.*;
 import java.util.*;
 import java.util.concurrent.*;
 
@@ -39,7 +40,11 @@ public class Values {
     static final List<Object> TEXTS = Arrays.asList(
         "plain", new StringBuilder("built"), 42, -7L, 1.5, true, 'c', Status.PAID,
         new BigInteger("-123456789012345678901234567890"), new BigDecimal("19.99"),
-        new UUID(-1, 2), new java.io.File("/a/b"), java.time.LocalDate.of(2024, 2, 29));
+        new UUID(-1, 2), new java.io.File("/a/b"), LocalDate.of(2024, 2, 29), LocalTime.NOON,
+        LocalDateTime.of(2024, 2, 29, 1, 2, 3, 4000), OffsetDateTime.parse("2024-02-29T01:02-03:30"),
+        ZonedDateTime.parse("2024-02-29T01:02:03+01:00[Europe/Paris]"),
+        ZonedDateTime.parse("2024-02-29T01:02Z"), Duration.ofMillis(-3_661_500), Duration.ZERO);
+    static final byte[][] BYTES = {{'n', (byte) 0xC3, (byte) 0xA9, 'e', 0}, {'n', (byte) 0xC3}, {1, 2}};
     static final List<Object> COLLECTIONS = new ArrayList<>();
     static final List<Order> ORDERS = new ArrayList<>();
     static final List<Exception> ERRORS = new ArrayList<>();
@@ -102,6 +107,14 @@ public class Values {
         }
         COLLECTIONS.addAll(lists);
         COLLECTIONS.addAll(maps);
+        for (Map<Object, Object> each : maps) {
+            COLLECTIONS.addAll(Arrays.asList(each.keySet(), each.values(), each.entrySet()));
+        }
+        COLLECTIONS.addAll(Arrays.asList(
+            Collections.nCopies(7, "a"), EnumSet.of(Status.PAID), KEYS.subList(3, 30).subList(2, 12),
+            EnumSet.of(Character.UnicodeScript.LATIN, Character.UnicodeScript.UNKNOWN),
+            new LinkedList<>(KEYS).subList(3, 30).subList(2, 12),
+            new CopyOnWriteArrayList<>(KEYS).subList(3, 30)));
         COLLECTIONS.addAll(Arrays.asList(
             Arrays.asList("a", null), new LinkedList<>(Arrays.asList(null, "b")), new HashMap<>(),
             Collections.emptyList(), Collections.singleton("one"), Collections.singletonMap("k", "v"),

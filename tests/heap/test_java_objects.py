@@ -8,7 +8,7 @@ from ddms_server import NotFound, heap
 from tests.support.art import Art
 
 JDKS = [None, "DDMS_JDK_8", "DDMS_JDK_NEWEST"]
-UNORDERED = ("Hash", "Set", "Properties", "Map", "Sized", "Priority")
+UNORDERED = ("Hash", "Set", "Properties", "Map", "Sized", "Priority", "Synchronized")
 
 
 def spelt(shown):
@@ -28,6 +28,7 @@ def test_texts_and_collections_are_as_java_prints_them(values_on, jdk):
     values = values_on(jdk)
     dump = heap.Heap(values.dump)
     assert spelt(dump.show("Values.TEXTS")) == printed(values, "text ")
+    assert spelt(dump.show("Values.BYTES")) == ["n\xe9e", None, None]
     collections = dump.show("Values.COLLECTIONS").entries
     assert len(collections) >= 40
     for entry, expected in zip(collections, printed(values, "collection"), strict=True):

@@ -183,5 +183,11 @@ def _fields(objects: JavaObjects, node: Ref, *, declared_by: list[str]) -> list[
 def _collections_in(objects: JavaObjects, node: Ref, *, declared_by: list[str]) -> list[Ref]:
     """Return the collections in those of a node's fields that the given classes declare."""
     values = (value for _, value in _fields(objects, node, declared_by=declared_by))
-    held = (value for value in values if type(value) is Ref)
-    return [each for each in held if objects.is_collection(int(objects.graph.kinds[each]))]
+    return [value for value in values if type(value) is Ref and _is_store(objects, value)]
+
+
+def _is_store(objects: JavaObjects, node: Ref) -> bool:
+    """Return whether it is an array or a collection that can be read, and no view."""
+    kind = int(objects.graph.kinds[node])
+    is_no_view = objects.is_object_array(node) or objects.is_of_collection_class(kind)
+    return is_no_view and objects.is_collection(kind)

@@ -2,9 +2,10 @@
 
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.index.index import Index
-from ddms_server.heap.languages.java import origins, texts
+from ddms_server.heap.languages.java import origins, texts, views
 from ddms_server.heap.languages.java.collections import SHAPES
 from ddms_server.heap.languages.java.shapes import Collection, CollectionShape
+from ddms_server.heap.languages.java.view_shapes import Cells, Copies
 from ddms_server.heap.objects.hprof.objects import HprofObjects
 from ddms_server.heap.objects.interface import Contents, Field, Missing, Ref, Value
 from ddms_server.heap.objects.origins import Origin
@@ -83,11 +84,13 @@ class JavaObjects(HprofObjects):
                 self.contents(other, depth + 1) if type(other) is Ref and depth < DEEPEST else None
             )
 
-        return shape.read(Collection(self, field, entry, inner))
+        return shape.read(Collection(self, Ref(node), field, entry, inner))
 
     def is_collection(self, kind: int) -> bool:
         is_array = kind >= tags.FIRST_CLASS and self.classes.names[kind].endswith("[]")
-        return is_array or self.layout_of(kind) is not None
+        layout = self.layout_of(kind)
+        # These may have far more entries than the heap has objects: each cell of a list is a list.
+        return is_array or (layout is not None and not isinstance(layout[0], Cells | Copies))
 
     def is_of_collection_class(self, kind: int) -> bool:
         """Return whether it is a known collection, even one built in a way that we cannot read."""
@@ -114,7 +117,8 @@ class JavaObjects(HprofObjects):
 
     def _find_layout(self, kind: int) -> _Layout | None:
         for level in self.classes.lineage(kind):
-            if shapes := SHAPES.get(self.classes.names[level]):
+            name = self.classes.names[level]
+            if shapes := SHAPES.get(name) or views.SHAPES.get(name):
                 slots = reversed(self.classes.slots(level))
                 full_names = {slot.name: f"{slot.declarer}#{slot.name}" for slot in slots}
                 fitting = (s for s in shapes if full_names.keys() >= set(filter(None, s.needs)))
@@ -123,8 +127,6 @@ class JavaObjects(HprofObjects):
 
     def _array_text(self, array: Ref, most: int) -> str | None:
         """Return an array's text up to the zeros at its end; for bytes, if they look like text."""
-        text = self.characters(array, most).rstrip("\0")
-        is_text = self._kinds[array] == tags.CHAR or (
-            text.isascii() and "".join(text.split()).isprintable()
-        )
-        return text if text and is_text else None
+        if self._kinds[array] == tags.CHAR:
+            return self.characters(array, most).rstrip("\0") or None
+        return texts.of_bytes(self.elements(array), most)

@@ -59,6 +59,11 @@ BRANCHES = {
         for form in ("", "Val", "Branch", "BranchVal")
     },
 }
+# Up to Scala 2.12, keys with one hash are in a list. Elsewhere its nodes are no parts of a tree.
+_OF_COLLISIONS = {
+    f"{_IMMUTABLE}HashMap$HashMapCollision1": Branch(("kvs",)),
+    f"{_IMMUTABLE}ListMap$Node": Branch(("$outer",), ("key", "value")),
+}
 # Before Scala 2.13, one class is both a whole collection and a branch of a larger one.
 WHOLE_OR_BRANCH = tuple(
     f"{_IMMUTABLE}Hash{kind}{ending}"
@@ -84,6 +89,7 @@ class Trie:
 
     `size` is the chain of fields to its length, from which the field `start` is subtracted.
     `are_arrays` says that its branches are plain arrays, as a Scala vector's are.
+    `has_full_leaves` says that null in a leaf is an entry, as in a Clojure vector.
     """
 
     roots: tuple[str, ...]
@@ -91,6 +97,7 @@ class Trie:
     has_keys: bool = False
     are_arrays: bool = False
     start: str | None = None
+    has_full_leaves: bool = False
 
     @property
     def needs(self) -> tuple[str | None, ...]:
@@ -105,6 +112,9 @@ class Trie:
     def _entries(self, own: Collection) -> Iterator[Entry]:
         objects, seen = own.objects, set[int]()
         pending = [own.field(name) for name in reversed(self.roots)]
+        top = objects.field(own.field(self.roots[0]), "array")  # no leaf, even with nothing below
+        if own.field("hasNull"):  # Clojure keeps the entry whose key is nil apart
+            yield None, own.field_or_missing("nullValue")
         while pending:
             node = pending.pop()
             if type(node) is not Ref or node in seen:
@@ -118,7 +128,10 @@ class Trie:
                 slots = list(objects.entries_in(node, objects.elements(node)))
                 below = [s for s in slots if type(s) is Ref and self._is_branch(objects, s)]
                 pending += reversed(below)
-                yield from self._in_slots([None if slot in below else slot for slot in slots])
+                if self.has_full_leaves and not below and node != top:
+                    yield from ((None, slot) for slot in slots)
+                else:
+                    yield from self._in_slots([None if slot in below else slot for slot in slots])
 
     def _is_branch(self, objects: HprofObjects, slot: Ref) -> bool:
         if self.are_arrays:
@@ -149,7 +162,8 @@ class Keys:
 
 
 def _branch(objects: HprofObjects, node: Value) -> Branch | None:
-    return BRANCHES.get(objects.class_name(node)) if type(node) is Ref else None
+    name = objects.class_name(node) if type(node) is Ref else ""
+    return BRANCHES.get(name) or _OF_COLLISIONS.get(name)
 
 
 def _private(class_name: str, field: str) -> str:
@@ -201,7 +215,7 @@ _OF_CLOJURE: dict[str, list[CollectionShape]] = {
     "PersistentHashMap": [Trie(("root",), ("count",), has_keys=True)],
     "PersistentTreeMap": [Trie(("tree",), ("_count",), has_keys=True)],
     "PersistentArrayMap": [Pairs("array")],
-    "PersistentVector": [Trie(("root", "tail"), ("cnt",))],
+    "PersistentVector": [Trie(("root", "tail"), ("cnt",), has_full_leaves=True)],
     "APersistentSet": [Wrapper("impl", KEYS)],
 }
 SHAPES: dict[str, list[CollectionShape]] = {

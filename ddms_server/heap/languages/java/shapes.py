@@ -29,6 +29,7 @@ class Collection:
     """
 
     objects: HprofObjects
+    node: Ref
     field: Callable[[str], Value]
     field_or_missing: Callable[[str], Value | Missing]
     inner: Callable[[Value], Contents | None]
@@ -157,7 +158,7 @@ class Buckets:
         return self.table, self.size
 
     def read(self, own: Collection) -> Contents:
-        return _walked(self._length(own), lambda: self._entries(own), has_keys=True)
+        return walked(self._length(own), lambda: self._entries(own), has_keys=True)
 
     def _length(self, own: Collection) -> int | None:
         return own.count(self.size)
@@ -165,7 +166,7 @@ class Buckets:
     def _entries(self, own: Collection) -> Iterator[Entry]:
         field, seen = own.objects.field_or_missing, set[int]()
         for first in self._firsts(own):
-            for entry in _chain(own.objects, first, self.next, seen):
+            for entry in linked_nodes(own.objects, first, self.next, seen):
                 yield field(entry, self.key), field(entry, self.value)
 
     def _firsts(self, own: Collection) -> Iterator[Value]:
@@ -214,12 +215,14 @@ class Chain:
         return self.first[0], self.size
 
     def read(self, own: Collection) -> Contents:
-        return _walked(own.count(self.size), lambda: self._entries(own), has_keys=bool(self.key))
+        return walked(own.count(self.size), lambda: self._entries(own), has_keys=bool(self.key))
 
     def _entries(self, own: Collection) -> Iterator[Entry]:
         field = own.objects.field_or_missing
         first = own.objects.field(own.field(self.first[0]), *self.first[1:])
-        for node in islice(_chain(own.objects, first, self.next, set()), self.has_header, None):
+        for node in islice(
+            linked_nodes(own.objects, first, self.next, set()), self.has_header, None
+        ):
             if (value := field(node, self.value)) is not None or self.may_hold_null:
                 key = field(node, self.key) if self.key else None
                 if key or self.may_hold_null or not self.key:
@@ -228,25 +231,31 @@ class Chain:
 
 @dataclass(frozen=True)
 class Tree:
-    """A binary tree whose nodes have `left`, `right`, `key` and `value`."""
+    """A binary tree whose nodes have `left`, `right`, `key` and `value`.
+
+    From Scala 2.13 on, each of those names begins with an underscore.
+    """
 
     root: str
-    size: str
+    size: str | None
 
     @property
     def needs(self) -> tuple[str | None, ...]:
         return self.root, self.size
 
     def read(self, own: Collection) -> Contents:
-        return _walked(own.count(self.size), lambda: self._entries(own), has_keys=True)
+        return walked(own.count(self.size), lambda: self._entries(own), has_keys=True)
 
     def _entries(self, own: Collection) -> Iterator[Entry]:
         field, seen = own.objects.field_or_missing, set[int]()
-        above = list(_chain(own.objects, own.field(self.root), "left", seen))
+        root = own.field(self.root)
+        prefix = "_" if type(root) is Ref and own.objects.has_field(root, "_left") else ""
+        left, right, key, value = (prefix + name for name in ("left", "right", "key", "value"))
+        above = list(linked_nodes(own.objects, root, left, seen))
         while above:
             node = above.pop()
-            yield field(node, "key"), field(node, "value")
-            above += _chain(own.objects, own.objects.field(node, "right"), "left", seen)
+            yield field(node, key), field(node, value)
+            above += linked_nodes(own.objects, own.objects.field(node, right), left, seen)
 
 
 @dataclass(frozen=True)
@@ -263,7 +272,7 @@ class Segments:
         parts = [
             part for each in own.objects.values(*own.array(self.array)) if (part := own.inner(each))
         ]
-        return _walked(
+        return walked(
             own.as_count(sum(part.length or 0 for part in parts)),
             lambda: (entry for part in parts for entry in part.entries(0)),
             has_keys=True,
@@ -322,11 +331,14 @@ def half_of(inner: Contents, half: int) -> Contents:
     return Contents(inner.length, lambda skip: ((None, e[half]) for e in inner.entries(skip)))
 
 
-def _walked(length: int | None, walk: Callable[[], Iterator[Entry]], has_keys: bool) -> Contents:
+def walked(length: int | None, walk: Callable[[], Iterator[Entry]], has_keys: bool) -> Contents:
+    """Return contents that are read by a walk from their start, whichever page is wanted."""
     return Contents(length, lambda skip: islice(walk(), skip, None), has_keys)
 
 
-def _chain(objects: HprofObjects, node: Value, link: str | None, seen: set[int]) -> Iterator[Ref]:
+def linked_nodes(
+    objects: HprofObjects, node: Value, link: str | None, seen: set[int]
+) -> Iterator[Ref]:
     """Yield the nodes along a linked list. `seen` ends a ring, also one from damage or a race."""
     while type(node) is Ref and node not in seen:
         seen.add(node)

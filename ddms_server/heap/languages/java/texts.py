@@ -1,16 +1,19 @@
 """What a programmer would print for the objects of well-known classes, and of their subclasses."""
 
+import codecs
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.objects.hprof.objects import HprofObjects
 from ddms_server.heap.objects.interface import Ref, Value, spelt
 
 Reader = Callable[[HprofObjects, Ref, int], str | None]  # the last is the length that is wanted
 LONGEST_NUMBER = 400  # in words of 32 bits
+LONGEST_UTF8 = 4  # bytes, of one character
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -23,6 +26,29 @@ def string(objects: HprofObjects, node: Ref, most: int) -> str | None:
     length = count if type(count) is int else None
     encoding = "utf-16-le" if objects.field(node, "coder") else "latin-1"
     return objects.characters(array, most, encoding, objects.number(node, "offset"), length)
+
+
+def of_bytes(data: Array, most: int) -> str | None:
+    """Return the text of bytes up to the zeros at their end, if they are printable UTF-8."""
+    start = data[: LONGEST_UTF8 * most].tobytes()
+    try:
+        decoder = codecs.getincrementaldecoder("utf-8")()
+        text = decoder.decode(start, final=len(start) == len(data))[:most].rstrip("\0")
+    except UnicodeDecodeError:
+        return None
+    # Joiners, as in emoji, and byte order marks are not printable to Python.
+    visible = "".join(text.replace("\u200d", "").removeprefix("\ufeff").split())
+    return text if text and visible.isprintable() else None
+
+
+def _filled_part(array: str, length: str) -> Reader:
+    """Return a reader of the start of a field's bytes."""
+
+    def read(objects: HprofObjects, node: Ref, most: int) -> str | None:
+        data, end = objects.field(node, array), max(objects.number(node, length), 0)
+        return of_bytes(objects.elements(data)[:end], most) if type(data) is Ref else None
+
+    return read
 
 
 def _number(objects: HprofObjects, node: Ref, most: int) -> str | None:
@@ -84,6 +110,51 @@ def _date(objects: HprofObjects, node: Ref, most: int) -> str | None:
     return "{:04}-{:02}-{:02}".format(*(objects.number(node, n) for n in ("year", "month", "day")))
 
 
+def _fraction(nanos: int) -> str:
+    """Return the fraction of a second, in groups of three digits; nothing if there is none."""
+    return f".{nanos:09}".removesuffix("000").removesuffix("000") if nanos else ""
+
+
+def _time(objects: HprofObjects, node: Ref, most: int) -> str | None:
+    names = ("hour", "minute", "second", "nano")
+    hour, minute, second, nanos = (objects.number(node, name) for name in names)
+    seconds = f":{second:02}{_fraction(nanos)}" if second or nanos else ""
+    return f"{hour:02}:{minute:02}{seconds}"
+
+
+def _duration(objects: HprofObjects, node: Ref, most: int) -> str | None:
+    total = objects.number(node, "seconds") * 10**9 + objects.number(node, "nanos")
+    whole, nanos = divmod(abs(total), 10**9)
+    minutes, seconds = divmod(whole, 60)
+    hours, minutes = divmod(minutes, 60)
+    amounts = {"H": f"{hours}", "M": f"{minutes}", "S": f"{seconds}{_fraction(nanos).rstrip('0')}"}
+    sign = "-" if total < 0 else ""
+    parts = [f"{sign}{amount}{unit}" for unit, amount in amounts.items() if amount != "0"]
+    return f"PT{''.join(parts) or '0S'}"
+
+
+def _joined(form: str, *fields: str) -> Reader:
+    """Return a reader that puts the texts of all these fields in a form."""
+
+    def read(objects: HprofObjects, node: Ref, most: int) -> str | None:
+        parts = [_text_of(name)(objects, node, most) for name in fields]
+        return None if None in parts else form.format(*parts)
+
+    return read
+
+
+def _zoned(objects: HprofObjects, node: Ref, most: int) -> str | None:
+    has_region = objects.field(node, "zone") != objects.field(node, "offset")
+    form = "{}{}[{}]" if has_region else "{}{}"
+    return _joined(form, "dateTime", "offset", "zone")(objects, node, most)
+
+
+def _symbol(objects: HprofObjects, node: Ref, most: int) -> str | None:
+    has_namespace = objects.field(node, "ns") is not None
+    read = _joined("{}/{}", "ns", "name") if has_namespace else _text_of("name")
+    return read(objects, node, most)
+
+
 def _tomcat_chunk(objects: HprofObjects, node: Ref, most: int) -> str | None:
     start, end = objects.number(node, "start"), objects.number(node, "end")
     return (
@@ -115,7 +186,16 @@ READERS: dict[str, Reader] = {
     "java.util.UUID": _uuid,
     "java.util.Date": _moment(fastTime=1000, milliseconds=1000),
     "java.time.Instant": _moment(seconds=1_000_000, nanos=0.001),
+    "java.sql.Timestamp": _moment(fastTime=1000, nanos=0.001),
     "java.time.LocalDate": _date,
+    "java.time.LocalTime": _time,
+    "java.time.LocalDateTime": _joined("{}T{}", "date", "time"),
+    "java.time.OffsetDateTime": _joined("{}{}", "dateTime", "offset"),
+    "java.time.OffsetTime": _joined("{}{}", "time", "offset"),
+    "java.time.ZonedDateTime": _zoned,
+    "java.time.ZoneId": _text_of("id"),
+    "java.time.Duration": _duration,
+    "java.io.ByteArrayOutputStream": _filled_part("buf", "count"),
     "java.lang.Enum": _text_of("java.lang.Enum#name"),
     "java.lang.Throwable": _text_of("java.lang.Throwable#detailMessage"),
     "java.lang.Thread": _text_of("java.lang.Thread#name"),
@@ -125,6 +205,10 @@ READERS: dict[str, Reader] = {
     "java.io.File": _text_of("java.io.File#path"),
     "java.net.URI": _text_of("string"),
     "java.util.regex.Pattern": _text_of("pattern"),
+    "clojure.lang.Symbol": _symbol,
+    "clojure.lang.Keyword": _joined(":{}", "sym"),
+    "scala.math.BigDecimal": _text_of("bigDecimal"),
+    "com.google.common.collect.Count": _number,
     "org.apache.tomcat.util.buf.AbstractChunk": _tomcat_chunk,
     "org.apache.tomcat.util.buf.MessageBytes": _text_of("strValue", "byteC", "charC"),
     "org.apache.coyote.Request": _tomcat_request,
