@@ -60,7 +60,7 @@ class Heap:
         if kind == "builtins.int":
             return [value["<digits>"]]
         if isinstance(value, dict):
-            return value.values()
+            return [each for name, each in value.items() if not name.startswith("<value ")]
         return value if isinstance(value, list) else []
 
     def dangling(self):

@@ -9,7 +9,7 @@ from itertools import chain, repeat
 from operator import is_
 
 from ..interpreter import reflect
-from . import encoding, owned
+from . import encoding, owned, values
 from .encoding import ARRAY_OVERHEAD, INSTANCE, INSTANCE_OVERHEAD, INSTANCE_TAG, NO_TRACE
 from .shapes import COMPANION, ITEMS, LONG_PADDING, Shape, instance_records, object_array
 
@@ -40,6 +40,7 @@ class Instance(Shape):
     def __init__(self, kind: type, buffers: Buffers) -> None:
         super().__init__(kind, buffers)
         self._owned = owned.reader_for(kind, buffers)
+        self._value = values.reader_for(kind)
         hidden_fields = self._owned.getters if self._owned else {}
         self._slots = list({**reflect.slot_getters(kind), **hidden_fields}.items())
         self._has_dict = reflect.has_dict(kind)
@@ -79,9 +80,10 @@ class Instance(Shape):
     def fields(self) -> list[tuple[str, int]]:
         names = self._names()
         size = self._header + self._basic_size + 8 * len(self._inline_names)
-        padding = (size - INSTANCE_OVERHEAD) // 8 - len(names)
+        numbers = [(f"<value {n}>", encoding.LONG) for n in range(self._number_count())]
+        padding = (size - INSTANCE_OVERHEAD) // 8 - len(names) - len(numbers)
         pads = [(f"<padding {n}>", encoding.LONG) for n in range(min(padding, MOST_FIELDS))]
-        return [(name, encoding.OBJECT) for name in names] + pads
+        return [(name, encoding.OBJECT) for name in names] + numbers + pads
 
     def size(self) -> int:
         companions = len(self.lengths) - self.lengths.count(0)
@@ -90,18 +92,21 @@ class Instance(Shape):
 
     def records(self, present: Presence, traces: Traces) -> Iterator[bytes]:
         names = self._names()
-        padding = 8 * (len(self.fields()) - len(names))
-        layout = struct.Struct(f"{INSTANCE.format}{len(names)}Q{padding}x")
+        words = len(names) + self._number_count()
+        padding = 8 * (len(self.fields()) - words)
+        layout = struct.Struct(f"{INSTANCE.format}{words}Q{padding}x")
         for batch, lengths in self._batches():
             columns = None if any(lengths) else self._read_alike(batch)
             if columns is None:
                 yield from self._records_one_by_one(zip(batch, lengths), layout, present, traces)
                 continue
-            values = [
+            by_field = [
                 present.references_to(columns[name]) if name in columns else [0] * len(batch)
                 for name in names
             ]
-            yield instance_records(layout, self.kind, batch, traces, values)
+            if self._value:
+                by_field += map(list, zip(*map(self._value.words, batch)))
+            yield instance_records(layout, self.kind, batch, traces, by_field)
 
     def _records_one_by_one(
         self,
@@ -120,6 +125,8 @@ class Instance(Shape):
             ids = present.references_to([named.get(name, absent) for name in names])
             if length:
                 ids[names.index(ITEMS)] = own + COMPANION
+            if self._value:
+                ids += self._value.words(instance)
             yield layout.pack(INSTANCE_TAG, own, traces.get(own, NO_TRACE), kind, size, *ids)
             if length:
                 yield from object_array(
@@ -129,6 +136,9 @@ class Instance(Shape):
     def _names(self) -> list[str]:
         most = max(MOST_FIELDS_OF_MANY, FIELD_BUDGET // max(1, len(self.objects)))
         return list(dict.fromkeys([*list(self._attributes)[:most], *self._structure]))
+
+    def _number_count(self) -> int:
+        return self._value.FIELD_COUNT if self._value else 0
 
     def _referents(self, instance: Any) -> list[Any]:
         return reflect.referents(instance)

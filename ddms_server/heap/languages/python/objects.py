@@ -11,7 +11,7 @@ from ddms_server.heap.formats.hprof.layout import PYTHON_HEAP
 from ddms_server.heap.formats.hprof.python_classes import MODULE_SUFFIX as MODULE_SUFFIX
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.index.routes import field_hash
-from ddms_server.heap.languages.python import origins
+from ddms_server.heap.languages.python import origins, texts
 from ddms_server.heap.objects.hprof.objects import HprofObjects
 from ddms_server.heap.objects.interface import (
     Contents,
@@ -46,6 +46,7 @@ _TELLING_FIELDS = {
     "threading.Thread": "_name",
     "logging.Logger": "name",
     "re.Pattern": "pattern",
+    "zoneinfo.ZoneInfo": "key",
 }
 
 
@@ -94,6 +95,8 @@ class PythonObjects(HprofObjects):
             case "builtins.bool" | "builtins.NoneType":
                 return self._constants.get(node)
         bases = self.base_names(self._kinds[node])
+        if spelt := texts.text_of_value(self, Ref(node), bases):
+            return spelt
         if any(base.endswith(("Exception", "Error")) for base in bases):
             told: list[object] = [each for _, each in self._arguments(Ref(node))]
         else:
@@ -109,13 +112,13 @@ class PythonObjects(HprofObjects):
 
     def whole_texts(self, strings: Array) -> list[str]:
         """Return the text of each string, and "" for any other object. It is quick for many."""
-        graph, texts = self.graph, [""] * len(strings)
+        graph, found = self.graph, [""] * len(strings)
         rows = np.flatnonzero(np.isin(graph.kinds[strings], self.classes.named("builtins.str")))
         own, edges = spans(graph.starts, strings[rows])
         for row, array in zip(rows[own].tolist(), graph.targets[edges].tolist(), strict=True):
             encoding = "utf-16-be" if self._kinds[array] == tags.CHAR else "latin-1"
-            texts[row] = self.elements(array).tobytes().decode(encoding, "replace")
-        return texts
+            found[row] = self.elements(array).tobytes().decode(encoding, "replace")
+        return found
 
     def static_of(self, kind: int, name: str) -> Value:
         """Return a variable of a module, or an attribute that a class itself defines."""

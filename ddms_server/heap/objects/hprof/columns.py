@@ -22,7 +22,7 @@ from ddms_server.heap.objects.hprof.objects import BOXED_FLAG, HprofObjects, cha
 from ddms_server.heap.objects.interface import Ref
 
 _ROWS_IN_CACHE = 4096  # their records stay in the CPU's cache while each byte is gathered
-_HIDDEN = ("shadow$_", "<padding", "<digits>")
+_HIDDEN = ("shadow$_", "<padding", "<value ", "<digits>")
 
 # Where a field is in the objects of each kind: their rows, and the slot.
 _Places = list[tuple[Array | slice, Slot]]

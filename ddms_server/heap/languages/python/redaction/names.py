@@ -21,7 +21,8 @@ _FOLDERS = {Origin.PLATFORM: "/lib/python3/", Origin.LIBRARY: "/site-packages/",
 _PYTHONS_OWN_FILES = ("<string>", "<stdin>")
 _OWN_WORD = re.compile(
     r"<(module|locals|lambda|genexpr|(list|set|dict)comp)>"  # Python's
-    r"|<(frame|handlers|items|digits|referent id|padding( \d{1,3})?)>|\??"  # and the agent's
+    r"|<(frame|handlers|items|digits|referent id)>|\??"  # and the agent's
+    r"|<(padding|value)( \d{1,3})?>"
 )
 _PRIVATE_NAME = re.compile(r"_(\w+?)(__\w+)")  # as Python stores a class's `__name`
 _VARIABLE = re.compile(r"(?P<name>[^ ;=]+)(=(?P<id>[0-9a-f]{1,16})\b)?")
