@@ -20,6 +20,10 @@ held.cache = new Cache([['a', new Order(1)], [2, 'two'], ['gone', 'x'], ['c', 3]
 held.cache.delete('gone');
 held.large = new Map(Array.from({length: 3000}, (_, n) => ['k' + n, 'v' + n]));
 Object.assign(held, {key, set: new Set(['x', 'y']), list: ['p', 1, 'q', 'p']});
+Object.assign(held, {fractions: [0.5, 1.5].map(n => n / 3), none: [], byObject: new Map()});
+held.counts = new Map(Array.from({length: 50}, (_, n) => [n, n]));
+held.byObject.set(new Base(), new Cache());
+held.spaced = new ({'global / ': class {}}['global / '])();
 held.error = new (class Oops extends Error {})('boom');
 held.long = JSON.parse(JSON.stringify('x'.repeat(5000)));
 Object.assign(held, {weakMap: new WeakMap([[key, 'kept']]), weak: new WeakRef(key)});
@@ -61,6 +65,24 @@ def test_values_and_collections(snapshot):
     assert held["key"].id in [each.id for each in dump.objects("Base", subclasses=True)]
     [thread] = dump.threads()
     assert thread.frames[0].locals
+
+
+def test_numbers_do_not_read_as_nothing_and_values_show_their_keys(snapshot):
+    dump = heap.Heap(snapshot)
+    held = {field.name: field for field in dump.show(dump.objects("Holder")[0]).fields}
+    assert [held[name].length for name in ("fractions", "counts", "none")] == [None, None, 0]
+    assert "only numbers" in dump.show(held["fractions"]).notes[1]
+    value = dump.show(dump.show(held["large"], skip=2000, top=1).entries[0].value)
+    assert value.path[-1].via == value.referrers[0].name == '["k2000"]'
+    [entry] = dump.show(held["byObject"]).entries
+    assert dump.show(entry.value).path[-1].via == f"[Base {entry.key.id}]"
+
+
+def test_a_class_opens_though_its_name_ends_in_a_space(snapshot):
+    dump = heap.Heap(snapshot)
+    for name in ("global / ", "global /"):
+        assert {each.class_ for each in dump.objects(name)} == {"global / "}
+        assert dump.why(name)
 
 
 def test_tables(snapshot):

@@ -1,5 +1,7 @@
 """The objects of a real Python program."""
 
+import re
+
 import pytest
 
 from ddms_server import heap
@@ -30,12 +32,20 @@ ready.wait()
 
 
 @pytest.fixture
-def dump(daemon, launch):
+def path(daemon, launch):
     launch().do(PROGRAM)
-    return heap.Heap(daemon.client.dump(daemon.client.wait_for("app")).path)
+    return daemon.client.dump(daemon.client.wait_for("app")).path
 
 
-def test_values_threads_and_tables(dump):
+def test_commands_speak_pythons_words(path, ddms):
+    for command in (["analyze"], ["show", "__main__.ROWS"], ["why", "byte[]"], ["threads"]):
+        said = ddms(command[0], path, *command[1:]).stdout
+        assert said and not re.search(r"\w\[]|java\.|lang\.", said), said
+
+
+def test_values_threads_and_tables(path):
+    dump = heap.Heap(path)
+
     def entries(name):
         shown = dump.show(f"__main__.{name}")
         assert shown.length == len(shown.entries)
@@ -67,7 +77,10 @@ def test_values_threads_and_tables(dump):
     fields = {field.name: field.text for field in dump.show("__main__.ORDER").fields}
     assert fields.items() >= {"note": "n\xe9e", "count": "3", "status": "PAID"}.items()
     assert "bad payload, 7" in [each.text for each in dump.objects("ValueError", subclasses=True)]
-    assert dump.objects("dict", top=1)[0].class_ == "builtins.dict[]"
+    [largest] = dump.objects("dict", top=1)
+    assert (largest.class_, largest.title) == ("builtins.dict[]", "builtins.dict")
+    assert dump.classes("(contents of str and bytes)") == ["byte[]"]
+    assert dump.classes("java.lang.String") == []
 
     thread = dump.threads()[0]
     [frame] = [each for each in thread.frames if each.function == "build_report"]

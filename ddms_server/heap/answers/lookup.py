@@ -49,7 +49,7 @@ def kinds_meant(objects: Objects, pattern: str, *, subclasses: bool = False) -> 
 def class_names(objects: Objects, pattern: str, *, subclasses: bool) -> Page[str]:
     """Return the classes that the dump knows by a name, with a note if they have no objects."""
     kinds = kinds_meant(objects, pattern, subclasses=subclasses)
-    names = {objects.graph.kind_names[kind] for kind in kinds}
+    names = {objects.graph.kind_names[kind] for kind in kinds if not objects.is_stub(kind)}
     names.update(objects.classes_without_kind(pattern.strip()))
     is_unused = names and not len(objects.graph.nodes_of(kinds))
     return Page(sorted(names), len(names), why_none(objects, kinds, pattern) if is_unused else ())

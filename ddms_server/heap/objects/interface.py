@@ -131,6 +131,10 @@ class Objects(ABC):
         """Return whether the `ancestry_caveat`, if there is one, bears on this class."""
         return True
 
+    def is_stub(self, kind: int) -> bool:
+        """Return whether a class is in the dump only because tools for its format require it."""
+        return False
+
     def id_of(self, node: int) -> int:
         return int(self.graph.ids[node]) % 2**64
 

@@ -25,6 +25,7 @@ from tests.support.pages import (
     shop_heap,
 )
 
+JAVAS_ARRAY = re.compile(r"(byte|list|dict|tuple|Object)\[]")
 HOLDER = "alert(1)>&amp;.<b>items</b>"
 
 
@@ -114,6 +115,13 @@ def test_a_python_programs_pages_have_its_own_words(daemon, child, page, visit, 
     link(page.locator(".tabs"), "Classes").click()
     expect(region(page, "Classes")).to_contain_text("(contents of str and bytes)")
     expect(region(page, "Classes")).not_to_contain_text("java.lang")
+    link(region(page, "Classes"), "(contents of str and bytes)").click()
+    link(rows(page, "Its objects, largest first").first, "(contents of str and bytes)").click()
+    expect(region(page, "Why it lives")).to_contain_text(".value(contents of str and bytes)")
+    expect(page.locator("main")).not_to_contain_text(JAVAS_ARRAY)
+    link(page, "Show it in the dominator tree").click()
+    expect(page.locator(".crumbs")).to_contain_text("(contents of str and bytes)")
+    expect(page.locator("main")).not_to_contain_text(JAVAS_ARRAY)
 
 
 def check_shop(page):

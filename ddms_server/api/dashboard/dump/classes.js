@@ -49,7 +49,9 @@ export function classesPage(dump) {
       },
     ];
     const list = new List("classes", { order: "retained_bytes" });
-    return [searchableTable(words.title, list, columns, classes), unusedClassesSection(dump)];
+    const textsOf = ({ name }) => [dump.titleOf(name), name];
+    const table = searchableTable(words.title, list, columns, classes, textsOf);
+    return [table, unusedClassesSection(dump)];
   });
 }
 
@@ -67,7 +69,8 @@ function unusedClassesSection(dump) {
 export function classNamesSection(dump, title, names) {
   const list = new List("names");
   if (list.skip >= names.length) list.skip = 0; // a longer search has left fewer
-  const link = (name) => h("a", { href: dump.address(["open"], { name }) }, code(name));
+  const link = (name) =>
+    h("a", { href: dump.address(["open"], { name }) }, code(dump.titleOf(name)));
   const table = list.table([{ title: "Class", cell: link }], list.pageOf(names), names.length);
   return section(title, null, table);
 }
@@ -78,7 +81,7 @@ export function classPage(dump, name = option("name")) {
   const objects = !dump.isProfile && objectsSection(dump, name);
   const row = dump.analysis.value?.value.classes.find((each) => each.name === name);
   return [
-    h("h2.subject", {}, printable(name)),
+    h("h2.subject", {}, printable(dump.titleOf(name))),
     row &&
       figures([
         [words.things, count(row.instances)],

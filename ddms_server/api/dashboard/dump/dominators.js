@@ -33,14 +33,14 @@ export function dominatorsPage(dump) {
 }
 
 function mapSection(dump, { trail, branch }) {
-  const crumb = (each) => h("a", { href: dump.branchAddress(each) }, branchLabel(each));
+  const crumb = (each) => h("a", { href: dump.branchAddress(each) }, branchLabel(dump, each));
   const isCut = trail.length > 0 && trail[0].id !== "0x0";
   const crumbs = h(
     "nav.crumbs",
     { "aria-label": "What dominates it" },
     isCut && [h("a", { href: dump.address(["dominators"]) }, "all"), h("span", {}, "…")],
     trail.map(crumb),
-    h("strong", { "aria-current": "true" }, branchLabel(branch)),
+    h("strong", { "aria-current": "true" }, branchLabel(dump, branch)),
   );
   const own =
     branch.id !== "0x0" &&
@@ -50,17 +50,12 @@ function mapSection(dump, { trail, branch }) {
   return section(
     `${size(branch.retained_bytes)} retained`,
     [own, muted("Choose a box to open it; Esc goes up")],
-    h(
-      "div.card.padded",
-      {},
-      crumbs,
-      treemap(branch, box, (each) => dump.branchAddress(each)),
-    ),
+    h("div.card.padded", {}, crumbs, treemap(dump, branch, box)),
   );
 }
 
 function partsSection(dump, { branch, parts, part_count: total }, list) {
-  const name = (part) => h("a", { href: dump.branchAddress(part) }, code(part.class));
+  const name = (part) => h("a", { href: dump.branchAddress(part) }, code(dump.titleOf(part.class)));
   const details = (part) =>
     part.instances > 1
       ? h("a", { href: dump.classAddress(part.class) }, "Class")

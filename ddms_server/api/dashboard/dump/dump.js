@@ -4,6 +4,9 @@ import { addressOf } from "../base/address.js";
 import { whenAnswered } from "../parts/layout.js";
 
 const classNames = new WeakMap(); // by analysis
+// As in model/class_names.py.
+const PYTHON_CONTAINER =
+  /^((?:class )?(?:builtins\.\w+|collections\.deque|ddms\.NativeBuffer))\[]$/;
 
 export class Dump {
   /** Its pages lie under `path`, and `which` picks one of a file's several dumps.
@@ -39,6 +42,11 @@ export class Dump {
 
   branchAddress({ id, levels }) {
     return this.address(["dominators"], id === "0x0" ? {} : { at: id, levels });
+  }
+
+  /** Return what to call a class or a part: `builtins.list` for `builtins.list[]`. */
+  titleOf(name, titles = this.analysis.value?.value.part_titles ?? {}) {
+    return Object.hasOwn(titles, name) ? titles[name] : name.replace(PYTHON_CONTAINER, "$1");
   }
 
   /** The class that has objects of its own and that a label stands for, if there is one. */

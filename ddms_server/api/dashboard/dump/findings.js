@@ -91,7 +91,8 @@ function findingCard(dump, held, total) {
 }
 
 function description(dump, held) {
-  const named = (name) => (dump.classOf(name) ? classLink(dump, dump.classOf(name)) : code(name));
+  const named = (name) =>
+    dump.classOf(name) ? classLink(dump, dump.classOf(name)) : code(dump.titleOf(name));
   const many = [`${count(held.instances)} × `, named(held.class)];
   const classes = held.holds.map(({ name, id, shallow_bytes: bytes }) => [
     id ? objectLink(dump, id, name) : named(name),
@@ -176,7 +177,11 @@ function biggestSection(dump, biggest, total) {
   const columns = [
     {
       title: "Object",
-      cell: (each) => [objectLink(dump, each.id, each.class), " ", h("code.id", {}, each.id)],
+      cell: (each) => [
+        objectLink(dump, each.id, dump.titleOf(each.class)),
+        " ",
+        h("code.id", {}, each.id),
+      ],
     },
     { title: "Retained", isNumber: true, cell: (each) => sizeWithBar(each.retained_bytes, total) },
   ];

@@ -10,10 +10,9 @@ export function code(text) {
   return h("code", {}, printable(text));
 }
 
-/** `titles` are an answer's `part_titles`. */
-export function classLink(dump, name, titles = {}) {
-  const words = Object.hasOwn(titles, name) ? titles[name] : name;
-  return h("a", { href: dump.classAddress(name) }, code(words));
+/** `titles` are the `part_titles` of an answer that has its own. */
+export function classLink(dump, name, titles) {
+  return h("a", { href: dump.classAddress(name) }, code(dump.titleOf(name, titles)));
 }
 
 export function objectLink(dump, id, label) {
@@ -23,7 +22,8 @@ export function objectLink(dump, id, label) {
 /** An object, or a value with no id, as an answer describes it. */
 export function itemLink(dump, item) {
   if (!item) return muted(code("null"));
-  const { id, class: name, text, text_role: role, length, weak } = item;
+  const { id, text, text_role: role, length, weak } = item;
+  const name = item.title ?? item.class;
   if (!id) return code(text ?? name);
   const isString = role === "string";
   const cut = text != null && shortened(text, LONGEST_TEXT);
@@ -43,10 +43,10 @@ export function retainedSize(item) {
 }
 
 export function pathList(dump, path) {
-  function step({ via, class: name, id, count: run, is_field: isField }, index) {
+  function step({ via, class: name, title = name, id, count: run, is_field: isField }, index) {
     const how = index === 0 ? `root: ${via}` : isField ? `.${via}` : via;
     const repeats = run > 1 && muted(`${count(run)} in a row`);
-    return h("li", {}, h("code.via", {}, printable(how)), objectLink(dump, id, name), repeats);
+    return h("li", {}, h("code.via", {}, printable(how)), objectLink(dump, id, title), repeats);
   }
   return h("ol.path", {}, path.map(step));
 }

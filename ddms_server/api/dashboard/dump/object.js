@@ -56,17 +56,18 @@ export function objectPage(dump, id = option("name")) {
   ]);
 }
 
-function plainValue({ value, redacted }) {
+function plainValue({ value, redacted, missing }) {
+  if (missing) return code("(missing)");
   if (redacted) return muted("redacted");
   return value === null ? muted(code("null")) : code(value);
 }
 
 function summary(dump, shown) {
-  const { id, class: label, text, holds, dominator } = shown;
+  const { id, class: label, title = label, text, holds, dominator } = shown;
   const ownClass = dump.classOf(label);
   const held = holds.map(({ name, instances }) => [
     `${count(instances)} × `,
-    classLink(dump, name),
+    classLink(dump, name, shown.part_titles),
   ]);
   const tree = h(
     "a",
@@ -81,8 +82,8 @@ function summary(dump, shown) {
     shown.dominated_count > 0 && tree,
   ];
   const name = ownClass
-    ? h("a", { href: dump.classAddress(ownClass) }, printable(label))
-    : printable(label);
+    ? h("a", { href: dump.classAddress(ownClass) }, printable(title))
+    : printable(title);
   return [
     h("h2.subject", {}, name, " ", h("code.id", {}, id)),
     shown.notes.map((note) => warning(sentence(note))),

@@ -6,7 +6,7 @@ import { counted, sentence, shortened } from "../base/format.js";
 import { retry } from "../base/requests.js";
 import { muted, nothing, section, warning } from "../parts/layout.js";
 import { List } from "../parts/lists.js";
-import { classLink, code, objectLink } from "./links.js";
+import { code, objectLink } from "./links.js";
 
 const LONGEST_CELL = 500;
 const TABLES = [
@@ -92,7 +92,9 @@ function cell(dump, value, isId) {
     const id = `0x${value.toString(16)}`;
     return objectLink(dump, id, id);
   }
-  if (typeof value === "string" && dump.classOf(value) === value) return classLink(dump, value);
+  if (typeof value === "string" && dump.classOf(value) === value) {
+    return h("a", { href: dump.classAddress(value) }, code(value)); // as a query must spell it
+  }
   const withDigits = (key, part) => (typeof part === "bigint" ? String(part) : part);
   const text = typeof value === "object" ? JSON.stringify(value, withDigits) : String(value);
   return code(shortened(text, LONGEST_CELL));

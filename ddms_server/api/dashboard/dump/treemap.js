@@ -8,8 +8,9 @@ const HUES = 8;
 const PACKAGE = /^(class )?(([a-z_]\w*\.){2,}|builtins\.|__main__\.(?!<))/;
 
 /** Its class without the package, and how many it stands for. */
-export function branchLabel({ class: name, instances }) {
-  return printable(name).replace(PACKAGE, "$1") + (instances > 1 ? ` × ${count(instances)}` : "");
+export function branchLabel(dump, { class: name, instances }) {
+  const title = printable(dump.titleOf(name)).replace(PACKAGE, "$1");
+  return title + (instances > 1 ? ` × ${count(instances)}` : "");
 }
 
 /** The same for the same name, on every page. */
@@ -18,8 +19,8 @@ export function hueOf(name) {
   return `hue${hash % HUES}`;
 }
 
-/** The children of `root`, in a box of about that many pixels. Each links to `addressOf(it)`. */
-export function treemap(root, { width, height }, addressOf) {
+/** The children of `root`, in a box of about that many pixels. Each links to its own branch. */
+export function treemap(dump, root, { width, height }) {
   const placed = (box) => ({
     left: `${(100 * box.x) / width}%`,
     width: `${(100 * box.width) / width}%`,
@@ -43,18 +44,19 @@ export function treemap(root, { width, height }, addressOf) {
         yield h("div.rest", { style: placed(box) }, words);
         continue;
       }
-      const about = `${branchLabel(part)}: ${size(part.retained_bytes)}, by ${printable(part.via)}`;
+      const label = branchLabel(dump, part);
+      const about = `${label}: ${size(part.retained_bytes)}, by ${printable(part.via)}`;
       yield h(
         `a.cell.${hueOf(part.class)}`,
         {
           key: `${part.id} ${part.levels} ${depth}`,
-          href: addressOf(part),
+          href: dump.branchAddress(part),
           style: placed(box),
           title: about,
           "aria-label": about,
           tabindex: depth === 1 ? 0 : -1,
         },
-        hasRoom && [h("span", {}, branchLabel(part)), h("small", {}, size(part.retained_bytes))],
+        hasRoom && [h("span", {}, label), h("small", {}, size(part.retained_bytes))],
       );
       if (
         depth < DEEPEST &&

@@ -10,7 +10,7 @@ const WASTED = { title: "Wasted", isNumber: true, cell: (row) => size(row.wasted
 
 export function wastePage(dump) {
   const copy = ({ id, text, class: name }) =>
-    objectLink(dump, id, text == null ? name : `"${text}"`);
+    objectLink(dump, id, text == null ? dump.titleOf(name) : `"${text}"`);
   const collection = ({ id, state, class: name }) => [
     `${state} `,
     classLink(dump, name),

@@ -148,6 +148,11 @@ class PythonObjects(HprofObjects):
             return kind >= tags.FIRST_CLASS
         return self._format >= 2 and not {_DICT, *_SEQUENCES}.isdisjoint(self.base_names(kind))
 
+    def is_stub(self, kind: int) -> bool:
+        name = self.classes.names[kind]
+        is_javas = kind < tags.FIRST_CLASS or name.startswith("java.lang.")
+        return is_javas and name not in self.part_titles
+
     def named(self, name: str) -> Array:
         found = super().named(name)
         return found if len(found) else super().named(name + MODULE_SUFFIX)
