@@ -22,6 +22,7 @@ ANSWERS = {
     "select count(*) from Item a join Item b using (label)": 5,
     "with t(p) as (select price from Item) select sum(p) from t": 42,
     "select sum(price) over () from (from Item) limit 1": 42,
+    "select price as mixed from Item order by mixed desc limit 1": 30,
     # As ids
     "select max(text) from Item join strings s on s.id = label": "tea",
     "select sum(number) from Item, scalars s where price = s.id": 42,
@@ -67,7 +68,9 @@ def only_value(dump, query):
 def test_fields_are_values_or_ids_as_they_are_used(items):
     dump = heap.Heap(items)
     assert {query: only_value(dump, query) for query in ANSWERS} == ANSWERS
-    jam = only_value(dump, "select id(label) from Item where label = 'jam'")
+    [row] = dump.sql("select id(label), label from Item where price = 30")
+    jam, text = row.values()
+    assert text == dump.show(jam).text == "jam"
     for spelt in (jam, f"'{jam:#x}'"):
         assert only_value(dump, f"select price from Item where label = {spelt}") == 30
 
@@ -87,6 +90,8 @@ def test_a_star_shows_values_where_there_are_any(items):
     [
         ("select sum(mixed) from Item", "mixed holds texts and numbers, so it cannot be"),
         ("select max(m) from (select mixed m from Item)", "mixed holds texts and numbers"),
+        ("select mixed from Item order by 1", "mixed holds texts and numbers"),
+        ("select sum(#5) from Item", "mixed holds texts and numbers"),
         ("from Item where owner = 'x'", "owner holds objects"),
         ("select sum(price) from (from Item) t join scalars s on s.id = price", r"id\(price\)"),
     ],

@@ -67,8 +67,8 @@ function stackSection(dump, { id, name, frames, group }, number) {
   return section(
     `The stack of ${printable(name)}`,
     own,
-    group && h("p.fact", {}, othersInWords(group)),
     frames.length ? stack : nothing("It has no frames."),
+    group && h("p.footnote", {}, othersInWords(group)),
   );
 }
 

@@ -117,12 +117,14 @@ class ClassTables:
 
     def _check(self, name: str, values: FieldValues, uses: set[Use]) -> None:
         """Refuse to compute with ids, and note them where they are shown in place of values."""
-        if values.why_ids and Use.COMPUTED in uses:
+        hides_values = values.why_ids and not values.has_only_objects
+        sorts_by_values = Use.SORTED in uses and Use.ID not in uses
+        if (values.why_ids and Use.COMPUTED in uses) or (hides_values and sorts_by_values):
             raise InvalidRequest(
-                f"the field {name} {values.why_ids}, so it cannot be compared or added; "
+                f"the field {name} {values.why_ids}, so it cannot be compared, sorted or added; "
                 f"join scalars, strings or a class's table on it, or use {ID_FUNCTION}({name})"
             )
-        if values.why_ids and not values.has_only_objects and uses:
+        if hides_values and uses:
             self.notes.append(f"The field {name} {values.why_ids}, so it is given as ids.")
 
     def _is_reference(self, column: TableColumn) -> bool:

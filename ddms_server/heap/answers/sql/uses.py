@@ -30,6 +30,7 @@ class Use(Enum):
     ID = auto()
     SHOWN = auto()  # selected or grouped by, for which an id will do if there is no value
     TESTED = auto()  # for NULL
+    SORTED = auto()
     COMPUTED = auto()
 
 
@@ -114,8 +115,22 @@ class Uses:
         else:
             self._combine(node, scope)
         for modifier in node["modifiers"]:
-            self._note(self._within(modifier, scope), Use.SHOWN)
+            if "orders" not in modifier:
+                self._note(self._within(modifier, scope), Use.SHOWN)
+            for order in modifier.get("orders", []):
+                self._note(self._sorted_by(order["expression"], scope), Use.SORTED)
         return scope.selected
+
+    def _sorted_by(self, key: Tree, scope: _Scope) -> list[_Origin]:
+        """Return the origins of a key of ORDER BY, which may be ALL, a number or an alias."""
+        match key:
+            case {"class": "STAR"}:
+                return _all_origins(scope.selected)
+            case {"literal": {"kind": "INTEGER", "text": number}} if number.isdigit():
+                return _all_origins(scope.selected[int(number) - 1 : int(number)])
+            case {"column_names": [name]} if name.lower() in dict(scope.selected):
+                return _origins_named(name.lower(), scope.selected)
+        return self._origins(key, scope)
 
     def _select(self, node: Tree, scope: _Scope) -> None:
         self._add_source(node["from_table"], scope)
@@ -195,11 +210,14 @@ class Uses:
 
     def _origins(self, expression: Tree, scope: _Scope) -> list[_Origin]:
         """Return the columns that an expression passes on, and note how it uses the others."""
-        kind, parts = expression["type"], list(expression.values())
+        kind = expression["type"]
         if kind == "COLUMN_REF":
             return _resolved(expression, scope)
         if kind == "STAR":
-            return [origin for _, own in self._star(expression, scope) for origin in own]
+            return _all_origins(self._star(expression, scope))
+        if kind == "POSITIONAL_REFERENCE":
+            number = expression["index"]
+            return _all_origins(_indirect(scope.columns("")[number - 1 : number]))
         if kind == "SUBQUERY":
             return self._subquery(expression, scope)
         if "function_name" in expression:
@@ -209,7 +227,7 @@ class Uses:
             self._note(self._within([each["when_expr"] for each in checks], scope), Use.COMPUTED)
             results = [expression["else_expr"], *(each["then_expr"] for each in checks)]
             return self._alike(self._within(results, scope))
-        origins = self._within(parts, scope)
+        origins = self._within(list(expression.values()), scope)
         if kind == "OPERATOR_COALESCE":
             has_default = any("literal" in each for each in expression["children"])
             return _needing_values(origins) if has_default else self._alike(origins)
@@ -217,14 +235,15 @@ class Uses:
             return _needing_values(origins)
         if kind in _EQUALITIES:
             sides = expression.get("children") or [expression["left"], expression["right"]]
-            self._compare(origins, literals=[each for each in sides if "column_names" not in each])
+            self._compare(
+                origins, literals=[each["literal"] for each in sides if "literal" in each]
+            )
         else:
             self._note(origins, Use.TESTED if kind in _NULL_TESTS else Use.COMPUTED)
         return []
 
     def _subquery(self, expression: Tree, scope: _Scope) -> list[_Origin]:
-        output = self._query(expression["subquery"]["node"], scope)
-        origins = [origin for _, own in output for origin in own]
+        origins = _all_origins(self._query(expression["subquery"]["node"], scope))
         if expression["subquery_type"] == "ANY":
             self._compare(origins + self._origins(expression["child"], scope), literals=[])
         return origins if expression["subquery_type"] == "SCALAR" else []
@@ -233,10 +252,12 @@ class Uses:
         name, arguments = call["function_name"].lower(), call.get("arguments", [])
         first = self._within(arguments[:1], scope)
         self._note(self._within(arguments[1:], scope), Use.COMPUTED)
-        clauses = [part for key, part in call.items() if key != "arguments"]
-        self._note(self._within(clauses, scope), Use.SHOWN)
+        for clause in call.keys() - {"arguments"}:
+            use = Use.SORTED if "order" in clause else Use.SHOWN
+            self._note(self._within(call[clause], scope), use)
         if name == ID_FUNCTION:
             self._note(first, Use.ID)
+            self._note(first, Use.TESTED)  # so that the bare name still gives the value
             return [replace(origin, is_id=True) for origin in first]
         if name in _PICKING:
             return first
@@ -247,9 +268,8 @@ class Uses:
 
     def _compare(self, origins: list[_Origin], literals: list[Tree]) -> None:
         """Note a test for equality. It is of ids if any side has them."""
-        constants = [each["literal"] for each in literals if "literal" in each]
         is_of_ids = self._has_ids(origins) or any(
-            self._schema.is_id_for(origin.column, each) for origin in origins for each in constants
+            self._schema.is_id_for(origin.column, each) for origin in origins for each in literals
         )
         self._note(origins, Use.ID if is_of_ids else Use.COMPUTED)
 
@@ -280,6 +300,10 @@ def _resolved(mention: Tree, scope: _Scope) -> list[_Origin]:
         if not qualifiers and (found := _origins_named(name, _indirect(each.selected))):
             return found
     return []
+
+
+def _all_origins(columns: _Output) -> list[_Origin]:
+    return [origin for _, origins in columns for origin in origins]
 
 
 def _origins_named(name: str, columns: _Output) -> list[_Origin]:
