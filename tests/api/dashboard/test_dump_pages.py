@@ -119,8 +119,8 @@ def test_a_python_programs_pages_have_its_own_words(daemon, child, page, visit, 
     link(rows(page, "Its objects, largest first").first, "(contents of str and bytes)").click()
     expect(region(page, "Why it lives")).to_contain_text(".value(contents of str and bytes)")
     expect(page.locator("main")).not_to_contain_text(JAVAS_ARRAY)
-    link(page, "Show it in the dominator tree").click()
-    expect(page.locator(".crumbs")).to_contain_text("(contents of str and bytes)")
+    link(page.locator(".tabs"), "Dominators").click()
+    expect(region(page, "What it dominates")).to_contain_text("builtins.")
     expect(page.locator("main")).not_to_contain_text(JAVAS_ARRAY)
 
 
