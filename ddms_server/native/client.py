@@ -45,7 +45,7 @@ class Sampling:
 class RingClient:
     """`serve` reads the ring. Other threads may ask for figures meanwhile, and afterwards."""
 
-    def __init__(self, sock: socket.socket, sampling: Sampling, symbols: Symbols) -> None:
+    def __init__(self, sock: socket.socket, pid: int, sampling: Sampling, symbols: Symbols) -> None:
         """Takes the socket, and hears the client out. Raises `OSError` or `ProtocolError`."""
         self._socket, self._symbols = sock, symbols
         self.was_left_running = False  # by `stop`
@@ -61,7 +61,7 @@ class RingClient:
         self._is_stopped = False
         with ExitStack() as held:
             held.enter_context(sock)
-            self._stacks = StackCache(self._receive_maps(held), symbols)
+            self._stacks = StackCache(self._receive_maps(held), pid, symbols.files)
             held.callback(self._stacks.close)
             held.callback(os.close, ring_fd := _sealed_memory())
             memory = held.enter_context(mmap.mmap(ring_fd, 0))

@@ -89,9 +89,8 @@ class Collector:
 
     def _serve(self, sock: socket.socket, pid: int) -> None:
         try:
-            program = ProfiledProgram(
-                pid, name_of(pid), RingClient(sock, self._sampling, self._symbols)
-            )
+            client = RingClient(sock, pid, self._sampling, self._symbols)
+            program = ProfiledProgram(pid, name_of(pid), client, self.notices)
             self._admit(program)
             program.client.serve(outlasts_socket=not self._path)
             program.ended.set()

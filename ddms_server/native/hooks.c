@@ -24,12 +24,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "hooks.h"
 #include "notices.h"
-#include "python.h"
 
 #define OUT_OF_LINE __attribute__((noinline))
-// Any other model may allocate at a thread's first use.
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define relaxed(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 
@@ -419,7 +417,7 @@ static void after_fork_in_child(void) {
         lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         forget_all();
         sequence = random_state = countdown = 0;
-        begin_profile();
+        if (begin_profile()) tell_of_inherited_losses();
     }
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
@@ -427,6 +425,7 @@ static void after_fork_in_child(void) {
 
 static bool hook_into_tcmalloc(void);
 static bool uses_tcmalloc(void);
+static inline bool ready(void);
 
 static void start(void) {
     __typeof__(relaxed(state)) expected = NEW;
@@ -444,6 +443,7 @@ static void start(void) {
         through_tcmalloc = uses_tcmalloc() && hook_into_tcmalloc();
         if (!through_tcmalloc) tell_of_unseen_allocator(dlsym(RTLD_NEXT, "malloc"));
         watch_python();
+        if (ready()) watch_plugins();
     } else {
         stop();
     }
@@ -554,6 +554,16 @@ void *after_own_allocation(struct paused_sampling paused, void *block, size_t si
 
 void before_own_free(const void *block) { on_free(block); }
 
+// The lock keeps whoever is given the old address from reporting it before we have.
+void *resize_with(void *(*reallocate)(void *, size_t), void *old, size_t size) {
+    if (!may_be_sampled(old) || !enter()) return reallocate(old, size);
+    void *block = reallocate(old, size);
+    int saved_errno = errno;
+    if (block || !size) send_free_if_sampled((uintptr_t)old);
+    leave(saved_errno);
+    return block;
+}
+
 // The program's allocator, whichever it is.
 
 static struct {
@@ -617,14 +627,8 @@ EXPORT void *realloc(void *old, size_t size) {
         size_t most = old ? (size_t)(early_heap + sizeof early_heap - (char *)old) : 0;
         return block && old ? memmove(block, old, size < most ? size : most) : block;
     }
-    if (relaxed(through_tcmalloc) || !may_be_sampled(old) || !enter())
-        return seen(real.realloc(old, size), size);
-    // The lock keeps whoever is given the old address from reporting it before we have.
-    void *block = real.realloc(old, size);
-    int saved_errno = errno;
-    if (block || !size) send_free_if_sampled((uintptr_t)old);
-    leave(saved_errno);
-    return seen(block, size);
+    if (relaxed(through_tcmalloc)) return real.realloc(old, size);
+    return seen(resize_with(real.realloc, old, size), size);
 }
 
 EXPORT void *reallocarray(void *old, size_t count, size_t size) {
@@ -670,21 +674,17 @@ static bool hook_into_tcmalloc(void) {
 
 // The collector finds names through our memory map, so it must catch up before code leaves that.
 
-__attribute__((destructor)) static void let_collector_catch_up(void) {
+__attribute__((destructor)) void let_collector_catch_up(void) {
     int saved_errno = errno;
     if (!enter()) return;
     wait_for_room(ring_size);
     leave(saved_errno);
 }
 
-EXPORT int dlclose(void *library) {
-    static int (*_Atomic real_dlclose)(void *);
-    if (!real_dlclose) real_dlclose = dlsym(RTLD_NEXT, "dlclose");
-    let_collector_catch_up();
-    int result = real_dlclose(library), saved_errno = errno;
-    if (enter()) {
-        send_name("");  // at which the collector reads the map again
-        leave(saved_errno);
-    }
-    return result;
+void let_collector_read_map(void) {
+    int saved_errno = errno;
+    if (!enter()) return;
+    send_name("");  // at which it reads the map again
+    if (state == ON) wait_for_room(ring_size);
+    leave(saved_errno);
 }

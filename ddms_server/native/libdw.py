@@ -10,6 +10,16 @@ from ddms_server.native import NativeError
 
 WORD = POINTER(c_uint64)
 _POINTER = c_void_p
+_FINDING: tuple[Any, ...] = (
+    c_int,
+    *[_POINTER] * 3,
+    c_uint64,
+    _POINTER,
+    _POINTER,
+    ctypes.c_uint32,
+    _POINTER,
+)
+DEBUG_FILE_FINDER = ctypes.CFUNCTYPE(*_FINDING)
 
 # For each, the result and then the arguments.
 _QUICK: dict[str, tuple[Any, ...]] = {
@@ -47,14 +57,13 @@ _QUICK: dict[str, tuple[Any, ...]] = {
     "dwarf_getsrc_die": (_POINTER, _POINTER, c_uint64),
     "dwarf_lineno": (c_int, _POINTER, _POINTER),
     "dwarf_linesrc": (c_char_p, _POINTER, _POINTER, _POINTER),
-    # These two are only handed back to libdw.
-    "dwfl_linux_proc_find_elf": (c_int,),
-    "dwfl_standard_find_debuginfo": (c_int,),
+    "dwfl_linux_proc_find_elf": (c_int,),  # only handed back to libdw
 }
 # These may unpack or download a debug file.
 _SLOW: dict[str, tuple[Any, ...]] = {
     "dwfl_module_getdwarf": (_POINTER, _POINTER, WORD),
     "dwfl_module_getsymtab": (c_int, _POINTER),
+    "dwfl_standard_find_debuginfo": _FINDING,
 }
 
 

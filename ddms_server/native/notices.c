@@ -5,7 +5,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -15,21 +14,31 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum kind { STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED, OWN_MALLOC, OWN_NEW };
-enum { PATIENCE_SECONDS = 1 };
+#include "exports.h"
+
+enum kind {
+    STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED,
+    OWN_MALLOC, OWN_NEW, DEEP_MALLOC, NAMESPACE,  // the losses
+    KIND_COUNT,
+};
+enum { PATIENCE_SECONDS = 1, NAME_SIZE = 64 };
 
 struct sockaddr_un collector = {AF_UNIX, ""};
 socklen_t collector_length;
+
+static void copy_file_name(char name[NAME_SIZE], const char *path) {
+    const char *slash = strrchr(path, '/');
+    strncpy(name, slash ? slash + 1 : path, NAME_SIZE - 1);
+}
 
 // Raw system calls are used where libc's are cancellation points.
 static void tell(enum kind kind, pid_t child, const char *path) {
     if (!collector_length) return;
     struct {
         int32_t kind, child;
-        char name[64];
+        char name[NAME_SIZE];
     } notice = {kind, child, ""};
-    const char *slash = strrchr(path, '/');
-    strncpy(notice.name, slash ? slash + 1 : path, sizeof notice.name - 1);
+    copy_file_name(notice.name, path);
     int saved_errno = errno, fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct timeval limit = {PATIENCE_SECONDS, 0};
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
@@ -43,37 +52,55 @@ void tell_of_start(void) { tell(STARTED, 0, ""); }
 
 void tell_of_fork(void) { tell(FORKED, 0, ""); }
 
+// For each kind of loss, the file that last caused it, or "".
+static char losses[KIND_COUNT][NAME_SIZE];
+
+static void tell_of_loss(enum kind kind, const char *path) {
+    copy_file_name(losses[kind], path);
+    tell(kind, 0, path);
+}
+
+void tell_of_inherited_losses(void) {
+    for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+        if (*losses[kind]) tell(kind, 0, losses[kind]);
+}
+
+void tell_of_deeply_bound_malloc(const char *library) { tell_of_loss(DEEP_MALLOC, library); }
+
+void tell_of_namespace(const char *library) { tell_of_loss(NAMESPACE, library); }
+
 // The file that defines a function. A program's stub for another file's function does not count.
 static struct link_map *file_of(void *function) {
     Dl_info unused;
     ElfW(Sym) *symbol = NULL;
-    struct link_map *file = NULL;
     dladdr1(function, &unused, (void **)&symbol, RTLD_DL_SYMENT);
-    if (symbol && symbol->st_shndx != SHN_UNDEF)
-        dladdr1(function, &unused, (void **)&file, RTLD_DL_LINKMAP);
-    return file;
+    return symbol && symbol->st_shndx != SHN_UNDEF ? file_at(function) : NULL;
 }
 
 static bool is_cxx(const struct link_map *file) {
-    uintptr_t names = 0;
+    const char *names = table_of(file, DT_STRTAB);
     for (const ElfW(Dyn) *each = file->l_ld; each && each->d_tag; each++)
-        if (each->d_tag == DT_STRTAB) names = each->d_un.d_ptr;
-    if (names < file->l_addr) names += file->l_addr;  // it is relocated only if it is writable
-    for (const ElfW(Dyn) *each = file->l_ld; each && each->d_tag; each++)
-        if (each->d_tag == DT_NEEDED && strstr((char *)names + each->d_un.d_val, "c++.so"))
-            return true;
+        if (each->d_tag == DT_NEEDED && strstr(names + each->d_un.d_val, "c++.so")) return true;
     return false;
 }
 
-// jemalloc's operator new does not call its malloc. That is no loss to a program in C.
+// jemalloc's operator new does not call its malloc. That is no loss until C++ code is loaded.
+static struct link_map *allocator_with_new;
+
+void tell_of_unseen_new(void) {
+    if (!allocator_with_new || *losses[OWN_NEW]) return;
+    struct link_map *user = _r_debug.r_map;
+    while (user && (user == allocator_with_new || !is_cxx(user))) user = user->l_next;
+    if (user) tell_of_loss(OWN_NEW, allocator_with_new->l_name);
+}
+
 void tell_of_unseen_allocator(void *real_malloc) {
     struct link_map *allocator = file_of(real_malloc), *program = _r_debug.r_map;
     if (file_of(dlsym(RTLD_DEFAULT, "malloc")) == program) {
-        tell(OWN_MALLOC, 0, program_invocation_name);
-    } else if (allocator && file_of(dlsym(RTLD_DEFAULT, "_Znwm")) == allocator) {
-        struct link_map *user = program;
-        while (user && (user == allocator || !is_cxx(user))) user = user->l_next;
-        if (user) tell(OWN_NEW, 0, allocator->l_name);
+        tell_of_loss(OWN_MALLOC, program_invocation_name);
+    } else if (file_of(dlsym(RTLD_DEFAULT, "_Znwm")) == allocator) {
+        allocator_with_new = allocator;
+        tell_of_unseen_new();
     }
     dlerror(), dlerror();  // the first takes the message of a failed search, and the second frees it
 }

@@ -11,12 +11,18 @@ _NOTICE = struct.Struct("ii64s")  # its kind, the pid of a child, and a file's n
 
 
 class _Kind(IntEnum):
-    STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED, OWN_MALLOC, OWN_NEW = range(7)
+    STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED = range(5)
+    OWN_MALLOC, OWN_NEW, DEEP_MALLOC, NAMESPACE = range(5, 9)
 
 
 _LOSSES: dict[int, str] = {
     _Kind.OWN_MALLOC: "{} has a malloc of its own, which is not seen; build it with the system's",
     _Kind.OWN_NEW: "operator new of {} is not seen; put libstdc++.so.6 first in LD_PRELOAD",
+    _Kind.DEEP_MALLOC: (
+        "a plugin opened with RTLD_DEEPBIND may use the malloc of {}, which is not seen; "
+        "build the plugin with the system's"
+    ),
+    _Kind.NAMESPACE: "the malloc of {}, which dlmopen loads apart, is not seen; use dlopen",
 }
 
 
@@ -24,7 +30,7 @@ class Notices:
     """Its answers are complete once it is closed. The system vouches for each sender's pid."""
 
     def __init__(self) -> None:
-        self.losses: dict[int, str] = {}  # by pid
+        self._losses: dict[int, frozenset[str]] = {}  # by pid
         self._started: set[int] = set()
         self._has_forks = False
         self._spawned: dict[int, str] = {}  # a child may start before or after we hear of it
@@ -43,6 +49,10 @@ class Notices:
         """By pid, the programs that were started and that the hooks never entered."""
         spawned = {pid: name for pid, name in self._spawned.items() if pid not in self._started}
         return spawned | self._in_exec
+
+    def losses_of(self, pid: int) -> list[str]:
+        """Return a sentence for each way, so far, in which a process allocates unseen."""
+        return sorted(self._losses.get(pid, ()))
 
     def listen(self, address: bytes) -> None:
         self._socket.bind(address)
@@ -71,7 +81,7 @@ class Notices:
         match kind:
             case _Kind.STARTED:
                 self._started.add(pid)
-                self.losses.pop(pid, None)
+                self._losses.pop(pid, None)
                 self._in_exec.pop(pid, None)
             case _Kind.FORKED:
                 self._has_forks = True
@@ -81,5 +91,6 @@ class Notices:
                 self._in_exec.pop(pid, None)
             case _Kind.SPAWNED:
                 self._spawned[child] = name
-            case _Kind.OWN_MALLOC | _Kind.OWN_NEW:
-                self.losses[pid] = _LOSSES[kind].format(name)
+            case _ if kind in _LOSSES:
+                loss = _LOSSES[kind].format(name)
+                self._losses[pid] = frozenset({loss, *self._losses.get(pid, ())})

@@ -1,10 +1,11 @@
 """One run of the profiler, from the hooks' build to the profile."""
 
 import os
+import resource
 import shutil
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,6 +80,8 @@ def run(
             environment |= {} if children else {"DDMS_NATIVE_PARENT": str(os.getpid())}
         if words:
             pid = command.start(str(program), words, environment, keep_stdout=keep_stdout)
+        _allow_many_files()  # only now, or the command would inherit the limit
+        if words:
             status = command.wait()
             reporters.tell_status(pid, status)
         else:
@@ -88,7 +91,7 @@ def run(
             time.sleep(LAST_FORKS)
     command.allow_interrupt()  # naming the stacks may wait for a debuginfod server
     programs, notices = collector.programs, collector.notices
-    losses = [notices.losses[each.pid] for each in programs if each.pid in notices.losses]
+    losses = [loss for each in programs for loss in notices.losses_of(each.pid)]
     return ProfiledRun(
         programs,
         collector.problems + losses,
@@ -96,6 +99,13 @@ def run(
         left_out_children=notices.has_children and not children,
         unentered={own: name for own, name in notices.unentered.items() if children or own == pid},
     )
+
+
+def _allow_many_files() -> None:
+    """Raise our limit of descriptors, since each library of each program is held open."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _find_program(name: str) -> Path:

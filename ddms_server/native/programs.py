@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ddms_server.model.values import UNNAMED
 from ddms_server.native.client import RingClient
+from ddms_server.native.notices import Notices
+from protocol.pprof import Profile
 
 
 @dataclass(eq=False)
@@ -18,7 +20,14 @@ class ProfiledProgram:
     pid: int
     name: str
     client: RingClient
+    notices: Notices
     ended: threading.Event = field(default_factory=threading.Event)
+
+    def profile(self, *, at_peak: bool = False) -> Profile:
+        """Return its profile, whose losses include the allocators that the hooks do not see."""
+        profile = self.client.profile(at_peak=at_peak)
+        profile.losses += self.notices.losses_of(self.pid)
+        return profile
 
 
 def name_of(pid: int) -> str:

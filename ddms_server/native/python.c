@@ -2,7 +2,7 @@
 //
 // The allocator is wrapped, as tracemalloc wraps it. PYTHONMALLOC=malloc would be simpler, but the
 // program would see it, `python -I` ignores it, and a free-threaded Python will not start with it.
-#include "python.h"
+#include "hooks.h"
 
 // CPython's PyMemAllocatorDomain, PyMemAllocatorEx and PyObjectArenaAllocator.
 enum domain { MEMORY = 1, OBJECTS = 2 };

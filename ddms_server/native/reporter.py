@@ -94,7 +94,7 @@ def _session_for(program: ProfiledProgram, name: str, port: AgentsPort) -> Sessi
         return b""
 
     def on_dump(_: bytes) -> bytes:
-        session.send_dump(_Bytes(packed(program.client.profile())))
+        session.send_dump(_Bytes(packed(program.profile())))
         return b""
 
     def on_reset(_: bytes) -> bytes:

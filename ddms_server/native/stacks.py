@@ -9,7 +9,8 @@ from contextlib import suppress
 from itertools import dropwhile, groupby, pairwise
 from typing import NamedTuple
 
-from ddms_server.native.symbols.naming import UNKNOWN_STACK, CodeAddress, Stack, Symbols
+from ddms_server.native.symbols.files import FileId, MappedFile, MappedFiles
+from ddms_server.native.symbols.naming import UNKNOWN_STACK, CodeAddress, Stack
 from ddms_server.native.toolchain import LIBRARY_PREFIX
 from ddms_server.native.unwinder import Unwinder
 from protocol.heapprofd import ARM64, X86_64, Malloc
@@ -19,16 +20,24 @@ LARGEST_MAP = 64 << 20
 MOST_REMEMBERED = 50_000
 MOST_SHAPES = 64
 
-_MAPPING = re.compile(rb"(?m)^([0-9a-f]+)-([0-9a-f]+) ..(.). ([0-9a-f]+) \S+ (\d+) +(/.*)$")
+_MAPPING = re.compile(rb"(?m)^([0-9a-f]+)-([0-9a-f]+) ..(.). ([0-9a-f]+) (\S+) (\d+) +(/.*)$")
 _ALLOCATOR = re.compile(rf"/({LIBRARY_PREFIX}|libtcmalloc|(lib)?heapprofd_)[^/]*$")
 
 
 class _MappedCode(NamedTuple):
-    """An executable mapping, with its file's path as the system has it."""
+    """An executable mapping, with its file if that can be read."""
 
     module: Module
-    path: bytes
-    inode: int
+    file: MappedFile | None
+
+
+class _LoadedFile(NamedTuple):
+    """A file with code, and the addresses that all its mappings cover."""
+
+    id: FileId
+    start: int
+    end: int
+    code: list[Module]
 
 
 class _Registers(NamedTuple):
@@ -53,8 +62,8 @@ class StackCache:
     those words lie is its shape.
     """
 
-    def __init__(self, maps_fd: int, symbols: Symbols) -> None:
-        self._maps_fd, self._symbols = maps_fd, symbols
+    def __init__(self, maps_fd: int, pid: int, files: MappedFiles) -> None:
+        self._maps_fd, self._pid, self._files = maps_fd, pid, files
         self._unwinder = Unwinder()
         self._code: list[_MappedCode] = []
         self._locations: dict[int, CodeAddress] = {}
@@ -64,6 +73,7 @@ class StackCache:
 
     def close(self) -> None:
         self._unwinder.close()
+        self._code = []
         self._locations.clear()
         self._forget()
 
@@ -74,18 +84,23 @@ class StackCache:
         return False
 
     def read_map(self) -> bool:
-        """Take in libraries that were loaded or unloaded, and say whether there were any."""
+        """Take in the libraries that came, went or changed, and say whether any did."""
         text = bytearray()
         with suppress(OSError):
             while len(text) < LARGEST_MAP and (
                 piece := os.pread(self._maps_fd, 1 << 20, len(text))
             ):
                 text += piece
-        files = list(_files_with_code(bytes(text)))
-        code = sorted((each for *_, found in files for each in found), key=_start_of)
+        loaded = [
+            (each, self._files.open(each.id, self._pid)) for each in _files_with_code(bytes(text))
+        ]
+        code = [_MappedCode(module, file) for each, file in loaded for module in each.code]
+        code.sort(key=_start_of)
         if code == self._code or not self.has_program():
             return False
-        self._unwinder.report(file[:3] for file in files)
+        self._unwinder.report(
+            (file.lasting_path, each.start, each.end) for each, file in loaded if file
+        )
         if not {*self._code} <= {*code}:  # another library may now be where one was
             self._locations.clear()
         self._locations = {pc: each for pc, each in self._locations.items() if each.module}
@@ -160,27 +175,33 @@ class StackCache:
 
     def _location_of(self, pc: int) -> CodeAddress:
         if pc not in self._locations:
-            location = self._locations[pc] = CodeAddress(pc)
-            if code := self._code_at(pc):
-                location.binary = self._symbols.binary(code.path, code.inode)
-                location.module = code.module._replace(build_id=location.binary.build_id)
-                location.bias = self._unwinder.bias_at(pc)
+            self._locations[pc] = self._locate(pc)
         return self._locations[pc]
+
+    def _locate(self, pc: int) -> CodeAddress:
+        if not (code := self._code_at(pc)):
+            return CodeAddress(pc)
+        if code.file:
+            self._files.keep(code.file)
+        if not (code.file and code.file.binary):
+            return CodeAddress(pc, code.module)
+        module = code.module._replace(build_id=code.file.binary.build_id)
+        return CodeAddress(pc, module, code.file, bias=self._unwinder.bias_at(pc))
 
 
 def _start_of(code: _MappedCode) -> int:
     return code.module.start
 
 
-def _files_with_code(maps: bytes) -> Iterator[tuple[bytes, int, int, list[_MappedCode]]]:
-    for (inode, path), group in groupby(_MAPPING.findall(maps), key=lambda row: row[4:]):
+def _files_with_code(maps: bytes) -> Iterator[_LoadedFile]:
+    for (device, inode, path), group in groupby(_MAPPING.findall(maps), key=lambda row: row[4:]):
         rows = [(int(a, 16), int(b, 16), int(offset, 16), x) for a, b, x, offset, *_ in group]
-        name = path.decode(errors="replace")
-        modules = [Module(name, *row[:3]) for row in rows if row[3] == b"x"]
-        if code := [_MappedCode(module, path, int(inode)) for module in modules]:
+        file = FileId.listed_as(path, device, int(inode))
+        name = file.path.decode(errors="replace")
+        if code := [Module(name, *row[:3]) for row in rows if row[3] == b"x"]:
             # A library that is also mapped as data begins at the last offset 0 before its code.
-            starts = [row[0] for row in rows if row[2] == 0 and row[0] <= _start_of(code[0])]
-            yield path, max(starts, default=rows[0][0]), rows[-1][1], code
+            starts = [row[0] for row in rows if row[2] == 0 and row[0] <= code[0].start]
+            yield _LoadedFile(file, max(starts, default=rows[0][0]), rows[-1][1], code)
 
 
 def _is_allocator(location: CodeAddress) -> bool:

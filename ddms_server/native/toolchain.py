@@ -15,11 +15,14 @@ from pathlib import Path
 
 from ddms_server.native import NativeError
 
-SOURCES = [Path(__file__).with_name(name) for name in ("hooks.c", "notices.c", "python.c")]
-HEADERS = [Path(__file__).with_name(name) for name in ("notices.h", "python.h")]
+SOURCES = sorted(Path(__file__).parent.glob("*.c"))
+HEADERS = sorted(Path(__file__).parent.glob("*.h"))
 VERSIONS = Path(__file__).with_name("versions.map")
 LIBRARY_PREFIX = "libddms-hooks-"
-FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-Wl,-z,now")
+FLAGS = (
+    *("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-builtin", "-Wl,-z,now"),
+    "-foptimize-sibling-calls",  # our dlopen needs it, whatever CC says
+)
 LIBRARIES = ("-ldl", "-lm", "-lpthread")
 
 _ELF_64 = b"\x7fELF\x02"

@@ -121,6 +121,14 @@ def test_a_debug_file_is_found_by_its_link(largest_stack, stripped):
     assert largest_stack(program, 9000) == f"take_order ({place_of_leak('wrapped.c')})"
 
 
+def test_a_program_is_not_taken_for_its_debug_file_of_the_same_name(largest_stack, stripped):
+    program, debug_file = stripped
+    debug_file = debug_file.rename(debug_file.with_name(program.name))
+    run("objcopy", f"--add-gnu-debuglink={debug_file}", program)
+    debug_file.parent.rename(program.with_name(".debug"))
+    assert largest_stack(program, 9000) == f"take_order ({place_of_leak('wrapped.c')})"
+
+
 def test_debians_debug_package_is_found_by_build_id(ddms, subject):
     if subprocess.run([needs.program("dpkg"), "-s", "libc6-dbg"], capture_output=True).returncode:
         needs.missing("libc6-dbg is not installed")

@@ -3,7 +3,6 @@
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from ctypes import byref, c_uint64, c_void_p, create_string_buffer, string_at
 from functools import cached_property
 
@@ -15,24 +14,27 @@ _FUNCTION_KINDS = (2, 10)  # plain, and chosen at load time
 
 
 class Binary:
-    """It keeps the file open, which may be deleted or built again before it is asked anything.
+    """It reads the open file `fd`, or takes the descriptor of a `copy` and reads that.
 
-    libdw looks for a separate debug file by build id and by `.gnu_debuglink`, and asks debuginfod
-    only if DEBUGINFOD_URLS is set. Addresses are those that the file was linked for. Not for two
-    threads at once.
+    libdw looks for a separate debug file by build id, and by `.gnu_debuglink` near `path`. It asks
+    debuginfod only if DEBUGINFOD_URLS is set. Addresses are those that the file was linked for. Not
+    for two threads at once.
     """
 
-    def __init__(self, path: bytes) -> None:
+    def __init__(self, path: bytes, fd: int, copy: int | None = None) -> None:
         self._dw = dw = libdw.load()
-        self._finders = libdw.table(None, dw.dwfl_standard_find_debuginfo, None, None)
-        self._module = None
-        with suppress(OSError):
-            fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            session = dw.dwfl_begin(self._finders)
-            self._module = dw.dwfl_report_elf(session, path, path, fd, 0, True)
-            dw.dwfl_report_end(session, None, None)
-            if not self._module:
-                os.close(fd)
+        self._finder = libdw.DEBUG_FILE_FINDER(self._find_debug_file)
+        self._finders = libdw.table(None, self._finder, None, None)
+        session = dw.dwfl_begin(self._finders)
+        lent = os.dup(fd) if copy is None else copy
+        self._module = dw.dwfl_report_elf(session, path, path, lent, 0, True)
+        dw.dwfl_report_end(session, None, None)
+        if self._module:
+            # libdw has mapped the bytes. From the descriptor it only learns which file is the
+            # original, which it would otherwise take for the debug file of the copy.
+            os.dup2(fd, lent, inheritable=False)
+        else:
+            os.close(lent)
         self.build_id = self._read_build_id() if self._module else ""
 
     def calls_at(self, address: int) -> list[Call]:
@@ -42,6 +44,16 @@ class Binary:
         if not own.function and (name := self._symbols.at(address)):
             own = own._replace(function=string_at(name).partition(b"@")[0])
         return [*inlined, own]
+
+    def _find_debug_file(self, *query: int | None) -> int:
+        """Return a debug file's descriptor, or -1.
+
+        With no build id and no link, libdw would take any file of a likely name, of any build.
+        """
+        *_, link, _checksum, _found_path = query
+        if not (self.build_id or link):
+            return -1
+        return int(self._dw.dwfl_standard_find_debuginfo(*query))
 
     def _read_build_id(self) -> str:
         bits = c_void_p()

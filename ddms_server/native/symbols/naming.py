@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import chain, dropwhile
 
-from ddms_server.native.symbols.binary import Binary
 from ddms_server.native.symbols.demangling import demangled
 from ddms_server.native.symbols.dwarf import Call
+from ddms_server.native.symbols.files import MappedFile, MappedFiles
 from protocol.pprof import Module, ProfileFrame
 
 _ALLOCATING = re.compile(r"operator new|(tc_)?(malloc|calloc|realloc)$|tc_new|AHeapProfile_")
@@ -16,14 +16,14 @@ _ALLOCATING = re.compile(r"operator new|(tc_)?(malloc|calloc|realloc)$|tc_new|AH
 
 @dataclass(eq=False, slots=True)
 class CodeAddress:
-    """An address in a process, which is `bias` above the same in its `binary`.
+    """An address in a process, which is `bias` above the same in its `file`.
 
     `frames` has what is there, innermost first, once it has been named.
     """
 
     address: int
     module: Module | None = None
-    binary: Binary | None = None
+    file: MappedFile | None = None
     bias: int = 0
     frames: tuple[ProfileFrame, ...] = ()
 
@@ -40,16 +40,11 @@ UNKNOWN_STACK = placeholder("[cannot unwind]")
 
 
 class Symbols:
-    """The files of all the profiled programs, each read once. Any thread may use it."""
+    """Names the stacks of all the profiled programs, from their `files`. Any thread may use it."""
 
     def __init__(self) -> None:
-        self._binaries: dict[tuple[bytes, int], Binary] = {}
+        self.files = MappedFiles()
         self._naming = threading.Lock()
-
-    def binary(self, path: bytes, inode: int) -> Binary:
-        if (path, inode) not in self._binaries:
-            self._binaries.setdefault((path, inode), Binary(path))
-        return self._binaries[path, inode]
 
     def frames_of(self, stacks: Collection[Stack]) -> list[tuple[ProfileFrame, ...]]:
         """For each stack, without the allocator's entry point."""
@@ -65,10 +60,12 @@ class Symbols:
 
 def _name(locations: Collection[CodeAddress]) -> None:
     unknown = [Call(b"", b"", 0)]
-    calls = {
-        each: each.binary.calls_at(each.address - each.bias) if each.binary else unknown
-        for each in locations
-    }
+    files = {each.file for each in locations if each.file}
+    binaries = {file: file.binary for file in files if file.can_give_names()}
+    calls = {}
+    for each in locations:
+        binary = binaries.get(each.file) if each.file else None
+        calls[each] = binary.calls_at(each.address - each.bias) if binary else unknown
     names = demangled({call.function for found in calls.values() for call in found})
     for location, found in calls.items():
         location.frames = tuple(

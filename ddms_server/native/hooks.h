@@ -1,0 +1,31 @@
+// What `hooks.c` and the files that watch other ways to allocate ask of each other.
+#include <stddef.h>
+#include <stdint.h>
+
+// Any other model may allocate at a thread's first use.
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+// Does nothing unless the program is linked with CPython 3.5 or later.
+void watch_python(void);
+
+// Makes the loader give the hooks to every plugin. The hooks must have found the allocator first.
+void watch_plugins(void);
+
+// Between these two, malloc's blocks go unsampled: the allocator above it has its own sampled.
+struct paused_sampling {
+    int64_t countdown;
+    _Bool was_in_hook;
+};
+struct paused_sampling before_own_allocation(void);
+void *after_own_allocation(struct paused_sampling paused, void *block, size_t size);
+
+void before_own_free(const void *block);
+
+// Return what `reallocate` does, and report the old block as freed unless that fails.
+void *resize_with(void *(*reallocate)(void *, size_t), void *old, size_t size);
+
+// Wait until the collector has read every record.
+void let_collector_catch_up(void);
+
+// Wait until the collector has read every record, and then the memory map.
+void let_collector_read_map(void);
