@@ -8,6 +8,9 @@ import { List, matching, searchableTable } from "../parts/lists.js";
 import { findingCards } from "./findings.js";
 import { classLink, code, itemLink, retainedSize } from "./links.js";
 
+// Arrays, and the likes of `(string)`, `{a, b}` and `system / Map`, have no class to show.
+const DECLARED_NAME = /^[^\s({[]+$/;
+
 const HEAP_WORDS = {
   title: "Classes",
   kind: "Class",
@@ -114,11 +117,9 @@ function objectsSection(dump, name) {
     { href },
     subclasses ? "Without subclasses" : "With subclasses",
   );
-  const statics = h(
-    "a.button.quiet",
-    { href: dump.address(["object"], { name }) },
-    "The class itself",
-  );
+  const statics =
+    DECLARED_NAME.test(name) &&
+    h("a.button.quiet", { href: dump.address(["object"], { name }) }, "The class itself");
   return section(
     "Its objects, largest first",
     !dump.isFile && [statics, widen],
