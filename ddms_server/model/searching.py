@@ -28,16 +28,17 @@ def rank_of(words: Sequence[str], *, name: str, keys: Sequence[str], details: st
             rank += Match.WHOLE
         elif name.startswith(word):
             rank += Match.START_OF_NAME
-        elif _starts_a_word(word, name):
+        elif starts_a_word(word, name):
             rank += Match.START_OF_WORD_IN_NAME
         elif word in name:
             rank += Match.INSIDE_NAME
-        elif _starts_a_word(word, details):
+        elif starts_a_word(word, details):
             rank += Match.START_OF_WORD_IN_DETAILS
         else:
             return None
     return rank
 
 
-def _starts_a_word(word: str, text: str) -> bool:
+def starts_a_word(word: str, text: str) -> bool:
+    """Return whether a word of a text starts with `word`. Both must be in lower case."""
     return word in text and bool(re.search(f"(?<![a-z0-9]){re.escape(word)}", text))

@@ -4,21 +4,24 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ddms_server.model.searching import Match
+from ddms_server.model.searching import Match, starts_a_word
 
 # Fewer hex digits, such as "db", would start the id of one dump in every few hundred by chance.
 SHORTEST_ID_PREFIX = 4
 
-_SHOWN_STATE = """CASE
-    WHEN problem IS NOT NULL THEN 'partial'
-    WHEN state != 'complete' THEN state
-    WHEN format = 'unknown' THEN 'not a dump'
-    WHEN flaw IS NOT NULL THEN 'damaged'
-    ELSE 'complete' END"""
-_SHOWN_CAUSE = """CASE method
-    WHEN 'oom' THEN 'out of memory OutOfMemoryError'
-    WHEN 'import' THEN 'imported' END"""
-_DETAILS = ("pid", "host", "rule", "reason", _SHOWN_STATE, _SHOWN_CAUSE)
+# The words that a row shows for its state and its cause, and the dumps that have them.
+_ARRIVED_WHOLE = "state = 'complete' AND problem IS NULL"
+_DUMPS_CALLED = {
+    "complete": f"{_ARRIVED_WHOLE} AND format IS NOT 'unknown' AND flaw IS NULL",
+    "damaged": f"{_ARRIVED_WHOLE} AND format IS NOT 'unknown' AND flaw IS NOT NULL",
+    "not a dump": f"{_ARRIVED_WHOLE} AND format = 'unknown'",
+    "partial": "state = 'partial' OR problem IS NOT NULL",
+    "receiving": "state = 'receiving'",
+    "refused": "state = 'refused'",
+    "redacted": "redacted",
+    "imported": "method = 'import'",
+    "out of memory, at its outofmemoryerror": "method = 'oom'",
+}
 
 
 class WordSearch(NamedTuple):
@@ -32,44 +35,67 @@ class WordSearch(NamedTuple):
 def search_for(words: Sequence[str]) -> WordSearch:
     """Return the SQL that finds and ranks the dumps that have each of `words`."""
     conditions, ranks, values = [], [], dict[str, object]()
-    for number, word in enumerate(words):
-        like, glob = f"like{number}", f"glob{number}"
-        values |= {like: _like_pattern(word), glob: _glob_pattern(word)}
-        places = _Places(like=f":{like}", glob=f":{glob}")
-        has_id = places.at_start_of("id") if len(word) >= SHORTEST_ID_PREFIX else "0"
-        in_details = map(places.at_a_word_of, _DETAILS)
-        anywhere = [places.inside("process"), has_id, *in_details, places.in_labels()]
-        conditions.append(f"({' OR '.join(anywhere)})")
-        ranks.append(f"""CASE
-            WHEN process GLOB :{glob} OR pid GLOB :{glob} OR {has_id} THEN {Match.WHOLE}
-            WHEN {places.at_start_of("process")} THEN {Match.START_OF_NAME}
-            WHEN {places.at_a_word_of("process")} THEN {Match.START_OF_WORD_IN_NAME}
-            WHEN {places.inside("process")} THEN {Match.INSIDE_NAME}
-            ELSE {Match.START_OF_WORD_IN_DETAILS} END""")
+    for number, text in enumerate(words):
+        word = _Word(text, number)
+        conditions.append(word.anywhere())
+        ranks.append(word.rank())
+        values |= word.values
     return WordSearch(conditions, rank=" + ".join(ranks) or "NULL", values=values)
 
 
-class _Places(NamedTuple):
-    """Conditions on where one word is. The quick LIKE spares most rows the exact GLOB."""
+class _Word:
+    """Writes the SQL for one word of a search. A quick LIKE spares most rows the exact GLOB."""
 
-    like: str
-    glob: str
+    def __init__(self, text: str, number: int) -> None:
+        self._text = text.lower()
+        self._like, self._glob, self._part = f":like{number}", f":glob{number}", f":part{number}"
+        # Labels are stored as JSON, in which only letters and digits are sure to be as typed.
+        plain_part = max(re.findall("[a-z0-9]*", self._text), key=len)
+        self.values = {
+            f"like{number}": _like_pattern(text),
+            f"glob{number}": _glob_pattern(text),
+            f"part{number}": _like_pattern(plain_part),
+        }
 
-    def inside(self, text: str) -> str:
-        return self._where(text, f"{text} GLOB ('*' || {self.glob} || '*')")
+    def anywhere(self) -> str:
+        """Return the condition that a dump's row shows the word."""
+        places = [self._inside("process"), self._starts_id(), self._in_labels()]
+        places += map(self._starts_a_word_of, ("host", "rule", "reason"))
+        if self._text.isdecimal():
+            places.append(self._starts("pid"))
+        for words, condition in _DUMPS_CALLED.items():
+            if starts_a_word(self._text, words):
+                places.append(f"({condition})")
+        return f"({' OR '.join(places)})"
 
-    def at_start_of(self, text: str) -> str:
-        return self._where(text, f"{text} GLOB ({self.glob} || '*')")
+    def rank(self) -> str:
+        """Return an expression for the `Match` of a dump that has the word."""
+        return f"""CASE
+            WHEN process GLOB {self._glob} OR pid GLOB {self._glob} THEN {Match.WHOLE}
+            WHEN {self._starts_id()} THEN {Match.WHOLE}
+            WHEN {self._starts("process")} THEN {Match.START_OF_NAME}
+            WHEN {self._starts_a_word_of("process")} THEN {Match.START_OF_WORD_IN_NAME}
+            WHEN {self._inside("process")} THEN {Match.INSIDE_NAME}
+            ELSE {Match.START_OF_WORD_IN_DETAILS} END"""
 
-    def at_a_word_of(self, text: str) -> str:
-        return self._where(text, f"(' ' || {text}) GLOB ('*[^a-zA-Z0-9]' || {self.glob} || '*')")
+    def _starts_id(self) -> str:
+        may_be_id = len(self._text) >= SHORTEST_ID_PREFIX and re.fullmatch("[0-9a-f]+", self._text)
+        return self._starts("id") if may_be_id else "0"
 
-    def in_labels(self) -> str:
-        in_label = self.at_a_word_of("(key || '=' || value)")
-        return f"(labels IS NOT NULL AND EXISTS (SELECT 1 FROM json_each(labels) WHERE {in_label}))"
+    def _in_labels(self) -> str:
+        in_label = self._starts_a_word_of("(key || '=' || value)")
+        in_any = f"EXISTS (SELECT 1 FROM json_each(labels) WHERE {in_label})"
+        return f"(labels LIKE {self._part} AND {in_any})"
 
-    def _where(self, text: str, exactly: str) -> str:
-        return f"({text} LIKE {self.like} AND {exactly})"
+    def _inside(self, column: str) -> str:
+        return f"({column} LIKE {self._like} AND {column} GLOB ('*' || {self._glob} || '*'))"
+
+    def _starts(self, column: str) -> str:
+        return f"{column} GLOB ({self._glob} || '*')"
+
+    def _starts_a_word_of(self, column: str) -> str:
+        pattern = f"'*[^a-zA-Z0-9]' || {self._glob} || '*'"
+        return f"({column} LIKE {self._like} AND (' ' || {column}) GLOB ({pattern}))"
 
 
 def _like_pattern(word: str) -> str:

@@ -119,7 +119,8 @@ function localPrograms(programs) {
   ];
   const list = new List("programs", { top: 10, order: "pid" });
   const textsOf = ({ name, pid, runtime, command }) => [name, String(pid), runtime, command];
-  return searchableTable("Running on the daemon's machine", list, columns, programs, textsOf);
+  const search = { textsOf, searchedFrom: 1 };
+  return searchableTable("Running on the daemon's machine", list, columns, programs, search);
 }
 
 async function attach(target) {

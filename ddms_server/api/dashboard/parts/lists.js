@@ -7,7 +7,6 @@ import { redraw } from "../base/screen.js";
 import { muted, nothing, section } from "./layout.js";
 
 const PAGE = 25;
-const MOST_UNSEARCHED = 3; // rows, which are taken in at a glance
 
 /** One list on a page. Its options in the address begin with its `name`. */
 export class List {
@@ -139,17 +138,22 @@ function rankOf(name, texts) {
   return words.some((word) => lowered.some((text) => text.startsWith(word))) ? 1 : 2;
 }
 
-/** A section with a table of rows that are all here, which is searched by their `textsOf(row)`. */
-export function searchableTable(title, list, columns, rows, textsOf = (row) => [row.name]) {
+/** A section with a table of rows that are all here, which is searched by their `textsOf(row)`.
+ *
+ * It has a search field once there are `searchedFrom` rows.
+ */
+export function searchableTable(title, list, columns, rows, options = {}) {
+  const { textsOf = (row) => [row.name], searchedFrom = 11 } = options;
   const search = `${list.name}.search`;
   let found = matching(search, rows, (row) => textsOf(row).join(" "));
   if (option(search)?.trim()) {
     found = list.sorted(found).map((row) => ({ ...row, match: rankOf(search, textsOf(row)) }));
     list.putBestMatchFirst();
   }
+  const isSearched = rows.length >= searchedFrom || option(search);
   return section(
     title,
-    (rows.length > MOST_UNSEARCHED || option(search)) && searchField(search, `Search ${list.name}`, [list.name]),
+    isSearched && searchField(search, `Search ${list.name}`, [list.name]),
     found.length ? list.table(columns, list.pageOf(found), found.length) : nothing("None."),
   );
 }
