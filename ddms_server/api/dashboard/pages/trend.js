@@ -119,18 +119,25 @@ function dumpLink(id, bytes) {
   return h("a", { href: addressOf(["dump", id]) }, sizeOf(bytes));
 }
 
+function hostCell({ host, has_grown: hasGrown, stand_in: standIn }) {
+  return joined([
+    printable(host),
+    standIn && muted(`new, so compared with ${printable(standIn.host)}`),
+    !hasGrown && muted("no growth"),
+  ]);
+}
+
 function beforeCell({ before_dump: dump, before_bytes: bytes }) {
   return dump ? dumpLink(dump, bytes) : muted("no dump");
 }
 
 function comparisonLink({ before_dump: before, after_dump: after, stand_in: standIn }) {
   const href = addressOf(["compare", before ?? standIn.dump, after], { order: "given" });
-  const label = standIn ? `Compare with ${printable(standIn.host)}` : "Compare";
-  return h("a.button.quiet.accent", { href }, label);
+  return h("a.button.quiet.accent", { href }, "Compare");
 }
 
 const HOST_COLUMNS = [
-  { title: "Host", cell: (row) => [printable(row.host), !row.has_grown && muted(" · no growth")] },
+  { title: "Host", cell: hostCell },
   { title: "Before", isNumber: true, cell: beforeCell },
   { title: "After", isNumber: true, cell: (row) => dumpLink(row.after_dump, row.after_bytes) },
   { title: "Actions", isUnnamed: true, kind: "row-actions", cell: comparisonLink },
