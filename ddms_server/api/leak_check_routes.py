@@ -28,16 +28,17 @@ async def start(service: Service, request: Request) -> Response:
 
 
 async def progress(service: Service, request: Request) -> Response:
-    check = service.leak_checks.latest(_history(service, request).id)
+    check = await _latest(service, request)
     return Json(check and check.progress(), headers=NO_STORE)
 
 
 async def answer(service: Service, request: Request) -> Response:
-    return Json(_check(service, request).answer, headers=NO_STORE)
+    check = await _check(service, request)
+    return Json(check.answer, headers=NO_STORE)
 
 
 async def cancel(service: Service, request: Request) -> Response:
-    check = _check(service, request)
+    check = await _check(service, request)
     check.cancelled.set()
     return Json(check.progress())
 
@@ -48,10 +49,14 @@ def _history(service: Service, request: Request) -> History:
     raise NotFound("the daemon has no history of that process")
 
 
-def _check(service: Service, request: Request) -> LeakCheck:
-    if check := service.leak_checks.latest(_history(service, request).id):
+async def _latest(service: Service, request: Request) -> LeakCheck | None:
+    return await service.leak_checks.latest(_history(service, request).id, service.stored.lookup)
+
+
+async def _check(service: Service, request: Request) -> LeakCheck:
+    if check := await _latest(service, request):
         return check
-    raise NotFound("the process has not been checked since the daemon started")
+    raise NotFound("the daemon has no check of that process")
 
 
 ROUTES = [

@@ -14,7 +14,8 @@ from typing import Any, Literal
 import trio
 
 from ddms_server.files.discovery import Contact
-from ddms_server.model.errors import Busy, cause_of
+from ddms_server.model.errors import Busy, NotFound, cause_of
+from ddms_server.service.dumps.lookup import DumpLookup
 from ddms_server.service.settings import Settings
 from ddms_server.system import analyser
 from ddms_server.timeline.layout import microseconds
@@ -73,12 +74,21 @@ class LeakChecks:
     def running(self) -> list[LeakCheck]:
         return [check for check in self._checks.values() if not check.ended]
 
-    def latest(self, history_id: str) -> LeakCheck | None:
-        return self._checks.get(history_id)
+    async def latest(self, history_id: str, dumps: DumpLookup) -> LeakCheck | None:
+        """Return a process's latest check. Its answer quotes its dumps, and goes with them."""
+        check = self._checks.get(history_id)
+        kept_dumps = check.answer["dumps"] if check and check.answer else []
+        try:
+            for dump_id in kept_dumps:
+                await dumps.get(dump_id)
+        except NotFound:
+            self._checks = {key: each for key, each in self._checks.items() if each is not check}
+            return None
+        return check
 
     def start(self, history_id: str, *, target: str, every: float, contact: Contact) -> LeakCheck:
         """Start a check of the listed process with the id `target`. Raises `Busy`."""
-        if self.latest(history_id) in self.running:
+        if self._checks.get(history_id) in self.running:
             raise Busy("this process is being checked already")
         if len(self.running) >= MOST_RUNNING:
             raise Busy(f"{MOST_RUNNING} checks are running; wait for one to end, or cancel it")

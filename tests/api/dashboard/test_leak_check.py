@@ -46,3 +46,8 @@ def test_from_the_chart_to_what_leaks(daemon, child, page, visit, tmp_path):
     assert len(daemon.client.dumps()) == 2
     link(check, "its last dump").click()
     expect(page.locator(".page-title")).to_contain_text("leak-check=")
+
+    page.go_back()
+    expect(found).to_be_visible()
+    daemon.client.remove(daemon.client.dumps()[0])
+    expect(check).to_have_count(0)

@@ -6,8 +6,8 @@ import { clock, duration, sentence } from "../base/format.js";
 import { request } from "../base/requests.js";
 import { growthSections } from "../dump/growth.js";
 import { actionButton } from "../parts/actions.js";
-import { failed, joined, muted, nothing, section, whenAnswered } from "../parts/layout.js";
-import { recordOf, storedDump } from "./stored-dump.js";
+import { failed, muted, nothing, section, whenAnswered } from "../parts/layout.js";
+import { storedDump } from "./stored-dump.js";
 
 const ROUNDS = { "5s": "5 seconds", "1min": "a minute", "10min": "10 minutes" };
 
@@ -86,14 +86,14 @@ function outcome(process, { began, error, has_answer: hasAnswer }) {
   return whenAnswered(request(`leak check ${process.id} ${began}`, load), verdict);
 }
 
-/** A check keeps its first and last dump only if something grew, and they may be deleted since. */
+/** Return the answer's sections. A check keeps its first and last dump only if something grew. */
 function verdict(answer) {
-  const records = answer.dumps.map((id) => recordOf(id)).map((each) => each.hasValue && each.value);
-  const [first, last] = records.map((record) => (record ? storedDump(record) : undefined));
-  const link = (dump, words) => dump && h("a", { href: dump.address() }, words);
-  const links = joined([link(first, "its first dump"), link(last, "its last dump")], " and ");
+  const format = answer.is_profile ? "pprof" : null;
+  const [first, last] = answer.dumps.map((id) => storedDump({ id, format }));
+  const link = (dump, words) => h("a", { href: dump.address() }, words);
+  const kept = last && [link(first, "its first dump"), " and ", link(last, "its last dump")];
   return [
     growthSections(answer, { first, last }),
-    links.length > 0 && h("p.footnote", {}, "The check has kept ", links, "."),
+    kept && h("p.footnote", {}, "The check has kept ", kept, "."),
   ];
 }
