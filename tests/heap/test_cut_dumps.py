@@ -35,5 +35,7 @@ def test_what_a_dump_lacks_is_missing_and_not_null(tmp_path, ddms):
     assert dump.show(table).entries[0].value.class_ == "(missing)"
     assert shown.path[0].via == "held by the dump's missing part"
     assert dump.why(order)[0].name == "Order held by the dump's missing part"
+    analysis = dump.analyze()
+    assert (analysis.sparse_collections, analysis.shows_capacity) == ([], False)
     said = ddms("show", path, hex(order)).stdout
     assert "lost = (missing)" in said and "unset = null" in said

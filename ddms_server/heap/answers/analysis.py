@@ -45,5 +45,5 @@ def analysis(owners: Owners, code: CodeFiles) -> Analysis:
         leak_rules=list(language.leak_rules(owners.objects)),
         needs_mapping=language.needs_mapping(owners.objects),
         sparse_collections=waste.sparse_collections(owners),
-        shows_capacity=language.unused_capacity is not None,
+        shows_capacity=language.unused_capacity is not None and not owners.objects.is_partial,
     )

@@ -43,6 +43,8 @@ def duplicates(owners: Owners) -> list[Duplicate] | None:
 
 def sparse_collections(owners: Owners) -> list[SparseCollections]:
     """Return the empty and the oversized collections that waste the most, grouped by holder."""
+    if owners.objects.is_partial:  # a slot whose object is missing would count as empty
+        return []
     find_unused = language_of(owners.objects.runtime).unused_capacity
     unused = find_unused(owners.objects) if find_unused else {}
     found = [group for state in unused for group in _by_route(owners, state, *unused[state])]
