@@ -54,4 +54,4 @@ def test_a_wall_display_offers_nothing_that_it_cannot_do(daemon, ddms, page):
     expect(rows(page, "What happened").first).to_contain_text(f"Dump {dump.id}")
     expect(page.locator("a[href^='#/dump']")).to_have_count(0)
     page.goto(f"{daemon.api}/#/dump/{dump.id}")
-    expect(page.get_by_role("alert")).to_contain_text("can only read")
+    expect(page.get_by_role("alert")).to_contain_text("has only lists and figures")
