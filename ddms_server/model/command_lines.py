@@ -84,6 +84,8 @@ def _option_without_secrets(word: str) -> str:
 
 
 def _is_harmless(*, option: str, value: str) -> bool:
+    if _SECRET_OPTION.fullmatch(option):
+        return False
     return bool(_TELLING_OPTION.fullmatch(option) and _PLAIN_VALUE.fullmatch(value))
 
 

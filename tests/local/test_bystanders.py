@@ -115,7 +115,7 @@ def test_another_users_program(child):
         os.seteuid(0)
 
 
-def test_ps_local_shows_no_arguments(child, ddms, tmp_path):
+def test_ps_local_shows_no_secrets(child, ddms, tmp_path):
     (script := tmp_path / "job\x1b[2J.py").write_text(PYTHON_CONSOLE)
     program = child(sys.executable, "-X", "utf8", script, "--password=hunter2").wait_until_running()
     cat = child(needs.program("cat"))

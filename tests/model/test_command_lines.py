@@ -15,6 +15,7 @@ from ddms_server.model.command_lines import without_secrets
         ("python", "python a.py --config pg://me:hunter2@db", "python a.py --config …"),
         ("python", "python a.py --passport hunter2", "python a.py --passport …"),
         ("python", "python -c 'log_in(\"hunter2\")'", "python -c …"),
+        ("python", "python a.py --auth-config=hunter2", "python a.py --auth-config=…"),
         ("node", "node --eval=hunter2", "node --eval=…"),
         ("node", "'worker --key /a/hunter2'", "worker …"),
         ("jvm", "java -Xmx2g -Ddb.url=hunter2 -jar a.jar", "java -Xmx2g -Ddb.url=… -jar a.jar"),
