@@ -18,4 +18,4 @@ def test_the_leak_is_named_and_its_cure_is_steady(ddms, tmp_path, name):
     case = cases_in()[name]
     diffs = {variant: diff_of(case, variant, tmp_path, ddms) for variant in case.variants}
     said = {variant: (diff["verdict"], headline_of(diff)) for variant, diff in diffs.items()}
-    assert False not in score_of(case, diffs)._replace(is_located=None), said
+    assert False not in score_of(case, diffs), said
