@@ -23,8 +23,8 @@ def test_the_child_is_first_to_be_killed_holds_nothing_and_is_reaped(daemon, app
         dumping = pool.submit(daemon.client.dump, "app")
         child = walker_of(app)
         until(lambda: Path(f"/proc/{child.pid}/oom_score_adj").read_text() == "1000\n")
+        until(lambda: child.num_fds() == 1)  # it may still have that file open
         child.suspend()
-        assert child.num_fds() == 1
         assert app.ask("len(HEAP)") == 1_500_000
         child.kill()
         with pytest.raises(RuntimeFailed, match="was killed"):
