@@ -1,13 +1,13 @@
 """Ctrl-C and its like, held back while they would leave a dump or an index half made."""
 
+import os
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-
-from ddms_server.cli.render import output
+from contextlib import contextmanager, suppress
 
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_STDERR = 2
 ECHO = 0.3  # seconds in which a signal is the same one again, as `timeout` sends each twice
 
 
@@ -52,6 +52,8 @@ class Interrupts:
             self._first_came = time.monotonic()
             if self._is_allowed:
                 raise KeyboardInterrupt
-            output.say_if_possible("stopping after this step; a second Ctrl-C stops at once")
+            # The signal may have come during a write to `sys.stderr`, which is not reentrant.
+            with suppress(OSError):
+                os.write(_STDERR, b"stopping after this step; a second Ctrl-C stops at once\n")
         elif time.monotonic() - self._first_came > ECHO:
             raise KeyboardInterrupt
