@@ -15,5 +15,7 @@ impl<K: std::hash::Hash + Eq> Cache<K> {
 fn main() {
     let mut cache = Cache { pages: HashMap::new() };
     (0..20_000).for_each(|number| cache.remember(format!("session-{number}")));
-    std::mem::forget(std::hint::black_box(cache));
+    // The volatile read keeps the optimiser from dropping the work.
+    std::mem::forget(unsafe { std::ptr::read_volatile(&cache) });
+    std::mem::forget(cache);
 }

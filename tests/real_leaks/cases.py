@@ -115,6 +115,6 @@ def _fetch(runtime, packages, folder):
         target = ["--upgrade", "--target", folder / "site-packages"]
         command = [sys.executable, "-m", "pip", "install", "--quiet", *target]
     else:
-        options = ["--silent", "--no-save", "--ignore-scripts", "--prefix", folder]
+        options = ["--silent", "--no-save", "--no-audit", "--ignore-scripts", "--prefix", folder]
         command = [needs.program("npm"), "install", *options]
     subprocess.run([*command, *packages], check=True)
