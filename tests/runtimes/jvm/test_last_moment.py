@@ -140,7 +140,9 @@ def test_a_dump_that_lands_after_a_kill(plain_java, configured, classes, ddms, d
     daemon.client.attach(f"pid:{jvm.innermost_pid() if is_contained else jvm.pid}")
     until(lambda: "will write" in daemon.log)
     written = Path(daemon.log.partition("will write ")[2].split()[0])
-    [watchdog] = psutil.Process(daemon.process.pid).children()
+    # Later children come and go, to dial a JVM in a container.
+    watchdog = min(psutil.Process(daemon.process.pid).children(), key=psutil.Process.create_time)
+    assert watchdog.cmdline()[-1].endswith("watchdog_process.py")
     watchdog.send_signal(signal.SIGSTOP if stored_by == "its heir" else signal.SIGKILL)
     daemon.kill()
     assert "Heap dump file created" in jvm.finish(status=1)[0]
