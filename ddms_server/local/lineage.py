@@ -47,8 +47,7 @@ def pid_space() -> str | None:
     if sys.platform != "linux":
         return None
     try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text("ascii").strip()
-        return f"{boot} {Path('/proc/self/ns/pid').readlink()}"
+        return f"{proc.boot_id()} {Path('/proc/self/ns/pid').readlink()}"
     except OSError:
         return None
 

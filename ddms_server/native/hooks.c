@@ -566,13 +566,7 @@ void *resize_with(void *(*reallocate)(void *, size_t), void *old, size_t size) {
 
 // The program's allocator, whichever it is.
 
-static struct {
-    void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
-    void *(*memalign)(size_t, size_t), *(*aligned_alloc)(size_t, size_t);
-    void *(*valloc)(size_t), *(*pvalloc)(size_t);
-    int (*posix_memalign)(void **, size_t, size_t);
-    void (*free)(void *);
-} real;
+static struct malloc_family real;
 static _Atomic bool is_resolved;
 
 // dlsym may allocate while it looks for the allocator.

@@ -5,6 +5,15 @@
 // Any other model may allocate at a thread's first use.
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
+// The functions of one allocator, to which hooks pass their calls on.
+struct malloc_family {
+    void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
+    void *(*memalign)(size_t, size_t), *(*aligned_alloc)(size_t, size_t);
+    void *(*valloc)(size_t), *(*pvalloc)(size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void (*free)(void *);
+};
+
 // Does nothing unless the program is linked with CPython 3.5 or later.
 void watch_python(void);
 

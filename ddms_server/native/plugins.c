@@ -17,13 +17,7 @@ static struct link_map *own_file, *allocator_file;
 
 // libc's allocator, in a program that has another, such as jemalloc. A plugin may still use libc's.
 
-static struct {
-    void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
-    void *(*memalign)(size_t, size_t), *(*aligned_alloc)(size_t, size_t);
-    void *(*valloc)(size_t), *(*pvalloc)(size_t);
-    int (*posix_memalign)(void **, size_t, size_t);
-    void (*free)(void *);
-} libc;
+static struct malloc_family libc;
 
 // Say whether a call comes from the program's allocator, which then only wraps libc's. The hooks
 // above it count that block. A file's code lies between its start and its dynamic section.

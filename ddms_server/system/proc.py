@@ -45,6 +45,11 @@ def stat_of(pid: int) -> list[bytes]:
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
+def boot_id() -> str:
+    """Return a name that is new at each start of the machine. Raises `OSError`."""
+    return Path("/proc/sys/kernel/random/boot_id").read_text("ascii").strip()
+
+
 def root_of(pid: int) -> Path:
     """Return the path to a process's root folder, which is not ours if it is in a container."""
     return Path(f"/proc/{pid}/root")
@@ -56,7 +61,7 @@ def file_space_of(root: Path) -> str | None:
     It lasts until the machine restarts.
     """
     try:
-        boot, status = Path("/proc/sys/kernel/random/boot_id").read_text("ascii"), root.stat()
+        boot, status = boot_id(), root.stat()
     except OSError:
         return None
-    return f"{boot.strip()} {status.st_dev} {status.st_ino}"
+    return f"{boot} {status.st_dev} {status.st_ino}"
