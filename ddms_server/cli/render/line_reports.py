@@ -25,14 +25,13 @@ def line_rows(lines: list[Line]) -> list[str]:
     shown = lines[:FIRST_FEW]
     if not any(each.kind == "removes" for each in shown):
         shown += [each for each in lines if each.kind == "removes"][:1]
-    rows = []
+    rows, listed = [], {each.address for each in shown}
     for each in shown:
         text = f"    {cut_to(LONGEST_TEXT, each.text)}" if each.text else ""
         through = f", through {each.through}" if each.through else ""
         rows.append(f"{_verb(each):<{_WIDTH}} {place_words(each)}{through}{_tally(each)}{text}")
-        is_listed = {other.address for other in shown}.__contains__
-        callers = [caller for caller in each.callers[-1:] if not is_listed(caller.address)]
-        rows += [f"{_CALLED:<{_WIDTH}} {place_words(caller)}" for caller in callers]
+        if each.callers and (caller := each.callers[-1]).address not in listed:
+            rows.append(f"{_CALLED:<{_WIDTH}} {place_words(caller)}")
     return rows
 
 

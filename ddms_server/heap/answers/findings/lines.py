@@ -57,10 +57,10 @@ class LineFinder:
         in_code = self._reader.lines(lead)[:MOST_LINES] if self._reader else []
         if self._owners.objects.is_redacted:
             in_code = [replace(line, text=None) for line in in_code]
-        adding = [line for line in in_code if line.kind == "adds"]
-        others = [line for line in in_code if line.kind != "adds"]
         if not (allocating := self._allocating_line(lead)):
             return in_code
+        adding = [line for line in in_code if line.kind == "adds"]
+        others = [line for line in in_code if line.kind != "adds"]
         return [*adding, allocating, *others]
 
     def probe_of(self, lead: Lead, lines: list[Line]) -> Probe | None:
