@@ -59,7 +59,7 @@ class Located(NamedTuple):
 
 
 class CodeReader(ABC):
-    """Reads one program's code. What it has read for one lead, it keeps for the next."""
+    """Finds holders' lines in one program's code. It reads each file once, for all the leads."""
 
     @abstractmethod
     def lines(self, lead: Lead) -> list[Line]:

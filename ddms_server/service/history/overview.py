@@ -92,7 +92,7 @@ class Overview:
         raise NotFound(f"the daemon has no history of a process {process_id[:40]!r}")
 
     def _ranks(self, words: Sequence[str]) -> dict[History, int]:
-        """Return the processes that match a search, each with its `rank_of`."""
+        """Return the processes that match a search, each with a rank; a lower one is better."""
         if not words:
             return dict.fromkeys(self._journal.histories, 0)
         ranks = {}

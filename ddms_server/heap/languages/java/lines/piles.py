@@ -114,7 +114,10 @@ def weight_of(program: Program, site: Site, pile: Pile) -> float:
 
 
 def _likeness_of_result(site: Site, flow: Flow, pile: Pile) -> float:
-    """Return the pile's sign if a call returns what piles up: a registry keeps what it makes."""
+    """Return how strongly a call's result suggests that it fills the holder; 0 if not at all.
+
+    It does if it is of the class that piles up, since a registry keeps what it makes.
+    """
     returned = site.step.action == "call" and class_of(site.method, flow, site.step.offset)
     others = (name for name in pile.classes if origins.of_java_class(name) != Origin.PLATFORM)
     outermost = next(others, None)

@@ -53,7 +53,7 @@ class Stop(NamedTuple):
 
 
 class Trail(NamedTuple):
-    """The objects between a root and a pile, as `stops` in order from the pile outwards.
+    """The way by which a holder keeps the objects that pile up in it. `stops` begins at those.
 
     `pile` has one of the objects that pile up, and then what that holds. If they are inside the
     platform, `habit` says how they get there, and `event` is the one that they listen for.

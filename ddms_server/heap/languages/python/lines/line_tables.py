@@ -31,7 +31,7 @@ def spans_of_ranges(table: bytes, first_line: int) -> Iterator[Span]:
 
 
 def spans_of_locations(table: bytes, first_line: int) -> Iterator[Span]:
-    """Yield the spans in a `co_linetable` of 3.11 or later."""
+    """Yield the line and columns of each entry in a `co_linetable` of 3.11 or later."""
     line, stream = first_line, iter(table)
     for head in stream:
         kind = head >> 3 & 15

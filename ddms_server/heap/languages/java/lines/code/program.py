@@ -171,7 +171,7 @@ class Program:
         return self._mentioning_any(owners, found)
 
     def _likely_users_of(self, library_classes: list[str]) -> frozenset[str]:
-        """Return the vendors whose code is searched for uses of these classes.
+        """Return the package prefixes, or vendors, in which to look for uses of these classes.
 
         In a small program that is every one. In a large one it is those of the classes, of their
         jar, and of the program.
