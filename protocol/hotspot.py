@@ -155,6 +155,20 @@ def decode_counters(data: bytes) -> dict[str, int | str]:
     return counters
 
 
+def find_counter(data: bytes, name: str) -> int | None:
+    """Return one number of an `hsperfdata` file, or None. It is quicker than decoding them all."""
+    at = data.find(name.encode() + b"\0") - _COUNTER_SIZE  # a name follows its counter's header
+    try:
+        is_little = _COUNTERS_START.parse(data).is_little_endian
+        counter = _COUNTER[is_little].parse(data[max(at, 0) : at + _COUNTER_SIZE])
+    except ConstructError:
+        return None
+    if at < 0 or counter.name_at != _COUNTER_SIZE or counter.type != b"J":
+        return None
+    value_at = at + counter.value_at
+    return int.from_bytes(data[value_at : value_at + 8], "little" if is_little else "big")
+
+
 def _text(data: bytes) -> str:
     return data.partition(b"\0")[0].decode(errors="replace")
 

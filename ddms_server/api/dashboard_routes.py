@@ -49,6 +49,11 @@ async def process(service: Service, request: Request) -> Response:
     return Json(await service.overview.process(request.path_params["id"], window))
 
 
+async def cancel_dump(service: Service, request: Request) -> Response:
+    service.requests.withdraw_dumps(query.text(request, "target"))
+    return Json(None)
+
+
 async def dumps(service: Service, request: Request) -> Response:
     page, process_id = query.page(request), request.query_params.get("process")
     wanted = DumpSearch(
@@ -96,6 +101,7 @@ ROUTES = [
     ("GET", "/v1/ui/processes", processes),
     ("GET", "/v1/ui/processes/{id}", process),
     ("GET", "/v1/ui/dumps", dumps),
+    ("POST", "/v1/ui/dump/cancel", cancel_dump),
     ("POST", "/v1/ui/upload", upload),
     ("POST", "/v1/ui/upload/abandon", abandon_upload),
 ]

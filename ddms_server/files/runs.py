@@ -12,6 +12,7 @@ its own. The path alone would not, since a JVM's command line may show it to any
     *.inner      a Python or Node below another, until it exits or is told to stop
     short.*      a short-lived program that has written a dump, and by how much it had grown
     PID.above    the pids of the processes by way of which a program was started
+    PID.listed   a `Listing`, in case the daemon that listed the program does not see its end
     *.failed     why a JVM could not write its dump at exit
     and the dumps that the programs write, at their exit or at an OutOfMemoryError
 """
@@ -94,6 +95,15 @@ class RunEnding(Serializable):
         with suppress(ValueError):
             return f"it was killed by {signal.Signals(-self.status).name}"
         return f"it was killed by signal {-self.status}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing(Serializable):
+    """The id and the name that a daemon gave to one of the run's programs."""
+
+    version: int = 1
+    process_id: str
+    name: str
 
 
 class LeftDump(NamedTuple):
@@ -212,6 +222,17 @@ class RunFolder:
 
     def note_launchers(self, pid: int, launchers: list[int]) -> None:
         (self.path / f"{pid}.above").write_text(" ".join(map(str, launchers)), "ascii")
+
+    def listing_of(self, pid: int) -> Listing | None:
+        return self._read(f"{pid}.listed", Listing)
+
+    def note_listing(self, pid: int, listing: Listing) -> None:
+        """Record how a program is listed. Raises `StorageFailed`."""
+        self._write(f"{pid}.listed", listing)
+
+    def forget_listing(self, pid: int) -> None:
+        with suppress(OSError):
+            (self.path / f"{pid}.listed").unlink()
 
     def writers_at_exit(self) -> set[int]:
         """Return the pids of the dumps at exit that are here, drafts too."""

@@ -87,6 +87,17 @@ class HotSpot:
 
     def counters(self) -> dict[str, int | str]:
         """Return those in its `hsperfdata` file, or none if it keeps no such file."""
+        with suppress(ProtocolError):
+            return hotspot.decode_counters(self._counters_file())
+        return {}
+
+    def collections(self) -> int:
+        """Return how often it has collected garbage, or 0 if it keeps no counters."""
+        data = self._counters_file()
+        young_and_old = (f"sun.gc.collector.{number}.invocations" for number in (0, 1))
+        return sum(hotspot.find_counter(data, name) or 0 for name in young_and_old)
+
+    def _counters_file(self) -> bytes:
         process = self.process
         if process.is_closed:
             return self._counters_since_its_start()
@@ -94,26 +105,26 @@ class HotSpot:
             folder = mapping.path.parent.name
             if mapping.path.name == str(process.own_pid) and folder.startswith(_COUNTERS_PREFIX):
                 return self._counters_in(folder)
-        return {}
+        return b""
 
-    def _counters_since_its_start(self) -> dict[str, int | str]:
+    def _counters_since_its_start(self) -> bytes:
         """Find the file with no help from its mappings. A killed JVM's may have the same name."""
         with suppress(KeyError, psutil.Error):  # a user with no name keeps no counters
             process = psutil.Process(self.process.pid)
-            counters = self._counters_in(_COUNTERS_PREFIX + pwd.getpwuid(os.geteuid()).pw_name)
-            began = counters.get("sun.rt.createVmBeginTime")
-            if isinstance(began, int) and began / 1000 > process.create_time():
-                return counters
-        return {}
+            data = self._counters_in(_COUNTERS_PREFIX + pwd.getpwuid(os.geteuid()).pw_name)
+            began = hotspot.find_counter(data, "sun.rt.createVmBeginTime")
+            if began and began / 1000 > process.create_time():
+                return data
+        return b""
 
-    def _counters_in(self, folder: str) -> dict[str, int | str]:
+    def _counters_in(self, folder: str) -> bytes:
         process = self.process
-        with suppress(OSError, ProtocolError), ExitStack() as held:
+        with suppress(OSError), ExitStack() as held:
             held.callback(os.close, parent := process.open_folder(TMP / folder))
             if fd := open_written_file(str(process.own_pid), parent, process.owner()[0]):
                 held.callback(os.close, fd)
-                return hotspot.decode_counters(os.read(fd, LARGEST_COUNTERS))
-        return {}
+                return os.read(fd, LARGEST_COUNTERS)
+        return b""
 
     async def _connect(self) -> trio.SocketStream:
         self.process.refuse_if_stopped()

@@ -14,6 +14,14 @@ def is_alive(pid: int) -> bool:
         return False
 
 
+def has_lived_since(pid: int, moment: float) -> bool:
+    """Return whether the process that had a pid at a time, in seconds since 1970, still runs."""
+    try:
+        return is_alive(pid) and psutil.Process(pid).create_time() <= moment
+    except psutil.Error:
+        return False
+
+
 def private_bytes(pid: int) -> int:
     """Return its resident memory, less mapped files where the system tells; or 0 if unknown."""
     try:

@@ -12,6 +12,7 @@ LET_GO = "the daemon closed the connection"
 DETACHED = "it was detached"
 REQUEST_OVER = "the request is over"
 SHUT_DOWN = "it shut down"
+UNSEEN_AFTER_OOM = "it ended after an OutOfMemoryError, while no daemon watched"
 
 EndingKind = Literal["crashed", "exited", "vanished", "released", "unwatched"]
 

@@ -164,6 +164,10 @@ class DdmSession:
         if not self._has_said_hello:
             await self._connection.ask(chunks.HelloRequest())
 
+    async def ping(self) -> None:
+        """Wait, for as long as the caller lets it, for the VM to answer."""
+        await self._connection.ask(chunks.FeaturesRequest())
+
     async def heap(self) -> HeapFigures:
         return await self._obtain("heap figures", _FIGURES_NOW, self._figures, ANSWER_TIMEOUT)
 
@@ -280,7 +284,7 @@ class DdmSession:
         run in order, and FEAT always answers. The pause spares a quick VM the question.
         """
         await trio.sleep(QUIET)
-        await self._connection.ask(chunks.FeaturesRequest())
+        await self.ping()
 
     def _not_supported(self, what: str, request: chunks.Chunk) -> NotSupported:
         advice = ""

@@ -80,6 +80,11 @@ class Peer(Runtime):
     async def heap(self) -> HeapFigures:
         return await (await self._session()).heap()
 
+    async def ping(self) -> bool:
+        if self.has_own_agent:  # another's may not know the question
+            await self._ddm.ping()
+        return self.has_own_agent
+
     async def sample(self) -> None:
         if self._kind_known.is_set():
             await (self._jvm.heap() if self._jvm else self._ddm.sample())

@@ -121,6 +121,13 @@ class Runtime(ABC):
     def close(self, reason: str) -> None:
         """Let go of the program, which runs on."""
 
+    async def ping(self) -> bool:
+        """Return True once it has answered, or False at once if it has no harmless question.
+
+        It waits for as long as the caller lets it, and may be cancelled.
+        """
+        return False
+
     async def sample(self) -> None:
         """Have the observer hear of the figures, now or soon. It never forces a collection."""
         await self.heap()

@@ -1,18 +1,17 @@
 """The daemon's parts, wired together, and the way from a target to its runtime."""
 
-import logging
 import os
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import trio
 
 from ddms_server.files.runs import RUNS
-from ddms_server.link.neighbours import ADB_SERVER, Endpoint, Neighbours
+from ddms_server.link.neighbours import Neighbours
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.model import endings
-from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError, NotFound
+from ddms_server.model.errors import Busy, DaemonUnavailable, NotFound
 from ddms_server.model.targets import (
     AdbTarget,
     InspectTarget,
@@ -28,9 +27,11 @@ from ddms_server.model.versions import API_VERSION, VERSION
 from ddms_server.runtimes.peer import Peer
 from ddms_server.runtimes.runtime import Host, Runtime
 from ddms_server.service.connectors.adb import AdbConnector
+from ddms_server.service.connectors.attachments import Attachments, endpoint_of
 from ddms_server.service.connectors.connector import AttachOptions, Connector
 from ddms_server.service.connectors.inspect import InspectConnector
 from ddms_server.service.connectors.jdwp import JdwpConnector, serve_peer
+from ddms_server.service.connectors.kept import KeptAttachments
 from ddms_server.service.connectors.local import LocalConnector
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.dumps.watched import WatchedFolders
@@ -52,8 +53,6 @@ from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.store import Store
 
 DETACH_TIMEOUT = 5.0
-
-log = logging.getLogger(__name__)
 
 
 class Service:
@@ -125,8 +124,10 @@ class Service:
             self._rules.consider,
             oom_dumps.consider,
         ]
-        for target in {*settings.attach, *(rule.pid for rule in settings.rules if rule.pid)}:
-            work.start_soon(self._attach_from_settings, target)
+        kept = KeptAttachments(None if settings.is_private else settings.data_dir)
+        self._attachments = Attachments(self._connectors, self.registry, self.neighbours, kept)
+        ruled_pids = [rule.pid for rule in settings.rules if rule.pid]
+        self._attachments.start({*settings.attach, *ruled_pids}, work)
         if settings.watch:
             requests.start_soon(WatchedFolders(settings, self.stored).run)
 
@@ -152,7 +153,7 @@ class Service:
             data_dir=str(self.settings.data_dir),
             processes=len(self.registry.entries()),
             receiving=self.dumps_under_way,
-            attached=[str(t) for each in self._connectors.values() for t in each.attached()],
+            attached=list(map(str, self._attachments.targets())),
             redacts_all=self.settings.redact,
             archive=archive.status() if archive else None,
             dask=cluster.status() if cluster else None,
@@ -179,13 +180,8 @@ class Service:
 
     async def attach(self, target: Target, options: AttachOptions) -> Process | None:
         self.refuse_if_stopping()
-        # What is only awaited may turn out to be anybody's, while nobody is looking.
-        with nullcontext() if options.keep_trying else self.neighbours.asked_for(_endpoint(target)):
-            runtime = await self._connectors[type(target)].attach(target, options)
-        if runtime is None:
-            return None
-        self.registry.announce(runtime)
-        return self.registry.entry_of(runtime).process
+        runtime = await self._attachments.attach(target, options)
+        return self.registry.entry_of(runtime).process if runtime else None
 
     async def detach(self, target: str) -> None:
         """Return when the program is as we found it."""
@@ -220,15 +216,9 @@ class Service:
     def _is_awaited(self, entry: Entry) -> bool:
         return self._rules.awaits_figures(entry)
 
-    async def _attach_from_settings(self, target: Target) -> None:
-        try:
-            await self.attach(target, AttachOptions(keep_trying=True))
-        except DdmsError as error:
-            log.error("cannot attach to %s: %s", target, error)
-
     def _stop_dialling(self, name: str) -> bool:
         target = parse_target(name)
-        return target is not None and self._connectors[type(target)].detach(target)
+        return target is not None and self._attachments.detach(target)
 
     @asynccontextmanager
     async def _reach(self, name: str) -> AsyncIterator[Runtime]:
@@ -241,13 +231,6 @@ class Service:
             return
         async with AsyncExitStack() as held:
             reaching = self._connectors[type(target)].reach(target)
-            with self.neighbours.asked_for(_endpoint(target)):
+            with self.neighbours.asked_for(endpoint_of(target)):
                 runtime = await held.enter_async_context(reaching)
             yield runtime
-
-
-def _endpoint(target: Target) -> Endpoint:
-    """Return what is dialled to reach the target."""
-    if isinstance(target, JdwpTarget | InspectTarget):
-        return target.address
-    return ADB_SERVER if isinstance(target, AdbTarget) else str(target)

@@ -117,7 +117,8 @@ async def _running(
                         work.start_soon(inbound.serve, service, work)
                     if announce:
                         requests.start_soon(service.runs.watch)
-                        work.start_soon(history_file.keep_saved, service.stored.pacer)
+                        pacer, host = service.stored.pacer, service.stored.intake.host
+                        work.start_soon(history_file.keep_saved, store, pacer, host)
                     yield service, contact
                     service.stop()
                     cut_short = announce and service.dumps_under_way

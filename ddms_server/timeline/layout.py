@@ -32,6 +32,7 @@ class Kind(IntEnum):
     DUMP_BEGAN = 5
     DUMP = 6
     RULE = 7
+    RULE_FAILED = 8
 
 
 class Subject(NamedTuple):

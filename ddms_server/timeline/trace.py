@@ -18,6 +18,7 @@ _MOMENTS: dict[Kind, tuple[str, str, tuple[str, ...]]] = {
     Kind.DUMP_BEGAN: ("dump began", "dump", ("id",)),
     Kind.DUMP: ("dump", "dump", ("id", "state", "error")),
     Kind.RULE: ("rule fired", "rule", ("rule", "reason")),
+    Kind.RULE_FAILED: ("rule failed", "rule", ("rule", "error")),
 }
 
 

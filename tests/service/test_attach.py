@@ -1,13 +1,19 @@
 """Runtimes that listen."""
 
+import json
+import signal
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from ddms_server import Disconnected, InvalidRequest
+from ddms_server.service.connectors.kept import KeptAttachments
 from tests.support import wire
+from tests.support.child import PYTHON_CONSOLE
 from tests.support.daemon import until
 
 
@@ -87,3 +93,51 @@ def test_the_connection_is_kept_for_an_unasked_dump(daemon, listening_vm):
     vm.sessions[0].send(data[100:])
     assert daemon.ended_dumps()[0].state == "complete"
     until(vm.sessions[0].has_ended)
+
+
+def test_attachments_and_detaching_outlast_the_daemon(serve, listening_vm):
+    kept, detached, from_settings = (listening_vm(pid=pid) for pid in (7, 8, 9))
+    daemon = serve("--attach", from_settings.target)
+    daemon.client.attach(kept.target)
+    daemon.client.attach(detached.target)
+    daemon.client.detach(detached.target)
+    daemon.kill()
+    daemon = serve()
+    assert daemon.client.wait_for(7).address == kept.target
+    assert daemon.client.status().attached == [kept.target]
+
+
+def test_a_pid_is_attached_again_only_if_it_is_the_same_process(serve, child, data_dir):
+    daemon = serve()
+    same, replaced = (child(sys.executable, "-c", PYTHON_CONSOLE) for _ in range(2))
+    for python in (same, replaced):
+        daemon.client.attach(python.wait_until_running().target)
+    daemon.kill()
+    stored = json.loads((path := data_dir / "attachments.json").read_text())
+    stored["attachments"][1]["started"] -= 1  # simulates an earlier owner of the pid
+    path.write_text(json.dumps(stored))
+
+    same.process.send_signal(signal.SIGSTOP)
+    until(lambda: psutil.Process(same.pid).status() == psutil.STATUS_STOPPED)
+    daemon = serve()
+    until(lambda: "trying again" in daemon.log)
+    assert daemon.client.status().attached == [same.target]
+    same.process.send_signal(signal.SIGCONT)
+    assert daemon.client.dump(same.target).state == "complete"
+    until(lambda: [each.pid for each in daemon.client.processes()] == [same.pid])
+    assert f"{replaced.target} is no longer attached" in daemon.log
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{",
+        '{"version": 2, "attachments": []}',
+        '{"version": 1, "attachments": [{"target": "nonsense"}]}',
+        '{"version": 1, "attachments": [7]}',
+    ],
+)
+def test_a_file_of_attachments_that_cannot_be_used_is_set_aside(tmp_path, text):
+    (tmp_path / "attachments.json").write_text(text)
+    assert KeptAttachments(tmp_path).all() == {}
+    assert (tmp_path / "attachments.old").read_text() == text

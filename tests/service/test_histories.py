@@ -42,7 +42,7 @@ class Night:
     def sample(self, who, *mibs, limit=-1):
         for mib in mibs:
             self.time += 2
-            figures = (limit, -1, int(mib * MIB), -1)
+            figures = (limit, limit, int(mib * MIB), -1)
             self.recorder.sample(who, int(self.time * 1e6), *figures)
             self.histories.add(Event(Kind.SAMPLE, who, int(self.time * 1e6), figures, []))
         return self.histories.get(who.id)
@@ -133,6 +133,9 @@ SAW = [10, 20, 30, 40, 50, 60, 70, 80, 90, 100]
         ("python", [mib for _ in range(4) for mib in range(10, 40)], []),
         ("jvm", SAW * 20, []),
         ("jvm", [10 + n / 4 for n in range(60)], []),
+        ("jvm", [*range(3, 35, 2), *range(3, 150, 2)], []),  # G1 has enlarged its young space
+        ("jvm", [2 + n * 20.1 % 140 for n in range(300)], []),  # collections drift past samples
+        ("jvm", range(10, 790, 10), ["growing"]),  # more than any collector leaves alone
         ("python", [10 + n / 4 for n in range(60)], ["growing"]),
         ("jvm", [900] * 20, ["near limit"]),
         ("jvm", [300] * 20 + [950], []),
@@ -142,6 +145,27 @@ def test_what_needs_attention(night, runtime, mibs, expected):
     history = night.sample(who := night.connect(runtime=runtime), *mibs, limit=1000 * MIB)
     history.counts_garbage = runtime == "jvm"
     assert night.concerns(who) == expected
+
+
+def test_a_rise_is_growth_once_a_collection_has_left_it(night):
+    who = night.connect(runtime="jvm")
+    night.sample(who, *range(3, 60), limit=256 * MIB)
+    assert night.concerns(who) == []
+    night.note(Kind.COLLECTION, who, "reported by the runtime")
+    night.sample(who, 60, limit=256 * MIB)
+    assert night.concerns(who) == ["growing"]
+
+
+def test_a_rules_failure_needs_it_until_the_rule_fires_again(night, tmp_path):
+    night.sample(who := night.connect(), 6)
+    night.note(Kind.RULE, who, "big", "it is above 5 MB")
+    night.note(Kind.RULE_FAILED, who, "big", "the disk is full")
+    assert night.concerns(who) == ["rule failed"]
+    HistoryFile(tmp_path / "h", night.region).save()
+    [kept] = HistoryFile(tmp_path / "h", night.region).histories
+    assert kept.last_failure.reason == "the disk is full"
+    night.note(Kind.RULE, who, "big", "it is above 5 MB")
+    assert night.concerns(who) == []
 
 
 def test_silence_and_deaths_need_it_for_a_while(night):

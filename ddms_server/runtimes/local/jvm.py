@@ -39,6 +39,7 @@ from protocol.hprof import Framing
 _FILE = "heap.hprof"
 _SUCCESS = "Heap dump file created"
 _LONGEST_DUMP = 24 * 3600.0  # the pipe's own silence is what shows a stall
+_SLIGHT_FALL = 0.9  # the next few samples make up for it, so an outline may not show it
 
 
 class LocalJvm(LocalRuntime):
@@ -48,6 +49,7 @@ class LocalJvm(LocalRuntime):
     def __init__(self, host: Host, process: LocalProcess, program: Program) -> None:
         super().__init__(host, process, name=program.name, kind=program.kind)
         self.vm = HotSpot(process)
+        self._last_sample: tuple[int, int] | None = None  # its collections so far, and bytes
 
     async def open(self) -> None:
         self._limit = int(await self.vm.flag("MaxHeapSize"))
@@ -59,6 +61,7 @@ class LocalJvm(LocalRuntime):
         self.identify(name=name, vm=version.description)
 
     async def heap(self) -> HeapFigures:
+        collections = self.vm.collections()  # first, so that the figures come after all of them
         try:
             committed, used = hotspot.heap_use(await self.vm.diagnostic("GC.heap_info"))
         except ProtocolError as error:
@@ -70,7 +73,18 @@ class LocalJvm(LocalRuntime):
             allocated_bytes=used,
             objects=None,
         )
-        return self.measured(figures)
+        return self.measured(figures, after_gc=self._hides_collection(collections, used))
+
+    def _hides_collection(self, collections: int, used: int) -> bool:
+        """Take in a sample, and return whether one collection has run since, and freed little.
+
+        Only this tells a heap that keeps all that it gains from one that has yet to collect.
+        """
+        earlier, self._last_sample = self._last_sample, (collections, used)
+        if not earlier:
+            return False
+        earlier_collections, earlier_used = earlier
+        return collections == earlier_collections + 1 and used >= _SLIGHT_FALL * earlier_used
 
     async def refine(self, survey: Survey) -> None:
         await jvm_parts.refine(survey, self.vm)

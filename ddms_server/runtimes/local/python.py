@@ -68,6 +68,11 @@ class LocalPython(LocalRuntime):
             return await self._agent[2].heap()
         return self.measured(self.figures_from_proc())
 
+    async def ping(self) -> bool:
+        if agent := self._agent:
+            await agent[2].ping()
+        return agent is not None
+
     async def refine(self, survey: Survey) -> None:
         if self._agent:
             await python_parts.refine(survey, self._agent[1])

@@ -49,6 +49,9 @@ class AdbConnector(Connector[AdbTarget]):
     def attached(self) -> list[AdbTarget]:
         return sorted(self._attached, key=str)
 
+    def attached_as(self, target: AdbTarget, runtime: Runtime | None) -> AdbTarget:
+        return AdbTarget(runtime.serial, runtime.identity.name) if runtime else target
+
     def asks_for_samples(self, runtime: Runtime) -> bool:
         return isinstance(runtime, App) and self._names(
             runtime.device.serial, runtime.identity.name
@@ -72,7 +75,7 @@ class AdbConnector(Connector[AdbTarget]):
         app = None
         try:
             async with self.reach(target) as app:
-                target = AdbTarget(app.device.serial, app.identity.name)
+                target = self.attached_as(target, app)
                 self._followed.add((app.device.serial, app.pid))
         except (NotFound, Disconnected):
             if not options.keep_trying:

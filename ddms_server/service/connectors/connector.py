@@ -36,6 +36,10 @@ class Connector(ABC, Generic[T]):
     @abstractmethod
     def attached(self) -> list[T]: ...
 
+    def attached_as(self, target: T, runtime: Runtime | None) -> T:
+        """Return the name that `attached` has for a target, given what `attach` returned."""
+        return target
+
     def asks_for_samples(self, runtime: Runtime) -> bool:
         """Whether the user attached to it, though asking it for figures has a cost."""
         return False

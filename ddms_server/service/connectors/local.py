@@ -66,8 +66,10 @@ class LocalConnector(HoldingConnector[PidTarget]):
             yield hold.runtime
 
     def _agent_of(self, target: PidTarget) -> Runtime | None:
+        """Return the program's agent if it has dialled in. One that we loaded needs our hold."""
         for entry in self._registry.entries():
-            if entry.process.pid == target.pid and entry.runtime.has_own_agent:
+            has_dialled_in = entry.runtime.has_own_agent and entry.process.address != str(target)
+            if entry.process.pid == target.pid and has_dialled_in:
                 with suppress(DdmsError), entry.runtime.local_process():
                     return entry.runtime
         return None

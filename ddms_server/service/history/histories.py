@@ -52,6 +52,8 @@ class Histories:
             history.add(event)
             self._insert(history)
             self._identify(history, subject)
+        elif event.kind == Kind.RULE_FAILED:  # which the process's own end may have caused
+            history.add(event)
         elif not history.ending and history.subject.id == subject.id:
             if subject != history.subject:
                 history = self._identify(history, subject)
@@ -71,6 +73,18 @@ class Histories:
             self.changes += 1
             history.ending = ProcessEnding.because(endings.DAEMON_KILLED, history.updated // 1000)
             self._file_as_ended(history)
+
+    def end_later(self, history: History, ending: ProcessEnding) -> None:
+        """Record that a process ran on after the daemon let it go, and how it ended then."""
+        self.changes += 1
+        self._forget(history)
+        history.end_later(ending)
+        self._insert(history)
+
+    def add_ended(self, history: History) -> None:
+        """Take in a process that came and went while no daemon ran."""
+        self.changes += 1
+        self._insert(history)
 
     def clear(self, now: int) -> None:
         """Of the listed processes it keeps who they are."""

@@ -66,6 +66,7 @@ class History:
     last_parts: MemoryReading | None = None
     gaps: list[Gap] = field(default_factory=list)
     firings: list[Firing] = field(default_factory=list)
+    failures: list[Firing] = field(default_factory=list)  # each with why it gave no whole dump
     ending: ProcessEnding | None = None
 
     @property
@@ -75,6 +76,13 @@ class History:
     @property
     def listed_at(self) -> int:
         return self.gaps[-1].end if self.gaps else self.began
+
+    @property
+    def last_failure(self) -> Firing | None:
+        """Why the rule that fired last gave no whole dump, if it gave none."""
+        if self.failures and self.firings and self.failures[-1].time >= self.firings[-1].time:
+            return self.failures[-1]
+        return None
 
     @property
     def is_worker(self) -> bool:
@@ -104,15 +112,26 @@ class History:
             case Kind.RULE:
                 rule, reason = [*event.texts, ""][:2]
                 self.firings = [*self.firings, Firing(time, rule, reason)][-MOST_MARKS:]
+            case Kind.RULE_FAILED:
+                rule, error = [*event.texts, ""][:2]
+                self.failures = [*self.failures, Firing(time, rule, error)][-MOST_MARKS:]
 
     def continue_as(self, new: "History") -> None:
         """The process has come back. `new` has nothing of it yet but who and where it is."""
-        assert self.ending
-        gap = Gap(self.ending.time, max(new.began, self.ending.time), self.ending.reason)
-        self.gaps = [*self.gaps, gap][-MOST_MARKS:]
+        self._add_gap(until=new.began)
         self.ids = [self.id, *[*self.ids[1:], new.id][1 - MOST_IDS :]]
         self.subject, self.address, self.vm = new.subject, new.address, new.vm or self.vm
         self.updated, self.ending = new.updated, None
+
+    def end_later(self, ending: ProcessEnding) -> None:
+        """Replace its ending by the true one, and note that it went unseen between the two."""
+        self._add_gap(until=ending.time)
+        self.updated, self.ending = ending.time * 1000, ending
+
+    def _add_gap(self, until: int) -> None:
+        assert self.ending
+        gap = Gap(self.ending.time, max(until, self.ending.time), self.ending.reason)
+        self.gaps = [*self.gaps, gap][-MOST_MARKS:]
 
     def _add_sample(self, time: int, limit: int, size: int, allocated: int, objects: int) -> None:
         if allocated == UNKNOWN:

@@ -20,9 +20,11 @@ from ddms_server.model.errors import StorageFailed
 from ddms_server.service.dumps.pacing import Pacer
 from ddms_server.service.history.histories import Histories, Identity, identity_of
 from ddms_server.service.history.history import Firing, Gap, History, ProcessEnding
+from ddms_server.service.history.late_endings import learn_from_store
 from ddms_server.service.history.outline import HeapSample, Outline
 from ddms_server.service.history.parts_outline import PartsOutline
 from ddms_server.service.history.whole_memory import MemoryReading
+from ddms_server.store.store import Store
 from ddms_server.timeline.layout import BLOCK_SIZE, Filter, Kind, Subject, microseconds
 from ddms_server.timeline.region import EventRegion
 
@@ -43,13 +45,17 @@ class HistoryFile:
     def __init__(self, path: Path, timeline: EventRegion) -> None:
         self._path = path
         self._events_between_saves = timeline.blocks * BLOCK_SIZE // EVENT_BYTES
-        until, kept = self._read()
+        self._until, kept = self._read()
         self.histories = Histories(kept)
-        _catch_up(self.histories, timeline, until)
+        _catch_up(self.histories, timeline, self._until)
         self._saved_changes = -1
 
-    async def keep_saved(self, pacer: Pacer) -> None:
-        """Before the timeline can wrap round."""
+    async def keep_saved(self, store: Store, pacer: Pacer, host: str) -> None:
+        """Add what the store has learnt since the last save, and then save again and again.
+
+        Each save comes before the timeline can wrap round.
+        """
+        await learn_from_store(self.histories, store, pacer, host=host, since=self._until)
         saved_at = -SAVE_EVERY
         while True:
             unsaved = self.histories.changes - self._saved_changes
@@ -131,6 +137,9 @@ def _from_json(data: dict[str, Any]) -> History:
     def sample(name: str) -> HeapSample | None:
         return HeapSample(*map(int, data[name])) if data[name] else None
 
+    def firings(rows: list[Any]) -> list[Firing]:
+        return [Firing(int(time), str(rule), str(why)) for time, rule, why in rows]
+
     process_id, pid, name, runtime = data["subject"]
     ending = data["ending"]
     return History(
@@ -151,6 +160,7 @@ def _from_json(data: dict[str, Any]) -> History:
         parts=PartsOutline.from_json(data.get("parts", {})),
         last_parts=MemoryReading.from_json(kept) if (kept := data.get("last_parts")) else None,
         gaps=[Gap(int(start), int(end), str(why)) for start, end, why in data["gaps"]],
-        firings=[Firing(int(time), str(rule), str(why)) for time, rule, why in data["firings"]],
+        firings=firings(data["firings"]),
+        failures=firings(data.get("failures", [])),
         ending=ProcessEnding.because(str(ending[1]), int(ending[0])) if ending else None,
     )

@@ -65,6 +65,15 @@ class Outline:
     def collections(self) -> list[int]:
         return list(filter(None, self.numbers[_COLLECTION::_STRIDE]))
 
+    def slices_after_collections(self) -> list[int]:
+        """Return the index of each slice whose lowest sample follows a fall, or a collection."""
+        numbers, found = self.numbers, []
+        for at in range(_STRIDE, len(numbers), _STRIDE):
+            has_fallen = numbers[at + _LOW] < numbers[at - _STRIDE + _HIGH]
+            if has_fallen or numbers[at - _STRIDE + _COLLECTION]:
+                found.append(at // _STRIDE)
+        return found
+
     def add(self, sample: HeapSample) -> None:
         """Samples must come in the order of their times."""
         self._add_slice((*sample, *sample, 0))

@@ -80,7 +80,8 @@ class Overview:
             described |= (await detail.part_of_life(history, *window, timeline, pacer))._asdict()
         firings = [firing._asdict() for firing in history.firings]
         memory = stacked(history.parts, history.last_parts)
-        return described | {"firings": firings, "memory": memory}
+        failures = [failure._asdict() for failure in history.failures]
+        return described | {"firings": firings, "failures": failures, "memory": memory}
 
     def ids_of(self, process_id: str) -> list[str]:
         history = self._journal.histories.get(process_id)
@@ -117,8 +118,9 @@ class Overview:
 
     def _concerns(self, history: History) -> list[Concern]:
         entry, silence = self._registry.with_id(history.subject.id), math.inf
-        if entry and not entry.is_dumping:
-            silence = max(SILENT_AFTER_SAMPLES * self._sampler.pace_of(entry), LEAST_SILENCE)
+        if entry:
+            usual = max(SILENT_AFTER_SAMPLES * self._sampler.pace_of(entry), LEAST_SILENCE)
+            silence = entry.allowed_silence(usual)
         return concerns_of(history, microseconds() // 1000, silence * 1000)
 
     async def _with_dumps(self, histories: list[History], most: int) -> list[dict[str, Any]]:
@@ -144,10 +146,13 @@ class Overview:
             "objects": history.objects,
             "can_collect": bool(entry and entry.runtime.can_collect),
             "is_dumping": bool(entry and entry.is_dumping),
+            "is_dump_waiting": bool(entry and entry.is_dump_waiting),
             "is_sampled": bool(entry and self._sampler.pace_of(entry) < math.inf),
             "concerns": list(map(_as_json, concerns)),
             "gaps": list(map(_as_json, history.gaps)),
             "firings": list(map(_as_json, history.firings[-1:])),
+            "last_failure": _as_json(history.last_failure),
+            "rule_obstacles": dict(entry.rule_obstacles) if entry else {},
             "dumps": [dump.to_json() for dump in dumps],
             "dump_count": dump_count,
         }

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Iterator
@@ -27,6 +28,7 @@ class Entry:
     """A listed process.
 
     `before_removal` is awaited as it goes. Each gets the reason, and returns that or a better one.
+    `rule_obstacles` says, by rule, why one that picks the process cannot apply to it.
     """
 
     runtime: Runtime
@@ -36,11 +38,34 @@ class Entry:
     on_removal: list[Callable[[], object]] = field(default_factory=list)
     before_removal: list[Callable[[str], Awaitable[str]]] = field(default_factory=list)
     reason_for_removal: str | None = None
+    rule_obstacles: dict[str, str] = field(default_factory=dict)
     dump_turn: trio.StrictFIFOLock = field(default_factory=trio.StrictFIFOLock)
+    # Of the dumps that the process has not been asked for yet, which can still be withdrawn.
+    waiting_dumps: set[trio.CancelScope] = field(default_factory=set)
+    # By trio's clock. The first is set while it is asked for a dump, when no sample is taken.
+    dump_asked_at: float | None = None
+    answered_at: float = -math.inf  # when a dump last showed that it runs
 
     @property
     def is_dumping(self) -> bool:
         return self.dump_turn.locked() or self.runtime.is_sending
+
+    @property
+    def is_dump_waiting(self) -> bool:
+        """Whether a dump is wanted, and the process has not been asked for one yet."""
+        is_asked = self.dump_asked_at is not None or self.runtime.is_sending
+        return bool(self.waiting_dumps) and not is_asked
+
+    def allowed_silence(self, usual: float) -> float:
+        """Return for how many seconds it may have gone unsampled, since dumps hold samples up.
+
+        One that was silent already when it was asked for a dump stays so until it sends some.
+        """
+        now = trio.current_time()
+        sampled_until = self.dump_asked_at or now
+        if self.runtime.is_sending or sampled_until - self.answered_at < usual:
+            return math.inf
+        return usual + now - sampled_until
 
     @contextmanager
     def lifetime(self) -> Iterator[trio.CancelScope]:

@@ -1,22 +1,22 @@
 """Requests to processes. They run where no caller can cancel them halfway."""
 
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 import outcome
 import trio
 
-from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError
+from ddms_server.model.errors import Busy, DaemonUnavailable, DdmsError, TimedOut
 from ddms_server.model.probes import Probe
 from ddms_server.model.sightings import Sightings
 from ddms_server.model.targets import LONGEST_NAME
 from ddms_server.model.values import DumpOptions, HeapFigures
 from ddms_server.runtimes.runtime import FIRST_PASS_TIMEOUT, RequestedDump, Runtime
 from ddms_server.runtimes.watch import Watch
-from ddms_server.service.processes.registry import Registry
+from ddms_server.service.processes.registry import Entry, Registry
 from ddms_server.service.telemetry.journal import Journal
 from ddms_server.store.intake import Transfer
 from ddms_server.timeline.layout import microseconds
@@ -98,33 +98,31 @@ class Requests:
         return seen
 
     async def dump(self, target: str, options: DumpOptions) -> Transfer:
-        """Return once the dump has begun. Cancelling withdraws it only while it awaits its turn."""
-        queued = trio.CancelScope(relative_deadline=FIRST_PASS_TIMEOUT)
+        """Return once the dump has begun. Cancelling withdraws it, until the process is asked."""
+        waiting = trio.CancelScope(relative_deadline=FIRST_PASS_TIMEOUT)
 
         async def dump(runtime: Runtime, answer: _Answer) -> None:
-            turn = self._registry.entry_of(runtime).dump_turn
+            entry = self._registry.entry_of(runtime)
             self.open_dumps += 1
             try:
-                with queued:
-                    await turn.acquire()
-                if queued.cancelled_caught:
-                    raise Busy(f"{target!r} is still busy with an earlier dump")
-                try:
-                    await runtime.dump(RequestedDump(options, trio.current_time()), answer)
-                except DdmsError as error:
-                    who = runtime.identity.name[:LONGEST_NAME]
-                    log.warning("%s could not be dumped: %s", who, error)
-                    raise
-                finally:
-                    turn.release()
+                async with _turn_to_dump(entry, target, waiting):
+                    await _ask_for_dump(entry, options, answer)
             finally:
                 self.open_dumps -= 1
 
         try:
             transfer: Transfer = await self._run(target, dump)
         finally:
-            queued.cancel()
+            waiting.cancel()
         return transfer
+
+    def withdraw_dumps(self, target: str) -> None:
+        """Cancel the dumps that wait for a process. Raises `Busy` if it is too late."""
+        entry = self._registry.entry_of(self._registry.find(target))
+        if entry.is_dumping and not entry.is_dump_waiting:
+            raise Busy("the program has begun its dump, which can no longer be cancelled")
+        for waiting in entry.waiting_dumps:
+            waiting.cancel()
 
     async def _run(self, target: str, request: Callable[[Runtime, _Answer], Awaitable[Any]]) -> Any:
         answer = _Answer()
@@ -145,3 +143,45 @@ class Requests:
             raise DaemonUnavailable("the daemon is stopping")
         self._nursery.start_soon(run)
         return await answer.wait()
+
+
+@asynccontextmanager
+async def _turn_to_dump(
+    entry: Entry, target: str, waiting: trio.CancelScope
+) -> AsyncIterator[None]:
+    """Wait for earlier dumps and then for a sign of life, and keep the turn for the block.
+
+    A stopped program is so left no request, which it would carry out whenever it is continued.
+    """
+    async with AsyncExitStack() as turn:
+        has_turn = False
+        entry.waiting_dumps.add(waiting)
+        try:
+            with waiting:
+                await turn.enter_async_context(entry.dump_turn)
+                has_turn = True
+                if await entry.runtime.ping():
+                    entry.answered_at = trio.current_time()
+        finally:
+            entry.waiting_dumps.remove(waiting)
+        if not waiting.cancel_called:
+            yield
+        elif trio.current_time() < waiting.deadline:
+            raise DdmsError("the request was cancelled before the dump began")
+        elif has_turn:
+            raise TimedOut(f"no answer within {FIRST_PASS_TIMEOUT:g} s; it may be stopped or hung")
+        else:
+            raise Busy(f"{target!r} is still busy with an earlier dump")
+
+
+async def _ask_for_dump(entry: Entry, options: DumpOptions, answer: _Answer) -> None:
+    entry.dump_asked_at = now = trio.current_time()
+    try:
+        await entry.runtime.dump(RequestedDump(options, now), answer)
+        entry.answered_at = trio.current_time()
+    except DdmsError as error:
+        who = entry.runtime.identity.name[:LONGEST_NAME]
+        log.warning("%s could not be dumped: %s", who, error)
+        raise
+    finally:
+        entry.dump_asked_at = None

@@ -111,25 +111,21 @@ class Rules:
 
     async def _wait_until_due(self, entry: Entry, trigger: Trigger) -> str | None:
         """The reason to dump, or None if the process goes first."""
-        rule, reason, has_warned = trigger.rule, None, False
+        rule, reason = trigger.rule, None
         if _needs_limit(rule) and not entry.runtime.tells_limit:  # so no sample is taken for it
-            has_warned = True
-            _warn_of_no_limit(rule, entry)
+            _note_obstacle(entry, rule, _lack_of_limit(rule))
 
         def check(figures: HeapFigures) -> None:
-            nonlocal reason, has_warned
+            nonlocal reason
             try:
                 reason = trigger.check(trio.current_time(), figures) or reason
-                self._hurry_sample(entry, trigger.next_sample_within)
             except NoLimit:
-                if not has_warned:
-                    has_warned = True
-                    _warn_of_no_limit(rule, entry)
+                _note_obstacle(entry, rule, _lack_of_limit(rule))
             except NoProcessMemory:
-                if not has_warned:
-                    has_warned = True
-                    who = describe([entry.process])
-                    log.warning("%s cannot apply to %s: only its heap can be seen", rule.name, who)
+                _note_obstacle(entry, rule, "only its heap can be seen")
+            else:
+                entry.rule_obstacles.pop(rule.name, None)
+                self._hurry_sample(entry, trigger.next_sample_within)
             if reason:
                 waiting.cancel()
 
@@ -168,13 +164,16 @@ class Rules:
             try:
                 transfer = await self._requests.dump(entry.process.id, options)
             except DdmsError as error:
-                log.warning("%s could not dump %s: %s", rule.name, who, error)
+                self._journal.rule_failed(entry.process, rule.name, str(error))
                 trigger.try_again(trio.current_time())
                 return
             dump = await transfer.wait()
         trigger.rest(trio.current_time())
         if dump.state == "complete":
             self._follow_ups.start(rule, dump)
+        else:
+            error_text = f"dump {dump.id} is {dump.state}: {dump.error}"
+            self._journal.rule_failed(entry.process, rule.name, error_text)
 
     async def _is_still_due(self, entry: Entry, trigger: Trigger) -> bool:
         """A JVM lets garbage fill most of its heap, so a high sample alone shows nothing."""
@@ -195,12 +194,15 @@ def _needs_limit(rule: Rule) -> bool:
     return bool(rule.above and rule.above.is_percent)
 
 
-def _warn_of_no_limit(rule: Rule, entry: Entry) -> None:
-    log.warning(
-        "%s cannot apply to %s, whose heap has no known limit; "
-        "give a size, such as 500MB, in place of %s",
-        *(rule.name, describe([entry.process]), rule.above),
-    )
+def _lack_of_limit(rule: Rule) -> str:
+    return f"its heap has no known limit; give a size, such as 500MB, in place of {rule.above}"
+
+
+def _note_obstacle(entry: Entry, rule: Rule, why: str) -> None:
+    """Tell the process's page why a rule cannot apply to it, and the first time the log too."""
+    if rule.name not in entry.rule_obstacles:
+        log.warning("%s cannot apply to %s: %s", rule.name, describe([entry.process]), why)
+    entry.rule_obstacles[rule.name] = why
 
 
 def _program(entry: Entry, rule_number: int) -> ProgramKey:

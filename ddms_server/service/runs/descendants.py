@@ -71,7 +71,7 @@ class Descendants:
         """`pids` must have been listed before the runs were, so that none precedes its run."""
         for pid in self._members.keys() - pids:
             if not lineage_of(pid):
-                self._members.pop(pid).run.living.discard(pid)
+                self._members.pop(pid).run.note_end_of(pid)
         new = {pid: lineage for pid in pids - self._seen if (lineage := lineage_of(pid))}
         self._seen = pids | self._members.keys()
         for pid in sorted(new, key=lambda each: (new[each].started, each)):  # parents first
@@ -145,6 +145,7 @@ class Descendants:
     def _adopt(self, member: _Descendant, entry: Entry) -> None:
         entries = member.run.entries
         entries[member.pid] = entry
+        member.run.note_listing_of(member.pid, entry.process)
         entry.before_removal.append(partial(_how_it_ended, member))
         if len(entries) > len(member.run.living) + MOST_REMEMBERED:
             del entries[next(pid for pid in entries if pid not in member.run.living)]

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import trio
@@ -89,7 +90,7 @@ class LeftDumps:
         return entry.runtime.origin(EXIT_METHOD, DumpOptions(reason=AT_EXIT))
 
     def _origin_of_unlisted(self, run: Run, left: LeftDump) -> DumpOrigin:
-        """It was too quick to be listed, and the timeline should still say how it ended."""
+        """Return the origin of a dump whose program an earlier daemon listed, or none did."""
         origin = DumpOrigin(
             process=left.name or run.record.name,
             method=out_of_memory.METHOD if left.is_of_oom else EXIT_METHOD,
@@ -98,8 +99,13 @@ class LeftDumps:
             runtime=left.runtime,
             address=str(PidTarget(left.pid)),
         )
+        if listing := run.folder.listing_of(left.pid):
+            written = datetime.fromtimestamp(left.path.lstat().st_mtime, UTC)
+            named = replace(origin, process=listing.name, process_id=listing.process_id)
+            return replace(named, taken=written)
         if not run.has_ended(left.pid):
             return origin
+        # It was too quick to be listed, and the timeline should still say how it ended.
         ending = run.folder.ending()
         how = str(ending) if ending and ending.pid == left.pid else "it exited"
         process = Process(

@@ -1,9 +1,12 @@
 """One `ddms run`, as the daemon knows it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ddms_server.files.runs import RunFolder, RunRecord
+from ddms_server.files.runs import Listing, RunFolder, RunRecord
 from ddms_server.local import lineage
+from ddms_server.model.errors import StorageFailed
+from ddms_server.model.values import Process
 from ddms_server.service.processes.registry import Entry
 
 
@@ -23,6 +26,17 @@ class Run:
     @property
     def is_followed(self) -> bool:
         return self.has_our_pids and self.record.lists_programs
+
+    def note_listing_of(self, pid: int, process: Process) -> None:
+        """Leave word of a program's id, for whoever stores its last dump once we have gone."""
+        if self.record.is_supervised:  # any other run leaves no dumps
+            with suppress(StorageFailed):
+                self.folder.note_listing(pid, Listing(process_id=process.id, name=process.name))
+
+    def note_end_of(self, pid: int) -> None:
+        self.living.discard(pid)
+        if pid in self.entries:
+            self.folder.forget_listing(pid)
 
     def has_launcher_ended(self) -> bool:
         return lineage.has_launcher_ended(self.folder, self.record, self.pid_space)

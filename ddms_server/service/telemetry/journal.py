@@ -9,6 +9,7 @@ from ddms_server.model.errors import cause_of
 from ddms_server.model.targets import LONGEST_NAME, describe
 from ddms_server.model.text import format_size
 from ddms_server.model.values import Dump, HeapFigures, Process
+from ddms_server.service.history import late_endings
 from ddms_server.service.history.histories import Histories
 from ddms_server.service.history.whole_memory import MemoryReading
 from ddms_server.service.telemetry.events import Events
@@ -90,6 +91,10 @@ class Journal:
         self.totals["rule_firings", rule] += 1
         self.events.publish("rule", {"process_id": process.id, "rule": rule, "reason": reason})
 
+    def rule_failed(self, process: Process, rule: str, error: str) -> None:
+        log.warning("%s could not dump %s: %s", rule, describe([process]), error)
+        self._note(Kind.RULE_FAILED, process, rule, error)
+
     def dump_changed(self, dump: Dump) -> None:
         """It has begun, or it has ended."""
         about = f"dump {dump.id} of {dump.process[:LONGEST_NAME]}"
@@ -105,6 +110,7 @@ class Journal:
         if has_ended:
             self.totals["dumps", dump.state] += 1
             self.totals["received_bytes", ""] += dump.received_bytes
+            late_endings.learn_from(self.histories, dump)
         if dump.process_id:
             self.timeline.note(
                 Kind.DUMP if has_ended else Kind.DUMP_BEGAN,

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from ddms_server.model.text import format_size
-from tests.support import needs
+from tests.support import needs, wire
 from tests.support.child import PYTHON_CONSOLE
 from tests.support.daemon import DDMS, environment, until
 from tests.support.pages import COMPILING, MARKUP, button, figure, fits, link, region, rows
@@ -141,12 +141,36 @@ def test_a_dump_shows_from_the_press_to_the_end_and_silence_shows(daemon, launch
     program.process.send_signal(signal.SIGSTOP)
     expect(region(page, "Needs attention")).to_contain_text("It has not answered for")
     button(page, "Dump").press("Enter")
-    expect(page.locator(".under-way")).to_have_text("The program is preparing its dump…")
+    expect(button(page, "Cancel")).to_be_visible()
+    expect(page.locator(".under-way")).to_contain_text("Waiting for it to answer…")
+    expect(page.locator(".states")).to_have_text("Silent")
+    button(page, "Cancel").click()
+    expect(page.locator(".under-way")).to_have_count(0)
+    expect(page.locator(".message")).to_contain_text("Cancelled the dump of app")
+    button(page, "Close the message").click()
+    button(page, "Dump").press("Enter")
     expect(button(page, "Dumping…")).to_be_disabled()
     program.process.send_signal(signal.SIGCONT)
     expect(page.locator(".message")).to_contain_text(re.compile("Dumped .* of app. Open it"))
     expect(page.locator(".states")).to_have_text("Running")
     expect(rows(page, "Dumps")).to_contain_text("complete")
+    assert len(daemon.client.dumps()) == 1
+
+
+def test_a_card_says_what_a_rule_cannot_do(serve, launch, page, visit):
+    """The Python has no limit, so the machine's memory is its limit. The other VM is simulated."""
+    daemon = serve("--dump-above", "0.0001%", "--max-dump", "1KB", "--sample-every", "50ms")
+    launch()
+    daemon.vm(name="boundless", on_HPIF=lambda vm, _: vm.send(wire.heap_info(limit=0)))
+    visit(daemon)
+    failed = region(page, "Needs attention").get_by_role("article")
+    expect(failed.locator(".states")).to_contain_text("Rule failed")
+    expect(failed).to_contain_text("--dump-above could not dump it")
+    expect(page.get_by_role("article", name="boundless")).to_contain_text(
+        "--dump-above does not cover it: its heap has no known limit"
+    )
+    link(failed, "app").click()
+    expect(rows(page, "What happened").filter(has_text="could not dump it")).to_have_count(1)
 
 
 def test_from_the_empty_page_by_its_own_commands(serve, tmp_path, plain_java, page, visit):

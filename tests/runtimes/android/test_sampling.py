@@ -18,7 +18,7 @@ def samples_of(app):
 def test_a_percentage_of_no_limit_takes_no_sample(plug_in, configured, scope):
     app = plug_in(34).start_app()
     daemon = configured(f'{ATTACHED}[[rule]]\nabove = "75%"\n{scope}')
-    until(lambda: "whose heap has no known limit" in daemon.log)
+    until(lambda: "its heap has no known limit" in daemon.log)
     time.sleep(SEVERAL_SAMPLES)
     assert (samples_of(app), app.collections) == ([], 0)
 

@@ -3,6 +3,7 @@
 import signal
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
@@ -37,6 +38,25 @@ def test_under_run_with_no_daemon(plain_java, ddms, data_dir):
     assert f"ddms analyze {dump['id']}" in said
     assert first_finding(dump["path"]) == "Leak.KEPT"
     assert list((data_dir / "runs").iterdir()) == []
+
+
+@pytest.mark.parametrize("was_listed", [True, False])
+def test_the_next_daemon_shows_a_crash_that_none_saw(plain_java, serve, data_dir, was_listed):
+    def crashed():
+        answer = httpx.get(f"{daemon.api}/v1/ui/processes", headers=daemon.headers)
+        rows = answer.json()["rows"]
+        return any(row["ending"] and row["ending"]["kind"] == "crashed" for row in rows) and rows
+
+    jvm = plain_java("-Xmx32m", main=QUICK_LEAK, before=(DDMS, "run"))
+    if was_listed:
+        daemon = serve()
+        until(lambda: any(data_dir.glob("runs/*/*.listed")))
+        daemon.kill()
+    jvm.finish(status=1)
+    daemon = serve()
+    [row] = until(crashed)
+    assert (row["name"], len(row["gaps"])) == ("Leak", was_listed)
+    assert [dump["reason"] for dump in row["dumps"]] == ["OutOfMemoryError"]
 
 
 def test_a_descendant_under_run_with_no_daemon(plain_java, ddms):

@@ -13,6 +13,7 @@ import { limitWords } from "../parts/memory-stack.js";
 import {
   dumpUnderWay,
   endingWords,
+  failureWords,
   changeOverLife,
   processActions,
   processDetails,
@@ -112,7 +113,7 @@ function eventsSection(process) {
 }
 
 function eventsOf(process) {
-  const { began, gaps, firings, dumps, ending } = process;
+  const { began, gaps, firings, failures, dumps, ending } = process;
   const dumpLink = (dump) =>
     h("a", { href: isReadable(dump) && addressOf(["dump", dump.id]) }, `Dump ${dump.id}`);
   return [
@@ -125,6 +126,7 @@ function eventsOf(process) {
       time,
       words: printable(`${rule} fired: ${reason}`),
     })),
+    ...failures.map((failure) => ({ time: failure.time, words: failureWords(failure) })),
     ...dumps.map((dump) => ({
       time: Date.parse(dump.time),
       words: joined([dumpLink(dump), size(dump.received_bytes), causeOf(dump)]),

@@ -29,6 +29,8 @@ const ENDINGS = {
 };
 const WARNINGS = { "near limit": "Near its limit", growing: "Growing", silent: "Silent" };
 
+const withdrawn = new Set(); // the targets whose dump this tab has cancelled
+
 export function processLink({ id, name }) {
   return h("a", { href: addressOf(["process", id]), title: printable(name) }, printable(name));
 }
@@ -48,6 +50,7 @@ export function stateBadges(process) {
   const warnings = concerns.filter(({ kind }) => kind in WARNINGS);
   const words = ({ kind }) => (ending ? `Was ${WARNINGS[kind].toLowerCase()}` : WARNINGS[kind]);
   const badges = warnings.map((concern) => badge(words(concern), "warm"));
+  if (concerns.some(({ kind }) => kind === "rule failed")) badges.push(badge("Rule failed", "warm"));
   if (ending) {
     const { label, tone } = ENDINGS[process.shown_ending];
     return [badge(label, tone), badges];
@@ -74,14 +77,22 @@ export function remarks(process) {
     growing: ({ since, bytes }) => `It grew by ${size(bytes)} in ${duration(last.time - since)}.`,
     silent: ({ since }) =>
       `It has not answered for ${duration(daemon.now - since)}; it may be stopped or hung.`,
+    "rule failed": ({ since }) => `At ${clock(since)}, ${failureWords(process.last_failure)}.`,
   };
   const isUnsampled = !ending && !process.is_sampled;
   return [
     ending && endingWords(process),
     ...concerns.map((concern) => words[concern.kind]?.(concern)),
+    ...Object.entries(process.rule_obstacles).map(([rule, why]) =>
+      printable(`${rule} does not cover it: ${why}.`),
+    ),
     isUnsampled &&
       `It is not sampled${last ? `; these figures are from ${clock(last.time)}` : ""}.`,
   ].filter(Boolean);
+}
+
+export function failureWords({ rule, reason }) {
+  return printable(`${rule} could not dump it: ${reason}`);
 }
 
 export function processActions(process) {
@@ -108,23 +119,38 @@ export function processActions(process) {
 }
 
 async function takeDump({ target, name }) {
+  withdrawn.delete(target);
   const dump = await call("POST", "dump", { target }).catch((error) => {
-    throw new Error(`Cannot dump ${name}: ${error.message}`);
+    if (!withdrawn.has(target)) throw new Error(`Cannot dump ${name}: ${error.message}`);
   });
+  if (!dump) return;
   const link = dump.path && { href: addressOf(["dump", dump.id]), label: "Open it" };
   if (dump.error)
     tell(`The dump of ${name} is ${dump.state}: ${dump.error}`, { tone: "bad", link });
   else tell(`Dumped ${size(dump.received_bytes)} of ${name}`, { link });
 }
 
+async function cancelDump({ target, name }) {
+  withdrawn.add(target);
+  await call("POST", "ui/dump/cancel", { target }).catch((error) => {
+    withdrawn.delete(target);
+    throw error;
+  });
+  tell(`Cancelled the dump of ${name}`);
+}
+
 /** A runtime may be silent for a long time before the first byte. */
-export function dumpUnderWay({ dumps, target, is_dumping: isDumping }) {
+export function dumpUnderWay(process) {
+  const { dumps, target, concerns, is_dumping: isDumping, is_dump_waiting: isWaiting } = process;
   if (daemon.link !== "live") return null;
   const receiving = dumps.find((dump) => dump.state === "receiving");
   if (!receiving && !isDumping && !isUnderWay(`dump ${target}`)) return null;
+  const hasAnswered = !isWaiting && !concerns.some(({ kind }) => kind === "silent");
+  const cancel = { key: `cancel dump ${target}`, label: "Cancel", work: () => cancelDump(process) };
   const preparing = [
     h("progress", { "aria-label": "Dumping" }),
-    muted("The program is preparing its dump…"),
+    muted(hasAnswered ? "The program is preparing its dump…" : "Waiting for it to answer…"),
+    isWaiting && actionButton(cancel),
   ];
   return h("p.under-way", { role: "status" }, receiving ? dumpProgress(receiving) : preparing);
 }
