@@ -42,7 +42,8 @@ class HeapFigures(Serializable):
     `process_bytes` is all of the process's private memory, and its `parts` add up to that.
     `process_limit_bytes` is its cgroup's limit, or else the machine's memory. If a cgroup limits
     it, `cgroup_bytes` is what all of that group's processes hold, but for cached files.
-    A sample leaves out the `runtime`.
+    `answering_seconds` is the processor time that the daemon's questions have so far taken from a
+    local Node's main thread. A sample leaves out the `runtime`.
     """
 
     time: datetime
@@ -55,6 +56,7 @@ class HeapFigures(Serializable):
     cgroup_bytes: int | None = None
     parts: list[MemoryPart] | None = field(default=None, hash=False)
     runtime: RuntimeKind | None = None
+    answering_seconds: float | None = None
 
     def with_account(self, account: MemoryAccount) -> "HeapFigures":
         return replace(self, process_bytes=account.process_bytes, parts=account.parts)

@@ -100,7 +100,7 @@ class Runtime(ABC):
         self.identity = Identity()
         self.listed = trio.Event()
         self._transfers: list[Transfer] = []
-        self._meter = Meter()
+        self.meter = Meter()
         self._pid_looked_for: int | None = None
 
     @abstractmethod
@@ -147,7 +147,7 @@ class Runtime(ABC):
         """
         with suppress(DdmsError):
             if self.has_account and (survey := await self._survey()):
-                self._meter.remember(survey)
+                self.meter.remember(survey)
                 return survey.account()
         return None
 
@@ -161,9 +161,9 @@ class Runtime(ABC):
 
     async def _survey(self) -> Survey | None:
         self._look_for_process()
-        if not self._meter.gauge:
+        if not self.meter.gauge:
             return await self.survey_from_inside()
-        with LocalProcess(self._meter.gauge.pid) as process:
+        with LocalProcess(self.meter.gauge.pid) as process:
             survey = await Survey.of(process)
         await self.refine(survey)
         return survey
@@ -173,7 +173,7 @@ class Runtime(ABC):
         if self.has_account and self.identity.pid != self._pid_looked_for:
             self._pid_looked_for = self.identity.pid
             with suppress(DdmsError), self.local_process() as process:
-                self._meter.gauge = Gauge(process.pid)
+                self.meter.gauge = Gauge(process.pid)
 
     async def reset(self) -> None:
         raise NotSupported(NOTHING_TO_RESET)
@@ -193,7 +193,7 @@ class Runtime(ABC):
     def measured(self, figures: HeapFigures, after_gc: bool = False) -> HeapFigures:
         """Tell the observer of the figures, and return them. The process's memory is added."""
         self._look_for_process()
-        figures = self._meter.completed(figures)
+        figures = self.meter.completed(figures)
         self.host.observer.measured(self, figures, after_gc)
         return figures
 

@@ -67,7 +67,7 @@ class InspectedRuntime(HeldRuntime):
         await self._session.sample()
 
     async def refine(self, survey: Survey) -> None:
-        await self._session.parts.refine(survey)
+        await self._session.refine(survey)
 
     async def survey_from_inside(self) -> Survey | None:
         return await self._session.parts.survey_from_inside()

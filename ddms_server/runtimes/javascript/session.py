@@ -16,6 +16,7 @@ from ddms_server.link.devtools import (
 )
 from ddms_server.link.pause import DISK_TOO_SLOW, Pause, bounded_pause
 from ddms_server.link.senders import SocketSender
+from ddms_server.local.accounting.survey import Survey
 from ddms_server.model.errors import Disconnected, NotSupported, RuntimeFailed, TimedOut
 from ddms_server.model.probes import NodeProbe, Probe, probes_as
 from ddms_server.model.process_facts import ProcessFacts
@@ -72,15 +73,21 @@ class JavaScriptSession:
 
     async def heap(self) -> HeapFigures:
         """Return the figures of all heaps. A blocked worker counts as it was last seen."""
-        await self._heaps.measure()
+        with self._runtime.meter.answering():
+            await self._heaps.measure()
         if unseen := self._heaps.never_seen:
             raise TimedOut(f"{_is_blocked(min(unseen))}; try again when that has ended")
         return self._runtime.measured(self._heaps.figures())
 
     async def sample(self) -> None:
         """Do as `heap` does, but let no blocked worker hide the other heaps from a rule."""
-        await self._heaps.measure(SAMPLE_TIMEOUT)
+        with self._runtime.meter.answering():
+            await self._heaps.measure(SAMPLE_TIMEOUT)
         self._runtime.measured(self._heaps.figures())
+
+    async def refine(self, survey: Survey) -> None:
+        with self._runtime.meter.answering():
+            await self.parts.refine(survey)
 
     async def collect(self) -> None:
         await self._heaps.measure()

@@ -61,7 +61,7 @@ class LocalNode(LocalRuntime):
         await (await self._connected()).sample()
 
     async def refine(self, survey: Survey) -> None:
-        await (await self._connected()).parts.refine(survey)
+        await (await self._connected()).refine(survey)
 
     async def collect(self) -> None:
         await (await self._connected()).collect()
