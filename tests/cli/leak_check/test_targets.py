@@ -50,9 +50,9 @@ def test_a_healthy_program_passes_through_its_debuggers_port(daemon, leaks, shop
 
 
 @pytest.mark.parametrize("runtime", ["jvm", "node"])
-def test_a_runtimes_own_housekeeping_is_no_work(daemon, leaks, shop, runtime):
+def test_housekeeping_and_the_daemons_samples_are_no_work(serve, leaks, shop, runtime):
     program = shop(runtime, "leaky")
-    daemon.client.attach(program.target)
+    serve("--sample-every", "800ms").client.attach(program.target)
     assert "idle" in leaks(program.target, "--every", "1s", status=1)["verdict_text"]
 
 
