@@ -130,7 +130,9 @@ class DevTools(ABC):
                     last = message
             return result if isinstance(result := last.get("result"), dict) else {}
         who = f"its worker thread {thread.id}" if thread.session else "the program"
-        raise TimedOut(f"no answer within {timeout:g} s; {who} is blocked in a call, so try again")
+        raise TimedOut(
+            f"no answer within {timeout:g} s; {who} may be stopped, or blocked in a call; try again"
+        )
 
     async def events_of(
         self, method: str, thread: NodeThread, **parameters: Any

@@ -12,13 +12,16 @@ LET_GO = "the daemon closed the connection"
 DETACHED = "it was detached"
 REQUEST_OVER = "the request is over"
 SHUT_DOWN = "it shut down"
+UNSEEN_EXIT = "it ended while no daemon watched, so its status is unknown"
 UNSEEN_AFTER_OOM = "it ended after an OutOfMemoryError, while no daemon watched"
 
 EndingKind = Literal["crashed", "exited", "vanished", "released", "unwatched"]
 
 _KINDS: dict[str, EndingKind] = {
     "OutOfMemoryError|uncaught": "crashed",
-    f"^({SHUT_DOWN}|it exited with status 0|it was killed by SIG(TERM|INT|HUP))$": "exited",
+    f"^({SHUT_DOWN}|{UNSEEN_EXIT}|it exited with status 0)$": "exited",
+    # It was told to stop. A JVM or a shell then exits with 128 plus the signal's number.
+    "^(it was killed by SIG(HUP|INT|TERM)|it exited with status (129|130|143))$": "exited",
     "^it (exited with status|was killed by)": "crashed",
     f"^({LET_GO}|{DETACHED}|{REQUEST_OVER})$": "released",
     f"^({DAEMON_STOPPED}|{DAEMON_KILLED})$": "unwatched",

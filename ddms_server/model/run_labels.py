@@ -7,6 +7,7 @@ from ddms_server.model.values import Dump
 RUN_LABEL, COMMAND_LABEL = "ddms.run", "ddms.command"
 COUNT_LABEL = "ddms.dumps"  # how many the run was known to have when this one was stored
 LAUNCHERS_LABEL = "ddms.launchers"  # the pids of the run's processes above the dump's own
+ENDING_LABEL = "ddms.ending"  # how the command ended, if the daemon that listed it had gone
 MOST_LAUNCHERS = 20  # which fit in a label
 
 

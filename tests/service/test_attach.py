@@ -125,7 +125,7 @@ def test_a_pid_is_attached_again_only_if_it_is_the_same_process(serve, child, da
     same.process.send_signal(signal.SIGCONT)
     assert daemon.client.dump(same.target).state == "complete"
     until(lambda: [each.pid for each in daemon.client.processes()] == [same.pid])
-    assert f"{replaced.target} is no longer attached" in daemon.log
+    until(lambda: f"{replaced.target} is no longer attached" in daemon.log)
 
 
 @pytest.mark.parametrize(

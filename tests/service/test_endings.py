@@ -1,11 +1,13 @@
 """The daemon can tell a program that crashed from one that exited, or that it let go."""
 
+import sys
 from contextlib import suppress
 
+import httpx
 import pytest
 
-from ddms_server.model.endings import kind_of_ending
-from tests.support.daemon import until
+from ddms_server.model.endings import UNSEEN_EXIT, kind_of_ending
+from tests.support.daemon import DDMS, until
 
 
 def test_python_programs(daemon, launch):
@@ -40,11 +42,41 @@ def test_a_jvm_that_exits_and_one_that_is_killed(daemon, java):
 
 
 @pytest.mark.parametrize(
+    ("shell", "reason", "kind"),
+    [
+        ((), "it exited with status 3", "crashed"),
+        (("sh", "-c", '"$@"; exit 3', "sh"), UNSEEN_EXIT, "exited"),
+    ],
+)
+def test_an_exit_that_no_daemon_saw(serve, child, data_dir, shell, reason, kind):
+    """A shell's status is not that of its child, whose own is unknown."""
+
+    def shown():
+        [row] = httpx.get(f"{daemon.api}/v1/ui/processes", headers=daemon.headers).json()["rows"]
+        return row
+
+    daemon = serve()
+    python = sys.executable, "-c", "input(); raise SystemExit(3)"
+    run = child(DDMS, "run", "--dump-at-exit", *shell, *python)
+    until(lambda: daemon.client.processes() and any(data_dir.glob("runs/*/*.listed")))
+    daemon.kill()
+    run.tell()
+    run.finish(status=3)
+    daemon = serve()
+    until(lambda: shown()["ending"]["kind"] != "unwatched")
+    row = shown()
+    assert (row["ending"]["reason"], row["ending"]["kind"]) == (reason, kind)
+    assert row["dump_count"] == 1
+
+
+@pytest.mark.parametrize(
     ("reason", "kind"),
     [
         ("it exited with status 0", "exited"),
         ("it exited with status 0, after an OutOfMemoryError", "crashed"),
         ("it exited with status 137", "crashed"),
+        ("it exited with status 143", "exited"),
+        ("it exited with status 143, after an OutOfMemoryError", "crashed"),
         ("it was killed by SIGKILL", "crashed"),
         ("it was killed by SIGTERM", "exited"),
         ("it shut down after an uncaught MemoryError", "crashed"),

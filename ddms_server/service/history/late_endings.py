@@ -6,6 +6,7 @@ from ddms_server.files.runs import EXIT_METHOD
 from ddms_server.local.liveness import has_lived_since
 from ddms_server.model import endings
 from ddms_server.model.filters import DumpFilter
+from ddms_server.model.run_labels import ENDING_LABEL
 from ddms_server.model.values import Dump
 from ddms_server.service.dumps.pacing import Pacer
 from ddms_server.service.history.concerns import LATELY
@@ -14,7 +15,7 @@ from ddms_server.service.history.history import History, ProcessEnding
 from ddms_server.store.store import Store
 from ddms_server.timeline.layout import Subject, microseconds
 
-_ENDING_BY_METHOD = {"oom": endings.UNSEEN_AFTER_OOM, EXIT_METHOD: endings.SHUT_DOWN}
+_ENDING_BY_METHOD = {"oom": endings.UNSEEN_AFTER_OOM, EXIT_METHOD: endings.UNSEEN_EXIT}
 
 
 async def learn_from_store(
@@ -62,9 +63,11 @@ def _is_last_word(dump: Dump) -> bool:
 
 
 def _ending_shown_by(dump: Dump) -> ProcessEnding:
-    written = dump.taken or dump.time
-    reason = _ENDING_BY_METHOD[dump.method or ""]
-    return ProcessEnding.because(reason, round(written.timestamp() * 1000))
+    if reason := dump.labels.get(ENDING_LABEL):
+        ended = dump.time  # `ddms run` stores it as the command ends, maybe long after an OOM
+    else:
+        reason, ended = _ENDING_BY_METHOD[dump.method or ""], dump.taken or dump.time
+    return ProcessEnding.because(reason, round(ended.timestamp() * 1000))
 
 
 def _has_ended(dump: Dump) -> bool:

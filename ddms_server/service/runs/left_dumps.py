@@ -12,7 +12,7 @@ from ddms_server.files.redacted import RedactedProcesses
 from ddms_server.files.runs import AT_EXIT, EXIT_METHOD, LeftDump, RunFolder
 from ddms_server.local.liveness import is_alive
 from ddms_server.model.errors import Busy, DdmsError, cause_of
-from ddms_server.model.run_labels import COUNT_LABEL, launchers_label, run_labels
+from ddms_server.model.run_labels import COUNT_LABEL, ENDING_LABEL, launchers_label, run_labels
 from ddms_server.model.targets import PidTarget
 from ddms_server.model.values import DumpOptions, Process
 from ddms_server.runtimes.redacting import may_be_among
@@ -99,15 +99,19 @@ class LeftDumps:
             runtime=left.runtime,
             address=str(PidTarget(left.pid)),
         )
+        how = _known_ending(run.folder, left)
         if listing := run.folder.listing_of(left.pid):
-            written = datetime.fromtimestamp(left.path.lstat().st_mtime, UTC)
-            named = replace(origin, process=listing.name, process_id=listing.process_id)
-            return replace(named, taken=written)
+            return replace(
+                origin,
+                process=listing.name,
+                process_id=listing.process_id,
+                taken=datetime.fromtimestamp(left.path.lstat().st_mtime, UTC),
+                labels={ENDING_LABEL: how} if how else {},
+            )
         if not run.has_ended(left.pid):
             return origin
         # It was too quick to be listed, and the timeline should still say how it ended.
-        ending = run.folder.ending()
-        how = str(ending) if ending and ending.pid == left.pid else "it exited"
+        how = how or _with_cause("it exited", left)
         process = Process(
             id=self._registry.new_id(),
             pid=left.pid,
@@ -116,8 +120,20 @@ class LeftDumps:
             vm=None,
             address=str(PidTarget(left.pid)),
         )
-        self._registry.note_missed(process, after_oom(how) if left.is_of_oom else how)
+        self._registry.note_missed(process, how)
         return replace(origin, process_id=process.id)
+
+
+def _known_ending(folder: RunFolder, left: LeftDump) -> str | None:
+    """Return how a dump's program ended. Only the command's own status is known."""
+    ending = folder.ending()
+    if not ending or ending.pid != left.pid:
+        return None
+    return _with_cause(str(ending), left)
+
+
+def _with_cause(how_it_ended: str, left: LeftDump) -> str:
+    return after_oom(how_it_ended) if left.is_of_oom else how_it_ended
 
 
 def _least_dumps_of(folder: RunFolder) -> int:

@@ -50,6 +50,16 @@ def test_attach_follows_one_name(plug_in, daemon):
     assert daemon.client.processes() == daemon.client.status().attached == []
 
 
+def test_an_attachment_outlasts_the_daemon_and_the_app(plug_in, serve):
+    device, daemon = plug_in(30), serve()
+    app, _ = device.start_app(), device.start_app("com.example.other")
+    daemon.client.attach(f"adb:{app.pid}")
+    daemon.kill()
+    device.kill_app(app)
+    daemon = serve()
+    listed(daemon, device.start_app())
+
+
 def test_attach_before_the_app_runs(plug_in, daemon):
     device = plug_in(30)
     assert daemon.client.attach("adb:com.example.app", keep_trying=True) is None

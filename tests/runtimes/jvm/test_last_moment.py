@@ -50,7 +50,7 @@ def test_the_next_daemon_shows_a_crash_that_none_saw(plain_java, serve, data_dir
     jvm = plain_java("-Xmx32m", main=QUICK_LEAK, before=(DDMS, "run"))
     if was_listed:
         daemon = serve()
-        until(lambda: any(data_dir.glob("runs/*/*.listed")))
+        until(lambda: daemon.client.processes() and any(data_dir.glob("runs/*/*.listed")))
         daemon.kill()
     jvm.finish(status=1)
     daemon = serve()

@@ -138,8 +138,8 @@ function daemonSection(about) {
       about.listen && [
         fact("Rules", about.rules.length ? about.rules.map(rule) : noRules),
         fact(
-          "Attached",
-          about.attached.length ? about.attached.map(attachment) : muted("To nothing"),
+          "Attaches to",
+          about.attached.length ? about.attached.map(attachment) : muted("Nothing"),
         ),
         about.watch.length > 0 &&
           fact(
