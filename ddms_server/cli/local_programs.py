@@ -1,15 +1,22 @@
 """`ps --local`: the programs of this machine that can be reached by their pid."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import output
 from ddms_server.model.targets import PidTarget
 
 
-def show(where: Where, as_json: bool) -> None:
-    """Print them. Each has the `id` that the daemon lists it under, if it does."""
+class LocalPrograms(NamedTuple):
+    """A row has an `id` if the daemon lists it. `hidden` processes could not be examined."""
+
+    rows: list[dict[str, Any]]
+    hidden: int
+
+
+def find(where: Where) -> LocalPrograms:
+    """Return the programs of this machine. Raises `NotSupported` off Linux."""
     from ddms_server.local.process import require_linux
     from ddms_server.local.recognising import local_programs
 
@@ -34,6 +41,11 @@ def show(where: Where, as_json: bool) -> None:
                     "command": program.command,
                 }
             )
+    return LocalPrograms(rows, hidden)
+
+
+def show(where: Where, as_json: bool) -> None:
+    rows, hidden = find(where)
     if as_json:
         output.print_json(rows)
     elif rows:

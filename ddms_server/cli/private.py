@@ -15,7 +15,7 @@ from ddms_server.api.server import serve_api
 from ddms_server.client.blocking import POLL
 from ddms_server.client.for_commands import CommandClient
 from ddms_server.model.errors import ArchiveFailed, BadDump
-from ddms_server.model.fleet import require_extra
+from ddms_server.model.extras import require_extra
 from ddms_server.service import daemon
 from ddms_server.service.settings import Settings
 
@@ -27,7 +27,7 @@ def private_daemon(
     """`more` is settings. With an archive, the dumps that it stores are uploaded at its end."""
     settings = replace(Settings(data_dir=data_dir, sample_every=0), **more)
     if settings.archive:
-        require_extra("--archive", "botocore")
+        require_extra("fleet", module="botocore", needed_by="--archive")
     logging.basicConfig(format="ddms: %(message)s", level=logging.ERROR)
     logging.getLogger("ddms_server.store").setLevel(logging.WARNING)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a cancelled job tidies up

@@ -1,7 +1,10 @@
 """Answering a job. A command and the daemon's workers both do it here."""
 
+from dataclasses import replace
+
 from ddms_server.heap.answers.kept_analysis import KeptAnalysis
 from ddms_server.heap.exports.like_with_like import diff
+from ddms_server.heap.exports.redacted_copies import RedactedCopies
 from ddms_server.heap.heap import Heap
 from ddms_server.heap.holders.code_files import code_roots
 from ddms_server.heap.index.indexed_dump import IndexedDump, Progress
@@ -16,12 +19,16 @@ class Answerer:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._opened: tuple[object, Heap] | None = None
+        self._copies = RedactedCopies()
 
     def answer(self, job: Job) -> Answer:
         """Return the answer, from the method of `Heap` that has the question's name.
 
         Some questions need no index, and so no `Heap`. Raises `DdmsError`.
         """
+        if job.redact:
+            copy = self._copies.path_for(self._unopened(job), job.metadata)
+            job = replace(job, files=[str(copy)], metadata=None)
         question, files = job.question, job.files
         if isinstance(question, questions.DiffQuestion):
             change = diff(

@@ -1,11 +1,10 @@
-"""The addresses of a bucket and of a Dask cluster, and the extra that they need."""
+"""The addresses of a bucket and of a Dask cluster."""
 
 import re
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Self
 
-from ddms_server.model.errors import InvalidRequest, NotSupported
+from ddms_server.model.errors import InvalidRequest
 
 LONGEST_PREFIX = 700  # S3 allows 1,024 bytes for a whole key
 
@@ -61,11 +60,3 @@ def parse_dask_address(text: str) -> str:
             f"{text[:100]!r} is not a scheduler's address, such as tcp://dask:8786"
         )
     return found[0].rstrip("/")
-
-
-def require_extra(option: str, module: str) -> None:
-    if not find_spec(module):
-        raise NotSupported(
-            f"{option} needs the `fleet` extra; install ddms-server with it, "
-            "as in: pip install '.[fleet]', or pip install 'ddms-server[fleet] @ ITS_URL'"
-        )

@@ -147,7 +147,10 @@ class LinesQuestion(Question[list[JsonObject]]):
 
 @dataclass(frozen=True)
 class Job:
-    """A question, the dumps' files, and how to read them."""
+    """A question, the dumps' files, and how to read them.
+
+    With `redact`, a question about one dump is answered from a copy that has none of its data.
+    """
 
     question: Question[Any]
     files: list[str]
@@ -155,6 +158,7 @@ class Job:
     metadata: str | None = None
     which: int = 1
     code: list[str] = field(default_factory=list)
+    redact: bool = False
 
     def to_json(self) -> JsonObject:
         return vars(self) | {"question": self.question.to_json()}

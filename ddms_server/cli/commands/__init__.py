@@ -8,7 +8,7 @@ import click
 
 # As `ddms --help` lists them: MODULE.COMMAND.
 SECTIONS = {
-    "Finding a leak": ["demo.demo", "leaks.leaks"],
+    "Finding a leak": ["demo.demo", "leaks.leaks", "mcp.mcp"],
     "Running a program": ["run.run", "native.native"],
     "The daemon": ["serve.serve", "daemon.status", "daemon.stop", "ui.ui", "watching.timeline"],
     "Processes": [

@@ -179,15 +179,7 @@ def why(asker: Asker, dump: str, what: str, top: int, as_json: bool) -> None:
         return
     from ddms_server.heap.results import Held
 
-    found = [Held.from_json(each) for each in answer.value]
-    if any(each.stack for each in found):
-        reports.stacks(found[:top], 0, whole=True)
-        if len(found) > top:
-            output.line(f"... and {len(found) - top:,} more stacks; see them with --top N")
-        return
-    finding_reports.groups(found, top)
-    if not found:
-        output.line(f"nothing holds {what} strongly: it is garbage")
+    finding_reports.holders_of(what, [Held.from_json(each) for each in answer.value], top)
 
 
 @click.command(epilog=DUMPS)

@@ -17,8 +17,9 @@ from ddms_server.cli.options import ADDRESS, PACE, SECONDS, SIZE, F, Parsed, Whe
 from ddms_server.cli.render import output
 from ddms_server.files import discovery
 from ddms_server.model.errors import InvalidRequest, StorageFailed, cause_of
+from ddms_server.model.extras import require_extra
 from ddms_server.model.filters import parse_host_name
-from ddms_server.model.fleet import parse_dask_address, require_extra
+from ddms_server.model.fleet import parse_dask_address
 from ddms_server.model.targets import require_target
 from ddms_server.model.text import Threshold, format_size, parse_timeline_size
 from ddms_server.service.settings import SHORTEST_TOKEN, Rule, Settings
@@ -168,9 +169,9 @@ def _token_in(variable: str) -> str | None:
 
 def _check_fleet(settings: Settings) -> None:
     if settings.dask:
-        require_extra("--dask", "distributed")
+        require_extra("fleet", module="distributed", needed_by="--dask")
     if settings.archive:
-        require_extra("--archive", "botocore")
+        require_extra("fleet", module="botocore", needed_by="--archive")
     elif settings.dask:
         raise InvalidRequest(
             "Dask's workers read dumps from a bucket; add --archive s3://BUCKET/PREFIX"

@@ -65,7 +65,19 @@ def finding(found: Held, total: int) -> None:
     line("")
 
 
-def groups(found: list[Held], top: int) -> None:
+def holders_of(what: str, found: list[Held], top: int) -> None:
+    """Print the answer of `why`: the largest groups, or in a profile the largest stacks."""
+    if not found:
+        line(f"nothing holds {what} strongly: it is garbage")
+    elif any(each.stack for each in found):
+        reports.stacks(found[:top], 0, whole=True)
+        if len(found) > top:
+            line(f"... and {len(found) - top:,} more stacks; see them with --top N")
+    else:
+        _groups(found, top)
+
+
+def _groups(found: list[Held], top: int) -> None:
     """Print the `top` largest groups that `why` has found, each with its path."""
     for each in found[:top]:
         title = each.title or each.class_

@@ -7,9 +7,8 @@ redacted copies; otherwise all that a renamed thread or key holds would seem to 
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from ddms_server.files.temporary import temporary_dump
 from ddms_server.heap.answers.diff import compare
-from ddms_server.heap.exports import export
+from ddms_server.heap.exports.redacted_copies import redacted_copy
 from ddms_server.heap.holders.code_files import code_roots
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.results import Diff
@@ -48,14 +47,6 @@ def diff(
     ]
     with ExitStack() as copies:
         for number in raw:
-            copy = copies.enter_context(temporary_dump())
-            keeps_heaps = bool(dumps[number].histogram.heaps)  # which the standard format lacks
-            export(
-                dumps[number].path,
-                copy,
-                format="android" if keeps_heaps else None,
-                redact=True,
-                metadata=metadata,
-            )
+            copy = copies.enter_context(redacted_copy(dumps[number], metadata))
             dumps[number] = IndexedDump(copy, mapping)
         return compare(dumps, repeats, code_roots(code), probes=probes)

@@ -3,24 +3,19 @@
 So a page and a terminal get the same check, and its analysis stays out of the daemon.
 """
 
-import json
-import os
-import subprocess
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import trio
 
 from ddms_server.files.discovery import Contact
-from ddms_server.model.errors import Busy, NotFound, cause_of
+from ddms_server.model.errors import Busy, DdmsError, NotFound
 from ddms_server.service.dumps.lookup import DumpLookup
+from ddms_server.service.processes.own_command import failure_of, run_own_command
 from ddms_server.service.settings import Settings
 from ddms_server.system import analyser
 from ddms_server.timeline.layout import microseconds
 
-COMMAND = (sys.executable, "-P", "-m", "ddms_server", "leaks", "--json")
 MOST_RUNNING = 4  # each has an analyser's memory, and takes a core while it compares
 MOST_KEPT = 50  # an answer may have a megabyte, with a row for each class
 MOST_STEPS = 50  # lines of progress; a check of the usual length says about ten
@@ -97,10 +92,10 @@ class LeakChecks:
         for key in ended[:-MOST_KEPT]:
             del self._checks[key]
         check = self._checks[history_id] = LeakCheck(every=every)
-        command = [*COMMAND, f"--every={every:f}s", self._way_to_us(contact), target]
+        arguments = ["leaks", "--json", f"--every={every:f}s", self._way_to_us(contact), target]
         environment = analyser.environment() | {"DDMS_TOKEN": contact.token}
         environment.pop("DDMS_ARCHIVE", None)  # our own setting may have overridden it
-        self._nursery.start_soon(_run, check, command, environment)
+        self._nursery.start_soon(_run, check, arguments, environment)
         return check
 
     def cancel_all(self) -> None:
@@ -114,57 +109,19 @@ class LeakChecks:
         return f"--data-dir={self._settings.data_dir}"
 
 
-async def _run(check: LeakCheck, command: Sequence[str], environment: dict[str, str]) -> None:
+async def _run(check: LeakCheck, arguments: list[str], variables: dict[str, str]) -> None:
     """Run the command, and record how it ended. Cancelling this task kills it."""
+
+    def note_step(step: str) -> None:
+        check.steps = [*check.steps, step][-MOST_STEPS:]
+
     try:
-        process = await trio.lowlevel.open_process(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=environment,
-            start_new_session=os.name == "posix",  # a Ctrl-C that is meant for us must miss it
+        # Asked to stop, it gives its answer so far, and deletes its other dumps.
+        status, check.answer = await run_own_command(
+            arguments, variables=variables, on_step=note_step, stop=check.cancelled
         )
-    except OSError as error:
-        check.error = f"the check could not be started: {cause_of(error)}"
-    else:
-        await _follow(check, process)
+        if check.answer is None and not check.cancelled.is_set():
+            check.error = failure_of("the check", check.steps, status)
+    except DdmsError as error:
+        check.error = str(error)
     check.ended = microseconds() // 1000
-
-
-async def _follow(check: LeakCheck, process: trio.Process) -> None:
-    assert process.stdout and process.stderr
-
-    async def pass_on_cancel() -> None:
-        await check.cancelled.wait()
-        process.terminate()  # it then gives its answer so far, and deletes its other dumps
-
-    try:
-        async with process.stdout, process.stderr, trio.open_nursery() as helpers:
-            helpers.start_soon(pass_on_cancel)
-            async with trio.open_nursery() as readers:
-                readers.start_soon(_note_steps, check, process.stderr)
-                printed = b"".join([piece async for piece in process.stdout])
-            status = await process.wait()
-            helpers.cancel_scope.cancel()
-    finally:
-        process.kill()
-        with trio.CancelScope(shield=True):
-            await process.wait()
-    try:
-        check.answer = json.loads(printed)
-    except ValueError:
-        check.error = None if check.cancelled.is_set() else _failure(check.steps, status)
-
-
-async def _note_steps(check: LeakCheck, stderr: trio.abc.ReceiveStream) -> None:
-    unfinished = b""
-    async for piece in stderr:
-        *lines, unfinished = (unfinished + piece).split(b"\n")
-        said = [line.decode(errors="replace").strip().removeprefix("ddms: ") for line in lines]
-        check.steps = [*check.steps, *filter(None, said)][-MOST_STEPS:]
-
-
-def _failure(steps: list[str], status: int) -> str:
-    """Return why a check gave no answer, which is the last thing that it said."""
-    return steps[-1] if steps and status > 0 else f"the check {analyser.ending(status)}"

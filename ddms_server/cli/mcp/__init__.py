@@ -1,0 +1,1 @@
+"""The server of `ddms mcp`. Only that command imports it, since it needs the extra `mcp`."""
