@@ -43,8 +43,14 @@ def spans(starts: Array, owners: Array) -> tuple[Array, Array]:
     """Each index from `starts[o]` up to `starts[o + 1]`, and before them which owner it is of."""
     firsts = starts[owners].astype(np.int64)
     counts = starts[owners + 1] - firsts
-    indexes = np.repeat(firsts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
-    return np.repeat(np.arange(len(owners)), counts), indexes
+    return np.repeat(np.arange(len(owners)), counts), runs(firsts, counts)
+
+
+def runs(firsts: Array, counts: Array) -> Array:
+    """Return `counts[i]` consecutive numbers from each `firsts[i]`, all in one array."""
+    return np.asarray(
+        np.repeat(firsts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+    )
 
 
 def joined(texts: Iterable[bytes]) -> tuple[Array, Array]:

@@ -49,8 +49,10 @@ def test_against_the_definition(seed, monkeypatch):
             place = tree.places[node]
             assert set(tree.nodes[place : tree.ends[place]]) == dominated
             assert tree.retained[place] == weights[list(dominated)].sum()
-            counts, sizes = totals.between(graph, tree, place, tree.ends[place])
-            own = [each for each in dominated if kinds[each] == 1]
+            parts = tree.children(place)
+            counts, sizes = totals.below(graph, tree, parts)
+            below_parts = dominated - {node, *tree.nodes[parts]}
+            own = [each for each in below_parts if kinds[each] == 1]
             assert (counts[1], sizes[1]) == (len(own), weights[own].sum())
         for group in range(3):
             members = set().union(*(each for node, each in freed.items() if node % 3 == group))

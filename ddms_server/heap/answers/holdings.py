@@ -11,7 +11,6 @@ from ddms_server.heap.results import ClassRow, Held, Sized
 from ddms_server.model.holder_names import path_words
 
 MOST_HELD_CLASSES = 3
-MOST_SUMMED = 32
 
 
 class Holdings:
@@ -70,12 +69,11 @@ class Holdings:
         return heap, native
 
     def contents(self, nodes: Array, most: int = MOST_HELD_CLASSES) -> list[ClassRow]:
-        """The largest classes among all that they dominate. Many nodes are not looked into."""
-        graph, tree = self.graph, self.tree
-        counts, sizes = totals = np.zeros((2, len(graph.kind_names)), np.int64)
-        places = tree.places[nodes if len(nodes) <= MOST_SUMMED else nodes[:0]]
-        for place in places[self._is_outermost(places)].tolist():
-            totals += self._totals.between(graph, tree, place + 1, int(tree.ends[place]))
+        """Return the largest classes among all that the nodes dominate."""
+        places = self.tree.places.take(nodes)
+        counts, sizes = self._totals.below(
+            self.graph, self.tree, places[self._is_outermost(places)]
+        )
         largest = [kind for kind in largest_first(sizes, most) if sizes[kind]]
         name_of = self.objects.kind_in_source
         return [ClassRow(name_of(kind), int(counts[kind]), int(sizes[kind])) for kind in largest]

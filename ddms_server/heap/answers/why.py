@@ -14,6 +14,7 @@ from ddms_server.heap.index.routes import Tier
 from ddms_server.heap.results import Held, Page
 
 MOST_GROUPS = 30
+MOST_LOOKED_INTO = 100_000  # members of a group; more would take longer than the rest of the answer
 
 
 def why(owners: Owners, places: Places, what: str | int) -> Page[Held]:
@@ -41,7 +42,7 @@ def why(owners: Owners, places: Places, what: str | int) -> Page[Held]:
         if len(members) > 1:  # the name of one function or class is not that of the others
             largest.class_ = objects.class_in_source(members[0])
             largest.title = objects.title_for(largest.class_)
-            largest.holds = holdings.contents(members)
+            largest.holds = holdings.contents(members) if len(members) <= MOST_LOOKED_INTO else []
         in_heap = int(their_sizes.sum()) - outside
         return replace(
             largest, instances=len(members), retained_bytes=in_heap, native_bytes=outside

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array, spans, where
+from ddms_server.heap.arrays import SLAB, Array, runs, spans, where
 
 
 def kind_type(count: int) -> type[np.integer]:
@@ -124,20 +124,27 @@ class ClassTotals:
     running: Array
     step: int
 
-    def between(self, graph: Graph, tree: DominatorTree, first: int, end: int) -> Array:
-        """The counts and the bytes of each kind in a range of places, whatever its length."""
+    def below(self, graph: Graph, tree: DominatorTree, places: Array) -> Array:
+        """Return the counts and the bytes of each kind in what these places dominate.
 
-        def counted(first: int, end: int) -> Array:
-            nodes, width = tree.nodes[first:end], len(graph.kind_names)
-            kinds = graph.kinds[nodes]
-            sums = [np.bincount(kinds, weights, width) for weights in (None, graph.sizes[nodes])]
-            return np.array(sums, np.int64)
+        None of them may dominate another. Whole steps are taken from the running totals.
+        """
+        firsts, ends = places.astype(np.int64) + 1, tree.ends[places].astype(np.int64)
+        lows, highs = -(-firsts // self.step), ends // self.step
+        has_steps = lows < highs
+        lows, highs = lows[has_steps], highs[has_steps]
+        totals: Array = (self.running[highs] - self.running[lows]).sum(axis=0, dtype=np.int64)
 
-        low, high = -(-first // self.step), end // self.step
-        if low >= high:
-            return counted(first, end)
-        edges = counted(first, low * self.step) + counted(high * self.step, end)
-        return np.asarray(self.running[high] - self.running[low] + edges)
+        firsts = np.concatenate([firsts[~has_steps], firsts[has_steps], highs * self.step])
+        ends = np.concatenate([ends[~has_steps], lows * self.step, ends[has_steps]])
+        counts = ends - firsts
+        slab_starts = np.flatnonzero(np.diff(counts.cumsum() // SLAB)) + 1
+        for slab in np.split(np.arange(len(counts)), slab_starts):
+            nodes = tree.nodes[runs(firsts[slab], counts[slab])]
+            kinds, width = graph.kinds[nodes], len(graph.kind_names)
+            totals[0] += np.bincount(kinds, minlength=width)
+            totals[1] += np.bincount(kinds, graph.sizes[nodes], width).astype(np.int64)
+        return totals
 
 
 @dataclass(frozen=True)
