@@ -1,6 +1,8 @@
 """What a dump shows of the objects that were cut off it."""
 
-from ddms_server import heap
+import pytest
+
+from ddms_server import NotFound, heap
 from tests.support.art import Art
 
 ABSENT = 0x7654_3210  # the id of no object
@@ -39,3 +41,14 @@ def test_what_a_dump_lacks_is_missing_and_not_null(tmp_path, ddms):
     assert (analysis.sparse_collections, analysis.shows_capacity) == ([], False)
     said = ddms("show", path, hex(order)).stdout
     assert "lost = (missing)" in said and "unset = null" in said
+
+
+def test_a_static_whose_object_was_cut_off_is_not_called_empty(tmp_path):
+    art = Art()
+    art.define("Shop", statics={"LOST": ABSENT, "UNSET": 0})
+    dump = heap.Heap(cut_short(art.save(tmp_path / "a.hprof")))
+    for ask in (dump.show, dump.why):
+        with pytest.raises(NotFound, match="missing from the dump"):
+            ask("Shop.LOST")
+        with pytest.raises(NotFound, match="holds no object"):
+            ask("Shop.UNSET")

@@ -1,7 +1,6 @@
 """Finding what the user has named: an object, a static, or the objects of some classes."""
 
 import re
-from contextlib import suppress
 
 import numpy as np
 
@@ -62,8 +61,8 @@ def objects_or_namesakes(objects: Objects, name: str) -> Array:
         return nodes
     if len(nodes := objects.named(name)):
         return nodes
-    with suppress(NotFound):
-        return np.array(_named(objects, name))
+    if held := _held_by_static(objects, name):
+        return np.array(held)
     raise no_class(objects, name)
 
 
@@ -83,19 +82,30 @@ def no_class(objects: Objects, name: str) -> NotFound:
 
 
 def _named(objects: Objects, name: str) -> list[Ref]:
-    found = [Ref(node) for node in objects.named(name)]
-    if not found and (static := _STATIC.fullmatch(name)):
-        owner, wanted = static["owner"], static["name"]
-        fields = [field for node in objects.named(owner) for field in objects.fields(node)]
-        values = [field.value for field in fields if field.name == wanted]
-        found = list(dict.fromkeys(value for value in values if type(value) is Ref))
-        if values and not found:
-            raise NotFound(f"{name} holds no object; `ddms show DUMP {owner}` has its value")
-        if fields and not found:
-            near = near_names(wanted, [field.name for field in fields])
-            others = f"; `ddms objects DUMP {owner}` lists its objects, which have fields"
-            raise NotFound(f"{owner} itself has no field {wanted}{near or others}")
+    found = [Ref(node) for node in objects.named(name)] or _held_by_static(objects, name)
     if not found:
         near = near_names(name, objects.graph.kind_names)
         raise NotFound(f"{name!r} is no id such as 0x7f3a or @4211, and no class or static{near}")
     return sorted(found, key=lambda node: -objects.index.tree.retained_of(node))
+
+
+def _held_by_static(objects: Objects, name: str) -> list[Ref]:
+    """Return the objects in the static `Owner.name`; none if the dump has no such owner.
+
+    Raises `NotFound` if the owner lacks that static, or it holds no object that the dump has.
+    """
+    if not (static := _STATIC.fullmatch(name)):
+        return []
+    owner, wanted = static["owner"], static["name"]
+    fields = [field for node in objects.named(owner) for field in objects.fields(node)]
+    meant = [field for field in fields if field.name == wanted]
+    found = list(dict.fromkeys(field.value for field in meant if type(field.value) is Ref))
+    if found or not fields:
+        return found
+    if any(field.is_missing for field in meant):
+        raise NotFound(f"{name} holds an object that is missing from the dump")
+    if meant:
+        raise NotFound(f"{name} holds no object; `ddms show DUMP {owner}` has its value")
+    near = near_names(wanted, [field.name for field in fields])
+    others = f"; `ddms objects DUMP {owner}` lists its objects, which have fields"
+    raise NotFound(f"{owner} itself has no field {wanted}{near or others}")
