@@ -101,6 +101,21 @@ def test_ids_are_never_taken_for_values(items, query, words):
         heap.Heap(items).sql(query)
 
 
+def test_a_large_integer_is_not_rounded_to_fit_beside_fractions(tmp_path):
+    art = Art()
+    art.define("java.lang.Number")
+    art.define("java.lang.Long", "java.lang.Number", value="J")
+    art.define("java.lang.Double", "java.lang.Number", value="D")
+    art.define("Item", exact="L", rounded="L")
+    half, huge = (art.new("java.lang.Double", value=number) for number in (0.5, 1e300))
+    art.root(art.new("Item", exact=half, rounded=half))
+    art.root(art.new("Item", exact=huge, rounded=art.new("java.lang.Long", value=2**53 + 1)))
+    dump = heap.Heap(art.save(tmp_path / "a.hprof"))
+    assert only_value(dump, "select max(exact) from Item") == 1e300
+    with pytest.raises(InvalidRequest, match="do not fit in a column"):
+        dump.sql("select max(rounded) from Item")
+
+
 SNAPSHOTS = """
 class Item {
   price = null;

@@ -5,8 +5,8 @@ import struct
 
 from tests.support import wire
 
-CODES = {"L": 2, "Z": 4, "B": 8, "I": 10, "J": 11}
-FORMATS = {"L": "I", "Z": "?", "B": "b", "I": "i", "J": "q"}
+CODES = {"L": 2, "Z": 4, "D": 7, "B": 8, "I": 10, "J": 11}
+FORMATS = {"L": "I", "Z": "?", "D": "d", "B": "b", "I": "i", "J": "q"}
 SIZES = {4: 1, 5: 2, 6: 4, 7: 8, 8: 1, 9: 2, 10: 4, 11: 8}
 
 

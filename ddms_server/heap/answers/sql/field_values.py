@@ -1,6 +1,8 @@
 """The numbers, texts and flags that a field's objects stand for."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +12,7 @@ from ddms_server.heap.objects.columns import NO_TYPE, Column
 
 MOST_TEXT_BYTES = 1 << 30  # of one column, in which a shared string is copied for each row
 
+_EXACT_UP_TO = 2.0**53  # beyond this, a float lacks some whole numbers
 _NULLS = (b"None", b"null", b"undefined")
 _FLAGS = {b"True": True, b"true": True, b"False": False, b"false": False}
 
@@ -102,10 +105,14 @@ def _column(sort: str, texts: Array, which: Array, has_value: Array) -> Column:
 
 
 def _numbers(texts: Array) -> Array:
-    try:
+    """Return integers, or else floats. Raises `OverflowError` if either would lose whole units."""
+    with suppress(ValueError):
         return np.fromiter(map(int, texts), np.int64)
-    except ValueError:
-        return np.fromiter(map(float, texts), np.float64)
+    floats = np.fromiter(map(float, texts), np.float64)
+    for text in texts[np.abs(floats) >= _EXACT_UP_TO]:
+        if Decimal(text.decode()) != Decimal(repr(float(text))):
+            raise OverflowError
+    return floats
 
 
 def _text_column(texts: Array, which: Array, has_value: Array) -> Column:
