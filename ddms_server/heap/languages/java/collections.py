@@ -135,3 +135,13 @@ SHAPES: dict[str, list[CollectionShape]] = {
     "android.os.BaseBundle": [Wrapper("mMap")],
     "java.lang.ThreadLocal$ThreadLocalMap": [Buckets("table", "size", key="referent", next=None)],
 }
+# The collections that store an object in place of null; and the class and static that have it.
+NULL_MARKS = {
+    "java.util.IdentityHashMap": ("java.util.IdentityHashMap", "NULL_KEY"),
+    "java.util.WeakHashMap": ("java.util.WeakHashMap", "NULL_KEY"),
+    "java.util.EnumMap": ("java.util.EnumMap", "NULL"),
+    "scala.collection.mutable.HashSet": (
+        "scala.collection.mutable.FlatHashTable$NullSentinel$",
+        "MODULE$",
+    ),
+}

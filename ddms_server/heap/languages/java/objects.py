@@ -3,8 +3,8 @@
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.languages.java import origins, texts, views
-from ddms_server.heap.languages.java.collections import SHAPES
-from ddms_server.heap.languages.java.shapes import Collection, CollectionShape
+from ddms_server.heap.languages.java.collections import NULL_MARKS, SHAPES
+from ddms_server.heap.languages.java.shapes import Collection, CollectionShape, with_nulls
 from ddms_server.heap.languages.java.view_shapes import Cells, Copies
 from ddms_server.heap.objects.hprof.objects import HprofObjects
 from ddms_server.heap.objects.interface import Contents, Field, Missing, Ref, Value
@@ -84,7 +84,10 @@ class JavaObjects(HprofObjects):
                 self.contents(other, depth + 1) if type(other) is Ref and depth < DEEPEST else None
             )
 
-        return shape.read(Collection(self, Ref(node), field, entry, inner))
+        stored = shape.read(Collection(self, Ref(node), field, entry, inner))
+        static = NULL_MARKS.get(self.classes.names[self._kinds[node]])
+        mark = self.static(*static) if static else None
+        return with_nulls(stored, mark) if stored and type(mark) is Ref else stored
 
     def is_collection(self, kind: int) -> bool:
         is_array = kind >= tags.FIRST_CLASS and self.classes.names[kind].endswith("[]")

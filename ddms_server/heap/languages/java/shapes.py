@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -198,8 +198,8 @@ class ConcurrentBuckets(Buckets):
 class Chain:
     """Linked nodes, from the end of the path `first`. `next`, `value` and `key` are a node's.
 
-    With `has_header` the first is no entry, and the chain may return to it. Unless it
-    `may_hold_null`, a node with no value is none either.
+    With `has_header` the first is no entry, and the chain may return to it. With `has_footer`
+    the last is none. Unless it `may_hold_null`, a node with no value is none either.
     """
 
     first: tuple[str, ...]
@@ -208,6 +208,7 @@ class Chain:
     value: str = "item"
     key: str | None = None
     has_header: bool = False
+    has_footer: bool = False
     may_hold_null: bool = True
 
     @property
@@ -220,9 +221,10 @@ class Chain:
     def _entries(self, own: Collection) -> Iterator[Entry]:
         field = own.objects.field_or_missing
         first = own.objects.field(own.field(self.first[0]), *self.first[1:])
-        for node in islice(
-            linked_nodes(own.objects, first, self.next, set()), self.has_header, None
-        ):
+        nodes = linked_nodes(own.objects, first, self.next, set())
+        if self.has_footer:
+            nodes = (node for node, _ in pairwise(nodes))
+        for node in islice(nodes, self.has_header, None):
             if (value := field(node, self.value)) is not None or self.may_hold_null:
                 key = field(node, self.key) if self.key else None
                 if key or self.may_hold_null or not self.key:
@@ -238,6 +240,7 @@ class Tree:
 
     root: str
     size: str | None
+    value: str = "value"
 
     @property
     def needs(self) -> tuple[str | None, ...]:
@@ -250,7 +253,7 @@ class Tree:
         field, seen = own.objects.field_or_missing, set[int]()
         root = own.field(self.root)
         prefix = "_" if type(root) is Ref and own.objects.has_field(root, "_left") else ""
-        left, right, key, value = (prefix + name for name in ("left", "right", "key", "value"))
+        left, right, key, value = (prefix + name for name in ("left", "right", "key", self.value))
         above = list(linked_nodes(own.objects, root, left, seen))
         while above:
             node = above.pop()
@@ -329,6 +332,16 @@ def in_package(
 def half_of(inner: Contents, half: int) -> Contents:
     """Return a map's `KEYS` or its `VALUES`, as a list."""
     return Contents(inner.length, lambda skip: ((None, e[half]) for e in inner.entries(skip)))
+
+
+def with_nulls(stored: Contents, mark: Ref) -> Contents:
+    """Return the contents with null in place of `mark`, which the collection stores for it."""
+
+    def entries(skip: int) -> Iterator[Entry]:
+        for key, value in stored.entries(skip):
+            yield None if key == mark else key, None if value == mark else value
+
+    return stored._replace(entries=entries)
 
 
 def walked(length: int | None, walk: Callable[[], Iterator[Entry]], has_keys: bool) -> Contents:

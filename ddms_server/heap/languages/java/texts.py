@@ -96,18 +96,24 @@ def _uuid(objects: HprofObjects, node: Ref, most: int) -> str | None:
     return str(uuid.UUID(int=high << 64 | low))
 
 
-def _moment(**microseconds_in: float) -> Reader:
+def _moment(**nanos_in: int) -> Reader:
+    """Return a reader of a time since 1970, which is the sum of fields in these units."""
+
     def read(objects: HprofObjects, node: Ref, most: int) -> str | None:
-        since = sum(objects.number(node, name) * unit for name, unit in microseconds_in.items())
+        since = sum(objects.number(node, name) * unit for name, unit in nanos_in.items())
+        seconds, nanos = divmod(since, 10**9)
         with suppress(OverflowError):
-            return (_EPOCH + timedelta(microseconds=since)).isoformat().replace("+00:00", "Z")
+            whole = (_EPOCH + timedelta(seconds=seconds)).isoformat().removesuffix("+00:00")
+            return f"{whole}{_fraction(nanos)}Z"
         return None
 
     return read
 
 
 def _date(objects: HprofObjects, node: Ref, most: int) -> str | None:
-    return "{:04}-{:02}-{:02}".format(*(objects.number(node, n) for n in ("year", "month", "day")))
+    year, month, day = (objects.number(node, name) for name in ("year", "month", "day"))
+    sign = "-" if year < 0 else ""
+    return f"{sign}{abs(year):04}-{month:02}-{day:02}"
 
 
 def _fraction(nanos: int) -> str:
@@ -184,9 +190,9 @@ READERS: dict[str, Reader] = {
     "java.math.BigInteger": _big_integer,
     "java.math.BigDecimal": _big_decimal,
     "java.util.UUID": _uuid,
-    "java.util.Date": _moment(fastTime=1000, milliseconds=1000),
-    "java.time.Instant": _moment(seconds=1_000_000, nanos=0.001),
-    "java.sql.Timestamp": _moment(fastTime=1000, nanos=0.001),
+    "java.util.Date": _moment(fastTime=10**6, milliseconds=10**6),
+    "java.time.Instant": _moment(seconds=10**9, nanos=1),
+    "java.sql.Timestamp": _moment(fastTime=10**6, nanos=1),
     "java.time.LocalDate": _date,
     "java.time.LocalTime": _time,
     "java.time.LocalDateTime": _joined("{}T{}", "date", "time"),
@@ -207,6 +213,7 @@ READERS: dict[str, Reader] = {
     "java.util.regex.Pattern": _text_of("pattern"),
     "clojure.lang.Symbol": _symbol,
     "clojure.lang.Keyword": _joined(":{}", "sym"),
+    "scala.math.BigInt": _text_of("bigInteger"),
     "scala.math.BigDecimal": _text_of("bigDecimal"),
     "com.google.common.collect.Count": _number,
     "org.apache.tomcat.util.buf.AbstractChunk": _tomcat_chunk,

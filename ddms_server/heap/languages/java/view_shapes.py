@@ -104,23 +104,29 @@ class InFields:
 
 @dataclass(frozen=True)
 class Cells:
-    """A list that is its own first cell, and whose `rest` is a list too."""
+    """A list that is its own first cell, and whose `rest` is a list too.
+
+    If a cell has a `key`, it is a map whose first cell has the last entry.
+    """
 
     first: str
     rest: str
     size: str | None = None
+    key: str | None = None
 
     @property
     def needs(self) -> tuple[str | None, ...]:
-        return self.first, self.rest, self.size
+        return self.first, self.rest, self.size, self.key
 
     def read(self, own: Collection) -> Contents:
-        return walked(own.count(self.size), lambda: self._entries(own), has_keys=False)
+        return walked(own.count(self.size), lambda: self._entries(own), has_keys=bool(self.key))
 
     def _entries(self, own: Collection) -> Iterator[Entry]:
-        for cell in linked_nodes(own.objects, own.node, self.rest, set()):
+        field = own.objects.field_or_missing
+        cells = linked_nodes(own.objects, own.node, self.rest, set())
+        for cell in reversed(list(cells)) if self.key else cells:
             if own.objects.has_field(cell, self.first):  # which the empty list at the end has not
-                yield None, own.objects.field_or_missing(cell, self.first)
+                yield field(cell, self.key) if self.key else None, field(cell, self.first)
 
 
 @dataclass(frozen=True)
