@@ -21,6 +21,7 @@ held.cache.delete('gone');
 held.large = new Map(Array.from({length: 3000}, (_, n) => ['k' + n, 'v' + n]));
 Object.assign(held, {key, set: new Set(['x', 'y']), list: ['p', 1, 'q', 'p']});
 Object.assign(held, {fractions: [0.5, 1.5].map(n => n / 3), none: [], byObject: new Map()});
+Object.assign(held, {few: new Map([[1, 2]]), fewKeys: new Set([1]), noWeak: new WeakSet()});
 held.counts = new Map(Array.from({length: 50}, (_, n) => [n, n]));
 held.byObject.set(new Base(), new Cache());
 held.spaced = new ({'global / ': class {}}['global / '])();
@@ -70,8 +71,10 @@ def test_values_and_collections(snapshot):
 def test_numbers_do_not_read_as_nothing_and_values_show_their_keys(snapshot):
     dump = heap.Heap(snapshot)
     held = {field.name: field for field in dump.show(dump.objects("Holder")[0]).fields}
-    assert [held[name].length for name in ("fractions", "counts", "none")] == [None, None, 0]
-    assert "only numbers" in dump.show(held["fractions"]).notes[1]
+    unknown = ("fractions", "counts", "few", "fewKeys", "list")
+    assert [held[name].length for name in unknown] == [None] * len(unknown)
+    assert held["none"].length == held["noWeak"].length == 0
+    assert all("length is unknown" in dump.show(held[name]).notes[1] for name in unknown)
     value = dump.show(dump.show(held["large"], skip=2000, top=1).entries[0].value)
     assert value.path[-1].via == value.referrers[0].name == '["k2000"]'
     [entry] = dump.show(held["byObject"]).entries

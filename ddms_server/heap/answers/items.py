@@ -51,9 +51,7 @@ def item(objects: Objects, node: int, longest_text: int = LONGEST_TEXT) -> Item:
 def _length_of(objects: Objects, node: int) -> int | None:
     """Return a collection's length; None for another object, or if the dump does not tell it."""
     contents = objects.contents(node)
-    if not contents or (contents.length == 0 and objects.may_hide_entries(node)):
-        return None
-    return contents.length
+    return contents.length if contents and not contents.may_hide_entries else None
 
 
 def _role_of(text: str, class_name: str, objects: Objects) -> TextRole | None:

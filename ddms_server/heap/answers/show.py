@@ -28,7 +28,7 @@ PARTIAL = (
     "The dump is partial. An object that it lacks is marked (missing). This one may have more "
     "entries and referrers in the missing part."
 )
-ONLY_NUMBERS = "Its length is unknown: it holds only numbers, or is empty and has kept its room."
+UNKNOWN_LENGTH = "Its length is unknown: its small integers cannot be told from unused room."
 _SLOT = re.compile(r"\[\d+]")
 
 
@@ -44,14 +44,15 @@ def show(owners: Owners, places: Places, what: str | int, *, skip: int, top: int
     fields, contents = objects.fields(node), objects.contents(node)
     if contents and contents.length is None:
         own = replace(own, length=sum(1 for _ in contents.entries(0)))
-    hides_entries = contents is not None and own.length is None
+    elif contents and contents.length:  # of the entries that can be listed, even if it hides others
+        own = replace(own, length=contents.length)
     referrers, strong_count = _referrers(objects, node)
     children = tree.children(place) if own.reachable else np.zeros(0, int)
     largest = children[largest_first(tree.retained[children], page(len(children)).stop)[skip:]]
     has_dominator = own.reachable and tree.parents[place]
     notes = [objects.caveat] if objects.caveat and (fields or contents) else []
-    if hides_entries:
-        notes.append(ONLY_NUMBERS)
+    if contents and contents.may_hide_entries:
+        notes.append(UNKNOWN_LENGTH)
     if objects.is_partial:
         notes.append(PARTIAL)
     if objects.is_redacted:

@@ -50,7 +50,8 @@ class Contents(NamedTuple):
     """A collection. `entries` takes how many to skip. `length` is None if they must be counted.
 
     `indexes` are those of an array that has gaps. `key_of` gives the key of one of a map's values,
-    or None. Only a map that can be searched without a walk has it.
+    or None. Only a map that can be searched without a walk has it. With `may_hide_entries`, the
+    dump gives reason to doubt that it has all the entries, and `length` is of those that it has.
     """
 
     length: int | None
@@ -58,6 +59,7 @@ class Contents(NamedTuple):
     has_keys: bool = False
     indexes: Array | None = None
     key_of: Callable[[int], Value | Unrecorded] | None = None
+    may_hide_entries: bool = False
 
 
 class Variable(NamedTuple):
@@ -185,10 +187,6 @@ class Objects(ABC):
     @abstractmethod
     def contents(self, node: int) -> Contents | None:
         """Return the entries of an array or of a known collection, or else None."""
-
-    def may_hide_entries(self, collection: int) -> bool:
-        """Return whether a collection that shows no entries may have some that are left out."""
-        return False
 
     def entry_count(self, node: int) -> int | None:
         """Return how many things were put in a collection. None for plain data, or if unknown."""

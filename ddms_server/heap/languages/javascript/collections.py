@@ -25,7 +25,6 @@ class _MapLayout(NamedTuple):
 
 _V8, _ARK = _MapLayout(3, 2), _MapLayout(4, 1)
 _ARK_ARRAYS = ("Array", "JSArray", "js_array", "JSSharedArray", "js_shared_array")
-_LARGEST_NEW_TABLE = 152  # bytes: that of a Map with room for four entries
 _ARRAY_SIZES = ((16, 8), (8, 4))  # of the header and of a slot: plain, and with compressed pointers
 
 
@@ -33,33 +32,35 @@ def contents(nodes: SnapshotNodes, node: int) -> Contents | None:
     edges = nodes.edges(node)
     if table := nodes.inner(node, "table"):
         return _of_table(nodes, node, table)
-    is_element = edges.types == ELEMENT
-    if is_element.any() or nodes.class_name(node) == "Array":
-        order = np.flatnonzero(is_element)[edges.names[is_element].argsort(kind="stable")]
-        return _listed(edges.targets[order])._replace(indexes=edges.names[order])
-    return None
+    is_element, is_array = edges.types == ELEMENT, nodes.class_name(node) == "Array"
+    if not is_array and not is_element.any():
+        return None
+    order = np.flatnonzero(is_element)[edges.names[is_element].argsort(kind="stable")]
+    indexes = edges.names[order]
+    may_hide_entries = is_array and _may_hold_numbers(nodes, node, indexes)
+    listed = _listed(edges.targets[order])
+    return listed._replace(indexes=indexes, may_hide_entries=may_hide_entries)
 
 
-def has_room(nodes: SnapshotNodes, collection: int) -> bool:
-    """Return whether a collection has a store that an empty one would not have been given.
-
-    If it shows no entries, it then holds only numbers, which a snapshot leaves out, or was emptied.
-    """
-    if table := nodes.inner(collection, "table"):
-        return bool(nodes.tables.own_sizes[table] > _LARGEST_NEW_TABLE)
-    return nodes.inner(collection, "elements") is not None
+def _may_hold_numbers(nodes: SnapshotNodes, array: int, indexes: Array) -> bool:
+    """Return whether an array has gaps between the `indexes` of its objects, or room but none."""
+    if len(indexes):
+        return bool(indexes[-1] >= len(indexes))
+    return nodes.inner(array, "elements") is not None
 
 
 def _of_table(nodes: SnapshotNodes, owner: int, table: int) -> Contents | None:
     slots, targets, is_weak = _slots(nodes, table)
     bases = nodes.constructors(owner)
-    if "Map" in bases:
-        return _paired(nodes, table, _V8, slots, targets)
     if "WeakMap" in bases:  # a key is in an odd slot, after a header of three
         return _mapped(slots[is_weak] - 3, targets[is_weak], 2)
     if "WeakSet" in bases:
         return _listed(targets[is_weak & (slots % 2 == 1)])
-    return _listed(targets) if "Set" in bases else None
+    if "Map" not in bases and "Set" not in bases:
+        return None
+    found = _paired(nodes, table, _V8, slots, targets) if "Map" in bases else _listed(targets)
+    # A table of small integers looks just like an empty one.
+    return found._replace(may_hide_entries=not found.length)
 
 
 def contents_in_ark(nodes: SnapshotNodes, node: int) -> Contents | None:

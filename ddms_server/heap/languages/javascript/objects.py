@@ -83,9 +83,6 @@ class JavaScriptObjects(SnapshotObjects):
     def contents(self, node: int) -> Contents | None:
         return collections.contents(self.nodes, node)
 
-    def may_hide_entries(self, collection: int) -> bool:
-        return collections.has_room(self.nodes, collection)
-
     def entry_count(self, node: int) -> int | None:
         """Return a collection's length, a promise's reactions, or a plain object's properties."""
         class_name = self.class_name(node)
