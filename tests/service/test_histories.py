@@ -147,6 +147,16 @@ def test_what_needs_attention(night, runtime, mibs, expected):
     assert night.concerns(who) == expected
 
 
+def test_a_node_whose_young_space_is_enlarged_is_never_growing(night):
+    """The samples are of a real Express server that does not leak, in tenths of a MiB."""
+    who = night.connect(runtime="node")
+    settling = [97, 108, 104, 100, 99, 87, 93, 95, 100, 101, 85, 97, 91, 80, 93, 102, 98, 96]
+    rising = [109, 108, 124, 122, 119, 113, 115, 142, 141, 142, 138]
+    for tenths in settling + rising:
+        night.sample(who, tenths / 10, limit=100 * MIB)
+        assert night.concerns(who) == []
+
+
 def test_a_rise_is_growth_once_a_collection_has_left_it(night):
     who = night.connect(runtime="jvm")
     night.sample(who, *range(3, 60), limit=256 * MIB)

@@ -1,5 +1,6 @@
 """Whether a process's samples show memory that it keeps, and not garbage or a spike."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ MOST_UNCOLLECTED = 2 / 3
 # Of so many samples that follow collections, the lowest may still have a whole step's garbage,
 # since a steady program's collections keep time with our samples. Of more, it has less.
 FEW_TROUGHS = 4
+# Most collections take only young objects, and leave about as much again in older spaces.
+STEPS_OF_GARBAGE = 2
 
 
 class Growth(NamedTuple):
@@ -60,7 +63,8 @@ def _growth_in_last(count: int, history: History) -> Growth | None:
     if troughs:
         recent = [low for at, low in troughs.items() if at >= edges[3]]
         survived = min(recent, default=troughs[max(troughs)])
-        garbage = _rise_between_samples(history) * FEW_TROUGHS / max(len(recent), FEW_TROUGHS)
+        step = max(_largest_rise(history.recent), _largest_rise(lows[edges[1] :]))
+        garbage = STEPS_OF_GARBAGE * step * FEW_TROUGHS / max(len(recent), FEW_TROUGHS)
         if survived - floors[1] >= max(least_gain, garbage):
             return Growth(since, survived - floors[0])
     uncollected = now.allocated - (troughs[max(troughs)] if troughs else floors[0])
@@ -69,6 +73,6 @@ def _growth_in_last(count: int, history: History) -> Growth | None:
     return None
 
 
-def _rise_between_samples(history: History) -> int:
-    """Return the most garbage that a sample may have, when it is the first after a collection."""
-    return max([0, *(later - earlier for earlier, later in pairwise(history.recent))])
+def _largest_rise(sizes: Sequence[int]) -> int:
+    """Return the largest gain from one size to the next, or 0 if there is none."""
+    return max([0, *(later - earlier for earlier, later in pairwise(sizes))])
