@@ -1,9 +1,14 @@
 """The data of arrays, streams and buffers counts once, under the object that holds it."""
 
+import sys
+import threading
+import tracemalloc
+
 import pytest
 
 from ddms_server import RuntimeFailed
 from ddms_server.agent.heap.buffers import Buffers
+from ddms_server.agent.heap.owned import reader_for
 from tests.support.art import top_level
 from tests.support.heap import Heap
 
@@ -47,6 +52,17 @@ def test_native_memory_is_scaled_down_to_fit_the_longest_dump(daemon, app):
     app.do("agent_module('link.wire').MAX_DUMP = 1000")
     with pytest.raises(RuntimeFailed, match="over 4 GiB"):
         daemon.client.dump("app")
+
+
+@pytest.mark.parametrize("make", [threading.Lock, threading.RLock])
+def test_a_lock_owns_what_it_takes_from_malloc(make):
+    tracemalloc.start()
+    locks = [make() for _ in range(1000)]
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    reader = reader_for(type(locks[0]), Buffers(None))
+    counted = sys.getsizeof(locks[0]) + (reader.extra_bytes(locks[0]) if reader else 0)
+    assert counted * len(locks) >= 0.8 * taken  # the list takes a little
 
 
 def test_overlapping_buffers_count_each_byte_once():

@@ -254,6 +254,15 @@ class _Pickler(OwnedReader):
         return [each for each in written if id(each) not in shown]
 
 
+class _Lock(OwnedReader):
+    """A lock of the system's, which Python up to 3.12 takes from `malloc`."""
+
+    _BYTES = 48  # a POSIX semaphore, with glibc's header; other systems' locks are no smaller
+
+    def _extra_bytes(self, instance: Any) -> int:
+        return self._BYTES
+
+
 _TABLE: dict[str, type[OwnedReader]] = {
     "datetime.datetime": _WithTimeZone,
     "datetime.time": _WithTimeZone,
@@ -277,6 +286,8 @@ if _LAYOUTS_ARE_KNOWN:
             "mmap.mmap": _MemoryMap,
         }
     )
+if sys.version_info < (3, 13):
+    _TABLE.update({"_thread.lock": _Lock, "_thread.RLock": _Lock})
 
 
 def reader_for(kind: type, buffers: Buffers) -> OwnedReader | None:
