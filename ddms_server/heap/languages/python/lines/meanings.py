@@ -6,6 +6,7 @@ function's variables are followed in its source, with no regard for the order of
 
 import ast
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 from ddms_server.heap.languages.python.lines import bindings
@@ -191,6 +192,8 @@ class Meanings:
         if step and name == "__dict__":
             return owner
         node = self.spaces.attribute(owner.node, name)
+        if node is None and owner.is_example and (other := self._in_same_class(owner.node, name)):
+            return Meaning(other.node, guessed_by=owner.guessed_by)
         class_name = "" if node is None else self._objects.class_name(node)
         is_of_object = not self._objects.is_class(owner.node)
         if class_name in _METHODS and (is_of_object or class_name == "builtins.classmethod"):
@@ -204,6 +207,17 @@ class Meanings:
         found = self._known(node)
         is_example = owner.is_example and is_of_object
         return found and found._replace(guessed_by=owner.guessed_by, is_example=is_example)
+
+    def _in_same_class(self, example: int, name: str) -> Step | None:
+        """Return the trail's attribute of this name in another object of the example's class.
+
+        A parent and its children may share a class, while only the parent has the collection.
+        """
+        lineage = self.spaces.lineage(example)
+        for owner, step in pairwise(self.trail.held_by):
+            if step.name == name and self.spaces.lineage(owner.node) == lineage:
+                return step
+        return None
 
     def _guess(self, name: str) -> Meaning | None:
         """Return the trail's attribute of this name, as a guess when its object is unknown."""

@@ -69,6 +69,19 @@ class Menu:
         self.items.append(None)  # spares: attribute
 
 
+class Metric:
+    """The parent and its children share this class, and only the parent has `_children`."""
+
+    def __init__(self, is_parent):
+        if is_parent:
+            self._children = {}
+        else:
+            self._buckets = [load("children") for _ in range(20)]
+
+    def labelled(self, label):
+        self._children[label] = Metric(is_parent=False)  # adds: children
+
+
 class Link:
     def __init__(self, data, rest):
         self.data, self.rest = data, rest
@@ -251,6 +264,7 @@ async def main():
         local.append(load("local"))  # adds: local
         cart.add()
         cart.note(number)
+        latency.labelled(number)
         fill_globals(number)
         fill_alias()
         fill_argument(lent)
@@ -267,6 +281,7 @@ async def main():
 
 
 count = make_counter()
+latency = Metric(is_parent=True)
 at_top = []
 for _ in range(40):
     at_top.append(load("top"))  # adds: top
