@@ -23,4 +23,5 @@ def with_own_line_early(ranked: list[T], *, own: T | None) -> list[T]:
 
 def shown_text(source_line: str) -> str:
     """Return a line of source without its indentation, and cut to the length that is shown."""
-    return source_line.strip()[:LONGEST_TEXT]
+    text = source_line.strip()
+    return text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 3]}..."
