@@ -12,7 +12,7 @@ from ddms_server.cli.leak_check.subject import Subject
 from ddms_server.cli.leak_check.workloads import Command, Workload
 from ddms_server.cli.render import output
 from ddms_server.model.errors import DdmsError
-from ddms_server.model.text import format_size
+from ddms_server.model.text import format_duration, format_size
 from ddms_server.model.values import Dump
 
 if TYPE_CHECKING:
@@ -110,10 +110,15 @@ def _final_words(finding: Finding, workload: Workload) -> str:
             return f"Only what is accepted grows: the rest is steady over {spell}."
         return f"It does not leak: steady over {spell}."
     if diff.verdict == "growing":
-        pace = format_size(round(gain_of(diff, "growing") / finding.rounds))
+        gained = gain_of(diff, "growing")
         if isinstance(workload, Command):
+            pace = format_size(round(gained / finding.rounds))
             return f"It leaks: {pace} for each run, in all {spell}."
-        return f"It leaks: {pace} in each {workload.spell(1)}, over {spell}."
+        # Its traffic also goes on between the rounds, while dumps are written and compared.
+        elapsed = (finding.dumps[-1].time - finding.dumps[0].time).total_seconds()
+        seconds = max(round(elapsed), finding.rounds * workload.seconds)
+        pace = format_size(round(gained * workload.seconds / seconds))
+        return f"It leaks: {pace} in each {workload.spell(1)}, over {format_duration(seconds)}."
     if diff.warnings or diff.partial or not finding.round_bytes:
         return diff.verdict_text
     gain = _gain_words(finding, workload)

@@ -63,6 +63,7 @@ class Program:
             raise DdmsError("it has ended")
         world = self._world
         dump = SimpleNamespace(id=world.dumps, runs=world.runs, size=self._size(world))
+        dump.time = datetime.fromtimestamp(world.now, UTC)
         self.series.append(dump)
         self.stored.append(dump)
 
@@ -133,6 +134,13 @@ def test_a_leak_is_confirmed_by_a_longer_series(world):
     assert [dump.runs for dump in program.stored] == [10, 110, 210]
     assert answer.diff.verdict_text == "It leaks: 1.0 KiB for each run, in all 200 runs."
     assert [dump.runs for dump in answer.kept] == [10, 210]
+
+
+def test_the_pace_of_a_leak_counts_the_traffic_between_the_rounds(world):
+    world.events = {("dump", number): lambda: world.sleep(5) for number in range(20)}
+    program = Program(world, lambda world: int(1024 * world.now), work=lambda world: world.now)
+    answer = check(world, program, workload=Traffic(5))
+    assert answer.diff.verdict_text.startswith("It leaks: 5.0 KiB in each 5 s")
 
 
 def test_a_leak_that_slows_the_program_does_not_prolong_the_check(world):
