@@ -65,6 +65,8 @@ def test_every_page_of_a_real_jvm(daemon, plain_java, page, visit):
         query = page.evaluate("new URLSearchParams(location.hash.split('?')[1]).get('query')")
         expect(page.get_by_label("Query")).to_have_value(query)
         expect(rows(page, "Result").first).to_be_visible()
+        ids = region(page, "Result").locator("a[href*='/object/']")
+        assert ids.evaluate_all("all => all.every((id) => id.getClientRects().length === 1)")
     page.get_by_label("Query").clear()
     page.keyboard.type("select nonsense")
     page.keyboard.press("Control+Enter")

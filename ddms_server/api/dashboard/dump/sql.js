@@ -90,7 +90,7 @@ function cell(dump, value, isId) {
   if (value === null) return muted("null");
   if (isId) {
     const id = `0x${value.toString(16)}`;
-    return objectLink(dump, id, id);
+    return h("span.id", {}, objectLink(dump, id, id));
   }
   if (typeof value === "string" && dump.classOf(value) === value) {
     return h("a", { href: dump.classAddress(value) }, code(value)); // as a query must spell it
