@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from ddms_server.model.memory_account import MemoryPart
 from ddms_server.service.history.outline import HeapSample, Outline
+from ddms_server.service.history.recent_parts import RecentParts
 
 PROCESS = "process"  # the name of the total, beside those of the parts
 MOST_SLICES = 60  # fewer than the heap has, since there are some eight lines for each process
@@ -18,9 +19,11 @@ class PartsOutline:
     def __init__(self) -> None:
         self._outlines: dict[str, Outline] = {}
         self._latest = 0
+        self.recent = RecentParts()
 
     def add(self, time: int, process_bytes: int, parts: list[MemoryPart]) -> None:
         self._latest = max(time, self._latest)  # the clock may have stepped back
+        self.recent.add(self._latest, {part.name: part.bytes for part in parts})
         unused = sum(part.unused_bytes or 0 for part in parts)
         for part in (MemoryPart(PROCESS, process_bytes, unused_bytes=unused), *parts):
             if part.name not in self._outlines:

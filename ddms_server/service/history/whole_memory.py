@@ -50,6 +50,7 @@ def stacked(outline: PartsOutline, last: MemoryReading | None) -> dict[str, Any]
         return None
     by_part.pop(UNSORTED, None)  # it comes and goes, so it is found as what the others leave
     readings = {total.time: _shared_out(total, by_part) for total in totals}
+    readings |= outline.recent.by_time()
     if last:
         readings[last.time] = last.parts
     used = {name for parts in readings.values() for name, held in parts.items() if held}

@@ -114,6 +114,32 @@ def test_a_spike_changes_no_headline_at_any_zoom(serve, launch, ddms, page, visi
     until(lambda: fits(page))
 
 
+def test_a_heaps_limit_is_not_set_against_the_whole_process(daemon, page, visit):
+    """The figures are simulated: the process has passed its heap's limit, which does no harm."""
+    daemon.vm(name="app")
+    process, heap = daemon.client.wait_for("app"), {"bytes": 10 * MIB}
+    daemon.client.heap(process)
+
+    def with_figures(route):
+        found = route.fetch().json()
+        time = found["last"]["time"]
+        machine = {"limit": 64_000 * MIB, "is_machine_limit": True, "others_bytes": 0}
+        found["memory"] = {"names": ["heap", "malloc"], "last": machine}
+        found["memory"]["rows"] = [[time, heap["bytes"], 120 * MIB - heap["bytes"]]]
+        found |= {"limit": 100 * MIB, "samples": [[time, -1, heap["bytes"]]]}
+        route.fulfill(json=found)
+
+    page.route(f"**/ui/processes/{process.id}*", with_figures)
+    visit(daemon, f"process/{process.id}")
+    expect(figure(page, "The whole process")).to_have_text("120.0 MiB")
+    expect(region(page, "Memory")).to_contain_text("<1% of the machine's memory")
+    expect(page.locator(".chart .limit")).to_have_count(0)
+    heap["bytes"] = 60 * MIB
+    page.reload()
+    expect(page.locator(".chart .of-heap")).to_have_text("limit of the heap alone")
+    page.unroute_all(behavior="ignoreErrors")
+
+
 def test_restarts_of_the_daemon_leave_one_process(serve, launch, page, visit):
     daemon, program = serve(), launch()
     visit(daemon)

@@ -37,7 +37,8 @@ export function signed(number, spell) {
 }
 
 export function percent(part, whole) {
-  return `${whole ? Math.round((100 * part) / whole) : 0}%`;
+  const rounded = whole ? Math.round((100 * part) / whole) : 0;
+  return whole && part > 0 && !rounded ? "<1%" : `${rounded}%`;
 }
 
 export function duration(milliseconds) {

@@ -9,7 +9,7 @@ import { lifeSpan } from "../parts/chart.js";
 import { causeOf, dumpsSection, isReadable } from "../parts/dumps.js";
 import { figures, joined, pageTitle, section, warning, whenAnswered } from "../parts/layout.js";
 import { List } from "../parts/lists.js";
-import { limitWords } from "../parts/memory-stack.js";
+import { hasHeapLimit, limitWords, totalOf } from "../parts/memory-stack.js";
 import {
   dumpUnderWay,
   endingWords,
@@ -25,6 +25,8 @@ import { leakCheckButton, leakCheckSection } from "./leak-check.js";
 
 const DETAIL_LASTS = 2000;
 const MOST_COMPARED = 5; // three dumps give a verdict, and each more takes as long to read
+// Times what is allocated. A Python's samples are already of the whole process, read a moment apart.
+const LEAST_WHOLE = 1.05;
 
 export function processPage(id) {
   const found = watch(`ui/processes/${id}`);
@@ -36,31 +38,37 @@ export function processPage(id) {
 }
 
 function about(process) {
-  const { last, first, peak, limit, objects, ending, concerns } = process;
   const details = [
     stateBadges(process),
     joined([processDetails(process), printable(process.address)]),
   ];
-  const isWorrying = concerns.length > 0;
+  const isWorrying = process.concerns.length > 0;
   const said = remarks(process).join(" ");
   const tools = [comparisonLink(process), leakCheckButton(process), processActions(process)];
   return [
     pageTitle(printable(process.name), details, tools),
     said && (isWorrying ? warning(said) : h("p.note.card", {}, said)),
     dumpUnderWay(process),
-    last &&
-      figures([
-        [ending ? "At the end" : "Now", size(last.allocated)],
-        ["At first", size(first.allocated)],
-        ["Change", changeOverLife(process)],
-        [`Peak, at ${clock(peak.time)}`, size(peak.allocated)],
-        limit && [`Of its limit, ${size(limit)}`, percent(last.allocated, limit)],
-        objects != null && ["Objects", count(objects)],
-        ["Seen for", duration((ending?.time ?? daemon.now) - process.began)],
-      ]),
+    process.last && headlineFigures(process),
     leakCheckSection(process),
     chartSection(process),
   ];
+}
+
+function headlineFigures(process) {
+  const { last, first, peak, limit, objects, memory, ending } = process;
+  const whole = memory ? totalOf(memory.rows.at(-1)) : 0;
+  const whose = memory && hasHeapLimit(process) ? "its heap's" : "its";
+  return figures([
+    [ending ? "At the end" : "Now", size(last.allocated)],
+    ["At first", size(first.allocated)],
+    ["Change", changeOverLife(process)],
+    [`Peak, at ${clock(peak.time)}`, size(peak.allocated)],
+    limit && [`Of ${whose} limit, ${size(limit)}`, percent(last.allocated, limit)],
+    whole > last.allocated * LEAST_WHOLE && ["The whole process", size(whole)],
+    objects != null && ["Objects", count(objects)],
+    ["Seen for", duration((ending?.time ?? daemon.now) - process.began)],
+  ]);
 }
 
 function comparisonLink({ dumps }) {

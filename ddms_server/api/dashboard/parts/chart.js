@@ -7,7 +7,7 @@ import { addressOf } from "../base/address.js";
 import { h, svg } from "../base/dom.js";
 import { clock, printable, size } from "../base/format.js";
 import { isReadable } from "./dumps.js";
-import { bands, killingLimit, totalOf } from "./memory-stack.js";
+import { bands, hasHeapLimit, killingLimit, totalOf } from "./memory-stack.js";
 
 const MINUTE = 60_000;
 const [HOUR, DAY] = [60 * MINUTE, 1440 * MINUTE];
@@ -34,8 +34,8 @@ export function chart(process, { from, to }, { height, width, extra = () => null
   const isShown = (time) => time >= from && time <= to;
   const { memory, last, ending } = process;
   const highest = highestOf(process, isShown);
-  const limits = limitsOf(process).filter(({ bytes }) => bytes < highest * FARTHEST_LIMIT);
-  const ceiling = roundedUp(Math.max(highest * 1.04, ...limits.map(({ bytes }) => bytes)));
+  const limits = nearLimits(process, highest);
+  const ceiling = roundedUp(Math.max(highest.whole * 1.04, ...limits.map(({ bytes }) => bytes)));
   const across = (time) => (100 * (time - from)) / (to - from);
   const scale = {
     height,
@@ -56,10 +56,14 @@ export function chart(process, { from, to }, { height, width, extra = () => null
       svg("text.time", { x: x(time), y: height + 17 }, text),
     ),
     memory && bands(memory, process.gaps, scale),
-    limits.map(({ bytes, label }, index) => [
-      level("limit", bytes),
-      memory && limitLabel(label, y(bytes), index),
-    ]),
+    limits.map(({ bytes, label, isOfHeap }, index) =>
+      svg(
+        memory && isOfHeap ? "g.of-heap" : "g",
+        {},
+        level("limit", bytes),
+        memory && limitLabel(label, y(bytes), index),
+      ),
+    ),
     process.gaps
       .filter((gap) => gap.end >= from && gap.start <= to)
       .map((gap) => gapMark(gap, scale)),
@@ -105,21 +109,30 @@ export function legend({ memory }) {
   return h("div.legend.muted", {}, Object.entries(keys).map(key));
 }
 
-/** Return the highest figure that is drawn at the times shown. */
+/** Return the highest figure that is drawn at the times shown, of the `heap` and of the `whole`. */
 function highestOf({ samples, memory }, isShown) {
   const inView = (rows) => {
     const shown = rows.filter(([time]) => isShown(time));
     return shown.length > 1 ? shown : rows;
   };
   const topOf = ([, size, allocated]) => (memory ? allocated : Math.max(size, allocated));
-  return Math.max(1024, ...inView(samples).map(topOf), ...inView(memory?.rows ?? []).map(totalOf));
+  const heap = Math.max(1024, ...inView(samples).map(topOf));
+  return { heap, whole: Math.max(heap, ...inView(memory?.rows ?? []).map(totalOf)) };
 }
 
-/** Return the limit of the whole process and that of its heap, as far as they are known. */
-function limitsOf({ limit, memory }) {
-  const ofProcess = memory && killingLimit(memory);
-  const isHeapsOwn = limit && limit !== memory?.last?.limit;
-  return [ofProcess, isHeapsOwn && { bytes: limit, label: "its heap's limit" }].filter(Boolean);
+/** Return the limits of the whole process and of its heap, each if what it limits comes near it. */
+function nearLimits(process, highest) {
+  const ofProcess = process.memory && killingLimit(process.memory);
+  const ofHeap = hasHeapLimit(process) && {
+    bytes: process.limit,
+    label: "limit of the heap alone",
+    isOfHeap: true,
+  };
+  const isNear = (limit, reached) => limit && limit.bytes < reached * FARTHEST_LIMIT;
+  return [
+    isNear(ofProcess, highest.whole) && ofProcess,
+    isNear(ofHeap, highest.heap) && ofHeap,
+  ].filter(Boolean);
 }
 
 /** Return a limit's label. The second is at the other side, since two lines may be close. */

@@ -1,7 +1,7 @@
 // The small pieces that every page is made of.
 
 import { h } from "../base/dom.js";
-import { percent, sentence, signed, size } from "../base/format.js";
+import { sentence, signed, size } from "../base/format.js";
 import { retry } from "../base/requests.js";
 
 export function pageTitle(title, details, tools) {
@@ -46,7 +46,8 @@ export function joined(parts, separator = " · ") {
 }
 
 export function sizeWithBar(bytes, whole) {
-  const filled = h("span", { style: { width: percent(Math.min(Math.abs(bytes), whole), whole) } });
+  const share = whole ? Math.min(Math.abs(bytes) / whole, 1) : 0;
+  const filled = h("span", { style: { width: `${Math.round(100 * share)}%` } });
   return [size(bytes), h("span.bar", { "aria-hidden": "true" }, filled)];
 }
 

@@ -23,6 +23,11 @@ export function killingLimit({ last }) {
   return { bytes: Math.max(limit - others, 1), label: "what others leave of its cgroup's limit" };
 }
 
+/** Return whether a process's heap has a limit of its own, which is not the whole process's. */
+export function hasHeapLimit({ limit, memory }) {
+  return Boolean(limit) && limit !== memory?.last?.limit;
+}
+
 /** Return a sentence on how near the process was to being killed, at its last sample. */
 export function limitWords(memory, hasEnded) {
   const [total, limit] = [totalOf(memory.rows.at(-1)), killingLimit(memory)];
@@ -48,9 +53,10 @@ export function bands({ names, rows }, gaps, { height, across, y }) {
   return svg("svg.bands", frame, names.map(band));
 }
 
-/** Return the colour of each part, with its size in one row. */
+/** Return the colour and the size of each part that has any bytes in one row. */
 export function partsLegend({ names }, [, ...sizes]) {
   const key = (name, index) =>
+    sizes[index] > 0 &&
     h(`span.key.part.${hueOf(name)}`, {}, `${printable(name)} ${size(sizes[index])}`);
   return h("div.legend.parts", {}, names.map(key));
 }
