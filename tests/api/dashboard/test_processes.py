@@ -68,7 +68,7 @@ def test_the_morning_after_a_crash(serve, launch, ddms, clock, page, visit):
     daemon.kill()
     daemon = serve("--api", daemon.api.removeprefix("http://"))
     link(card, "app").click()
-    expect(figure(page, "At the end")).to_have_text(format_size(last))
+    expect(figure(page, "Last sample")).to_have_text(format_size(last))
     expect(rows(page, "What happened").first).to_contain_text("it may have been killed")
     page.locator(".chart .mark path").click()
     expect(page.locator(".finding").first).to_contain_text("__main__.KEPT", timeout=COMPILING)
@@ -100,7 +100,7 @@ def test_a_spike_changes_no_headline_at_any_zoom(serve, launch, ddms, page, visi
     expect(page).to_have_url(re.compile(r"from=\d+&to=\d+"))
     page.reload()
     expect(link(page, "Whole life")).not_to_have_attribute("aria-current", "true")
-    expect(figure(page, "At the end")).to_have_text(format_size(samples[-1]))
+    expect(figure(page, "Last sample")).to_have_text(format_size(samples[-1]))
     expect(figure(page, "Peak")).to_have_text(format_size(max(samples)))
 
     page.mouse.move(0, 0)
@@ -189,7 +189,7 @@ def test_a_card_says_what_a_rule_cannot_do(serve, launch, page, visit):
     launch()
     daemon.vm(name="boundless", on_HPIF=lambda vm, _: vm.send(wire.heap_info(limit=0)))
     visit(daemon)
-    failed = region(page, "Needs attention").get_by_role("article")
+    failed = region(page, "Needs attention").get_by_role("article", name="app")
     expect(failed.locator(".states")).to_contain_text("Rule failed")
     expect(failed).to_contain_text("--dump-above could not dump it")
     expect(page.get_by_role("article", name="boundless")).to_contain_text(

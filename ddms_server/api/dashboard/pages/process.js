@@ -60,14 +60,14 @@ function headlineFigures(process) {
   const whole = memory ? totalOf(memory.rows.at(-1)) : 0;
   const whose = memory && hasHeapLimit(process) ? "its heap's" : "its";
   return figures([
-    [ending ? "At the end" : "Now", size(last.allocated)],
+    [ending ? "Last sample" : "Now", size(last.allocated)],
     ["At first", size(first.allocated)],
     ["Change", changeOverLife(process)],
     [`Peak, at ${clock(peak.time)}`, size(peak.allocated)],
     limit && [`Of ${whose} limit, ${size(limit)}`, percent(last.allocated, limit)],
     whole > last.allocated * LEAST_WHOLE && ["The whole process", size(whole)],
     objects != null && ["Objects", count(objects)],
-    ["Seen for", duration((ending?.time ?? daemon.now) - process.began)],
+    ["Known for", duration((ending?.time ?? daemon.now) - process.began)],
   ]);
 }
 
