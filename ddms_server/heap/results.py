@@ -435,7 +435,11 @@ class Rows(Page[dict[str, Any]]):
 
 @dataclass
 class Growth:
-    """`held_instances_delta` leaves garbage out. It is None for dumps that cannot be matched."""
+    """`held_instances_delta` leaves garbage out. It is None for dumps that cannot be matched.
+
+    `new_instances` counts the objects whose id and class were not in the first dump. Where ids are
+    addresses, as in Python and Julia, it is a lower bound, since those are reused.
+    """
 
     name: str
     instances_delta: int

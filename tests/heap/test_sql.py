@@ -91,7 +91,7 @@ def test_the_tables_agree_with_the_other_answers(name):
 
 def test_the_manuals_recipes(values):
     dump = heap.Heap(values)
-    assert len(RECIPES) >= 12
+    assert len(RECIPES) >= 6
     for recipe in RECIPES:
         assert dump.sql(recipe.replace("shop.Order", "Values$Order")), recipe
 

@@ -38,6 +38,8 @@ class Role(IntEnum):
 
 
 class Tier(IntEnum):
+    """The order of blame: an object with several holders is charged to the lowest tier."""
+
     STATIC = 0
     THREAD_LOCAL = 1
     THREAD = 2

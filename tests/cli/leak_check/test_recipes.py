@@ -1,4 +1,4 @@
-"""The recipes of docs/leaks.md. Android's is with that runtime's tests."""
+"""The recipes of examples/leaks. Android's is with that runtime's tests."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The recipe of docs/leaks.md, with the real adb and a simulated device."""
+"""The recipe in examples/leaks, with the real adb and a simulated device."""
 
 from pathlib import Path
 
