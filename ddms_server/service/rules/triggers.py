@@ -12,8 +12,9 @@ from ddms_server.service.settings import MAX_DUMPS, Rule
 
 REARM_BELOW = 0.8  # of the threshold
 SLICES = 4  # of a growth rule's time
-RETRY_PAUSE = 60.0
-PREDECESSORS_COUNT_FOR = 24 * 3600.0
+RETRY_PAUSE = 60.0  # after a dump that never began
+PREDECESSORS_COUNT_FOR = 24 * 3600.0  # so a crash loop gives at most `max_dumps` a day
+# The rests after a collection has shown that only garbage was above the threshold.
 FALSE_ALARM_PAUSES = (10.0, 20.0, 40.0, 60.0)
 FASTEST_PACE = 0.1
 PACE_WHEN_NEAR = 0.5  # for a heap that is new to us, or that rests just under the threshold

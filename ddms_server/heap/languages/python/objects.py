@@ -1,4 +1,4 @@
-"""The objects of a Python program, as our agent writes them in HPROF. See docs/python.md."""
+"""The objects of a Python program, as our agent writes them in HPROF. See docs/formats.md."""
 
 import re
 from functools import cached_property
