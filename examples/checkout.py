@@ -1,4 +1,4 @@
-"""The leaking service of docs/tutorial.md. Given a number, it takes that many orders and ends."""
+"""The leaking service of the guides. Given a number, it takes that many orders and ends."""
 
 import itertools
 import sys
