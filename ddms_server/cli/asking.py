@@ -117,17 +117,11 @@ def working() -> Iterator[Callable[[str], object]]:
     """Prepare this process to read a dump, and give a function that shows the stage of the work."""
     with ExitStack() as held:
         show = held.enter_context(_stages())
-        gc.disable()  # collections while numba loads cost a tenth of a histogram, and free nothing
+        gc.disable()  # collections while the analyser loads take time, and free nothing
         held.callback(gc.enable)
         held.callback(gc.freeze)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would only spin
         shortage.check_room_for_analyser()
-        from ddms_server.heap.kernels.compile_notice import on_compile
-
-        say_once = functools.cache(
-            lambda: output.say("ddms: compiling the analyser, which is done once for each format")
-        )
-        held.enter_context(on_compile(say_once))
         yield show
 
 

@@ -1,4 +1,4 @@
-"""Answers from a dump file, with no daemon. It loads NumPy, and numba for a pass over a heap."""
+"""Answers from a dump file, with no daemon. It loads NumPy, and LLVM for a pass over a heap."""
 
 from ddms_server.heap.answers.histogram import histogram
 from ddms_server.heap.exports import export

@@ -19,7 +19,6 @@ from ddms_server.heap.holders.code_files import CodeFiles, are_current, code_roo
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.places import NO_PLACES, Places
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
-from ddms_server.heap.kernels.compile_ahead import compiling_ahead
 from ddms_server.heap.languages.opening import code_files_of
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Analysis, Held, Item, OpenedBranch, Page, Rows, Shown, Thread
@@ -77,7 +76,7 @@ class Heap:
     ) -> None:
         dump = IndexedDump(file, mapping, metadata, which, progress)
         self._path, self._code = dump.path, code_roots(code)
-        with dump.inputs.reading(), compiling_ahead():
+        with dump.inputs.reading():
             self.runtime, self.partial = dump.histogram.runtime, dump.histogram.partial
             self.redacted = dump.histogram.redacted
             self._opened: _Opened | None = _opened(dump, self._code)

@@ -15,13 +15,12 @@ import threading
 from typing import Any
 
 from ddms_server.heap.jobs import Answerer
-from ddms_server.heap.kernels.compile_notice import on_compile
 from ddms_server.model.errors import DdmsError, UnreadableDump
 from ddms_server.model.questions import Job
 from ddms_server.system import faults, memory, shortage
 
 NICENESS = 5  # so that a frozen program's dump goes first
-# Python's default of 700 adds a third to the time that numba takes to load, and frees nothing.
+# Python's default of 700 slows the loading of the analyser, and frees nothing.
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
@@ -35,9 +34,8 @@ def main() -> None:
     lines = queue.SimpleQueue[bytes]()
     threading.Thread(target=_read_until_the_end, args=(lines,), daemon=True).start()
     answerer = Answerer(lambda stage: _send({"stage": stage}))
-    with on_compile(lambda: _send({"stage": "compiling the analyser"})):
-        while True:
-            _do(answerer, Job.from_json(json.loads(lines.get())))
+    while True:
+        _do(answerer, Job.from_json(json.loads(lines.get())))
 
 
 def _do(answerer: Answerer, job: Job) -> None:

@@ -1,4 +1,4 @@
-"""The process that compares a check's dumps, so that the tests' own never loads NumPy or numba.
+"""The process that compares a check's dumps, so that the tests' own never loads NumPy or LLVM.
 
 It reads a question of `dumps.DumpSeries` as JSON, and prints an `Outcome` and its holders' probes.
 """
@@ -123,7 +123,7 @@ def _by_allocators(counted_bytes: list[int], repeats: int, *, object_bytes: int)
 
 
 if __name__ == "__main__":
-    gc.disable()  # collections while numba loads take long, and free nothing
+    gc.disable()  # collections while the analyser loads take time, and free nothing
     question = json.load(sys.stdin)
     outcome, probes = judge(
         paths=question["paths"],

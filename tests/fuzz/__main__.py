@@ -12,17 +12,7 @@ from pathlib import Path
 
 import atheris
 
-PROJECT = Path(__file__).parents[2]
-
-with atheris.instrument_imports(
-    include=["ddms_server", "protocol"],
-    # numba cannot compile a function that atheris has rewritten.
-    exclude=[
-        ".".join(path.relative_to(PROJECT).with_suffix("").parts)
-        for path in PROJECT.glob("ddms_server/heap/**/*.py")
-        if "heap.kernels.jit import" in path.read_text()
-    ],
-):
+with atheris.instrument_imports(include=["ddms_server", "protocol"]):
     from tests.fuzz.targets import TARGETS
 
 FINDINGS = Path("build/fuzz")

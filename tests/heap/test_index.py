@@ -54,11 +54,11 @@ def test_it_is_built_once_and_is_the_owners_alone(dump, cache_dir, pack):
     assert modes == {0o600, 0o700}
 
 
-def test_a_kept_index_needs_no_numba_and_no_other_language(dump):
+def test_a_kept_index_needs_no_compiler_and_no_other_language(dump):
     answers(dump)
     script = f"""import sys; from ddms_server import heap
 dump = heap.Heap({str(dump)!r}); dump.analyze(); dump.why("Cache"); heap.histogram({str(dump)!r})
-assert "numba" not in sys.modules
+assert "llvmlite" not in sys.modules
 assert "ddms_server.heap.languages.python" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], check=True)
 

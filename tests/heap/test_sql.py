@@ -204,12 +204,12 @@ def test_text_json_and_csv(small, ddms):
     assert r"\x1b[0m" in text and "and 1 more, of 2" in text
 
 
-def test_questions_to_a_kept_index_load_no_numba(small):
+def test_questions_to_a_kept_index_load_no_compiler(small):
     dump = heap.Heap(small)
     dump.sql("from refs")
     script = f"""import sys; from ddms_server import heap
 dump = heap.Heap({str(small)!r})
 dump.show(dump.objects("Order")[0]), dump.threads(), dump.analyze()
 dump.sql('from objects, refs, strings, entries, "Order" limit 1')
-assert "numba" not in sys.modules"""
+assert "llvmlite" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], check=True)

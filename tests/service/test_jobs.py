@@ -77,7 +77,7 @@ def test_every_way_of_asking_gives_the_same(daemon, stored, http, ddms, cache_di
     assert trio.run(AsyncClient(daemon.data_dir).threads, stored) == []
     assert len(workers(daemon)) == 1
     assert list(cache_dir.iterdir()) == []  # nothing was downloaded and indexed here
-    assert "numba" not in "".join(m.path for m in psutil.Process(daemon.process.pid).memory_maps())
+    assert "numpy" not in "".join(m.path for m in psutil.Process(daemon.process.pid).memory_maps())
     client.remove(stored)
     until(lambda: not workers(daemon))
     assert list(daemon.data_dir.glob("indexes/*")) == []

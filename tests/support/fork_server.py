@@ -39,8 +39,6 @@ def main(script, channel_fd, *modules):
     gc.disable()
     for module in modules:
         importlib.import_module(module)
-    if registry := sys.modules.get("numba.core.registry"):
-        registry.cpu_target.target_context.refresh()  # what numba imports at the first kernel
     gc.freeze()  # or each process's first collection would copy every page
     gc.enable()
     with socket.socket(fileno=int(channel_fd)) as channel:

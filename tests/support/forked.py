@@ -25,7 +25,7 @@ MODULES = (
     "ddms_server.api.server",
     "ddms_server.service.daemon",
 )
-# These have a server of their own, since a test checks that a daemon never loads numba.
+# These have a server of their own, since a test checks that a daemon never loads NumPy.
 ANALYSIS_COMMANDS = (
     *("analyze", "diff", "export", "histogram", "leaks"),
     *("objects", "show", "sql", "threads", "trend", "why"),

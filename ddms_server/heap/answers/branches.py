@@ -20,7 +20,7 @@ from ddms_server.heap.answers.paging import page_end
 from ddms_server.heap.arrays import Array, largest_first
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.paths import link_to
-from ddms_server.heap.kernels.jit import kernel
+from ddms_server.heap.kernels.jit import NumberList, kernel
 from ddms_server.heap.results import Branch, OpenedBranch
 from ddms_server.model.errors import NotFound
 
@@ -166,17 +166,17 @@ def _described(owners: Owners, group: _Group) -> Branch:
     return Branch(hex(objects.id_of(node)), name, group.size, via, len(places), [], group.levels)
 
 
-@kernel
 def _children(places: Array, ends: Array) -> Array:
-    found = np.empty(0, np.int32)
-    for filling in (False, True):
-        count = 0
-        for place in places:
-            child = place + 1
-            while child < ends[place]:
-                if filling:
-                    found[count] = child
-                count, child = count + 1, ends[child]
-        if not filling:
-            found = np.empty(count, np.int32)
-    return found
+    """Return the places of the children of each of these places, in the dominator tree."""
+    children = NumberList()
+    _list_children(places, ends, children)
+    return children.array().astype(np.int32)
+
+
+@kernel
+def _list_children(places: Array, ends: Array, children: NumberList) -> None:
+    for place in places:
+        child = place + 1
+        while child < ends[place]:
+            children.append(child)
+            child = ends[child]

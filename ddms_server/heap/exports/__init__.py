@@ -22,7 +22,7 @@ def export(
     Unless given, that is the one in the name of `to`, or else the dump's own. `.gz` compresses it.
     The export of a partial dump is marked, and reads as partial too.
     """
-    from ddms_server.heap.exports.files import export_dump  # which loads numba
+    from ddms_server.heap.exports.files import export_dump  # which loads LLVM
 
     return export_dump(
         file, to, format=format, redact=redact, mapping=mapping, metadata=metadata, which=which

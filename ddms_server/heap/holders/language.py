@@ -23,7 +23,7 @@ from ddms_server.heap.objects.columns import Columns
 from ddms_server.heap.objects.interface import Objects, Ref, UnusedBytes
 from ddms_server.model.errors import InvalidRequest
 
-if TYPE_CHECKING:  # these load numba
+if TYPE_CHECKING:  # these load LLVM
     from ddms_server.heap.formats.v8.model import Snapshot
     from ddms_server.heap.redaction.hprof.plan import HprofRules
     from ddms_server.heap.redaction.snapshot.rules import SnapshotRules
@@ -104,6 +104,6 @@ class Language(Generic[ItsObjects]):
     # The graphs of several dumps with the last one's class names, if those depend on the dump.
     graphs_named_alike: Callable[[list[ItsObjects]], list[Graph]] | None = None
 
-    # What stays of a redacted dump. Rules load numba, so these import them only when called.
+    # What stays of a redacted dump. Rules load LLVM, so these import them only when called.
     hprof_redaction: Callable[[], "HprofRules"] = _refuse_redaction
     snapshot_redaction: Callable[["Snapshot"], "SnapshotRules"] = _refuse_redaction

@@ -1,4 +1,4 @@
-"""How each format is opened, and built into a graph. Importing this loads numba.
+"""How each format is opened, and built into a graph. Importing this loads LLVM.
 
 A format is known by the name that `protocol.formats.identify` gives its first bytes. That lies
 outside `heap/`, since the daemon needs it too.

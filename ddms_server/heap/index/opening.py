@@ -1,4 +1,4 @@
-"""Getting a dump's index: from its kept parts, which loads no numba, or else by a build."""
+"""Getting a dump's index: from its kept parts, which loads no LLVM, or else by a build."""
 
 from ddms_server.heap.index.index import PARTS, Index, Planning
 from ddms_server.heap.index.indexed_dump import IndexedDump

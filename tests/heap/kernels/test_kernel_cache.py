@@ -1,49 +1,58 @@
 """Whatever happens to the cache of compiled kernels, the answer is right and nothing is said."""
 
-import os
+import errno
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
 
-from ddms_server.heap.kernels import jit
+from ddms_server.heap.kernels import cache, machine_code
+from ddms_server.heap.kernels.jit import kernel
 
-ROOT = Path(__file__).parents[3]
 NUMBERS = np.arange(10)
-PROGRAM = """
-import sys
-from tests.heap.kernels.test_kernel_cache import NUMBERS, jit, total
-print(jit.kernel(total)(NUMBERS.astype(sys.argv[1])))
-"""
+WEIGHT = 1
 
 
-def total(numbers):
+@kernel
+def weighed(number) -> int:
+    return WEIGHT * number
+
+
+def total(numbers) -> int:
     found = 0
     for number in numbers:
-        found += number
+        found += weighed(number)
     return found
 
 
 @pytest.fixture
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+def folders(tmp_path, monkeypatch):
+    both = [tmp_path / "package", tmp_path / "user"]
+    monkeypatch.setattr(cache, "folders", lambda: both)
+    return both
 
 
-def is_loaded(numbers=NUMBERS):
-    """Run the kernel as a new command would, and tell whether the cache had it."""
-    kernel = jit.kernel(total)
-    assert kernel(numbers) == 45
-    return bool(kernel.stats.cache_hits)
+@pytest.fixture
+def is_loaded(folders, monkeypatch):
+    """A function that runs the kernel as a new command would, and tells if the cache had it."""
+    compiled, compile_it = [], machine_code._compile
+    monkeypatch.setattr(machine_code, "load", machine_code.load.__wrapped__)
+    monkeypatch.setattr(
+        machine_code, "_compile", lambda text: compiled.append(text) or compile_it(text)
+    )
+
+    def run(numbers=NUMBERS):
+        compiled.clear()
+        assert kernel(total)(numbers) == 45 * WEIGHT
+        return not compiled
+
+    return run
 
 
-def files(cache):
-    return sorted(path for path in cache.rglob("*") if path.is_file())
+def files(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
 def flip(data, at):
@@ -61,52 +70,45 @@ def flip(data, at):
     ],
     ids=["empty", "truncated", "zeroed", "flipped-checksum", "flipped-code"],
 )
-def test_a_damaged_file_is_replaced(cache, damage):
+def test_a_damaged_file_is_replaced(is_loaded, tmp_path, damage):
     assert [is_loaded(), is_loaded()] == [False, True]
-    for path in files(cache):
-        path.write_bytes(damage(path.read_bytes()))
+    [path] = files(tmp_path)
+    path.write_bytes(damage(path.read_bytes()))
     assert [is_loaded(), is_loaded()] == [False, True]
 
 
-def test_the_code_for_other_types_is_not_run(cache):
+def test_the_code_for_other_types_is_not_run(is_loaded, tmp_path):
     is_loaded()
-    [of_integers] = files(cache)
-    is_loaded(NUMBERS.astype(np.float32))
-    [of_floats] = set(files(cache)) - {of_integers}
-    shutil.copy(of_floats, of_integers)
+    [of_words] = files(tmp_path)
+    is_loaded(NUMBERS.astype(np.uint8))
+    [of_bytes] = set(files(tmp_path)) - {of_words}
+    shutil.copy(of_bytes, of_words)
     assert not is_loaded()
 
 
-def test_a_file_that_can_be_neither_read_nor_replaced_is_passed_over(cache):
+def test_a_change_to_a_constant_of_a_callee_is_seen(is_loaded, monkeypatch):
     is_loaded()
-    [path] = files(cache)
-    path.unlink()
-    path.mkdir()
+    monkeypatch.setattr(sys.modules[__name__], "WEIGHT", 2)
     assert not is_loaded()
-    assert files(cache) == []
 
 
-def test_a_folder_that_goes_bad_after_the_import_is_passed_over(cache):
-    kernel = jit.kernel(total)
-    shutil.rmtree(cache)
-    cache.touch()
-    assert kernel(NUMBERS) == 45
+def test_the_code_of_another_compiler_is_not_run(is_loaded, monkeypatch):
+    is_loaded()
+    monkeypatch.setattr("llvmlite.__version__", "another")
+    assert not is_loaded()
 
 
-def start(dtype, prelude=""):
-    command = [sys.executable, "-B", "-c", prelude + PROGRAM, dtype]
-    return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+def test_the_user_s_folder_serves_a_package_that_cannot_be_written(is_loaded, folders):
+    folders[0].touch()
+    assert [is_loaded(), is_loaded()] == [False, True]
+    assert len(files(folders[1])) == 1
 
 
-@pytest.mark.skipif(os.name != "posix", reason="it needs a limit on the size of files")
-def test_a_full_disk_is_passed_over(cache):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
-    assert start("int64", limit).communicate()[0].split() == [b"45"]
-    assert files(cache) == []
+def test_a_full_disk_is_passed_over(is_loaded, tmp_path, monkeypatch):
+    def write_in_part(path, content):
+        path.write_text("the beginning")
+        raise OSError(errno.ENOSPC, "No space left on device")
 
-
-def test_commands_side_by_side_each_leave_their_code(cache):
-    commands = [start("int64"), start("float32")]
-    assert [each.communicate()[0].split() for each in commands] == [[b"45"], [b"45.0"]]
-    assert is_loaded()
-    assert is_loaded(NUMBERS.astype(np.float32))
+    monkeypatch.setattr(Path, "write_bytes", write_in_part)
+    assert [is_loaded(), is_loaded()] == [False, False]
+    assert files(tmp_path) == []

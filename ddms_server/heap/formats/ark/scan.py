@@ -58,9 +58,17 @@ def index_addresses(objects: ObjectTable) -> None:
         slots[_slot_of(addresses, slots, objects.salt, addresses[node])] = node
 
 
-@kernel
 def find_all(objects: ObjectTable, addresses: Array) -> Array:
-    return np.array([_find(objects, address) for address in addresses], np.int32)
+    """Return the node at each address, or 0 where there is none."""
+    nodes = np.empty(len(addresses), np.int32)
+    _find_all(objects, addresses, nodes)
+    return nodes
+
+
+@kernel
+def _find_all(objects: ObjectTable, addresses: Array, nodes: Array) -> None:
+    for index, address in enumerate(addresses):
+        nodes[index] = _find(objects, address)
 
 
 @lean
@@ -89,12 +97,20 @@ def locate_tokens(
     return at
 
 
-@kernel
 def read_names(data: Array, at: int, objects: ObjectTable, first_name: int) -> Array:
     """Name the objects that the string section lists. Gives the span of each string."""
-    count, width, at = little_u4(data, at), objects.addresses.itemsize, at + 8
-    spans = np.empty((min(count, len(data) // 8), 2), np.int64)
-    for index in range(count):
+    count = little_u4(data, at)
+    if count > len(data) // 8:
+        raise IndexError
+    spans = np.empty((count, 2), np.int64)
+    _read_names(data, at + 8, objects, first_name, spans)
+    return spans
+
+
+@kernel
+def _read_names(data: Array, at: int, objects: ObjectTable, first_name: int, spans: Array) -> None:
+    width = objects.addresses.itemsize
+    for index in range(len(spans)):
         length, text = little_u4(data, at), at + 8 + width * little_u4(data, at + 4)
         if text + length >= len(data):
             raise IndexError
@@ -102,22 +118,25 @@ def read_names(data: Array, at: int, objects: ObjectTable, first_name: int) -> A
             address = little_u8(data, place) if width == WORD else little_u4(data, place)
             objects.names[_find(objects, address)] = first_name + index
         spans[index, 0], spans[index, 1], at = text, text + length, text + length + 1
-    return spans
 
 
-@kernel
 def read_numbered_strings(data: Array, at: int) -> tuple[Array, Array]:
     """The ids and the spans of the unsectioned layout's strings."""
     count, at = little_u8(data, at), at + 8
     if not 0 <= count <= len(data) // 9:
         raise IndexError
     ids, spans = np.empty(count, np.int64), np.empty((count, 2), np.int64)
-    for index in range(count):
+    _read_numbered_strings(data, at, ids, spans)
+    return ids, spans
+
+
+@kernel
+def _read_numbered_strings(data: Array, at: int, ids: Array, spans: Array) -> None:
+    for index in range(len(ids)):
         ids[index], spans[index, 0], at = little_u8(data, at), at + 8, at + 8
         while data[at]:
             at += 1
         spans[index, 1], at = at, at + 1
-    return ids, spans
 
 
 # The linkers write a range of nodes' edges into `out`, or if that is empty only count them. They

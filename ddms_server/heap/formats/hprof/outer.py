@@ -9,7 +9,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof.scan import end_or_fault, id_at, index_in
-from ddms_server.heap.kernels.jit import inlined, inner, kernel, lean, u4
+from ddms_server.heap.kernels.jit import NumberList, inlined, inner, kernel, lean, u4
 from ddms_server.model.errors import BadDump
 from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE
 
@@ -103,12 +103,13 @@ def survey(data: Array, width: int, which: int) -> tuple[Array, Array, int, bool
     the offset of the first. Raises `BadDump` for files that were joined, as by `cat`.
     """
     conditions = np.zeros((3, 2), np.int64)
-    heap_records, loads, dumps, has_end, stop = _survey(data, width, which, conditions)
+    heap_records, loads = NumberList(), NumberList()
+    dumps, has_end, stop = _survey(data, width, which, conditions, heap_records, loads)
     if stop < len(data):
         raise BadDump(
             f"a second HPROF file begins at byte {stop}; split them there, as with `head -c {stop}`"
         )
-    return heap_records, loads, dumps, has_end, conditions
+    return heap_records.array(), loads.array(), dumps, has_end, conditions
 
 
 @inlined
@@ -118,10 +119,10 @@ def _begins_a_file(data: Array, at: int) -> bool:
 
 @kernel
 def _survey(
-    data: Array, width: int, which: int, conditions: Array
-) -> tuple[Array, Array, int, bool, int]:
+    data: Array, width: int, which: int,
+    conditions: Array, heap_records: NumberList, loads: NumberList,
+) -> tuple[int, bool, int]:  # fmt: skip
     """The last result is where this HPROF file ends, which is before the end if another follows."""
-    heap_records, loads = [], []
     at, previous, dumps, is_open, has_end = FIRST_RECORD, FIRST_RECORD, 0, False, False
     stop = len(data)
     while at + RECORD_HEADER_SIZE <= len(data):
@@ -155,7 +156,7 @@ def _survey(
             conditions[condition, 1] = at
         conditions[condition, 0] += 1
         previous, at = at, end
-    return np.array(heap_records, np.int64), np.array(loads, np.int64), dumps, has_end, stop
+    return dumps, has_end, stop
 
 
 @lean
@@ -171,13 +172,18 @@ def find_strings(data: Array, width: int, wanted: Array, spans: Array) -> None:
         at = end
 
 
-@kernel
 def records_with_tag(data: Array, width: int, tag: int) -> Array:
-    """The offsets of those that are whole and sound."""
-    found, at = [], FIRST_RECORD
+    """Return the offsets of the records with a tag that are whole and sound."""
+    found = NumberList()
+    _find_records(data, width, tag, found)
+    return found.array()
+
+
+@kernel
+def _find_records(data: Array, width: int, tag: int, found: NumberList) -> None:
+    at = FIRST_RECORD
     while at + RECORD_HEADER_SIZE <= len(data):
         end = end_of(data, at)
         if data[at] == tag and end <= len(data) and condition_of(data, at, width) == SOUND:
             found.append(at)
         at = end
-    return np.array(found, np.int64)

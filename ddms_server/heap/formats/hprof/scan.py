@@ -27,7 +27,7 @@ from ddms_server.heap.formats.hprof.tags import (
     UNREACHABLE,
     VALUE_SIZES,
 )
-from ddms_server.heap.kernels.jit import inlined, inner, kernel, lean, u2, u4, u8
+from ddms_server.heap.kernels.jit import NumberList, inlined, inner, kernel, lean, u2, u4, u8
 
 _ROOT_IDS, _ROOT_BYTES = np.zeros((2, 256), np.int64)
 for _tag, (_, _ids, _bytes) in ROOTS.items():
@@ -155,7 +155,6 @@ def heap_of(data: Array, at: int) -> int:
     return 1 if letter == _ZYGOTE else 2 if letter == _IMAGE else 0
 
 
-@kernel
 def tally(
     data: Array,
     segments: Array,
@@ -170,7 +169,16 @@ def tally(
     Returns the offsets of classes and of roots; whether two objects lie too close for 8-byte
     references; and the reason, offset and predecessor of a sub-record that cannot be read.
     """
-    classes, roots = [], []
+    classes, roots = NumberList(), NumberList()
+    outcome = _tally(data, segments, width, table, counts, lengths, tags, classes, roots)
+    return classes.array(), roots.array(), *outcome
+
+
+@kernel
+def _tally(
+    data: Array, segments: Array, width: int, table: Array,
+    counts: Array, lengths: Array, tags: Array, classes: NumberList, roots: NumberList,
+) -> tuple[bool, int, int, int]:  # fmt: skip
     heap, narrow, last_id, last_span, previous, fault, at = 0, False, 0, 0, -1, 0, 0
     for segment in range(len(segments)):
         at, end = segments[segment, 0], segments[segment, 1]
@@ -196,7 +204,7 @@ def tally(
             previous, at = at, after
         if fault:
             break
-    return np.array(classes, np.int64), np.array(roots, np.int64), narrow, fault, at, previous
+    return narrow, fault, at, previous
 
 
 @inlined

@@ -3,7 +3,7 @@
 Each search is one pass over the heap, and takes memory only for what it finds.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ddms_server.heap.formats.hprof.offsets import (
 )
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.hprof.scan import id_at, index_in, record_end
-from ddms_server.heap.kernels.jit import kernel, lean
+from ddms_server.heap.kernels.jit import NumberList, kernel, lean
 
 
 def objects_with_ids(records: Records, ids: Iterable[int]) -> Array:
@@ -37,12 +37,12 @@ def instances_with(records: Records, class_id: int, offset: int, values: Array) 
     The field is at `offset`, and has the size of an id.
     """
     table = scan.id_table(values)
-    return _find_by_field(records.data, records.segments, records.width, class_id, offset, table)
+    return _found_by(_find_by_field, records, class_id, offset, table)
 
 
 def short_arrays(records: Records, most_bytes: int) -> Array:
     """Return the ids of the primitive arrays whose elements take no more than this."""
-    return _find_short_arrays(records.data, records.segments, records.width, most_bytes)
+    return _found_by(_find_short_arrays, records, most_bytes)
 
 
 def are_texts_blank(records: Records) -> bool:
@@ -68,19 +68,28 @@ def heap_name_ids(records: Records) -> list[int]:
     """The strings that name Android's heaps."""
     if not records.tags[tags.HEAP_INFO]:
         return []
-    return list(_heap_name_ids(records.data, records.segments, records.width))
+    return list(set(_found_by(_find_heap_names, records).tolist()))
 
 
 def _search(records: Records, ids: Iterable[int], *, by_class: bool) -> Array:
     wanted = np.array(list(set(ids) - {0}), np.int64)
     if not len(wanted):
         return wanted
-    return _find(records.data, records.segments, records.width, scan.id_table(wanted), by_class)
+    return _found_by(_find, records, scan.id_table(wanted), by_class)
+
+
+def _found_by(search: Callable[..., None], records: Records, *criteria: Array | int) -> Array:
+    """Return the numbers that one of the kernels below finds."""
+    found = NumberList()
+    search(records.data, records.segments, records.width, *criteria, found)
+    return found.array()
 
 
 @kernel
-def _find(data: Array, segments: Array, width: int, wanted: Array, by_class: bool) -> Array:
-    found, id_offset = [], INSTANCE_CLASS_AT[width] if by_class else 1
+def _find(
+    data: Array, segments: Array, width: int, wanted: Array, by_class: bool, found: NumberList
+) -> None:
+    id_offset = INSTANCE_CLASS_AT[width] if by_class else 1
     for segment in range(len(segments)):
         at, end = segments[segment, 0], segments[segment, 1]
         while at < end:
@@ -88,14 +97,13 @@ def _find(data: Array, segments: Array, width: int, wanted: Array, by_class: boo
             if has_id and index_in(wanted, id_at(data, at + id_offset, width)) >= 0:
                 found.append(at)
             at = record_end(data, at, end, width)
-    return np.array(found, np.int64)
 
 
 @kernel
 def _find_by_field(
-    data: Array, segments: Array, width: int, class_id: int, offset: int, wanted: Array
-) -> Array:
-    found = []
+    data: Array, segments: Array, width: int,
+    class_id: int, offset: int, wanted: Array, found: NumberList,
+) -> None:  # fmt: skip
     for segment in range(len(segments)):
         at, end = segments[segment, 0], segments[segment, 1]
         while at < end:
@@ -108,12 +116,12 @@ def _find_by_field(
             ):
                 found.append(at)
             at = after
-    return np.array(found, np.int64)
 
 
 @kernel
-def _find_short_arrays(data: Array, segments: Array, width: int, most_bytes: int) -> Array:
-    found = []
+def _find_short_arrays(
+    data: Array, segments: Array, width: int, most_bytes: int, found: NumberList
+) -> None:
     for segment in range(len(segments)):
         at, end = segments[segment, 0], segments[segment, 1]
         while at < end:
@@ -121,7 +129,6 @@ def _find_short_arrays(data: Array, segments: Array, width: int, most_bytes: int
             if data[at] == tags.PRIMITIVE_ARRAY and after - at - ELEMENTS_AT[width] <= most_bytes:
                 found.append(id_at(data, at + 1, width))
             at = after
-    return np.array(found, np.int64)
 
 
 @lean
@@ -142,12 +149,10 @@ def _are_texts_blank(data: Array, segments: Array, width: int) -> bool:
 
 
 @kernel
-def _heap_name_ids(data: Array, segments: Array, width: int) -> set[int]:
-    found = set()
+def _find_heap_names(data: Array, segments: Array, width: int, found: NumberList) -> None:
     for segment in range(len(segments)):
         at, end = segments[segment, 0], segments[segment, 1]
         while at < end:
             if data[at] == tags.HEAP_INFO:
-                found.add(id_at(data, at + 5, width))
+                found.append(id_at(data, at + 5, width))
             at = record_end(data, at, end, width)
-    return found

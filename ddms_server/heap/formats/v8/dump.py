@@ -12,7 +12,7 @@ from ddms_server.heap.formats.v8.edges import HIDDEN, WEAK, Edges
 from ddms_server.heap.formats.v8.model import Snapshot, distinct, spread
 from ddms_server.heap.formats.v8.reader import JsonSnapshot
 from ddms_server.heap.formats.v8.shapes import PlainObjects
-from ddms_server.heap.kernels.jit import kernel, scratch
+from ddms_server.heap.kernels.jit import kernel
 from ddms_server.heap.results import ClassRow, Histogram
 
 SIZELESS = 0  # the kind of the nodes that are counted in no class
@@ -60,7 +60,8 @@ class SnapshotDump:
             is_part = snapshot.is_of_type("hidden", "array")
             is_part[snapshot.named("native", "system / ExternalStringData")] = True
             owners = np.where(is_part, _UNOWNED, np.arange(len(sizes), dtype=np.int32))
-            _find_owners(snapshot.starts, snapshot.all_edges(), owners, *scratch(1, 2 * len(sizes)))
+            stack = np.empty(2 * len(sizes), np.int32)
+            _find_owners(snapshot.starts, snapshot.all_edges(), owners, stack)
             parts = np.flatnonzero(is_part & (owners >= 0))
             parts = parts[~is_synthetic[owners[parts]]]
             np.add.at(sizes, owners[parts], sizes[parts])

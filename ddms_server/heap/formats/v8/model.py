@@ -123,10 +123,17 @@ def distinct(indexes: Array) -> Array:
     return np.flatnonzero(np.bincount(indexes))
 
 
-@kernel
 def spread(starts: Array, targets: Array, is_open: Array, marks: Array, mark: int) -> None:
     """Give `mark` to each node marked 0 that the open edges lead to from a node that has it."""
-    stack, height = np.empty(len(marks), np.int32), 0
+    stack = np.empty(len(marks), np.int32)
+    _spread(starts, targets, is_open, marks, mark, stack)
+
+
+@kernel
+def _spread(
+    starts: Array, targets: Array, is_open: Array, marks: Array, mark: int, stack: Array
+) -> None:
+    height = 0
     for node in range(len(marks)):
         if marks[node] == mark:
             stack[height], height = node, height + 1

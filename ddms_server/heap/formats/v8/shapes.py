@@ -36,7 +36,8 @@ class PlainObjects:
         starts, edges = self._starts, self._edges
         [proto] = tokens.hash_spans(np.frombuffer(b"__proto__", np.uint8), np.array([[0, 9]]))
         widths = np.where(self._hashes == proto, -1, np.diff(self._spans).ravel())
-        prints, ends = _fingerprints(self.nodes, starts, edges, widths, self._hashes)
+        prints, ends = np.zeros((2, len(self.nodes)), np.int64)
+        _fingerprint(self.nodes, starts, edges, widths, self._hashes, prints, ends)
         _, firsts, counts = np.unique(prints, return_index=True, return_counts=True)
         is_common = (counts >= max(2, len(self.nodes) / RAREST)) & (prints[firsts] != 0)
         firsts, counts = firsts[is_common], counts[is_common]
@@ -63,8 +64,13 @@ class PlainObjects:
         first_by_key = rarest[by_key].searchsorted(np.arange(len(hashes) + 1))
         # Old V8 calls every symbol `<symbol>`, so a shape may need a key more than once.
         needed = np.array([shape.keys.count(key) for shape in shapes for key in shape.keys])
-        graph = self._starts, self._edges
-        return _match(self.nodes, *graph, key_of_string, keys, needed, bounds, by_key, first_by_key)
+        found, last_owner = np.full(len(self.nodes), -1), np.full(len(first_by_key), -1)
+        uses = np.zeros(len(first_by_key), np.int64)  # of each key, by its last owner
+        _match(
+            self.nodes, self._starts, self._edges,
+            key_of_string, keys, needed, bounds, by_key, first_by_key, last_owner, uses, found,
+        )  # fmt: skip
+        return found
 
     def _string(self, index: int) -> str:
         start, end = self._spans[index]
@@ -76,11 +82,11 @@ def _spelt(key: str) -> str:
 
 
 @kernel
-def _fingerprints(
-    nodes: Array, starts: Array, edges: Edges, widths: Array, hashes: Array
-) -> tuple[Array, Array]:
-    """A hash of as many of each node's keys as fit in a name, and the edge after the last."""
-    prints, ends = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), np.int64)
+def _fingerprint(
+    nodes: Array, starts: Array, edges: Edges, widths: Array, hashes: Array,
+    prints: Array, ends: Array,
+) -> None:  # fmt: skip
+    """Fill in a hash of as many of each node's keys as fit in a name, and the edge after those."""
     for index, node in enumerate(nodes):
         length = 1
         for edge in range(starts[node], starts[node + 1]):
@@ -90,7 +96,6 @@ def _fingerprints(
                     break
                 length += widths[key] + 2 * (length > 1)
                 prints[index], ends[index] = prints[index] * 1000003 + hashes[key], edge + 1
-    return prints, ends
 
 
 @inlined
@@ -100,18 +105,10 @@ def _key_at(edges: Edges, edge: int, key_of_string: Array) -> int:
 
 @kernel
 def _match(
-    nodes: Array,
-    starts: Array,
-    edges: Edges,
-    key_of_string: Array,
-    keys: Array,
-    needed: Array,
-    bounds: Array,
-    by_key: Array,
-    first_by_key: Array,
-) -> Array:
-    found, last_owner = np.full(len(nodes), -1), np.full(len(first_by_key), -1)
-    uses = np.zeros(len(first_by_key), np.int64)  # of each key, by its last owner
+    nodes: Array, starts: Array, edges: Edges,
+    key_of_string: Array, keys: Array, needed: Array, bounds: Array, by_key: Array,
+    first_by_key: Array, last_owner: Array, uses: Array, found: Array,
+) -> None:  # fmt: skip
     for index, node in enumerate(nodes):
         for edge in range(starts[node], starts[node + 1]):
             key = _key_at(edges, edge, key_of_string)  # -1 is a spare entry
@@ -130,4 +127,3 @@ def _match(
                     fits = fits and last_owner[keys[own]] == node and uses[keys[own]] >= needed[own]
                 if fits:
                     found[index], most = shape, size
-    return found

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.kernels.jit import inlined, kernel, little_u8
+from ddms_server.heap.kernels.jit import NumberList, inlined, kernel, little_u8
 
 QUOTE, BACKSLASH, COMMA, SPACE, ZERO, NINE = b'"\\, 09'
 OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP = b"[]{}"
@@ -84,43 +84,53 @@ def read_numbers(text: Array, at: int, numbers: Array) -> tuple[int, int]:
     return len(numbers), at
 
 
-@kernel
 def string_spans(text: Array, at: int) -> tuple[Array, int]:
-    """The inside of each string of a list, and where the strings stopped."""
-    spans, stop = np.empty((0, 2), np.int64), at
-    for filling in (False, True):
-        count, stop = 0, at
-        while True:
-            while text[stop] <= SPACE or text[stop] == COMMA:
-                stop += 1
-            if text[stop] != QUOTE:
-                break
-            end = _string_end(text, stop)
-            if filling:
-                spans[count, 0], spans[count, 1] = stop + 1, end
-            count, stop = count + 1, end + 1
-        if not filling:
-            spans = np.empty((count, 2), np.int64)
-    return spans, stop
+    """Return the inside of each string of a list, and where the strings stopped."""
+    bounds = NumberList()
+    stop = _find_strings(text, at, bounds)
+    return bounds.array().reshape(-1, 2), stop
 
 
 @kernel
+def _find_strings(text: Array, at: int, bounds: NumberList) -> int:
+    while True:
+        while text[at] <= SPACE or text[at] == COMMA:
+            at += 1
+        if text[at] != QUOTE:
+            return at
+        end = _string_end(text, at)
+        bounds.append(at + 1)
+        bounds.append(end)
+        at = end + 1
+
+
 def hash_spans(text: Array, spans: Array) -> Array:
+    """Return a 64-bit hash of each span of the text."""
     hashes = np.empty(len(spans), np.int64)
+    _hash_spans(text, spans, hashes)
+    return hashes
+
+
+@kernel
+def _hash_spans(text: Array, spans: Array, hashes: Array) -> None:
     for index in range(len(spans)):
         value = 0x4BF29CE484222325
         for at in range(spans[index, 0], spans[index, 1]):
             value = (value ^ text[at]) * 0x100000001B3
         hashes[index] = value
-    return hashes
+
+
+def decimals(numbers: Array) -> Array:
+    """Return the text of numbers that are not negative, each with a comma before it."""
+    text = np.empty(21 * len(numbers), np.uint8)
+    return text[_write_decimals(numbers[::-1], text) :]
 
 
 @kernel
-def decimals(numbers: Array) -> Array:
-    """Each with a comma before it. The text is made from its end, as digits come."""
-    text = np.empty(21 * len(numbers), np.uint8)
+def _write_decimals(last_first: Array, text: Array) -> int:
+    """Fill the text from its end, as digits come, and return where it begins."""
     at = len(text)
-    for number in numbers[::-1]:
+    for number in last_first:
         while True:
             at -= 1
             text[at], number = ZERO + number % 10, number // 10
@@ -128,4 +138,4 @@ def decimals(numbers: Array) -> Array:
                 break
         at -= 1
         text[at] = COMMA
-    return text[at:]
+    return at

@@ -1,1 +1,1 @@
-"""Making the index's parts. These modules load numba, and so are imported only for a build."""
+"""Making the index's parts. These modules load LLVM, and so are imported only for a build."""

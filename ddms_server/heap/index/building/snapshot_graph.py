@@ -13,7 +13,7 @@ from ddms_server.heap.formats.v8.model import Snapshot, spread
 from ddms_server.heap.index.graph import Graph, kind_type
 from ddms_server.heap.index.routes import FIRST_NAMED_LABEL
 from ddms_server.heap.index.tables import SnapshotTables
-from ddms_server.heap.kernels.jit import kernel
+from ddms_server.heap.kernels.jit import NumberList, kernel
 
 MOST_PROPERTIES = 48
 
@@ -29,9 +29,9 @@ def snapshot_graph(dump: SnapshotDump) -> tuple[Graph, SnapshotTables]:
     is_group = groups == 1
     starts, targets = np.empty(len(kinds) + 2, np.uint32), np.empty_like(edges.targets)
     originals = np.empty_like(targets)
-    group_ends = _link(
-        snapshot.starts, edges.targets, retains, is_group, starts, targets, originals
-    )
+    ends = NumberList()
+    _link(snapshot.starts, edges.targets, retains, is_group, starts, targets, originals, ends)
+    group_ends = ends.array()
     text, spans = snapshot.quoted_strings()
     field_hashes = _field_hashes(snapshot, edges, tokens.hash_spans(text, spans))
 
@@ -101,13 +101,13 @@ def _retaining(snapshot: Snapshot, edges: Edges) -> Array:
 @kernel
 def _link(
     starts: Array, targets: Array, retains: Array, is_group: Array,
-    our_starts: Array, ours: Array, originals: Array,
-) -> Array:  # fmt: skip
-    """Fill in our edges, and return where those of each group end among our root's.
+    our_starts: Array, ours: Array, originals: Array, group_ends: NumberList,
+) -> None:  # fmt: skip
+    """Fill in our edges, and list where those of each group end among our root's.
 
     `originals` gets the snapshot's number for each of our edges.
     """
-    count, group_ends = 0, []
+    count = 0
     for of_groups in (False, True):
         for node in range(len(is_group)):
             if not of_groups:
@@ -119,4 +119,3 @@ def _link(
                 if of_groups:
                     group_ends.append(count)
         our_starts[len(is_group) + of_groups] = count
-    return np.array(group_ends)

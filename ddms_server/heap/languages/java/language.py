@@ -21,7 +21,7 @@ from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.languages.java.places import JavaPlaces
 from ddms_server.heap.languages.java.spare_room import spare_room
 
-if TYPE_CHECKING:  # these load numba
+if TYPE_CHECKING:  # these load LLVM
     from ddms_server.heap.redaction.hprof.plan import HprofRules
 
 

@@ -21,13 +21,13 @@ from ddms_server.heap.languages.javascript.places import JavaScriptPlaces
 from ddms_server.heap.languages.javascript.roots import javascript_plan
 from ddms_server.heap.languages.javascript.source_maps.objects import MappedObjects
 
-if TYPE_CHECKING:  # these load numba
+if TYPE_CHECKING:  # these load LLVM
     from ddms_server.heap.formats.v8.model import Snapshot
     from ddms_server.heap.redaction.snapshot.rules import SnapshotRules
 
 
 def _graphs_named_alike(heaps: list[JavaScriptObjects]) -> list[Graph]:
-    from ddms_server.heap.languages.javascript.shapes import graphs_named_alike  # and numba
+    from ddms_server.heap.languages.javascript.shapes import graphs_named_alike  # and LLVM
 
     return graphs_named_alike(heaps)
 

@@ -7,7 +7,7 @@ from ddms_server.heap.languages.julia.names import JuliaWords
 from ddms_server.heap.languages.julia.objects import JuliaColumns, JuliaObjects
 from ddms_server.heap.languages.julia.roots import julia_plan
 
-if TYPE_CHECKING:  # these load numba
+if TYPE_CHECKING:  # these load LLVM
     from ddms_server.heap.formats.v8.model import Snapshot
     from ddms_server.heap.redaction.snapshot.rules import SnapshotRules
 

@@ -18,7 +18,7 @@ from ddms_server.heap.languages.python.roots import python_plan
 from ddms_server.heap.objects.hprof import capacity
 from ddms_server.heap.objects.interface import UnusedBytes
 
-if TYPE_CHECKING:  # these load numba
+if TYPE_CHECKING:  # these load LLVM
     from ddms_server.heap.redaction.hprof.plan import HprofRules
 
 LEAST_FILL = 1 / 20  # so low, since the agent pads each array with nulls to the object's size
