@@ -20,6 +20,8 @@ def with_workers(main: JsonSnapshot) -> JsonSnapshot:
     It is partial if it lacks one, as all that Node itself writes do.
     """
     if (value := main.value_of(worker_heaps.KEY)) is None:
+        if main.is_marked:  # its header says if it is partial, and our agent's names are gone
+            return main
         if (running := _running_workers(main)) > 0 and main.ids.max() < IDS_PER_THREAD:
             main.partial, main.workers_left_out = True, running
         return main
