@@ -6,6 +6,7 @@ from typing import Any
 import trio
 
 from ddms_server.cli.asking import Asker
+from ddms_server.cli.mcp.discretion import discreet_error
 from ddms_server.cli.mcp.progress import note_stage
 from ddms_server.model.errors import DdmsError
 from ddms_server.service.processes.own_command import CommandEnd, failure_of, run_own_command
@@ -27,7 +28,8 @@ async def printed_by(command: str, target: str, options: dict[str, object]) -> A
 
     def on_step(step: str) -> None:
         steps.append(step)
-        note_stage(step)
+        if not step.startswith("Next:"):  # advice for a terminal, and no stage
+            note_stage(discreet_error(step))
 
     note_stage(f"reaching {target}")
     end = await _run_unkilled([command, "--json", *given, "--", target], on_step)

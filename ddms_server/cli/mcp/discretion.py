@@ -10,13 +10,14 @@ from dataclasses import replace
 from itertools import chain
 
 from ddms_server.cli.mcp.analysers import Analysers
-from ddms_server.heap.results import Analysis, Diff, Held, Histogram, HolderGrowth
+from ddms_server.cli.mcp.places import discreet_lines, words_of
+from ddms_server.heap.results import Analysis, Diff, DumpedRuntime, Held, Histogram, HolderGrowth
 from ddms_server.model.errors import NotFound
-from ddms_server.model.lines import Line
 from ddms_server.model.questions import AnalyzeQuestion, HistogramQuestion, WhyQuestion
 
 UNNAMED = "A holder"
 
+_JOINING_WORDS = {"in", "of"}  # as in "Cart.items in Shop.CARTS"
 _QUOTED_BYTES = re.compile(r"""\bb(['"]).*\1""")
 
 
@@ -30,7 +31,8 @@ async def discreet_analysis(analysers: Analysers, dump: str, raw: Analysis) -> A
     answer = await analysers.ask(AnalyzeQuestion(), dump, redact=True)
     analysis = Analysis.from_json(answer.value)
     for finding in analysis.leaks + analysis.suspects:
-        finding.lines = _without_source(_counterpart(finding, raw.leaks + raw.suspects).lines)
+        lines = _counterpart(finding, raw.leaks + raw.suspects).lines
+        finding.lines = discreet_lines(lines, raw.runtime)
     analysis.notes, analysis.redacted = raw.notes, raw.redacted
     return analysis
 
@@ -44,8 +46,11 @@ async def discreet_diff(analysers: Analysers, last: str | None, raw: Diff, *, to
         return raw
 
     async def renamed(holders: list[HolderGrowth]) -> list[HolderGrowth]:
-        named = [_named_as(each, await _why(analysers, last, each.id)) for each in holders[:top]]
-        return named + [_named_as(each, None) for each in holders[top:]]
+        named = []
+        for rank, holder in enumerate(holders):
+            redacted = await _why(analysers, last, holder.id) if rank < top else None
+            named.append(_named_as(holder, redacted, raw.runtimes[-1]))
+        return named
 
     kept_classes = await _class_names(analysers, last)
     return replace(
@@ -55,6 +60,19 @@ async def discreet_diff(analysers: Analysers, last: str | None, raw: Diff, *, to
         accepted=await renamed(raw.accepted),
         classes=[row for row in raw.classes if row.name in kept_classes],
     )
+
+
+def discreet_name(name: str, redacted: Held) -> str:
+    """Return a holder's name if the redacted copy has each of its words, or else the copy's name.
+
+    A comparison names the very field that grew, where the copy may name only the path's start.
+    """
+    known = _JOINING_WORDS | words_of(f"{redacted.name} {redacted.short_path}")
+    for step in redacted.path:
+        file = step.place.file if step.place else ""  # which names the library
+        known |= words_of(f"{step.via} {step.class_} {file}")
+    quotes_a_key = '"' in name or "[" in name
+    return name if words_of(name) <= known and not quotes_a_key else redacted.name
 
 
 def _counterpart(finding: Held, raw: list[Held]) -> Held:
@@ -84,10 +102,10 @@ async def _class_names(analysers: Analysers, dump: str | None) -> set[str]:
     return {row.name for row in Histogram.from_json(answer.value).classes}
 
 
-def _named_as(raw: HolderGrowth, redacted: Held | None) -> HolderGrowth:
+def _named_as(raw: HolderGrowth, redacted: Held | None, runtime: DumpedRuntime) -> HolderGrowth:
     """Return a holder that is built anew, so that a field which is added later cannot leak."""
     return HolderGrowth(
-        name=redacted.name if redacted else UNNAMED,
+        name=discreet_name(raw.name, redacted) if redacted else UNNAMED,
         id=raw.id,
         path=redacted.path if redacted else [],
         short_path=redacted.short_path if redacted else "",
@@ -101,9 +119,5 @@ def _named_as(raw: HolderGrowth, redacted: Held | None) -> HolderGrowth:
         new_threads=raw.new_threads and replace(raw.new_threads, pool_class=None),
         bound=raw.bound,
         is_soft=raw.is_soft,
-        lines=_without_source(raw.lines),
+        lines=discreet_lines(raw.lines, runtime),
     )
-
-
-def _without_source(lines: list[Line]) -> list[Line]:
-    return [replace(line, text=None) for line in lines]

@@ -16,8 +16,9 @@ from ddms_server.cli.options import Where
 from ddms_server.cli.render import finding_reports, object_reports, output, reports, thread_reports
 from ddms_server.heap.results import Analysis, Diff, Held
 from ddms_server.model import questions
-from ddms_server.model.errors import DumpFailed, NotSupported
+from ddms_server.model.errors import DumpFailed, InvalidRequest, NotSupported
 from ddms_server.model.questions import MOST_COMPARED, Answer, Question
+from ddms_server.model.targets import parse_target
 from ddms_server.model.values import Dump
 
 MOST_ROWS = 200  # more would not fit in a reply
@@ -28,11 +29,12 @@ WITHHELD = (
 
 Target = Annotated[
     str,
-    Field(description="As `ps` gives it: pid:N; or jdwp:HOST:PORT, inspect:HOST:PORT or adb:NAME"),
+    Field(description="As `ps` gives it; or pid:N, jdwp:HOST:PORT, inspect:HOST:PORT or adb:NAME"),
 ]
 DumpName = Annotated[
     str, Field(description="An id from `dump` or `leaks`; `latest`; or the path of a dump's file")
 ]
+ObjectName = Annotated[str, Field(description="An id such as 0x7f3a, a class, or Shop.CACHE")]
 Top = Annotated[int, Field(ge=1, le=MOST_ROWS, description="How many to give")]
 Skip = Annotated[int, Field(ge=0, description="How many to pass over first")]
 
@@ -58,6 +60,7 @@ class Tools:
         Use it when you drive the work yourself: warm the program up and dump it, and then twice
         more do the same work and dump it. Give the three ids to `diff`.
         """
+        await self._require_reachable(target)
         printed = await commands.printed_by("dump", target, commands.options_for_place(self._asker))
         dump, reply = Dump.from_json(printed), Reply()
         if dump.state != "complete":
@@ -75,10 +78,11 @@ class Tools:
     ) -> Reply:
         """Say whether a running program leaks, what holds the leak, and which lines add to it.
 
-        It PAUSES the program for each of three to eight dumps. The program must be doing work all
-        the while, so start its load in the background first. Use it to find a leak; and again
-        after a fix and a restart, to prove the fix.
+        It PAUSES the program for each of its dumps, and can take some minutes. The program must be
+        doing work all the while, so start its load in the background first. Use it to find a leak;
+        and again after a fix and a restart, to prove the fix.
         """
+        await self._require_reachable(target)
         options = commands.options_for_place(self._asker)
         options |= commands.options_for_reading(self._asker)
         options |= {"every": f"{every:f}s", "rounds": rounds}
@@ -139,7 +143,7 @@ class Tools:
     async def why(
         self,
         dump: DumpName,
-        what: Annotated[str, Field(description="An object's id, a class, or a holder's name")],
+        what: ObjectName,
         top: Top = 5,
     ) -> Reply:
         """Show the references that keep an object, or a class's objects, alive.
@@ -157,7 +161,7 @@ class Tools:
     async def show(
         self,
         dump: DumpName,
-        object: Annotated[str, Field(description="An id such as 0x7f3a, a class, or Shop.CACHE")],
+        object: ObjectName,
         top: Top = 10,
         skip: Skip = 0,
     ) -> Reply:
@@ -199,6 +203,12 @@ class Tools:
             object_reports.left_out(answer.total or 0, skip, len(answer.value), "row")
         reply.suggest("`show` or `why` with an object's id.")
         return reply
+
+    async def _require_reachable(self, target: str) -> None:
+        """Raise `InvalidRequest` for a name that only a daemon could know, if none runs."""
+        where = self._asker.where
+        if not parse_target(target) and not await trio.to_thread.run_sync(where.running_daemon):
+            raise InvalidRequest(f"{target!r} is no target; `ps` gives them, such as pid:4211")
 
     async def _ask(self, question: Question[Any], dump: str) -> tuple[Answer, Reply]:
         """Return an answer, and a reply that has begun with its caveats."""

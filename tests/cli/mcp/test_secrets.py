@@ -55,7 +55,7 @@ def reveals(texts):
 
 
 @pytest.mark.parametrize("runtime", SOURCES)
-async def test_no_tool_reveals_them(assistant, vault, runtime):
+async def test_no_tool_reveals_them(assistant, vault, runtime, tmp_path):
     program = vault(runtime)
     session = {"jvm": "Vault$Session", "python": "__main__.Session", "node": "Session"}[runtime]
     async with assistant() as helper:
@@ -78,16 +78,13 @@ async def test_no_tool_reveals_them(assistant, vault, runtime):
         for query in QUERIES:
             await helper.call("sql", dump=dump, query=query.format(session=session))
         await helper.call("why", dump=dump, what=WORD[:-1] + "x", fails=True)  # names near it
+
+        (no_dump := tmp_path / "key.txt").write_text(f"{WORD} {NUMBER}\n" * 10)
+        await helper.call("analyze", dump=str(no_dump), fails=True)
+        await helper.call("sql", dump=str(no_dump), query="select 1", fails=True)
     assert not reveals(helper.heard)
+    assert "partial" not in "".join(helper.heard)
 
     async with assistant("--with-values") as helper:  # which shows that they were there to find
         await helper.call("sql", dump=dump, query=QUERIES[-1].format(session=session))
     assert reveals(helper.heard) == [WORD, NUMBER]
-
-
-async def test_a_file_that_is_no_dump_is_not_quoted(assistant, tmp_path):
-    (file := tmp_path / "key.txt").write_text(f"{WORD} {NUMBER}\n" * 10)
-    async with assistant() as helper:
-        await helper.call("analyze", dump=str(file), fails=True)
-        await helper.call("sql", dump=str(file), query="select 1", fails=True)
-    assert not reveals(helper.heard)

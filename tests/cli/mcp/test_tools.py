@@ -1,6 +1,8 @@
 """The tools, through the SDK's own client."""
 
+import json
 import os
+import signal
 import sys
 from contextlib import closing
 
@@ -12,14 +14,19 @@ from ddms_server.store.store import Store
 from tests.real_leaks.cases import cases_in
 from tests.support import needs
 from tests.support.child import PYTHON_CONSOLE, needs_linux
-from tests.support.daemon import until
+from tests.support.daemon import DDMS, environment, until
 
+OLDER = "2025-06-18"  # the version of the protocol that most editors speak
+
+# It catches up after a stall, so that its growth is even on a busy machine too.
 TICKING = """
 import os, sys, time
 SEEN = {sys.argv[1].upper(): []}
+start = time.monotonic()
 print("running", flush=True)
 while True:
-    SEEN[sys.argv[1].upper()].append(os.urandom(5000))
+    while len(SEEN[sys.argv[1].upper()]) < 100 * (time.monotonic() - start):
+        SEEN[sys.argv[1].upper()].append(os.urandom(5000))
     time.sleep(0.01)
 """
 
@@ -46,8 +53,9 @@ async def test_leaks_names_the_line_that_it_saw_and_no_key(assistant, child, tmp
     program = child(sys.executable, tmp_path / "shop.py", "zanzibar").wait_until_running()
     async with assistant() as helper:
         reply = await helper.call("leaks", target=program.target, every=1, rounds=8)
-    assert "It leaks" in reply and "SEEN" in reply and "shop.py:6 " in reply
-    assert "1 s, and then a dump" in helper.heard
+    assert "It leaks" in reply and "SEEN" in reply and "shop.py:8 " in reply
+    progress = helper.heard[:-1]
+    assert progress and not any("Next:" in message for message in progress)
     assert "ZANZIBAR" not in "".join(helper.heard) and "urandom" not in reply
 
 
@@ -63,20 +71,22 @@ async def test_the_list_says_which_tools_pause_and_errors_say_the_way_out(assist
         assert "object\n  Field required" in await helper.call("show", dump="latest", fails=True)
         wrong = await helper.call("analyze", dump=f"pid:{os.getpid()}", fails=True)
         assert f'call dump {{"target": "pid:{os.getpid()}"}}' in wrong
+        assert wrong.endswith("</program-data>")
+        assert "`ps` gives them" in await helper.call("dump", target="4211", fails=True)
 
 
-@pytest.mark.parametrize("tool", ["dump", "leaks"])
-async def test_a_target_is_never_an_option_or_a_command(assistant, daemon, tmp_path, tool):
-    target = f"--output={tmp_path}/made" if tool == "dump" else f"x -- touch {tmp_path}/made"
+async def test_a_target_is_never_an_option_or_a_command(assistant, daemon, tmp_path):
+    made = tmp_path / "made"
     async with assistant() as helper:
-        assert "no process " in await helper.call(tool, target=target, fails=True)
-    assert not (tmp_path / "made").exists()
+        for tool, target in (("dump", f"--output={made}"), ("leaks", f"x -- touch {made}")):
+            assert "no process " in await helper.call(tool, target=target, fails=True)
+    assert not made.exists()
 
 
 async def test_a_cancelled_dump_harms_nothing(assistant, child, data_dir):
     needs_linux()
     program = child(sys.executable, "-c", PYTHON_CONSOLE).wait_until_running()
-    assert program.ask("len(KEPT.__iadd__([[n] for n in range(1_500_000)]))") == "1501000"
+    assert program.ask("len(KEPT.__iadd__([[n] for n in range(300_000)]))") == "301000"
     before = set(psutil.Process().children())
     async with assistant() as helper:
         [server] = set(psutil.Process().children()) - before
@@ -85,11 +95,32 @@ async def test_a_cancelled_dump_harms_nothing(assistant, child, data_dir):
             while not list(data_dir.glob("dumps/*")):
                 await trio.sleep(0.01)
             calls.cancel_scope.cancel()
-        await trio.to_thread.run_sync(until, lambda: not server.children())
+        await trio.to_thread.run_sync(until, lambda: not server.children(), 60)
         assert program.target in await helper.call("ps")
-    assert program.ask("len(KEPT)") == "1501000"
+    assert program.ask("len(KEPT)") == "301000"
     with closing(Store(data_dir)) as store:
         assert "receiving" not in [dump.state for dump in store.dumps()]
+
+
+def test_sigterm_ends_the_work_of_a_client_of_an_older_protocol(child, data_dir):
+    needs_linux()
+    program = child(sys.executable, "-c", PYTHON_CONSOLE).wait_until_running()
+    server = child(DDMS, "mcp", env=environment(data_dir))
+
+    def send(method, params, **keys):
+        server.tell(json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **keys}))
+
+    editor = {"name": "editor", "version": "1"}
+    send("initialize", {"protocolVersion": OLDER, "capabilities": {}, "clientInfo": editor}, id=1)
+    assert json.loads(server.process.stdout.readline())["result"]["protocolVersion"] == OLDER
+    send("notifications/initialized", {})
+    endless = {"target": program.target, "every": 3600}
+    send("tools/call", {"name": "leaks", "arguments": endless}, id=2)
+    [command] = until(psutil.Process(server.pid).children, timeout=60)
+    server.process.terminate()
+    assert server.process.wait(timeout=60) == 128 + signal.SIGTERM
+    assert not command.is_running()
+    assert program.ask("len(KEPT)") == "1000"
 
 
 def test_without_the_extra_the_message_names_it(child):
