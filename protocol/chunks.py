@@ -47,7 +47,11 @@ class Chunk:
         return chunk
 
     def encode(self) -> bytes:
-        data = self.layout.build(self)
+        """Return the chunk with its header. Raises `ProtocolError` if a value does not fit."""
+        try:
+            data = self.layout.build(self)
+        except ConstructError:
+            raise ProtocolError(f"a value does not fit the layout of {self.tag}") from None
         return CHUNK_HEADER.build({"tag": self.tag, "length": len(data)}) + data
 
 

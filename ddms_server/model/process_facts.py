@@ -7,7 +7,7 @@ from typing import Self
 
 from ddms_server.model.class_checksums import unpacked
 from ddms_server.model.memory_account import MemoryAccount
-from ddms_server.model.serial import LARGEST_NUMBER, Serializable
+from ddms_server.model.serial import LARGEST_NUMBER, Serializable, fits
 
 VERSION = 1  # a key may be added without raising it
 
@@ -75,7 +75,7 @@ class ProcessFacts(Serializable):
         accounts = filter(None, [self.account, self.uncollected])
         texts = (self.runtime, self.folder, self.file_space)
         are_texts = all(isinstance(each, str | None) for each in texts)
-        has_types = are_texts and isinstance(self.pid, int | None)
+        has_types = are_texts and fits(int | None, self.pid) and fits(float | None, self.started)
         has_zones = all(each.tzinfo for each in (self.taken, self.start_time or self.taken))
         has_checksums = all(self.class_checksums().values())
         return has_types and has_zones and has_checksums and all(map(_has_sound_figures, accounts))

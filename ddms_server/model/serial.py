@@ -14,6 +14,7 @@ from typing import Any, Literal, Self, TypeVar, Union, cast, get_args, get_origi
 
 LARGEST_NUMBER = 2**62 - 1  # so that the sum of two still fits in 64 bits
 
+_BEYOND_ANY_FIGURE = 2**64
 _PLAIN = (str, NoneType, int, float)
 
 T = TypeVar("T")
@@ -106,7 +107,10 @@ def check(kind: type, data: dict[str, Any], subject: str) -> None:
 
 
 def fits(hint: Any, value: Any) -> bool:
-    """Return whether a user's JSON has the shape of a type, with all that this is made of."""
+    """Return whether a user's JSON has the shape of a type, with all that this is made of.
+
+    A number must be finite, and have no more than 64 bits.
+    """
     if _is_union(hint):
         return any(fits(member, value) for member in get_args(hint))
     if get_origin(hint) is Literal:
@@ -118,6 +122,8 @@ def fits(hint: Any, value: Any) -> bool:
             fits(field.hint, value[field.key]) if field.key in value else not field.is_required
             for field in fields_of(hint)
         )
+    if type(value) in (int, float) and not abs(value) < _BEYOND_ANY_FIGURE:  # as NaN is not
+        return False
     return type(value) is hint or (hint is float and type(value) is int)
 
 

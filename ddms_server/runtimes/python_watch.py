@@ -1,13 +1,20 @@
 """Turning probes into a request to the Python agent, and its reply into sightings."""
 
+from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.lines import watched_line
 from ddms_server.model.probes import PythonProbe
 from ddms_server.model.sightings import Sightings
-from protocol import chunks
+from protocol import ProtocolError, chunks
 
 
 def begin_request(probes: list[PythonProbe], seconds: float) -> chunks.BeginWatch:
-    return chunks.BeginWatch(round(seconds * 1000), tuple(map(_holder, probes)))
+    """Return the request. Raises `InvalidRequest` if the wire has no room for a probe."""
+    request = chunks.BeginWatch(round(seconds * 1000), tuple(map(_holder, probes)))
+    try:
+        request.encode()
+    except ProtocolError:
+        raise InvalidRequest("a probe has a number out of range, or too long a list") from None
+    return request
 
 
 def sightings_in(reply: chunks.WatchEnded) -> list[Sightings]:

@@ -3,14 +3,16 @@
 import json
 import mmap
 from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ddms_server import DdmsError, Dump
+from ddms_server import DdmsError, Dump, heap
 from ddms_server.files import discovery
 from ddms_server.heap.formats.mapping import Mapping
-from ddms_server.heap.languages.javascript.source_maps.source_map import parsed
+from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.model import text
+from ddms_server.model.class_checksums import packed
 from ddms_server.model.fleet import S3Url
 from ddms_server.model.process_facts import ProcessFacts
 from ddms_server.service.archive import layout as archive_layout
@@ -23,10 +25,10 @@ from ddms_server.timeline.recorder import Recorder
 from ddms_server.timeline.region import EventRegion
 from ddms_server.timeline.trace import trace_pieces
 from protocol import trailer
-from tests.fuzz.registry import saved, target
+from tests.fuzz.registry import compact, saved, target
 from tests.support import wire
-from tests.support.bundles import minified
-from tests.support.process_facts import account, facts
+from tests.support.art import Art
+from tests.support.process_facts import account, facts, with_facts
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -35,20 +37,6 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def mapping(data, folder):
     with suppress(DdmsError):
         assert Mapping(saved(folder / "mapping", data)).class_name("no such[]") == "no such[]"
-
-
-def _source_maps(_):
-    _, plain = minified({"a.ts": "const orders~e = [];\nfunction keep~r() { orders~e; }"})
-    indexed = {"version": 3, "sections": [{"offset": {"line": 1, "column": 2}, "map": plain}]}
-    return [json.dumps(each).encode() for each in (plain, indexed)]
-
-
-@target(_source_maps)
-def source_map(data, folder):
-    with suppress(ValueError):
-        found = parsed(data)
-        assert found.segments.sources.max(initial=-1) < len(found.sources)
-        assert found.segments.names.max(initial=-1) < len(found.names)
 
 
 @target(lambda _: [(EXAMPLES / "ddms.toml").read_bytes(), b'listen=1\nallow="::/0"\nlog_file="~"'])
@@ -82,6 +70,32 @@ def _dump_endings(_):
 def process_facts(data, _):
     if found := ProcessFacts.from_text(trailer.text_in(memoryview(data))):
         assert ProcessFacts.from_text(found.to_text()).account == found.account
+
+
+def _full_facts(minute=0):
+    parts = account(heap=(5, 1), malloc=(9, 2), classes=3)
+    places = {"folder": "/app", "file_space": "a"}
+    given = facts(minute, started=12, account=parts, uncollected=parts, runtime="jvm", **places)
+    return replace(given, start_time=given.taken, class_folders={"/app": packed([1, 2])})
+
+
+@target(lambda _: [compact(json.loads(_full_facts(minute=1).to_text()))])
+def dump_trailer(data, folder):
+    """Whatever text ends a dump, the facts that it gives can be compared and passed on."""
+    head = wire.hprof_header()
+    ending = head + trailer.hprof_record(data.decode(errors="replace"), head)
+    if not (found := ProcessFacts.from_text(trailer.text_in(memoryview(ending)))):
+        return False
+    json.dumps(found.redacted().to_json(), allow_nan=False)
+    files = CodeFiles([], found)
+    list(files.find("Shop.class")), files.predates_process(folder), files.postdates_process(folder)
+
+    earlier = folder / "earlier.hprof"
+    if not earlier.exists():
+        with_facts(Art().save(earlier), _full_facts())
+    later = with_facts(Art().save(saved(folder / "later.hprof", b"")), found)
+    json.dumps(heap.diff(earlier, later).to_json(), allow_nan=False)
+    return True
 
 
 def _blocks(_):

@@ -17,10 +17,11 @@ from ddms_server.native.ledger import HeapLedger, Level
 from ddms_server.native.symbols.naming import placeholder
 from ddms_server.runtimes.javascript.session import JavaScriptSession
 from ddms_server.runtimes.jvm.session import program_name
-from protocol import Decoder, ProtocolError, adb, heapprofd, hotspot, jdwp, jfr_samples, jvm, pprof
+from ddms_server.runtimes.metering import Meter
+from protocol import Decoder, ProtocolError, adb, heapprofd, hotspot, jdwp, jvm, pprof
 from protocol.events import DumpData, DumpStarted
 from tests.fuzz.registry import target
-from tests.support import flight_recordings, wire
+from tests.support import wire
 
 
 def _streams(_):
@@ -131,15 +132,6 @@ def attach(data, _):
     return False
 
 
-@target(lambda _: [flight_recordings.recording()])
-def flight_recording(data, _):
-    with suppress(ProtocolError):
-        for sample in jfr_samples.samples_in(data):
-            assert all(frame.line > 0 for frame in sample.stack)
-        return True
-    return False
-
-
 class _Inspector:
     """Stands for the stream to one: it sends a listing, or else some messages, and then ends."""
 
@@ -198,7 +190,7 @@ def inspector(data, _):
         return _Inspector(listing, messages)
 
     async def converse():
-        runtime = SimpleNamespace(measured=lambda figures: figures)
+        runtime = SimpleNamespace(measured=lambda figures: figures, meter=Meter())
         pages = await list_pages(dial)
         link = await WebSocketLink.open(dial, pages[0].path if pages else "/")
         session = await JavaScriptSession.open(runtime, link)

@@ -4,6 +4,8 @@ A function checks what must hold for any input, and raises only if it does not. 
 is a folder for files. It may return False to say that the input was refused.
 """
 
+import json
+
 TARGETS = {}
 
 
@@ -15,6 +17,11 @@ def target(seeds):
         return check
 
     return register
+
+
+def compact(value):
+    """Return JSON with no spaces, so that more changes fall on its values."""
+    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def saved(path, data):

@@ -11,7 +11,8 @@ from tests.fuzz.targets import TARGETS
 ROUNDS = 400
 FEWER_ROUNDS = dict.fromkeys(("hprof", "heapsnapshot", "raw_heap", "ark_metadata", "notes"), 100)
 FEWER_ROUNDS |= dict.fromkeys(("index", "sql"), 30)
-FEWER_ROUNDS |= dict.fromkeys(("profile", "inspector"), 200)
+FEWER_ROUNDS |= dict.fromkeys(("profile", "inspector", "node_agent", "node_watch"), 200)
+FEWER_ROUNDS |= {"dump_trailer": 100}
 PIECES = [b"\0" * 4, b"\xff" * 4, b"\x7f\xff\xff\xff", b"9" * 20, b"-1", b"null", b"[]", b'"', b"0"]
 
 # In JSON and TOML, one value for another of the wrong kind.
@@ -45,6 +46,10 @@ def changed(seed, chance):
         ("inspector", b'[{"webSocketDebuggerUrl": null}]'),
         ("inspector", b'[{"webSocketDebuggerUrl": "ws://a/caf\xc3\xa9 b"}]'),
         ("notes", NOTE % (b"null", b"null")),
+        ("node_watch", b'{"seconds":1e400,"holders":[[]],"samples":[]}'),
+        ("node_watch", b'{"seconds":-1,"holders":[[]],"samples":[]}'),
+        ("probes", b'[{"lines":[],"container_ids":[-1],"way_ids":[]}]'),
+        ("dump_trailer", b'{"version":1,"taken":"2030-01-01T00:00Z","started":1e400}'),
     ],
 )
 def test_what_fuzzing_has_found(name, data, tmp_path):

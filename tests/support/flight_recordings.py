@@ -1,4 +1,4 @@
-"""A tiny flight recording, with one sample of an `int[]` that was made at line 7 of `a.B.run`."""
+"""Tiny flight recordings, with one sample of an `int[]` that was made at line 7 of `a.B.run`."""
 
 import struct
 
@@ -17,20 +17,40 @@ TYPES = {
         ("objectClass", "Class", POOLED),
     ],
 }
-IDS = {name: number for number, name in enumerate(TYPES, 2)}
+SURVIVOR_TYPES = {
+    "OldObject": [("type", "Class", POOLED), ("description", "java.lang.String", {})],
+    "jdk.OldObjectSample": [
+        ("stackTrace", "Trace", POOLED),
+        ("object", "OldObject", POOLED),
+        ("arrayElements", "int", {}),
+    ],
+}
+IDS = {name: number for number, name in enumerate(TYPES | SURVIVOR_TYPES, 2)}
 HEADER_SIZE = 68
 
 
 def recording(types=TYPES):
+    return _chunk(types, sample=bytes([IDS["jdk.ObjectAllocationInNewTLAB"], 1, 2]))
+
+
+def recording_of_a_survivor():
+    """Return one in which the array has four elements, and has outlived a collection."""
+    in_characters = bytes([4, 2, *b"ok"])
+    objects = bytes([IDS["OldObject"], 1, 1, 2]) + in_characters
+    sample = bytes([IDS["jdk.OldObjectSample"], 1, 1, 4])
+    return _chunk(TYPES | SURVIVOR_TYPES, sample, objects)
+
+
+def _chunk(types, sample, *more_pools):
     symbols = b"".join(bytes([key]) + _text(name) for key, name in enumerate(["a/B", "run", "[I"]))
     pools = [
         bytes([IDS["Symbol"], 3]) + symbols,
         bytes([IDS["Class"], 2, 1, 0, 2, 2]),
         bytes([IDS["Method"], 1, 1, 1, 1]),
         bytes([IDS["Trace"], 1, 1, 1, 1, 7]),
+        *more_pools,
     ]
-    events = _event(bytes([IDS["jdk.ObjectAllocationInNewTLAB"], 1, 2]))
-    events += _event(bytes([1, 0, 0, 0, 0, len(pools)]) + b"".join(pools))
+    events = _event(sample) + _event(bytes([1, 0, 0, 0, 0, len(pools)]) + b"".join(pools))
     metadata_at, metadata = HEADER_SIZE + len(events), _event(_metadata(types))
     size = metadata_at + len(metadata)
     return struct.pack(">4sHHQQQ36x", b"FLR\0", 2, 1, size, 0, metadata_at) + events + metadata

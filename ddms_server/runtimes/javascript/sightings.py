@@ -59,6 +59,14 @@ class ThreadReport(Serializable):
     holders: list[list[WatchedCollection]]
     samples: list[Samples]
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether no time or count is negative."""
+        watched = [each for holder in self.holders for each in holder]
+        times = [self.seconds, *(each.seconds for each in watched)]
+        counts = [min(change.adds, change.removes) for each in watched for change in each.changes]
+        return min(times + counts) >= 0
+
 
 def sightings_of(
     probe: NodeProbe, watched: list[WatchedCollection], report: ThreadReport

@@ -73,7 +73,7 @@ class _ThreadWatch:
         given = await self._result_of(end if self.has_begun else f"void {end}")
         if isinstance(given, dict) and fits(ThreadReport, given):
             report = ThreadReport.from_json(given)
-            if len(report.holders) == len(self._probes):
+            if report.is_sound and len(report.holders) == len(self._probes):
                 return [
                     sightings_of(probe, collections, report)
                     for probe, collections in zip(self._probes, report.holders, strict=True)
