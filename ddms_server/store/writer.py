@@ -1,4 +1,9 @@
-"""One dump on its way to disk."""
+"""One dump on its way to disk.
+
+It is published in this order: sync the file, write its note again, rename the file, sync the
+folder. Only then is the catalog written, and are clients told. So a crash at any step leaves files
+from which `recovery.py` can list the dump.
+"""
 
 import errno
 import io
