@@ -1,7 +1,6 @@
 """Having a question answered: in this process, or by a remote daemon."""
 
 import functools
-import gc
 import os
 import shlex
 import sys
@@ -18,6 +17,7 @@ from ddms_server.cli.render import output
 from ddms_server.cli.sources import Source
 from ddms_server.model.questions import IS_OPEN, WAITS_FOR_CLUSTER, Answer, Job, Question
 from ddms_server.system import shortage
+from ddms_server.system.loading import uncollected
 
 DUMPS = (
     "DUMP is an id from `ddms dumps`; `latest`; a process's name, for its newest dump; a target "
@@ -117,9 +117,7 @@ def working() -> Iterator[Callable[[str], object]]:
     """Prepare this process to read a dump, and give a function that shows the stage of the work."""
     with ExitStack() as held:
         show = held.enter_context(_stages())
-        gc.disable()  # collections while the analyser loads take time, and free nothing
-        held.callback(gc.enable)
-        held.callback(gc.freeze)
+        held.enter_context(uncollected())
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would only spin
         shortage.check_room_for_analyser()
         yield show

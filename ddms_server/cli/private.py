@@ -9,15 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from anyio.from_thread import start_blocking_portal
-
-from ddms_server.api.server import serve_api
 from ddms_server.client.blocking import POLL
 from ddms_server.client.for_commands import CommandClient
 from ddms_server.model.errors import ArchiveFailed, BadDump
 from ddms_server.model.extras import require_extra
-from ddms_server.service import daemon
-from ddms_server.service.settings import Settings
+from ddms_server.system.loading import uncollected
+
+with uncollected():
+    from anyio.from_thread import start_blocking_portal
+
+    from ddms_server.api.server import serve_api
+    from ddms_server.service import daemon
+    from ddms_server.service.settings import Settings
 
 
 @contextmanager
