@@ -1,9 +1,11 @@
 """Dumps by pid, against each runtime's own means."""
 
 import os
+import shutil
 import subprocess
 import time
 from contextlib import closing
+from operator import truediv
 from statistics import median
 
 from tests.benchmarks.figures import Figure, memory_mib
@@ -59,6 +61,36 @@ def jvm_by_pid(folder):
         yield Figure("the daemon's growth", growth, "MiB", at_most=16)
 
 
+def jvm_with_no_daemon(folder):
+    """`ddms dump` of a 500 MB heap with no daemon, against `jcmd` and `sync`, and DDMS_PREVIOUS."""
+    command = java_program(), "-Xmx3g", "-cp", compile_workload(folder), "Workload", "idle", 477
+    written = folder / "theirs.hprof"
+
+    def jcmd_and_sync():
+        jcmd(java.pid, "GC.heap_dump", str(written))
+        os.sync()
+
+    def dump(ddms, data_dir):
+        options = {"env": environment(data_dir), "check": True, "capture_output": True}
+        seconds = timed(lambda: subprocess.run([ddms, "dump", java.target], **options))
+        shutil.rmtree(data_dir)
+        return seconds
+
+    theirs, previous, ours = [], [], []
+    with closing(Child(*command)) as java:
+        java.wait_until_running()
+        jcmd(java.pid, "VM.version")  # only the first to attach waits for the JVM to listen
+        for _ in range(7):
+            theirs.append(timed(jcmd_and_sync))
+            written.unlink()
+            previous.append(dump(os.environ["DDMS_PREVIOUS"], folder / "previous"))
+            ours.append(dump(DDMS, folder / "ours"))
+    yield Figure("jcmd and sync", median(theirs), "s")
+    yield Figure("the previous release against them", median(map(truediv, previous, theirs)), "x")
+    yield Figure("ddms dump", median(ours), "s")
+    yield Figure("time against jcmd and sync", median(map(truediv, ours, theirs)), "x", at_most=1.2)
+
+
 def node_by_pid(folder):
     """A snapshot of 300 MB, against `v8.writeHeapSnapshot` in the same process."""
     (script := folder / "shop.js").write_text(NODE_CONSOLE + NODE_HEAP)
@@ -78,4 +110,4 @@ def node_by_pid(folder):
         yield Figure("the daemon's growth", memory_mib(daemon.process.pid, "VmHWM") - idle, "MiB")
 
 
-BENCHMARKS = [jvm_by_pid, node_by_pid]
+BENCHMARKS = [jvm_by_pid, jvm_with_no_daemon, node_by_pid]
