@@ -15,6 +15,7 @@ from ddms_server.heap.answers.listing import listing
 from ddms_server.heap.answers.object_heap import ObjectHeap
 from ddms_server.heap.answers.show import show
 from ddms_server.heap.answers.threads import threads
+from ddms_server.heap.formats.class_rows import with_listed_rows
 from ddms_server.heap.holders.code_files import CodeFiles, are_current, code_roots
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.places import NO_PLACES, Places
@@ -93,9 +94,13 @@ class Heap:
     def close(self) -> None:
         self._opened = None
 
-    @_question
     def analyze(self, *, tree: bool = False) -> Analysis:
         """Return what holds the memory. `tree` adds the top of the dominator or call tree."""
+        return with_listed_rows(self._analysis(tree=tree))
+
+    @_question
+    def _analysis(self, *, tree: bool) -> Analysis:
+        """Return what `analyze` does, but make no row of its classes until that is read."""
         dump, subject, code = self._open()
         kept = KeptAnalysis(dump, self._code, tree=tree)
         return kept.found_or_made(subject.analysis, subject.with_tree, code)

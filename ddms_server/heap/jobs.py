@@ -14,10 +14,13 @@ from ddms_server.model.questions import Answer, Job
 
 
 class Answerer:
-    """Answers jobs, and keeps the last dump open for the next question about it."""
+    """Answers jobs, and keeps the last dump open for the next question about it.
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    With `most_classes`, a histogram or an analysis of objects has only so many rows.
+    """
+
+    def __init__(self, progress: Progress, most_classes: int | None = None) -> None:
+        self._progress, self._most_classes = progress, most_classes
         self._opened: tuple[object, Heap] | None = None
         self._copies = RedactedCopies()
 
@@ -38,18 +41,25 @@ class Answerer:
                 change.to_json(), change.runtimes[-1], change.partial, redacted=change.redacted
             )
         if isinstance(question, questions.HistogramQuestion):
-            return _as_answer(self._unopened(job).histogram)
+            return self._as_answer(self._unopened(job).histogram)
         if isinstance(question, questions.AnalyzeQuestion):
             kept = KeptAnalysis(self._unopened(job), code_roots(job.code), tree=question.tree)
             if analysis := kept.found():
-                return _as_answer(analysis)
+                return self._as_answer(analysis)
         heap = self._heap_for(job)
         self._progress(questions.IS_OPEN)
+        if isinstance(question, questions.AnalyzeQuestion):
+            return self._as_answer(heap._analysis(tree=question.tree))
         found = getattr(heap, question.name)(**vars(question))
         about_list = vars(found) if isinstance(found, Page) else {}
         return Answer(
             serial.to_json(found), heap.runtime, heap.partial, redacted=heap.redacted, **about_list
         )
+
+    def _as_answer(self, found: Histogram) -> Answer:
+        if self._most_classes is not None and not found.is_profile:
+            found = replace(found, classes=found.classes[: self._most_classes])
+        return Answer(found.to_json(), found.runtime, found.partial, redacted=found.redacted)
 
     def _unopened(self, job: Job) -> IndexedDump:
         return IndexedDump(job.files[0], job.mapping, job.metadata, job.which, self._progress)
@@ -69,7 +79,3 @@ class Answerer:
             )
             self._opened = key, heap
         return self._opened[1]
-
-
-def _as_answer(found: Histogram) -> Answer:
-    return Answer(found.to_json(), found.runtime, found.partial, redacted=found.redacted)

@@ -6,6 +6,7 @@ A `datetime` is written as ISO 8601, and a `Path` as text.
 """
 
 import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path, PurePath
@@ -30,6 +31,13 @@ class Serializable:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         return from_json(cls, data)
+
+
+class SelfWriting(ABC):
+    """A value that is no dataclass, and knows its own JSON."""
+
+    @abstractmethod
+    def to_json(self) -> Any: ...
 
 
 class DeclaredField:
@@ -72,6 +80,8 @@ def to_json(value: Any) -> Any:
         return iso_time(value)
     if isinstance(value, PurePath):
         return str(value)
+    if type(value) not in _known_fields and isinstance(value, SelfWriting):
+        return value.to_json()
     data = {}
     for field in fields_of(type(value)):
         item = getattr(value, field.name)

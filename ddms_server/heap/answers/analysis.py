@@ -6,12 +6,13 @@ from ddms_server.heap.answers import leaks, waste
 from ddms_server.heap.answers.findings.lines import LineFinder
 from ddms_server.heap.answers.findings.suspects import suspects
 from ddms_server.heap.answers.holdings import Holdings
+from ddms_server.heap.answers.retained_rows import retained_rows
 from ddms_server.heap.arrays import largest_first
 from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.routes import ROOT_ROUTE, Tier
 from ddms_server.heap.languages.registry import language_of
-from ddms_server.heap.results import Analysis, RetainedRow
+from ddms_server.heap.results import Analysis
 
 MOST_BIGGEST = 20
 
@@ -19,18 +20,13 @@ MOST_BIGGEST = 20
 def analysis(owners: Owners, code: CodeFiles) -> Analysis:
     index, routes, holdings = owners.objects.index, owners.routes, Holdings(owners)
     language = language_of(owners.objects.runtime)
-    retained = dict(zip(index.graph.kind_names, index.totals.retained.tolist(), strict=True))
-    rows = [
-        RetainedRow(**vars(row), retained_bytes=retained[row.name])
-        for row in index.dump.histogram.classes
-    ]
-    rows.sort(key=lambda row: -row.retained_bytes)
     top_level = index.tree.children(0)
     biggest = top_level[largest_first(index.tree.retained[top_level], MOST_BIGGEST)]
     soft, finalizing = routes.bytes_in(Tier.SOFT), routes.bytes_in(Tier.FINALIZER)
     finder = LineFinder(owners, code)
     largest, leaked = suspects(owners, finder), leaks.leaks(holdings, finder)
-    histogram = index.dump.histogram
+    histogram, rows = index.dump.histogram, retained_rows(owners.objects)
+    rows = rows.picked(largest_first(rows.column("retained_bytes")))
     return Analysis(
         **vars(replace(histogram, classes=rows, notes=histogram.notes + code.notes)),
         reachable_bytes=int(index.tree.retained[0]) + soft + finalizing,

@@ -1,5 +1,6 @@
 """The answer that needs only one pass over a dump."""
 
+from ddms_server.heap.formats.class_rows import with_listed_rows
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.results import Histogram
 
@@ -12,4 +13,4 @@ def histogram(
     `mapping` undoes R8's names, `metadata` is for a raw heap that has none, and `which` picks one
     of a file's dumps.
     """
-    return IndexedDump(file, mapping, metadata, which).histogram
+    return with_listed_rows(IndexedDump(file, mapping, metadata, which).histogram)

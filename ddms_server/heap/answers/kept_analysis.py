@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64
 
+from ddms_server.heap.formats import class_rows
 from ddms_server.heap.holders.code_files import CodeFiles, Stamps, are_current
 from ddms_server.heap.index.indexed_dump import IndexedDump
-from ddms_server.heap.results import Analysis
+from ddms_server.heap.results import Analysis, RetainedRow
 
 
 class _Kept(NamedTuple):
@@ -54,14 +55,18 @@ class KeptAnalysis:
         part = self._dump.load(self._part_name(tree))
         if not part or not are_current(dict(part["stamps"])):
             return None
-        return _Kept(Analysis.from_json(part["analysis"]), dict(part["stamps"]))
+        return _Kept(_analysis_in(part), dict(part["stamps"]))
 
     def _keep(self, kept: _Kept, *, tree: bool) -> _Kept:
-        part = {"analysis": kept.analysis.to_json(), "stamps": list(map(list, kept.stamps.items()))}
-        as_loaded = self._dump.keep(self._part_name(tree), part)
-        return kept._replace(analysis=Analysis.from_json(as_loaded["analysis"]))
+        stamps = list(map(list, kept.stamps.items()))
+        part = {"analysis": class_rows.to_part(kept.analysis), "stamps": stamps}
+        return kept._replace(analysis=_analysis_in(self._dump.keep(self._part_name(tree), part)))
 
     def _part_name(self, tree: bool) -> str:
         name = "analysis-with-tree" if tree else "analysis"
         given = self._roots, self._dump.source_maps
         return f"{name}-{xxh3_64(ascii(given).encode()).hexdigest()}" if any(given) else name
+
+
+def _analysis_in(part: dict[str, Any]) -> Analysis:
+    return class_rows.from_part(Analysis, RetainedRow, part["analysis"])

@@ -23,9 +23,9 @@ def write_for_devtools(dump: HprofDump, out: IO[bytes]) -> None:
     """Write the dump's graph. DevTools' root comes first, and holds ours, which comes last."""
     graph, tables = hprof_graph(dump, room := Workspace())
     labels, edge_names = edge_labels(dump, graph, tables, room)
-    class_nodes, unknown = graph.nodes_of([tags.CLASS_KIND]), dump.classes[tags.UNKNOWN_KIND]
-    classes = (dump.classes.by_id.get(own, unknown) for own in graph.ids[class_nodes].tolist())
-    class_labels = (class_label(each.name) for each in classes)
+    class_nodes = graph.nodes_of([tags.CLASS_KIND])
+    kinds = dump.table.kinds_with_ids(graph.ids[class_nodes]).clip(min=tags.UNKNOWN_KIND)
+    class_labels = (class_label(graph.kind_names[kind]) for kind in kinds.tolist())
     strings = [*edge_names, *graph.kind_names, *class_labels, "", "(GC roots)"]
     names = graph.kinds.astype(np.int32) + len(edge_names)
     names[class_nodes] = len(edge_names) + len(graph.kind_names) + np.arange(len(class_nodes))

@@ -20,8 +20,9 @@ def look_minified(class_names: Collection[str]) -> bool:
 
     Nested classes count once: each function of `clojure.java.io` is one, and the name is a choice.
     """
-    outer_names = {name.partition("$")[0] for name in class_names}
-    count = sum(bool(_MINIFIED.fullmatch(name)) for name in outer_names)
+    outer_names = (name.partition("$")[0] for name in class_names)
+    short_names = {name for name in outer_names if len(name) < 3 or "." in name[-3:]}
+    count = sum(bool(_MINIFIED.fullmatch(name)) for name in short_names)
     return count >= MANY_MINIFIED or count > len(class_names) / 10
 
 

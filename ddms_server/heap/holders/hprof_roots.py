@@ -37,9 +37,12 @@ def start_at_classes(
     graph, names = objects.graph, known_as or objects.classes.names
     nodes = nodes_with_ids(graph.ids, objects.tables.class_ids)
     kinds = np.flatnonzero((nodes >= 0) & (graph.kinds[nodes] == tags.CLASS_KIND))
-    planner.identities[nodes[kinds]] = [name_hash(f"class {names[k]}") for k in kinds.tolist()]
+    hashes = (name_hash(f"class {names[kind]}") for kind in kinds.data)
+    planner.identities[nodes[kinds]] = np.fromiter(hashes, np.int32)
     kinds = kinds[is_lasting[kinds] & planner.is_reachable[nodes[kinds]]]
-    in_order = sorted(kinds.tolist(), key=lambda kind: (-objects.origin_of(kind), names[kind]))
+    kinds = kinds[np.array([names[kind] for kind in kinds.data], object).argsort(kind="stable")]
+    origins = np.fromiter(map(objects.origin_of, kinds.data), np.int8)
+    in_order = kinds[(-origins).argsort(kind="stable")]
     planner.start_at(nodes[in_order], Tier.STATIC, CLASS)
 
 

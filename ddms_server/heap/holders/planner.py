@@ -27,8 +27,8 @@ class Planner:
     def classify(self, role_of: Callable[[int], Role], identity_of: Callable[[int], str]) -> None:
         """Give each kind its role, and each node a hash of its kind's identity."""
         kinds = range(len(self.roles))
-        self.roles[:] = list(map(role_of, kinds))
-        by_kind = np.array([name_hash(identity_of(kind)) for kind in kinds], np.int32)
+        self.roles[:] = np.fromiter(map(role_of, kinds), np.uint8)
+        by_kind = np.fromiter(map(name_hash, map(identity_of, kinds)), np.int32)
         for slab in slabs(len(self.identities)):
             self.identities[slab] = by_kind.take(self.graph.kinds[slab])
 
@@ -67,8 +67,10 @@ class Planner:
         """
         graph, (roots, kinds) = self.graph, self._objects.roots()
         reserved = np.concatenate(self._reserved)
-        tiers = np.array([root_tiers.get(kind, Tier.OTHER_ROOT) for kind in kinds], int)
-        labels = np.array(list(map(self.label, kinds)), int)
+        label_of = {kind: self.label(kind) for kind in dict.fromkeys(kinds)}
+        tier_of = {kind: int(root_tiers.get(kind, Tier.OTHER_ROOT)) for kind in label_of}
+        tiers = np.fromiter(map(tier_of.get, kinds), np.int32)
+        labels = np.fromiter(map(label_of.get, kinds), np.int32)
         is_free = ~np.isin(roots, reserved)
         self.add(graph.root, roots[is_free], tiers[is_free], labels[is_free])
         others = graph.successors(graph.root)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from xxhash import xxh3_64
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats import class_rows
 from ddms_server.heap.formats.inputs import Inputs
 from ddms_server.heap.formats.mapped import map_file
 from ddms_server.heap.formats.process_facts import facts_in
@@ -19,7 +20,7 @@ from ddms_server.heap.index import location
 from ddms_server.heap.index.part_file import as_if_read
 from ddms_server.heap.index.parts import Parts
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.results import Histogram
+from ddms_server.heap.results import ClassRow, Histogram
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.process_facts import ProcessFacts
 from protocol.formats import HEAD_SIZE, identify
@@ -81,7 +82,7 @@ class IndexedDump:
 
     @cached_property
     def histogram(self) -> Histogram:
-        histogram = Histogram.from_json(self._summary["histogram"])
+        histogram = class_rows.from_part(Histogram, ClassRow, self._summary["histogram"])
         histogram.redacted = histogram.redacted or location.is_stored_as_redacted(self.path)
         return histogram
 
@@ -98,7 +99,7 @@ class IndexedDump:
                 histogram.account = account
                 histogram.process_bytes = histogram.process_bytes or account.process_bytes
             return {
-                "histogram": histogram.to_json(),
+                "histogram": class_rows.to_part(histogram),
                 "facts": facts and facts.to_json(),
                 "is_packed": self._is_packed,
                 "takes_source_maps": identify(self.data[:HEAD_SIZE].tobytes()) == "heapsnapshot",

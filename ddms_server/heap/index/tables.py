@@ -10,8 +10,9 @@ class HprofTables:
     """Nodes are in the order of their ids, and `offsets` has where each one's record begins.
 
     By kind there are `class_ids`, `superclasses` (a kind, or -1), `loaders` (a node, or -1) and
-    `class_spans`. The last gives the part of `class_text` that has, in JSON, the class's loader,
-    own fields and statics.
+    `loader_ids`. Kind k's own fields are the rows from `field_starts[k]` up to the next kind's, and
+    its statics likewise. Their names are indexes into `member_names`. A static's value is read in
+    the dump, at its offset, and its type in the byte before.
     `root_tags` has the kind of each of the sorted `root_nodes`. `width` is the size of an id.
     """
 
@@ -20,8 +21,14 @@ class HprofTables:
     class_ids: Array
     superclasses: Array
     loaders: Array
-    class_text: Array
-    class_spans: Array
+    loader_ids: Array
+    member_names: list[str]
+    field_starts: Array
+    field_names: Array
+    field_codes: Array
+    static_starts: Array
+    static_names: Array
+    static_offsets: Array
     root_nodes: Array
     root_tags: Array
 

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.namesakes import Namesakes
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.class_names import class_title
@@ -128,6 +130,11 @@ class Objects(ABC):
         self.is_partial = index.dump.histogram.partial
         self.part_titles = index.dump.histogram.part_titles
         self._kinds = self.graph.kinds.data  # one item of a memoryview is read twice as quickly
+
+    @cached_property
+    def namesakes(self) -> Namesakes:
+        """The kinds, by name."""
+        return Namesakes(self.graph.kind_names)
 
     def may_have_unseen_heirs(self, kind: int) -> bool:
         """Return whether the `ancestry_caveat`, if there is one, bears on this class."""

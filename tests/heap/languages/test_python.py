@@ -3,12 +3,14 @@
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ddms_server import heap
-from ddms_server.heap.formats.hprof import tags
-from ddms_server.heap.formats.hprof.classes import Class
+from ddms_server.heap.formats.hprof.class_table import ClassTable
 from ddms_server.heap.formats.hprof.python_classes import MANY_ALIKE, made_at_run_time
+from ddms_server.heap.formats.hprof.records import Records
+from tests.support.art import Art
 from tests.support.daemon import DDMS, Daemon, environment
 from tests.support.program import PYTHON
 
@@ -90,27 +92,29 @@ def test_what_only_follows_a_leak_or_is_garbage_is_not_listed(holders, innocent)
     assert [each.name for each in holders if innocent in each.name] == []
 
 
-def _namespace(name, own_id, **variables):
+def _namespace(art, name, **variables):
     names = [] if name.endswith("<module>") else ["__module__", "__mro__"]
-    variables = dict.fromkeys(names, 0) | variables
-    return Class(name, own_id, statics={n: (tags.REFERENCE, v) for n, v in variables.items()})
+    art.define(name, statics=dict.fromkeys(names, 0) | variables)
+    return art.id_of(name)
 
 
-def test_only_a_class_that_an_import_leads_to_lasts():
-    classes = [
-        _namespace("app.<module>", 1, Order=2, latest=4),
-        _namespace("app.Order", 2, Meta=3),
-        _namespace("app.Order.Meta", 3),
-        _namespace("app.Form", 4),
-        _namespace("unloaded.<module>", 5, Plugin=6),
-        _namespace("unloaded.Plugin", 6),
-        Class("builtins.function", 7),
-    ]
-    assert made_at_run_time(classes, root_ids={1}) == [4, 6]
+def _mortal(art, path, root_ids):
+    records = Records(np.fromfile(art.save(path), np.uint8), which=1)
+    return made_at_run_time(ClassTable(records), np.array(root_ids)).tolist()
 
 
-def test_modules_that_a_loop_has_named_do_not_last():
-    ids = range(1, MANY_ALIKE + 1)
-    modules = [_namespace(f"template_{number:x}0.<module>", number) for number in ids]
-    assert sorted(made_at_run_time(modules, root_ids=set(ids))) == list(ids)
-    assert made_at_run_time(modules[:3], root_ids=set(ids)) == []
+def test_only_a_class_that_an_import_leads_to_lasts(tmp_path):
+    art = Art()
+    order = _namespace(art, "app.Order", Meta=_namespace(art, "app.Order.Meta"))
+    form, plugin = _namespace(art, "app.Form"), _namespace(art, "unloaded.Plugin")
+    app = _namespace(art, "app.<module>", Order=order, latest=form)
+    _namespace(art, "unloaded.<module>", Plugin=plugin)
+    art.define("builtins.function")
+    assert _mortal(art, tmp_path / "dump", root_ids=[app]) == [form, plugin]
+
+
+def test_modules_that_a_loop_has_named_do_not_last(tmp_path):
+    art = Art()
+    ids = [_namespace(art, f"template_{number:x}0.<module>") for number in range(MANY_ALIKE)]
+    assert _mortal(art, tmp_path / "all", root_ids=ids) == ids
+    assert _mortal(art, tmp_path / "few", root_ids=ids[:3]) == []

@@ -8,6 +8,7 @@ import duckdb
 import numpy as np
 
 from ddms_server.heap.answers import lookup
+from ddms_server.heap.answers.retained_rows import retained_rows
 from ddms_server.heap.answers.sql.arrow import arrow_table
 from ddms_server.heap.answers.sql.class_tables import ClassTables
 from ddms_server.heap.answers.sql.field_values import FieldValues, TextsById, field_values
@@ -108,20 +109,14 @@ class Tables:
         return self._register(name, {"id": self._ids(nodes), "kind": text_column(kinds)})
 
     def _add_classes(self, name: str) -> list[str]:
-        rows, names = self._index.dump.histogram.classes, self._graph.kind_names
-        retained = dict(zip(names, self._index.totals.retained.tolist(), strict=True))
-        figures = {
-            "instances": [row.instances for row in rows],
-            "shallow_bytes": [row.shallow_bytes for row in rows],
-            "retained_bytes": [retained[row.name] for row in rows],
-        }
-        columns = {key: Column(np.array(own, np.int64)) for key, own in figures.items()}
-        return self._register(name, {"name": text_column(row.name for row in rows), **columns})
+        rows = retained_rows(self._objects)
+        figures = "instances", "shallow_bytes", "retained_bytes"
+        columns = {key: Column(rows.column(key)) for key in figures}
+        return self._register(name, {"name": text_column(rows.names()), **columns})
 
     def _add_class(self, name: str) -> list[str]:
         """Add a class's table, and return its columns' names. They are made by `finish`."""
-        meant = self._class_named(name)
-        kinds = [kind for kind, own in enumerate(self._graph.kind_names) if own == meant]
+        kinds = self._objects.namesakes.named(self._class_named(name))
         nodes = self._graph.nodes_of(kinds)
         if not len(nodes):
             self.notes += lookup.why_none(self._objects, kinds, name)
@@ -152,8 +147,10 @@ class Tables:
         return self._texts("scalars", self._columns.scalar_nodes, self._columns.texts)
 
     def _class_named(self, name: str) -> str:
+        if self._objects.namesakes.named(name):
+            return name
         names = dict.fromkeys(self._graph.kind_names)
-        meant = [] if "*" in name and name not in names else classes_meant(name, names)
+        meant = [] if "*" in name else classes_meant(name, names)
         if len(meant) > 1:
             quoted = ", ".join(f'"{each}"' for each in meant[:5])
             raise InvalidRequest(f"{name} may be any of {quoted}; give the whole name")

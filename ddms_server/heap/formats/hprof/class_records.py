@@ -1,57 +1,66 @@
 """The class records of an HPROF dump as they stand in the file, where a name is a string's id."""
 
-import struct
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
+
+from ddms_server.heap.arrays import Array, runs
+from ddms_server.heap.formats.grouping import starts_of
 from ddms_server.heap.formats.hprof import tags
+from ddms_server.heap.formats.hprof.offsets import LOADER_AT, MEMBERS_AT, SUPERCLASS_AT
 from ddms_server.heap.formats.hprof.records import Records
-from ddms_server.heap.formats.hprof.tags import value_formats
 
-_COUNT = struct.Struct(">H")
-
-
-class Static(NamedTuple):
-    name_id: int
-    code: int
-    value: Any
-    value_at: int
+_COUNT_SIZE, _CONSTANT_INDEX_SIZE, _STATED_SIZE_SIZE = 2, 2, 4
 
 
-class ClassRecord(NamedTuple):
-    """`fields` are its own, as (name's id, type)."""
+class MemberRecords(NamedTuple):
+    """The statics or the fields of all records. Record r's are `starts[r]` up to `starts[r + 1]`.
 
-    id: int
-    superclass: int
-    loader: int
-    stated_size: int
-    statics: list[Static]
-    fields: list[tuple[int, int]]
+    `type_offsets` says where each one's type is. Its name's id comes before, and any value after.
+    """
+
+    starts: Array
+    type_offsets: Array
 
 
-def read_class_records(records: Records) -> list[ClassRecord]:
-    """`scan.tally` has checked that the records are whole, and their types known."""
-    data, width, formats = records.data.data, records.width, value_formats(records.width)
-    own = formats[tags.REFERENCE]
-    # The tag, the id, a trace, the superclass, the loader, four ids of no use, and the size.
-    head = struct.Struct(f">x{own}4x{own}{own}{4 * width}xi")
-    field = struct.Struct(f">{own}B")
-    static = {code: struct.Struct(f">{own}B{letter}") for code, letter in formats.items()}
-    value_sizes = {code: layout.size - field.size for code, layout in static.items()}
+class ClassRecords:
+    """A column for each part of a record, in the file's order.
 
-    def read(at: int) -> ClassRecord:
-        class_id, superclass, loader, stated_size = head.unpack_from(data, at)
-        at += head.size
-        [count], at = _COUNT.unpack_from(data, at), at + _COUNT.size
-        for _ in range(count):  # constants: an index of two bytes, a type and a value
-            at += 3 + value_sizes[data[at + 2]]
-        [count], at = _COUNT.unpack_from(data, at), at + _COUNT.size
-        statics = []
-        for _ in range(count):
-            name_id, code, value = static[data[at + width]].unpack_from(data, at)
-            statics.append(Static(name_id, code, value, at + field.size))
-            at += static[code].size
-        [count], at = _COUNT.unpack_from(data, at), at + _COUNT.size
-        fields = list(field.iter_unpack(data[at : at + count * field.size]))
-        return ClassRecord(class_id, superclass, loader, max(stated_size, 0), statics, fields)
+    `scan.tally` has checked that the records are whole, and their types known.
+    """
 
-    return [read(at) for at in records.class_offsets.tolist()]
+    def __init__(self, records: Records) -> None:
+        offsets, width = records.class_offsets, records.width
+        self.ids = records.numbers(offsets + 1, width)
+        self.superclass_ids = records.numbers(offsets + SUPERCLASS_AT[width], width)
+        self.loader_ids = records.numbers(offsets + LOADER_AT[width], width)
+        constants_at = offsets + MEMBERS_AT[width]
+        stated_sizes = records.numbers(constants_at - _STATED_SIZE_SIZE, _STATED_SIZE_SIZE)
+        self.stated_sizes = stated_sizes.astype(np.int32).clip(min=0)
+        _, statics_at = _with_values(records, constants_at, key_size=_CONSTANT_INDEX_SIZE)
+        self.statics, fields_at = _with_values(records, statics_at, key_size=width)
+        self.fields = _fields(records, fields_at)
+
+
+def _with_values(records: Records, lists_at: Array, key_size: int) -> tuple[MemberRecords, Array]:
+    """Return the members in lists of keys, types and values, and where each list ends.
+
+    Values vary in size, so this steps through all the lists side by side.
+    """
+    counts, value_sizes = records.numbers(lists_at, _COUNT_SIZE), tags.value_sizes(records.width)
+    starts, ends = starts_of(counts), lists_at + _COUNT_SIZE
+    type_offsets = np.zeros(starts[-1], np.int64)
+    unfinished = np.arange(len(counts))
+    for index in range(counts.max(initial=0)):
+        unfinished = unfinished[counts[unfinished] > index]
+        types_at = ends[unfinished] + key_size
+        type_offsets[starts[unfinished] + index] = types_at
+        ends[unfinished] = types_at + 1 + value_sizes[records.data[types_at]]
+    return MemberRecords(starts, type_offsets), ends
+
+
+def _fields(records: Records, lists_at: Array) -> MemberRecords:
+    counts, width = records.numbers(lists_at, _COUNT_SIZE), records.width
+    indexes = runs(np.zeros_like(counts), counts)
+    first_types_at = np.repeat(lists_at + _COUNT_SIZE + width, counts)
+    return MemberRecords(starts_of(counts), first_types_at + indexes * (width + 1))

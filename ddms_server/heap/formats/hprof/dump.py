@@ -1,20 +1,22 @@
 """An HPROF dump after its counting pass."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.class_rows import ClassRows, rows_by_name
 from ddms_server.heap.formats.hprof import scan, search, tags
-from ddms_server.heap.formats.hprof.classes import Class, Classes
+from ddms_server.heap.formats.hprof.class_table import ClassTable
+from ddms_server.heap.formats.hprof.classes import Classes
 from ddms_server.heap.formats.hprof.layout import (
     PYTHON_HEAP,
     STACK_CHUNK,
     USUAL_ALIGNMENT,
     layout_of,
 )
+from ddms_server.heap.formats.hprof.overloads import undo_mapping
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.mapping import Mapping, look_minified
 from ddms_server.heap.results import ClassRow, Histogram, is_much_unexplained
@@ -29,35 +31,36 @@ _STRINGS = ("java.lang.String", "builtins.str")
 class HprofDump:
     def __init__(self, data: Array, mapping: Mapping, which: int) -> None:
         self.records, self._mapping = Records(data, which), mapping
-        self.classes = Classes(self.records, mapping)
-        self.layout = layout_of(self.records, self.classes)
-        self.sizing = self.layout.sizing(self.classes)
+        self.table = ClassTable(self.records)
+        if mapping:
+            undo_mapping(self.records, self.table, mapping)
+        self.layout = layout_of(self.records, self.table)
+        self.sizing = self.layout.sizing(self.table)
         # HotSpot keeps a class's statics in its `Class` object, and dumps a few of those as
         # instances. Python's statics only name what a dict holds, and that is counted already.
-        mirror = self.classes.by_name.get(CLASS_OF_CLASSES)
-        self._counts_statics = self.layout.runtime == "jvm" and self._has_instances(mirror)
-        self._damage = [*self.records.damage, *self.classes.damage()]
+        is_jvm = self.layout.runtime == "jvm"
+        self._counts_statics = is_jvm and self._has_instances(CLASS_OF_CLASSES)
+        self._damage = [*self.records.damage, *self.table.damage]
         self.is_partial = bool(self._damage) or not self.records.has_end
         self.mark = read_hprof_mark(data.data)
+
+    @cached_property
+    def classes(self) -> Classes:
+        """An object for each class, which takes far more time and memory than `table`."""
+        return Classes(self.records, self.table)
 
     @cached_property
     def is_redacted(self) -> bool:
         """Whether it has the mark; or, as a release without marks left it, only blank strings."""
         if self.mark:
             return True
-        has_strings = any(self._has_instances(self.classes.by_name.get(n)) for n in _STRINGS)
+        has_strings = any(map(self._has_instances, _STRINGS))
         return has_strings and search.are_texts_blank(self.records)
 
     def histogram(self) -> Histogram:
-        records = self.records
-        instances, sizes = records.counts.sum(axis=2), self._sizes()
-        counts, shallow = Counter[str](), Counter[str]()
-        for kind in np.flatnonzero(instances.sum(axis=0)).tolist():
-            if kind != tags.CLASS_KIND:
-                counts[self.classes[kind].name] += int(instances[:, kind].sum())
-                shallow[self.classes[kind].name] += int(sizes[:, kind].sum())
-        if self._counts_statics:
-            shallow[CLASS_OF_CLASSES] += sum(map(self.class_object_size, self.classes))
+        records, sizes = self.records, self._sizes()
+        rows = self._rows(sizes.sum(axis=0))
+        total_bytes = int(rows.column("shallow_bytes").sum())
         by_tag = records.tags.tolist()
         by_heap = dict(zip(scan.HEAPS, sizes.sum(axis=1).tolist(), strict=True))
         process_bytes = self._python_figure("process_bytes")
@@ -71,13 +74,13 @@ class HprofDump:
                 "object_arrays": by_tag[tags.OBJECT_ARRAY],
                 "primitive_arrays": by_tag[tags.PRIMITIVE_ARRAY] + by_tag[tags.EMPTY_ARRAY],
             },
-            total_bytes=shallow.total(),
+            total_bytes=total_bytes,
             heaps=by_heap if self.layout.runtime == "android" else {},
-            classes=[ClassRow(name, counts[name], size) for name, size in shallow.most_common()],
+            classes=rows,
             redacted=self.is_redacted,
             notes=list(self._notes()),
             process_bytes=process_bytes,
-            unexplained_bytes=process_bytes and max(process_bytes - shallow.total(), 0),
+            unexplained_bytes=process_bytes and max(process_bytes - total_bytes, 0),
             omitted_bytes=self._python_figure("omitted_bytes") or 0,
             omitted_garbage_bytes=self._python_figure("garbage_bytes") or 0,
             peak_bytes=self._python_figure("peak_bytes"),
@@ -108,45 +111,64 @@ class HprofDump:
     @cached_property
     def stack_chunks(self) -> tuple[Array, Array]:
         """The offset and the size of each object that holds a virtual thread's stack."""
-        records, chunk = self.records, self.classes.by_name.get(STACK_CHUNK)
-        if chunk and self._has_instances(chunk):
-            for _, name, code, offset in self.classes.layout(chunk):
-                if name == "size" and code == tags.INT:
-                    offsets = search.instances_of(records, [chunk.id])
-                    words = search.field_values(records, offsets, offset, 4)
-                    return offsets, self.layout.stack_chunk_sizes(chunk, words)
+        records, table = self.records, self.table
+        if (chunk := table.kind_named(STACK_CHUNK)) and records.objects_by_kind[chunk]:
+            is_size = table.is_named(table.fields, "size") & (table.fields.codes == tags.INT)
+            for offset in table.slots(np.array([chunk]), is_size).offsets.tolist():
+                offsets = search.instances_of(records, [table.ids[chunk]])
+                words = search.field_values(records, offsets, offset, 4)
+                return offsets, self.layout.stack_chunk_sizes(self.sizing[chunk, 0], words)
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
 
-    def class_object_size(self, each: Class) -> int:
-        """It is 0 unless the histogram has a row to count it in, so that both add up alike."""
-        return self.layout.statics_size(each) if self._counts_statics else 0
+    def class_object_sizes(self) -> Array:
+        """Return the size of each kind's class object.
 
-    def _has_instances(self, each: Class | None) -> bool:
-        return each is not None and bool(self.records.objects_by_kind[self.classes.index(each)])
+        It is 0 unless the histogram has a row to count it in, so that both add up alike.
+        """
+        return self.layout.statics_sizes(self.table) * self._counts_statics
+
+    def _rows(self, sizes: Array) -> ClassRows[ClassRow]:
+        """Return a row for each name that has objects, given the bytes of each kind."""
+        counts = self.records.objects_by_kind.copy()
+        counts[tags.CLASS_KIND] = 0
+        if self._counts_statics:
+            sizes[self.table.kind_named(CLASS_OF_CLASSES)] += self.class_object_sizes().sum()
+        return rows_by_name(self.table.names, self.table.namesakes, counts=counts, sizes=sizes)
+
+    def _has_instances(self, class_name: str) -> bool:
+        kind = self.table.kind_named(class_name)
+        return kind is not None and bool(self.records.objects_by_kind[kind])
 
     def _python_figure(self, name: str) -> int | None:
-        facts = self.classes.by_name.get(PYTHON_HEAP)
-        code, value = facts.statics.get(name, (0, 0)) if facts else (0, 0)
+        facts = self.table.statics_of(self.table.kind_named(PYTHON_HEAP))
+        code, value = facts.get(name, (0, 0))
         return value if code == tags.LONG and value > 0 else None
 
     def _sizes(self) -> Array:
         """The bytes of the objects of each heap and kind."""
-        records, sizes = self.records, np.zeros_like(self.records.lengths)
+        records, sizes = self.records, np.zeros(self.records.counts.shape, np.int64)
         if self.layout.alignment == USUAL_ALIGNMENT:
-            fixed, element, alignment = self.sizing.T
-            padding = -(fixed[:, None] + element[:, None] * np.arange(8)) % alignment[:, None]
-            sizes += records.counts.sum(axis=2) * fixed + records.lengths * element
-            sizes += (records.counts * padding).sum(axis=2)
+            fixed, _, alignment = self.sizing.T
+            np.multiply(records.counts, fixed + -fixed % alignment, out=sizes)
+            sizes[:, records.array_kinds] = self._array_sizes()
         else:  # only on HotSpot, which has one heap
             table = records.kind_table
             scan.measure_kinds(
                 records.data, records.segments, records.width, table, self.sizing, sizes[0]
             )
         if len(chunk_sizes := self.stack_chunks[1]):
-            kind = self.classes.index(self.classes.by_name[STACK_CHUNK])
+            kind = self.table.kind_named(STACK_CHUNK)
             sizes[:, kind] = 0
             sizes[0, kind] = chunk_sizes.sum()
         return sizes
+
+    def _array_sizes(self) -> Array:
+        """Return the bytes of each heap's `array_kinds`, whose padding depends on each length."""
+        records = self.records
+        fixed, element, alignment = self.sizing[records.array_kinds].T
+        padding = -(fixed[:, None] + element[:, None] * np.arange(8)) % alignment[:, None]
+        beside_elements = records.remainders * (fixed[:, None] + padding)
+        return np.asarray(beside_elements.sum(axis=2) + records.lengths * element)
 
     def _notes(self) -> Iterator[str]:
         yield from self._damage
@@ -154,7 +176,8 @@ class HprofDump:
         if unknown := self.records.objects_by_kind[tags.UNKNOWN_KIND]:
             yield f"Objects of an unknown class, whose fields are not followed: {unknown:,}."
         may_be_minified = self.layout.runtime != "python" and not self._mapping
-        if may_be_minified and look_minified(self.classes.by_name):
+        kinds = self.table.one_of_each_name()
+        if may_be_minified and look_minified([self.table.names[kind] for kind in kinds.data]):
             yield (
                 "Class names look minified. Give the build's mapping.txt with --mapping: without "
                 "it, leaks of renamed classes such as Fragment cannot be found."

@@ -3,7 +3,7 @@
 instance         tag, id, trace (4), class, size of the body (4), body
 object array     tag, id, trace (4), length (4), class, body
 primitive array  tag, id, trace (4), length (4), element type (1), elements
-class            tag, id, trace (4), six more ids, instance size (4), members
+class            tag, id, trace (4), superclass, loader, four more ids, instance size (4), members
 """
 
 import numpy as np
@@ -20,4 +20,6 @@ BODY_SIZE_AT = _after(ids=2, other_bytes=5)
 ARRAY_CLASS_AT = ELEMENT_TYPE_AT = _after(ids=1, other_bytes=9)
 BODY_AT = _after(ids=2, other_bytes=9)
 ELEMENTS_AT = _after(ids=1, other_bytes=10)
+SUPERCLASS_AT = _after(ids=1, other_bytes=5)
+LOADER_AT = _after(ids=2, other_bytes=5)
 MEMBERS_AT = _after(ids=7, other_bytes=9)

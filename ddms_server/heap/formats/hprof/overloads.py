@@ -6,22 +6,17 @@ every candidate of its name, and loses those whose type cannot hold what the fie
 those that another field must be. What stays in doubt is shown as `first|second`.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ddms_server.heap.formats.hprof import scan, search, tags
-from ddms_server.heap.formats.hprof.class_records import Static
+from ddms_server.heap.formats.hprof.class_table import ClassTable
+from ddms_server.heap.formats.hprof.classes import Class, Classes
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.hprof.tags import PRIMITIVES
 from ddms_server.heap.formats.mapping import MappedField, Mapping
-
-if TYPE_CHECKING:
-    from ddms_server.heap.formats.hprof.classes import Class, Classes
 
 MOST_INSTANCES = 100_000  # of one class, that are looked at
 MOST_VALUES = 16  # of one field
@@ -56,16 +51,26 @@ class _Member:
         return "|".join(each.name for each in self.candidates) or self.name
 
 
-def real_field_names(
-    records: Records, classes: Classes, mapping: Mapping, statics: dict[Class, list[Static]]
+def undo_mapping(records: Records, table: ClassTable, mapping: Mapping) -> None:
+    """Give the table's classes, statics and fields their real names."""
+    for each, names in _real_field_names(records, Classes(records, table), mapping).items():
+        count = len(each.statics)
+        table.rename_members(each.kind, statics=names[:count], fields=names[count:])
+    special, loaded = table.names[: tags.FIRST_CLASS], table.names[tags.FIRST_CLASS :]
+    table.rename_classes([*special, *map(mapping.class_name, loaded)])
+
+
+def _real_field_names(
+    records: Records, classes: Classes, mapping: Mapping
 ) -> dict[Class, list[str]]:
-    """For each class in `statics`, the real names of those statics and then of its own fields.
+    """Return for each mapped class the real names of its statics, and then of its own fields.
 
     The classes must still have the dump's names. Only names in doubt cost passes over the heap.
     """
     members = {
-        each: _members(each, own, classes, mapping.fields_of(each.name))
-        for each, own in statics.items()
+        each: _members(each, classes, mapped)
+        for each in classes
+        if each.is_dumped and (mapped := mapping.fields_of(each.name))
     }
     doubtful = {
         each: found
@@ -85,19 +90,18 @@ def real_field_names(
     return {each: [member.real_name for member in own] for each, own in members.items()}
 
 
-def _members(
-    each: Class, statics: list[Static], classes: Classes, mapped: dict[str, list[MappedField]]
-) -> list[_Member]:
+def _members(each: Class, classes: Classes, mapped: dict[str, list[MappedField]]) -> list[_Member]:
     def member(name: str, code: int, index: int | None) -> _Member:
         named = mapped.get(name, [])
         # R8 may change a field's type, so a name with no candidate of its type keeps them all.
         of_type = [c for c in named if _CODES.get(c.type, tags.REFERENCE) == code]
         return _Member(name, code, index, of_type or named)
 
-    found = [member(classes.name(static.name_id), static.code, None) for static in statics]
-    for own, static in zip(found, statics, strict=True):
-        if own.is_in_doubt:
-            own.held_ids.add(static.value)
+    found = []
+    for name, (code, value) in zip(classes.static_names(each), each.statics.values(), strict=True):
+        found.append(static := member(name, code, None))
+        if static.is_in_doubt:
+            static.held_ids.add(value)
     return found + [member(name, code, index) for index, (name, code) in enumerate(each.fields)]
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.grouping import first_indexes, last_indexes
 from ddms_server.heap.formats.hprof import outer, scan, tags
 from ddms_server.model.errors import BadDump, InvalidRequest
 from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE, Framing
@@ -25,6 +26,9 @@ class Records:
     """One dump of a file; `which` counts from 1. Raises `BadDump`.
 
     `segments` has the start and end of each run of heap records, and leaves out empty ones.
+    `class_ids` and `class_name_ids` are by kind, from `FIRST_CLASS` on.
+    `counts` has the number of objects by heap and kind. Only `array_kinds` have any elements: by
+    heap, `lengths` has how many, and `remainders` counts their arrays by length modulo 8.
     `start` is the offset of the first record, after our marker of a partial dump if there is one.
     `damage` has a sentence for each sign that records were lost, and `notes` for lesser doubts.
     """
@@ -55,34 +59,52 @@ class Records:
 
         class_ids = self.numbers(loads + RECORD_HEADER_SIZE + 4, self.width)
         name_ids = self.numbers(loads + RECORD_HEADER_SIZE + 8 + self.width, self.width)
-        self.class_name_ids = dict(zip(class_ids.tolist(), name_ids.tolist(), strict=True))
-        self.kind_table = scan.id_table(np.array(list(self.class_name_ids), np.int64))
+        # A class that is loaded twice has the place of its first record, and the name of its last.
+        firsts, lasts = first_indexes(class_ids), last_indexes(class_ids)
+        in_order = firsts.argsort(kind="stable")
+        self.class_ids, self.class_name_ids = class_ids[firsts[in_order]], name_ids[lasts[in_order]]
         self.segments = self._bodies(heap_records)
         self._count()
         for other in (which - 1, which + 1):
             if 1 <= other <= self.dumps_in_file:
                 self._check_is_separate(other)
 
+    @property
+    def kind_table(self) -> Array:
+        """A new `scan.id_table` of the classes. It is large, and quicker to make than any pass."""
+        return scan.id_table(self.class_ids)
+
     @cached_property
     def objects_by_kind(self) -> Array:
-        return np.asarray(self.counts.sum(axis=(0, 2)))
+        return np.asarray(self.counts.sum(axis=0))
 
     def numbers(self, offsets: Array, size: int) -> Array:
-        """The big-endian number at each offset, with ids of 8 bytes read as signed."""
-        raw = self.data[offsets[:, None] + np.arange(size)]
-        return raw.view(">i8" if size == 8 else ">u4").ravel().astype(np.int64)
+        """Return the big-endian number at each offset, with ids of 8 bytes read as signed."""
+        dtype, count = ">i8" if size == 8 else f">u{size}", len(self.data) - size + 1
+        at_each_byte: Array = np.ndarray(count, dtype, self.data, strides=(1,))
+        return np.asarray(at_each_byte[offsets], np.int64)
 
     def strings(self, string_ids: Iterable[int]) -> dict[int, bytes]:
-        """The text of those ids that have a string record. It costs a pass over the top level."""
-        wanted = list(set(string_ids))
-        spans = np.zeros((len(wanted), 2), np.int64)
-        outer.find_strings(self.data, self.width, scan.id_table(np.array(wanted, np.int64)), spans)
-        view = self.data.data
-        return {
-            string_id: bytes(view[start : min(end, start + MAX_NAME_BYTES)])
-            for string_id, (start, end) in zip(wanted, spans.tolist(), strict=True)
-            if start
-        }
+        """Return the text of those ids that have a string record, at the cost of a pass."""
+        wanted, view = list(set(string_ids)), self.data.data
+        spans = zip(wanted, *self._string_spans(np.array(wanted, np.int64)), strict=True)
+        return {string_id: bytes(view[start:end]) for string_id, start, end in spans if start}
+
+    def names(self, string_ids: Array) -> tuple[list[str], Array]:
+        """Return a name for each of these distinct ids, and a mask of those that have no record."""
+        view, (starts, ends) = self.data.data, self._string_spans(string_ids)
+        names = [
+            decode_name(view[start:end].tobytes()) if start else unnamed(string_id)
+            for string_id, start, end in zip(string_ids.data, starts.data, ends.data, strict=True)
+        ]
+        return names, starts == 0
+
+    def _string_spans(self, string_ids: Array) -> tuple[Array, Array]:
+        """Return where each text begins and ends; 0 for one that has no record."""
+        spans = np.zeros((len(string_ids), 2), np.int64)
+        outer.find_strings(self.data, self.width, scan.id_table(string_ids), spans)
+        starts, ends = spans.T
+        return starts, np.minimum(ends, starts + MAX_NAME_BYTES)
 
     def _read_header(self) -> None:
         head, framing = bytes(self.data[: outer.FIRST_RECORD]), Framing()
@@ -110,7 +132,7 @@ class Records:
         return np.stack([starts, ends], axis=1)
 
     def _new_totals(self) -> tuple[Array, Array, Array]:
-        kinds = tags.FIRST_CLASS + len(self.class_name_ids)
+        kinds = tags.FIRST_CLASS + len(self.class_ids)
         return (
             np.zeros((len(scan.HEAPS), kinds, 8), np.int64),
             np.zeros((len(scan.HEAPS), kinds), np.int64),
@@ -120,10 +142,12 @@ class Records:
     def _count(self) -> None:
         self.is_cut_inside = bool((self.segments[-1:, 1] > len(self.data)).any())
         self.segments = self.segments.clip(max=len(self.data))
-        self.counts, self.lengths, self.tags = totals = self._new_totals()
+        counts, lengths, self.tags = totals = self._new_totals()
         self.class_offsets, self.root_offsets, self.looks_narrow, fault, at, previous = scan.tally(
             self.data, self.segments, self.width, self.kind_table, *totals
         )
+        self.counts, self.array_kinds = counts.sum(axis=2), np.flatnonzero(lengths.any(axis=0))
+        self.lengths, self.remainders = lengths[:, self.array_kinds], counts[:, self.array_kinds]
         if fault == scan.TOO_LONG and self.is_cut_inside and at >= self.segments[-1, 0]:
             self.segments[-1, 1] = at
         elif fault:
@@ -165,6 +189,11 @@ def partial_marker(width: int) -> bytes:
     return top_level_record(outer.STRING, b"DDMS" * (width // 4) + b"ddms: this dump is partial")
 
 
+def unnamed(string_id: int) -> str:
+    """Return what stands for a name whose record is lost."""
+    return f"<unnamed {string_id:#x}>"
+
+
 def decode_name(raw: bytes) -> str:
     """Read Java's modified UTF-8, and standard UTF-8 too. It never fails.
 
@@ -173,7 +202,7 @@ def decode_name(raw: bytes) -> str:
     """
     if not raw.isascii():
         raw = _SURROGATE_PAIR.sub(_as_one_character, raw.replace(b"\xc0\x80", b"\0"))
-    return raw.decode(errors="replace")
+    return raw.decode("utf-8", "replace")
 
 
 def _as_one_character(pair: re.Match[bytes]) -> bytes:

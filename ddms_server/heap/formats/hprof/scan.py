@@ -38,6 +38,8 @@ _ZYGOTE, _IMAGE = b"ZI"
 
 LARGEST_SIZE = 2**32 - 1  # of one object in a graph
 
+_MANY_IDS = 1 << 17  # from here on, a sparse table would cost more in memory than it saves in time
+
 BAD_TAG, BAD_TYPE, TOO_LONG = -1, -2, -3
 
 
@@ -112,7 +114,8 @@ def _slot(table: Array, own: int) -> int:
 
 def id_table(ids: Array) -> Array:
     """An open-addressed table from an id to `FIRST_CLASS` plus its index: for classes, the kind."""
-    table = np.zeros((1 << max(4 * len(ids) - 1, 15).bit_length(), 2), np.int64)
+    slots = len(ids) * (4 if len(ids) < _MANY_IDS else 2)
+    table = np.zeros((1 << max(slots - 1, 15).bit_length(), 2), np.int64)
     _fill_id_table(ids, table)
     return table
 

@@ -55,12 +55,12 @@ def classes_of(records: Records, instances: Array) -> Array:
     return records.numbers(instances + INSTANCE_CLASS_AT[records.width], records.width)
 
 
-def field_values(records: Records, instances: Array, offset: int, size: int) -> Array:
+def field_values(records: Records, instances: Array, offset: Array | int, size: int) -> Array:
     """A field of 4 or 8 bytes in each instance; 0 where the record is too short to have it."""
-    bodies = instances + BODY_AT[records.width]
+    fields = instances + BODY_AT[records.width] + offset
     is_there = records.numbers(instances + BODY_SIZE_AT[records.width], 4) >= offset + size
     values = np.zeros(len(instances), np.int64)
-    values[is_there] = records.numbers(bodies[is_there] + offset, size)
+    values[is_there] = records.numbers(fields[is_there], size)
     return values
 
 

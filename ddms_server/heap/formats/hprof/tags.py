@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ddms_server.heap.arrays import Array
+
 CLASS, INSTANCE, OBJECT_ARRAY, PRIMITIVE_ARRAY = 0x20, 0x21, 0x22, 0x23
 EMPTY_ARRAY, HEAP_INFO, UNREACHABLE = 0xC3, 0xFE, 0x90
 REFERENCE, BOOLEAN, CHAR, FLOAT, BYTE, INT, LONG = 2, 4, 5, 6, 8, 10, 11
@@ -46,6 +48,13 @@ WEAK_FIELDS = {
     ("java.lang.ref.Reference", "referent"),
     ("java.lang.ref.FinalizerReference", "zombie"),
 }
+
+
+def value_sizes(reference_size: int) -> Array:
+    """Return the size of each type of value, by its code."""
+    sizes = VALUE_SIZES.copy()
+    sizes[REFERENCE] = reference_size
+    return sizes
 
 
 def value_formats(width: int) -> dict[int, str]:

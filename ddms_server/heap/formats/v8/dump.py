@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.class_rows import ClassRows
 from ddms_server.heap.formats.v8 import julia
 from ddms_server.heap.formats.v8.edges import HIDDEN, WEAK, Edges
 from ddms_server.heap.formats.v8.model import Snapshot, distinct, spread
@@ -21,6 +22,7 @@ ATTACHED, DETACHED = 1, 2
 _BY_TYPE = {"hidden": "(system)", "code": "(compiled code)", "closure": "Function"}
 _BY_TYPE |= {"regexp": "RegExp", "slicedstring": "(sliced string)"}
 _UNOWNED, _SHARED = -1, -2
+_ELEMENT = re.compile(r"^((?:Detached )?<[^ ]*) .*", re.DOTALL)
 
 
 class SnapshotDump:
@@ -30,14 +32,14 @@ class SnapshotDump:
     def histogram(self) -> Histogram:
         kinds, names = self.classes
         counts, sizes = (np.bincount(kinds, each, len(names)) for each in (None, self.sizes))
-        rows = [
-            ClassRow(names[kind], int(counts[kind]), int(sizes[kind]))
-            for kind in (-sizes).argsort(kind="stable")
-            if sizes[kind]
-        ]
-        arrays = sum(row.instances for row in rows if row.name in ("Array", "(array)"))
-        instances = sum(row.instances for row in rows) - arrays
-        histogram = Histogram.of_rows(self.snapshot.producer, rows, instances, arrays)
+        in_order = (-sizes).argsort(kind="stable")[: np.count_nonzero(sizes)]
+        their_names = map(names.__getitem__, in_order.data)
+        rows = ClassRows.of(ClassRow, their_names, counts[in_order], sizes[in_order])
+        of_arrays = [names.index(name) for name in ("Array", "(array)") if name in names]
+        arrays = int(counts[in_order[np.isin(in_order, of_arrays)]].sum())
+        instances = int(rows.column("instances").sum()) - arrays
+        histogram = Histogram.of_rows(self.snapshot.producer, [], instances, arrays)
+        histogram.classes, histogram.total_bytes = rows, int(rows.column("shallow_bytes").sum())
         if count := self.snapshot.workers_left_out:
             histogram.notes.append(
                 f"The snapshot lacks the heaps of worker threads: {count:,}. "
@@ -120,7 +122,7 @@ class SnapshotDump:
 
 def class_name(name: str) -> str:
     """An element's name without its attributes."""
-    return re.sub(r"^((?:Detached )?<[^ ]*) .*", r"\1>", name, flags=re.DOTALL)
+    return _ELEMENT.sub(r"\1>", name) if "<" in name else name
 
 
 @kernel

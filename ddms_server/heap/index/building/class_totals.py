@@ -3,6 +3,7 @@
 import numpy as np
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.formats.namesakes import Namesakes
 from ddms_server.heap.index.graph import ClassTotals, DominatorTree, Graph
 from ddms_server.heap.kernels.jit import AHEAD, lean, prefetch
 
@@ -12,8 +13,7 @@ STEP_PER_KIND = 16  # so that the running totals take a byte for each object at 
 
 def class_totals(graph: Graph, tree: DominatorTree) -> ClassTotals:
     kind_count = len(graph.kind_names)
-    first_kinds: dict[str, int] = {}
-    namesakes = np.array([first_kinds.setdefault(n, k) for k, n in enumerate(graph.kind_names)])
+    namesakes = Namesakes(graph.kind_names).firsts
     step = max(LEAST_STEP, STEP_PER_KIND * kind_count)
     running = np.zeros((len(tree.nodes) // step + 2, 2, kind_count), np.int64)
     retained, covered_until = np.zeros((2, kind_count), np.int64)

@@ -1,12 +1,9 @@
 """An HPROF dump as a graph. Nodes are in the order of their ids."""
 
-import json
-
 import numpy as np
 
-from ddms_server.heap.arrays import Array, joined
+from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import scan, tags
-from ddms_server.heap.formats.hprof.classes import Class
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.index.building.hprof_links import Links
 from ddms_server.heap.index.building.id_search import IdSearch, first_at_least, id_search
@@ -18,7 +15,7 @@ from ddms_server.model.errors import BadDump
 
 
 def hprof_graph(dump: HprofDump, room: Workspace) -> tuple[Graph, HprofTables]:
-    records, classes = dump.records, dump.classes
+    records, classes = dump.records, dump.table
     data, width, count = records.data, records.width, int(records.counts.sum())
     if not count:
         raise BadDump("the dump holds no objects")
@@ -37,24 +34,28 @@ def hprof_graph(dump: HprofDump, room: Workspace) -> tuple[Graph, HprofTables]:
     chunk_nodes = ids.searchsorted(records.numbers(chunks + 1, width))
     sizes[chunk_nodes] = chunk_sizes.clip(max=scan.LARGEST_SIZE)
     links = Links(dump, offsets, kinds, search)
-    for node, each in links.class_objects.items():
-        sizes[node] = dump.class_object_size(each)
+    has_object = links.class_objects >= 0
+    sizes[links.class_objects[has_object]] = dump.class_object_sizes()[has_object]
     edges = links.edges(room, exactly_named=False)
-    names = [each.name for each in classes]
-    graph = Graph(names, ids, kinds, sizes, is_shared, *edges, *links.weak_references())
+    graph = Graph(classes.names, ids, kinds, sizes, is_shared, *edges, *links.weak_references())
 
-    kind_of = {each: kind for kind, each in enumerate(classes)}
-    superclasses = [kind_of[each.lineage()[1]] if each.superclass else -1 for each in classes]
-    roots = np.array(sorted(links.root_tags.items()), np.int32).reshape(-1, 2)
+    root_order = links.root_nodes.argsort()
     return graph, HprofTables(
         width,
         offsets,
-        np.array([each.id for each in classes], np.int64),
-        np.array(superclasses, np.int32),
-        links.nodes_of([each.loader for each in classes]),
-        *joined(map(_described, classes)),
-        root_nodes=roots[:, 0].copy(),
-        root_tags=roots[:, 1].copy(),
+        class_ids=classes.ids,
+        superclasses=classes.superclasses,
+        loaders=links.nodes_of(classes.loader_ids).astype(np.int32),
+        loader_ids=classes.loader_ids,
+        member_names=classes.member_names,
+        field_starts=classes.fields.starts,
+        field_names=classes.fields.names,
+        field_codes=classes.fields.codes,
+        static_starts=classes.statics.starts,
+        static_names=classes.statics.names,
+        static_offsets=classes.static_offsets.astype(offsets.dtype),
+        root_nodes=links.root_nodes[root_order],
+        root_tags=links.root_tags[root_order],
     )
 
 
@@ -64,10 +65,6 @@ def edge_labels(
     """Return a label for each edge, and the names it indexes. An element's is `~index`."""
     links = Links(dump, tables.offsets, graph.kinds, id_search(graph.ids, room))
     return links.edges(room, exactly_named=True)[2], links.names
-
-
-def _described(each: Class) -> bytes:
-    return json.dumps([each.loader, each.fields, each.statics]).encode()
 
 
 @lean

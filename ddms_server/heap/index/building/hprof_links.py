@@ -1,14 +1,13 @@
 """The references of an HPROF dump."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array, where
+from ddms_server.heap.arrays import Array, spans, where
+from ddms_server.heap.formats.grouping import first_indexes, owners_of, starts_of
 from ddms_server.heap.formats.hprof import python_classes, scan, search, tags
-from ddms_server.heap.formats.hprof.classes import Class
+from ddms_server.heap.formats.hprof.class_table import Slots
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.offsets import BODY_AT, BODY_SIZE_AT, LENGTH_AT
 from ddms_server.heap.index.building.id_search import IdSearch, node_of
@@ -20,37 +19,39 @@ from ddms_server.model.errors import UnreadableDump
 
 MAX_EDGES = 2**31 - 1
 
+# The names of the edges that are no field or static. Those of the roots follow.
+_OTHER_NAMES = ("<class>", "<superclass>", "<loader>")
+
 
 class Links:
-    """`offsets` and `kinds` are by node."""
+    """`offsets` and `kinds` are by node.
+
+    `class_objects` has the node of each kind's class, or -1. `root_tags` is by `root_nodes`.
+    """
 
     def __init__(self, dump: HprofDump, offsets: Array, kinds: Array, ids: IdSearch) -> None:
         self._dump, self._offsets, self._kinds, self._search = dump, offsets, kinds, ids
-        records, classes = dump.records, dump.classes
-        self._class_nodes = self.nodes_of([each.id if each.is_dumped else 0 for each in classes])
-        pairs = zip(self._class_nodes.tolist(), classes, strict=True)
-        self.class_objects = {n: c for n, c in pairs if n >= 0 and kinds[n] == tags.CLASS_KIND}
-        self.root_tags = self._roots()
+        table, self._counts = dump.table, dump.records.objects_by_kind
+        self._class_nodes = self.nodes_of(table.ids * table.is_dumped)
+        is_class = (self._class_nodes >= 0) & (kinds[self._class_nodes] == tags.CLASS_KIND)
+        self.class_objects = np.where(is_class, self._class_nodes, -1).astype(np.int32)
+        self.root_nodes, self.root_tags = self._roots()
         # An instance keeps its class alive, which matters only if the class is no root itself.
-        self._class_nodes[np.isin(self._class_nodes, list(self.root_tags))] = -1
+        self._class_nodes[np.isin(self._class_nodes, self.root_nodes)] = -1
 
-        self._counts = records.objects_by_kind
-        used = zip(classes, self._counts, strict=True)
-        self._fields = [self._references(each, weak=False) if count else [] for each, count in used]
-        held = [
-            (node, name, target)
-            for node in sorted(self.class_objects)
-            for name, target in self.class_objects[node].references()
-        ]
-        found = zip(held, self.nodes_of([target for *_, target in held]).tolist(), strict=True)
-        self._given = [(node, name, target) for (node, name, _), target in found if target >= 0]
-        root = len(offsets)
-        self._given += [(root, tags.ROOTS[tag][0], node) for node, tag in self.root_tags.items()]
+        self._is_weak = self._weak_fields()
+        self._fields = self._references(~self._is_weak)
+        root_names = [name for name, _, _ in tags.ROOTS.values()]
+        self._vocabulary = [*table.member_names, *_OTHER_NAMES, *root_names]
+        self._given_nodes, given_names, self._given_targets = self._given_edges()
+        field_names = table.fields.names[self._fields.rows]
+        to_class = np.int32(len(table.member_names))
+        self._names = np.concatenate([field_names, [to_class], given_names])
 
     @property
     def names(self) -> list[str]:
-        fields = [name for each in self._fields for name, _ in each]
-        return [*fields, "<class>", *(name for _, name, _ in self._given)]
+        """Those of the fields, then of the link to a class, then of the given edges."""
+        return [self._vocabulary[number] for number in self._names.tolist()]
 
     def edges(self, room: Workspace, *, exactly_named: bool) -> tuple[Array, Array, Array]:
         """The graph's `starts`, `targets` and `field_hashes`.
@@ -58,11 +59,11 @@ class Links:
         If `exactly_named`, the last has an index into `names`, or the complement of an element's.
         """
         records, nodes = self._dump.records, len(self._offsets)
-        field_counts = np.array(list(map(len, self._fields)), np.int64)
+        field_counts = np.bincount(self._fields.kinds, minlength=len(self._counts))
         # An upper bound, whose unused pages are never touched. The file's size caps a false one.
-        slots = self._counts @ field_counts + records.lengths[:, tags.FIRST_CLASS :].sum()
-        slots += records.lengths[:, tags.UNKNOWN_KIND].sum()
-        most = min(slots, len(records.data) // records.width) + len(self._given)
+        is_of_objects = ~np.isin(records.array_kinds, list(tags.PRIMITIVES))
+        slots = self._counts @ field_counts + records.lengths[:, is_of_objects].sum()
+        most = min(slots, len(records.data) // records.width) + len(self._given_nodes)
         most += self._counts[self._class_nodes >= 0].sum()
         if self._dump.is_partial:  # the root may then refer to any node
             most += nodes
@@ -70,16 +71,13 @@ class Links:
             raise UnreadableDump(f"the dump has too many references to analyse: over {MAX_EDGES:,}")
         starts, targets = room.zeros(nodes + 2, np.uint32), room.zeros(most)
         label_of_name = (
-            np.arange(len(self.names), dtype=np.int32)
+            np.arange(len(self._names), dtype=np.int32)
             if exactly_named
-            else np.array(list(map(cache(field_hash), self.names)), np.uint16)
+            else np.array(list(map(field_hash, self._vocabulary)), np.uint16)[self._names]
         )
         labels = room.zeros(most, label_of_name.dtype)
-        given_nodes, given_targets = (
-            np.array([each[place] for each in self._given], np.int64) for place in (0, 2)
-        )
-        field_offsets = np.array([offset for each in self._fields for _, offset in each], np.int64)
-        field_starts = np.concatenate([[0], field_counts.cumsum()])
+        given_nodes, given_targets = self._given_nodes, self._given_targets
+        field_starts, field_offsets = starts_of(field_counts), self._fields.offsets.astype(np.int64)
 
         def link(first: int, end: int, targets: Array, labels: Array) -> int:
             return _link_objects(
@@ -113,61 +111,83 @@ class Links:
         return starts, targets[:end], labels
 
     def weak_references(self) -> tuple[Array, Array]:
-        """Their sources and their targets."""
-        records, classes = self._dump.records, self._dump.classes
-        fields = {
-            kind: found
-            for kind in np.flatnonzero(self._counts).tolist()
-            if (found := self._references(classes[kind], weak=True))
-        }
-        has_any = np.isin(np.arange(len(classes)), list(fields))
-        nodes = where(self._kinds[:-1], has_any.take)
+        """Return their sources and their targets, by kind and then by field."""
+        records, fields = self._dump.records, self._references(self._is_weak)
+        field_counts = np.bincount(fields.kinds, minlength=len(self._counts))
+        nodes = where(self._kinds[:-1], (field_counts > 0).take)
         nodes = nodes[records.data[self._offsets[nodes]] == tags.INSTANCE]
-        kinds, pairs = self._kinds[nodes], [np.zeros((2, 0), np.int64)]
-        for kind, own in fields.items():
-            sources = nodes[kinds == kind]
-            offsets = self._offsets[sources].astype(np.int64)
-            for _, offset in own:
-                ids = search.field_values(records, offsets, offset, records.width)
-                pairs.append(np.stack([sources, self.nodes_of(ids)]))
-        sources, targets = np.concatenate(pairs, axis=1).astype(np.int32)
-        return sources[targets >= 0], targets[targets >= 0]
+        owners, slots = spans(starts_of(field_counts), self._kinds[nodes].astype(np.int64))
+        in_order = slots.argsort(kind="stable")
+        sources, offsets = nodes[owners[in_order]], fields.offsets[slots[in_order]]
+        instances = self._offsets[sources].astype(np.int64)
+        targets = self.nodes_of(search.field_values(records, instances, offsets, records.width))
+        return sources[targets >= 0].astype(np.int32), targets[targets >= 0].astype(np.int32)
 
-    def nodes_of(self, wanted: Any) -> Array:
-        """-1 for an id that is null or names nothing."""
-        return nodes_with_ids(self._search.ids, np.array(wanted, np.int64))
+    def nodes_of(self, wanted: Array) -> Array:
+        """Return the node with each id; -1 for an id that is null or names nothing."""
+        return nodes_with_ids(self._search.ids, wanted)
 
-    def _roots(self) -> dict[int, int]:
-        """The tag of each, or of its most telling record.
+    def _roots(self) -> tuple[Array, Array]:
+        """Return each root once, and the tag of its most telling record.
 
         A dump by `jhsdb jmap` lists no class, though those of the boot loader never go.
         """
-        records = self._dump.records
-        nodes = self.nodes_of(records.numbers(records.root_offsets + 1, records.width))
-        their_tags = records.data[records.root_offsets]
-        found: dict[int, int] = {}
-        if not records.tags[tags.CLASS_ROOT]:
-            found = {
-                n: tags.CLASS_ROOT for n, each in self.class_objects.items() if not each.loader
-            }
-        mortal = set[int]()
+        records, table = self._dump.records, self._dump.table
+        ids = records.numbers(records.root_offsets + 1, records.width)
+        nodes, their_tags = self.nodes_of(ids), records.data[records.root_offsets]
+        is_root = nodes >= 0
         if self._dump.layout.runtime == "python":
-            listed = set(self._search.ids[nodes[nodes >= 0]].tolist())
-            ids = python_classes.made_at_run_time(self._dump.classes, listed)
-            mortal.update(self.nodes_of(ids).tolist())
-        for tag in tags.ROOTS:
-            for node in nodes[(their_tags == tag) & (nodes >= 0)].tolist():
-                if tag != tags.CLASS_ROOT or node not in mortal:
-                    found.setdefault(node, tag)
-        return found
+            mortal = python_classes.made_at_run_time(table, ids[is_root])
+            is_root &= (their_tags != tags.CLASS_ROOT) | ~np.isin(ids, mortal)
+        by_tag = {tag: nodes[is_root & (their_tags == tag)] for tag in tags.ROOTS}
+        if not records.tags[tags.CLASS_ROOT]:
+            of_boot_loader = self.class_objects[table.loader_ids == 0]
+            by_tag[tags.CLASS_ROOT] = of_boot_loader[of_boot_loader >= 0]
+        nodes = np.concatenate(list(by_tag.values())).astype(np.int32)
+        their_tags = np.repeat(np.array(list(by_tag), np.int32), list(map(len, by_tag.values())))
+        firsts = np.sort(first_indexes(nodes))
+        return nodes[firsts], their_tags[firsts]
 
-    def _references(self, each: Class, *, weak: bool) -> list[tuple[str, int]]:
-        """The name and the offset of each such field."""
-        return [
-            (name, offset)
-            for level, name, code, offset in self._dump.classes.layout(each)
-            if code == tags.REFERENCE and ((level.name, name) in tags.WEAK_FIELDS) == weak
+    def _weak_fields(self) -> Array:
+        """Return a mask of the table's fields that keep nothing alive."""
+        table = self._dump.table
+        is_weak = np.zeros(len(table.fields.names), bool)
+        for declarer, name in tags.WEAK_FIELDS:
+            if kinds := table.namesakes.named(declarer):
+                is_of_declarer = np.isin(owners_of(table.fields.starts), kinds)
+                is_weak |= is_of_declarer & table.is_named(table.fields, name)
+        return is_weak
+
+    def _references(self, is_meant: Array) -> Slots:
+        """Return those of the table's fields that are references, in each kind with objects."""
+        table = self._dump.table
+        is_reference = table.fields.codes == tags.REFERENCE
+        return table.slots(np.flatnonzero(self._counts), is_meant & is_reference)
+
+    def _given_edges(self) -> tuple[Array, Array, Array]:
+        """Return the source, the name's number and the target of the edges of classes and root."""
+        table, every_kind = self._dump.table, np.arange(len(self.class_objects))
+        number_of = {name: len(table.member_names) + n for n, name in enumerate(_OTHER_NAMES)}
+        superclass_ids = table.ids[table.superclasses] * (table.superclasses >= 0)
+        name_of_tag = np.zeros(256, np.int32)
+        name_of_tag[list(tags.ROOTS)] = np.arange(-len(tags.ROOTS), 0) + len(self._vocabulary)
+        groups = [
+            self._edges_of_classes(*table.static_references()),
+            self._edges_of_classes(every_kind, number_of["<superclass>"], superclass_ids),
+            self._edges_of_classes(every_kind, number_of["<loader>"], table.loader_ids),
+            _edge_rows(len(self._offsets), name_of_tag[self.root_tags], self.root_nodes),
         ]
+        sources, names, targets = np.concatenate(groups, axis=1)
+        order = sources.argsort(kind="stable")
+        return sources[order], names[order], targets[order]
+
+    def _edges_of_classes(self, kinds: Array, names: Array | int, ids: Array) -> Array:
+        edges = _edge_rows(self.class_objects[kinds], names, self.nodes_of(ids))
+        return np.asarray(edges[:, (edges >= 0).all(axis=0)])
+
+
+def _edge_rows(sources: Array | int, names: Array | int, targets: Array) -> Array:
+    return np.array(np.broadcast_arrays(sources, names, targets), np.int32)
 
 
 @lean

@@ -18,6 +18,8 @@ _OUTER_CLASSES = re.compile(r".*\w\$(?!Companion)(?=[A-Z]\w)")
 
 def without_address(name: str) -> str:
     """Return a class's name without the numbers that a generated one has only in one run."""
+    if "$" not in name and "/" not in name:  # as most are, and this is ten times as quick
+        return name
     return _ADDRESS.sub("", _LAMBDA.sub("$$Lambda", name))
 
 
@@ -28,7 +30,8 @@ def is_generated(name: str) -> bool:
 
 def without_serials(name: str) -> str:
     """Return the name that classes share if one piece of code made them, such as `Script*`."""
-    return _SERIAL.sub("*", _GENERATED.sub(r"\1", without_address(name)))
+    name = without_address(name)
+    return _SERIAL.sub("*", _GENERATED.sub(r"\1", name) if "$" in name else name)
 
 
 def simple_name(name: str) -> str:

@@ -50,8 +50,7 @@ def zlib_buffers(objects: JavaObjects) -> Array:
 def metaspace(objects: JavaObjects, kinds: Array) -> Array:
     """Return the class object of each of these kinds, and its bytes of Metaspace."""
     nodes = nodes_with_ids(objects.graph.ids, objects.tables.class_ids[kinds])
-    constants = np.array([_constant_count(objects, kind) for kind in kinds.tolist()], np.int64)
-    sizes = CLASS_BYTES + CONSTANT_BYTES * constants
+    sizes = CLASS_BYTES + CONSTANT_BYTES * _constant_counts(objects)[kinds]
     if len(kinds) >= MANY_CLASSES:
         surplus = _surplus_metaspace(objects, estimated=int(sizes.sum()), class_count=len(kinds))
         sizes += min(surplus // len(kinds), LARGE_CLASS_BYTES)
@@ -90,11 +89,15 @@ def _surplus_metaspace(objects: JavaObjects, *, estimated: int, class_count: int
     return max(used - allowed, 0)
 
 
-def _constant_count(objects: JavaObjects, kind: int) -> int:
-    """Return how many strings and call sites a class's code has; 0 if the dump does not say."""
-    _, array_id = objects.classes.declared(kind).statics.get("<resolved_references>", (0, 0))
-    array = objects.node_of(array_id)
-    return 0 if array is None else len(objects.elements(array))
+def _constant_counts(objects: JavaObjects) -> Array:
+    """Return by kind how many strings and call sites its code has; 0 if the dump does not say."""
+    kinds, array_ids = objects.classes.references_in_static("<resolved_references>")
+    arrays = nodes_with_ids(objects.graph.ids, array_ids)
+    counts = np.zeros(len(objects.classes.names), np.int64)
+    counts[kinds[arrays >= 0]] = [
+        len(objects.elements(array)) for array in arrays[arrays >= 0].data
+    ]
+    return counts
 
 
 def _is_started_by_program(objects: JavaObjects, thread: int, node: Ref) -> bool:

@@ -2,9 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from itertools import pairwise
+from operator import neg
 
 import numpy as np
 
+from ddms_server.heap.formats.grouping import first_indexes
+from ddms_server.heap.formats.namesakes import Namesakes
 from ddms_server.heap.languages.java.class_names import without_address
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.interface import Ref, Value
@@ -93,16 +97,26 @@ def pinned_bytes(objects: JavaObjects, path: list[int]) -> int:
 
 def _copies(objects: JavaObjects, loaders: list[Ref]) -> Iterator[tuple[list[int], int]]:
     """Yield groups of loaders whose every class another has too, and how many have such classes."""
-    defined = defaultdict[int, set[tuple[str, str]]](set)
-    for kind in np.flatnonzero(np.isin(objects.tables.loaders, loaders)).tolist():
-        loader, name = int(objects.tables.loaders[kind]), objects.classes.names[kind]
-        defined[loader].add((objects.class_name(loader), without_address(name)))
-    counts = Counter(name for names in defined.values() for name in names)
-    groups = defaultdict[tuple[str, str], list[int]](list)
-    for loader, names in sorted(defined.items()):
-        if min(counts[name] for name in names) > 1:
-            groups[max(sorted(names), key=counts.__getitem__)].append(loader)
-    return ((own, counts[name]) for name, own in groups.items() if counts[name] >= FEWEST_COPIES)
+    kinds = np.flatnonzero(np.isin(objects.tables.loaders, loaders))
+    names = [without_address(objects.classes.names[kind]) for kind in kinds.data]
+    owners, name_numbers = objects.tables.loaders[kinds], Namesakes(names).firsts
+    # A row for each name that a loader defines, in the order of the loaders.
+    rows = first_indexes(owners.astype(np.int64) * len(names) + name_numbers)
+    owners = owners[rows]
+    # Copies have the same name, and loaders of the same class.
+    loader_classes = objects.namesakes.firsts[objects.graph.kinds[owners]].astype(np.int64)
+    keys = loader_classes * len(names) + name_numbers[rows]
+    _, keys, key_counts = np.unique(keys, return_inverse=True, return_counts=True)
+    counts, groups = key_counts[keys], defaultdict[int, list[int]](list)
+    for start, end in pairwise([*first_indexes(owners).tolist(), len(owners)]):
+        own_counts = counts[start:end].tolist()
+        if min(own_counts) > 1:
+            their_names = map(names.__getitem__, rows[start:end].data)
+            ranked = zip(map(neg, own_counts), their_names, keys[start:end].data, strict=True)
+            *_, most_copied = min(ranked)
+            groups[most_copied].append(int(owners[start]))
+    totals = ((own, int(key_counts[key])) for key, own in groups.items())
+    return ((own, total) for own, total in totals if total >= FEWEST_COPIES)
 
 
 def _end_of(objects: JavaObjects, loader: Ref) -> str | None:

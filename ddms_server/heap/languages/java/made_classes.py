@@ -37,10 +37,10 @@ def made_at_run_time(objects: JavaObjects, lasting_loaders: list[int]) -> Array:
 
 def made_by_program(objects: JavaObjects, is_made: Array) -> Array:
     """Return the kinds that were made at run time, but for arrays and those of reflection."""
-    kinds, names = np.flatnonzero(is_made), objects.classes.names
+    kinds = np.flatnonzero(is_made)
     of_reflection = [kind for name in _REFLECTION_LOADERS for kind in objects.classes.named(name)]
     kinds = kinds[~np.isin(objects.graph.kinds[objects.tables.loaders[kinds]], of_reflection)]
-    return np.array([kind for kind in kinds.tolist() if not names[kind].endswith("[]")], np.int64)
+    return np.asarray(kinds[~objects.classes.is_array[kinds]])
 
 
 def charge_side_tables(planner: Planner, objects: JavaObjects, keys: Array) -> None:

@@ -38,9 +38,10 @@ def _direct_buffers(objects: JavaObjects) -> Array:
     for declarer, field in _NOT_ITS_OWN:
         nodes = nodes[columns.numbers(nodes, declarer, field) == 0]
     is_owner = columns.numbers(nodes, _BUFFER, "cleaner") != 0
-    is_netty = np.array(["io.netty." in name for name in graph.kind_names])
     rows, edges = spans(objects.index.referrers.starts, nodes)
-    is_owner[rows[is_netty[graph.kinds[objects.index.referrers.sources[edges]]]]] = True
+    kinds = graph.kinds[objects.index.referrers.sources[edges]]
+    is_of_netty = np.array(["io.netty." in graph.kind_names[kind] for kind in kinds.data], bool)
+    is_owner[rows[is_of_netty]] = True
     nodes = nodes[is_owner]
     return np.stack([nodes, columns.numbers(nodes, "java.nio.Buffer", "capacity")])
 

@@ -99,6 +99,10 @@ class JavaObjects(HprofObjects):
         """Return whether it is a known collection, even one built in a way that we cannot read."""
         return any(self.classes.names[level] in SHAPES for level in self.classes.lineage(kind))
 
+    def kinds_with_shapes(self) -> list[int]:
+        """Return the only kinds for which `layout_of` can give a layout."""
+        return self.classes.family(*SHAPES, *views.SHAPES)
+
     def layout_of(self, kind: int) -> _Layout | None:
         if kind not in self._layouts:
             self._layouts[kind] = self._find_layout(kind)

@@ -1,7 +1,7 @@
 """Whose a class is: the program's, a library's, or the platform's."""
 
 import re
-from functools import cache
+from functools import lru_cache
 
 from ddms_server.heap.objects.origins import Origin
 
@@ -29,7 +29,7 @@ _JAVA_LIBRARIES = _prefixes(
 _JAVA_BUILT_IN = re.compile(r"(boolean|char|float|double|byte|short|int|long)\[|<(class|unknown) ")
 
 
-@cache
+@lru_cache(maxsize=1 << 16)  # which is more than a usual program has classes
 def of_java_class(name: str) -> Origin:
     """Return whose a class or a method is. One in no well-known package is the program's."""
     if name.startswith(_JAVA_PLATFORM) or _JAVA_BUILT_IN.match(name):

@@ -1,6 +1,7 @@
 """The plan for a JVM or an Android app."""
 
 import re
+import sys
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,7 @@ from ddms_server.heap.languages.java import (
 )
 from ddms_server.heap.languages.java.android import framework_leaks
 from ddms_server.heap.languages.java.class_names import without_address, without_serials
+from ddms_server.heap.languages.java.collections import SHAPES
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.objects.interface import Ref, StackFrame
 from ddms_server.heap.objects.origins import Origin
@@ -53,7 +55,7 @@ def java_plan(planner: Planner, objects: JavaObjects) -> Plan:
     is_made = made_classes.made_at_run_time(objects, lasting)
     made_kinds = made_classes.made_by_program(objects, is_made)
     names = _lasting_names(objects, is_made)
-    wrappers = {kind for name in _WRAPPERS for kind in objects.classes.family(name)}
+    wrappers = set(objects.classes.family(*_WRAPPERS, *SHAPES))
     planner.classify(partial(_role, objects, wrappers), lambda kind: without_address(names[kind]))
 
     clojure.start_at_vars(planner, objects)
@@ -74,8 +76,8 @@ def java_plan(planner: Planner, objects: JavaObjects) -> Plan:
 def _lasting_names(objects: JavaObjects, is_made: Array) -> list[str]:
     """Return for each kind a name that it shares with those that stand for it in other dumps."""
     names = list(map(other_collections.lasting_name, objects.classes.names))
-    for kind in np.flatnonzero(is_made).tolist():
-        names[kind] = without_serials(names[kind])
+    for kind in np.flatnonzero(is_made).data:
+        names[kind] = sys.intern(without_serials(names[kind]))  # most are then the same
     return names
 
 
@@ -91,7 +93,7 @@ def _role(objects: JavaObjects, wrappers: set[int], kind: int) -> Role:
         return Role.ARRAY
     if kind == tags.CLASS_KIND:
         return Role.RECORD
-    return Role.WRAPPER if kind in wrappers or objects.is_of_collection_class(kind) else Role.PLAIN
+    return Role.WRAPPER if kind in wrappers else Role.PLAIN
 
 
 def _tier_of_local(objects: JavaObjects, thread: str, frame: StackFrame | None, node: int) -> Tier:

@@ -4,7 +4,6 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof import tags
-from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.languages.java.objects import JavaObjects
 from ddms_server.heap.languages.java.shapes import Buckets, Chain, Pairs, Slots
 from ddms_server.heap.objects.hprof import capacity
@@ -16,9 +15,9 @@ LEAST_FILL = 1 / 4  # a hash table that has just doubled uses three eighths of i
 def unused_capacity(objects: JavaObjects) -> dict[str, UnusedBytes]:
     """Return the empty collections, with all their bytes, and the oversized, with the spare."""
     graph = objects.graph
-    kinds = [kind for kind in range(len(graph.kind_names)) if _has_one_array(objects, kind)]
+    kinds = [kind for kind in objects.kinds_with_shapes() if _has_one_array(objects, kind)]
     collections = capacity.held_collections(objects, kinds)
-    owners, arrays = _arrays_of(graph, collections)
+    owners, arrays = _arrays_of(objects, collections)
     is_own = objects.index.routes.holders[arrays] == owners  # empty lists share one array
     array_sizes = graph.sizes[arrays] * is_own
     used = capacity.used_slots(graph, arrays)
@@ -45,9 +44,9 @@ def _has_one_array(objects: JavaObjects, kind: int) -> bool:
     return is_linked_map or isinstance(shape, Slots | Buckets | Pairs)
 
 
-def _arrays_of(graph: Graph, nodes: Array) -> tuple[Array, Array]:
+def _arrays_of(objects: JavaObjects, nodes: Array) -> tuple[Array, Array]:
     """Return the sources and the targets of the nodes' references to arrays of objects."""
-    is_array = np.array([name.endswith("[]") for name in graph.kind_names])
+    graph, is_array = objects.graph, objects.classes.is_array.copy()
     is_array[: tags.FIRST_CLASS] = False
     owners, edges = graph.edges_from(nodes)
     targets = graph.targets[edges]

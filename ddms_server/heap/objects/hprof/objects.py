@@ -48,8 +48,9 @@ class HprofObjects(Objects):
         super().__init__(index)
         tables = index.tables
         assert isinstance(tables, HprofTables)
-        self.tables, self.classes = tables, DeclaredClasses(self.graph.kind_names, tables)
         self._data = index.dump.data.data
+        self.tables = tables
+        self.classes = DeclaredClasses(self.graph.kind_names, self.namesakes, tables, self._data)
         self.mark = read_hprof_mark(self._data) or Mark()
         self._offsets, self._ids = tables.offsets.data, self.graph.ids.data
         assert index.stacks

@@ -69,11 +69,11 @@ def blanking_for(dump: HprofDump, kept: KeptValues) -> Blanking:
     classes, counts = dump.classes, dump.records.objects_by_kind
     rules = [_rules(classes, each, kept) if counts[k] else b"" for k, each in enumerate(classes)]
     spared = [
-        static.value_at
-        for record in classes.records
-        if record.id in classes.by_id and (names := kept.statics.get(classes.by_id[record.id].name))
-        for static in record.statics
-        if classes.name(static.name_id) in names
+        offset
+        for each in classes
+        if (names := kept.statics.get(each.name))
+        for name, offset in zip(classes.static_names(each), each.static_offsets, strict=True)
+        if name in names
     ]
     return Blanking(
         np.cumsum([0, *map(len, rules)], dtype=np.int64),

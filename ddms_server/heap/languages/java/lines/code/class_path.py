@@ -112,15 +112,19 @@ class ClassPath:
     @cached_property
     def _candidates(self) -> dict[str, list[Candidate]]:
         """The stores that may have each loaded class, the likeliest first."""
-        loaded = np.flatnonzero(self._objects.tables.loaders >= 0).tolist()
-        names = (self._objects.classes.names[kind] for kind in loaded)
-        wanted = {entry_name(name): name for name in names}
+        wanted: dict[bytes, str] = {}
         found: dict[str, list[Candidate]] = {}
         for candidate in self._stores():
+            wanted = wanted or self._loaded_by_entry_name()
             for entry in candidate.store.among(wanted.keys()):
                 found.setdefault(wanted[entry], []).append(candidate)
         chosen = {name: self._not_hidden(name, each) for name, each in found.items()}
         return {name: candidates for name, candidates in chosen.items() if candidates}
+
+    def _loaded_by_entry_name(self) -> dict[bytes, str]:
+        loaded = np.flatnonzero(self._objects.tables.loaders >= 0)
+        names = (self._objects.classes.names[kind] for kind in loaded.data)
+        return {entry_name(name): name for name in names}
 
     def _not_hidden(self, name: str, candidates: list[Candidate]) -> list[Candidate]:
         """Return the candidates, without those that an earlier place on the class path hides.
