@@ -1,4 +1,15 @@
-"""How much room an object takes in its VM. The rules are set out in docs/analysis.md."""
+"""How much room an object takes in its VM.
+
+| Runtime | An instance | An array |
+| --- | --- | --- |
+| HotSpot | Its header and fields, aligned | Its header and elements, aligned |
+| Android | The size in its class record | 12 bytes and the elements, padded to 8 |
+| Python | 16 bytes and the fields | 24 bytes and the elements, padded to 8 |
+
+HotSpot's sizes of headers and references are read from the constants of `Unsafe`, or else guessed
+from how closely arrays lie. Before Java 14, it pads each class's fields to a reference. A class
+object counts as its statics on HotSpot, and as nothing elsewhere.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,8 @@
-"""The references of an HPROF dump."""
+"""The references of an HPROF dump.
+
+As in Eclipse MAT, they are fields, elements, statics, an object's class, and a class's superclass
+and loader.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 
