@@ -5,6 +5,8 @@ with a checksum of recipe and code. So one that is damaged, stale or another's i
 """
 
 import hashlib
+import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,10 +27,9 @@ def folders() -> Iterator[Path]:
 def read(recipe: str) -> bytes | None:
     """Return the code that was made from a recipe, or None if there is no sound entry."""
     for folder in folders():
-        with suppress(OSError):
-            stored = (folder / _name(recipe)).read_bytes()
-            checksum, code = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
-            if checksum == _checksum(recipe, code):
+        with suppress(OSError), (folder / _name(recipe)).open("rb") as file:
+            checksum, code = file.read(_CHECKSUM_SIZE), file.read()
+            if checksum == _checksum(recipe, code) and _is_trusted(os.fstat(file.fileno()).st_uid):
                 return code
     return None
 
@@ -40,6 +41,11 @@ def write(recipe: str, code: bytes) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             _replace(folder / _name(recipe), _checksum(recipe, code) + code)
             return
+
+
+def _is_trusted(owner: int) -> bool:
+    """Return whether the owner is this user or the installer: `sudo` may keep another's HOME."""
+    return sys.platform == "win32" or owner in (os.geteuid(), Path(__file__).stat().st_uid)
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -1,6 +1,7 @@
 """Whatever happens to the cache of compiled kernels, the answer is right and nothing is said."""
 
 import errno
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -95,6 +96,14 @@ def test_a_change_to_a_constant_of_a_callee_is_seen(is_loaded, monkeypatch):
 def test_the_code_of_another_compiler_is_not_run(is_loaded, monkeypatch):
     is_loaded()
     monkeypatch.setattr("llvmlite.__version__", "another")
+    assert not is_loaded()
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="only root can give a file away")
+def test_the_code_of_another_user_is_not_run(is_loaded, tmp_path):
+    is_loaded()
+    [path] = files(tmp_path)
+    os.chown(path, 54321, -1)
     assert not is_loaded()
 
 
