@@ -61,7 +61,10 @@ class Asker:
     def find(self, dump: str) -> Source:
         return sources.find(self.where, dump, self.held)
 
-    def ask(self, question: Question[Any], *dumps: Source) -> Answer:
+    def ask(
+        self, question: Question[Any], *dumps: Source, most_classes: int | None = None
+    ) -> Answer:
+        """Return the answer. Its `classes` may be cut to `most_classes`, to save time."""
         is_remote = not any(dump.file for dump in dumps)
         # The daemon cannot read our other files.
         if is_remote and not (self.mapping or self.metadata or self.code or self.which != 1):
@@ -71,7 +74,7 @@ class Asker:
         with working() as show:
             from ddms_server.heap.jobs import Answerer
 
-            return Answerer(show).answer(
+            return Answerer(show, most_classes).answer(
                 Job(question, files, self.mapping, self.metadata, self.which, list(self.code))
             )
 

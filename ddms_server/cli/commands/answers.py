@@ -38,7 +38,8 @@ def histogram(asker: Asker, dump: str, top: int, as_json: bool) -> None:
     \b
       ddms histogram app.hprof --top 50
     """
-    answer = asker.ask(questions.HistogramQuestion(), asker.find(dump))
+    most_classes = None if as_json else top
+    answer = asker.ask(questions.HistogramQuestion(), asker.find(dump), most_classes=most_classes)
     if as_json:
         output.print_json(answer.value)
     else:
@@ -119,7 +120,9 @@ def analyze(
     for source in sources:
         if html and source.file:
             refuse_to_replace(source.file, html, "the dump itself")
-    answers = [asker.ask(question, source) for source in sources]
+    needs_all_classes = as_json or html or gate.class_budgets
+    most_classes = None if needs_all_classes else finding_reports.CLASSES_READ
+    answers = [asker.ask(question, source, most_classes=most_classes) for source in sources]
     shown, outcomes = gate.judge(asker, sources, answers)
     _report(asker, sources[shown], answers[shown], gate.is_accepted, html, as_json)
     if gate.is_asked_for:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ddms_server.model.mechanism import Mechanism
 
 MOST_FINDINGS, MOST_LEAKS, MOST_CLASSES, MOST_BITMAPS = 3, 10, 5, 3
+CLASSES_READ = 100  # of an analysis: enough for `MOST_CLASSES` beside the rows that are no classes
 LONGEST_COPY = 40
 LEAST_WASTE = 0.002  # of the heap
 
