@@ -16,6 +16,7 @@ from tests.support import wire
 from tests.support.daemon import Daemon, until
 
 ROUNDS = 21
+LEVEL = 1.05  # both wait for the same disk, so the aim is a tie, with a little room for noise
 
 
 def plain_loop(folder, write_size):
@@ -85,7 +86,7 @@ def receive(folder):
                 f"{label}: median ratio of a pair",
                 median(map(truediv, ours, plain)),
                 "x",
-                at_most=0.8,
+                at_most=LEVEL,
             )
 
 

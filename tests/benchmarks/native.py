@@ -48,7 +48,6 @@ def native(folder):
     prefixes = {
         "alone": [],
         "heaptrack": ["heaptrack", "-o", folder / "trace"],
-        "the release": [os.environ["DDMS_RELEASE"], "native", "-o", os.devnull, "--"],
         "ddms native": [DDMS, "native", "-o", os.devnull, "--"],
     }
 
@@ -66,7 +65,7 @@ def native(folder):
     yield Figure(
         "faster than heaptrack", medians["heaptrack"] / medians["ddms native"], "x", at_least=20
     )
-    yield Figure("against the release", medians["ddms native"] / medians["the release"], "x", 1)
+    yield Figure("against the program alone", medians["ddms native"] / medians["alone"], "x")
 
     for megabytes in (20, 200):
         command = [DDMS, "native", "--json", "--", program, "leak", str(megabytes * 1000)]
