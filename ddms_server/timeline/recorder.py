@@ -46,12 +46,18 @@ class Recorder:
         self._append(kind, subject, time, FIGURES.pack(lasted, size, 0, 0) + pack_texts(*cut))
 
     def clear(self) -> None:
+        self._start_over_if_cut()
         region = self.region
         for _, at in region.used_blocks():
             region.memory[at : at + BLOCK_SIZE] = bytes(BLOCK_SIZE)
             region.unload(at, BLOCK_SIZE)
         region.dropped = self._block = 0
         self._used = BLOCK_SIZE
+
+    def _start_over_if_cut(self) -> None:
+        if self.region.is_cut:
+            self.region.renew()
+            self._block, self._used = 0, BLOCK_SIZE
 
     def _resume(self) -> None:
         """Add to an earlier daemon's last block if it is sound, or restarts would use them up."""
@@ -67,6 +73,7 @@ class Recorder:
             self._used, self._events, self._latest = used, events, latest
 
     def _append(self, kind: Kind, subject: Subject, time: int, body: bytes) -> None:
+        self._start_over_if_cut()
         records = self._encode(kind, subject, time, body)
         if self._used + len(records) > BLOCK_SIZE:
             if not self._open_block():

@@ -3,6 +3,7 @@
 import mmap
 import os
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from ddms_server.timeline.layout import (
@@ -31,7 +32,7 @@ class EventRegion:
             raise UnknownFormat("it is damaged")
         if version != VERSION:
             raise UnknownFormat(f"it has format {version}, and this ddms-server reads {VERSION}")
-        self._is_file = False
+        self._file: Path | None = None
 
     @classmethod
     def in_memory(cls, size: int) -> "EventRegion":
@@ -46,7 +47,7 @@ class EventRegion:
                 raise UnknownFormat("it is cut off")
             access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
             region = cls(mmap.mmap(file.fileno(), 0, access=access))
-        region._is_file = True
+        region._file = path
         return region
 
     @classmethod
@@ -81,8 +82,23 @@ class EventRegion:
         self.memory.close()
 
     @property
+    def is_cut(self) -> bool:
+        """Whether someone has truncated the file. Touching the memory would then be fatal."""
+        return self._file is not None and self.memory.size() < len(self.memory)
+
+    def renew(self) -> None:
+        """Go on with an empty file; or in memory, if the disk has no room for one."""
+        size = len(self.memory)
+        fresh = self.in_memory(size)
+        if self._file:
+            with suppress(OSError):
+                self._file.unlink(missing_ok=True)
+                fresh = self.reserve(self._file, size)
+        self._file, self.memory = fresh._file, fresh.memory
+
+    @property
     def dropped(self) -> int:
-        return int(HEADER.unpack_from(self.memory)[-1])
+        return 0 if self.is_cut else int(HEADER.unpack_from(self.memory)[-1])
 
     @dropped.setter
     def dropped(self, count: int) -> None:
@@ -93,6 +109,8 @@ class EventRegion:
 
     def used_blocks(self) -> list[tuple[int, int]]:
         """The sequence number and the offset of each, oldest first."""
+        if self.is_cut:
+            return []
         numbered = []
         for at in self.offsets():
             numbered.append((BLOCK.unpack_from(self.memory, at)[0], at))
@@ -105,6 +123,8 @@ class EventRegion:
     ) -> Iterator[list[Event]]:
         """A block at a time. Recording may go on meanwhile; what it overwrites is left out."""
         for sequence, at in self.used_blocks():
+            if self.is_cut:
+                return
             now_there, _, _, latest = BLOCK.unpack_from(self.memory, at)
             is_wanted = now_there == sequence and latest >= wanted.since
             block = self.memory[at : at + BLOCK_SIZE] if is_wanted else None
@@ -114,7 +134,7 @@ class EventRegion:
 
     def unload(self, at: int, length: int) -> None:
         """Take pages out of our resident memory. The file keeps what they hold."""
-        if self._is_file and hasattr(mmap, "MADV_DONTNEED"):
+        if self._file and hasattr(mmap, "MADV_DONTNEED"):
             self.memory.madvise(mmap.MADV_DONTNEED, at, length)
 
     def _take_over(self, old: "EventRegion") -> None:

@@ -1,6 +1,7 @@
 """The timeline's file, without a daemon."""
 
 import json
+import os
 import struct
 
 import pytest
@@ -107,6 +108,20 @@ def test_an_unreadable_file_is_kept_aside(path, start):
     with open_timeline(path, SIZE) as region:
         assert events(region) == []
     assert path.with_suffix(".old").read_bytes() == content
+
+
+@pytest.mark.parametrize("left", [0, SIZE // 2])
+def test_recording_goes_on_after_the_file_is_truncated(path, left):
+    with EventRegion.reserve(path, SIZE) as region:
+        recorder = Recorder(region, "ring")
+        fill(recorder, range(3000))
+        blocks = region.read(Filter())
+        next(blocks)
+        os.truncate(path, left)
+        assert (list(blocks), events(region), region.dropped) == ([], [], 0)
+        fill(recorder, range(3))
+    with EventRegion.open(path, writable=False) as region:
+        assert [event.time for event in events(region)] == [0, 1, 2]
 
 
 def test_a_torn_block_costs_only_its_rest(path):
