@@ -154,6 +154,11 @@ def report_path(beside: Path) -> Path:
     return plain_path(beside).with_suffix(".report.json")
 
 
+def owed_path(beside: Path) -> Path:
+    """Return the empty file which says that a rule's command has yet to succeed for the dump."""
+    return plain_path(beside).with_suffix(".owed")
+
+
 def plain_path(path: Path) -> Path:
     return path.with_suffix("") if path.suffix == ".gz" else path
 

@@ -25,6 +25,7 @@ from ddms_server.store.folder import (
     Folder,
     draft_path,
     note_path,
+    owed_path,
     plain_path,
     possible_paths,
     report_path,
@@ -321,7 +322,7 @@ class Store:
 def _delete_files(dump: Path) -> None:
     """Under any of its names, since one that stayed would bring the dump back."""
     try:
-        for path in (*possible_paths(dump), note_path(dump), report_path(dump)):
+        for path in (*possible_paths(dump), note_path(dump), report_path(dump), owed_path(dump)):
             path.unlink(missing_ok=True)
     except OSError as error:
         raise StorageFailed(f"cannot delete {dump}: {cause_of(error)}") from None

@@ -156,6 +156,22 @@ def test_a_command_that_hangs_is_killed_with_its_children(configured, tmp_path):
     until(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie")
 
 
+def test_retention_spares_a_dump_whose_command_failed_even_after_a_restart(configured, tmp_path):
+    # Of four dumps, retention may take the second and the third. The second's command fails.
+    script = 'echo >> "$0"; [ "$(wc -l < "$0")" -ne 2 ]'
+    command = json.dumps(["sh", "-c", script, str(tmp_path / "calls")])
+    daemon = configured(f'[[rule]]\nevery = "20ms"\nmax_dumps = 4\ncommand = {command}')
+    daemon.vm()
+    until(lambda: daemon.log.count("`command` is done") == 3, 150)
+    first, failed, _, newest = sorted(daemon.client.dumps(), key=lambda dump: dump.sequence)
+    daemon.client.stop()
+    daemon = configured("[retention]\nmax_count = 2")
+    until(lambda: "over its retention limits" in daemon.log)
+    assert {dump.id for dump in daemon.client.dumps()} == {first.id, failed.id, newest.id}
+    daemon.client.remove(failed)
+    assert not list(failed.path.parent.glob(f"*{failed.id}*"))
+
+
 def test_a_slow_command_holds_back_its_rule_and_a_stop(configured, tmp_path):
     go_on, done = tmp_path / "go on", tmp_path / "done"
     script = 'until [ -e "$0" ]; do sleep 0.05; done; sleep 1; touch "$1"'

@@ -13,6 +13,7 @@ from ddms_server.model.errors import DdmsError
 from ddms_server.model.values import Dump, now
 from ddms_server.service.dumps.worker_pool import WorkerPool
 from ddms_server.service.telemetry.journal import Journal
+from ddms_server.store.folder import owed_path
 from ddms_server.store.retention import Retention
 from ddms_server.store.store import Store
 from ddms_server.store.sweep import Sweeper
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Tidier:
-    """Spares dumps that wait for the archive, were fetched lately, or are in `spared`."""
+    """Spares dumps that wait for the archive or a command, were fetched lately, or are `spared`."""
 
     def __init__(
         self, store: Store, archive: "Archive | None", workers: WorkerPool, journal: Journal
@@ -66,7 +67,8 @@ class Tidier:
             if sweeper.is_over and not was_over:
                 log.warning(
                     "the store is over its retention limits: what is left is in use, waits for "
-                    "the archive, or is a process's first or newest dump; see `ddms rm`"
+                    "the archive, is one whose rule's `command` did not succeed, or is a "
+                    "process's first or newest dump; see `ddms rm`"
                 )
             with self._tidy_pause:
                 await trio.sleep(min(TIDY_PAUSE, limits.max_age or TIDY_PAUSE))
@@ -81,4 +83,5 @@ class Tidier:
     def _must_stay(self, dump: Dump) -> bool:
         is_waiting = bool(self._archive and self._archive.uploader.wants(dump) and dump.path)
         is_in_use = time.monotonic() < self._fetched_stay_until.get(dump.id, 0)
-        return dump.id in self.spared or is_waiting or is_in_use
+        is_owed = bool(dump.path and owed_path(dump.path).exists())
+        return dump.id in self.spared or is_waiting or is_in_use or is_owed

@@ -19,7 +19,7 @@ from ddms_server.service.config import PLACEHOLDER
 from ddms_server.service.dumps.stored import StoredDumps
 from ddms_server.service.settings import Rule
 from ddms_server.service.telemetry.journal import Journal
-from ddms_server.store.folder import report_path
+from ddms_server.store.folder import owed_path, report_path
 
 AT_ONCE = 2
 LOGGED_OUTPUT = 500
@@ -56,7 +56,11 @@ class FollowUps:
             self._nursery.start_soon(self._follow_up, rule, dump)
 
     async def _follow_up(self, rule: Rule, dump: Dump) -> None:
+        """Take the steps. A command may be the upload, so retention waits for it to succeed."""
         try:
+            if rule.command and dump.path:
+                with suppress(OSError), trio.CancelScope(shield=True):
+                    await trio.Path(owed_path(dump.path)).touch(mode=0o600)
             await self._take_steps(rule, dump)
         except trio.Cancelled:
             log.warning("%s: the daemon stopped before its work on dump %s", rule.name, dump.id)
@@ -96,6 +100,7 @@ class FollowUps:
             withheld = _TOKENS | _ARCHIVE_KEYS if self._stored.archive else _TOKENS
             inherited = {name: value for name, value in os.environ.items() if name not in withheld}
             await _run(command, inherited | environment, rule.command_timeout)
+            await trio.Path(owed_path(path)).unlink(missing_ok=True)
 
 
 def _facts(rule: Rule, dump: Dump, path: Path) -> dict[str, str]:
