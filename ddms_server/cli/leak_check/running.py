@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from ddms_server.client.blocking import POLL
 from ddms_server.client.for_commands import CommandClient
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.questions import DiffQuestion
+from ddms_server.model.targets import JdwpTarget, parse_target
 from ddms_server.model.values import Dump
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 LABEL = "leak-check"
 LEAST_INDEXED_AHEAD = 20 << 20  # bytes; a smaller dump is indexed before a worker has started
+SELDOM = 3600.0  # seconds between samples that nobody reads
 FEWEST_ROUNDS_TO_SPARE = 8  # with fewer, the verdict needs them all
 
 
@@ -60,6 +62,7 @@ def checked(plan: CheckPlan, client: CommandClient, asker: Asker) -> Iterator[Ch
     compare = partial(_compare, asker, plan)
     find_subjects = partial(subjects_of, client, plan.target, labels, is_near=not asker.where.url)
     with (
+        _one_connection(client, plan.target),
         interrupts.caught(),
         _tidying(client, labels) as kept,
         _indexing_ahead(client) as prepare,
@@ -87,6 +90,18 @@ def _compare(asker: Asker, plan: CheckPlan, subject: Subject, runs: int | None) 
         answer = asker.ask(DiffQuestion(repeats=runs, probes=plan.watches), *sources)
     diff = plan.accepted.set_aside_in(Diff.from_json(answer.value))
     return doubted_if_blind(diff, plan.accepted)
+
+
+@contextmanager
+def _one_connection(client: CommandClient, target: str) -> Iterator[None]:
+    """Keep a JDWP target connected during the block, by watching its figures.
+
+    A JVM that was given port 0 takes a new port whenever a debugger leaves.
+    """
+    with ExitStack() as held:
+        if isinstance(parse_target(target), JdwpTarget):
+            next(held.enter_context(closing(client.watch(target, every=SELDOM))), None)
+        yield
 
 
 @contextmanager

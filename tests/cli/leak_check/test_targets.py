@@ -40,12 +40,11 @@ os.wait()
 
 
 @pytest.mark.parametrize("kind", DEBUGGERS)
-def test_a_healthy_program_passes_through_its_debuggers_port(daemon, leaks, shop, kind):
+def test_a_healthy_program_passes_through_its_debuggers_port(leaks, shop, kind):
     runtime, flag = DEBUGGERS[kind]
     program = shop(runtime, "healthy", flag)
     [port] = (each for each in listening_ports(program.pid) if f"/{each}" not in program.visit[-1])
     target = f"{kind}:127.0.0.1:{port}"
-    daemon.client.attach(target)  # or a JVM would take a new port after each request
     leaks(target, *program.visit, status=0)
 
 
