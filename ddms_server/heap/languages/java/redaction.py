@@ -115,7 +115,7 @@ def _enums(objects: RawObjects) -> Iterator[Group]:
 
 
 RULES = HprofRules(
-    names=SafeNames,  # a name in Java is always code
+    names=SafeNames,  # a dump cannot tell a generated class's name from a compiled one's
     kept=KeptValues(statics=_SPARED_STATICS, fields=_FIELD_RULES, hash_tables=_HASH_TABLE),
     shared_values=_shared_values,
     thread_name_field="name",
