@@ -155,6 +155,7 @@ class Verification(Serializable):
 class Status(Serializable):
     """A running daemon. `time` is when it started. Clients need the same `api_version`.
 
+    Of the `attached` targets, those that are `awaited` are not connected now.
     `archive` has its `url`; the dumps `waiting` for it, and their `waiting_bytes`; an `error`; and
     `gap`, which says why lists may lack some of its dumps. `dask` has an `address` and an `error`.
     """
@@ -169,6 +170,7 @@ class Status(Serializable):
     receiving: int
     attached: list[str]
     counters: dict[str, int]
+    awaited: list[str] = field(default_factory=list)
     api_version: int = 1
     redacts_all: bool = False
     archive: dict[str, Any] | None = None

@@ -154,6 +154,7 @@ class Service:
             processes=len(self.registry.entries()),
             receiving=self.dumps_under_way,
             attached=list(map(str, self._attachments.targets())),
+            awaited=list(map(str, self._attachments.unconnected())),
             redacts_all=self.settings.redact,
             archive=archive.status() if archive else None,
             dask=cluster.status() if cluster else None,

@@ -45,7 +45,7 @@ def test_redialling_backs_off(daemon):
     assert times[4] - times[3] >= 1.5  # the pause has doubled from 0.25 s to 2 s
 
 
-def test_nothing_listens(daemon, listening_vm):
+def test_nothing_listens(daemon, ddms, listening_vm):
     vm = listening_vm()
     vm.close()
     with pytest.raises(Disconnected, match="Connection refused"):
@@ -53,6 +53,10 @@ def test_nothing_listens(daemon, listening_vm):
     assert daemon.client.status().attached == []
     assert daemon.client.attach(vm.target, keep_trying=True) is None
     assert daemon.client.status().attached == [vm.target]
+    daemon.client.attach((there := listening_vm()).target)
+    rows = [line.split() for line in ddms("status").stdout.splitlines() if "jdwp:" in line]
+    assert rows == [["attached", there.target], ["waits", "for", vm.target]]
+    daemon.client.detach(there.target)
     daemon.client.detach(vm.target)
     assert daemon.client.status().attached == []
 

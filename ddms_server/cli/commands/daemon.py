@@ -64,7 +64,8 @@ def show_status(where: Where, as_json: bool) -> None:
             ("processes", status.processes),
             ("receiving", status.receiving),
             *_fleet_rows(status),
-            *(("attached", target) for target in status.attached),
+            *(("attached", each) for each in status.attached if each not in status.awaited),
+            *(("waits for", each) for each in status.awaited),
             *(
                 ("counted", f"{n} {name.replace('_', ' ')}")
                 for name, n in status.counters.items()

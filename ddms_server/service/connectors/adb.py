@@ -49,6 +49,12 @@ class AdbConnector(Connector[AdbTarget]):
     def attached(self) -> list[AdbTarget]:
         return sorted(self._attached, key=str)
 
+    def is_connected(self, target: AdbTarget) -> bool:
+        return any(
+            target.serial in (None, serial) and target.process == app.identity.name
+            for (serial, _), app in self._apps.items()
+        )
+
     def attached_as(self, target: AdbTarget, runtime: Runtime | None) -> AdbTarget:
         return AdbTarget(runtime.serial, runtime.identity.name) if runtime else target
 

@@ -42,6 +42,11 @@ class Attachments:
         awaited = [target for target, each in self._kept.all().items() if not each.has_ended]
         return list(dict.fromkeys([*self._held(), *awaited]))
 
+    def unconnected(self) -> list[Target]:
+        """Return those of the `targets` whose program is not there now."""
+        connectors = self._connectors
+        return [each for each in self.targets() if not connectors[type(each)].is_connected(each)]
+
     async def attach(self, target: Target, options: AttachOptions) -> Runtime | None:
         """Attach a target for this daemon and the next. Return None if it is not there yet."""
         record = KeptAttachment.of(target, assume_ddm=options.assume_ddm)

@@ -36,6 +36,10 @@ class Connector(ABC, Generic[T]):
     @abstractmethod
     def attached(self) -> list[T]: ...
 
+    @abstractmethod
+    def is_connected(self, target: T) -> bool:
+        """Return whether a target's program is there now."""
+
     def attached_as(self, target: T, runtime: Runtime | None) -> T:
         """Return the name that `attached` has for a target, given what `attach` returned."""
         return target

@@ -52,6 +52,10 @@ class HoldingConnector(Connector[T]):
     def attached(self) -> list[T]:
         return [target for target, hold in self._holds.items() if hold.is_kept]
 
+    def is_connected(self, target: T) -> bool:
+        hold = self._holds.get(target)
+        return bool(hold and hold.is_kept and not hold.is_ending)
+
     @asynccontextmanager
     async def reach(self, target: T) -> AsyncIterator[Runtime]:
         async with self._using(target) as hold:

@@ -69,6 +69,10 @@ class JdwpConnector(Connector[JdwpTarget]):
     def attached(self) -> list[JdwpTarget]:
         return [JdwpTarget(each.address) for each in self._attachments.values() if each.kept]
 
+    def is_connected(self, target: JdwpTarget) -> bool:
+        attachment = self._attachments.get(target.address)
+        return bool(attachment and attachment.peer)
+
     async def attach(self, target: JdwpTarget, options: AttachOptions) -> Peer | None:
         attachment = self._get(target.address, options.assume_ddm)
         attachment.kept |= options.keep_trying

@@ -63,7 +63,9 @@ def test_an_attachment_outlasts_the_daemon_and_the_app(plug_in, serve):
 def test_attach_before_the_app_runs(plug_in, daemon):
     device = plug_in(30)
     assert daemon.client.attach("adb:com.example.app", keep_trying=True) is None
+    assert daemon.client.status().awaited == ["adb:com.example.app"]
     listed(daemon, device.start_app())
+    assert daemon.client.status().awaited == []
     daemon.client.detach("adb:com.example.app")
     listed(daemon)
 

@@ -123,7 +123,10 @@ function daemonSection(about) {
   const line = (...parts) => h("p", {}, parts);
   const code = (text) => h("code", {}, printable(text));
   const rule = ({ name, text }) => line(code(name), " ", printable(text));
-  const attachment = (target) => line(code(target), " ", detachButton(target));
+  const attachment = (target) => {
+    const state = about.awaited.includes(target) && muted("not connected; still trying ");
+    return line(code(target), " ", state, detachButton(target));
+  };
   const noRules = muted(
     "None, so no dump is taken unasked. See ",
     code("ddms serve --dump-above 75%"),
