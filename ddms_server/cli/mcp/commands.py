@@ -6,7 +6,7 @@ from typing import Any
 import trio
 
 from ddms_server.cli.asking import Asker
-from ddms_server.cli.mcp.discretion import discreet_error
+from ddms_server.cli.discretion import discreet_error
 from ddms_server.cli.mcp.progress import note_stage
 from ddms_server.model.errors import DdmsError
 from ddms_server.service.processes.own_command import CommandEnd, failure_of, run_own_command

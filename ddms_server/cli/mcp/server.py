@@ -14,8 +14,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from ddms_server.cli.asking import Asker
+from ddms_server.cli.discretion import discreet_error
 from ddms_server.cli.mcp.analysers import Analysers
-from ddms_server.cli.mcp.discretion import discreet_error
 from ddms_server.cli.mcp.progress import reporting_progress
 from ddms_server.cli.mcp.replies import Reply, as_text
 from ddms_server.cli.mcp.tools import Tools

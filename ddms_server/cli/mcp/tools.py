@@ -8,9 +8,9 @@ import trio
 from pydantic import Field
 
 from ddms_server.cli import local_programs
+from ddms_server.cli.discretion import discreet_analysis, discreet_diff
 from ddms_server.cli.mcp import commands
 from ddms_server.cli.mcp.analysers import Analysers
-from ddms_server.cli.mcp.discretion import discreet_analysis, discreet_diff
 from ddms_server.cli.mcp.replies import Reply, call_of
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import finding_reports, object_reports, output, reports, thread_reports

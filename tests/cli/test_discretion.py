@@ -2,8 +2,8 @@
 
 import pytest
 
-from ddms_server.cli.mcp.discretion import discreet_name
-from ddms_server.cli.mcp.places import NO_FILE, discreet_lines
+from ddms_server.cli.discreet_lines import NO_FILE, discreet_lines
+from ddms_server.cli.discretion import discreet_name
 from ddms_server.heap.results import Held, Step
 from ddms_server.model.lines import Place
 

@@ -9,8 +9,8 @@ import re
 from dataclasses import replace
 from itertools import chain
 
+from ddms_server.cli.discreet_lines import discreet_lines, words_of
 from ddms_server.cli.mcp.analysers import Analysers
-from ddms_server.cli.mcp.places import discreet_lines, words_of
 from ddms_server.heap.results import Analysis, Diff, DumpedRuntime, Held, Histogram, HolderGrowth
 from ddms_server.model.errors import NotFound
 from ddms_server.model.questions import AnalyzeQuestion, HistogramQuestion, WhyQuestion
