@@ -9,7 +9,7 @@ from tests.support.child import pythons
 
 CASES = """
 aliases library task subclass other_threads not_found unharmed debugged timed_out forked twice
-bystander sliced after_slices dropped deep debugged_later audited
+then_a_call bystander sliced after_slices dropped deep debugged_later audited
 """
 
 
@@ -34,6 +34,10 @@ def test_lines_are_counted_through_aliases_and_only_for_the_holder(results):
         "notes": [],
         "is_whole": True,
     }
+
+
+def test_a_line_that_adds_and_then_calls_a_function_is_seen(results):
+    assert results["then_a_call"]["lines"] == [["adds", 5, "inner"]]
 
 
 def test_a_librarys_line_has_its_stack_up_to_the_programs_own(results):

@@ -72,7 +72,7 @@ class Observer:
             self._lengths = lengths
             if previous == thread == self._last_thread:  # else another has had an event
                 certainty = self._certainty_after(now - self._last_time)
-            self._charge(frame, self._running.get(address), certainty)
+            self._charge(self._last_line_run(frame, address), certainty)
             now = perf_counter()
         if next_line is None:
             self._running.pop(address, None)
@@ -103,13 +103,26 @@ class Observer:
             return LIKELY if self.has_gap else SURE
         return UNSURE if self.has_gap and not self.is_alone else LIKELY
 
-    def _charge(self, frame: FrameType, ran: tuple[CodeType, int] | None, certainty: int) -> None:
+    def _last_line_run(self, frame: FrameType, address: int) -> tuple[FrameType, int] | None:
+        """Return the frame and the line that ran before this event, if they were heard.
+
+        In a frame that was just entered, that is the caller's line, as in `log(SEEN.pop())`.
+        """
+        code, line = self._running.get(address, (None, 0))
+        if code is frame.f_code:
+            return frame, line
+        caller = frame.f_back
+        if caller and id(caller) in self._running:
+            return caller, caller.f_lineno or 0
+        return None
+
+    def _charge(self, ran: tuple[FrameType, int] | None, certainty: int) -> None:
         self.credit.spent += CHANGE_COST
         for tally in self.tallies:
             lengths = [*map(len, self._held.sized)]  # anew, since another thread may have run
             entries = 0 if self.is_over else tally.measure(lengths)
-            if entries and ran and ran[0] is frame.f_code:
-                tally.note_change(frame, ran[1], entries, certainty=certainty)
+            if entries and ran:
+                tally.note_change(*ran, entries, certainty=certainty)
 
     def _count_run(self, code: CodeType, line: int) -> None:
         for file, tally, at in self._of_code[line]:

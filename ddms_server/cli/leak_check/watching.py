@@ -31,6 +31,8 @@ def with_watched_lines(answer: CheckAnswer, check: Check, asker: Asker) -> Check
         try:
             raw = _watch(answer, check, [each.probe for each in watched if each.probe])
             seen = _as_shown(raw, asker, answer.finding.dumps[-1])
+            if not any(each.lines or each.notes for each in seen):
+                notes.append(f"{_UNWATCHED}: the watch could not tell which line adds.")
         except KeyboardInterrupt:
             notes.append(f"{_UNWATCHED}: the check was interrupted.")
         except DdmsError as error:

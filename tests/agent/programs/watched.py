@@ -86,6 +86,14 @@ def aliases():
     return told(watch)
 
 
+def then_a_call():
+    items = []
+    watch = start(items)
+    for key in range(5):
+        remember({}, items.append(key))  # inner
+    return told(watch)
+
+
 def library():
     table, kept = weakref.WeakKeyDictionary(), [threading.Event() for _ in range(6)]
     table[kept[0]] = kept  # so that the collector knows of its dict

@@ -30,12 +30,12 @@ def compare_with_probes(program, runs):
 def check(world, monkeypatch):
     monkeypatch.setattr(watching, "_as_shown", lambda raw, *_: raw)
 
-    def run(size, *, failure=None, rounds=None, spare_rounds=0):
+    def run(size, *, failure=None, seen=(SEEN,), rounds=None, spare_rounds=0):
         def watch_holders(probes, *, seconds, work):
             if failure:
                 raise failure
             work()
-            return [Sightings([SEEN], 1)]
+            return [Sightings(list(seen), 1)]
 
         program = Program(world, size)
         program.watch_holders = watch_holders
@@ -70,6 +70,7 @@ def test_a_healthy_program_is_left_alone(check):
         ({"failure": NotSupported("it cannot be watched")}, "it cannot be watched."),
         ({"failure": KeyboardInterrupt()}, "the check was interrupted."),
         ({"failure": KeyError()}, "internal error: KeyError()."),
+        ({"seen": ()}, "could not tell which line adds."),
         ({"rounds": 4}, "give more --rounds."),
     ],
 )
