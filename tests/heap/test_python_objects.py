@@ -19,6 +19,9 @@ TEXTS = ["a", b"\\0b", 0, -5, 1.5, True, False, None, Status.PAID, Order.__init_
 PLAIN = {"a": 1, 2: None}
 ORDERED = collections.OrderedDict(a="x", b="x")
 ORDERED.note = "x"
+class Recent(collections.OrderedDict): pass
+RECENT = Recent({1: "a", 2: "b", 3: "c"})
+ORDERED.move_to_end("a"), RECENT.move_to_end(2, last=False)
 GROUPS = collections.defaultdict(list, {"a": "b", 1: "a"})
 ROWS, POINT, QUEUE, EMPTY = Rows("aba"), Point(1, 2), collections.deque("xy"), Rows()
 ERRORS = [Failure("bad payload", 7), KeyError("k")]
@@ -65,7 +68,8 @@ def test_values_threads_and_tables(path):
     ]
     assert [step.is_field for step in texts.path] == [False, True]
     assert entries("PLAIN") == [("a", "1"), ("2", "None")]
-    assert entries("ORDERED") == [("a", "x"), ("b", "x")]
+    assert entries("ORDERED") == [("b", "x"), ("a", "x")]
+    assert entries("RECENT") == [("2", "b"), ("1", "a"), ("3", "c")]
     assert entries("GROUPS") == [("a", "b"), ("1", "a")]
     assert [entries(name) for name in ("ROWS", "POINT", "QUEUE", "EMPTY")] == [
         [*"aba"],
@@ -85,7 +89,7 @@ def test_values_threads_and_tables(path):
     thread = dump.threads()[0]
     [frame] = [each for each in thread.frames if each.function == "build_report"]
     rows = frame.locals[0]
-    assert (thread.name, frame.line, rows.name, rows.length) == ("reporter", 19, "rows", 200)
+    assert (thread.name, frame.line, rows.name, rows.length) == ("reporter", 22, "rows", 200)
     assert 200_000 < rows.retained_bytes < thread.retained_bytes < 300_000
 
     query = """select s.text as note, i.number as count from "__main__.Order" o

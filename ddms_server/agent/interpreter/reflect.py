@@ -10,7 +10,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import sys
-from collections import deque
+from collections import OrderedDict, deque
 from itertools import chain
 from types import (
     BuiltinFunctionType,
@@ -158,12 +158,30 @@ def entries_reader(kind: type) -> Callable[[Any], Iterable[Any]] | None:
     Subclasses count as containers. A dict's keys and values take turns.
     """
     inherited = set(map(id, bases(kind)))
+    if id(OrderedDict) in inherited:
+        return lambda instance: chain.from_iterable(_items_in_order(instance))
     if id(dict) in inherited:
         return lambda instance: chain.from_iterable(list(dict.items(instance)))
     if id(tuple) in inherited and is_written_in_c(kind):
         return _filled_slots
     containers: list[Any] = [list, tuple, set, frozenset, deque]
     return next((base.__iter__ for base in containers if id(base) in inherited), None)
+
+
+def _items_in_order(instance: OrderedDict[Any, Any]) -> list[tuple[Any, Any]]:
+    """Return an `OrderedDict`'s items in its own order. Its iterator would hash each key.
+
+    The collector shows the keys in that order. After them it shows the dict's keys and values, or
+    only the values if all keys are texts.
+    """
+    items = list(dict.items(instance))
+    item_of = {id(item[0]): item for item in items}
+    found, count = gc.get_referents(instance), len(items)
+    for following in (2 * count, count):
+        keys = list(map(id, found[-following - count : -following]))
+        if item_of.keys() == set(keys):
+            return [item_of[key] for key in keys]
+    return items
 
 
 def _filled_slots(instance: tuple[Any, ...]) -> list[Any]:
