@@ -124,6 +124,7 @@ class LeakCheck:
         from ddms_server.testing.dumps import DumpSeries, NoAnswer
 
         between = self._repeats_between_dumps()
+        self._meter.let_go()
         gains: list[Gain] = []
         with closing(DumpSeries(self._terms, repeats=between)) as dumps:
             try:

@@ -21,7 +21,7 @@ from ddms_server.model.memory_account import MALLOC
 from ddms_server.model.probes import Probe
 from ddms_server.model.sightings import Sightings, merged_lines
 from ddms_server.model.text import format_size
-from ddms_server.testing.counters import Gain
+from ddms_server.testing.counters import POINTER_BYTES, Gain
 from ddms_server.testing.outcome import Outcome, Terms
 from ddms_server.testing.runners import is_runners
 
@@ -39,7 +39,9 @@ def judge(
 
     `gains` are those of the counters, from dump to dump. The same probes may have `seen` lines.
     """
-    whole = heap.diff(*paths, repeats=repeats, probes=True)
+    # Given the repeats, a diff takes less than a pointer for each of them to be chance.
+    is_by_bytes = 0 < _buffered_pace(gains, repeats) < POINTER_BYTES
+    whole = heap.diff(*paths, repeats=None if is_by_bytes else repeats, probes=True)
     object_bytes = _object_gain(whole)
     unowned_bytes = sum(each.bytes for each in gains) - OVERHEAD * object_bytes
     of_the_work = replace(
@@ -70,9 +72,16 @@ def _outcome_of(
         return Outcome("growing", f"{headline}\n{_findings(diff)}")
     if diff.verdict == "unknown":
         return Outcome("unknown", f"{_doubt(diff)}\n{_findings(diff)}".strip())
+    if (buffered := _buffered_pace(gains, repeats)) and not diff.accepted:
+        return Outcome("growing", f"It leaks: a bytearray gains {buffered} B for each repeat.")
     if MALLOC in terms.ignore or diff.accepted_outside_heap:
         return Outcome("steady")
     return _by_allocators([each.used_bytes for each in gains], repeats, object_bytes=object_bytes)
+
+
+def _buffered_pace(gains: list[Gain], repeats: int) -> int:
+    """Return the bytes that bytearrays gained for each repeat, in the step that gained least."""
+    return max(min(each.buffered_bytes for each in gains), 0) // repeats
 
 
 def _doubt(diff: heap.Diff) -> str:

@@ -26,3 +26,13 @@ def test_items_count_though_their_list_had_room_for_them():
     before = _slots_in_lists()
     roomy.extend([None] * 1500)
     assert 1400 < _slots_in_lists() - before < 1600  # other threads have lists too
+
+
+def test_bytes_count_though_their_bytearray_had_room_for_them():
+    logs = {"main": bytearray(100_000)}  # neither is tracked by the collector
+    logs["main"] += b"."
+    holder = [logs]
+    meter = Meter()
+    holder[0]["main"] += bytes(1000)
+    meter.read()
+    assert meter.gain.buffered_bytes >= 1000
