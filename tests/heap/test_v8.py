@@ -18,6 +18,7 @@ for (let i = 0; i < 300; i++) {
   kept.push(document.body.appendChild(row));
   row.remove();
 }
+window.urlParser = document.createElement("a");
 """
 SMALL = {
     "snapshot": {

@@ -34,10 +34,13 @@ def leaks(holdings: Holdings, finder: LineFinder) -> list[Held]:
             leak.lines = finder.lines(finder.lead_to(route))
     for signature, leak in groups.items():
         leak.holds = holdings.contents(np.array(members[signature]))
-    return sorted(
-        groups.values(),
-        key=lambda each: (bool(each.known), -each.retained_bytes - each.native_bytes),
-    )
+    least = language_of(holdings.objects.runtime).keepsake_bytes
+    certain = [each for each in groups.values() if each.instances > 1 or _bytes_of(each) >= least]
+    return sorted(certain, key=lambda each: (bool(each.known), -_bytes_of(each)))
+
+
+def _bytes_of(leak: Held) -> int:
+    return leak.retained_bytes + leak.native_bytes
 
 
 def _leaked(holdings: Holdings) -> dict[int, str]:

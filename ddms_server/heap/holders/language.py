@@ -66,6 +66,8 @@ class Language(Generic[ItsObjects]):
     finished: Callable[[ItsObjects, Callable[[int], bool]], Iterable[Finished]] = _nothing
     # More of them, which count only if they are not held through another leak.
     finished_parts: Callable[[ItsObjects], Iterable[Finished]] = _nothing
+    # A program may keep one such object on purpose, if it retains fewer bytes than this.
+    keepsake_bytes: int = 0
     # The bytes that the leak at a path's end keeps alive, if it may retain fewer.
     pinned_bytes: Callable[[ItsObjects, Sequence[Link]], int] = lambda objects, path: 0
     # The name of the platform's own leak that a path leads through, if there is one.

@@ -8,6 +8,9 @@ from ddms_server.heap.objects.snapshot.objects import SnapshotObjects
 # Chromium has named them by their tags since version 124, and by their classes before.
 _ELEMENT = re.compile(r"<[a-z][\w-]*>|(HTML|SVG)\w*(Element|Document)\b")
 DETACHED = "Detached "
+# Pages keep an element to test features, parse URLs or clone from. jQuery's have under 500 bytes,
+# and this allows a template of some thirty elements.
+KEEPSAKE_BYTES = 4 << 10
 
 
 def is_of_a_page(objects: SnapshotObjects) -> bool:

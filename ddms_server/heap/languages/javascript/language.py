@@ -54,6 +54,7 @@ JAVASCRIPT = Language(
     words=JavaScriptWords,
     leak_rules=lambda objects: ["detached DOM trees"] if dom.is_of_a_page(objects) else [],
     finished_parts=dom.detached_trees,
+    keepsake_bytes=dom.KEEPSAKE_BYTES,
     bookkeeping=compiled_code,
     memory_habits=HABITS,
     has_lasting_ids=True,
