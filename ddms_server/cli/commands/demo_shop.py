@@ -9,7 +9,9 @@ import sys
 import threading
 import time
 
-MOST_VISITS = {"leaky": 60_000, "tidy": 4_000}
+TIDY_VISITS = 4_000  # after which a tidy shop forgets them
+BUSY_VISITS = 30_000  # the demo's rules have fired by then, so visitors can come more slowly
+MOST_VISITS = 150_000  # about 350 MB, after nearly an hour
 
 
 class Visit:
@@ -29,13 +31,14 @@ class Shop:
 
 
 def trickle(habit: str) -> None:
-    while True:
-        if habit == "tidy" and len(shop.recent_visits) > MOST_VISITS[habit]:
+    """Serve visitors. A leaky shop leaks for as long as it lives, and dies as if out of memory."""
+    while (visits := len(shop.recent_visits)) < MOST_VISITS:
+        if habit == "tidy" and visits > TIDY_VISITS:
             shop.recent_visits.clear()
-        if len(shop.recent_visits) <= MOST_VISITS[habit]:
-            for _ in range(40):
-                shop.serve()
+        for _ in range(40 if visits < BUSY_VISITS else 4):
+            shop.serve()
         time.sleep(0.1)
+    os._exit(1)
 
 
 if __name__ == "__main__":
