@@ -52,7 +52,7 @@ def near_names(wanted: str, names: Collection[str]) -> str:
     from difflib import get_close_matches
 
     def last_word(name: str) -> str:
-        return re.split(r"[.$]", name)[-1].lower()[:LONGEST_WORD]
+        return name.replace("$", ".").rpartition(".")[2].lower()[:LONGEST_WORD]
 
     by_word: dict[str, list[str]] = {}
     for name in dict.fromkeys(filter(None, names)):

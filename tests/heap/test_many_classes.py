@@ -6,7 +6,7 @@ import json
 import numpy as np
 
 from ddms_server import heap
-from ddms_server.heap.formats.class_rows import ClassRows
+from ddms_server.heap.formats.class_rows import ClassRows, differing
 from ddms_server.heap.formats.hprof.class_table import ClassTable
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.namesakes import Namesakes
@@ -61,3 +61,16 @@ def test_a_program_gets_its_rows_in_a_list(tmp_path):
     for result in results:
         assert type(result.classes) is list
         assert len(json.loads(json.dumps(dataclasses.asdict(result)))["classes"]) == 22
+
+
+def test_rows_that_never_change_are_left_out_of_a_comparison():
+    def table(**sizes):
+        return ClassRows.of(ClassRow, sizes, [1] * len(sizes), list(sizes.values()))
+
+    tables = [
+        table(same=8, named=8, grown=8, gone=8, back=8),
+        table(back=16, gone=8, grown=8, named=8, same=8),
+        table(new=8, grown=24, same=8, named=8, back=8),
+    ]
+    kept = differing(tables, and_named=["named", "unknown"])
+    assert kept == [[row for row in each if row.name != "same"] for each in tables]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from ddms_server.heap.answers.lasting_ids import new_objects
 from ddms_server.heap.answers.listed_growth import ListedGrowth
 from ddms_server.heap.answers.verdict import verdict_of
 from ddms_server.heap.arrays import slabs
+from ddms_server.heap.formats.class_rows import ClassRows, by_column, differing
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.indexed_dump import IndexedDump
@@ -103,8 +104,10 @@ def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path], *, pr
         if abs(held - result.bytes_delta) >= NOTED_GARBAGE:
             change = f"{'grew' if held >= 0 else 'shrank'} by {format_size(abs(held))}"
             result.notes.append(f"Without garbage and compiled code, the heap {change}.")
-        classes, fresh = _comparable_classes(heaps)
+        tables, fresh = _comparable_classes(heaps)
         corrections = instance_corrections(heaps[0], heaps[-1])
+        counted = chain(corrections.items(), (fresh or {}).items())
+        classes = [*differing(tables, and_named=(name for name, count in counted if count))]
     if result.true_order:
         result.warnings.append(MISORDERED)
     result.classes = _growing_classes(classes, fresh, corrections)
@@ -156,12 +159,12 @@ def _are_the_same(one: IndexedDump, other: IndexedDump) -> bool:
 
 def _comparable_classes(
     heaps: list[Owners],
-) -> tuple[list[Sequence[ClassRow]], Counter[str] | None]:
+) -> tuple[list[ClassRows[ClassRow]], Counter[str] | None]:
     """Return each heap's classes; and if ids last, how many of each are new in the last heap."""
     objects = [heap.objects for heap in heaps]
     language = language_of(objects[0].runtime)
     graphs = [each.graph for each in objects]
-    classes = [each.index.dump.histogram.classes for each in objects]
+    classes = [by_column(each.index.dump.histogram.classes) for each in objects]
     if language.graphs_named_alike:
         graphs = language.graphs_named_alike(objects)
         classes = list(map(_classes_in, graphs))
@@ -170,12 +173,12 @@ def _comparable_classes(
     return classes, new_objects(first, last) if do_ids_last else None
 
 
-def _classes_in(graph: Graph) -> Sequence[ClassRow]:
+def _classes_in(graph: Graph) -> ClassRows[ClassRow]:
     """Return a row for each kind that has any bytes."""
-    counts = np.bincount(graph.kinds).tolist()
-    sizes = np.bincount(graph.kinds, weights=graph.sizes).astype(np.int64).tolist()
-    rows = map(ClassRow, graph.kind_names, counts, sizes)
-    return [row for row in rows if row.shallow_bytes]
+    counts, sizes = np.bincount(graph.kinds), np.bincount(graph.kinds, weights=graph.sizes)
+    kinds = np.flatnonzero(sizes)
+    names = map(graph.kind_names.__getitem__, kinds.data)
+    return ClassRows.of(ClassRow, names, counts[kinds], sizes[kinds])
 
 
 def _growing_classes(

@@ -44,9 +44,9 @@ def _loose_objects(dump: Owners) -> tuple[Counter[str], Counter[str]]:
     graph = dump.objects.graph
 
     def by_class(nodes: Array) -> Counter[str]:
-        counts = Counter[str]()
-        for kind, count in enumerate(np.bincount(graph.kinds[nodes]).tolist()):
-            counts[graph.kind_names[kind]] += count
+        counts, by_kind = Counter[str](), np.bincount(graph.kinds[nodes])
+        for kind in np.flatnonzero(by_kind).tolist():
+            counts[graph.kind_names[kind]] += int(by_kind[kind])
         return counts
 
     loose = where(dump.objects.index.tree.places, lambda places: places < 0)

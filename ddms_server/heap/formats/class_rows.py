@@ -22,7 +22,7 @@ class ClassRows(Sequence[Row], SelfWriting, Generic[Row]):
     """`spans` gives each name's part of `text`, and `figures` has a column for each other field."""
 
     def __init__(self, row_type: type[Row], text: Array, spans: Array, figures: Array) -> None:
-        self._row_type, self._text, self._spans, self._figures = row_type, text, spans, figures
+        self._row_type, self._text, self._spans, self.figures = row_type, text, spans, figures
 
     @classmethod
     def of(cls, row_type: type[Row], names: Iterable[str], *figures: Array) -> Self:
@@ -35,21 +35,21 @@ class ClassRows(Sequence[Row], SelfWriting, Generic[Row]):
         return (text[start:end].decode("utf-8", _SURROGATES) for start, end in spans)
 
     def column(self, field: str) -> Array:
-        return np.asarray(self._figures[self._keys.index(field) - 1])
+        return np.asarray(self.figures[self._keys.index(field) - 1])
 
     def picked(self, rows: Array | slice) -> "ClassRows[Row]":
-        return ClassRows(self._row_type, self._text, self._spans[rows], self._figures[:, rows])
+        return ClassRows(self._row_type, self._text, self._spans[rows], self.figures[:, rows])
 
     def widened(self, row_type: type[Any], column: Array) -> "ClassRows[Any]":
         """Return these as rows of a type that has one more field."""
-        return ClassRows(row_type, self._text, self._spans, np.vstack([self._figures, column]))
+        return ClassRows(row_type, self._text, self._spans, np.vstack([self.figures, column]))
 
     def to_json(self) -> list[dict[str, Any]]:
         keys = self._keys
         return [dict(zip(keys, row, strict=True)) for row in self._tuples()]
 
     def to_part(self) -> dict[str, Array]:
-        return {"text": self._text, "spans": self._spans, "figures": self._figures}
+        return {"text": self._text, "spans": self._spans, "figures": self.figures}
 
     def __len__(self) -> int:
         return len(self._spans)
@@ -78,7 +78,7 @@ class ClassRows(Sequence[Row], SelfWriting, Generic[Row]):
         return [field.name for field in fields(self._row_type)]
 
     def _tuples(self) -> Iterator[tuple[Any, ...]]:
-        return zip(self.names(), *(column.data for column in self._figures), strict=True)
+        return zip(self.names(), *(column.data for column in self.figures), strict=True)
 
 
 def rows_by_name(
@@ -101,6 +101,22 @@ def by_column(rows: Sequence[ClassRow]) -> ClassRows[ClassRow]:
         return rows
     figures = np.array([(row.instances, row.shallow_bytes) for row in rows]).reshape(-1, 2)
     return ClassRows.of(ClassRow, (row.name for row in rows), *figures.T)
+
+
+def differing(tables: list[ClassRows[Row]], *, and_named: Iterable[str]) -> list[list[Row]]:
+    """Return the rows of each table, without those that are the same in all and are not named."""
+    first, *others = tables
+    namesakes = Namesakes(first.names())
+    matches = [namesakes.firsts_of(each.names()) for each in others]
+    times_alike = np.zeros(len(first) + 1, np.int32)  # the last is for "not in the first"
+    for other, in_first in zip(others, matches, strict=True):
+        rows = np.flatnonzero(in_first >= 0)
+        is_alike = (other.figures[:, rows] == first.figures[:, in_first[rows]]).all(axis=0)
+        times_alike[in_first[rows[is_alike]]] += 1
+    is_kept = times_alike < len(others)
+    is_kept[namesakes.firsts_of(and_named)] = True
+    masks = [is_kept[:-1], *(is_kept[in_first] for in_first in matches)]
+    return [list(each.picked(mask)) for each, mask in zip(tables, masks, strict=True)]
 
 
 def with_listed_rows(result: Result) -> Result:

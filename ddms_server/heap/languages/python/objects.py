@@ -9,6 +9,7 @@ from ddms_server.heap.arrays import Array, spans
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.formats.hprof.layout import PYTHON_HEAP
 from ddms_server.heap.formats.hprof.python_classes import MODULE_SUFFIX as MODULE_SUFFIX
+from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.index.index import Index
 from ddms_server.heap.index.routes import field_hash
 from ddms_server.heap.languages.python import origins, texts
@@ -158,9 +159,14 @@ class PythonObjects(HprofObjects):
         return found if len(found) else super().named(name + MODULE_SUFFIX)
 
     def with_subclasses(self, kinds: list[int], name: str) -> list[int]:
-        meant = set(kinds)
-        every = range(len(self.classes.names))
-        return [kind for kind in every if not meant.isdisjoint(self.bases(kind))]
+        graph, meant, mros = self.graph, set(kinds), self._mros
+        class_objects = nodes_with_ids(graph.ids, self.tables.class_ids[kinds])
+        tuples, edges = graph.edges_from(mros[mros >= 0])
+        naming_one = tuples[np.isin(graph.targets[edges], class_objects)]
+        may_be_heir = (mros < 0) | np.isin(mros, naming_one)
+        may_be_heir[kinds] = True
+        candidates = np.flatnonzero(may_be_heir).tolist()
+        return [kind for kind in candidates if not meant.isdisjoint(self.bases(kind))]
 
     def kinds_under(self, class_names: tuple[str, ...]) -> list[int]:
         """Return the kinds of these classes and of their heirs."""
@@ -243,14 +249,20 @@ class PythonObjects(HprofObjects):
         """Return a class and the rest of its `__mro__`, which format 1 has as an unnamed item."""
         if kind not in self._known_bases:
             self._known_bases[kind] = [kind]
-            mro, items = self.static_of(kind, "__mro__"), self.static_of(kind, ITEMS)
-            for each in [mro] if type(mro) is Ref else self._tuples_in(items):
-                ids = self.elements(each)
-                if len(ids) and ids[0] == self.classes.id_of(kind):
-                    self._known_bases[kind] = list(
-                        map(self.classes.with_id, ids[ids != 0].tolist())
-                    )
+            mro = int(self._mros[kind])
+            for each in [mro] if mro >= 0 else self._tuples_in(self.static_of(kind, ITEMS)):
+                ids = self.elements(each).tolist()
+                if ids and ids[0] == self.classes.id_of(kind):
+                    self._known_bases[kind] = list(map(self.classes.with_id, filter(None, ids)))
         return self._known_bases[kind]
+
+    @cached_property
+    def _mros(self) -> Array:
+        """The node of each kind's `__mro__`, or -1."""
+        kinds, ids = self.classes.references_in_static("__mro__")
+        mros = np.full(len(self.classes.names), -1, np.int64)
+        mros[kinds] = nodes_with_ids(self.graph.ids, ids)
+        return mros
 
     def base_names(self, kind: int) -> list[str]:
         return [self.classes.names[base].removesuffix("[]") for base in self.bases(kind)]
