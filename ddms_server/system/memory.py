@@ -1,5 +1,6 @@
 """How much memory this process, or another on this machine, has and can still have."""
 
+import ctypes
 import sys
 import time
 from contextlib import suppress
@@ -86,3 +87,9 @@ def limit_of(pid: int) -> int | None:
 def be_first_to_go() -> None:
     """If the machine runs out, let the system end this process and not its parent."""
     memory.volunteer_for_oom_kill()
+
+
+def give_back_freed() -> None:
+    """Have glibc's malloc return its free pages, which no other thread would use again."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))

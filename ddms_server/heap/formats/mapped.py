@@ -10,6 +10,9 @@ import numpy as np
 from ddms_server.heap.arrays import Array
 from ddms_server.model.errors import BadDump, UnreadableDump, cause_of
 
+# Their records take some 20 MiB. For fewer, reading the objects' pages anew would not pay.
+MANY_CLASSES = 100_000
+
 
 def map_file(path: Path) -> Array:
     """Raises `BadDump`."""
@@ -42,3 +45,9 @@ def release(data: Array) -> None:
     """Take a mapped file's pages out of our resident memory. They come back when read."""
     if (mapped := mapping_of(data)) is not None and hasattr(mmap, "MADV_DONTNEED"):
         mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def release_class_records(data: Array, class_count: int) -> None:
+    """Do as `release` does if the classes, which are seldom read again, take many pages."""
+    if class_count >= MANY_CLASSES:
+        release(data)

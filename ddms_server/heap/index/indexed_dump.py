@@ -13,7 +13,7 @@ from xxhash import xxh3_64
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats import class_rows
 from ddms_server.heap.formats.inputs import Inputs
-from ddms_server.heap.formats.mapped import map_file
+from ddms_server.heap.formats.mapped import map_file, release_class_records
 from ddms_server.heap.formats.process_facts import facts_in
 from ddms_server.heap.formats.source_maps import are_source_maps
 from ddms_server.heap.index import location
@@ -135,7 +135,12 @@ class IndexedDump:
         return read_dump(self.path, data, *self._options)
 
     def drop_records(self) -> None:
+        """Give up the memory that the passes over the dump have needed."""
+        from ddms_server.system import memory
+
         vars(self).pop("records", None)
+        memory.give_back_freed()
+        release_class_records(self.data, self.histogram.counts["classes"])
 
     def workspace(self) -> Workspace:
         return Workspace.for_dump(len(self.data), self._parts.folder)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array, spans
+from ddms_server.heap.arrays import Array, slabs, spans
 from ddms_server.heap.formats.grouping import last_indexes, owners_of, starts_of, sums_of
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.formats.hprof.class_records import ClassRecords, MemberRecords
@@ -74,16 +74,11 @@ class ClassTable:
         members_at = np.concatenate([written.statics.type_offsets, written.fields.type_offsets])
         member_ids = _distinct(self._name_ids_at(members_at))
         self.name_ids = _distinct(np.concatenate([records.class_name_ids, member_ids]))
-        texts, is_lost = records.names(self.name_ids)
-        self.names = [_FIRST_NAMES.get(kind, "") for kind in range(FIRST_CLASS)]
-        places = self.name_ids.searchsorted(records.class_name_ids)
-        self.names += [source_form(texts[place]) for place in places.data]
-        self.member_names = [texts[place] for place in self.name_ids.searchsorted(member_ids).data]
+        lost_names = self._read_names(member_ids)
         self.fields, _ = self._members(written.fields, chosen, member_ids)
         self.statics, self.static_offsets = self._members(written.statics, chosen, member_ids)
         self._tell_statics_apart()
 
-        lost_names = int(np.count_nonzero(is_lost & (self.name_ids != 0)))
         self.damage = list(self._damage(lost_names, kinds_written))
 
     def __len__(self) -> int:
@@ -155,18 +150,23 @@ class ClassTable:
         """
         _ = self.generations  # so that the climb below has an end
         starts, sizes = self.fields.starts, tags.value_sizes(self._records.width)[self.fields.codes]
-        field_ends = starts_of(sizes)
+        bytes_before = starts_of(sizes)  # by row, as if all fields were of one class
         meant_rows, meant_starts = np.flatnonzero(is_meant), starts_of(is_meant)[starts]
-        levels, bases, found = kinds, np.zeros(len(kinds), np.int64), [np.zeros((3, 0), np.int32)]
-        while len(levels):
-            heirs, indexes = spans(meant_starts, levels)
-            rows = meant_rows[indexes]
-            bases -= field_ends[starts[levels]]
-            found.append(np.array([kinds[heirs], rows, bases[heirs] + field_ends[rows]], np.int32))
-            bases += field_ends[starts[levels + 1]]
-            levels = self.superclasses[levels]
-            kinds, bases, levels = (each[levels >= 0] for each in (kinds, bases, levels))
-        columns = np.concatenate(found, axis=1)
+
+        def climb(heirs: Array) -> Iterator[Array]:
+            """Yield the columns for the heirs' own fields, then their superclasses', and so on."""
+            levels, offsets = heirs, np.zeros(len(heirs), np.int64)
+            while len(levels):
+                owners, indexes = spans(meant_starts, levels)
+                rows = meant_rows[indexes]
+                in_level = bytes_before[rows] - bytes_before[starts[levels[owners]]]
+                yield np.array([heirs[owners], rows, offsets[owners] + in_level], np.int32)
+                offsets += bytes_before[starts[levels + 1]] - bytes_before[starts[levels]]
+                levels = self.superclasses[levels]
+                heirs, offsets, levels = (each[levels >= 0] for each in (heirs, offsets, levels))
+
+        pieces = (piece for slab in slabs(len(kinds)) for piece in climb(kinds[slab]))
+        columns = np.concatenate([np.zeros((3, 0), np.int32), *pieces], axis=1)
         return Slots(*columns[:, columns[0].argsort(kind="stable")])
 
     @cached_property
@@ -193,6 +193,17 @@ class ClassTable:
     def rename_members(self, kind: int, *, statics: list[str], fields: list[str]) -> None:
         self._rename(self.statics, kind, _unique_names(statics))
         self._rename(self.fields, kind, fields)
+
+    def _read_names(self, member_ids: Array) -> int:
+        """Set `names` and `member_names`, and return how many names have no record."""
+        texts, is_lost = self._records.names(self.name_ids)
+        self.member_names = [texts[place] for place in self.name_ids.searchsorted(member_ids).data]
+        places = self.name_ids.searchsorted(self._records.class_name_ids)
+        for place in _distinct(places).data:  # so that classes of one name share its text
+            texts[place] = source_form(texts[place])
+        self.names = [_FIRST_NAMES.get(kind, "") for kind in range(FIRST_CLASS)]
+        self.names += map(texts.__getitem__, places.data)
+        return int(np.count_nonzero(is_lost & (self.name_ids != 0)))
 
     def _rename(self, members: Members, kind: int, names: list[str]) -> None:
         members.names[members.rows(kind)] = len(self.member_names) + np.arange(len(names))

@@ -18,6 +18,7 @@ from ddms_server.heap.formats.hprof.layout import (
 )
 from ddms_server.heap.formats.hprof.overloads import undo_mapping
 from ddms_server.heap.formats.hprof.records import Records
+from ddms_server.heap.formats.mapped import release_class_records
 from ddms_server.heap.formats.mapping import Mapping, look_minified
 from ddms_server.heap.results import ClassRow, Histogram, is_much_unexplained
 from ddms_server.model.class_names import PYTHON_PARTS
@@ -43,6 +44,7 @@ class HprofDump:
         self._damage = [*self.records.damage, *self.table.damage]
         self.is_partial = bool(self._damage) or not self.records.has_end
         self.mark = read_hprof_mark(data.data)
+        release_class_records(data, len(self.table))
 
     @cached_property
     def classes(self) -> Classes:
@@ -62,7 +64,8 @@ class HprofDump:
         rows = self._rows(sizes.sum(axis=0))
         total_bytes = int(rows.column("shallow_bytes").sum())
         by_tag = records.tags.tolist()
-        by_heap = dict(zip(scan.HEAPS, sizes.sum(axis=1).tolist(), strict=True))
+        by_heap = dict.fromkeys(scan.HEAPS, 0)
+        by_heap.update(zip(scan.HEAPS, sizes.sum(axis=1).tolist(), strict=False))
         process_bytes = self._python_figure("process_bytes")
         result = Histogram(
             runtime=self.layout.runtime,
@@ -117,7 +120,7 @@ class HprofDump:
             for offset in table.slots(np.array([chunk]), is_size).offsets.tolist():
                 offsets = search.instances_of(records, [table.ids[chunk]])
                 words = search.field_values(records, offsets, offset, 4)
-                return offsets, self.layout.stack_chunk_sizes(self.sizing[chunk, 0], words)
+                return offsets, self.layout.stack_chunk_sizes(int(self.sizing[chunk, 0]), words)
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
 
     def class_object_sizes(self) -> Array:

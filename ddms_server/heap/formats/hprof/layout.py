@@ -43,7 +43,7 @@ class Layout:
 
     def sizing(self, classes: ClassTable) -> Array:
         """Return for each kind its fixed size, the size of an element, and its alignment."""
-        sizing = np.zeros((len(classes), 3), np.int64)
+        sizing = np.zeros((len(classes), 3), np.int32)
         fixed, element, alignment = sizing.T
         if self.runtime == "android":
             fixed[:], alignment[:] = classes.stated_sizes, 1

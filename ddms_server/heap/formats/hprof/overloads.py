@@ -132,7 +132,7 @@ def _classes_by_id(records: Records, classes: Classes, ids: set[int]) -> dict[in
     """The class of each of these objects, where the dump tells it."""
     offsets = search.objects_with_ids(records, ids)
     kinds, unused_sizes = np.zeros(len(offsets), np.int32), np.zeros(len(offsets), np.uint32)
-    no_sizing = np.ones((len(classes), 3), np.int64)
+    no_sizing = np.ones((len(classes), 3), np.int32)
     scan.measure_objects(
         records.data, offsets, records.width, records.kind_table, no_sizing, kinds, unused_sizes
     )

@@ -146,6 +146,8 @@ class Records:
         self.class_offsets, self.root_offsets, self.looks_narrow, fault, at, previous = scan.tally(
             self.data, self.segments, self.width, self.kind_table, *totals
         )
+        if not self.tags[tags.HEAP_INFO]:  # as only Android has more than one heap
+            counts, lengths = counts[:1], lengths[:1]
         self.counts, self.array_kinds = counts.sum(axis=2), np.flatnonzero(lengths.any(axis=0))
         self.lengths, self.remainders = lengths[:, self.array_kinds], counts[:, self.array_kinds]
         if fault == scan.TOO_LONG and self.is_cut_inside and at >= self.segments[-1, 0]:

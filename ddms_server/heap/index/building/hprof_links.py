@@ -168,7 +168,7 @@ class Links:
         is_reference = table.fields.codes == tags.REFERENCE
         return table.slots(np.flatnonzero(self._counts), is_meant & is_reference)
 
-    def _given_edges(self) -> tuple[Array, Array, Array]:
+    def _given_edges(self) -> Array:
         """Return the source, the name's number and the target of the edges of classes and root."""
         table, every_kind = self._dump.table, np.arange(len(self.class_objects))
         number_of = {name: len(table.member_names) + n for n, name in enumerate(_OTHER_NAMES)}
@@ -181,9 +181,12 @@ class Links:
             self._edges_of_classes(every_kind, number_of["<loader>"], table.loader_ids),
             _edge_rows(len(self._offsets), name_of_tag[self.root_tags], self.root_nodes),
         ]
-        sources, names, targets = np.concatenate(groups, axis=1)
-        order = sources.argsort(kind="stable")
-        return sources[order], names[order], targets[order]
+        edges = np.concatenate(groups, axis=1)
+        del groups
+        order = edges[0].argsort(kind="stable")
+        for row in edges:  # one at a time, to need less memory
+            row[:] = row[order]
+        return edges
 
     def _edges_of_classes(self, kinds: Array, names: Array | int, ids: Array) -> Array:
         edges = _edge_rows(self.class_objects[kinds], names, self.nodes_of(ids))
