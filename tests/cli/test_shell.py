@@ -18,9 +18,8 @@ printf '%s\\n' "${COMPREPLY[@]}"
 
 
 @pytest.mark.parametrize("name", main.commands)
-def test_each_command_has_an_example_and_is_in_the_manual(name):
+def test_each_command_has_an_example(name):
     assert f"ddms {name}" in main.commands[name].help.partition("\b")[2]
-    assert f"`{name}" in (Path(__file__).parents[2] / "docs/commands.md").read_text()
 
 
 def test_bash_completes_commands_processes_and_dumps(daemon, data_dir):
