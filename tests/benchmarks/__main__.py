@@ -10,10 +10,10 @@ from pathlib import Path
 import psutil
 
 from tests.benchmarks import (
-    against_release,
     agents,
     analysis,
     by_pid,
+    compression,
     daemon,
     dashboard,
     fleet,
@@ -54,7 +54,7 @@ MODULES = (
     node_watch,
     leak_tests,
     many_classes,
-    against_release,
+    compression,
     new_install,
     snapshots,
     store,
