@@ -6,8 +6,10 @@
 // would without us, and every block goes to the same allocator.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #include "exports.h"
 #include "hooks.h"
@@ -19,13 +21,15 @@ static struct link_map *own_file, *allocator_file;
 
 static struct malloc_family libc;
 
+// A file's code lies between its start and its dynamic section. Unlike dladdr, this takes no lock.
+static bool is_code_of(const struct link_map *file, const void *address) {
+    return file->l_addr <= (uintptr_t)address && address < (void *)file->l_ld;
+}
+
 // Say whether a call comes from the program's allocator, which then only wraps libc's. The hooks
-// above it count that block. A file's code lies between its start and its dynamic section.
+// above it count that block. After a tail call, the caller is ours.
 static bool is_passed_on(const void *caller) {
-    const struct link_map *files[] = {allocator_file, own_file};  // ours, after a tail call
-    for (size_t at = 0; at < 2; at++)
-        if (files[at]->l_addr <= (uintptr_t)caller && caller < (void *)files[at]->l_ld) return true;
-    return false;
+    return is_code_of(allocator_file, caller) || is_code_of(own_file, caller);
 }
 
 #define RETURN_SAMPLED(call, size)                                  \
@@ -86,10 +90,38 @@ static void find_loader(void) {
     FIND(dlopen), FIND(dlmopen), FIND(dlclose);
 }
 
+// Tell of each library whose malloc a deeply bound plugin could call with no hook in between.
+static void tell_of_unhooked_mallocs(void) {
+    for (struct link_map *file = _r_debug.r_map->l_next; file; file = file->l_next) {
+        void *its_malloc = exported_by(file, "malloc");
+        bool is_loader = file->l_addr == getauxval(AT_BASE);  // it had one until glibc 2.32
+        if (its_malloc && !is_loader && !is_code_of(own_file, its_malloc))
+            tell_of_deeply_bound_malloc(file->l_name);
+    }
+}
+
+// A plugin that was linked with -nostartfiles does not call `__gmon_start__`. It is checked later:
+// at a dlclose, or at the exit. The count is of the deep openings that have not been checked.
+static atomic_int unchecked_openings;
+static _Atomic pid_t last_opener;
+
+// For dl_iterate_phdr, which holds the list of files still meanwhile. One call is enough.
+static int check_all_files(struct dl_phdr_info *file, size_t size, void *unused) {
+    tell_of_unhooked_mallocs();
+    return 1;
+}
+
+__attribute__((destructor)) static void check_silent_plugins(void) {
+    // A fork may have inherited the list's lock from a thread that it does not have.
+    if (own_file && unchecked_openings > 0 && last_opener == getpid())
+        dl_iterate_phdr(check_all_files, NULL);
+}
+
 static void before_opening(int flags) {
     find_loader();
     is_opening = true;
     is_opening_deeply = flags & RTLD_DEEPBIND;
+    if (is_opening_deeply) unchecked_openings++, last_opener = getpid();
 }
 
 // These two must end in tail calls: the return address decides whose RUNPATH and $ORIGIN apply.
@@ -107,20 +139,11 @@ EXPORT void *dlmopen(Lmid_t namespace, const char *path, int flags) {
 
 EXPORT int dlclose(void *library) {
     find_loader();
+    check_silent_plugins();
     let_collector_catch_up();
     int result = real.dlclose(library);
     let_collector_read_map();
     return result;
-}
-
-// Tell of each library whose malloc a deeply bound plugin could call with no hook in between.
-static void tell_of_unhooked_mallocs(void) {
-    for (struct link_map *file = _r_debug.r_map->l_next; file; file = file->l_next) {
-        void *its_malloc = exported_by(file, "malloc");
-        bool is_loader = file->l_addr == getauxval(AT_BASE);  // it had one until glibc 2.32
-        if (its_malloc && !is_loader && file_at(its_malloc) != own_file)
-            tell_of_deeply_bound_malloc(file->l_name);
-    }
 }
 
 // A library's start-up code calls this, if it is defined, before any constructor; it is meant for
@@ -128,7 +151,7 @@ static void tell_of_unhooked_mallocs(void) {
 EXPORT void __gmon_start__(void) {
     if (!is_opening || !own_file) return;
     is_opening = false;
-    if (is_opening_deeply) tell_of_unhooked_mallocs();
+    if (is_opening_deeply) tell_of_unhooked_mallocs(), unchecked_openings--;
     tell_of_unseen_new();
     let_collector_read_map();
 }

@@ -105,6 +105,13 @@ def test_what_cannot_be_seen_is_a_loss_on_which_no_gate_passes(run_host, plugin,
     assert "partial" in ddms("analyze", file, "--max-bytes", "1GB", status=1).stderr
 
 
+@pytest.mark.parametrize("ending", [(), ("close", "-")])
+def test_the_malloc_of_a_plugin_with_no_start_files_is_a_loss_too(run_host, plugin, ending):
+    bare = plugin("bare", 10, "-DOWN_MALLOC", "-nostartfiles")
+    [loss] = run_host(("deep", bare), ending)["losses"]
+    assert "the malloc of bare.so" in loss
+
+
 def test_a_daemons_dump_has_the_loss_too(serve, host, plugin, data_dir, cleanup):
     client = serve().client
     command = [DDMS, "native", "--", host, "apart", plugin("alpha", 3000), "wait", "loaded"]
