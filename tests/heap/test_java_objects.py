@@ -139,3 +139,11 @@ def test_a_collection_that_damage_has_made_a_ring(tmp_path):
     endless = art.root(art.new("java.util.LinkedList", first=ring, size=10**9))
     dump = heap.Heap(art.save(tmp_path / "a"))
     assert len(dump.show(endless).entries) == 1 and dump.show(wrapper).entries is None
+
+
+def test_what_a_class_value_holds_is_no_garbage(tmp_path):
+    art = Art()
+    art.define("java.lang.ClassValue$ClassValueMap", table="L")
+    art.new("java.lang.ClassValue$ClassValueMap", table=(kept := art.bytes(bytes(5000))))
+    shown = heap.Heap(art.save(tmp_path / "dump")).show(kept)
+    assert shown.reachable and shown.path[0].via == "ClassValue"

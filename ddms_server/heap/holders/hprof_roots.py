@@ -18,9 +18,10 @@ from ddms_server.heap.objects.origins import Origin
 
 _INTERNAL_ROOTS = ("VM internal", "interned string", "unknown", "unreachable", "debugger")
 _OF_THREADS = [tags.ROOTS[tag][0] for tag in (*tags.FRAME_ROOTS, *tags.STACK_ROOTS)]
-# A thread's roots are reached from the thread, in a tier of their own.
+# A thread's roots are reached from the thread, in a tier of their own. A dump does not show whether
+# the class that has a `ClassValue`'s value is strongly held, so that proves no certain leak.
 ROOT_TIERS = dict.fromkeys(_INTERNAL_ROOTS, Tier.INTERNAL) | dict.fromkeys(
-    _OF_THREADS, Tier.PASSING
+    [*_OF_THREADS, tags.ROOTS[tags.CLASS_VALUES][0]], Tier.PASSING
 )
 
 # It is given the thread's name, the frame if that is known, and the local.

@@ -6,6 +6,8 @@ from ddms_server.heap.arrays import Array
 
 CLASS, INSTANCE, OBJECT_ARRAY, PRIMITIVE_ARRAY = 0x20, 0x21, 0x22, 0x23
 EMPTY_ARRAY, HEAP_INFO, UNREACHABLE = 0xC3, 0xFE, 0x90
+# Ours, and in no record. HotSpot omits the field by which a class holds its `ClassValue`s' map.
+CLASS_VALUES, CLASS_VALUE_MAP = 0xFD, "java.lang.ClassValue$ClassValueMap"
 REFERENCE, BOOLEAN, CHAR, FLOAT, BYTE, INT, LONG = 2, 4, 5, 6, 8, 10, 11
 
 # Tag: what it is called, and how many ids and further bytes follow.
@@ -26,6 +28,7 @@ ROOTS = {
     0x8D: ("VM internal", 1, 0),
     0xFF: ("unknown", 1, 0),
     UNREACHABLE: ("unreachable", 1, 0),
+    CLASS_VALUES: ("ClassValue", 0, 0),
 }
 CLASS_ROOT, THREAD_ROOT = 0x05, 0x08
 FRAME_ROOTS = (0x03, 0x02, 0x8E)  # a thread's serial and a frame's depth follow the id

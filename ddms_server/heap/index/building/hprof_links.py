@@ -5,6 +5,7 @@ and loader.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -147,6 +148,8 @@ class Links:
         if not records.tags[tags.CLASS_ROOT]:
             of_boot_loader = self.class_objects[table.loader_ids == 0]
             by_tag[tags.CLASS_ROOT] = of_boot_loader[of_boot_loader >= 0]
+        for kind in table.namesakes.named(tags.CLASS_VALUE_MAP):
+            by_tag[tags.CLASS_VALUES] = where(self._kinds[:-1], partial(np.equal, kind))
         nodes = np.concatenate(list(by_tag.values())).astype(np.int32)
         their_tags = np.repeat(np.array(list(by_tag), np.int32), list(map(len, by_tag.values())))
         firsts = np.sort(first_indexes(nodes))
