@@ -1,7 +1,7 @@
 """NumPy on columns that may be far larger than the memory to spare."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +13,26 @@ SLAB = 1 << 18
 _SAMPLED_PER_WANTED = 256
 
 
+class ArrayLike(Protocol):
+    """An array, or what can be read like one."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, key: slice | Array, /) -> Array: ...
+
+
 def slabs(length: int) -> Iterator[slice]:
     """At least one, so that their results can always be joined."""
     return (slice(start, start + SLAB) for start in range(0, max(length, 1), SLAB))
 
 
-def where(column: Array, test: Callable[[Array], Array]) -> Array:
-    """The indexes at which the test holds. It needs memory only for those."""
-    found = [np.flatnonzero(test(column[slab])) + slab.start for slab in slabs(len(column))]
+def where(
+    column: ArrayLike, test: Callable[[Array], Array], start: int = 0, end: int | None = None
+) -> Array:
+    """Return the indexes in a range at which the test holds. It needs memory only for those."""
+    end = len(column) if end is None else end
+    found = [np.zeros(0, np.int64)]
+    for first in range(start, end, SLAB):
+        found.append(np.flatnonzero(test(column[first : min(first + SLAB, end)])) + first)
     return np.concatenate(found)
 
 
@@ -39,7 +51,7 @@ def largest_first(values: Array, most: int | None = None) -> Array:
     return np.concatenate([above[largest_first(values[above])], tied])
 
 
-def spans(starts: Array, owners: Array) -> tuple[Array, Array]:
+def spans(starts: ArrayLike, owners: Array) -> tuple[Array, Array]:
     """Each index from `starts[o]` up to `starts[o + 1]`, and before them which owner it is of."""
     firsts = starts[owners].astype(np.int64)
     counts = starts[owners + 1] - firsts

@@ -52,7 +52,7 @@ def holders_of_secrets(*folders):
 
 @pytest.mark.parametrize("write", [write_hprof, write_snapshot])
 def test_an_index_holds_no_text_or_value(tmp_path, cache_dir, write, monkeypatch):
-    monkeypatch.setattr(parts, "UNSEALED_IN_MEMORY", 0)
+    monkeypatch.setattr(parts, "IN_MEMORY", 0)
     monkeypatch.setattr(workspace, "ALWAYS_IN_MEMORY", BLOCK)
     dump = write(tmp_path / "app")
     dump.write_bytes(gzip.compress(dump.read_bytes()))

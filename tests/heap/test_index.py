@@ -110,8 +110,8 @@ def test_a_kill_in_the_middle_of_a_part(dump, cache_dir):
     script = f"""import os; from ddms_server import heap
 from ddms_server.heap.index import part_file
 whole = part_file.write_part
-def cut(file, name, key, value):
-    whole(file, name, key, value)
+def cut(file, name, *others):
+    whole(file, name, *others)
     if "dominators" in name:
         file.truncate(100), os.kill(os.getpid(), 9)
 part_file.write_part = cut

@@ -83,7 +83,7 @@ class _Parts:
     def __init__(self, owners: Owners, parent: _Group) -> None:
         graph, tree = owners.objects.graph, owners.objects.index.tree
         self._levels = parent.levels + 1
-        self._places = _children(parent.places, tree.ends)
+        self._places = _children(parent.places, tree.plain_ends)
         sizes = tree.retained.take(self._places)
         self._kinds = graph.kinds.take(tree.nodes.take(self._places)).astype(np.intp)
         least = max(parent.size * ALONE_FROM, 1) if len(parent.places) == 1 else math.inf

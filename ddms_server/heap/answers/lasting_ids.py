@@ -20,6 +20,6 @@ def new_objects(old: Graph, new: Graph) -> Counter[str]:
         return np.asarray(by_kind[graph.kinds[:-1]])
 
     old_names, new_names = class_of_each_node(old), class_of_each_node(new)
-    twins = old.find_ids(new.ids)
+    twins = old.find_ids(new.ids[:])
     is_new = (twins < 0) | (old_names[twins] != new_names)
     return Counter(dict(zip(numbers, np.bincount(new_names[is_new]).tolist(), strict=False)))

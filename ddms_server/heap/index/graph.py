@@ -6,10 +6,12 @@ by itself. A *kind* is a class's number; classes of one name from several loader
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ddms_server.heap.arrays import SLAB, Array, runs, spans, where
+from ddms_server.heap.index.packed import Packable
 
 
 def kind_type(count: int) -> type[np.integer]:
@@ -17,7 +19,7 @@ def kind_type(count: int) -> type[np.integer]:
     return np.uint16 if count < 2**16 else np.int32
 
 
-def nodes_with_ids(sorted_ids: Array, wanted: Array) -> Array:
+def nodes_with_ids(sorted_ids: Packable, wanted: Array) -> Array:
     """For HPROF, whose nodes are in the order of their ids. -1 for null, or an unknown id."""
     found = sorted_ids.searchsorted(wanted).clip(max=len(sorted_ids) - 1)
     return np.where((sorted_ids[found] == wanted) & (wanted != 0), found, -1)
@@ -33,11 +35,11 @@ class Graph:
     """
 
     kind_names: list[str]
-    ids: Array
+    ids: Packable
     kinds: Array
-    sizes: Array
+    sizes: Packable
     is_shared: Array  # with other processes, as Android's zygote and image are
-    starts: Array
+    starts: Packable
     targets: Array
     field_hashes: Array
     loose_sources: Array
@@ -57,9 +59,10 @@ class Graph:
 
     def find_ids(self, ids: Array) -> Array:
         """Return the node with each of these ids, or -1. It sorts all of the graph's ids."""
-        order = self.ids.argsort(kind="stable")
-        found = order[self.ids[order].searchsorted(ids).clip(max=self.root - 1)]
-        return np.where(self.ids[found] == ids, found, -1)
+        own = np.asarray(self.ids)
+        order = own.argsort(kind="stable")
+        found = order[own[order].searchsorted(ids).clip(max=self.root - 1)]
+        return np.where(own[found] == ids, found, -1)
 
     def nodes_of_class(self, name: str) -> Array:
         return self.nodes_of([kind for kind, own in enumerate(self.kind_names) if own == name])
@@ -79,8 +82,8 @@ class Graph:
 class Referrers:
     """Those that refer to node n strongly are `sources[starts[n]:starts[n + 1]]`, in order."""
 
-    starts: Array
-    sources: Array
+    starts: Packable
+    sources: Packable
 
     def of(self, node: int) -> Array:
         """One that refers to it twice is there twice."""
@@ -96,15 +99,20 @@ class DominatorTree:
     the bytes of the range. The root is at place 0. `places[node]` is -1 for an unreachable node.
     """
 
-    nodes: Array
-    parents: Array
-    ends: Array
-    places: Array
-    retained: Array
+    nodes: Packable
+    parents: Packable
+    ends: Packable
+    places: Packable
+    retained: Packable
+
+    @cached_property
+    def plain_ends(self) -> Array:
+        """Return `ends` unpacked, as a kernel needs them."""
+        return np.asarray(self.ends)
 
     def children(self, place: int) -> Array:
-        first, parent = place + 1, np.int32(place)  # a wider number would widen the whole column
-        return where(self.parents[first : self.ends[place]], lambda up: up == parent) + first
+        parent = np.int32(place)  # a wider number would widen the whole column
+        return where(self.parents, lambda up: up == parent, place + 1, int(self.ends[place]))
 
     def retained_of(self, nodes: Array | int) -> Array:
         """0 for an unreachable node."""

@@ -21,7 +21,7 @@ class Index:
     """
 
     def __init__(self, dump: IndexedDump, parts: dict[str, Any]) -> None:
-        self.dump, self._parts = dump, parts
+        self.dump, self.parts = dump, parts
         graph, tables, stacks = (parts["graph"][key] for key in ("graph", "tables", "stacks"))
         self.graph = Graph(**graph)
         self.tables = HprofTables(**tables) if stacks else SnapshotTables(**tables)
@@ -29,27 +29,27 @@ class Index:
 
     @cached_property
     def tree(self) -> DominatorTree:
-        return DominatorTree(**self._parts["dominators"])
+        return DominatorTree(**self.parts["dominators"])
 
     @cached_property
     def totals(self) -> ClassTotals:
-        return ClassTotals(**self._parts["totals"])
+        return ClassTotals(**self.parts["totals"])
 
     @cached_property
     def routes(self) -> Routes:
-        return Routes(**self._parts["routes"])
+        return Routes(**self.parts["routes"])
 
     @cached_property
     def referrers(self) -> Referrers:
-        return Referrers(**self._parts["referrers"])
+        return Referrers(**self.parts["referrers"])
 
     @cached_property
     def copies(self) -> Copies:
-        return Copies(**self._parts["copies"])
+        return Copies(**self.parts["copies"])
 
     @cached_property
     def thread_shares(self) -> ThreadShares:
-        return ThreadShares(**self._parts["shares"]["threads"])
+        return ThreadShares(**self.parts["shares"]["threads"])
 
 
 # It is given an index with a graph and referrers, and whether each node is strongly reachable.

@@ -15,7 +15,7 @@ from xxhash import xxh3_128
 from ddms_server.files import indexes
 from ddms_server.model.values import DUMP_ID
 
-VERSION = 2
+VERSION = 3
 SAMPLES, SAMPLE_SIZE = 64, 64 << 10
 
 _STORED_NAME = re.compile(rf"\d{{8}}T\d{{6}}Z-[\w.]*-(?P<id>{DUMP_ID})\.[a-z.]+")

@@ -23,7 +23,8 @@ from ddms_server.heap.index.workspace import Workspace
 
 ALWAYS_CHECKED = 8 << 20  # bytes
 BOOT_TIME_SLACK = 5.0
-UNSEALED_IN_MEMORY = 128 << 20  # bytes; more lie in nameless files, which can be paged out
+# Of arrays that are unsealed, or being packed. More lie in nameless files, which can be paged out.
+IN_MEMORY = 128 << 20  # bytes
 
 
 class Parts:
@@ -34,7 +35,7 @@ class Parts:
     ) -> None:
         self.folder = location.folder if location else None
         self._key = location.key if location else b""
-        self._room = Workspace(UNSEALED_IN_MEMORY, self.folder)
+        self._room = Workspace(IN_MEMORY, self.folder)
         self._limit = indexes.size_limit()
         self._inputs, self._on_wait = inputs, on_wait
         self._is_building = False
@@ -59,7 +60,7 @@ class Parts:
         try:
             self._make_room(part_file.array_bytes(value))
             with open(draft, "w+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                part_file.write_part(file, self._full_name(name), self._key, value)
+                part_file.write_part(file, self._full_name(name), self._key, value, self._room)
             os.utime(draft, (0, 0))  # so that any later write shows, however coarse the clock
             with draft.replace(self.folder / name).open("rb") as file:
                 self._note_as_checked(name, file.fileno())

@@ -19,6 +19,7 @@ from enum import IntEnum
 import numpy as np
 
 from ddms_server.heap.arrays import Array, where
+from ddms_server.heap.index.packed import Packable
 
 UNREACHED = -1
 ROOT_ROUTE = 0
@@ -100,7 +101,7 @@ class Routes:
     The sorted `named_nodes` were reached by a late reference with the name `names[named_as]`.
     """
 
-    holders: Array
+    holders: Packable
     of_node: Array
     parents: Array
     steps: Array
@@ -125,7 +126,7 @@ class Routes:
 
     def routes_of(self, nodes: Array) -> Array:
         routes = self.of_node.take(nodes)
-        return np.asarray(np.maximum(routes, ~routes))
+        return np.asarray(np.maximum(routes, ~routes, dtype=np.int32))
 
     def members(self, route: int) -> Array:
         """It scans one column, unless there is only one."""

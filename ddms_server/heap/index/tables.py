@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ddms_server.heap.arrays import Array
+from ddms_server.heap.index.packed import Packable
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class HprofTables:
     """
 
     width: int
-    offsets: Array
+    offsets: Packable
     class_ids: Array
     superclasses: Array
     loaders: Array

@@ -16,7 +16,8 @@ from ddms_server.files.writing import reserve
 from ddms_server.heap.arrays import Array
 
 ALWAYS_IN_MEMORY = 1 << 20  # bytes
-USUAL_ALLOWANCE, SHARE_OF_DUMP = 1536 << 20, 0.45  # the larger holds
+# The larger holds. The first is that share of a dump of 10 GB, so no smaller dump gets less.
+USUAL_ALLOWANCE, SHARE_OF_DUMP = 4_500_000_000, 0.45
 LEFT_FOR_THE_REST, SHARE_OF_FREE = 160 << 20, 0.75
 
 

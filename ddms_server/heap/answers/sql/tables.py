@@ -66,7 +66,7 @@ class Tables:
     def _add_objects(self, name: str) -> list[str]:
         graph, kept = self._graph, self._kept("objects", self._retained_and_dominators)
         numbered = {
-            "id": Column(graph.ids.view(np.uint64)),
+            "id": Column(graph.ids[:].view(np.uint64)),
             "kind": Column(graph.kinds[:-1]),
             "shallow_bytes": Column(graph.sizes[:-1]),
             "retained_bytes": Column(kept["retained"]),
@@ -170,16 +170,16 @@ class Tables:
         }
         found = {name: room.zeros(graph.root, own) for name, own in types.items()}
         for slab in slabs(graph.root):
-            places = tree.places[:-1][slab]
+            places = tree.places[slab.start : min(slab.stop, graph.root)]
             above = np.where(places > 0, tree.parents[places], 0)
             found["retained"][slab] = np.where(places > 0, tree.retained[places], 0)
-            found["dominators"][slab] = graph.ids.take(tree.nodes[above], mode="clip")
+            found["dominators"][slab] = graph.ids[tree.nodes[above].clip(max=graph.root - 1)]
             found["has_dominator"][slab], found["is_reachable"][slab] = above > 0, places > 0
         return found
 
     def _references(self) -> dict[str, Any]:
         found = self._columns.references()
-        ids = self._graph.ids.view(np.uint64)
+        ids = self._graph.ids[:].view(np.uint64)
         return {
             "source": ids[found.sources],
             "target": ids[found.targets],

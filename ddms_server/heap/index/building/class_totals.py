@@ -8,7 +8,7 @@ from ddms_server.heap.index.graph import ClassTotals, DominatorTree, Graph
 from ddms_server.heap.kernels.jit import AHEAD, lean, prefetch
 
 LEAST_STEP = 1 << 15
-STEP_PER_KIND = 16  # so that the running totals take a byte for each object at most
+STEP_PER_KIND = 32  # so that the running totals take half a byte for each object at most
 
 
 def class_totals(graph: Graph, tree: DominatorTree) -> ClassTotals:
@@ -18,7 +18,7 @@ def class_totals(graph: Graph, tree: DominatorTree) -> ClassTotals:
     running = np.zeros((len(tree.nodes) // step + 2, 2, kind_count), np.int64)
     retained, covered_until = np.zeros((2, kind_count), np.int64)
     _add_up(
-        tree.nodes, tree.ends, tree.retained, graph.kinds, graph.sizes,
+        tree.nodes[:], tree.ends[:], tree.retained[:], graph.kinds, graph.sizes[:],
         namesakes, step, running, retained, covered_until,
     )  # fmt: skip
     return ClassTotals(retained[namesakes], running.cumsum(axis=0), step)

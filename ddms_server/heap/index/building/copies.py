@@ -7,7 +7,7 @@ from ddms_server.heap.formats.hprof import scan, tags
 from ddms_server.heap.index.graph import Copies, Graph
 from ddms_server.heap.index.tables import HprofTables, SnapshotTables
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.kernels.jit import lean
+from ddms_server.heap.kernels.jit import AHEAD, kernel, prefetch
 
 MOST_KEPT = 100
 WHOLE_TEXT = 1024  # V8 writes no more of a string
@@ -31,10 +31,12 @@ def equal_arrays(
         found = np.flatnonzero(is_own & is_primitive_array(graph.kinds[slab])) + slab.start
         if runtime == "android":  # ART makes up an array of zeros for each class, at an odd id
             found = found[graph.ids[found] % 2 == 0]
-        found = found[data[tables.offsets[found]] == tags.PRIMITIVE_ARRAY]
+        offsets = tables.offsets[found]
+        has_contents = data[offsets] == tags.PRIMITIVE_ARRAY
+        found, offsets = found[has_contents], offsets[has_contents]
         own = slice(count, count := count + len(found))
         nodes[own] = found
-        scan.hash_contents(data, tables.offsets[found], tables.width, hashes[own])
+        scan.hash_contents(data, offsets, tables.width, hashes[own])
     return _most_wasteful(graph, nodes[:count], hashes[:count], room)
 
 
@@ -58,14 +60,20 @@ def _most_wasteful(graph: Graph, nodes: Array, hashes: Array, room: Workspace) -
     return Copies(nodes[typical[kept]], counts[kept])
 
 
-@lean
+@kernel
+def _slot_of(own_hash: int, slots: Array) -> int:
+    return ((own_hash * 0x2545F4914F6CDD1D) >> 32) & (len(slots) - 1)
+
+
+@kernel
 def _count_equal(hashes: Array, slots: Array, counts: Array, typical: Array) -> None:
     """Each hash is counted at its first index. A slot has such an index plus one, or 0.
 
     `typical` gets a copy from the later half, since the first is often the original.
     """
     for index in range(len(hashes)):
-        slot = ((hashes[index] * 0x2545F4914F6CDD1D) >> 32) & (len(slots) - 1)
+        prefetch(slots, _slot_of(hashes[min(index + AHEAD, len(hashes) - 1)], slots))
+        slot = _slot_of(hashes[index], slots)
         while slots[slot] and hashes[slots[slot] - 1] != hashes[index]:
             slot = (slot + 1) & (len(slots) - 1)
         slots[slot] = slots[slot] or index + 1

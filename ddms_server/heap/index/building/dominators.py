@@ -3,7 +3,7 @@
 A depth-first search numbers the nodes, and every array but `numbers` is by that number. A node's
 *semidominator* is the lowest number from which a path of higher numbers leads to it. Its dominator
 is then the nearest ancestor in the dominator tree so far that is no higher than that. The time is
-nearly linear, and the memory eight numbers for each node and three for each edge that points back.
+nearly linear, and the memory six numbers for each node and three for each edge that points back.
 
 Most nodes have a single referrer, which is their semidominator. An edge back from such a node tells
 no more than one from its *anchor*, its nearest ancestor with several referrers. So the edges from
@@ -18,7 +18,7 @@ import numpy as np
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import DominatorTree
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.kernels.jit import AHEAD, lean, prefetch
+from ddms_server.heap.kernels.jit import AHEAD, kernel, prefetch
 
 _NO_REFERRER, _SEVERAL_REFERRERS = -1, -3  # in `numbers`, until a node gets its number
 RECENT_EDGES = 1024  # that are remembered, to be listed only once; a power of two
@@ -27,17 +27,17 @@ RECENT_EDGES = 1024  # that are remembered, to be listed only once; a power of t
 class Search(NamedTuple):
     """What the rest of the algorithm needs, so that the graph can leave memory before it.
 
-    `later[bounds[n]:bounds[n + 1]]` are the predecessors of n that have a higher number, or their
-    anchors.
+    `visited` and `parents` are the two rows of `pair`, which can later hold wide numbers. The first
+    `listed` of `back_edges` each lead from a node, or its anchor, to one with a lower number.
     """
 
+    reached: int
     numbers: Array
-    visited: Array
-    parents: Array
+    pair: Array
     semi: Array
-    bounds: Array
-    later: Array
-    spare: Array
+    listed: int
+    back_edges: Array
+    stack: Array
 
 
 def depth_first(
@@ -49,36 +49,40 @@ def depth_first(
 ) -> Search:
     """`on_reached` is told for each node whether the root reaches it, as soon as that is known."""
     total = len(starts) - 1
-    numbers, visited = room.full(total, _NO_REFERRER), room.zeros(total, in_order=True)
-    parents, semi, spare, anchors = (room.zeros(total) for _ in range(4))
-    back_edges = room.zeros(2 * len(targets), in_order=True).reshape(-1, 2)
+    numbers, semi = room.full(total, _NO_REFERRER), room.zeros(total)
+    visited, parents = pair = room.zeros(2 * total, in_order=True).reshape(2, -1)
+    stack, anchors = (room.zeros(total, in_order=True) for _ in range(2))
+    back_edges = room.zeros(2 * len(targets) + 2, in_order=True).reshape(-1, 2)
     _count_referrers(targets, numbers)
     count, used = _search(
         starts, targets, root, numbers, visited, parents, semi, back_edges,
-        spare, anchors, np.zeros((RECENT_EDGES, 2), np.int32),
+        stack, anchors, np.zeros((RECENT_EDGES, 2), np.int32),
     )  # fmt: skip
-    del anchors
     on_reached(numbers >= 0)
-    bounds, later = room.zeros(count + 1, in_order=True), room.zeros(used)
-    _group_by_target(back_edges[:used], bounds, later)
-    return Search(numbers, visited[:count], parents[:count], semi, bounds, later, spare)
+    return Search(count, numbers, pair, semi, used, back_edges, stack)
 
 
 def dominator_tree(search: Search, weights: Array, room: Workspace) -> DominatorTree:
     """The search is used up."""
-    numbers, visited, parents, semi, bounds, later, spare = search
-    count = len(visited)
-    _find_dominators(parents, semi, bounds, later, numbers, room.zeros(count), spare)
+    count, numbers, pair, semi, listed, back_edges, stack = search
+    visited, parents = pair[:, :count]
+    bounds, later = room.zeros(count + 1, in_order=True), room.zeros(listed)
+    _group_by_target(back_edges[:listed], bounds, later)
     # The arrays that have done their work are used again, since fresh memory is slow.
-    places, nodes, parents_by_place, ends = numbers, semi[:count], bounds[:count], spare[:count]
+    best = back_edges.reshape(-1)[:count]
+    _find_dominators(parents, semi, bounds, later, numbers, best, stack)
+    places, nodes, parents_by_place, spans = numbers, semi[:count], bounds[:count], best
     places.fill(-1)
-    _preorder(visited, parents, room.full(count, 1), nodes, parents_by_place, ends, places)
-    retained = room.zeros(count, np.int64)
-    _accumulate(nodes, parents_by_place, weights, retained)
+    spans.fill(1)
+    _preorder(visited, parents, spans, nodes, parents_by_place, places)
+    ends, retained = spans, pair.reshape(-1).view(np.int64)[:count]
+    ends.fill(0)
+    retained.fill(0)
+    _accumulate(nodes, parents_by_place, weights, ends, retained)
     return DominatorTree(nodes, parents_by_place, ends, places, retained)
 
 
-@lean
+@kernel
 def _count_referrers(targets: Array, numbers: Array) -> None:
     for edge in range(len(targets)):
         prefetch(numbers, targets[min(edge + 2 * AHEAD, len(targets) - 1)])
@@ -86,7 +90,7 @@ def _count_referrers(targets: Array, numbers: Array) -> None:
             numbers[targets[edge]] -= 1
 
 
-@lean
+@kernel
 def _search(
     starts: Array, targets: Array, root: int, numbers: Array, visited: Array, parents: Array,
     semi: Array, back_edges: Array, resume: Array, anchors: Array, recent: Array,
@@ -99,7 +103,7 @@ def _search(
     """
     numbers[root], visited[0] = 0, root
     count, used, current, depth = 1, 0, 0, 0
-    edge, end = np.int64(starts[root]), np.int64(starts[root + 1])
+    edge, end = starts[root], starts[root + 1]
     while True:
         if edge < end:
             target = targets[edge]
@@ -115,7 +119,7 @@ def _search(
                 if starts[target] < starts[target + 1]:
                     resume[depth], current, depth = edge, count, depth + 1
                     anchors[depth] = count if number == _SEVERAL_REFERRERS else anchors[depth - 1]
-                    edge, end = np.int64(starts[target]), np.int64(starts[target + 1])
+                    edge, end = starts[target], starts[target + 1]
                     for soon in range(edge + 1, min(end, edge + AHEAD // 2)):
                         prefetch(numbers, targets[soon])
                 count += 1
@@ -130,12 +134,12 @@ def _search(
                     used += 1
         elif depth:
             current, depth = parents[current], depth - 1
-            edge, end = np.int64(resume[depth]), np.int64(starts[visited[current] + 1])
+            edge, end = resume[depth], starts[visited[current] + 1]
         else:
             return count, used
 
 
-@lean
+@kernel
 def _group_by_target(edges: Array, bounds: Array, sources: Array) -> None:
     """Those of target t become `sources[bounds[t]:bounds[t + 1]]`."""
     last = len(edges) - 1
@@ -151,13 +155,14 @@ def _group_by_target(edges: Array, bounds: Array, sources: Array) -> None:
         sources[bounds[edges[edge, 1]]] = edges[edge, 0]
 
 
-@lean
+@kernel
 def _find_dominators(
     parents: Array, semi: Array, bounds: Array, later: Array,
     ancestors: Array, best: Array, path: Array,
 ) -> None:  # fmt: skip
     """Turns `parents` into immediate dominators.
 
+    `later[bounds[n]:bounds[n + 1]]` are the sources of the back edges to n.
     The first loop finds semidominators, from the highest number down. The nodes that it has done
     are a forest, in which `ancestors` leads upwards and `best` is the lowest semidominator on the
     way; each climb shortens the path that it took. The second loop then builds the dominator tree
@@ -190,11 +195,10 @@ def _find_dominators(
         )
 
 
-@lean
+@kernel
 def _preorder(
-    visited: Array, dominators: Array, spans: Array,
-    nodes: Array, parents: Array, ends: Array, places: Array,
-) -> None:  # fmt: skip
+    visited: Array, dominators: Array, spans: Array, nodes: Array, parents: Array, places: Array
+) -> None:
     """Lay the tree out as `DominatorTree` has it. `spans` starts as ones.
 
     A dominator's number is lower than those of its subtree. So one pass down the numbers gives each
@@ -202,22 +206,26 @@ def _preorder(
     """
     for number in range(len(visited) - 1, 0, -1):
         spans[dominators[number]] += spans[number]
-    nodes[0], parents[0], ends[0], places[visited[0]] = visited[0], 0, spans[0], 0
+    nodes[0], parents[0], places[visited[0]] = visited[0], 0, 0
     # From here a finished entry of `visited` is its place, and of `spans` its next free place.
     visited[0], spans[0] = 0, 1
     for number in range(1, len(visited)):
         prefetch(places, visited[min(number + 2 * AHEAD, len(visited) - 1)])
         up, node = dominators[number], visited[number]
         place = spans[up]
-        nodes[place], parents[place], ends[place] = node, visited[up], place + spans[number]
+        nodes[place], parents[place] = node, visited[up]
         spans[up] += spans[number]
         places[node], visited[number], spans[number] = place, place, place + 1
 
 
-@lean
-def _accumulate(nodes: Array, parents: Array, weights: Array, retained: Array) -> None:
+@kernel
+def _accumulate(nodes: Array, parents: Array, weights: Array, ends: Array, retained: Array) -> None:
+    """Fill in each subtree's end and its bytes, which both start as zeros."""
     for place in range(len(nodes) - 1, -1, -1):
         prefetch(weights, nodes[max(place - 2 * AHEAD, 0)])
         retained[place] += weights[nodes[place]]
+        ends[place] = max(ends[place], place + 1)
         if place:
-            retained[parents[place]] += retained[place]
+            up = parents[place]
+            ends[up] = max(ends[up], ends[place])
+            retained[up] += retained[place]

@@ -63,7 +63,7 @@ def edge_labels(
     dump: HprofDump, graph: Graph, tables: HprofTables, room: Workspace
 ) -> tuple[Array, list[str]]:
     """Return a label for each edge, and the names it indexes. An element's is `~index`."""
-    links = Links(dump, tables.offsets, graph.kinds, id_search(graph.ids, room))
+    links = Links(dump, tables.offsets[:], graph.kinds, id_search(graph.ids[:], room))
     return links.edges(room, exactly_named=True)[2], links.names
 
 

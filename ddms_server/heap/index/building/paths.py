@@ -6,22 +6,23 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.graph import Graph
-from ddms_server.heap.index.routes import UNREACHED, Plan, Tier
+from ddms_server.heap.index.routes import Plan, Tier
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.kernels.jit import AHEAD, inlined, inner, lean, prefetch
+from ddms_server.heap.kernels.jit import AHEAD, kernel, prefetch
 
-_RESERVED = UNREACHED - 1
+# The bits of a node's state. One byte for each stays in the processor's cache far better than four.
+_REACHED, _RESERVED, _HAS_LATE = 1, 2, 4
 _END = -1
 
 
 class Paths(NamedTuple):
-    """`holders` is by node. A *position* counts the nodes in the order in which they were reached.
+    """A *position* counts the nodes in the order in which they were reached.
 
     By position there are the `nodes`, the position of each one's holder, and the label of the
     reference from there. From `tier_starts[t]` on, a reference of tier t or later was needed.
+    `labels` is as long as if every node had been reached, so that it can be used again by node.
     """
 
-    holders: Array
     nodes: Array
     holder_positions: Array
     labels: Array
@@ -30,47 +31,48 @@ class Paths(NamedTuple):
 
 def find_paths(graph: Graph, plan: Plan, room: Workspace) -> Paths:
     total = graph.root + 1
-    holders = room.full(total, UNREACHED)
-    holders[plan.reserved] = _RESERVED
-    is_closed, has_late = room.zeros(len(graph.targets), bool), room.zeros(total, bool)
+    states, is_closed = room.zeros(total, np.uint8), room.zeros(len(graph.targets), bool)
+    states[plan.reserved] = _RESERVED
+    states[plan.late_sources] |= _HAS_LATE
+    states[graph.root] = _REACHED | _HAS_LATE
     is_closed[plan.closed_edges] = is_closed[graph.starts[graph.root] :] = True
-    has_late[plan.late_sources] = has_late[graph.root] = True
     nodes, holder_positions, labels = (room.zeros(total, in_order=True) for _ in range(3))
     tier_starts = np.full(len(Tier), total)
     count = _search(
-        graph.starts, graph.targets, graph.field_hashes, is_closed, has_late,
+        graph.starts[:], graph.targets, graph.field_hashes, is_closed, states,
         plan.late_sources, plan.late_targets, plan.late_tiers, plan.late_labels,
         np.full((len(Tier), 2), _END), np.full((len(plan.late_sources), 2), _END),
-        holders, nodes, holder_positions, labels, tier_starts,
+        nodes, holder_positions, labels, tier_starts,
     )  # fmt: skip
-    return Paths(holders, nodes[:count], holder_positions[:count], labels[:count], tier_starts)
+    return Paths(nodes[:count], holder_positions[:count], labels, tier_starts)
 
 
-@lean
+@kernel
 def _search(
-    starts: Array, targets: Array, field_hashes: Array, is_closed: Array, has_late: Array,
+    starts: Array, targets: Array, field_hashes: Array, is_closed: Array, states: Array,
     late_sources: Array, late_targets: Array, late_tiers: Array, late_labels: Array,
     waiting: Array, links: Array,
-    holders: Array, nodes: Array, holder_positions: Array, labels: Array, tier_starts: Array,
+    nodes: Array, holder_positions: Array, labels: Array, tier_starts: Array,
 ) -> int:  # fmt: skip
     """Returns how many nodes it has reached.
 
     A late reference whose source has been reached waits in its tier's list. `waiting` has the first
     and the last of each list, and `links` has each one's successor and the position of its source.
     """
-    root = len(holders) - 1
-    holders[root], nodes[0], head, tail = root, root, 0, 1
+    nodes[0], head, tail = len(states) - 1, 0, 1
     while True:
         while head < tail:
             node = nodes[head]
             if head + 2 * AHEAD < tail:
-                prefetch(has_late, nodes[head + AHEAD])
-                _prefetch_for(head, nodes, starts, targets, field_hashes, holders)
-            is_plain = not has_late[node]  # and so has no closed edge
+                prefetch(states, nodes[head + AHEAD])
+                _prefetch_for(head, nodes, starts, targets, field_hashes, states)
+            is_plain = not states[node] & _HAS_LATE  # and so has no closed edge
             for edge in range(starts[node], starts[node + 1]):
                 target = targets[edge]
-                if holders[target] == UNREACHED and (is_plain or not is_closed[edge]):
-                    holders[target], nodes[tail], holder_positions[tail] = node, target, head
+                is_free = not states[target] & (_REACHED | _RESERVED)
+                if is_free and (is_plain or not is_closed[edge]):
+                    states[target] |= _REACHED
+                    nodes[tail], holder_positions[tail] = target, head
                     labels[tail], tail = field_hashes[edge], tail + 1
             if not is_plain:
                 _let_wait(node, head, late_sources, late_tiers, waiting, links)
@@ -85,16 +87,17 @@ def _search(
         late, waiting[tier, 0] = waiting[tier, 0], _END
         while late != _END:
             target = late_targets[late]
-            if holders[target] < 0:
-                holders[target], nodes[tail] = late_sources[late], target
+            if not states[target] & _REACHED:
+                states[target] |= _REACHED
+                nodes[tail] = target
                 holder_positions[tail], labels[tail] = links[late, 1], late_labels[late]
                 tail += 1
             late = links[late, 0]
 
 
-@inlined
+@kernel
 def _prefetch_for(
-    head: int, nodes: Array, starts: Array, targets: Array, field_hashes: Array, holders: Array
+    head: int, nodes: Array, starts: Array, targets: Array, field_hashes: Array, states: Array
 ) -> None:
     """Each of a node's loads needs the one before, so they are begun at three distances."""
     prefetch(starts, nodes[head + 2 * AHEAD])
@@ -102,10 +105,10 @@ def _prefetch_for(
     prefetch(field_hashes, starts[nodes[head + AHEAD]])
     soon = nodes[head + AHEAD // 2]
     for edge in range(starts[soon], min(starts[soon + 1], starts[soon] + 4)):
-        prefetch(holders, targets[edge])
+        prefetch(states, targets[edge])
 
 
-@inner
+@kernel
 def _let_wait(
     node: int, position: int, sources: Array, tiers: Array, waiting: Array, links: Array
 ) -> None:

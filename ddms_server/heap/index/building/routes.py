@@ -8,13 +8,14 @@ from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.routes import (
     FIRST_NAMED_LABEL,
     ROOT_ROUTE,
+    UNREACHED,
     Plan,
     Role,
     Routes,
     name_hash,
 )
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.kernels.jit import AHEAD, inlined, inner, lean, prefetch
+from ddms_server.heap.kernels.jit import AHEAD, kernel, prefetch
 
 FIRST_CAPACITY = 1 << 18  # routes; it grows if need be
 LONGEST_CYCLE = 8  # the steps after which a path is still seen to repeat itself
@@ -39,20 +40,25 @@ def find_routes(graph: Graph, plan: Plan, room: Workspace) -> Routes:
     table, routes = _assign_routes(graph, plan, paths, room)
     named_as = paths.labels[named] - FIRST_NAMED_LABEL
     # The arrays that have done their work are used again, since fresh memory is slow.
-    of_node, weights = plan.identities, paths.labels.view(np.uint32)
+    route_type = np.int16 if len(table) < 2**15 else np.int32  # a narrow one is quicker to scan
+    of_node: Array = plan.identities.view(route_type)[: graph.root + 1]
+    weights = paths.labels.view(np.uint32)
     of_node.fill(ROOT_ROUTE)
     _weigh(
-        paths.nodes, paths.holder_positions, routes, graph.sizes, graph.is_shared,
+        paths.nodes, paths.holder_positions, routes, graph.sizes[:], graph.is_shared,
         weights, table, of_node,
     )  # fmt: skip
-    is_reached = paths.holders[plan.native_nodes] >= 0
+    holders = paths.labels
+    holders.fill(UNREACHED)
+    _note_holders(paths.nodes, paths.holder_positions, holders)
+    is_reached = holders[plan.native_nodes] >= 0
     native_nodes, native_sizes = plan.native_nodes[is_reached], plan.native_sizes[is_reached]
     their_routes = of_node[native_nodes]
     np.add.at(table[:, _NATIVE], np.maximum(their_routes, ~their_routes), native_sizes)
     _add_to_parents(table)
     tiers = paths.tier_starts.searchsorted(table[:, _FIRST], "right") - 1
     return Routes(
-        holders=paths.holders,
+        holders=holders,
         of_node=of_node,
         parents=table[:, _PARENT].astype(np.int32),
         steps=table[:, _STEP],
@@ -89,20 +95,20 @@ def _assign_routes(graph: Graph, plan: Plan, paths: Paths, room: Workspace) -> t
         capacity *= 4
 
 
-@inlined
+@kernel
 def _mixed(first: int, second: int) -> int:
     mixed = (first * 0x2545F4914F6CDD1D + second) * 0x1B03738712FAD5C9
     return mixed ^ (mixed >> 29)
 
 
-@inlined
+@kernel
 def _is_part(role: int, holders_role: int) -> bool:
     if role == _ARRAY:
         return holders_role in (_WRAPPER, _BRANCH)
     return role >= _PART or role == holders_role == _WRAPPER
 
 
-@lean
+@kernel
 def _assign(
     nodes: Array, holder_positions: Array, labels: Array, name_labels: Array,
     kinds: Array, role_of_kind: Array, identities: Array,
@@ -119,7 +125,7 @@ def _assign(
         roles[position] = role_of_kind[kinds[nodes[position]]]
         routes[position] = identities[nodes[position]]
     for position in range(1, len(nodes)):
-        up, label, role = holder_positions[position], np.int64(labels[position]), roles[position]
+        up, label, role = holder_positions[position], labels[position], roles[position]
         above = max(routes[up], ~routes[up])
         if label >= FIRST_NAMED_LABEL:
             label = name_labels[label - FIRST_NAMED_LABEL]
@@ -127,9 +133,9 @@ def _assign(
             routes[position] = ~above
             continue
         elif routes[up] < 0 and roles[holder_positions[up]] < _COLLECTION:
-            label = np.int64(labels[up])  # a field's value may lie in a part, such as a cell
+            label = labels[up]  # a field's value may lie in a part, such as a cell
         elif roles[up] >= _COLLECTION:
-            label = np.int64(0)
+            label = 0
         step = label << _IDENTITY_BITS | routes[position]
         slot = _mixed(above, step) & (len(slots) - 1)
         while slots[slot, _TO] and (slots[slot, _FROM] != above or slots[slot, _BY] != step):
@@ -153,7 +159,7 @@ def _assign(
     return count
 
 
-@inner
+@kernel
 def _repeated_route(table: Array, above: int, step: int, is_plain: bool) -> int:
     """The route that this step only repeats, or 0.
 
@@ -174,7 +180,7 @@ def _repeated_route(table: Array, above: int, step: int, is_plain: bool) -> int:
     return 0
 
 
-@lean
+@kernel
 def _weigh(
     nodes: Array, holder_positions: Array, routes: Array, sizes: Array, is_shared: Array,
     weights: Array, table: Array, of_node: Array,
@@ -188,19 +194,26 @@ def _weigh(
         soon = nodes[min(position + AHEAD, last)]
         prefetch(sizes, soon), prefetch(is_shared, soon), prefetch(of_node, soon)
         node, route = nodes[position], routes[position]
-        size = 0 if is_shared[node] else np.int64(sizes[node])
+        size = 0 if is_shared[node] else sizes[node]
         weights[position] = min((size + _UNIT - 1) // _UNIT, _MOST_UNITS)
         table[max(route, ~route), _HEAP] += size
         of_node[node] = route
     for position in range(last, 0, -1):
-        route, up, held = routes[position], holder_positions[position], np.int64(weights[position])
+        route, up, held = routes[position], holder_positions[position], weights[position]
         weights[up] = min(weights[up] + held, _MOST_UNITS)
         if route >= 0 and held * _UNIT >= table[route, _MOST]:
             table[route, _MOST], table[route, _LARGEST] = held * _UNIT, nodes[position]
     table[0, _LARGEST] = nodes[0]
 
 
-@lean
+@kernel
+def _note_holders(nodes: Array, holder_positions: Array, holders: Array) -> None:
+    for position in range(len(nodes)):
+        prefetch(holders, nodes[min(position + 2 * AHEAD, len(nodes) - 1)])
+        holders[nodes[position]] = nodes[holder_positions[position]]
+
+
+@kernel
 def _add_to_parents(table: Array) -> None:
     for route in range(len(table) - 1, 0, -1):
         for column in (_HEAP, _NATIVE):

@@ -10,7 +10,7 @@ from ddms_server.heap.index.graph import Graph, nodes_with_ids
 from ddms_server.heap.index.routes import Routes, Tier
 from ddms_server.heap.index.tables import Stacks, ThreadShares
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.kernels.jit import inlined, lean
+from ddms_server.heap.kernels.jit import kernel
 from protocol.hprof import RECORD_HEADER_SIZE
 
 _SHARED = -1
@@ -83,7 +83,7 @@ def thread_shares(graph: Graph, stacks: Stacks, routes: Routes, room: Workspace)
     owners = np.concatenate([np.full(len(shared), _SHARED), stacks.local_threads[plain], threads])
     claimed = np.zeros(len(roots), np.int64)
     _spread_claims(
-        graph.starts, graph.targets, graph.sizes, is_thread, roots, owners,
+        graph.starts[:], graph.targets, graph.sizes[:], is_thread, roots, owners,
         routes.of_node, routes.tiers == Tier.STATIC,
         room.zeros(graph.root), room.zeros(2 * graph.root), claimed,
     )  # fmt: skip
@@ -95,7 +95,7 @@ def thread_shares(graph: Graph, stacks: Stacks, routes: Routes, room: Workspace)
     return shares
 
 
-@inlined
+@kernel
 def _claim(claims: Array, node: int, claim: int, owners: Array) -> bool:
     """Whether that changes the node's claim: a root's index plus one, `_SHARED`, or 0 for none."""
     had = claims[node]
@@ -105,7 +105,7 @@ def _claim(claims: Array, node: int, claim: int, owners: Array) -> bool:
     return is_change
 
 
-@lean
+@kernel
 def _spread_claims(
     starts: Array, targets: Array, sizes: Array, is_thread: Array, roots: Array, owners: Array,
     routes: Array, is_static: Array, claims: Array, queue: Array, claimed: Array,

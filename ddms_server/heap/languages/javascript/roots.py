@@ -86,7 +86,7 @@ def _reach_timers_by_their_lists(planner: Planner, objects: JavaScriptObjects) -
     before = np.full(graph.root + 1, -1, np.int32)
     before[following[is_pending]] = ring[is_pending]
     edges = where(graph.targets[: graph.starts[graph.root]], lambda to: before.take(to) >= 0)
-    sources, targets = graph.starts.searchsorted(edges, "right") - 1, graph.targets[edges]
+    sources, targets = graph.starts.searchsorted(edges + 1) - 1, graph.targets[edges]
     is_to_timer = _are(objects, targets, lambda name: name == "Timeout")
     is_late = np.where(is_to_timer, sources != before[targets], np.isin(sources, ring))
     planner.postpone((sources[is_late], edges[is_late]), Tier.THREAD)

@@ -33,4 +33,5 @@ def share_v8_ids(one: Graph, other: Graph) -> bool:
 
 def _v8_ids(graph: Graph) -> Array:
     """Return the ids of the main thread's objects, which are odd. Even ones are the embedder's."""
-    return np.asarray(graph.ids[(graph.ids % 2 == 1) & (graph.ids < IDS_PER_THREAD)])
+    ids = np.asarray(graph.ids)
+    return np.asarray(ids[(ids % 2 == 1) & (ids < IDS_PER_THREAD)])
