@@ -25,7 +25,7 @@ def compared(what, seconds_of, at_most, rounds=ROUNDS):
 
 def gzip(folder):
     """Writing the 1 GB dump as gzip, and the first histogram of that."""
-    dump, packed = big_heap(folder, 1.03), folder / "packed.hprof.gz"
+    dump, packed = big_heap(folder, 1), folder / "packed.hprof.gz"
 
     def export(ddms):
         return first(ddms, "export", dump, "-o", packed)[0]

@@ -127,7 +127,7 @@ def overview(folder):
 
 def dump_pages(folder):
     """Clicks in the 1 GB dump, once it is indexed. Each object is one not shown before."""
-    large = big_heap(folder, 1.03)
+    large = big_heap(folder, 1)
     with closing(Daemon(folder / "data")) as daemon, browser() as chromium:
         with large.open("rb") as file:
             dump = daemon.client.import_dump(iter(lambda: file.read(1 << 20), b""), "big")

@@ -46,7 +46,7 @@ def imported(daemon, path):
 
 def upload(folder):
     """The 1 GB dump and its gzip, from `complete` to archived, against boto3's `upload_file`."""
-    plain = big_heap(folder, 1.03)
+    plain = big_heap(folder, 1)
     with plain.open("rb") as source, (packed := folder / "packed").open("wb") as file:
         file.writelines(gzipped(pieces_of(source)))
     with (
