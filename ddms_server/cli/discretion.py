@@ -6,14 +6,23 @@ of lines come from the dump itself. Both give an object the same id.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 from ddms_server.cli.discreet_lines import discreet_lines, words_of
-from ddms_server.cli.mcp.analysers import Analysers
 from ddms_server.heap.results import Analysis, Diff, DumpedRuntime, Held, Histogram, HolderGrowth
 from ddms_server.model.errors import NotFound
-from ddms_server.model.questions import AnalyzeQuestion, HistogramQuestion, WhyQuestion
+from ddms_server.model.questions import (
+    AnalyzeQuestion,
+    Answer,
+    HistogramQuestion,
+    Question,
+    WhyQuestion,
+)
+
+AskCopy = Callable[[Question[Any]], Answer]  # answers about the dump's redacted copy
 
 UNNAMED = "A holder"
 
@@ -26,38 +35,40 @@ def discreet_error(message: str) -> str:
     return _QUOTED_BYTES.sub("other bytes", message)
 
 
-async def discreet_analysis(analysers: Analysers, dump: str, raw: Analysis) -> Analysis:
-    """Return the analysis of the dump's redacted copy, with the lines of the `raw` one."""
-    answer = await analysers.ask(AnalyzeQuestion(), dump, redact=True)
+def discreet_analysis(ask_copy: AskCopy, raw: Analysis) -> Analysis:
+    """Return the analysis of the dump's redacted copy, with the lines and mechanisms of `raw`."""
+    answer = ask_copy(AnalyzeQuestion(tree=raw.tree is not None))
     analysis = Analysis.from_json(answer.value)
     for finding in analysis.leaks + analysis.suspects:
-        lines = _counterpart(finding, raw.leaks + raw.suspects).lines
-        finding.lines = discreet_lines(lines, raw.runtime)
-    analysis.notes, analysis.redacted = raw.notes, raw.redacted
-    return analysis
+        counterpart = _counterpart(finding, raw.leaks + raw.suspects)
+        finding.lines = discreet_lines(counterpart.lines, raw.runtime)
+        finding.mechanism = counterpart.mechanism  # its words are fixed, but its proof reads texts
+    return replace(
+        analysis, notes=raw.notes, redacted=raw.redacted, dumps_in_file=raw.dumps_in_file
+    )
 
 
-async def discreet_diff(analysers: Analysers, last: str | None, raw: Diff, *, top: int) -> Diff:
+def discreet_diff(ask_copy: AskCopy | None, raw: Diff, *, top: int) -> Diff:
     """Return the comparison, with its `top` holders named as in a redacted copy of its last dump.
 
-    Without that dump, no holder is named.
+    Without a way to ask that, no holder is named.
     """
     if raw.is_profile:  # which holds only the names of code
         return raw
 
-    async def renamed(holders: list[HolderGrowth]) -> list[HolderGrowth]:
+    def renamed(holders: list[HolderGrowth]) -> list[HolderGrowth]:
         named = []
         for rank, holder in enumerate(holders):
-            redacted = await _why(analysers, last, holder.id) if rank < top else None
+            redacted = _why(ask_copy, holder.id) if ask_copy and rank < top else None
             named.append(_named_as(holder, redacted, raw.runtimes[-1]))
         return named
 
-    kept_classes = await _class_names(analysers, last)
+    kept_classes = _class_names(ask_copy) if ask_copy else set()
     return replace(
         raw,
-        holders=await renamed(raw.holders),
-        levelled_off=await renamed(raw.levelled_off),
-        accepted=await renamed(raw.accepted),
+        holders=renamed(raw.holders),
+        levelled_off=renamed(raw.levelled_off),
+        accepted=renamed(raw.accepted),
         classes=[row for row in raw.classes if row.name in kept_classes],
     )
 
@@ -85,20 +96,16 @@ def _counterpart(finding: Held, raw: list[Held]) -> Held:
     return next(chain(same, below), finding)
 
 
-async def _why(analysers: Analysers, dump: str | None, object_id: str) -> Held | None:
-    if not dump:
-        return None
+def _why(ask_copy: AskCopy, object_id: str) -> Held | None:
     try:
-        answer = await analysers.ask(WhyQuestion(object_id), dump, redact=True)
+        answer = ask_copy(WhyQuestion(object_id))
     except NotFound:  # a holder that has ended is in the earlier dumps alone
         return None
     return Held.from_json(answer.value[0]) if answer.value else None
 
 
-async def _class_names(analysers: Analysers, dump: str | None) -> set[str]:
-    if not dump:
-        return set()
-    answer = await analysers.ask(HistogramQuestion(), dump, redact=True)
+def _class_names(ask_copy: AskCopy) -> set[str]:
+    answer = ask_copy(HistogramQuestion())
     return {row.name for row in Histogram.from_json(answer.value).classes}
 
 

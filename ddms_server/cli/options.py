@@ -63,6 +63,9 @@ data_dir = click.option(
 as_json = click.option(
     "--json", "as_json", is_flag=True, is_eager=True, help="Print the result as JSON."
 )
+with_values = click.option(
+    "--with-values", is_flag=True, help="Let --html quote the heap's texts, which may be secrets."
+)
 _url = click.option("--url", metavar="URL", help="A remote daemon, with DDMS_TOKEN. [or: DDMS_URL]")
 archive = click.option(
     "--archive",

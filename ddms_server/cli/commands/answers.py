@@ -78,6 +78,7 @@ def histogram(asker: Asker, dump: str, top: int, as_json: bool) -> None:
     callback=options.output_path,
     help="Also write the report as one page.",
 )
+@options.with_values
 @click.option("--tree", is_flag=True, help="Add the top of the dominator tree to --json.")
 @asking.which
 @asking.asker
@@ -86,6 +87,7 @@ def analyze(
     asker: Asker,
     dump: str,
     html: Path | None,
+    with_values: bool,
     tree: bool,
     fail_on_leak: bool,
     ignore: tuple[str, ...],
@@ -124,6 +126,12 @@ def analyze(
     most_classes = None if needs_all_classes else finding_reports.CLASSES_READ
     answers = [asker.ask(question, source, most_classes=most_classes) for source in sources]
     shown, outcomes = gate.judge(asker, sources, answers)
+    if html:
+        from ddms_server.cli import html_report, shared_report
+
+        write = html_report.write if with_values else shared_report.write
+        write(html, answers[shown].value, asker, sources[shown])
+        output.say(f"wrote {html}")
     _report(asker, sources[shown], answers[shown], gate.is_accepted, html, as_json)
     if gate.is_asked_for:
         conclude(coverage.doubts() + outcomes)
@@ -137,11 +145,6 @@ def _report(
     html: Path | None,
     as_json: bool,
 ) -> None:
-    if html:
-        from ddms_server.cli import html_report
-
-        html_report.write(html, answer.value, asker, source)
-        output.say(f"wrote {html}")
     if as_json:
         output.print_json(answer.value)
     elif html != options.STDOUT:

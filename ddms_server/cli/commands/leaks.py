@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ddms_server.cli import asking, html_report, options
+from ddms_server.cli import asking, options
 from ddms_server.cli.asking import Asker
 from ddms_server.cli.commands.processes import TARGETS
 from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
@@ -34,6 +34,7 @@ USUAL_PACE = 5.0  # seconds; a service under test does hundreds of requests in t
 @click.option(
     "--html", metavar="FILE", callback=options.output_path, help="Also write the report as a page."
 )
+@options.with_values
 @click.option("--top", type=click.IntRange(1), default=5, help="Holders to show. [default: 5]")
 @asking.asker
 @options.as_json
@@ -47,6 +48,7 @@ def leaks(
     baseline: str | None,
     no_watch: bool,
     html: Path | None,
+    with_values: bool,
     top: int,
     as_json: bool,
 ) -> None:
@@ -68,12 +70,18 @@ def leaks(
         watches=not no_watch,
     )
     with asker.where.daemon_for(target) as client, checked(plan, client, asker) as answer:
-        _report(asker, answer, html=html, top=top, as_json=as_json)
+        _report(asker, answer, html=html, with_values=with_values, top=top, as_json=as_json)
     raise click.exceptions.Exit(int(STATUSES[answer.diff.verdict]))
 
 
 def _report(
-    asker: Asker, answer: CheckAnswer, *, html: Path | None, top: int, as_json: bool
+    asker: Asker,
+    answer: CheckAnswer,
+    *,
+    html: Path | None,
+    with_values: bool,
+    top: int,
+    as_json: bool,
 ) -> None:
     diff = answer.diff
     if as_json:
@@ -87,8 +95,11 @@ def _report(
         asker = replace(asker, held=held)
         last = asker.find(answer.finding.dumps[-1].id)
         if html:
+            from ddms_server.cli import html_report, shared_report
+
+            write = html_report.write if with_values else shared_report.write
             analysis = asker.ask(AnalyzeQuestion(tree=True), last).value
-            html_report.write(html, analysis, asker, last, growth=diff.to_json())
+            write(html, analysis, asker, last, growth=diff.to_json())
             output.say(f"wrote {html}")
         if answer.kept:
             output.say(f"kept dumps {' and '.join(dump.id for dump in answer.kept)}")

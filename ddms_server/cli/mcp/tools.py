@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 import trio
 from pydantic import Field
 
 from ddms_server.cli import local_programs
-from ddms_server.cli.discretion import discreet_analysis, discreet_diff
+from ddms_server.cli.discretion import AskCopy, discreet_analysis, discreet_diff
 from ddms_server.cli.mcp import commands
 from ddms_server.cli.mcp.analysers import Analysers
 from ddms_server.cli.mcp.replies import Reply, call_of
@@ -107,7 +108,9 @@ class Tools:
         answer = await self._analysers.ask(questions.AnalyzeQuestion(), dump, redact=False)
         analysis = Analysis.from_json(answer.value)
         if not self._with_values:
-            analysis = await discreet_analysis(self._analysers, dump, analysis)
+            analysis = await trio.to_thread.run_sync(
+                discreet_analysis, self._ask_copy(dump), analysis
+            )
         reply = self._new_reply()
         with reply.printing():
             finding_reports.analysis(analysis)
@@ -224,7 +227,13 @@ class Tools:
     async def _shown(self, raw: Diff, last: str | None, *, top: int) -> Diff:
         if self._with_values:
             return raw
-        return await discreet_diff(self._analysers, last, raw, top=top)
+        ask_copy = self._ask_copy(last) if last else None
+        return await trio.to_thread.run_sync(partial(discreet_diff, ask_copy, raw, top=top))
+
+    def _ask_copy(self, dump: str) -> AskCopy:
+        """Return a function by which a thread asks about the dump's redacted copy."""
+        ask = partial(self._analysers.ask, redact=True)
+        return lambda question: trio.from_thread.run(ask, question, dump)
 
 
 def _after_verdict(reply: Reply, diff: Diff, last: str | None) -> Reply:

@@ -13,12 +13,12 @@ MOST_KEPT = 2  # each takes the room of its dump; questions most often go to a b
 
 
 @contextmanager
-def redacted_copy(dump: IndexedDump, metadata: File | None) -> Iterator[Path]:
+def redacted_copy(dump: IndexedDump, metadata: File | None, which: int = 1) -> Iterator[Path]:
     """Give the path of a copy without the dump's data. It goes after the block."""
     keeps_heaps = bool(dump.histogram.heaps)  # which the standard format lacks
     with temporary_dump() as copy:
         format: Format | None = "android" if keeps_heaps else None
-        export(dump.path, copy, format=format, redact=True, metadata=metadata)
+        export(dump.path, copy, format=format, redact=True, metadata=metadata, which=which)
         yield copy
 
 

@@ -165,7 +165,8 @@ def test_heap_text_stays_text_and_numbers_keep_their_digits(daemon, page, visit,
 
 
 def test_the_report_as_one_file(page, ddms, tmp_path):
-    ddms("analyze", shop_heap(tmp_path / "<i>.hprof", 50), "--html", tmp_path / "report.html")
+    dump = shop_heap(tmp_path / "<i>.hprof", 50)
+    ddms("analyze", dump, "--with-values", "--html", tmp_path / "report.html")
     assert str(tmp_path) not in (tmp_path / "report.html").read_text()
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("h1")).to_have_text("<i>.hprof")

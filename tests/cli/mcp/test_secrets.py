@@ -55,7 +55,7 @@ def reveals(texts):
 
 
 @pytest.mark.parametrize("runtime", SOURCES)
-async def test_no_tool_reveals_them(assistant, vault, runtime, tmp_path):
+async def test_no_tool_and_no_report_reveals_them(assistant, ddms, vault, runtime, tmp_path):
     program = vault(runtime)
     session = {"jvm": "Vault$Session", "python": "__main__.Session", "node": "Session"}[runtime]
     async with assistant() as helper:
@@ -88,3 +88,6 @@ async def test_no_tool_reveals_them(assistant, vault, runtime, tmp_path):
     async with assistant("--with-values") as helper:  # which shows that they were there to find
         await helper.call("sql", dump=dump, query=QUERIES[-1].format(session=session))
     assert reveals(helper.heard) == [WORD, NUMBER]
+
+    ddms("analyze", dump, "--html", page := tmp_path / "report.html")
+    assert "TENANTS" in page.read_text() and not reveals([page.read_text()])
