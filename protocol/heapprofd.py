@@ -24,7 +24,7 @@ from protocol.errors import ProtocolError
 
 FREE, MALLOC, HEAP_NAME = range(3)
 ARM64, X86_64 = 2, 4
-RING_FULL, BAD_STACK_BOUNDS = 1, 2
+BAD_STACK_BOUNDS = 2  # an `error_state` of the ring
 MOST_CONFIGURED_HEAPS = 64
 
 _NAME: "Construct[Any, Any]" = ExprAdapter(
