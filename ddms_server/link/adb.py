@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -100,10 +101,10 @@ class AdbServer:
                     "localhost",
                 ):
                     raise
-                if not (program := _find_adb()):
+                if not (program := find_adb()):
                     raise Disconnected(
-                        f"{error}, and there is no adb on PATH to start one; install Android's "
-                        "platform-tools, or set ANDROID_HOME"
+                        f"{error}, and there is no adb on PATH or in {_usual_sdks()[0]} to start "
+                        "one; install Android's platform-tools, or set ANDROID_HOME"
                     ) from None
             await _start(program)
 
@@ -137,10 +138,25 @@ async def _connect() -> trio.SocketStream:
         raise Disconnected(f"no adb server answers at {where}") from None
 
 
-def _find_adb() -> str | None:
-    sdks = filter(None, map(os.environ.get, ("ANDROID_HOME", "ANDROID_SDK_ROOT")))
-    tools = os.pathsep.join(str(Path(sdk, "platform-tools")) for sdk in sdks)
+def find_adb() -> str | None:
+    """Return the adb on PATH, or else that of the first Android SDK that has one."""
+    named = filter(None, map(os.environ.get, ("ANDROID_HOME", "ANDROID_SDK_ROOT")))
+    sdks = [*map(Path, named), *_usual_sdks()]
+    tools = os.pathsep.join(str(sdk / "platform-tools") for sdk in sdks)
     return shutil.which("adb") or shutil.which("adb", path=tools)
+
+
+def _usual_sdks() -> list[Path]:
+    """Return the folders in which Android Studio, and then other installers, put the SDK."""
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111  (never raises)
+    if sys.platform == "win32":
+        local = os.environ.get("LOCALAPPDATA") or home / "AppData/Local"
+        return [Path(local, "Android/Sdk"), Path(local, "Android/android-sdk")]
+    if sys.platform == "darwin":
+        homebrews = (Path("/opt/homebrew"), Path("/usr/local"))
+        by_homebrew = [each / "share/android-commandlinetools" for each in homebrews]
+        return [home / "Library/Android/sdk", *by_homebrew]
+    return [home / "Android/Sdk"]
 
 
 async def _start(program: str) -> None:
