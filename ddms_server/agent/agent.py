@@ -288,7 +288,9 @@ def program_name() -> str:
     if script == "-m" and hasattr(sys, "orig_argv"):  # Python has not looked for the module yet
         word = sys.orig_argv[-len(sys.argv)]
         return word.partition("m")[2] if word.startswith("-") else word
-    return script if script not in ("", "-c", "-m", "-") else "python"
+    if script in ("", "-c", "-m", "-"):
+        return "python"
+    return script[: -len(".exe")] if script.lower().endswith(".exe") else script
 
 
 def _parse(address: str) -> tuple[str, int]:

@@ -21,7 +21,7 @@ def start(settings: dict[str, str]) -> None:
     name            what to call the root, which is the command itself
     is_named        the user chose that name, so it also begins the name of each descendant
     plain_workers   the root's forks all have one name, with no numbers
-    root            the root's pid; or else
+    root            the root's pid, or `first` for the first Python that starts; or else
     supervisor      the pid of its parent
     parent, parent_program    the nearest Python or Node above: as listed, and its own name
     run, key        the run's folder, and the secret that shows a process to be the run's
@@ -35,11 +35,11 @@ def start(settings: dict[str, str]) -> None:
 
 
 def _start(settings: dict[str, str]) -> None:
-    pid, program = str(os.getpid()), program_name()
+    pid, parent_pid, program = str(os.getpid()), str(os.getppid()), program_name()
     # The tracker holds nothing of the program's, and outlives it.
     if program in _OUR_COMMANDS or _runs_code_from("multiprocessing.resource_tracker"):
         return
-    is_root = settings.get("root") == pid or settings.get("supervisor") == str(os.getppid())
+    is_root = settings.get("root") in (pid, "first") or settings.get("supervisor") == parent_pid
     name = settings.get("name", program) if is_root else _descendants_name(settings, program)
     agent = Agent(settings.get("to"), name, settings.get("data_dir"), "in_process" in settings)
     agent.wants_number = not is_root

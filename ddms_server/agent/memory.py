@@ -1,4 +1,4 @@
-"""How much memory a process uses and may use. The agent's Linux-only reads are all here."""
+"""How much memory a process uses and may use. Each system's way to ask is here."""
 
 from __future__ import annotations
 
@@ -9,6 +9,21 @@ from contextlib import suppress
 
 if sys.platform == "darwin":
     import resource
+if sys.platform == "win32":
+    import ctypes
+    import struct
+
+    _kernel = ctypes.PyDLL("kernel32")
+    _COUNTERS = struct.Struct("2I 8N")  # PROCESS_MEMORY_COUNTERS
+    _CountersBuffer = type(ctypes.create_string_buffer(_COUNTERS.size))
+
+    def _windows_counters() -> tuple[int, int, int]:
+        """Return this process's resident bytes, its private bytes, and the peak of those."""
+        this_process, counters = ctypes.c_void_p(-1), _CountersBuffer()
+        _kernel.K32GetProcessMemoryInfo(this_process, counters, _COUNTERS.size)
+        _, _, _, resident, *_, private, peak = _COUNTERS.unpack(counters.raw)
+        return resident, private, peak
+
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +40,8 @@ _V2 = ("memory.max", "memory.current", "inactive_file")
 
 
 def _read_file(path: str) -> bytes:
+    if sys.platform != "linux":  # another system's /proc has other formats, or other pids
+        return b""
     try:
         with io.FileIO(path) as file:
             return file.read()
@@ -33,8 +50,9 @@ def _read_file(path: str) -> bytes:
 
 
 def _write_file(path: str, data: bytes) -> None:
-    with suppress(OSError), io.FileIO(path, "w") as file:
-        file.write(data)
+    if sys.platform == "linux":
+        with suppress(OSError), io.FileIO(path, "w") as file:
+            file.write(data)
 
 
 def usage(pid: int | str = "self") -> tuple[int | None, int | None]:
@@ -46,11 +64,16 @@ def usage(pid: int | str = "self") -> tuple[int | None, int | None]:
     if sys.platform == "darwin" and pid == "self":
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return peak, peak
+    if sys.platform == "win32" and pid == "self":
+        return _windows_counters()[:2]
     return None, None
 
 
 def fall_since_peak() -> int:
-    """Return how far this process's resident bytes are below their peak, or 0 without /proc."""
+    """Return how far this process's resident bytes are below their peak, or 0 on macOS."""
+    if sys.platform == "win32":
+        _, private, peak = _windows_counters()
+        return max(peak - private, 0)
     status = _table(f"{PROC}/self/status")
     return max(status.get("VmHWM", 0) - status.get("VmRSS", 0) - status.get("VmSwap", 0), 0) * 1024
 
@@ -106,7 +129,7 @@ def unshared_bytes(pid: int, read: Read) -> int:
 
 
 def file_mappings() -> list[tuple[int, int]] | None:
-    """Return the address ranges at which files are mapped, in order, or None without /proc."""
+    """Return the address ranges at which files are mapped, in order, or None off Linux."""
     rows = [line.split(None, 5) for line in _lines(f"{PROC}/self/maps")]
     ranges = [
         row[0].split("-")

@@ -6,6 +6,7 @@ is refused by its first bytes, and so is the dump or profile of another tool.
 
 import itertools
 import os
+import sys
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +22,7 @@ from protocol import formats, other_formats
 from protocol.formats import peek
 from protocol.pprof import Measures
 
+STDIN = Path("/dev/stdin")  # it stands for stdin on any system
 MOST_LAYERS = 4
 MOST_MEMBERS = 10_000
 MOST_SKIPPED_BYTES = 256 << 20  # of a tar's other files, which must be unpacked to be passed
@@ -56,6 +58,10 @@ class _Found(NamedTuple):
     is_spare: bool = False
 
 
+def _open_stdin(_path: str, _flags: int) -> int:
+    return os.dup(0)
+
+
 class DumpInput:
     """An open file, and the dump in it. Raises `BadDump`, and only a plain file may be no dump.
 
@@ -64,6 +70,8 @@ class DumpInput:
 
     def __init__(self, path: Path, opener: Callable[[str, int], int] | None = None) -> None:
         self.path = path
+        if path == STDIN and sys.platform == "win32":
+            opener = _open_stdin
         with _explained(path), ExitStack() as held:
             self.file = held.enter_context(open(path, "rb", opener=opener))
             self._as_opened = self._size_and_time()

@@ -1,7 +1,6 @@
 """Which processes there are, who started each, and when. It is light enough for `ddms run`."""
 
 import os
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ class Lineage(NamedTuple):
 
 
 def all_pids() -> list[int]:
-    return sorted(int(name) for name in os.listdir("/proc") if name.isdecimal())
+    return sorted(int(name) for name in os.listdir(proc.folder()) if name.isdecimal())
 
 
 def seconds_since_boot() -> float:
@@ -44,8 +43,6 @@ def lineage_of(pid: int) -> Lineage | None:
 
 def pid_space() -> str | None:
     """A pid means the same wherever this does: the boot, a space, and the namespace."""
-    if sys.platform != "linux":
-        return None
     try:
         return f"{proc.boot_id()} {Path('/proc/self/ns/pid').readlink()}"
     except OSError:

@@ -1,5 +1,7 @@
 """The formats of a process's files in Linux's /proc."""
 
+import errno
+import sys
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -40,14 +42,21 @@ def variables_in(environ: str) -> dict[str, str]:
     return {name: value for name, _, value in pairs}
 
 
+def folder() -> Path:
+    """Return /proc. Raises `OSError` off Linux, where one may exist and have other pids."""
+    if sys.platform != "linux":
+        raise OSError(errno.ENOSYS, "this is not Linux")
+    return Path("/proc")
+
+
 def stat_of(pid: int) -> list[bytes]:
     """Return the fields of `stat` after the name, starting with the state. Raises `OSError`."""
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return (folder() / f"{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
 def boot_id() -> str:
     """Return a name that is new at each start of the machine. Raises `OSError`."""
-    return Path("/proc/sys/kernel/random/boot_id").read_text("ascii").strip()
+    return (folder() / "sys/kernel/random/boot_id").read_text("ascii").strip()
 
 
 def root_of(pid: int) -> Path:

@@ -1,10 +1,9 @@
 """Dumps that a process takes of itself, and has compared by another."""
 
-import ctypes
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from ddms_server.agent.dumping import dumper
 from ddms_server.agent.interpreter import threads
 from ddms_server.agent.launching import exit_facts
 from ddms_server.agent.launching.exit_dump import ExitDumpFile
-from ddms_server.agent.link.session import DumpSource
 from ddms_server.files.temporary import temporary_dump
 from ddms_server.model.probes import PythonProbe
 from ddms_server.model.sightings import Sightings
@@ -89,20 +87,7 @@ class DumpSeries:
 
 
 def _write_dump(path: Path) -> None:
-    with (_WindowsFile if sys.platform == "win32" else ExitDumpFile)(path, "w") as file:
+    with ExitDumpFile(path, "w") as file:
         facts = exit_facts.record()
         dumper.dump(file, in_process=False, timeout=DUMP_TIMEOUT)
         file.write(facts)
-
-
-class _WindowsFile(ExitDumpFile):
-    """A dump's file on Windows, where the dumper's way to keep the GIL suits only sockets."""
-
-    def stream_dump(self, source: DumpSource, size: int, send: Callable[[bytes], None]) -> None:
-        write = ctypes.PyDLL("ucrtbase")._write
-
-        def write_all(data: bytes) -> None:
-            if write(self.fileno(), data, len(data)) != len(data):
-                raise OSError("the temporary folder is full")
-
-        source.write_to(write_all)

@@ -25,11 +25,14 @@ if TYPE_CHECKING:
 READ_SIZE = 64 << 10  # more than any figures that the kernel gives as a file
 
 if sys.platform == "win32":
-    libc = ctypes.PyDLL("ws2_32", use_errno=True)
+    libc = ctypes.PyDLL("ws2_32", use_last_error=True)
+    _last_error, _NO_ROOM = ctypes.get_last_error, (errno.WSAEWOULDBLOCK,)
+    _write_to_file = ctypes.PyDLL("ucrtbase", use_errno=True)._write
     _poll, _sleep, _write = libc.WSAPoll, ctypes.PyDLL("kernel32").Sleep, libc.send
     _Descriptor, _WRITABLE = ctypes.c_size_t, 0x10
 else:
     libc = ctypes.PyDLL(None, use_errno=True)
+    _last_error, _NO_ROOM = ctypes.get_errno, (errno.EAGAIN, errno.EINTR)
     _poll, _sleep, _write = libc.poll, partial(libc.poll, None, ctypes.c_ulong(0)), libc["write"]
     _Descriptor, _WRITABLE = ctypes.c_int, 0x4
 
@@ -84,10 +87,19 @@ def write_some(fd: int, data: bytes, patience: float) -> int:
     count = int(_write(fd, data, len(data), 0))
     if count >= 0:
         return count
-    code = ctypes.get_errno()
-    if code in (errno.EAGAIN, errno.EINTR):
+    code = _last_error()
+    if code in _NO_ROOM:
         return write_some(fd, data, patience)
     raise OSError(code, os.strerror(code))
+
+
+if sys.platform == "win32":
+
+    def write_all_to_file(fd: int, data: bytes) -> None:
+        """Write to a file, which `write_some` cannot do here. Raises `OSError`."""
+        if _write_to_file(fd, data, len(data)) != len(data):
+            code = ctypes.get_errno() or errno.ENOSPC
+            raise OSError(code, os.strerror(code))
 
 
 @lru_cache(maxsize=None)  # a new class at each request would look like the program's leak

@@ -6,8 +6,10 @@ import atexit
 import gc
 import io
 import os
+import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 from .. import memory
 from ..agent import DUMP_TIMEOUT, SHORT_LIVED, Agent
@@ -27,6 +29,10 @@ class ExitDumpFile(io.FileIO):
     """A file that takes a dump as a `Session` does."""
 
     def stream_dump(self, source: DumpSource, size: int, send: Write) -> None:
+        if sys.platform == "win32":  # where `send` suits only sockets
+            from ..interpreter import gil
+
+            send = partial(gil.write_all_to_file, self.fileno())
         source.write_to(send)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import io
 import os
+import sys
 import time
 
 from .. import memory
@@ -43,10 +44,12 @@ def _as_text(nanoseconds: int) -> str:
 
 
 def _start() -> dict[str, str]:
-    """Return the facts that show whether a file has changed since the start; none without /proc.
+    """Return the facts that show whether a file has changed since the start; none off Linux.
 
     `file_space` must match `system/proc.py`.
     """
+    if sys.platform != "linux":
+        return {}
     try:
         with io.FileIO("/proc/self/stat") as stat, io.FileIO(_BOOT_ID) as boot_id:
             ticks = int(stat.read().rpartition(b")")[2].split()[_START_FIELD])

@@ -102,7 +102,9 @@ def describe(user: int | None) -> str:
 
 def spelling_of(user: int | None) -> str:
     """Return what to type in a shell for a setting that admits the user."""
-    return "'*'" if user is None else str(user)
+    if user is not None:
+        return str(user)
+    return "*" if sys.platform == "win32" else "'*'"  # cmd.exe would keep the quotes
 
 
 def _named_by_variable() -> list[int]:

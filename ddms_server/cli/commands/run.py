@@ -87,6 +87,9 @@ def run(
             raise
         if not launch.is_python:
             output.say_if_possible(f"ddms: no JVM or Node will be listed or dumped: {error}")
+    root: dict[str, object] = {"root": os.getpid()}
+    if is_supervised:
+        root = environment.child_as_root(starts_agent=launch.starts_agent)
     variables = environment.agent_environment(
         to=to,
         data_dir=data_dir,
@@ -96,7 +99,7 @@ def run(
         run=folder and folder.path,
         key=folder and (record := folder.record()) and record.key,
         dump_at_exit=dump_at_exit,
-        **{"supervisor" if is_supervised else "root": os.getpid()},
+        **root,
         **for_python,
     )
     if is_supervised:

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +15,10 @@ from ddms_server.model.errors import DdmsError
 
 _EXECUTABLES = (b"\x7fELF", b"MZ\x90", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _PYTHON_SUFFIXES = (".py", ".pyc", ".pyw", ".pyz")
+_WINDOWS_SUFFIXES = (".exe", ".bat", ".cmd")  # of commands, in either case
 _RUN_WITH = {".jar": "java -jar", ".java": "java", ".sh": "sh"}
 _RUN_WITH |= dict.fromkeys((".js", ".mjs", ".cjs"), "node")
-_LAUNCHERS: dict[Kind, str] = {"python": r"python[\d.]*t?", "jvm": "java", "node": "node(js)?"}
+_LAUNCHERS: dict[Kind, str] = {"python": r"python[\d.]*t?|py", "jvm": "java", "node": "node(js)?"}
 
 
 class Launch(NamedTuple):
@@ -29,6 +31,12 @@ class Launch(NamedTuple):
     is_script: bool = False
     is_java: bool = False  # the launcher itself, and no script of that name
 
+    @property
+    def starts_agent(self) -> bool:
+        """Whether it is a Python with no flag that makes it skip our `sitecustomize`."""
+        flags = takewhile(lambda word: word.startswith("-"), self.words[1:])
+        return self.is_python and not any(re.match("-[A-Za-z]*[EIS]", flag) for flag in flags)
+
 
 def plan(words: Sequence[str], as_module: bool, python: str | None) -> Launch:
     first = words[0]
@@ -37,15 +45,17 @@ def plan(words: Sequence[str], as_module: bool, python: str | None) -> Launch:
         name = first if as_module else Path(first).name
         return Launch(command[0], command, name, is_python=True, is_script=True)
     executable = _find(first)
-    called = Path(executable).name.removesuffix(".exe")
+    path = Path(executable)
+    called = path.stem if _is_windows_command(path) else path.name
     for kind, pattern in _LAUNCHERS.items():
         if re.fullmatch(pattern, called):
             called_as = first if shutil.which(first) == executable else executable
             name = name_in(words, kind) or called
-            is_java = kind == "jvm" and _head(Path(executable)).startswith(_EXECUTABLES)
+            is_java = kind == "jvm" and _head(path).startswith(_EXECUTABLES)
             words = [called_as, *words[1:]]
             return Launch(executable, words, name, is_python=kind == "python", is_java=is_java)
-    return Launch(executable, list(words), called, "python" in _first_line(Path(executable)))
+    is_python = "python" in _first_line(path) or _wraps_python_script(path)
+    return Launch(executable, list(words), called, is_python=is_python)
 
 
 def _is_script(word: str) -> bool:
@@ -57,6 +67,8 @@ def _is_script(word: str) -> bool:
         return (path / "__main__.py").exists()
     if not os.path.exists(word) or path.suffix in _RUN_WITH:  # noqa: PTH110
         return False
+    if _is_windows_command(path):
+        return False
     if not path.is_file():  # such as /dev/stdin, which must not be read here
         return True
     if line := _first_line(path):  # a console script names the Python that lies beside it
@@ -65,14 +77,33 @@ def _is_script(word: str) -> bool:
     return not _head(path).startswith(_EXECUTABLES)
 
 
+def _is_windows_command(path: Path) -> bool:
+    return path.suffix.lower() in _WINDOWS_SUFFIXES
+
+
+def _wraps_python_script(path: Path) -> bool:
+    """Return whether it is a console script for Windows: a launcher, with a zip at its end."""
+    if path.suffix.lower() != ".exe":
+        return False
+    from zipfile import BadZipFile, ZipFile
+
+    with suppress(OSError, BadZipFile), ZipFile(path) as script:
+        return "__main__.py" in script.namelist()
+    return False
+
+
 def _find(word: str) -> str:
     """On PATH; or else in this folder, the active virtual environment, or our own."""
     folders = [os.curdir, *_folders_of(os.environ.get("VIRTUAL_ENV") or sys.prefix)]
     if found := shutil.which(word) or shutil.which(word, path=os.pathsep.join(folders)):
         return found
     if os.path.isfile(word):  # noqa: PTH113
-        launcher = _RUN_WITH.get(Path(word).suffix)
-        advice = f"write `ddms run {launcher} {word}`" if launcher else "make it so with chmod +x"
+        if launcher := _RUN_WITH.get(Path(word).suffix):
+            advice = f"write `ddms run {launcher} {word}`"
+        elif sys.platform == "win32":
+            advice = "name the program that runs it first"
+        else:
+            advice = "make it so with chmod +x"
         raise DdmsError(f"{word} is not executable; {advice}")
     raise DdmsError(f"{word} is no script here, and no command on PATH")
 

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 from ddms_server.files import runs
 from ddms_server.local.lineage import all_pids, lineage_of
@@ -20,7 +19,7 @@ class Family:
     def update(self) -> list[int]:
         """Return the new members, found by their parent or, if orphaned, by their environment.
 
-        Raises `OSError` where there is no /proc.
+        Raises `OSError` off Linux.
         """
         pids, new = set(all_pids()), []
         self.members &= pids
@@ -43,7 +42,7 @@ class Family:
 def read_proc(pid: int, name: str) -> bytes:
     """Return one of a process's files in /proc, or nothing if it cannot be read."""
     with suppress(OSError):
-        return Path(f"/proc/{pid}/{name}").read_bytes()
+        return (proc.folder() / str(pid) / name).read_bytes()
     return b""
 
 
