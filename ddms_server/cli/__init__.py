@@ -6,6 +6,7 @@ import click
 
 from ddms_server.cli.commands import SECTIONS, Commands, load
 from ddms_server.cli.render import output
+from ddms_server.model.advice import with_usable_examples
 from ddms_server.model.errors import DdmsError, InvalidRequest
 from ddms_server.model.versions import VERSION
 from ddms_server.system import shortage
@@ -14,7 +15,8 @@ from ddms_server.system import shortage
 class _Ddms(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
         output.spell_out_what_cannot_be_encoded()
-        return super().main(*arguments, **options)
+        # On Windows, click would rewrite the * and $$ of queries, class names and commands.
+        return super().main(*arguments, windows_expand_args=False, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         """The one place where expected errors become a message and an exit status."""
@@ -34,6 +36,10 @@ class _Ddms(click.Group):
             else:
                 raise
             ctx.exit(1)
+
+    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.help = self.help and with_usable_examples(self.help)
+        super().format_help_text(ctx, formatter)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, places in SECTIONS.items():

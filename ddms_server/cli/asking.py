@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,14 +14,15 @@ from ddms_server.cli import options, sources
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import output
 from ddms_server.cli.sources import Source
+from ddms_server.model.advice import as_typed, on_linux
 from ddms_server.model.questions import IS_OPEN, WAITS_FOR_CLUSTER, Answer, Job, Question
 from ddms_server.system import shortage
 from ddms_server.system.loading import uncollected
 
 DUMPS = (
     "DUMP is an id from `ddms dumps`; `latest`; a process's name, for its newest dump; a target "
-    "such as pid:4211, to take one; or a file: HPROF, .heapsnapshot, .rawheap or pprof, "
-    "plain, compressed or in an archive."
+    f"such as {on_linux('pid:4211', elsewhere='adb:com.example.app')}, to take one; "
+    "or a file: HPROF, .heapsnapshot, .rawheap or pprof, plain, compressed or in an archive."
 )
 
 _BRIEF = (IS_OPEN, "reading")  # stages that every question has
@@ -89,7 +89,7 @@ class Asker:
             given["--archive"] = "DDMS_ARCHIVE" not in os.environ and self.where.archive
         words += [str(word) for pair in given.items() if pair[1] for word in pair]
         words += [word for path in self.code for word in ("--code", path)]
-        return shlex.join(words)
+        return as_typed(words)
 
 
 def asker(command: Callable[..., None]) -> Callable[..., None]:

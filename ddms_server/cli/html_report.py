@@ -1,6 +1,5 @@
 """What `--html` writes."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from ddms_server.cli.asking import Asker
 from ddms_server.cli.sources import Source
 from ddms_server.files.writing import whole_file
 from ddms_server.model import questions
+from ddms_server.model.advice import as_typed
 from ddms_server.model.text import cut_to
 
 MOST_LEAKS, SHOWN_BIGGEST = 100, 5
@@ -36,6 +36,6 @@ def write(
     }
     for shown in objects.values():
         shown["text"] = cut_to(LONGEST_TEXT, shown["text"])
-    command = shlex.join(["ddms", "ui", Path(source.name).name])
+    command = as_typed(["ddms", "ui", Path(source.name).name])
     with whole_file(path) as file:
         file.write(report_page(source.title, command, analysis, objects, growth).encode())

@@ -12,6 +12,7 @@ from ddms_server.cli.render import output
 from ddms_server.files import discovery
 from ddms_server.files.locks import in_use
 from ddms_server.files.temporary import temporary_dump
+from ddms_server.model.advice import on_linux
 from ddms_server.model.errors import BadDump, NotFound
 from ddms_server.model.filters import LATEST, is_dump_id
 from ddms_server.model.targets import is_pid, parse_target
@@ -59,7 +60,7 @@ def find(where: Where, dump: str, held: ExitStack) -> Source:
             return as_file
         nor = "; nor is it a process in `ddms dumps`" if _may_be_a_name(dump) else ""
         if is_pid(dump):
-            nor = f"; to dump the process with that pid, write pid:{dump}"
+            nor = on_linux(f"; to dump the process with that pid, write pid:{dump}")
         raise BadDump(f"cannot read {dump}: No such file or directory{nor}") from None
 
 

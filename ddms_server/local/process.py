@@ -15,6 +15,7 @@ import trio
 
 from ddms_server.local import permissions
 from ddms_server.local.lineage import all_pids, lineage_of
+from ddms_server.model.advice import WITHOUT_A_PID
 from ddms_server.model.errors import DdmsError, Disconnected, NotFound, NotSupported, cause_of
 from ddms_server.system import proc
 
@@ -23,7 +24,9 @@ _PROC = Path("/proc")
 
 def require_linux(what: str) -> None:
     if sys.platform != "linux":
-        raise NotSupported(f"{what} is not supported on {sys.platform}: it needs Linux")
+        raise NotSupported(
+            f"{what} is not supported on {sys.platform}: it needs Linux; {WITHOUT_A_PID}"
+        )
 
 
 class LocalProcess:

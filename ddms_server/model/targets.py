@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Self
 
+from ddms_server.model.advice import on_linux
 from ddms_server.model.errors import InvalidRequest
 from ddms_server.model.text import Address
 from ddms_server.model.values import Process
@@ -81,7 +82,9 @@ _PARSERS: dict[str, Callable[[str], Target]] = {
     "pid": PidTarget.parse,
     "inspect": InspectTarget.parse,
 }
-_EXAMPLES = "jdwp:127.0.0.1:5005, adb:com.example.app, pid:4211 or inspect:127.0.0.1:9229"
+_EXAMPLES = (
+    f"jdwp:127.0.0.1:5005, adb:com.example.app{on_linux(', pid:4211')} or inspect:127.0.0.1:9229"
+)
 
 
 def is_pid(text: str) -> bool:

@@ -1,7 +1,7 @@
 """How the daemon is set up, for the dashboard to show."""
 
-import shlex
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from ddms_server.files import discovery
+from ddms_server.model.advice import as_typed
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.text import format_duration, format_size
 from ddms_server.service.core import Service
@@ -25,7 +26,8 @@ def described(service: Service) -> dict[str, Any]:
     is_default = settings.data_dir == discovery.default_folder()
     return service.status().to_json() | {
         "now": microseconds() // 1000,
-        "options": "" if is_default else shlex.join(["--data-dir", str(settings.data_dir)]),
+        "options": "" if is_default else as_typed(["--data-dir", str(settings.data_dir)]),
+        "reaches_pids": sys.platform == "linux",
         "rules": [{"name": rule.name, "text": _in_words(rule)} for rule in settings.rules],
         "retention": settings.retention and _limits_in_words(settings.retention),
         "watch": list(map(str, settings.watch)),

@@ -16,6 +16,7 @@ from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
 from ddms_server.cli.render import finding_reports, process_growth
 from ddms_server.heap.answers.outside_heap import OVERHEAD
 from ddms_server.heap.answers.verdict import gain_of
+from ddms_server.model.advice import on_linux
 from ddms_server.model.courses import EVEN
 from ddms_server.model.memory_account import MALLOC
 from ddms_server.model.probes import Probe
@@ -126,8 +127,8 @@ def _by_allocators(counted_bytes: list[int], repeats: int, *, object_bytes: int)
         "growing",
         f"It leaks: {pace}.\n"
         "Outside the heap, it is in use, and no object owns it: native code has not freed it, "
-        "or has leaked a reference.\n"
-        "  Next: PYTHONMALLOC=malloc ddms native -- COMMAND",
+        "or has leaked a reference."
+        + on_linux("\n  Next: PYTHONMALLOC=malloc ddms native -- COMMAND"),
     )
 
 

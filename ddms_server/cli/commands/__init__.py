@@ -6,6 +6,8 @@ from importlib import import_module
 
 import click
 
+from ddms_server.model.advice import with_usable_examples
+
 # As `ddms --help` lists them: MODULE.COMMAND.
 SECTIONS = {
     "Finding a leak": ["demo.demo", "leaks.leaks", "mcp.mcp"],
@@ -66,4 +68,5 @@ def load(place: str) -> click.Command:
     module, _, name = place.partition(".")
     function = f"{name}_" if keyword.iskeyword(name) else name
     command: click.Command = getattr(import_module(f"{__name__}.{module}"), function)
+    command.help = command.help and with_usable_examples(command.help)
     return command

@@ -1,6 +1,5 @@
 """demo: the whole product on a small leaking program."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -15,12 +14,13 @@ import click
 from ddms_server.cli import options
 from ddms_server.cli.asking import Asker
 from ddms_server.cli.commands.ui import show_dashboard, wait_for_interrupt
-from ddms_server.cli.launching.environment import agent_environment
+from ddms_server.cli.launching.environment import agent_environment, child_as_root
 from ddms_server.cli.leak_check.running import CheckPlan, checked
 from ddms_server.cli.leak_check.workloads import Command
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import finding_reports, output
 from ddms_server.files import discovery
+from ddms_server.model.advice import as_typed, on_linux
 from ddms_server.model.errors import DdmsError
 from ddms_server.model.text import Threshold
 from ddms_server.model.values import Dump
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 NAME = "demo-shop"
 ROUNDS = 3  # the fewest that give a verdict, and one to watch
+START_TIMEOUT = 60  # seconds; a new install has yet to compile the agent
+IS_TRACED = sys.platform == "linux"  # with no fork, tracing makes a dump many times slower
 BYTES_PER_MARK = 2 << 20
 QUERY = "select browser, count(*) n from Visit group by 1 order by -n"
 
@@ -57,8 +59,8 @@ def demo(data_dir: Path | None, ui: bool, as_json: bool) -> None:
     tell = output.say if as_json else output.line
     folder = discovery.data_folder(data_dir)
     with private_daemon(folder, take_agents=True) as ddms, ExitStack() as held:
-        with _start_shop(ddms.status().listen, NAME, trace_allocations=True) as shop:
-            process = ddms.wait_for(NAME, timeout=10)
+        with _start_shop(ddms.status().listen, NAME, trace_allocations=IS_TRACED) as shop:
+            process = ddms.wait_for(NAME, timeout=START_TIMEOUT)
             tell(f"Started a private daemon, and a shop (pid {process.pid}).")
             tell("")
             tell(f"Does it leak?  ddms leaks {NAME} --rounds {ROUNDS} -- ./send-visitors")
@@ -107,12 +109,16 @@ def _investigate(ddms: "Client", dump: Dump) -> None:
     output.line(f"What holds the memory?  ddms analyze {dump.id}")
     result = Analysis.from_json(ddms.analyze(dump))
     finding_reports.finding(result.suspects[0], result.reachable_bytes)
-    output.line(f"What is in it?  ddms sql {dump.id} '{QUERY}'")
+    output.line(f"What is in it?  ddms sql {dump.id} {as_typed([QUERY])}")
     rows = [row.values() for row in ddms.sql(dump, QUERY)]
     output.table(("BROWSER", ">VISITS"), [(name, f"{count:,}") for name, count in rows])
     output.line("")
     output.line("So nothing trims that list, and most of it is a health check's visits.")
-    output.line("Try your own program: `ddms ps --local`, then `ddms leaks pid:N -- COMMAND`.")
+    steps = on_linux(
+        "`ddms ps --local`, then `ddms leaks pid:N -- COMMAND`",
+        elsewhere="`ddms serve --detach`, `ddms run app.py`, then `ddms leaks app.py -- COMMAND`",
+    )
+    output.line(f"Try your own program: {steps}.")
     output.line(f"`ddms ui {dump.id}` opens this dump in a browser, and `ddms rm` deletes it.")
 
 
@@ -142,7 +148,7 @@ def _start_shop(
 ) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-P", str(Path(__file__).with_name("demo_shop.py")), *arguments]
     environment = agent_environment(
-        to=to, name=name, supervisor=os.getpid(), trace_allocations=trace_allocations
+        to=to, name=name, trace_allocations=trace_allocations, **child_as_root(starts_agent=True)
     )
     pipe = subprocess.PIPE
     return subprocess.Popen(

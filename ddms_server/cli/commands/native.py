@@ -74,7 +74,10 @@ def native(
     if (interval or 0) > LARGEST_INTERVAL:
         raise click.UsageError("--interval is at most 1TiB")
     if sys.platform != "linux":
-        raise NotSupported("`ddms native` works on Linux only")
+        raise NotSupported(
+            "`ddms native` works on Linux only; run it in a container or a virtual machine, "
+            "and `ddms analyze` can read its profile here"
+        )
     import platformdirs
 
     from ddms_server.cli.render import native_reports

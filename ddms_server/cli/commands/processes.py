@@ -1,5 +1,6 @@
 """The commands that act on a live process."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from ddms_server.cli import local_programs, options
 from ddms_server.cli.commands import watching
 from ddms_server.cli.options import Where
 from ddms_server.cli.render import live_figures, output
+from ddms_server.model.advice import WITHOUT_A_PID, on_linux
 from ddms_server.model.errors import DdmsError, DumpFailed, NotFound
 from ddms_server.model.targets import describe, matching
 from ddms_server.model.values import Dump, DumpOptions
@@ -17,13 +19,19 @@ if TYPE_CHECKING:
     from ddms_server.client.blocking import Client
 
 TARGETS = (
-    "TARGET is an id, a name or a pid from `ddms ps`; pid:N, or just N, for a JVM, Node or Python "
-    "on this machine; adb:[SERIAL/]NAME; jdwp:HOST:PORT; or inspect:HOST:PORT."
+    "TARGET is an id, a name or a pid from `ddms ps`; "
+    + on_linux("pid:N, or just N, for a JVM, Node or Python on this machine; ")
+    + "adb:[SERIAL/]NAME; jdwp:HOST:PORT; or inspect:HOST:PORT."
 )
 
 
 @click.command()
-@click.option("--local", is_flag=True, help="List this machine's JVM, Node and Python processes.")
+@click.option(
+    "--local",
+    is_flag=True,
+    hidden=sys.platform != "linux",
+    help="List this machine's JVM, Node and Python processes.",
+)
 @options.where
 @options.as_json
 def ps(where: Where, local: bool, as_json: bool) -> None:
@@ -44,10 +52,11 @@ def ps(where: Where, local: bool, as_json: bool) -> None:
         rows = [(p.id, p.pid, p.runtime, p.name, p.address) for p in processes]
         output.table(("ID", ">PID", "RUNTIME", "NAME", "ADDRESS"), rows)
     else:
-        output.say(
-            f"no processes; agents dial {client.status().listen}, "
-            "and `ddms ps --local` shows what could be reached by pid"
+        way_out = on_linux(
+            ", and `ddms ps --local` shows what could be reached by pid",
+            elsewhere=f"; {WITHOUT_A_PID}",
         )
+        output.say(f"no processes; agents dial {client.status().listen}{way_out}")
 
 
 @click.command()
@@ -100,7 +109,7 @@ def detach(where: Where, target: str, as_json: bool) -> None:
 def heap(where: Where, target: str, watch: bool, every: float | None, as_json: bool) -> None:
     """Show how large a process's heap is, and all of its memory in parts.
 
-    pid:N may be any program. With --watch and --json, each line is one JSON value.
+    On Linux, pid:N may be any program. With --watch and --json, each line is one JSON value.
 
     \b
       ddms heap app.py

@@ -16,6 +16,7 @@ from ddms_server.cli.commands.daemon import show_status
 from ddms_server.cli.options import ADDRESS, PACE, SECONDS, SIZE, F, Parsed, Where
 from ddms_server.cli.render import output
 from ddms_server.files import discovery
+from ddms_server.model.advice import on_linux
 from ddms_server.model.errors import InvalidRequest, StorageFailed, cause_of
 from ddms_server.model.extras import require_extra
 from ddms_server.model.filters import parse_host_name
@@ -90,7 +91,8 @@ def _setting(name: str, kind: Any, text: str, show: Any = str) -> Callable[[F], 
     "--attach",
     multiple=True,
     type=Parsed("target", require_target),
-    help="A target to attach to, whenever it appears: jdwp:, adb:, inspect: or pid:.",
+    help="A target to attach to, whenever it appears: "
+    + on_linux("jdwp:, adb:, inspect: or pid:.", elsewhere="jdwp:, adb: or inspect:."),
 )
 @click.option(
     "--watch",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ddms_server.cli.gates.outcomes import Outcome, broken, could_not_tell, held
 from ddms_server.cli.render.output import signed_size, size
+from ddms_server.model.advice import on_linux
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Diff
@@ -24,7 +25,7 @@ def check_bytes(result: Analysis, max_bytes: int) -> Outcome:
         return broken(
             f"{size(amount)} is held, and the process has "
             f"{size(result.suspicious_bytes)} more that the dump does not explain; "
-            f"together they are over {budget}. `ddms native` shows who allocated it"
+            f"together they are over {budget}" + on_linux(". `ddms native` shows who allocated it")
         )
     return held()
 
@@ -32,7 +33,9 @@ def check_bytes(result: Analysis, max_bytes: int) -> Outcome:
 def check_peak(result: Analysis, max_peak: int) -> Outcome:
     if result.peak_bytes is None:
         return could_not_tell(
-            "--max-peak needs a dump of Python or a profile of `ddms native`; use --max-bytes"
+            "--max-peak needs a dump of Python"
+            + on_linux(" or a profile of `ddms native`")
+            + "; use --max-bytes"
         )
     if result.peak_bytes > max_peak:
         peak, budget = size(result.peak_bytes), size(max_peak)
@@ -60,7 +63,8 @@ def _largest_part(result: Diff) -> str:
     if not result.outside_heap:
         return ""
     part = max(result.outside_heap, key=lambda each: each.unexplained_bytes)
-    return f". Most is in its {part.name} memory; try `{part.next_command}`"
+    advice = f"; try `{part.next_command}`" if part.next_command else ""
+    return f". Most is in its {part.name} memory{advice}"
 
 
 def _largest_gain(result: Diff, growth: int) -> str:

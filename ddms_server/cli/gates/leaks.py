@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import TYPE_CHECKING
 
 from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
 from ddms_server.cli.gates.outcomes import Outcome, broken, could_not_tell, held
 from ddms_server.cli.render.output import size
+from ddms_server.model.advice import as_typed
 
 if TYPE_CHECKING:
     from ddms_server.heap.results import Analysis, Held
@@ -38,7 +38,7 @@ def check_leaks(result: Analysis, is_accepted: AcceptedLeaks, *, needs_rule: boo
         return could_not_tell(
             f"{holder.name} holds {size(_bytes_of(holder))}, nearly all of the heap, and no rule "
             "of --fail-on-leak covers it; if that is no leak, give "
-            f"--ignore {shlex.quote(holder.name)}"
+            f"--ignore {as_typed([holder.name])}"
         )
     return held()
 

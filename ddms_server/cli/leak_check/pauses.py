@@ -1,5 +1,7 @@
 """How long a dump is likely to pause a program."""
 
+import sys
+
 from ddms_server.model.text import format_duration
 from ddms_server.model.values import HeapFigures, RuntimeKind
 
@@ -17,7 +19,8 @@ _COSTS: dict[RuntimeKind | None, tuple[float, float]] = {
 
 def pause_words(figures: HeapFigures) -> str:
     """Return what a dump costs, in words that follow "each dump"."""
-    if figures.runtime not in _COSTS or figures.allocated_bytes is None:
+    has_no_fork = figures.runtime == "python" and sys.platform != "linux"
+    if has_no_fork or figures.runtime not in _COSTS or figures.allocated_bytes is None:
         return "may pause it until the dump is stored"
     fixed, pace = _COSTS[figures.runtime]
     seconds = fixed + figures.allocated_bytes / pace

@@ -1,6 +1,6 @@
 """The work between two dumps: runs of the user's command, or the program's own traffic."""
 
-import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -10,9 +10,11 @@ from signal import Signals
 
 import psutil
 
+from ddms_server.model.advice import as_typed
 from ddms_server.model.errors import DdmsError, cause_of
 from ddms_server.model.text import format_duration
 
+_IN_A_SHELL = 'cmd /c "..."' if sys.platform == "win32" else "sh -c '...'"
 PATIENCE = 2.0  # seconds for an interrupted command to end, before it is killed
 
 
@@ -28,19 +30,24 @@ class Command:
 
     def do_round(self) -> None:
         """Run it once. Raises `DdmsError` if it fails, since a failed run proves nothing."""
+        program, *arguments = self.words
+        if sys.platform == "win32":  # which by itself finds no batch file, such as npm's
+            program = shutil.which(program) or program
         try:
-            process = subprocess.Popen(self.words, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+            process = subprocess.Popen(
+                [program, *arguments], stdin=subprocess.DEVNULL, stdout=sys.stderr
+            )
         except OSError as error:
             raise DdmsError(
                 f"cannot run {self.words[0]}: {cause_of(error)}; the command is run with no "
-                "shell, so for a pipeline write `-- sh -c '...'`"
+                f"shell, so for a pipeline write `-- {_IN_A_SHELL}`"
             ) from None
         try:
             status = process.wait()
         finally:
             _end(process)
         if status:
-            raise DdmsError(f"`{shlex.join(self.words)}` {_ending(status)}")
+            raise DdmsError(f"`{as_typed(self.words)}` {_ending(status)}")
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ def outside_heap(result: Diff) -> None:
         doubt = "; this may have ended" if is_uneven else ""
         line(f"  in each dump: {', '.join(map(size, part.bytes))}{doubt}")
         line(f"  {part.advice}.")
-        line(f"  Next: {part.next_command}")
+        if part.next_command:
+            line(f"  Next: {part.next_command}")
 
 
 def _shares(part: PartGrowth) -> str:

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from ddms_server.heap.holders.memory_habits import MemoryHabits
 from ddms_server.heap.results import PartGrowth
+from ddms_server.model.advice import on_linux
 from ddms_server.model.memory_account import CLASSES, DIRECT, HEAP, MALLOC, OTHER, SHARED, THREADS
 
 KEPT, GARBAGE, EXPLAINED = "kept", "garbage", "explained"
 
-_NATIVE, _ANALYZE, _MAPPINGS = "ddms native -- COMMAND", "ddms analyze DUMP", "pmap -x {pid}"
+_ANALYZE = "ddms analyze DUMP"
+_NATIVE, _MAPPINGS = on_linux("ddms native -- COMMAND"), on_linux("pmap -x {pid}")
 
 
 class Advice(NamedTuple):
@@ -19,13 +21,14 @@ class Advice(NamedTuple):
 # By the part's name, or by what most of its gain is.
 _ADVICE = {
     KEPT: Advice(
-        "It was freed, and the allocator merely keeps it. For malloc, try MALLOC_ARENA_MAX=2",
-        "ddms native --peak -- COMMAND",
+        "It was freed, and the allocator merely keeps it"
+        + on_linux(". For malloc, try MALLOC_ARENA_MAX=2"),
+        on_linux("ddms native --peak -- COMMAND"),
     ),
     GARBAGE: Advice(
         "Unreachable objects owned it until each dump collected them. "
         "Look for a Deflater, an Inflater or a direct buffer that is dropped and never closed",
-        "ddms dump --no-gc pid:{pid}",
+        "ddms dump --no-gc " + on_linux("pid:{pid}", elsewhere="TARGET"),
     ),
     EXPLAINED: Advice("Objects in the dump own it", _ANALYZE),
     HEAP: Advice("Small objects that nothing refers to: C code has leaked references", _NATIVE),
@@ -39,7 +42,7 @@ _ADVICE = {
 
 
 def advice_on(part: PartGrowth, habits: MemoryHabits, pid: int | None) -> Advice:
-    """Return what a part's growth means, and the command to run next."""
+    """Return what a part's growth means, and the command to run next if this system has one."""
     topic = _topic_of(part)
     meaning, command = _ADVICE.get(topic, _ADVICE[OTHER])
     return Advice(meaning, habits.commands.get(topic, command).format(pid=pid or "PID"))

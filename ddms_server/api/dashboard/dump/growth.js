@@ -89,7 +89,7 @@ function stackCard(holder, { last }) {
 function partCard(part, isWorrying) {
   const advice = [
     h("p", {}, sentence(part.advice)),
-    h("p", {}, "Next: ", code(part.next_command)),
+    Boolean(part.next_command) && h("p", {}, "Next: ", code(part.next_command)),
   ];
   return growthCard(h("span.title", {}, code(part.name)), part, [
     sizesLine(part),

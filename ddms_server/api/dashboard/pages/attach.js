@@ -40,6 +40,8 @@ export function waysToConnect() {
   const command = (name, rest) =>
     ["ddms", name, daemon.about.options, rest].filter(Boolean).join(" ");
   const way = (title, ...lines) => h("div", {}, h("h4", {}, title), h("pre", {}, lines.join("\n")));
+  const byPort = command("attach", "jdwp:127.0.0.1:5005");
+  const onLinux = daemon.about.reaches_pids;
   return h(
     "div.ways",
     {},
@@ -48,13 +50,15 @@ export function waysToConnect() {
       command("run", "app.py"),
       command("run", "java -jar app.jar"),
     ),
-    way(
-      "Reach one that is running, by its pid or its debugger's port",
-      command("attach", "pid:4211"),
-      command("attach", "jdwp:127.0.0.1:5005"),
-    ),
+    onLinux
+      ? way(
+          "Reach one that is running, by its pid or its debugger's port",
+          command("attach", "pid:4211"),
+          byPort,
+        )
+      : way("Reach one that is running, by its debugger's port", byPort),
     way("A debuggable Android app", command("attach", "adb:com.example.app")),
-    way("C, C++ or Rust, on Linux", command("native", "-- ./program")),
+    onLinux && way("C, C++ or Rust, on Linux", command("native", "-- ./program")),
   );
 }
 
@@ -69,7 +73,8 @@ function form() {
     const { kind } = target.form.elements;
     if (kind.value === "pid" && /:\d+$/.test(target.value)) kind.value = "jdwp";
   }
-  const kinds = Object.entries({ pid: "A pid on the daemon's machine", ...KINDS });
+  const byPid = daemon.about.reaches_pids && { pid: "A pid on the daemon's machine" };
+  const kinds = Object.entries({ ...byPid, ...KINDS });
   const isOff = isUnderWay("attach") || daemon.link !== "live";
   return h(
     "form.attach.card.padded.actions",
@@ -85,7 +90,7 @@ function form() {
       required: true,
       oninput,
       "aria-label": "Pid or address",
-      placeholder: "4211, 127.0.0.1:5005 or com.example.app",
+      placeholder: `${byPid ? "4211, " : ""}127.0.0.1:5005 or com.example.app`,
     }),
     h(
       "button.primary",

@@ -21,6 +21,7 @@ from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.mapped import release_class_records
 from ddms_server.heap.formats.mapping import Mapping, look_minified
 from ddms_server.heap.results import ClassRow, Histogram, is_much_unexplained
+from ddms_server.model.advice import on_linux
 from ddms_server.model.class_names import PYTHON_PARTS
 from ddms_server.model.text import format_size
 from protocol.redaction import read_hprof_mark
@@ -98,8 +99,9 @@ class HprofDump:
             result.notes.append(
                 f"{format_size(result.suspicious_bytes)} of the process's "
                 f"{format_size(process_bytes or 0)} is in no Python object. A C library may hold "
-                "it, which `ddms native` would show. Or the allocator has kept what was freed: a "
-                "dump at exit lacks the locals of `main`, and one during the run has them."
+                f"it{on_linux(', which `ddms native` would show')}. Or the allocator has kept what "
+                "was freed: a dump at exit lacks the locals of `main`, and one during the run has "
+                "them."
             )
         peak = result.peak_bytes or 0
         if process_bytes and is_much_unexplained(peak - process_bytes, peak):

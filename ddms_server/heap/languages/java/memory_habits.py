@@ -1,6 +1,7 @@
 """How a healthy JVM uses memory outside its heap. The figures were measured on OpenJDK 17."""
 
 from ddms_server.heap.holders.memory_habits import MemoryHabits, SideEffect
+from ddms_server.model.advice import on_linux
 from ddms_server.model.memory_account import CLASSES, CODE, DIRECT, HEAP, MALLOC, OTHER, THREADS
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -27,6 +28,6 @@ HABITS = MemoryHabits(
     unseen_by_collector=(MALLOC,),
     commands={
         CLASSES: "jcmd {pid} VM.classloader_stats",
-        "kept": "jcmd {pid} System.trim_native_heap",
+        "kept": on_linux("jcmd {pid} System.trim_native_heap"),
     },
 )
