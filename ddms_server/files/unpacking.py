@@ -22,7 +22,7 @@ from protocol import formats, other_formats
 from protocol.formats import peek
 from protocol.pprof import Measures
 
-STDIN = Path("/dev/stdin")  # it stands for stdin on any system
+_STDIN = Path("/dev/stdin")  # it stands for stdin on any system
 MOST_LAYERS = 4
 MOST_MEMBERS = 10_000
 MOST_SKIPPED_BYTES = 256 << 20  # of a tar's other files, which must be unpacked to be passed
@@ -70,7 +70,7 @@ class DumpInput:
 
     def __init__(self, path: Path, opener: Callable[[str, int], int] | None = None) -> None:
         self.path = path
-        if path == STDIN and sys.platform == "win32":
+        if path == _STDIN and sys.platform == "win32":
             opener = _open_stdin
         with _explained(path), ExitStack() as held:
             self.file = held.enter_context(open(path, "rb", opener=opener))

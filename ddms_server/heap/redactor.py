@@ -10,7 +10,6 @@ import signal
 import sys
 import threading
 
-from ddms_server.files.unpacking import STDIN
 from ddms_server.files.writing import STDOUT
 from ddms_server.heap.exports.files import export_dump
 from ddms_server.model.errors import DdmsError
@@ -18,14 +17,14 @@ from ddms_server.system import memory, shortage
 from ddms_server.system.confining import end_with
 
 NICENESS = 5
+STDIN = "/dev/stdin"
 
 
 def main(parent: int, is_hprof: bool) -> None:
     gc.disable()  # collections while numba loads take long, and free nothing
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal's is for the daemon
     memory.be_first_to_go()
-    if hasattr(os, "nice"):
-        os.nice(NICENESS)
+    os.nice(NICENESS)
     threading.Thread(target=end_with, args=(parent,), daemon=True).start()
     try:
         export_dump(
@@ -38,7 +37,7 @@ def main(parent: int, is_hprof: bool) -> None:
             which=1,
         )
     except DdmsError as error:
-        sys.exit(str(error).replace(str(STDIN), "it"))
+        sys.exit(str(error).replace(STDIN, "it"))
     except MemoryError:
         sys.exit(shortage.advice())
     gc.freeze()  # or Python collects as it exits, while the store waits

@@ -14,6 +14,11 @@ _CACHED_TAIL = 16 << 20
 # How file systems, such as exFAT or a VM's shared folder, say that they lack an operation.
 _UNSUPPORTED = {errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY, errno.ENOSYS}
 
+NO_NAMELESS_FILES = (
+    "Windows has no files without names, so a dump cannot be redacted as it is stored; "
+    "store it as it is, and share a copy from `ddms export --redact`"
+)
+
 if sys.platform == "linux":
     _libc = ctypes.CDLL(None, use_errno=True)
     _fallocate = getattr(_libc, "fallocate64", None) or _libc.fallocate
@@ -29,7 +34,7 @@ def owner_only(path: str, flags: int) -> int:
 def nameless_file(folder: Path) -> IO[bytes]:
     """Unbuffered. Where the system cannot make one, its name is gone before it has a byte."""
     if sys.platform == "win32":
-        raise OSError(errno.ENOTSUP, "Windows has no files without names")
+        raise OSError(errno.ENOTSUP, NO_NAMELESS_FILES)
     return tempfile.TemporaryFile(dir=folder, buffering=0)
 
 

@@ -98,10 +98,6 @@ def _be_the_copy(work: Callable[[], object], results: Connection, parent: int) -
 
 def end_with(parent: int) -> NoReturn:
     """Wait until this process's parent has gone, and then end this process. For a thread."""
-    if sys.platform == "win32":  # where an orphan keeps its parent's pid
-        with suppress(psutil.NoSuchProcess):
-            psutil.Process(parent).wait()
-    else:
-        while os.getppid() == parent:
-            time.sleep(PARENT_POLL)
+    while os.getppid() == parent:
+        time.sleep(PARENT_POLL)
     os._exit(1)

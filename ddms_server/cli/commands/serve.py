@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -152,6 +153,7 @@ def _settings(
     settings = Settings(data_dir=data_dir, token=token, read_token=read_token, **chosen)
     _check_fleet(settings)
     _check_watched(settings)
+    _check_redaction(settings)
     if settings.sample_every == 0 and any(not rule.every for rule in settings.rules):
         raise InvalidRequest("a rule on the heap's size needs samples; set --sample-every above 0")
     with suppress(ValueError):  # a host's name is checked when the daemon has looked it up
@@ -167,6 +169,14 @@ def _token_in(variable: str) -> str | None:
     if token and not (len(token) >= SHORTEST_TOKEN and token.isascii() and token.isprintable()):
         raise InvalidRequest(f"{variable} must be {SHORTEST_TOKEN} or more ASCII characters")
     return token
+
+
+def _check_redaction(settings: Settings) -> None:
+    from ddms_server.store.disk import NO_NAMELESS_FILES
+
+    redacts = settings.redact or any(rule.redact for rule in settings.rules)
+    if redacts and sys.platform == "win32":
+        raise InvalidRequest(NO_NAMELESS_FILES)
 
 
 def _check_fleet(settings: Settings) -> None:
