@@ -1,4 +1,4 @@
-"""Columns as an Arrow table, which DuckDB reads in place."""
+"""Columns as an Arrow table, which DuckDB reads in place. nanoarrow is far smaller than pyarrow."""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""A source map's `mappings`, decoded into arrays. A large one has millions of numbers."""
+"""A source map's `mappings`, decoded into arrays. A large one has millions of numbers.
+
+No library does it: Sentry's `symbolic` has no wheel for Windows, and the others are not kept up.
+"""
 
 import string
 from typing import NamedTuple
