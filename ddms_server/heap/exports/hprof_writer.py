@@ -16,7 +16,7 @@ from ddms_server.heap.formats.hprof.offsets import BODY_AT, ELEMENT_TYPE_AT, ELE
 from ddms_server.heap.formats.hprof.records import partial_marker, top_level_record
 from ddms_server.heap.formats.hprof.scan import record_end
 from ddms_server.heap.formats.process_facts import facts_in
-from ddms_server.heap.kernels.jit import inlined, lean, u4
+from ddms_server.heap.kernels.jit import kernel, u4
 from ddms_server.heap.languages.registry import language_of
 from ddms_server.heap.redaction.hprof.blanking import (
     Blanking,
@@ -154,7 +154,7 @@ class _Converter:
             self._out.write(bytes(min(PIECE, size - at)))
 
 
-@lean
+@kernel
 def _fill(
     data: Array, segments: Array, width: int, kind_table: Array,
     is_kept: Array, heap_tag: int, standardise: bool, redact: bool,
@@ -224,21 +224,21 @@ def _fill(
     return to, rest, at, how, kind, home_of
 
 
-@inlined
+@kernel
 def _copy(data: Array, start: int, end: int, out: Array, to: int) -> int:
     for offset in range(end - start):
         out[to + offset] = data[start + offset]
     return to + end - start
 
 
-@inlined
+@kernel
 def _zero(size: int, out: Array, to: int) -> int:
     for offset in range(size):
         out[to + offset] = 0
     return to + size
 
 
-@inlined
+@kernel
 def _write_header(data: Array, at: int, tag: int, length: int, out: Array, to: int) -> int:
     """A copy of the top-level header at `at`, with another tag and length."""
     end = _copy(data, at, at + RECORD_HEADER_SIZE, out, to)
@@ -247,13 +247,13 @@ def _write_header(data: Array, at: int, tag: int, length: int, out: Array, to: i
     return end
 
 
-@inlined
+@kernel
 def _put_u4(out: Array, at: int, number: int) -> None:
     for byte in range(4):
         out[at + 3 - byte] = (number >> (8 * byte)) & 0xFF
 
 
-@inlined
+@kernel
 def _head_end(data: Array, at: int, end: int, width: int) -> int:
     """Where an instance's values or an array's elements begin. Other records are all head."""
     if data[at] in (tags.INSTANCE, tags.OBJECT_ARRAY):
@@ -261,21 +261,21 @@ def _head_end(data: Array, at: int, end: int, width: int) -> int:
     return at + ELEMENTS_AT[width] if data[at] == tags.PRIMITIVE_ARRAY else end
 
 
-@inlined
+@kernel
 def _standard_size(tag: int, size: int, width: int) -> int:
     if tag in _LEFT_OUT_OF_STANDARD:
         return 0
     return 1 + width if FIRST_ANDROID_ROOT <= tag <= LAST_ANDROID_ROOT else size
 
 
-@inlined
+@kernel
 def _bytes_cut(data: Array, at: int, width: int, blanking: Blanking) -> int:
     """Return by how much redaction shortens the primitive array at `at`."""
     cut = u4(data, at + LENGTH_AT[width]) - blanked_length(data, at, width, blanking.array_header)
     return cut * tags.VALUE_SIZES[data[at + ELEMENT_TYPE_AT[width]]]  # type: ignore[no-any-return]
 
 
-@inlined
+@kernel
 def _segment_size(
     data: Array, at: int, end: int, width: int, standardise: bool, redact: bool, blanking: Blanking
 ) -> int:
@@ -289,7 +289,7 @@ def _segment_size(
     return size
 
 
-@inlined
+@kernel
 def _retag(out: Array, at: int, width: int) -> None:
     if FIRST_ANDROID_ROOT <= out[at] <= LAST_ANDROID_ROOT:
         out[at] = UNKNOWN_ROOT

@@ -34,9 +34,6 @@ def kernel(function: F) -> F:
     return cast(F, _Kernel(function))
 
 
-lean = inner = inlined = kernel
-
-
 class _Kernel(Source):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)

@@ -17,7 +17,7 @@ from ddms_server.heap.formats.ark.metadata import (
     Layouts,
 )
 from ddms_server.heap.formats.v8.edges import ELEMENT, PROPERTY, WEAK, Edges
-from ddms_server.heap.kernels.jit import inlined, kernel, lean, little_u4, little_u8
+from ddms_server.heap.kernels.jit import kernel, little_u4, little_u8
 
 NOT_A_REFERENCE = -1 << 48 | 6
 NO_VALUE, INTEGER = 2, 4  # bits of a token's first byte
@@ -37,7 +37,7 @@ class ObjectTable(NamedTuple):
     salt: int  # random, so that no file can make addresses collide
 
 
-@inlined
+@kernel
 def _slot_of(addresses: Array, slots: Array, salt: int, address: int) -> int:
     mixed = address * salt
     slot = ((mixed ^ mixed >> 29) * salt >> 32 & 0xFFFFFFFF) * len(slots) >> 32
@@ -46,12 +46,12 @@ def _slot_of(addresses: Array, slots: Array, salt: int, address: int) -> int:
     return slot
 
 
-@inlined
+@kernel
 def _find(objects: ObjectTable, address: int) -> int:
     return objects.slots[_slot_of(objects.addresses, objects.slots, objects.salt, address)]  # type: ignore[no-any-return]
 
 
-@lean
+@kernel
 def index_addresses(objects: ObjectTable) -> None:
     addresses, slots = objects.addresses, objects.slots
     for node in range(1, len(addresses)):
@@ -71,7 +71,7 @@ def _find_all(objects: ObjectTable, addresses: Array, nodes: Array) -> None:
         nodes[index] = _find(objects, address)
 
 
-@lean
+@kernel
 def read_types(data: Array, objects: ObjectTable, bit_field: int, first: int, end: int) -> None:
     """Version 1: an object's first word is its class, which has its type."""
     for node in range(first, end):
@@ -79,12 +79,12 @@ def read_types(data: Array, objects: ObjectTable, bit_field: int, first: int, en
         objects.types[node] = data[objects.offsets[own] + bit_field] if own else 0
 
 
-@inlined
+@kernel
 def _token_size(data: Array, at: int) -> int:
     return 1 if data[at] & NO_VALUE else 5 if data[at] & INTEGER else 4
 
 
-@lean
+@kernel
 def locate_tokens(
     data: Array, objects: ObjectTable, manners: Array, at: int, first: int, end: int
 ) -> int:
@@ -143,32 +143,32 @@ def _read_numbered_strings(data: Array, at: int, ids: Array, spans: Array) -> No
 # give the number of numerals that weak slots are named by.
 
 
-@inlined
+@kernel
 def _add(out: Edges, count: int, kind: int, name: int, target: int) -> int:
     if target and len(out.targets):
         out.types[count], out.names[count], out.targets[count] = kind, name, target
     return count + (target > 0)
 
 
-@inlined
+@kernel
 def _word(data: Array, objects: ObjectTable, node: int, offset: int) -> int:
     """A hole, if the object is too short."""
     fits = node and offset >= 0 and offset + WORD <= objects.sizes[node]
     return little_u8(data, objects.offsets[node] + offset) if fits else 0
 
 
-@inlined
+@kernel
 def _referent(objects: ObjectTable, word: int, holder: int) -> int:
     target = _find(objects, word & ~1) if word and not word & NOT_A_REFERENCE else 0
     return 0 if target == holder else target
 
 
-@inlined
+@kernel
 def _add_word(objects: ObjectTable, out: Edges, count: int, node: int, name: int, word: int) -> int:
     return _add(out, count, WEAK if word & 1 else PROPERTY, name, _referent(objects, word, node))
 
 
-@inlined
+@kernel
 def _link_properties(
     data: Array, objects: ObjectTable, layouts: Layouts, node: int, own: int, out: Edges, count: int
 ) -> int:
@@ -200,7 +200,7 @@ def _link_properties(
     return count
 
 
-@lean
+@kernel
 def dictionary_bytes(
     data: Array, objects: ObjectTable, layouts: Layouts, first: int, end: int
 ) -> int:
@@ -214,7 +214,7 @@ def dictionary_bytes(
     return total
 
 
-@lean
+@kernel
 def link_words(
     data: Array,
     objects: ObjectTable,
@@ -255,7 +255,7 @@ def link_words(
     return numerals
 
 
-@lean
+@kernel
 def link_tokens(
     data: Array,
     objects: ObjectTable,

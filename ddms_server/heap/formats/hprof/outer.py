@@ -9,7 +9,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.hprof.scan import end_or_fault, id_at, index_in
-from ddms_server.heap.kernels.jit import NumberList, inlined, inner, kernel, lean, u4
+from ddms_server.heap.kernels.jit import NumberList, kernel, u4
 from ddms_server.model.errors import BadDump
 from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE
 
@@ -26,18 +26,18 @@ SOUND, UNKNOWN, DAMAGED = 0, 1, 2
 _JAVA, _PRO = int.from_bytes(b"JAVA"), int.from_bytes(b" PRO")  # how a file's header begins
 
 
-@inlined
+@kernel
 def end_of(data: Array, at: int) -> int:
     """Where the record at `at` says that it ends, which may be beyond the file."""
     return at + RECORD_HEADER_SIZE + u4(data, at + LENGTH_AT)  # type: ignore[no-any-return]
 
 
-@inlined
+@kernel
 def _byte_at(data: Array, at: int) -> int:
     return np.int64(data[at]) if 0 <= at < len(data) else -1  # type: ignore[return-value]
 
 
-@inner
+@kernel
 def _is_lost_segment(data: Array, at: int, width: int) -> bool:
     """Whether a record that is not tagged as heap is made of heap records."""
     body, end = at + RECORD_HEADER_SIZE, end_of(data, at)
@@ -55,7 +55,7 @@ def _is_lost_segment(data: Array, at: int, width: int) -> bool:
     return position < end
 
 
-@inner
+@kernel
 def condition_of(data: Array, at: int, width: int) -> int:
     """Whether the body suits the tag, for a record that is wholly in the file and is no heap."""
     tag, body, length = data[at], at + RECORD_HEADER_SIZE, u4(data, at + LENGTH_AT)
@@ -85,7 +85,7 @@ def condition_of(data: Array, at: int, width: int) -> int:
     return SOUND if fits else DAMAGED
 
 
-@inlined
+@kernel
 def _resembles_string(data: Array, at: int, neighbour: int, width: int) -> bool:
     """Whether the neighbour is a string, and the record at `at` begins with an id like its own."""
     return (
@@ -112,7 +112,7 @@ def survey(data: Array, width: int, which: int) -> tuple[Array, Array, int, bool
     return heap_records.array(), loads.array(), dumps, has_end, conditions
 
 
-@inlined
+@kernel
 def _begins_a_file(data: Array, at: int) -> bool:
     return u4(data, at) == _JAVA and u4(data, at + 4) == _PRO  # type: ignore[no-any-return]
 
@@ -159,7 +159,7 @@ def _survey(
     return dumps, has_end, stop
 
 
-@lean
+@kernel
 def find_strings(data: Array, width: int, wanted: Array, spans: Array) -> None:
     """Fill in where the text of each id in the `id_table` begins and ends. The first one counts."""
     at = FIRST_RECORD

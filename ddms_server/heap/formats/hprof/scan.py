@@ -27,7 +27,7 @@ from ddms_server.heap.formats.hprof.tags import (
     UNREACHABLE,
     VALUE_SIZES,
 )
-from ddms_server.heap.kernels.jit import NumberList, inlined, inner, kernel, lean, u2, u4, u8
+from ddms_server.heap.kernels.jit import NumberList, kernel, u2, u4, u8
 
 _ROOT_IDS, _ROOT_BYTES = np.zeros((2, 256), np.int64)
 for _tag, (_, _ids, _bytes) in ROOTS.items():
@@ -43,12 +43,12 @@ _MANY_IDS = 1 << 17  # from here on, a sparse table would cost more in memory th
 BAD_TAG, BAD_TYPE, TOO_LONG = -1, -2, -3
 
 
-@inlined
+@kernel
 def id_at(data: Array, at: int, width: int) -> int:
     return u8(data, at) if width == 8 else u4(data, at)  # type: ignore[no-any-return]
 
 
-@inner
+@kernel
 def _class_end(data: Array, at: int, end: int, width: int) -> int:
     at += MEMBERS_AT[width]
     for part in range(3):  # constants, statics, fields
@@ -66,7 +66,7 @@ def _class_end(data: Array, at: int, end: int, width: int) -> int:
     return at  # type: ignore[no-any-return]
 
 
-@inlined
+@kernel
 def record_end(data: Array, at: int, end: int, width: int) -> int:
     """Return where a sub-record ends that `tally` has found sound.
 
@@ -78,7 +78,7 @@ def record_end(data: Array, at: int, end: int, width: int) -> int:
     return after
 
 
-@inlined
+@kernel
 def end_or_fault(data: Array, at: int, end: int, width: int) -> int:
     """Return where the sub-record at `at` ends, or one of the negative reasons that it does not."""
     tag, after = data[at], TOO_LONG
@@ -104,7 +104,7 @@ def end_or_fault(data: Array, at: int, end: int, width: int) -> int:
     return TOO_LONG if after > end else after
 
 
-@inlined
+@kernel
 def _slot(table: Array, own: int) -> int:
     slot = ((own * 0x2545F4914F6CDD1D) >> 32) & (len(table) - 1)
     while table[slot, 1] and table[slot, 0] != own:
@@ -120,20 +120,20 @@ def id_table(ids: Array) -> Array:
     return table
 
 
-@lean
+@kernel
 def _fill_id_table(ids: Array, table: Array) -> None:
     for index in range(len(ids)):
         slot = _slot(table, ids[index])
         table[slot, 0], table[slot, 1] = ids[index], FIRST_CLASS + index
 
 
-@inlined
+@kernel
 def index_in(table: Array, own: int) -> int:
     """The index of an id among those of an `id_table`; negative if it is not one of them."""
     return table[_slot(table, own), 1] - FIRST_CLASS  # type: ignore[no-any-return]
 
 
-@inlined
+@kernel
 def kind_and_length(data: Array, at: int, width: int, table: Array) -> tuple[int, int]:
     tag = data[at]
     if tag == INSTANCE:
@@ -147,12 +147,12 @@ def kind_and_length(data: Array, at: int, width: int, table: Array) -> tuple[int
     return np.int64(data[at + ELEMENT_TYPE_AT[width]]), u4(data, at + LENGTH_AT[width])  # type: ignore[return-value]
 
 
-@inlined
+@kernel
 def is_object(tag: int) -> bool:
     return CLASS <= tag <= PRIMITIVE_ARRAY or tag == EMPTY_ARRAY
 
 
-@inlined
+@kernel
 def heap_of(data: Array, at: int) -> int:
     letter = u4(data, at + 1)
     return 1 if letter == _ZYGOTE else 2 if letter == _IMAGE else 0
@@ -210,14 +210,14 @@ def _tally(
     return narrow, fault, at, previous
 
 
-@inlined
+@kernel
 def size_of(kind: int, length: int, sizing: Array) -> int:
     """`sizing` has each kind's fixed size, element size and alignment."""
     size = sizing[kind, 0] + sizing[kind, 1] * length
     return size + (-size & (sizing[kind, 2] - 1))  # type: ignore[no-any-return]
 
 
-@lean
+@kernel
 def measure_objects(
     data: Array, offsets: Array, width: int, table: Array, sizing: Array, kinds: Array, sizes: Array
 ) -> None:
@@ -226,7 +226,7 @@ def measure_objects(
         kinds[node], sizes[node] = kind, min(size_of(kind, length, sizing), LARGEST_SIZE)
 
 
-@lean
+@kernel
 def measure_kinds(
     data: Array, segments: Array, width: int, table: Array, sizing: Array, totals: Array
 ) -> None:
@@ -240,7 +240,7 @@ def measure_kinds(
             at = record_end(data, at, end, width)
 
 
-@lean
+@kernel
 def hash_contents(data: Array, offsets: Array, width: int, hashes: Array) -> None:
     """Fill in a 64-bit hash of each primitive array's type, length and elements."""
     for index in range(len(offsets)):

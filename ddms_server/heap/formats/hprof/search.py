@@ -18,7 +18,7 @@ from ddms_server.heap.formats.hprof.offsets import (
 )
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.hprof.scan import id_at, index_in, record_end
-from ddms_server.heap.kernels.jit import NumberList, kernel, lean
+from ddms_server.heap.kernels.jit import NumberList, kernel
 
 
 def objects_with_ids(records: Records, ids: Iterable[int]) -> Array:
@@ -131,7 +131,7 @@ def _find_short_arrays(
             at = after
 
 
-@lean
+@kernel
 def _are_texts_blank(data: Array, segments: Array, width: int) -> bool:
     has_any = False
     for segment in range(len(segments)):

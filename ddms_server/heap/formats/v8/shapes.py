@@ -9,7 +9,7 @@ import numpy as np
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.v8 import tokens
 from ddms_server.heap.formats.v8.edges import PROPERTY, Edges, unescaped
-from ddms_server.heap.kernels.jit import inlined, kernel
+from ddms_server.heap.kernels.jit import kernel
 
 LONGEST_NAME = 120
 RAREST = 1000  # a shape needs one in so many of the plain objects, and at least two
@@ -98,7 +98,7 @@ def _fingerprint(
                 prints[index], ends[index] = prints[index] * 1000003 + hashes[key], edge + 1
 
 
-@inlined
+@kernel
 def _key_at(edges: Edges, edge: int, key_of_string: Array) -> int:
     return key_of_string[edges.names[edge]] if edges.types[edge] == PROPERTY else -1
 

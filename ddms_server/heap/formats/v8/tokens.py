@@ -3,7 +3,7 @@
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.kernels.jit import NumberList, inlined, kernel, little_u8
+from ddms_server.heap.kernels.jit import NumberList, kernel, little_u8
 
 QUOTE, BACKSLASH, COMMA, SPACE, ZERO, NINE = b'"\\, 09'
 OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP = b"[]{}"
@@ -11,14 +11,14 @@ LARGEST_NUMBER = (1 << 63) - 1
 EACH_BYTE = 0x0101010101010101  # times a byte, it gives a word of eight of them
 
 
-@inlined
+@kernel
 def _has_byte(word: int, byte: int) -> bool:
     """Return whether one of the word's eight bytes is this one."""
     others = word ^ (byte * EACH_BYTE)  # in which that byte is zero, so that only it borrows
     return ((others - EACH_BYTE) & ~others) >> 7 & EACH_BYTE != 0
 
 
-@inlined
+@kernel
 def _string_end(text: Array, at: int) -> int:
     """Return the place of the quote that closes the string at `at`, or one past the text."""
     at += 1

@@ -5,7 +5,7 @@ import numpy as np
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.formats.namesakes import Namesakes
 from ddms_server.heap.index.graph import ClassTotals, DominatorTree, Graph
-from ddms_server.heap.kernels.jit import AHEAD, lean, prefetch
+from ddms_server.heap.kernels.jit import AHEAD, kernel, prefetch
 
 LEAST_STEP = 1 << 15
 STEP_PER_KIND = 32  # so that the running totals take half a byte for each object at most
@@ -24,7 +24,7 @@ def class_totals(graph: Graph, tree: DominatorTree) -> ClassTotals:
     return ClassTotals(retained[namesakes], running.cumsum(axis=0), step)
 
 
-@lean
+@kernel
 def _add_up(
     nodes: Array, ends: Array, retained: Array, kinds: Array, sizes: Array,
     namesakes: Array, step: int, sums: Array, totals: Array, covered_until: Array,

@@ -10,7 +10,7 @@ from ddms_server.heap.index.building.id_search import IdSearch, first_at_least, 
 from ddms_server.heap.index.graph import Graph, kind_type
 from ddms_server.heap.index.tables import HprofTables
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.kernels.jit import inner, lean
+from ddms_server.heap.kernels.jit import kernel
 from ddms_server.model.errors import BadDump
 
 
@@ -67,7 +67,7 @@ def edge_labels(
     return links.edges(room, exactly_named=True)[2], links.names
 
 
-@lean
+@kernel
 def _gather_ids(data: Array, segments: Array, width: int, ids: Array) -> None:
     """Fill `ids` with those of the objects in segments that `tally` has read without a fault."""
     node = 0
@@ -81,7 +81,7 @@ def _gather_ids(data: Array, segments: Array, width: int, ids: Array) -> None:
                 raise AssertionError
 
 
-@lean
+@kernel
 def _locate(
     data: Array, segments: Array, width: int, kind_table: Array, sizing: Array, search: IdSearch,
     offsets: Array, kinds: Array, sizes: Array, is_shared: Array,
@@ -106,7 +106,7 @@ def _locate(
             at = scan.record_end(data, at, end, width)
 
 
-@inner
+@kernel
 def _next_free(ids: Array, offsets: Array, taken: int) -> int:
     """Return the first node of a repeated id that has no record yet. Only damage repeats one."""
     low, high = taken + 1, len(ids) - 1

@@ -19,7 +19,7 @@ from ddms_server.heap.index.building.id_search import IdSearch, node_of
 from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.index.routes import field_hash
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.kernels.jit import lean, u4
+from ddms_server.heap.kernels.jit import kernel, u4
 from ddms_server.model.errors import UnreadableDump
 
 MAX_EDGES = 2**31 - 1
@@ -200,7 +200,7 @@ def _edge_rows(sources: Array | int, names: Array | int, targets: Array) -> Arra
     return np.array(np.broadcast_arrays(sources, names, targets), np.int32)
 
 
-@lean
+@kernel
 def _link_objects(
     data: Array, offsets: Array, kinds: Array, width: int, ids: IdSearch,
     field_starts: Array, field_offsets: Array, class_nodes: Array,

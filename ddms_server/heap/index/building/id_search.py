@@ -6,7 +6,7 @@ import numpy as np
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.kernels.jit import inlined, lean
+from ddms_server.heap.kernels.jit import kernel
 
 IDS_PER_BUCKET = 2  # at least, on average
 
@@ -27,7 +27,7 @@ def id_search(ids: Array, room: Workspace) -> IdSearch:
     return search
 
 
-@lean
+@kernel
 def _fill_buckets(search: IdSearch) -> None:
     ids, buckets, shift = search
     for own in ids:
@@ -36,7 +36,7 @@ def _fill_buckets(search: IdSearch) -> None:
         buckets[bucket] += buckets[bucket - 1]
 
 
-@inlined
+@kernel
 def first_at_least(search: IdSearch, wanted: int) -> int:
     """For an id that is neither below the first nor above the last."""
     ids, buckets, shift = search
@@ -51,7 +51,7 @@ def first_at_least(search: IdSearch, wanted: int) -> int:
     return low  # type: ignore[return-value]
 
 
-@inlined
+@kernel
 def node_of(search: IdSearch, wanted: int) -> int:
     """-1 for null, and for an id that is not there."""
     node = -1

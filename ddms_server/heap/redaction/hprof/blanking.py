@@ -22,7 +22,7 @@ from ddms_server.heap.formats.hprof.tags import (
     REFERENCE,
     VALUE_SIZES,
 )
-from ddms_server.heap.kernels.jit import inlined, inner, lean, u2, u4, u8
+from ddms_server.heap.kernels.jit import kernel, u2, u4, u8
 
 # What becomes of one byte of an instance. `MINUS_ONE` marks the last byte of a long that stays only
 # if it is -1, and `REDIRECT` the last byte of a reference.
@@ -95,7 +95,7 @@ def _rules(classes: Classes, each: Class, kept: KeptValues) -> bytes:
     )
 
 
-@inlined
+@kernel
 def blank_instance(
     data: Array, at: int, size: int, width: int, blanking: Blanking, first_rule: int,
     out: Array, to: int,
@@ -115,7 +115,7 @@ def blank_instance(
             out[to + offset] = rule == FLAG and value != 0
 
 
-@inner
+@kernel
 def blank_class(
     out: Array, start: int, width: int, source: int, blanking: Blanking, home_of: int
 ) -> None:
@@ -138,7 +138,7 @@ def blank_class(
             at += size
 
 
-@lean
+@kernel
 def blank_elements(
     out: Array, start: int, end: int, width: int, blanking: Blanking, kind: int, home_of: int
 ) -> int:
@@ -157,7 +157,7 @@ def blank_elements(
     return to
 
 
-@inlined
+@kernel
 def redirect(out: Array, at: int, width: int, blanking: Blanking, home_of: int) -> None:
     """Lead the reference at `at` to its stand-in, unless its holder is the home of that one."""
     row = scan.index_in(blanking.redirected, scan.id_at(out, at, width))
@@ -165,7 +165,7 @@ def redirect(out: Array, at: int, width: int, blanking: Blanking, home_of: int) 
         _put_id(out, at, width, blanking.redirections[row, _TARGET])
 
 
-@inlined
+@kernel
 def renumber(out: Array, at: int, width: int, blanking: Blanking) -> int:
     """Give the object whose id is at `at` its new one. Returns whose home it is, or 0."""
     row = scan.index_in(blanking.redirected, scan.id_at(out, at, width))
@@ -175,7 +175,7 @@ def renumber(out: Array, at: int, width: int, blanking: Blanking) -> int:
     return blanking.redirections[row, _HOME_OF]  # type: ignore[no-any-return]
 
 
-@inlined
+@kernel
 def blanked_length(data: Array, at: int, width: int, array_header: int) -> int:
     """Return the length to write for a primitive array.
 
@@ -189,7 +189,7 @@ def blanked_length(data: Array, at: int, width: int, array_header: int) -> int:
     return max((next_smaller - array_header) // VALUE_SIZES[code] + 1, 0)
 
 
-@lean
+@kernel
 def count_references(
     data: Array, segments: Array, width: int, kind_table: Array,
     starts: Array, rules: Array, wanted: Array, counts: Array,
@@ -210,14 +210,14 @@ def count_references(
             at = after
 
 
-@inlined
+@kernel
 def _count(wanted: Array, own: int, counts: Array) -> None:
     index = scan.index_in(wanted, own)
     if index >= 0:
         counts[index] += 1
 
 
-@inlined
+@kernel
 def _put_id(out: Array, at: int, width: int, own: int) -> None:
     for byte in range(width):
         out[at + width - 1 - byte] = (own >> (8 * byte)) & 0xFF
