@@ -127,7 +127,7 @@ class IndexedDump:
 
     @cached_property
     def records(self) -> OpenDump:
-        """The dump after a pass over all of it. This loads numba."""
+        """The dump after a pass over all of it. This loads LLVM."""
         from ddms_server.heap.index.format_table import read_dump
 
         data = self.data

@@ -18,7 +18,7 @@ Number = int | str  # a constant, or the register that holds it
 
 ENTRY = "kernel"
 # What a kernel can raise. It returns 1 for the first, and so on.
-ERRORS = (IndexError, ZeroDivisionError, ValueError, AssertionError, MemoryError)
+ERRORS = (IndexError, ZeroDivisionError, ValueError, MemoryError)
 
 _FIRST_CAPACITY = 512  # of a `NumberList`: one page
 

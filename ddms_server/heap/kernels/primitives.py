@@ -25,5 +25,5 @@ u2, u4, u8 = (NumberReader(np.dtype(code)) for code in (">u2", ">u4", ">i8"))
 little_u4, little_u8 = (NumberReader(np.dtype(code)) for code in ("<u4", "<i8"))
 
 
-def prefetch(array: Array, index: int) -> Any:
+def prefetch(array: Array, index: int) -> None:
     """Begin to load an item that will be needed soon. Any index will do: nothing is read."""

@@ -394,7 +394,7 @@ class _Call:
                 wins = "slt" if function is min else "sgt"
                 numbers = map(_as_number, arguments)
                 return reduce(lambda a, b: code.choose(code.compare(wins, a, b), a, b), numbers)
-            case builtins.int | np.int64, [number]:
+            case builtins.int, [number]:
                 return _as_number(number)
             case _, [ArrayValue() as array, index] if function is prefetch:
                 return code.prefetch(array, _as_number(index))

@@ -34,7 +34,7 @@ def end_of(data: Array, at: int) -> int:
 
 @kernel
 def _byte_at(data: Array, at: int) -> int:
-    return np.int64(data[at]) if 0 <= at < len(data) else -1  # type: ignore[return-value]
+    return int(data[at]) if 0 <= at < len(data) else -1
 
 
 @kernel

@@ -144,7 +144,7 @@ def kind_and_length(data: Array, at: int, width: int, table: Array) -> tuple[int
         )
     if tag == CLASS:
         return CLASS_KIND, 0
-    return np.int64(data[at + ELEMENT_TYPE_AT[width]]), u4(data, at + LENGTH_AT[width])  # type: ignore[return-value]
+    return data[at + ELEMENT_TYPE_AT[width]], u4(data, at + LENGTH_AT[width])
 
 
 @kernel
@@ -222,7 +222,7 @@ def measure_objects(
     data: Array, offsets: Array, width: int, table: Array, sizing: Array, kinds: Array, sizes: Array
 ) -> None:
     for node in range(len(offsets)):
-        kind, length = kind_and_length(data, np.int64(offsets[node]), width, table)  # type: ignore[arg-type]
+        kind, length = kind_and_length(data, offsets[node], width, table)
         kinds[node], sizes[node] = kind, min(size_of(kind, length, sizing), LARGEST_SIZE)
 
 
@@ -244,8 +244,8 @@ def measure_kinds(
 def hash_contents(data: Array, offsets: Array, width: int, hashes: Array) -> None:
     """Fill in a 64-bit hash of each primitive array's type, length and elements."""
     for index in range(len(offsets)):
-        start = np.int64(offsets[index])
-        at, end, mixed = start + LENGTH_AT[width], record_end(data, start, len(data), width), 0  # type: ignore[arg-type]
+        start = offsets[index]
+        at, end, mixed = start + LENGTH_AT[width], record_end(data, start, len(data), width), 0
         while at < end:
             whole = at + 8 <= end
             mixed = (mixed ^ (u8(data, at) if whole else data[at])) * 0x2545F4914F6CDD1D + 1

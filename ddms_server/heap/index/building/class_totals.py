@@ -32,7 +32,8 @@ def _add_up(
     for row in range(1, len(sums)):
         for place in range(max((row - 1) * step, 1), min(row * step, len(nodes))):
             soon = nodes[min(place + 2 * AHEAD, len(nodes) - 1)]
-            prefetch(kinds, soon), prefetch(sizes, soon)
+            prefetch(kinds, soon)
+            prefetch(sizes, soon)
             kind = kinds[nodes[place]]
             sums[row, 0, kind] += 1
             sums[row, 1, kind] += sizes[nodes[place]]

@@ -77,8 +77,6 @@ def _gather_ids(data: Array, segments: Array, width: int, ids: Array) -> None:
             if scan.is_object(data[at]):
                 ids[node], node = scan.id_at(data, at + 1, width), node + 1
             at = scan.record_end(data, at, end, width)
-            if at <= 0:  # pytest rewrites a plugin's asserts into what numba cannot compile
-                raise AssertionError
 
 
 @kernel

@@ -220,7 +220,7 @@ def _link_objects(
             targets[edge], edge, given = given_targets[given], edge + 1, given + 1
         if node == len(offsets):
             break
-        at, kind = np.int64(offsets[node]), kinds[node]
+        at, kind = offsets[node], kinds[node]
         body, first, count, size = at + BODY_AT[width], -1, 0, 0
         if data[at] == tags.INSTANCE:
             first, size = field_starts[kind], u4(data, at + BODY_SIZE_AT[width])

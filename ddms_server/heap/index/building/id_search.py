@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.workspace import Workspace
 from ddms_server.heap.kernels.jit import kernel
@@ -41,14 +39,14 @@ def first_at_least(search: IdSearch, wanted: int) -> int:
     """For an id that is neither below the first nor above the last."""
     ids, buckets, shift = search
     bucket = (wanted >> shift) - (ids[0] >> shift)
-    low, high = np.int64(buckets[bucket]), np.int64(buckets[bucket + 1])
+    low, high = buckets[bucket], buckets[bucket + 1]
     while low < high:
         middle = (low + high) >> 1
         if ids[middle] < wanted:
             low = middle + 1
         else:
             high = middle
-    return low  # type: ignore[return-value]
+    return int(low)
 
 
 @kernel

@@ -121,7 +121,8 @@ def _assign(
     count, used = 1, 0
     for position in range(1, len(nodes)):
         soon = nodes[min(position + AHEAD, len(nodes) - 1)]
-        prefetch(kinds, soon), prefetch(identities, soon)
+        prefetch(kinds, soon)
+        prefetch(identities, soon)
         roles[position] = role_of_kind[kinds[nodes[position]]]
         routes[position] = identities[nodes[position]]
     for position in range(1, len(nodes)):
@@ -192,7 +193,9 @@ def _weigh(
     last = len(nodes) - 1
     for position in range(1, len(nodes)):
         soon = nodes[min(position + AHEAD, last)]
-        prefetch(sizes, soon), prefetch(is_shared, soon), prefetch(of_node, soon)
+        prefetch(sizes, soon)
+        prefetch(is_shared, soon)
+        prefetch(of_node, soon)
         node, route = nodes[position], routes[position]
         size = 0 if is_shared[node] else sizes[node]
         weights[position] = min((size + _UNIT - 1) // _UNIT, _MOST_UNITS)
