@@ -21,7 +21,7 @@ STDIN = "/dev/stdin"
 
 
 def main(parent: int, is_hprof: bool) -> None:
-    gc.disable()  # collections while numba loads take long, and free nothing
+    gc.disable()  # collections while the analyser loads take time, and free nothing
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal's is for the daemon
     memory.be_first_to_go()
     os.nice(NICENESS)
