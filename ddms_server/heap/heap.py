@@ -15,7 +15,7 @@ from ddms_server.heap.answers.listing import listing
 from ddms_server.heap.answers.object_heap import ObjectHeap
 from ddms_server.heap.answers.show import show
 from ddms_server.heap.answers.threads import threads
-from ddms_server.heap.formats.class_rows import with_listed_rows
+from ddms_server.heap.class_rows import with_listed_rows
 from ddms_server.heap.holders.code_files import CodeFiles, are_current, code_roots
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.holders.places import NO_PLACES, Places

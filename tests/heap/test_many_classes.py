@@ -6,10 +6,10 @@ import json
 import numpy as np
 
 from ddms_server import heap
-from ddms_server.heap.formats.class_rows import ClassRows, differing
+from ddms_server.heap.class_rows import ClassRows, differing
 from ddms_server.heap.formats.hprof.class_table import ClassTable
 from ddms_server.heap.formats.hprof.records import Records
-from ddms_server.heap.formats.namesakes import Namesakes
+from ddms_server.heap.namesakes import Namesakes
 from ddms_server.heap.results import ClassRow
 from tests.support.art import Art
 from tests.support.many_classes import many_classes

@@ -14,7 +14,7 @@ from ddms_server.heap.answers.lasting_ids import new_objects
 from ddms_server.heap.answers.listed_growth import ListedGrowth
 from ddms_server.heap.answers.verdict import verdict_of
 from ddms_server.heap.arrays import slabs
-from ddms_server.heap.formats.class_rows import ClassRows, by_column, differing
+from ddms_server.heap.class_rows import ClassRows, by_column, differing
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.graph import Graph
 from ddms_server.heap.index.indexed_dump import IndexedDump

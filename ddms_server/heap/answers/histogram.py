@@ -1,6 +1,6 @@
 """The answer that needs only one pass over a dump."""
 
-from ddms_server.heap.formats.class_rows import with_listed_rows
+from ddms_server.heap.class_rows import with_listed_rows
 from ddms_server.heap.index.indexed_dump import File, IndexedDump
 from ddms_server.heap.results import Histogram
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64
 
-from ddms_server.heap.formats import class_rows
+from ddms_server.heap import class_rows
 from ddms_server.heap.holders.code_files import CodeFiles, Stamps, are_current
 from ddms_server.heap.index.indexed_dump import IndexedDump
 from ddms_server.heap.results import Analysis, RetainedRow

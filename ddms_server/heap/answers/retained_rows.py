@@ -1,6 +1,6 @@
 """The histogram's rows, with what each class retains."""
 
-from ddms_server.heap.formats.class_rows import ClassRows, by_column
+from ddms_server.heap.class_rows import ClassRows, by_column
 from ddms_server.heap.objects.interface import Objects
 from ddms_server.heap.results import RetainedRow
 

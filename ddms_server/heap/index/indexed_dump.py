@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from xxhash import xxh3_64
 
+from ddms_server.heap import class_rows
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats import class_rows
 from ddms_server.heap.formats.inputs import Inputs
 from ddms_server.heap.formats.mapped import map_file, release_class_records
 from ddms_server.heap.formats.process_facts import facts_in

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.namesakes import Namesakes
 from ddms_server.heap.index.index import Index
+from ddms_server.heap.namesakes import Namesakes
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.model.class_names import class_title
 

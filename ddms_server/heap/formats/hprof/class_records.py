@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ddms_server.heap.arrays import Array, runs
-from ddms_server.heap.formats.grouping import starts_of
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.formats.hprof.offsets import LOADER_AT, MEMBERS_AT, SUPERCLASS_AT
 from ddms_server.heap.formats.hprof.records import Records
+from ddms_server.heap.grouping import starts_of
 
 _COUNT_SIZE, _CONSTANT_INDEX_SIZE, _STATED_SIZE_SIZE = 2, 2, 4
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddms_server.heap.arrays import Array, slabs, spans
-from ddms_server.heap.formats.grouping import last_indexes, owners_of, starts_of, sums_of
 from ddms_server.heap.formats.hprof import tags
 from ddms_server.heap.formats.hprof.class_records import ClassRecords, MemberRecords
 from ddms_server.heap.formats.hprof.records import Records
 from ddms_server.heap.formats.hprof.tags import FIRST_CLASS, PRIMITIVES
-from ddms_server.heap.formats.namesakes import Namesakes
+from ddms_server.heap.grouping import last_indexes, owners_of, starts_of, sums_of
+from ddms_server.heap.namesakes import Namesakes
 from ddms_server.model.errors import BadDump
 
 MAX_INHERITANCE = 1000

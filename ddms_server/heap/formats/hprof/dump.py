@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.class_rows import ClassRows, rows_by_name
+from ddms_server.heap.class_rows import ClassRows, rows_by_name
 from ddms_server.heap.formats.hprof import scan, search, tags
 from ddms_server.heap.formats.hprof.class_table import ClassTable
 from ddms_server.heap.formats.hprof.classes import Classes

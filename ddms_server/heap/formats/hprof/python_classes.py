@@ -10,8 +10,8 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.grouping import sums_of
 from ddms_server.heap.formats.hprof.class_table import ClassTable
+from ddms_server.heap.grouping import sums_of
 
 MODULE_SUFFIX = ".<module>"
 # Modules whose names differ only in numbers. So many are made by a loop, as compiled templates are.

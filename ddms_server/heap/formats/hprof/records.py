@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.grouping import first_indexes, last_indexes
 from ddms_server.heap.formats.hprof import outer, scan, tags
+from ddms_server.heap.grouping import first_indexes, last_indexes
 from ddms_server.model.errors import BadDump, InvalidRequest
 from protocol.hprof import FILE_HEADER, RECORD_HEADER_SIZE, Framing
 

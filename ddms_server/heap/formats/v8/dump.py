@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.class_rows import ClassRows
+from ddms_server.heap.class_rows import ClassRows
 from ddms_server.heap.formats.v8 import julia
 from ddms_server.heap.formats.v8.edges import HIDDEN, WEAK, Edges
 from ddms_server.heap.formats.v8.model import Snapshot, distinct, spread

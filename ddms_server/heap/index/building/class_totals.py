@@ -3,9 +3,9 @@
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.namesakes import Namesakes
 from ddms_server.heap.index.graph import ClassTotals, DominatorTree, Graph
 from ddms_server.heap.kernels.jit import AHEAD, kernel, prefetch
+from ddms_server.heap.namesakes import Namesakes
 
 LEAST_STEP = 1 << 15
 STEP_PER_KIND = 32  # so that the running totals take half a byte for each object at most

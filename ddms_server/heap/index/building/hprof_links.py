@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 
 from ddms_server.heap.arrays import Array, spans, where
-from ddms_server.heap.formats.grouping import first_indexes, owners_of, starts_of
 from ddms_server.heap.formats.hprof import python_classes, scan, search, tags
 from ddms_server.heap.formats.hprof.class_table import Slots
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.offsets import BODY_AT, BODY_SIZE_AT, LENGTH_AT
+from ddms_server.heap.grouping import first_indexes, owners_of, starts_of
 from ddms_server.heap.index.building.id_search import IdSearch, node_of
 from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.index.routes import field_hash

@@ -7,10 +7,10 @@ from operator import neg
 
 import numpy as np
 
-from ddms_server.heap.formats.grouping import first_indexes
-from ddms_server.heap.formats.namesakes import Namesakes
+from ddms_server.heap.grouping import first_indexes
 from ddms_server.heap.languages.java.class_names import without_address
 from ddms_server.heap.languages.java.objects import JavaObjects
+from ddms_server.heap.namesakes import Namesakes
 from ddms_server.heap.objects.interface import Ref, Value
 
 FEWEST_COPIES = 3  # two loaders with the same classes are often meant to run side by side

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.grouping import owners_of
 from ddms_server.heap.formats.hprof import tags
-from ddms_server.heap.formats.namesakes import Namesakes
+from ddms_server.heap.grouping import owners_of
 from ddms_server.heap.index.tables import HprofTables
+from ddms_server.heap.namesakes import Namesakes
 
 
 class Slot(NamedTuple):

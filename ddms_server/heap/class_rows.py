@@ -7,8 +7,8 @@ from typing import Any, Generic, Self, TypeVar, overload
 import numpy as np
 
 from ddms_server.heap.arrays import Array, joined
-from ddms_server.heap.formats.grouping import first_indexes
-from ddms_server.heap.formats.namesakes import Namesakes
+from ddms_server.heap.grouping import first_indexes
+from ddms_server.heap.namesakes import Namesakes
 from ddms_server.heap.results import ClassRow, Histogram
 from ddms_server.model.serial import SelfWriting
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ddms_server.heap.arrays import Array
-from ddms_server.heap.formats.grouping import first_indexes
+from ddms_server.heap.grouping import first_indexes
 
 
 class Namesakes:
