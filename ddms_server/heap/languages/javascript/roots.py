@@ -124,8 +124,12 @@ def _global_objects(objects: JavaScriptObjects) -> Array:
 
 def _are(objects: JavaScriptObjects, nodes: Array, is_meant: Callable[[str], bool]) -> Array:
     """Return whether each node has a class that `is_meant`. A node of -1 has none."""
-    by_kind = np.array(list(map(is_meant, objects.graph.kind_names)))
-    return np.asarray((nodes >= 0) & by_kind[objects.graph.kinds[nodes]])
+    kinds, names = objects.graph.kinds[nodes], objects.graph.kind_names
+    by_kind = np.zeros(len(names), bool)
+    by_kind[kinds] = True
+    present = np.flatnonzero(by_kind)
+    by_kind[present] = [is_meant(names[kind]) for kind in present.data]
+    return np.asarray((nodes >= 0) & by_kind[kinds])
 
 
 def _is_detached(name: str) -> bool:
