@@ -6,6 +6,8 @@ import struct
 
 import pytest
 
+from ddms_server.heap.languages.javascript.source_maps.source_map import parsed
+from tests.fuzz.registry import compact
 from tests.fuzz.targets import TARGETS
 
 ROUNDS = 400
@@ -54,6 +56,12 @@ def changed(seed, chance):
 )
 def test_what_fuzzing_has_found(name, data, tmp_path):
     TARGETS[name][0](data, tmp_path)
+
+
+def test_a_small_source_map_cannot_ask_for_much_memory():
+    repeated = {"sourceRoot": "a" * 10_000, "sources": ["b"] * 10_000}
+    with pytest.raises(ValueError, match="`sourceRoot` is too long"):
+        parsed(compact({"version": 3, "mappings": "", **repeated}))
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from ddms_server.heap.formats.source_maps import json_in
 from ddms_server.heap.languages.javascript.source_maps.segments import Segments, decoded, joined
 
+# Each source gets a copy of the root. A real map needs under a million characters for that.
+MOST_IN_ROOTS = 1 << 26
+
 
 class Source(NamedTuple):
     """A source file as a map lists it.
@@ -52,6 +55,8 @@ def _map_of(data: dict[str, Any]) -> SourceMap:
 def _sources_of(data: dict[str, Any]) -> list[Source]:
     root = data.get("sourceRoot") or ""
     root += "/" if root and not root.endswith("/") else ""
+    if len(root) * len(data["sources"]) > MOST_IN_ROOTS:
+        raise ValueError("its `sourceRoot` is too long")
     contents = dict(enumerate(data.get("sourcesContent") or ()))
     ignored = set(data.get("ignoreList") or data.get("x_google_ignoreList") or ())
     return [
