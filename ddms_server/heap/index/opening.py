@@ -11,8 +11,11 @@ def open_index(dump: IndexedDump, planning: Planning) -> Index:
         if index := _kept_index(dump):  # made while we waited
             return index
         from ddms_server.heap.index.building.whole import build_index
+        from ddms_server.system import memory
 
-        return build_index(dump, planning)
+        index = build_index(dump, planning)
+        memory.give_back_freed()
+        return index
 
 
 def _kept_index(dump: IndexedDump) -> Index | None:
