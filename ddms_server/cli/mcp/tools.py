@@ -17,6 +17,7 @@ from ddms_server.cli.options import Where
 from ddms_server.cli.render import finding_reports, object_reports, output, reports, thread_reports
 from ddms_server.heap.results import Analysis, Diff, Held
 from ddms_server.model import questions
+from ddms_server.model.advice import on_linux
 from ddms_server.model.errors import DumpFailed, InvalidRequest, NotSupported
 from ddms_server.model.questions import MOST_COMPARED, Answer, Question
 from ddms_server.model.targets import parse_target
@@ -30,7 +31,10 @@ WITHHELD = (
 
 Target = Annotated[
     str,
-    Field(description="As `ps` gives it; or pid:N, jdwp:HOST:PORT, inspect:HOST:PORT or adb:NAME"),
+    Field(
+        description=f"As `ps` gives it; or {on_linux('pid:N, ')}"
+        "jdwp:HOST:PORT, inspect:HOST:PORT or adb:NAME"
+    ),
 ]
 DumpName = Annotated[
     str, Field(description="An id from `dump` or `leaks`; `latest`; or the path of a dump's file")
@@ -211,7 +215,8 @@ class Tools:
         """Raise `InvalidRequest` for a name that only a daemon could know, if none runs."""
         where = self._asker.where
         if not parse_target(target) and not await trio.to_thread.run_sync(where.running_daemon):
-            raise InvalidRequest(f"{target!r} is no target; `ps` gives them, such as pid:4211")
+            example = on_linux(", such as pid:4211")
+            raise InvalidRequest(f"{target!r} is no target; `ps` gives them{example}")
 
     async def _ask(self, question: Question[Any], dump: str) -> tuple[Answer, Reply]:
         """Return an answer, and a reply that has begun with its caveats."""
