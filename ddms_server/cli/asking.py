@@ -1,6 +1,7 @@
 """Having a question answered: in this process, or by a remote daemon."""
 
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -120,10 +121,18 @@ def working() -> Iterator[Callable[[str], object]]:
     """Prepare this process to read a dump, and give a function that shows the stage of the work."""
     with ExitStack() as held:
         show = held.enter_context(_stages())
+        if sys.platform == "win32":  # where a mapped file cannot be deleted
+            held.callback(_unmap_dumps)
         held.enter_context(uncollected())
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would only spin
         shortage.check_room_for_analyser()
         yield show
+
+
+def _unmap_dumps() -> None:
+    """Free the heaps that only their own cycles keep, and so close their files."""
+    gc.unfreeze()
+    gc.collect()
 
 
 @contextmanager

@@ -5,6 +5,8 @@ import errno
 import os
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +15,8 @@ _SYNC_FILE_RANGE_WRITE = 2
 _CACHED_TAIL = 16 << 20
 # How file systems, such as exFAT or a VM's shared folder, say that they lack an operation.
 _UNSUPPORTED = {errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY, errno.ENOSYS}
+
+_READERS_END_WITHIN = 15.0  # seconds, for a worker that was ended, or a virus scanner
 
 NO_NAMELESS_FILES = (
     "Windows has no files without names, so a dump cannot be redacted as it is stored; "
@@ -36,6 +40,16 @@ def nameless_file(folder: Path) -> IO[bytes]:
     if sys.platform == "win32":
         raise OSError(errno.ENOTSUP, NO_NAMELESS_FILES)
     return tempfile.TemporaryFile(dir=folder, buffering=0)
+
+
+def delete(path: Path) -> None:
+    """Delete a file if it exists. On Windows, first wait a while for its readers to close it."""
+    deadline = time.monotonic() + _READERS_END_WITHIN
+    while sys.platform == "win32" and time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return path.unlink(missing_ok=True)
+        time.sleep(0.05)
+    return path.unlink(missing_ok=True)
 
 
 def reserve(fd: int, size: int) -> None:

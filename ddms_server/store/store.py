@@ -15,7 +15,7 @@ from ddms_server.files.locks import exclusively, in_use
 from ddms_server.model.errors import Busy, NotFound, StorageFailed, cause_of
 from ddms_server.model.filters import LATEST, DumpFilter, DumpSearch, is_dump_id
 from ddms_server.model.values import MAX_NAME, Dump, RuntimeKind, Verification, now
-from ddms_server.store import recovery
+from ddms_server.store import disk, recovery
 from ddms_server.store.archived import ArchivedDumps
 from ddms_server.store.buffered_catalog import BufferedCatalog
 from ddms_server.store.catalog import Catalog, Usage
@@ -323,6 +323,6 @@ def _delete_files(dump: Path) -> None:
     """Under any of its names, since one that stayed would bring the dump back."""
     try:
         for path in (*possible_paths(dump), note_path(dump), report_path(dump), owed_path(dump)):
-            path.unlink(missing_ok=True)
+            disk.delete(path)
     except OSError as error:
         raise StorageFailed(f"cannot delete {dump}: {cause_of(error)}") from None

@@ -1,5 +1,6 @@
 """What can be done with a stored dump's file: use, fetch, verify, compress and remove it."""
 
+import sys
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -84,6 +85,8 @@ class DumpFiles:
             file = await self.archive.delete(dump)
             if self.cluster:
                 await self.cluster.forget(file)
+        if sys.platform == "win32":  # where an open file cannot be deleted
+            self.workers.end_idle()
         dump = await trio.to_thread.run_sync(
             partial(self.store.remove, dump_id, unlist=from_archive)
         )

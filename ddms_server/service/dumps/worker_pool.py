@@ -83,6 +83,11 @@ class WorkerPool:
             if idle.dump == dump:
                 idle.waiting.cancel()
 
+    def end_idle(self) -> None:
+        """End every idle worker. Each may have any dump open that it was ever asked about."""
+        for idle in self._idle:
+            idle.waiting.cancel()
+
     async def _turn_of(self, need: Need) -> _Lease:
         self._waiting.append(need)
         try:
