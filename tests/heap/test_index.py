@@ -13,7 +13,9 @@ import psutil
 import pytest
 
 from ddms_server import InvalidRequest, heap
+from ddms_server.heap import arrays
 from ddms_server.heap.index import parts, workspace
+from ddms_server.heap.index.building import hprof_links
 from ddms_server.model.values import now
 from ddms_server.store.retention import Retention
 from ddms_server.store.sweep import Sweeper
@@ -154,6 +156,18 @@ def test_with_no_memory_to_spare_the_arrays_lie_in_files(dump, monkeypatch):
     monkeypatch.setattr(workspace, "reserve", lambda file, size: files.append(file.truncate(size)))
     dump.touch()
     assert answers(dump)[0] == expected and len(files) > 10
+
+
+def test_references_are_linked_across_slabs_and_past_ids_that_name_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "SLAB", 8)
+    monkeypatch.setattr(hprof_links, "_USUAL_REFERENCES", 1)
+    art, nothing = Art(), 0x7FFFFFF0
+    art.define("a.Item", lost="L", data="L")
+    items = [art.new("a.Item", lost=nothing, data=art.bytes(b"x" * 4)) for _ in range(30)]
+    art.root(array := art.array(nothing, *items, nothing))
+    with heap.Heap(art.save(tmp_path / "app.hprof")) as opened:
+        assert {each.retained_bytes for each in opened.objects("a.Item", top=30)} == {16 + 16}
+        assert opened.show(array).retained_bytes == 144 + 30 * (16 + 16)
 
 
 def test_the_cache_keeps_to_its_limit_and_its_age(tmp_path, cache_dir, monkeypatch):

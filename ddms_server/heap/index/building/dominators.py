@@ -51,8 +51,8 @@ def depth_first(
     total = len(starts) - 1
     numbers, semi = room.full(total, _NO_REFERRER), room.zeros(total)
     visited, parents = pair = room.zeros(2 * total, in_order=True).reshape(2, -1)
-    stack, anchors = (room.zeros(total, in_order=True) for _ in range(2))
-    back_edges = room.zeros(2 * len(targets) + 2, in_order=True).reshape(-1, 2)
+    stack, anchors = room.mostly_unused(total), room.mostly_unused(total)
+    back_edges = room.mostly_unused(2 * len(targets) + 2).reshape(-1, 2)
     _count_referrers(targets, numbers)
     count, used = _search(
         starts, targets, root, numbers, visited, parents, semi, back_edges,
@@ -102,7 +102,7 @@ def _search(
     `recent` the last edges listed, by the low bits of their targets.
     """
     numbers[root], visited[0] = 0, root
-    count, used, current, depth = 1, 0, 0, 0
+    count, used, current, depth, fetched = 1, 0, 0, 0, 0
     edge, end = starts[root], starts[root + 1]
     while True:
         if edge < end:
@@ -120,8 +120,7 @@ def _search(
                     resume[depth], current, depth = edge, count, depth + 1
                     anchors[depth] = count if number == _SEVERAL_REFERRERS else anchors[depth - 1]
                     edge, end = starts[target], starts[target + 1]
-                    for soon in range(edge + 1, min(end, edge + AHEAD // 2)):
-                        prefetch(numbers, targets[soon])
+                    fetched = _prefetch_from(edge, fetched, targets, numbers)
                 count += 1
             elif current <= number:
                 semi[number] = min(semi[number], current)
@@ -137,6 +136,20 @@ def _search(
             edge, end = resume[depth], starts[visited[current] + 1]
         else:
             return count, used
+
+
+@kernel
+def _prefetch_from(edge: int, fetched: int, targets: Array, numbers: Array) -> int:
+    """Begin to load what the next edges lead to, and return the edge up to which that is done.
+
+    It runs on into the next nodes' edges, since an object's children mostly lie just after it.
+    """
+    if not edge <= fetched <= edge + 4 * AHEAD:
+        fetched = edge
+    while fetched < min(edge + 2 * AHEAD, len(targets)):
+        prefetch(numbers, targets[fetched])
+        fetched += 1
+    return fetched
 
 
 @kernel
@@ -171,8 +184,12 @@ def _find_dominators(
     for node in range(len(parents) - 1, 0, -1):
         for edge in range(bounds[node + 1] - 1, bounds[node] - 1, -1):
             predecessor = later[edge]
-            prefetch(ancestors, later[max(edge - AHEAD, 0)])
-            prefetch(best, later[max(edge - AHEAD, 0)])
+            distant = later[max(edge - 2 * AHEAD, 0)]
+            above_nearer = ancestors[later[max(edge - AHEAD, 0)]]
+            prefetch(ancestors, distant)
+            prefetch(best, distant)
+            prefetch(ancestors, above_nearer)
+            prefetch(best, above_nearer)
             climber, length = predecessor, 0
             while ancestors[climber] > node:
                 path[length], length, climber = climber, length + 1, ancestors[climber]

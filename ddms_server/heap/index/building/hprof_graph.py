@@ -24,7 +24,8 @@ def hprof_graph(dump: HprofDump, room: Workspace) -> tuple[Graph, HprofTables]:
     ids.sort(kind="stable")  # which is quick for ids that are nearly in order
     search = id_search(ids, room)
     offsets = room.zeros(count, np.uint32 if len(data) < 2**32 else np.int64)
-    kinds, sizes = room.zeros(count + 1, kind_type(len(classes))), room.zeros(count + 1, np.uint32)
+    kinds = room.zeros(count + 1, kind_type(len(classes)))
+    sizes = room.zeros(count + 1, np.uint32, in_order=True)
     is_shared = room.zeros(count + 1, bool)
     _locate(
         data, records.segments, width, records.kind_table, dump.sizing, search,

@@ -8,14 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ddms_server.heap.arrays import Array, spans, where
+from ddms_server.heap.arrays import SLAB, Array, slabs, spans, where
 from ddms_server.heap.formats.hprof import python_classes, scan, search, tags
 from ddms_server.heap.formats.hprof.class_table import Slots
 from ddms_server.heap.formats.hprof.dump import HprofDump
 from ddms_server.heap.formats.hprof.offsets import BODY_AT, BODY_SIZE_AT, LENGTH_AT
 from ddms_server.heap.grouping import first_indexes, owners_of, starts_of
-from ddms_server.heap.index.building.id_search import IdSearch, node_of
+from ddms_server.heap.index.building.id_search import IdSearch, find_nodes
 from ddms_server.heap.index.graph import nodes_with_ids
 from ddms_server.heap.index.routes import field_hash
 from ddms_server.heap.index.workspace import Workspace
@@ -23,9 +24,24 @@ from ddms_server.heap.kernels.jit import kernel, u4
 from ddms_server.model.errors import UnreadableDump
 
 MAX_EDGES = 2**31 - 1
+_USUAL_REFERENCES = 4 * SLAB  # in a slab of nodes; only a large array needs room for more
+_FULL = -1
 
 # The names of the edges that are no field or static. Those of the roots follow.
 _OTHER_NAMES = ("<class>", "<superclass>", "<loader>")
+
+
+class _Scratch:
+    """Room for the references of a slab of nodes."""
+
+    def __init__(self, room: Workspace, label_type: DTypeLike) -> None:
+        self._room, self._label_type = room, label_type
+        self.resize(_USUAL_REFERENCES)
+
+    def resize(self, length: int) -> None:
+        self.ids = self._room.zeros(length, np.int64)
+        self.targets = self._room.zeros(length)
+        self.labels = self._room.zeros(length, self._label_type)
 
 
 class Links:
@@ -74,35 +90,48 @@ class Links:
             most += nodes
         if most > MAX_EDGES:
             raise UnreadableDump(f"the dump has too many references to analyse: over {MAX_EDGES:,}")
-        starts, targets = room.zeros(nodes + 2, np.uint32), room.zeros(most)
+        starts = room.zeros(nodes + 2, np.uint32, in_order=True)
+        targets = room.zeros(most, in_order=True)
         label_of_name = (
             np.arange(len(self._names), dtype=np.int32)
             if exactly_named
             else np.array(list(map(field_hash, self._vocabulary)), np.uint16)[self._names]
         )
-        labels = room.zeros(most, label_of_name.dtype)
-        given_nodes, given_targets = self._given_nodes, self._given_targets
+        labels = room.zeros(most, label_of_name.dtype, in_order=True)
         field_starts, field_offsets = starts_of(field_counts), self._fields.offsets.astype(np.int64)
+        given_ids = self._search.ids[self._given_targets]
+        class_ids = np.where(self._class_nodes >= 0, self._search.ids[self._class_nodes], 0)
 
-        def link(first: int, end: int, targets: Array, labels: Array) -> int:
-            return _link_objects(
-                records.data, self._offsets, self._kinds, records.width, self._search,
-                field_starts, field_offsets, self._class_nodes, given_nodes, given_targets,
-                first, end, int(given_nodes.searchsorted(first)), label_of_name, exactly_named,
-                starts, targets, labels,
+        def list_references(slab: slice, scratch: _Scratch) -> int:
+            first_given = int(self._given_nodes.searchsorted(np.int32(slab.start)))
+            return _list_references(
+                records.data, self._offsets, self._kinds, records.width,
+                field_starts, field_offsets, class_ids, self._given_nodes, given_ids,
+                slab.start, first_given, label_of_name, exactly_named,
+                starts[:-1][slab], scratch.ids, scratch.labels,
             )  # fmt: skip
 
-        half = nodes // 2
-        with ThreadPoolExecutor(1) as second_core:
-            lower = second_core.submit(link, 0, half, targets, labels)
-            upper_targets, upper_labels = room.zeros(most), room.zeros(most, labels.dtype)
-            count = link(half, nodes + 1, upper_targets, upper_labels)
-        starts[-1] = count
-        starts[half:] += lower.result()
-        end = int(starts[-1])
-        targets[end - count : end] = upper_targets[:count]
-        labels[end - count : end] = upper_labels[:count]
-        del upper_targets, upper_labels
+        def link(slab: slice, scratch: _Scratch) -> tuple[Array, Array]:
+            """Return the targets and the labels of a slab of nodes. Its `starts` count from 0."""
+            while (count := list_references(slab, scratch)) == _FULL:
+                scratch.resize(2 * len(scratch.ids))
+            own_targets, own_labels = scratch.targets[:count], scratch.labels[:count]
+            find_nodes(self._search, scratch.ids[:count], own_targets)
+            if not len(dangling := np.flatnonzero(own_targets < 0)):
+                return own_targets, own_labels
+            starts[:-1][slab] -= dangling.searchsorted(starts[:-1][slab]).astype(np.uint32)
+            return np.delete(own_targets, dangling), np.delete(own_labels, dangling)
+
+        end, all_slabs = 0, list(slabs(nodes + 1))
+        scratches = [_Scratch(room, labels.dtype) for _ in range(2)]
+        with ThreadPoolExecutor(2) as cores:
+            for first in range(0, len(all_slabs), 2):
+                pair = all_slabs[first : first + 2]
+                for slab, linked in zip(pair, cores.map(link, pair, scratches), strict=True):
+                    starts[:-1][slab] += end
+                    own = slice(end, end := end + len(linked[0]))
+                    targets[own], labels[own] = linked
+        starts[-1] = end
         if self._dump.is_partial:  # what nothing refers to may be held by the part that is missing
             is_orphan = room.full(nodes, True, bool)
             is_orphan[targets[:end]] = False
@@ -201,23 +230,25 @@ def _edge_rows(sources: Array | int, names: Array | int, targets: Array) -> Arra
 
 
 @kernel
-def _link_objects(
-    data: Array, offsets: Array, kinds: Array, width: int, ids: IdSearch,
-    field_starts: Array, field_offsets: Array, class_nodes: Array,
-    given_nodes: Array, given_targets: Array, first_node: int, end_node: int, given: int,
-    label_of_name: Array, numbers_elements: bool, starts: Array, targets: Array, labels: Array,
+def _list_references(
+    data: Array, offsets: Array, kinds: Array, width: int,
+    field_starts: Array, field_offsets: Array, class_ids: Array,
+    given_nodes: Array, given_ids: Array, first_node: int, given: int,
+    label_of_name: Array, numbers_elements: bool, starts: Array, ids: Array, labels: Array,
 ) -> int:  # fmt: skip
-    """Fill in the strong references of a range of nodes, counting from 0, and return how many.
+    """List the ids that a range of nodes refer to strongly. Return how many, or `_FULL`.
 
     Those of classes and of the root are given, in order, and `given` is the first in the range.
     The names are those of the fields, then of the link to a class, then of the given edges.
     """
     edge = 0
-    for node in range(first_node, end_node):
-        starts[node] = edge
+    for node in range(first_node, first_node + len(starts)):
+        starts[node - first_node] = edge
         while given < len(given_nodes) and given_nodes[given] == node:
+            if edge == len(ids):
+                return _FULL
             labels[edge] = label_of_name[len(field_offsets) + 1 + given]
-            targets[edge], edge, given = given_targets[given], edge + 1, given + 1
+            ids[edge], edge, given = given_ids[given], edge + 1, given + 1
         if node == len(offsets):
             break
         at, kind = offsets[node], kinds[node]
@@ -228,17 +259,18 @@ def _link_objects(
         elif data[at] == tags.OBJECT_ARRAY:
             count = u4(data, at + LENGTH_AT[width])
             size = count * width
+        if edge + count >= len(ids):
+            return _FULL
         for index in range(count):
             offset = index * width if first < 0 else field_offsets[first + index]
-            if offset + width <= size:
-                target = node_of(ids, scan.id_at(data, body + offset, width))
-                if target >= 0:
-                    if first >= 0:
-                        labels[edge] = label_of_name[first + index]
-                    elif numbers_elements:
-                        labels[edge] = ~index
-                    targets[edge], edge = target, edge + 1
-        if class_nodes[kind] >= 0:
+            wanted = scan.id_at(data, body + offset, width) if offset + width <= size else 0
+            if wanted:
+                if first >= 0:
+                    labels[edge] = label_of_name[first + index]
+                else:
+                    labels[edge] = ~index if numbers_elements else 0
+                ids[edge], edge = wanted, edge + 1
+        if class_ids[kind]:
             labels[edge] = label_of_name[len(field_offsets)]
-            targets[edge], edge = class_nodes[kind], edge + 1
+            ids[edge], edge = class_ids[kind], edge + 1
     return edge

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.index.workspace import Workspace
-from ddms_server.heap.kernels.jit import kernel
+from ddms_server.heap.kernels.jit import AHEAD, kernel, prefetch
 
 IDS_PER_BUCKET = 2  # at least, on average
+_FEW = 16  # ids that four halvings tell apart
 
 
 class IdSearch(NamedTuple):
@@ -36,25 +37,37 @@ def _fill_buckets(search: IdSearch) -> None:
 
 @kernel
 def first_at_least(search: IdSearch, wanted: int) -> int:
-    """For an id that is neither below the first nor above the last."""
+    """Return the first node with no lower id. `wanted` must lie within the range of the ids."""
     ids, buckets, shift = search
     bucket = (wanted >> shift) - (ids[0] >> shift)
     low, high = buckets[bucket], buckets[bucket + 1]
-    while low < high:
+    while high - low >= _FEW:
         middle = (low + high) >> 1
         if ids[middle] < wanted:
             low = middle + 1
         else:
             high = middle
-    return int(low)
+    # The processor cannot guess which way these steps go, so they are the same for any bucket.
+    last = len(ids) - 1
+    low += 8 * (ids[min(low + 7, last)] < wanted)
+    low += 4 * (ids[min(low + 3, last)] < wanted)
+    low += 2 * (ids[min(low + 1, last)] < wanted)
+    return int(low + (ids[low] < wanted))
 
 
 @kernel
-def node_of(search: IdSearch, wanted: int) -> int:
-    """-1 for null, and for an id that is not there."""
-    node = -1
-    if wanted and search.ids[0] <= wanted <= search.ids[-1]:
-        found = first_at_least(search, wanted)
-        if search.ids[found] == wanted:
-            node = found
-    return node
+def find_nodes(search: IdSearch, wanted: Array, nodes: Array) -> None:
+    """Fill in the node with each wanted id, or -1 for an id that is not there."""
+    ids, buckets, shift = search
+    lowest, highest, last = ids[0], ids[-1], len(wanted) - 1
+    for index in range(len(wanted)):
+        # The ids lead anywhere, so first a bucket and then its ids are loaded ahead of their use.
+        later = wanted[min(index + 2 * AHEAD, last)]
+        prefetch(buckets, (later >> shift) - (lowest >> shift))
+        sooner = min(max(wanted[min(index + AHEAD, last)], lowest), highest)
+        first = buckets[(sooner >> shift) - (lowest >> shift)]
+        prefetch(ids, first)
+        prefetch(ids, first + 8)
+        own = wanted[index]
+        node = first_at_least(search, min(max(own, lowest), highest))
+        nodes[index] = node if ids[node] == own else -1

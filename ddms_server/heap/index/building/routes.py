@@ -80,7 +80,8 @@ def find_routes(graph: Graph, plan: Plan, room: Workspace) -> Routes:
 
 def _assign_routes(graph: Graph, plan: Plan, paths: Paths, room: Workspace) -> tuple[Array, Array]:
     """The table of routes; and for each position its route, or for a part the complement."""
-    routes, roles = (room.zeros(len(paths.nodes), each) for each in (np.int32, np.uint8))
+    routes = room.zeros(len(paths.nodes), in_order=True)
+    roles = room.zeros(len(paths.nodes), np.uint8)
     name_labels = np.array([name_hash(name) | FIRST_NAMED_LABEL for name in plan.names], np.int64)
     capacity = min(FIRST_CAPACITY, 1 << len(routes).bit_length())
     while True:

@@ -85,7 +85,7 @@ def thread_shares(graph: Graph, stacks: Stacks, routes: Routes, room: Workspace)
     _spread_claims(
         graph.starts[:], graph.targets, graph.sizes[:], is_thread, roots, owners,
         routes.of_node, routes.tiers == Tier.STATIC,
-        room.zeros(graph.root), room.zeros(2 * graph.root), claimed,
+        room.zeros(graph.root), room.mostly_unused(2 * graph.root), claimed,
     )  # fmt: skip
     shares = ThreadShares(
         *(np.zeros(len(each), np.int64) for each in (stacks.serials, stacks.local_nodes))

@@ -15,7 +15,6 @@ from ddms_server.heap.index.building.stacks import read_stacks, thread_shares
 from ddms_server.heap.index.format_table import graph_of
 from ddms_server.heap.index.index import Index, Planning
 from ddms_server.heap.index.indexed_dump import IndexedDump
-from ddms_server.heap.index.part_file import as_if_read
 from ddms_server.heap.index.tables import SnapshotTables
 from ddms_server.heap.index.workspace import Workspace
 
@@ -29,7 +28,6 @@ def build_index(dump: IndexedDump, planning: Planning) -> Index:
     graph, tables = graph_of(dump, room)
     stacks = read_stacks(records, graph) if isinstance(records, HprofDump) else None
     built = {"graph": graph, "tables": tables, "stacks": stacks}
-    as_if_read(built)  # which freezes its arrays
     plain = {"starts": graph.starts[:], "sizes": graph.sizes[:]}  # kernels cannot read them packed
     dump.drop_records()
     dump.progress("finding dominators")
@@ -55,7 +53,6 @@ def build_index(dump: IndexedDump, planning: Planning) -> Index:
         parts = {"graph": kept_graph.result()}
         tree = dominator_tree(search, plain["sizes"], room)
         del search
-        as_if_read(tree)
         kept_tree = others.submit(dump.keep, "dominators", tree)
         parts["totals"] = dump.keep("totals", class_totals(graph_index().graph, tree))
         parts["dominators"] = kept_tree.result()
