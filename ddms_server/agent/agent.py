@@ -35,6 +35,7 @@ DEFAULT_ADDRESS = "127.0.0.1:8750"
 DUMP_TIMEOUT = 900.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0  # between dials: a new daemon is soon found, at little cost
 COLLECTION_POLL = 1.0  # each look takes the GIL from the program
+CHORE_POLL = 0.2  # another program may be waiting for it
 LIMIT_LASTS = 30.0  # reading it takes dozens of system calls, and each interrupts the program
 WORKER_DELAY = 0.3  # most forks only exec, or close every descriptor, and are done by then
 SHORT_LIVED = 1.0  # a descendant of `ddms run` that ends sooner is neither listed nor dumped
@@ -74,7 +75,9 @@ class Agent:
         self._folder = os.path.abspath(folder) if folder and not to else None
         self._address = _parse(to or DEFAULT_ADDRESS)
         self._announced: tuple[str, int] | None = None
-        self.name = self._program = name or program_name()
+        self.name = name or program_name()
+        self.worker_name = f"{self.name}:worker"
+        self.chore: Callable[[], None] | None = None  # which the thread does often, if it is idle
         self.wants_number = self.workers_want_numbers = False  # to tell namesakes apart
         self.started_at = time.monotonic()
         self._in_process = in_process
@@ -134,7 +137,7 @@ class Agent:
         self._hang_up()
         dumper.after_fork()
         self._dump_lock = unpatched.allocate_lock()
-        self.name, self.wants_number = f"{self._program}:worker", self.workers_want_numbers
+        self.name, self.wants_number = self.worker_name, self.workers_want_numbers
         self.started_at = time.monotonic()
         with suppress(RuntimeError):  # no more threads
             threads.start(self._run, WORKER_DELAY)
@@ -148,8 +151,15 @@ class Agent:
             self._hang_up()
             if time.monotonic() - began > LONGEST_PAUSE:
                 pause = FIRST_PAUSE
-            unpatched.sleep(pause)
+            self._rest(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _rest(self, seconds: float) -> None:
+        while self.chore and seconds > 0:
+            self.chore()
+            unpatched.sleep(min(seconds, CHORE_POLL))
+            seconds -= CHORE_POLL
+        unpatched.sleep(max(seconds, 0))
 
     def _should_end(self) -> bool:
         return self._steps_aside or vars(sys).get("_ddms_agent", self) is not self
@@ -212,8 +222,11 @@ class Agent:
     def _answer_requests(self, session: Session) -> None:
         self._report_when = NEVER
         while not self._should_end():
-            if session.has_request(None if self._report_when == NEVER else COLLECTION_POLL):
+            patience = None if self._report_when == NEVER else COLLECTION_POLL
+            if session.has_request(CHORE_POLL if self.chore else patience):
                 session.serve_one()
+            if self.chore:
+                self.chore()
             self._report_collection(session)
 
     def _on_heap_info(self, session: Session, data: bytes) -> bytes:

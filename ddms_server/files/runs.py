@@ -9,7 +9,9 @@ its own. The path alone would not, since a JVM's command line may show it to any
     redacted.json, if it has outlived a daemon whose rules redact; see `redacted.py`
     drop-box     a link to where programs that have dropped root write instead
     *.owed       a program that is to write a dump at exit; not empty if it has become another
-    *.inner      a Python or Node below another, until it exits or is told to stop
+    *.inner      a Python or Node below another, or a Python's fork, until it exits or is stopped
+    PID.asked    a request that a program write a spare dump
+    *.spare      that dump, which counts if the program writes no other
     short.*      a short-lived program that has written a dump, and by how much it had grown
     PID.above    the pids of the processes by way of which a program was started
     PID.listed   a `Listing`, in case the daemon that listed the program does not see its end
@@ -52,7 +54,8 @@ _AT_EXIT = re.compile(  # the name is in hex, and a JVM gives its host instead
     r"exit\.(jvm|node|python)\.(\d+)(?:\.((?:[0-9a-f]{2})*)|@.*)\.(?:hprof|heapsnapshot)"
 )
 _NOTE = re.compile(  # a JVM that cannot learn its pid says `self`
-    r"exit\.(jvm|node|python)\.(?:(\d+)|self)(?:\.((?:[0-9a-f]{2})*))?\.(owed|inner)"
+    r"exit\.(jvm|node|python)\.(?:(\d+)|self)(?:\.((?:[0-9a-f]{2})*))?"
+    r"(?:\.(?P<inherited>\d+))?\.(?P<suffix>owed|inner)"
 )
 
 V = TypeVar("V", bound=Serializable)
@@ -130,6 +133,7 @@ class Debtor(NamedTuple):
     pid: int | None
     name: str | None
     has_execed: bool
+    inherited_bytes: int | None = None  # only a fork has any
 
 
 class RunFolder:
@@ -210,6 +214,18 @@ class RunFolder:
         """Return those that owe a dump only if they grow large, and have not exited in order."""
         return self._programs_noted_as("inner")
 
+    def place_of_note(self, pid: int) -> Path | None:
+        """Return the folder in which a program has its note, and looks for requests."""
+        notes = (path for path in self._written() if _NOTE.fullmatch(path.name))
+        return next((path.parent for path in notes if path.name.split(".")[2] == str(pid)), None)
+
+    def use_spare_dumps(self) -> None:
+        """Make each spare dump count as one at exit. A program that wrote both has deleted it."""
+        for path in self._written():
+            if path.suffix == ".spare":
+                with suppress(OSError):
+                    path.rename(path.with_suffix(""))
+
     def drafters(self) -> list[Debtor]:
         """Return the programs that have begun a dump at exit, and not finished it."""
         drafts = (path.with_suffix("") for path in self._written() if path.suffix == ".part")
@@ -259,9 +275,11 @@ class RunFolder:
     def _programs_noted_as(self, suffix: str) -> list[Debtor]:
         programs = []
         for path in self._written():
-            if (match := _NOTE.fullmatch(path.name)) and match[4] == suffix:
+            if (match := _NOTE.fullmatch(path.name)) and match["suffix"] == suffix:
                 runtime, pid = cast(Kind, match[1]), int(match[2]) if match[2] else None
-                programs.append(Debtor(runtime, pid, _name_in(match[3]), bool(_note_in(path))))
+                name, has_execed = _name_in(match[3]), bool(_note_in(path))
+                inherited = int(match["inherited"]) if match["inherited"] else None
+                programs.append(Debtor(runtime, pid, name, has_execed, inherited))
         return programs
 
     def _drop_box(self) -> Path | None:

@@ -1,7 +1,9 @@
 """The notes by which `ddms run --dump-at-exit` knows which programs should have left a dump.
 
 An outermost program's note ends in `.owed`. Any other's ends in `.inner`, and counts only if the
-program grows large and then vanishes, without another of the run having told it to stop.
+program grows large and then vanishes. A fork's also has the bytes that it inherited, in its name.
+
+Before a large program is told to stop, it is asked for a spare dump, in case it writes no other.
 """
 
 from __future__ import annotations
@@ -21,24 +23,30 @@ if TYPE_CHECKING:
 
 # Far more than a helper has that only imports a few libraries. `debts.cjs` has them too.
 LARGE_BYTES = {"python": 32 << 20, "node": 48 << 20}
-INNER, OWED = ".inner", ".owed"
+INNER, OWED, ASKED, SPARE = ".inner", ".owed", ".asked", ".spare"
 SIGKILL, SIGTERM = 9, 15
 LONGEST_WAIT, POLL = 60.0, 0.02  # seconds, for a dump that a signal would cut short
+ANSWER_WAIT = 10.0  # for a spare dump to begin; an agent sleeps through its program's first second
+_FLAGS_FIELD, _FORKED_WITHOUT_EXEC = 6, 0x40  # of those in /proc/PID/stat that follow the name
 
 
 class Debt:
     """This program's note. From now on, its execs and the signals that it sends are noted too."""
 
     def __init__(self, path: str) -> None:
-        self.folder = os.path.dirname(path)
-        self._path = path
-        self._debtor = os.getpid()
-        self._note(b"")
+        self.take_on(path)
         for name in ("execv", "execve"):  # which the others call
             _Replacement(name, self._execute)
         precede("kill", self._before_signal)
         if hasattr(os, "killpg"):
             precede("killpg", lambda group, number: self._before_signal(-group, number))
+
+    def take_on(self, path: str) -> None:
+        """Make this the note of the calling process, which may be a fork of the first debtor."""
+        self.folder = os.path.dirname(path)
+        self._path = path
+        self._debtor = os.getpid()
+        self._note(b"")
 
     def settle(self) -> None:
         """Note that the program has exited in order."""
@@ -65,19 +73,34 @@ class Debt:
             call_in(self.folder, target)
         elif number == SIGTERM and target != os.getpid():
             for path, pid in _inner_notes(self.folder, target).items():
-                if not _has_died(pid):
+                if _call_in_if_large(path, pid):
+                    ask_for_dump(self.folder, pid)
+                elif not _has_died(pid):
                     os.unlink(path)
 
 
 def call_in(folder: str, target: int) -> None:
     """Have the large inner programs of a pid, or of minus a group's id, owe a dump."""
     for path, pid in _inner_notes(folder, target).items():
-        if is_large(pid, runtime=os.path.basename(path).split(".")[1]):
-            os.rename(path, path[: -len(INNER)] + OWED)
+        _call_in_if_large(path, pid)
 
 
-def is_large(pid: int, runtime: str = "python") -> bool:
-    return (memory.usage("self" if pid == os.getpid() else pid)[1] or 0) >= LARGE_BYTES[runtime]
+def ask_for_dump(folder: str, pid: int) -> None:
+    """Have a Python or a Node write a spare dump, and wait for that. A busy one may not answer."""
+    request = os.path.join(folder, f"{pid}{ASKED}")
+    with suppress(OSError):
+        io.FileIO(request, "x", opener=owner_only).close()
+        for _ in range(int(ANSWER_WAIT / POLL)):
+            if not os.path.exists(request) or _drafts_of(folder, pid) or _has_died(pid):
+                break
+            unpatched.sleep(POLL)
+        _wait_for_dump(folder, pid)
+        os.unlink(request)
+
+
+def is_large(pid: int, runtime: str = "python", inherited_bytes: int = 0) -> bool:
+    size = memory.usage("self" if pid == os.getpid() else pid)[1] or 0
+    return size - inherited_bytes >= LARGE_BYTES[runtime]
 
 
 def precede(name: str, action: Callable[..., None]) -> None:
@@ -115,10 +138,34 @@ class _Replacement:
         return self._name
 
 
+def _call_in_if_large(path: str, pid: int) -> bool:
+    """Have the program of an inner note owe a dump if it is large, and return whether it is."""
+    _, runtime, _, _, *inherited, _ = os.path.basename(path).split(".")
+    if inherited and not _is_only_forked(pid):
+        return False
+    if not is_large(pid, runtime, inherited_bytes=sum(map(int, inherited))):
+        return False
+    with suppress(FileNotFoundError):  # it has just exited
+        os.rename(path, path[: -len(INNER)] + OWED)
+    return True
+
+
+def _is_only_forked(pid: int) -> bool:
+    """Return whether a fork is known to have made no exec, which its note misses if made in C."""
+    with suppress(OSError, LookupError), io.FileIO(f"/proc/{pid}/stat") as stat:
+        flags = int(stat.read().rpartition(b")")[2].split()[_FLAGS_FIELD])
+        return bool(flags & _FORKED_WITHOUT_EXEC)
+    return False
+
+
+def _drafts_of(folder: str, pid: int) -> list[str]:
+    names = [name for name in os.listdir(folder) if name.endswith(".part")]
+    return [os.path.join(folder, name) for name in names if name.split(".")[2:3] == [str(pid)]]
+
+
 def _wait_for_dump(folder: str, pid: int) -> None:
     """Let a program finish its dump at exit. A pool kills a worker that seems slow to end."""
-    names = [name for name in os.listdir(folder) if name.endswith(".part")]
-    drafts = [os.path.join(folder, name) for name in names if name.split(".")[2:3] == [str(pid)]]
+    drafts = _drafts_of(folder, pid)
     for _ in range(int(LONGEST_WAIT / POLL)):
         if not any(map(os.path.exists, drafts)) or _has_died(pid):
             return

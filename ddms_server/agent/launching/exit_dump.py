@@ -10,11 +10,12 @@ import sys
 import time
 from contextlib import suppress
 from functools import partial
+from os import access  # which a test may replace, and count the calls of
 
 from .. import memory
 from ..agent import DUMP_TIMEOUT, SHORT_LIVED, Agent
 from ..dumping import dumper
-from ..interpreter import threads
+from ..interpreter import threads, unpatched
 from ..link.session import AgentError, DumpSource
 from . import debts, exit_facts, short_lives
 
@@ -39,43 +40,98 @@ class ExitDumpFile(io.FileIO):
 def register(agent: Agent, folder: str, drop_box: str | None, is_outermost: bool) -> None:
     """Have a dump written at exit: to `folder`, or to `drop_box` if the program has dropped root.
 
-    A forked worker inherits this, and dumps unless it ends as soon as most forks do. The program
-    itself also dumps before `os._exit`, where that changes nothing but how long the call takes.
+    A forked worker inherits this. Both also dump before `os._exit`, where that changes nothing but
+    how long the call takes, and write a spare dump when they are asked for one.
     """
-    first_pid, first_bytes = os.getpid(), _private_bytes()
-    exiting: set[int] = set()  # pids, since a fork inherits it
+    dumps = _ExitDumps(agent, folder, drop_box, is_outermost)
+    atexit.register(dumps.at_exit)
+    debts.precede("_exit", dumps.before_sudden_exit)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=dumps.after_fork)
+    agent.chore = dumps.answer_request
 
-    def path_for(suffix: str) -> str:
-        name = os.fsencode(agent.name)[:LONGEST_NAME].hex()
-        place = drop_box if drop_box and os.geteuid() else folder
-        return os.path.join(place, f"exit.python.{os.getpid()}.{name}.{suffix}")
 
-    def matters() -> bool:
-        is_fork = os.getpid() != first_pid  # whose size is its parent's
-        if not is_fork and (is_outermost or debts.is_large(first_pid)):
-            return True
-        if time.monotonic() - agent.started_at >= SHORT_LIVED:
-            return True
-        return not is_fork and short_lives.takes_turn(debt.folder, _private_bytes() - first_bytes)
+class _ExitDumps:
+    def __init__(self, agent: Agent, folder: str, drop_box: str | None, is_outermost: bool) -> None:
+        self._agent, self._folder, self._drop_box = agent, folder, drop_box
+        self._is_outermost = is_outermost
+        self._forking_thread: int | None = None  # only a fork has one
+        self._begin()
+        self._debt = debts.Debt(self._path_for("owed" if is_outermost else "inner"))
 
-    def at_exit() -> None:
-        exiting.add(os.getpid())
-        if matters():
-            _write(path_for("hprof"))
-        debt.settle()
+    def after_fork(self) -> None:
+        self._forking_thread = unpatched.get_ident()
+        self._begin()
+        self._debt.take_on(self._path_for(f"{self._first_bytes}.inner"))
 
-    def before_sudden_exit(status: object = None) -> None:
-        if os.getpid() != first_pid or first_pid in exiting or not isinstance(status, int):
+    def at_exit(self) -> None:
+        self._finish(with_dump=self._matters())
+
+    def before_sudden_exit(self, status: object = None) -> None:
+        if os.getpid() != self._pid or self._is_exiting or not isinstance(status, int):
             return
-        debts.call_in(debt.folder, first_pid)
-        if matters() and threads.is_program_alone():  # other threads would run on meanwhile
+        if self._is_fork and not self._has_grown():
+            self._debt.settle()
+            return
+        if not self._is_fork:
+            debts.call_in(self._debt.folder, self._pid)
+        # Other threads run on meanwhile. That is harmless only where the main one ends a worker.
+        may_wait = threads.is_program_alone() or unpatched.get_ident() == self._forking_thread
+        if may_wait and (self._is_fork or self._matters()):
             gc.disable()  # no finalizer and no signal handler may run any more
             threads.block_signals()
-            threads.run_apart(at_exit)  # a dump leaves out the stack of the thread that takes it
+            # A dump leaves out the stack of the thread that takes it.
+            threads.run_apart(lambda: self._finish(with_dump=True))
 
-    debt = debts.Debt(path_for("owed" if is_outermost else "inner"))
-    atexit.register(at_exit)
-    debts.precede("_exit", before_sudden_exit)
+    def answer_request(self) -> None:
+        """Write a spare dump if one has been asked for. It is called in the agent's thread."""
+        request = f"{self._debt.folder}{os.sep}{self._pid}{debts.ASKED}"
+        if access(request, os.F_OK):
+            with self._writing, suppress(Exception):  # none of it is the program's concern
+                if not self._is_exiting:
+                    _write(self._path_for("hprof") + debts.SPARE)
+                os.unlink(request)
+
+    @property
+    def _is_fork(self) -> bool:
+        return self._forking_thread is not None
+
+    def _begin(self) -> None:
+        self._pid, self._first_bytes = os.getpid(), _private_bytes()
+        self._is_exiting = False
+        self._writing = unpatched.allocate_lock()
+
+    def _finish(self, *, with_dump: bool) -> None:
+        with self._writing:
+            self._is_exiting = True
+            if with_dump:
+                _write(path := self._path_for("hprof"))
+                with suppress(OSError):
+                    os.unlink(path + debts.SPARE)
+        self._debt.settle()
+
+    def _matters(self) -> bool:
+        """Return whether the program is more than a small, short-lived helper."""
+        if time.monotonic() - self._agent.started_at >= SHORT_LIVED:
+            return True
+        if self._is_fork:
+            return self._has_grown()
+        if self._is_outermost or debts.is_large(self._pid):
+            return True
+        return short_lives.takes_turn(self._debt.folder, _private_bytes() - self._first_bytes)
+
+    def _has_grown(self) -> bool:
+        """Return whether a fork has gained enough for a dump, which repeats its parent's heap."""
+        if debts.is_large(self._pid, inherited_bytes=self._first_bytes):
+            return True
+        gain = _private_bytes() - self._first_bytes
+        return gain > self._first_bytes and short_lives.takes_turn(self._debt.folder, gain)
+
+    def _path_for(self, suffix: str) -> str:
+        name = self._agent.worker_name if self._is_fork else self._agent.name
+        encoded = os.fsencode(name)[:LONGEST_NAME].hex()
+        place = self._drop_box if self._drop_box and os.geteuid() else self._folder
+        return os.path.join(place, f"exit.python.{os.getpid()}.{encoded}.{suffix}")
 
 
 def _private_bytes() -> int:

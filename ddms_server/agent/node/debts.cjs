@@ -8,20 +8,20 @@ const { signals } = require("os").constants;
 
 const LARGE_BYTES = { python: 32 * 2 ** 20, node: 48 * 2 ** 20 };
 const LONGEST_WAIT_MS = 60_000;
+const ANSWER_WAIT_MS = 10_000;
 const POLL_MS = 20;
 
 function noteSuddenEnds(folder) {
-  const beforeSignal = (pid, signal, isWorker = false) => {
+  const beforeSignal = (pid, signal) => {
     const number = signals[signal ?? "SIGTERM"] ?? signal;
     if (number !== signals.SIGKILL && number !== signals.SIGTERM) return;
     if (pid !== process.pid) waitForDump(folder, pid);
-    if (number === signals.SIGKILL || isWorker) callIn(folder, pid);
-    if (number === signals.SIGTERM && pid !== process.pid && !hasDied(pid)) release(folder, pid);
+    if (number === signals.SIGKILL) callIn(folder, pid);
+    if (number === signals.SIGKILL || pid === process.pid || hasDied(pid)) return;
+    callIn(folder, pid, () => askForDump(folder, pid));
+    release(folder, pid);
   };
-  precede(ChildProcess.prototype, "kill", (child, signal) => {
-    const isWorker = Boolean(child.send); // it is from `fork`, and may have run the tests
-    beforeSignal(child.pid, signal, isWorker);
-  });
+  precede(ChildProcess.prototype, "kill", (child, signal) => beforeSignal(child.pid, signal));
   precede(process, "kill", (_, pid, signal) => beforeSignal(Math.abs(pid), signal));
   for (const name of ["abort", "reallyExit"]) {
     precede(process, name, () => callIn(folder, process.pid));
@@ -33,20 +33,39 @@ function release(folder, pid) {
   withInnerNote(folder, pid, (file) => fs.unlinkSync(file));
 }
 
-/** Have an inner program owe a dump, if it is large. */
-function callIn(folder, pid) {
+/** Have an inner program owe a dump, if it is large; and then take a further action. */
+function callIn(folder, pid, action) {
   withInnerNote(folder, pid, (file, runtime) => {
-    const isLarge = privateBytes(pid) >= LARGE_BYTES[runtime];
-    if (isLarge) fs.renameSync(file, file.replace(/inner$/, "owed"));
+    if (privateBytes(pid) < LARGE_BYTES[runtime]) return;
+    fs.renameSync(file, file.replace(/inner$/, "owed"));
+    action?.();
   });
+}
+
+/** Have a Python or a Node write a spare dump, and wait for that. A busy one may not answer. */
+function askForDump(folder, pid) {
+  const request = path.join(folder, `${pid}.asked`);
+  fs.writeFileSync(request, "", { flag: "wx", mode: 0o600 });
+  waitWhile(pid, () => fs.existsSync(request) && !hasDraft(folder, pid), ANSWER_WAIT_MS);
+  waitForDump(folder, pid);
+  fs.rmSync(request, { force: true });
 }
 
 /** Let a program finish its dump at exit. A pool kills a worker that seems slow to end. */
 function waitForDump(folder, pid) {
+  waitWhile(pid, () => hasDraft(folder, pid), LONGEST_WAIT_MS);
+}
+
+function hasDraft(folder, pid) {
   const isDraft = (name) => name.endsWith(".part") && Number(name.split(".")[2]) === pid;
+  return fs.readdirSync(folder).some(isDraft);
+}
+
+/** Block for as long as a process lives and a condition holds. */
+function waitWhile(pid, condition, mostMs) {
   try {
-    for (let waited = 0; waited < LONGEST_WAIT_MS; waited += POLL_MS) {
-      if (!fs.readdirSync(folder).some(isDraft) || hasDied(pid)) return;
+    for (let waited = 0; waited < mostMs; waited += POLL_MS) {
+      if (!condition() || hasDied(pid)) return;
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, POLL_MS);
     }
   } catch {

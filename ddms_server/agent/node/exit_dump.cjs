@@ -9,6 +9,8 @@ const processFacts = require("./process_facts.cjs");
 const takesTurn = require("./short_lives.cjs");
 const { bytesLeft } = require("./start.cjs");
 
+const { existsSync } = fs; // which a test may replace, and count the calls of
+
 // As the preload does for its own.
 for (const each of ["./debts.cjs", "./process_facts.cjs", "./short_lives.cjs"]) {
   delete require.cache[require.resolve(each)];
@@ -16,6 +18,7 @@ for (const each of ["./debts.cjs", "./process_facts.cjs", "./short_lives.cjs"]) 
 
 const SHORT_LIVED_SECONDS = 1;
 const LARGE_BYTES = 32 * 2 ** 20; // as in `debts.py`
+const REQUEST_POLL_MS = 200; // the asker waits meanwhile, and each look is one system call
 const LONGEST_NAME = 100;
 const COST_OF_SMALL = 18; // as in `runtimes/javascript/heaps.py`
 const COST_OF_LARGE = 2;
@@ -52,9 +55,21 @@ module.exports = function dumpAtExit(getAgent) {
   let hasHadWorkers = false;
   process.once("worker", () => (hasHadWorkers = true));
   process.on("exit", () => {
-    if (matters()) write(pathFor("heapsnapshot"), hasHadWorkers && getAgent);
+    if (matters()) {
+      write(pathFor("heapsnapshot"), hasHadWorkers && getAgent);
+      remove(pathFor("heapsnapshot.spare"));
+    }
     debts.release(path.dirname(debt), process.pid);
   });
+
+  // It is asked for a spare dump before it is stopped, or if it outlives the run.
+  const request = path.join(path.dirname(debt), `${process.pid}.asked`);
+  const answer = () => {
+    if (!existsSync(request)) return;
+    write(pathFor("heapsnapshot.spare"), hasHadWorkers && getAgent);
+    remove(request);
+  };
+  if (!isRoot) setInterval(answer, REQUEST_POLL_MS).unref();
 };
 
 function usedBytes() {
@@ -83,7 +98,7 @@ function remove(file) {
   try {
     fs.unlinkSync(file);
   } catch {
-    // It was never begun.
+    // There is none.
   }
 }
 

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ddms_server.agent.launching.debts import LARGE_BYTES
+from ddms_server.agent.launching import debts
 from ddms_server.cli.launching.family import Family, read_proc
 from ddms_server.files.runs import Debtor, RunFolder
 from ddms_server.local.lineage import lineage_of
@@ -12,7 +12,7 @@ from ddms_server.local.liveness import private_bytes
 from ddms_server.model.command_lines import Kind, name_in
 
 # A JVM that only greets has about 20 MiB.
-_LARGE_BYTES = {**LARGE_BYTES, "jvm": 48 << 20}
+LARGE_BYTES = {**debts.LARGE_BYTES, "jvm": 48 << 20}
 
 
 class Census:
@@ -31,6 +31,11 @@ class Census:
         large = self._large.values()
         return [each for each in large if (each.runtime, each.pid) not in self._with_agent]
 
+    def is_member(self, pid: int) -> bool:
+        """Return whether a living process is known to be of the run."""
+        self.look()
+        return pid in self._family.members
+
     def look(self) -> None:
         with suppress(OSError):  # there is no /proc
             self._read_notes()
@@ -41,7 +46,8 @@ class Census:
 
     def _read_notes(self) -> None:
         noted = [*self._folder.debtors(), *self._folder.inner_programs()]
-        new = {(each.runtime, each.pid) for each in noted} - self._with_agent
+        started = [each for each in noted if each.inherited_bytes is None]
+        new = {(each.runtime, each.pid) for each in started} - self._with_agent
         self._with_agent |= new
         for _, pid in new:
             if pid and (launchers := _ancestors_within_run(pid)):
@@ -62,9 +68,9 @@ def _ancestors_within_run(pid: int) -> list[int]:
 def _large_program(pid: int) -> Debtor | None:
     """Return the process if it is a large JVM, Node or Python. A fork's size is its parent's."""
     size, lineage = private_bytes(pid), lineage_of(pid)
-    if size < min(_LARGE_BYTES.values()) or not lineage or lineage.is_only_forked:
+    if size < min(LARGE_BYTES.values()) or not lineage or lineage.is_only_forked:
         return None
-    if not (runtime := _runtime_of(pid)) or size < _LARGE_BYTES[runtime]:
+    if not (runtime := _runtime_of(pid)) or size < LARGE_BYTES[runtime]:
         return None
     name = name_in(os.fsdecode(read_proc(pid, "cmdline")).split("\0"), runtime)
     if runtime == "jvm" and not name:  # as for `java -version`

@@ -5,6 +5,7 @@ Each is listed in the store with no file. Else a gate on its name would judge an
 
 import socket
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +28,12 @@ _SKIPPED_BY = (
 )
 _WAY_OUT = (
     "It was killed, perhaps for lack of memory, or it ended by Runtime.halt, or by os._exit while "
-    "other threads ran. If it is a helper that you stop, send it SIGTERM and have it exit on that"
+    "other threads ran, or it was too busy to write one before it was stopped. If it is a helper "
+    "that you stop, send it SIGTERM and have it exit on that"
+)
+_STILL_RUNS = (
+    "It outlives the run, and could not be dumped. End it within the run, as Gradle's "
+    "--no-daemon does, or start it before"
 )
 _NO_AGENT = (
     "It ran without our agent, as when its environment is cleared. Pass on JAVA_TOOL_OPTIONS, "
@@ -47,8 +53,8 @@ class MissingDump(NamedTuple):
 class Expectations(NamedTuple):
     """What a run's folder tells once the command has ended. Storing its dumps removes that folder.
 
-    `owing` are the programs that were to write a dump, and have ended. Those that are
-    `agentless` never could, and `failures` say why others could not.
+    `owing` are the programs that were to write a dump: those that have ended, and the large
+    `survivors`. Those that are `agentless` never could, and `failures` say why others could not.
     A command that is a Python with no agent `is_unseen`.
     """
 
@@ -56,6 +62,7 @@ class Expectations(NamedTuple):
     run_name: str
     root_pid: int
     owing: list[Debtor]
+    survivors: Sequence[Debtor]
     agentless: list[Debtor]
     failures: list[str]
     is_unseen: bool
@@ -78,8 +85,13 @@ class Expectations(NamedTuple):
         reason = program.name or "a JVM"
         reason += f", pid {program.pid}, left none" if program.pid else " left none"
         if not is_explained:
-            reason += f". {_NO_AGENT if program in self.agentless else _WAY_OUT}"
+            reason += f". {self._likely_cause(program)}"
         return MissingDump(reason, program.name, program.pid, program.pid == self.root_pid)
+
+    def _likely_cause(self, program: Debtor) -> str:
+        if program in self.agentless:
+            return _NO_AGENT
+        return _STILL_RUNS if program in self.survivors else _WAY_OUT
 
 
 def _has_paid(program: Debtor, dumps: list[Dump]) -> bool:
@@ -104,7 +116,12 @@ def _has_living(programs: list[Debtor]) -> bool:
 
 
 def expectations(
-    folder: RunFolder, launch: Launch, root_pid: int, gaps: list[str], seen: Sightings
+    folder: RunFolder,
+    launch: Launch,
+    root_pid: int,
+    gaps: list[str],
+    seen: Sightings,
+    survivors: Sequence[Debtor] = (),
 ) -> Expectations:
     """Read them from the folder. `gaps` are the reasons for which a runtime got no agent."""
     debtors, record = folder.debtors(), folder.record()
@@ -119,7 +136,8 @@ def expectations(
         run_id=folder.path.name,
         run_name=record.name if record else launch.name,
         root_pid=root_pid,
-        owing=_ended(debtors),
+        owing=list(dict.fromkeys([*_ended(debtors), *survivors])),
+        survivors=survivors,
         agentless=agentless,
         failures=gaps + written,
         is_unseen=is_unseen,

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ddms_server.agent.interpreter.threads import signals_blocked
-from ddms_server.agent.launching.debts import LARGE_BYTES
-from ddms_server.cli.launching.census import Census
+from ddms_server.cli.launching.census import LARGE_BYTES, Census
 from ddms_server.files.runs import Debtor, RunFolder
+from ddms_server.local.lineage import lineage_of
 from ddms_server.local.liveness import private_bytes
 
 POLL = 0.05
@@ -32,7 +32,7 @@ class Sightings:
         def watch() -> None:
             while not is_over.wait(POLL):
                 inner = set(self._folder.inner_programs())
-                self.large.update(filter(_is_large, inner - self.large))
+                self.large.update(filter(is_large, inner - self.large))
                 self.census.look()
 
         watcher = threading.Thread(target=watch, daemon=True)
@@ -45,6 +45,13 @@ class Sightings:
             watcher.join()
 
 
-def _is_large(program: Debtor) -> bool:
-    least = LARGE_BYTES.get(program.runtime)
-    return bool(least and program.pid and private_bytes(program.pid) >= least)
+def is_large(program: Debtor) -> bool:
+    """Return whether a program lives and is large. Of a fork, only what it has gained counts."""
+    if not program.pid:
+        return False
+    if program.inherited_bytes is not None:
+        lineage = lineage_of(program.pid)
+        if not lineage or not lineage.is_only_forked:  # its note misses an exec that is made in C
+            return False
+    own_bytes = private_bytes(program.pid) - (program.inherited_bytes or 0)
+    return own_bytes >= LARGE_BYTES[program.runtime]

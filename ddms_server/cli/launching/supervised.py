@@ -17,6 +17,7 @@ from ddms_server.cli.launching.mentions import CommandMentions
 from ddms_server.cli.launching.missing_dumps import Expectations, MissingDump
 from ddms_server.cli.launching.run_folder import Stored
 from ddms_server.cli.launching.sightings import Sightings
+from ddms_server.cli.launching.survivors import dump_survivors
 from ddms_server.cli.render import output
 from ddms_server.files import discovery
 from ddms_server.files.runs import DROP_BOX_VARIABLE, RunEnding, RunFolder
@@ -49,7 +50,9 @@ def run(
         _store_dumps(data_dir, folder, awaits_uploads=False)
         end_like(ending.status)
     missing_dumps.wait_for_writers(folder)
-    expected = missing_dumps.expectations(folder, launch, ending.pid, gaps, seen)
+    survivors = dump_survivors(folder, seen.census)
+    folder.use_spare_dumps()
+    expected = missing_dumps.expectations(folder, launch, ending.pid, gaps, seen, survivors)
     stored = _store_dumps(data_dir, folder, awaits_uploads=True)
     missing = expected.unmet_by(stored.dumps, has_leftovers=bool(folder.dumps()))
     _report_missing(data_dir, expected, missing, stored.dumps)

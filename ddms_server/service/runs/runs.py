@@ -13,6 +13,7 @@ from ddms_server.local import lineage
 from ddms_server.model.errors import NotFound
 from ddms_server.model.values import Dump
 from ddms_server.service.dumps.stored import StoredDumps
+from ddms_server.service.dumps.written import SETTLE_SECONDS
 from ddms_server.service.runs.descendants import Descendants
 from ddms_server.service.runs.left_dumps import LeftDumps
 from ddms_server.service.runs.run import Run
@@ -47,6 +48,9 @@ class Runs:
         if not (run := self._runs.get(token) or self._notice(token)):
             raise NotFound(f"no run {token[:40]!r}")
         await self._left_dumps.store(run)
+        if any(not run.has_ended(left.pid) for left in run.folder.dumps()):
+            await trio.sleep(SETTLE_SECONDS)  # a living program's file must be seen at rest
+            await self._left_dumps.store(run)
         dumps = []
         for dump_id in run.folder.stored_ids():
             with suppress(NotFound):  # it has been deleted since

@@ -72,12 +72,12 @@ def test_two_runs_of_a_short_node_are_compared_by_program(ddms, tmp_path):
 
 
 @on_linux
-@pytest.mark.parametrize(("worker", "status"), [("exits", 3), ("idles", 1)])
-def test_a_worker_that_its_pool_kills(ddms, tmp_path, worker, status):
+@pytest.mark.parametrize("worker", ["exits", "idles"])
+def test_a_worker_that_its_pool_kills(ddms, tmp_path, worker):
     (tmp_path / "pool.js").write_text(NODE_POOL)
     (tmp_path / "worker.js").write_text(NODE_WORKER)
     ddms("run", "--dump-at-exit", needs.program("node"), "pool.js", worker, cwd=tmp_path)
-    ddms("analyze", "latest", "--max-bytes", "40MB", status=status)
+    ddms("analyze", "latest", "--max-bytes", "40MB", status=3)
 
 
 @on_linux

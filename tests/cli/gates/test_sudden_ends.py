@@ -1,4 +1,4 @@
-"""A program that ends with no exit handlers is dumped or missed, unless it was told to stop."""
+"""A program that ends with no exit handlers is dumped or missed, unless it is small."""
 
 import os
 import subprocess
@@ -28,6 +28,38 @@ def start(name):
 def end(helper, how):
     how(helper)
     helper.wait()
+"""
+LAST = """
+print(flush=True)
+os.close(2)
+while not os.path.exists("over"):
+    time.sleep(0.1)
+"""
+UNUSUAL_ENDS = """
+import multiprocessing
+forks = multiprocessing.get_context("fork")
+
+def work(size):
+    global KEPT
+    KEPT = b"." * size
+
+for size in (0, 60 << 20):
+    (worker := forks.Process(target=work, args=[size])).start()
+    worker.join()
+with forks.Pool(1) as pool:
+    pool.map(work, [60 << 20])
+end(start("stopped.py"), subprocess.Popen.terminate)
+end(start("group.py"), lambda helper: os.killpg(helper.pid, 15))
+start("lasting.py")
+"""
+LASTING = """
+class Lasting {
+    static final byte[] KEPT = new byte[60 << 20];
+    public static void main(String[] words) throws Exception {
+        System.out.println();
+        while (!new java.io.File("over").exists()) Thread.sleep(100);
+    }
+}
 """
 SUDDEN_EXIT = """
 import atexit, os
@@ -76,22 +108,47 @@ def test_a_python_is_dumped_before_os_exit_and_runs_nothing_more(run, ddms):
 def test_which_inner_pythons_are_missed(run, ddms):
     job = """
 end(start("small.py"), subprocess.Popen.kill)
-end(start("stopped.py"), subprocess.Popen.terminate)
-end(start("stopped.py"), lambda helper: os.killpg(helper.pid, 15))
+end(start("small.py"), subprocess.Popen.terminate)
 end(start("killed.py"), subprocess.Popen.kill)
 start("threads.py").wait()
 """
     threads = "threading.Timer(600, print).start(); os._exit(0)"
-    helpers = {"small.py": SERVE, "stopped.py": LEAK + SERVE, "killed.py": LEAK + SERVE}
+    helpers = {"small.py": SERVE, "killed.py": LEAK + SERVE}
     missed = run({"job.py": PYTHON_JOB + job, "threads.py": LEAK + threads, **helpers})
     assert missed == {"killed.py", "threads.py"}
     assert "send it SIGTERM" in ddms("analyze", "job.py", "--max-bytes", "1GB", status=1).stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a size is only sampled")
-def test_which_inner_nodes_are_missed(run):
+def test_a_large_python_is_dumped_if_it_is_stopped_is_a_fork_or_outlives_the_run(
+    run, ddms, tmp_path
+):
+    helpers = dict.fromkeys(("stopped.py", "group.py"), LEAK + SERVE)
+    try:
+        assert not run({"job.py": PYTHON_JOB + UNUSUAL_ENDS, "lasting.py": LEAK + LAST, **helpers})
+    finally:
+        (tmp_path / "over").touch()
+    dumped = sorted(each["process"] for each in ddms.json("dumps"))
+    assert dumped == ["group.py", "job.py", *["job.py:worker"] * 2, "lasting.py", "stopped.py"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it is only listed as missing")
+def test_a_jvm_that_outlives_the_run_is_dumped(run, ddms, tmp_path):
+    start = f"subprocess.Popen([{str(java_program())!r}, 'Lasting.java'], stdout=-1, stderr=-3)"
+    try:
+        assert not run(
+            {"job.py": f"{PYTHON_JOB}{start}.stdout.readline()", "Lasting.java": LASTING}
+        )
+    finally:
+        (tmp_path / "over").touch()
+    assert "Lasting.KEPT" in ddms("analyze", "job.py", "--max-bytes", "50MB", status=3).stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a size is only sampled")
+def test_which_inner_nodes_are_missed(run, ddms):
     helpers = dict.fromkeys(("stopped.js", "killed.js"), NODE_SERVER)
     assert run({"job.js": NODE_JOB, **helpers}, needs.program("node")) == {"killed.js"}
+    assert "stopped.js" in {each["process"] for each in ddms.json("dumps")}
 
 
 def test_a_kill_from_outside_fails_a_run_that_has_an_archive(run, bucket):
