@@ -26,7 +26,7 @@ class Part:
 def small_pieces(monkeypatch):
     monkeypatch.setattr(part_file, "PACKED_FROM", 0)
     monkeypatch.setattr(arrays, "SLAB", 4 * packed.BLOCK)
-    monkeypatch.setattr(packed, "SLAB", 4 * packed.BLOCK)
+    monkeypatch.setattr(packed, "PIECE", 4 * packed.BLOCK)
 
 
 def written_and_read(values, folder):

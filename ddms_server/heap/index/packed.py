@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from ddms_server.heap.arrays import SLAB, Array, slabs
+from ddms_server.heap.arrays import Array
 
 BLOCK_BITS = 6  # longer blocks would leave a byte too few codes, and shorter ones need more bases
 BLOCK = 1 << BLOCK_BITS
+PIECE = 1 << 15  # items that are unpacked at a time; their arrays stay in the processor's cache
 
 
 class Blocks(NamedTuple):
@@ -61,8 +62,9 @@ class PackedArray:
         if indexes.dtype == bool:
             indexes = np.flatnonzero(indexes)
         flat, items = indexes.reshape(-1), np.empty(indexes.size, self.dtype)
-        for slab in slabs(len(flat)):
-            self._take_into(items[slab], flat[slab].astype(np.intp))
+        for start in range(0, len(flat), PIECE):
+            piece = slice(start, start + PIECE)
+            self._take_into(items[piece], flat[piece].astype(np.intp))
         return items.reshape(indexes.shape)
 
     def searchsorted(self, wanted: Array) -> Array:
@@ -88,8 +90,8 @@ class PackedArray:
         all_codes, bases, first_outliers, outliers = self._blocks
         first, end = start >> BLOCK_BITS, -(-max(start, stop) // BLOCK)
         items = np.empty((end - first, BLOCK), self.dtype)
-        for block in range(first, end, SLAB // BLOCK):
-            rows = items[block - first :][: SLAB // BLOCK]
+        for block in range(first, end, PIECE // BLOCK):
+            rows = items[block - first :][: PIECE // BLOCK]
             codes = all_codes[block * BLOCK :][: rows.size]
             np.add(codes.reshape(-1, BLOCK), bases[block : block + len(rows), None] - BLOCK, rows)
             far = np.flatnonzero(codes < BLOCK)

@@ -64,11 +64,11 @@ class Tables:
         return name.lower() in FIXED or name in self._graph.kind_names
 
     def _add_objects(self, name: str) -> list[str]:
-        graph, kept = self._graph, self._kept("objects", self._retained_and_dominators)
+        graph, kept = self._graph, self._kept("objects", self._object_columns)
         numbered = {
-            "id": Column(graph.ids[:].view(np.uint64)),
+            "id": Column(kept["ids"]),
             "kind": Column(graph.kinds[:-1]),
-            "shallow_bytes": Column(graph.sizes[:-1]),
+            "shallow_bytes": Column(kept["sizes"]),
             "retained_bytes": Column(kept["retained"]),
             "dominator": Column(kept["dominators"], kept["has_dominator"]),
             "reachable": Column(kept["is_reachable"]),
@@ -160,9 +160,12 @@ class Tables:
             raise InvalidRequest(f"there is no table {name}{advice}")
         return meant[0]
 
-    def _retained_and_dominators(self) -> dict[str, Array]:
+    def _object_columns(self) -> dict[str, Array]:
+        """Return the columns of `objects` that the index has only packed, or in another order."""
         graph, tree, room = self._graph, self._index.tree, self._index.dump.workspace()
-        types = {
+        types: dict[str, Any] = {
+            "ids": np.uint64,
+            "sizes": graph.sizes.dtype,
             "retained": np.int64,
             "dominators": np.uint64,
             "has_dominator": bool,
@@ -170,7 +173,9 @@ class Tables:
         }
         found = {name: room.zeros(graph.root, own) for name, own in types.items()}
         for slab in slabs(graph.root):
-            places = tree.places[slab.start : min(slab.stop, graph.root)]
+            nodes = slice(slab.start, min(slab.stop, graph.root))
+            found["ids"][slab], found["sizes"][slab] = graph.ids[nodes], graph.sizes[nodes]
+            places = tree.places[nodes]
             above = np.where(places > 0, tree.parents[places], 0)
             found["retained"][slab] = np.where(places > 0, tree.retained[places], 0)
             found["dominators"][slab] = graph.ids[tree.nodes[above].clip(max=graph.root - 1)]
