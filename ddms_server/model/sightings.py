@@ -31,9 +31,21 @@ def merged_lines(in_code: list[Line], seen: Sightings) -> list[Line]:
     unseen = [line for address, line in lines.items() if address not in sighted]
     ran = [line for line in sighted.values() if line.count]
     idle = [line for line in sighted.values() if not line.count]
-    merged = ran + unseen + idle
+    merged = ran + _with_sampled_callee_first(unseen, ran=ran) + idle
     merged.sort(key=lambda line: _rank(line, is_in_code=line.address in lines))
     return _with_unseen_suspect_early(merged, suspects=in_code[:FIRST_FEW])
+
+
+def _with_sampled_callee_first(unseen: list[Line], *, ran: list[Line]) -> list[Line]:
+    """Return the unseen lines, led by the best one to which a sampled call of the program leads.
+
+    A library's line that adds but allocates nothing is in no sample, though its caller is.
+    """
+    sampled = {line.address for line in ran if line.evidence == "sampled"}
+    for line in unseen:
+        if line.kind == "adds" and line.callers and line.callers[-1].address in sampled:
+            return [line, *(other for other in unseen if other is not line)]
+    return unseen
 
 
 def _with_unseen_suspect_early(merged: list[Line], *, suspects: list[Line]) -> list[Line]:

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from ddms_server.model.lines import Line
+from ddms_server.model.lines import Line, Place
 from ddms_server.model.sightings import Sightings, merged_lines
 
 
@@ -44,3 +44,10 @@ def test_a_mere_caller_gives_way_to_a_line_that_the_watch_could_not_see():
     assert [each.line for each in merged] == [1, 8, 2, 9]
     merged = merged_lines([read(1, "adds"), read(2, "adds"), read(9, "adds")], sighted)
     assert [each.line for each in merged] == [1, 8, 9, 2]
+
+
+def test_a_librarys_line_moves_up_if_the_call_that_leads_to_it_was_sampled():
+    reached = replace(read(4, "adds"), callers=[Place("shop.py", 9, "main")])
+    in_code = [read(1, "adds"), read(2, "adds"), read(3, "adds"), reached, read(9, "adds")]
+    merged = merged_lines(in_code, Sightings([seen(9, "allocates", 16)], seconds=1))
+    assert [each.line for each in merged] == [9, 4, 1, 2, 3]
