@@ -24,6 +24,7 @@ from ddms_server.model.holder_names import Term
 from ddms_server.model.thread_census import ThreadCensus
 
 _ANONYMOUS = ("types.SimpleNamespace", "argparse.Namespace")
+_METHOD_DECORATORS = ("builtins.property", "builtins.classmethod", "builtins.staticmethod")
 _THREAD_LOCAL = "_thread._local"
 _CONTEXT_VARIABLES = ("_contextvars.ContextVar", "builtins.ContextVar")  # as 3.8 has it
 _CONTEXT_TABLE = "builtins.hamt_bitmap_node"
@@ -62,7 +63,8 @@ class PythonWords(HprofWords):
         field = objects.edge_name(member, node)
         if field == "<class>":
             return Link(node, "__class__", self.noun(member))
-        if field in ("__dict__", "__closure__", "__defaults__"):
+        is_decorator = objects.class_name(member) in _METHOD_DECORATORS
+        if is_decorator or field in ("__dict__", "__closure__", "__defaults__"):
             return Link(node, field, suffix="")
         if objects.is_class(member):
             return self._variable(member, field, node)

@@ -100,6 +100,12 @@ def test_the_lines_that_add_come_first(lines_of, leak):
     assert not marked("spares") & places(lines, "adds")
 
 
+def test_a_propertys_cache_is_held_by_the_propertys_own_name(routes, finder):
+    links = finder.lead_to(routes[length_of("cached_property")]).links
+    holders = [str(link.holder.term) for link in links if link.holder]
+    assert "Parcel.stamps" in holders and "property.fget" not in holders
+
+
 def test_a_librarys_line_leads_to_the_programs_call(lines_of):
     first = lines_of("signal")[0]
     assert first.function == "Signal._keep"

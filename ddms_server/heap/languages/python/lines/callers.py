@@ -109,13 +109,15 @@ class Callers:
         """Yield each node of a statement that may run the function, and how certain that is."""
         scope = statement.scope
         is_property = any(word.endswith("property") for word in function.decorators)
+        called = [node.func for node in statement.nodes if isinstance(node, ast.Call)]
         for node in statement.nodes:
             match node:
                 case ast.Subscript(owner) if type(node.ctx) is _OF_SUBSCRIPTS.get(function.name):
                     certainty = self._of_method(self._meanings.of(owner, scope), function, name="")
                 case ast.Attribute(owner, attr) if is_property and scope.mangled(attr) == name:
-                    certainty = self._of_method(self._meanings.of(owner, scope), function, name)
-                case ast.Call() if scope.mangled(name_called(node)) == name:
+                    clue = "" if node in called else name  # `x.keys()` is hardly a property
+                    certainty = self._of_method(self._meanings.of(owner, scope), function, clue)
+                case ast.Call() if not is_property and scope.mangled(name_called(node)) == name:
                     certainty = self._of_call(node.func, scope, function, name)
                 case ast.Expr(ast.Name() | ast.Attribute() as value) if statement.is_decorator:
                     certainty = self._of_call(value, scope, function, name)

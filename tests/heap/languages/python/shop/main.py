@@ -196,6 +196,23 @@ def thumbnail(number):
     return load("cached")
 
 
+class Parcel:
+    @property
+    @functools.cache  # noqa: B019  # adds: cached_property
+    def stamps(self):
+        return load("cached_property")
+
+
+class Office:
+    def stamps(self):
+        return []
+
+
+def label(parcel, office):
+    office.stamps()  # spares: cached_property
+    return parcel.stamps  # adds: cached_property
+
+
 remembered = functools.lru_cache(maxsize=None)
 
 
@@ -270,6 +287,7 @@ async def main():
         fill_argument(lent)
         fill_default()
         count()
+        label(Parcel(), Office())
         use_library(number)
         use_platform(number)
         accents.keep(load("encoded"))
