@@ -13,6 +13,7 @@ from ddms_server.model.errors import DdmsError, UnreadableDump, error_for
 
 COMMAND = (sys.executable, "-P", "-m", "ddms_server.heap.worker")
 READ_SIZE = 1 << 16  # what a pipe holds on Linux
+_SIGKILL = 9  # what the kernel sends when memory runs out; Windows has no name for it
 
 
 class WorkerReply(NamedTuple):
@@ -70,6 +71,8 @@ def environment() -> dict[str, str]:
 
 def ending(status: int) -> str:
     """Return the words for how an analyser ended in the middle of a job."""
+    if status == -_SIGKILL:
+        return f"was killed by signal {_SIGKILL}, perhaps for lack of memory"
     if status < 0:
-        return f"was killed by signal {-status}, perhaps for lack of memory"
+        return f"was killed by signal {-status}"
     return f"ended with status {status}; what it wrote to stderr may say why"

@@ -39,8 +39,8 @@ GLANCE, GLANCES = 0.2, 3  # seconds, and how many of them: one may catch the end
 
 _RECORDERS_THREAD = "JFR Periodic Ta"  # as Linux shortens its name
 _COMPILES_ANEW = (
-    "The JVM's Flight Recorder was started to find the lines. That makes this version compile its "
-    "code anew, so it is slower for a while. --no-watch does without."
+    "The JVM's Flight Recorder was started to find the lines. This version of Java then compiles "
+    "the program again, so it is slower for a while. --no-watch avoids that."
 )
 _SETTINGS, _RECORDING = "samples.jfc", "samples.jfr"
 # The collectors whose survivors every JDK can follow. With another, some print a warning.
