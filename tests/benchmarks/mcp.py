@@ -65,7 +65,7 @@ async def converse(folder, dump):
         by_class = "select class, count(*) from objects group by 1 order by 2 desc"
         for tool, arguments in (
             ("show", {"object": holder}),
-            ("why", {"what": "Line"}),
+            ("why", {"what": "Leg"}),
             ("sql", {"query": by_class}),
             ("threads", {}),
         ):
