@@ -12,6 +12,7 @@ from ddms_server.heap.answers.dumped_process import add_process_growth, times_ta
 from ddms_server.heap.answers.held_growth import held_bytes_delta, instance_corrections
 from ddms_server.heap.answers.lasting_ids import new_objects
 from ddms_server.heap.answers.listed_growth import ListedGrowth
+from ddms_server.heap.answers.uneven_steps import doubt_what_kept_its_pace
 from ddms_server.heap.answers.verdict import verdict_of
 from ddms_server.heap.arrays import slabs
 from ddms_server.heap.class_rows import ClassRows, by_column, differing
@@ -97,6 +98,8 @@ def _diff(dumps: list[IndexedDump], repeats: int | None, code: list[Path], *, pr
         else:
             times = times_taken(dumps)
             result.true_order = _order_of(times) if times else _true_order(heaps)
+            if times and not repeats:  # which say that each step had the same work
+                doubt_what_kept_its_pace(result, times)
         first, last = (int(each.routes.native_bytes[0]) for each in (heaps[0], heaps[-1]))
         result.native_bytes_delta = last - first
         add_process_growth(result, dumps, list(map(_bytes_beside_objects, heaps)))

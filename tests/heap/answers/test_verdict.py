@@ -9,6 +9,7 @@ from ddms_server.cli.gates.accepted_leaks import AcceptedLeaks
 from ddms_server.heap.answers.listed_growth import MOST_HOLDERS
 from tests.support import needs, wire
 from tests.support.art import Art
+from tests.support.process_facts import facts, with_facts
 
 MIB = 1 << 20
 
@@ -57,6 +58,16 @@ def cache_and_listeners(shop, counts):
 
 def named(holders):
     return [each.name for each in holders]
+
+
+@pytest.mark.parametrize(
+    ("last_count", "last_minute", "verdict"),
+    [(620, 62, "unknown"), (602, 62, "steady"), (620, 120, "steady")],
+)
+def test_a_last_dump_that_came_too_soon_clears_no_leak(series, last_count, last_minute, verdict):
+    dumps = series(cache_and_listeners, (1, 0), (600, 0), (last_count, 0))
+    timed = map(with_facts, dumps, map(facts, (0, 60, last_minute)))
+    assert heap.diff(*timed).verdict == verdict
 
 
 def test_a_small_leak_is_found_beside_a_cache_that_filled(ddms, series):
