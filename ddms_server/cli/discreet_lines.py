@@ -14,6 +14,7 @@ from ddms_server.heap.results import DumpedRuntime
 from ddms_server.model.lines import Line, Place
 
 NO_FILE = "(a script that is no file here)"
+LARGEST_SOURCE = 64 << 20  # bytes, as for the scripts that lines are read from
 
 # Their places come from class files and symbol tables, which need no source.
 _COMPILED = ("jvm", "android", "native")
@@ -48,6 +49,6 @@ def _borne_out(place: _Place) -> _Place:
 
 def _text_of(file: Path) -> str | None:
     with suppress(OSError):  # as for an address that is too long to be a path
-        if file.is_file():
+        if file.is_file() and file.stat().st_size <= LARGEST_SOURCE:
             return file.read_text(encoding="utf-8", errors="replace")
     return None
