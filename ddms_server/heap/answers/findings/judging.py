@@ -23,7 +23,7 @@ LEAST_DRIFT, MOST_DRIFT = 0.05, 0.25
 LARGE_STEP = 256 << 10
 # The fewest bytes that one run of the work can leak: a compressed pointer.
 LEAST_FOR_REPEAT = 4
-SUDDEN = 5  # times all the earlier gain; a table that doubles gains twice that at most
+SUDDEN = 3  # times all the earlier gain; a table that doubles gains twice that at most
 
 
 def least_gain(series: RouteSeries) -> int:
