@@ -127,10 +127,11 @@ def analyze(
     answers = [asker.ask(question, source, most_classes=most_classes) for source in sources]
     shown, outcomes = gate.judge(asker, sources, answers)
     if html:
-        from ddms_server.cli import html_report, shared_report
+        from ddms_server.cli import html_report
 
-        write = html_report.write if with_values else shared_report.write
-        write(html, answers[shown].value, asker, sources[shown])
+        html_report.write(
+            html, answers[shown].value, asker, sources[shown], with_values=with_values
+        )
         output.say(f"wrote {html}")
     _report(asker, sources[shown], answers[shown], gate.is_accepted, html, as_json)
     if gate.is_asked_for:

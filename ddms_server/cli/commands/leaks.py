@@ -95,11 +95,12 @@ def _report(
         asker = replace(asker, held=held)
         last = asker.find(answer.finding.dumps[-1].id)
         if html:
-            from ddms_server.cli import html_report, shared_report
+            from ddms_server.cli import html_report
 
-            write = html_report.write if with_values else shared_report.write
             analysis = asker.ask(AnalyzeQuestion(tree=True), last).value
-            write(html, analysis, asker, last, growth=diff.to_json())
+            html_report.write(
+                html, analysis, asker, last, with_values=with_values, growth=diff.to_json()
+            )
             output.say(f"wrote {html}")
         if answer.kept:
             output.say(f"kept dumps {' and '.join(dump.id for dump in answer.kept)}")
