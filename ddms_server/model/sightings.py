@@ -49,7 +49,9 @@ def _with_sampled_callee_first(unseen: list[Line], *, ran: list[Line]) -> list[L
 
 
 def _with_unseen_suspect_early(merged: list[Line], *, suspects: list[Line]) -> list[Line]:
-    """Return the lines, with one of the code's best in place of a mere caller among the first few.
+    """Return the lines, with a likely adding line moved up into the first few.
+
+    It takes the place of the last of those, if that only calls into a library.
 
     The code's lines are chosen by what piles up, so they may add deeper than a watch can see.
     """

@@ -32,7 +32,7 @@ class Blanked(Unrecorded):
 
 
 class Missing(Unrecorded):
-    """Stands for an object that is referred to, but that the dump lacks, as a cut one does."""
+    """The value of a reference whose object is not in the dump, as when the dump was cut."""
 
 
 Value = Ref | bool | int | float | str | None

@@ -116,7 +116,10 @@ class ClassTables:
         return {name: values.column, name + ID_SUFFIX: stored()}
 
     def _check(self, name: str, values: FieldValues, uses: set[Use]) -> None:
-        """Refuse to compute with ids, and note them where they are shown in place of values."""
+        """Raise `InvalidRequest` if the query computes with a field that can only give ids.
+
+        If it merely shows that field, add a note that these are ids.
+        """
         hides_values = values.why_ids and not values.has_only_objects
         sorts_by_values = Use.SORTED in uses and Use.ID not in uses
         if (values.why_ids and Use.COMPUTED in uses) or (hides_values and sorts_by_values):

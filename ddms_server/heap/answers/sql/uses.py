@@ -267,7 +267,7 @@ class Uses:
         return []
 
     def _compare(self, origins: list[_Origin], literals: list[Tree]) -> None:
-        """Note a test for equality. It is of ids if any side has them."""
+        """Record that these columns are compared: as ids if any side is one, else as values."""
         is_of_ids = self._has_ids(origins) or any(
             self._schema.is_id_for(origin.column, each) for origin in origins for each in literals
         )

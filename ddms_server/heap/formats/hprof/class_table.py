@@ -98,12 +98,12 @@ class ClassTable:
         return self.kind_named(name) is not None
 
     def one_of_each_name(self) -> Array:
-        """Return the kinds that `kind_named` can give."""
+        """Return one dumped class's row for each name: the one that `kind_named` gives."""
         dumped = np.flatnonzero(self.is_dumped)
         return dumped[last_indexes(self.namesakes.firsts[dumped])]
 
     def kinds_with_ids(self, ids: Array) -> Array:
-        """Return the kind of the class with each id, or -1."""
+        """Return the row in this table of each class id, or -1 where no class has that id."""
         if len(self.ids) == FIRST_CLASS:
             return np.full(len(ids), -1, np.int32)
         in_order = self.ids[FIRST_CLASS:].argsort(kind="stable") + FIRST_CLASS
@@ -117,7 +117,7 @@ class ClassTable:
         return list(zip(names, self.fields.codes[rows].tolist(), strict=True))
 
     def statics_of(self, kind: int | None) -> dict[str, tuple[int, Any]]:
-        """Return the type and the value of each of a class's statics; of no class, none."""
+        """Return a class's statics by name, each as its type code and value; {} for None."""
         if kind is None:
             return {}
         rows, data, found = self.statics.rows(kind), self._records.data.data, {}

@@ -184,7 +184,7 @@ class Zipped:
 
 @dataclass(frozen=True)
 class EntryArray(Buckets):
-    """An array of entries, one in each slot."""
+    """A map whose table has at most one entry in each slot, and no chains."""
 
     size: str | None = None
     next: str | None = None
