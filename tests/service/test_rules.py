@@ -158,7 +158,7 @@ def test_a_command_that_hangs_is_killed_with_its_children(configured, tmp_path):
 
 def test_retention_spares_a_dump_whose_command_failed_even_after_a_restart(configured, tmp_path):
     # Of four dumps, retention may take the second and the third. The second's command fails.
-    script = 'echo >> "$0"; [ "$(wc -l < "$0")" -ne 2 ]'
+    script = 'printf x >> "$0"; read calls < "$0"; [ "$calls" != xx ]'
     command = json.dumps(["sh", "-c", script, str(tmp_path / "calls")])
     daemon = configured(f'[[rule]]\nevery = "20ms"\nmax_dumps = 4\ncommand = {command}')
     daemon.vm()
