@@ -108,7 +108,9 @@ def test_removal_only_of_what_is_stored(configured, folder):
     (folder / "cut.hprof").write_bytes(OTHER[:-20])
     (folder / "small.hprof").write_bytes(OTHER)
     assert stored_after_a_marker(daemon, folder) == {"small": OTHER}
-    until(lambda: sorted(each.name for each in folder.iterdir()) == ["cut.hprof", "large.hprof"])
+    # The marker stays too, if its dump was removed before the daemon came to delete the file.
+    left = {"cut.hprof", "large.hprof"}
+    until(lambda: {each.name for each in folder.iterdir()} - {"marker.hprof"} == left)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of a file's writers")
