@@ -53,6 +53,11 @@ def tmp_path(tmp_path):
 
 
 @pytest.fixture
+def slow():
+    needs.time_to_spare()
+
+
+@pytest.fixture
 def cleanup(tmp_path):
     """It asks for `tmp_path` so that its processes end before their files are deleted."""
     with ExitStack() as stack:

@@ -41,6 +41,7 @@ def test_the_child_is_ended_at_its_deadline(daemon, app):
     assert psutil.Process(app.pid).children() == []
 
 
+@pytest.mark.usefixtures("slow")
 def test_a_child_that_dies_midway_gives_a_partial_dump_and_a_new_connection(daemon, app):
     app.do(SLOW_HEAP)
     first = daemon.client.wait_for("app")
@@ -58,6 +59,7 @@ def test_a_program_that_reaps_every_child(daemon, app):
     assert daemon.client.heap("app").objects
 
 
+@pytest.mark.usefixtures("slow")
 def test_a_program_may_exit_during_its_dump(daemon, app):
     app.do(SLOW_HEAP)
     with ThreadPoolExecutor() as pool:
@@ -86,6 +88,7 @@ def test_in_process_on_request_at_the_start(daemon, launch):
     assert daemon.client.dump(daemon.client.wait_for("app")).state == "complete"
 
 
+@pytest.mark.usefixtures("slow")
 def test_no_hook_runs_and_no_wait_sees_the_child(daemon, app, tmp_path):
     app.do(
         "import ctypes, os, signal\n"
@@ -129,6 +132,7 @@ def test_a_child_that_hangs_on_a_lock_is_replaced(daemon, app):
     assert app.ask("os.path.isdir('tried')")
 
 
+@pytest.mark.usefixtures("slow")
 def test_a_real_cgroup_limit(daemon, cgroup, launch):
     program = launch(before=cgroup(330 << 20))
     assert daemon.client.heap(daemon.client.wait_for("app")).max_bytes == 330 << 20

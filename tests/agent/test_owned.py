@@ -13,6 +13,7 @@ from tests.support.art import top_level
 from tests.support.heap import Heap
 
 
+@pytest.mark.usefixtures("slow")
 def test_what_each_kind_of_owner_retains(daemon, launch, in_process):
     program = launch("owners.py")
     program.do("import sys")

@@ -23,6 +23,11 @@ HPROF_FILES = [
     "jdk17-aarch64.hprof.xz",
 ]
 
+# The tests that start these take ten minutes in all, which `make test` does not have.
+SLOW_PROGRAMS = {"adb", "chromium", "firefox-esr", "g++", "gcc", "go", "java", "javac", "node"}
+# These start them too, but share a few dumps among a hundred tests.
+QUICK_TESTS = "tests/heap/languages/"
+
 
 def missing(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
@@ -35,7 +40,12 @@ def time_to_spare():
 
 
 def program(name):
-    return shutil.which(name) or missing(f"{name} is not installed")
+    """Return the path of an outside program. Most tests that ask for a runtime count as slow."""
+    path = shutil.which(name) or missing(f"{name} is not installed")
+    test = os.environ.get("PYTEST_CURRENT_TEST")  # a benchmark has none
+    if test and name in SLOW_PROGRAMS and not test.startswith(QUICK_TESTS):
+        time_to_spare()
+    return path
 
 
 def folder(variable, holding):

@@ -8,6 +8,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import pytest
+
 
 def run_pytest(folder, *options):
     """Return what pytest printed, and its report of each test by name."""
@@ -28,6 +30,7 @@ def run_pytest(folder, *options):
     return SimpleNamespace(output=ended.stdout, troubles=troubles)
 
 
+@pytest.mark.usefixtures("slow")
 def test_each_test_of_a_suite_gets_its_due(tmp_path, cache_dir):
     shutil.copy(Path(__file__).with_name("sample_suite.py"), tmp_path / "test_shop.py")
     (tmp_path / "pytest.ini").write_text("[pytest]\ntrio_mode = true\n")

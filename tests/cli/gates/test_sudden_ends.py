@@ -120,6 +120,7 @@ start("threads.py").wait()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a size is only sampled")
+@pytest.mark.usefixtures("slow")
 def test_a_large_python_is_dumped_if_it_is_stopped_is_a_fork_or_outlives_the_run(
     run, ddms, tmp_path
 ):

@@ -4,13 +4,7 @@ from contextlib import closing
 import pytest
 
 from ddms_server.store.store import Store
-from tests.support import needs
 from tests.support.shops import shop_command, visit_command
-
-
-@pytest.fixture
-def slow():
-    needs.time_to_spare()
 
 
 @pytest.fixture(scope="session")
