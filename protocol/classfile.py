@@ -1,4 +1,8 @@
-"""As much of Java's class file format as it takes to write one small class."""
+"""As much of Java's class file format as it takes to write one small class.
+
+No class of the JDK delays an exit for a limited time, or deletes a dump in the call that writes it.
+So we define our own in a JVM, and write them here, so that installing needs no Java.
+"""
 
 from collections.abc import Sequence
 

@@ -5,6 +5,9 @@ In HPROF it is a last string record. In a heap snapshot it is a string under a l
     "ddms_process": {"facts": TEXT}
 
 No `]` appears in that, because DevTools takes the last one for the end of the snapshot's strings.
+
+It is at the end because a JVM must also be measured after the dump's own collection. No byte then
+has to be rewritten, or hashed twice.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""Making a request until it succeeds, or until trying again would not help."""
+"""Making a request until it succeeds, or until trying again would not help.
+
+botocore's own retries are off. They neither look for new keys, nor allow for a wrong clock, nor
+tell a slow link from a hung store.
+"""
 
 import math
 import random

@@ -1,4 +1,8 @@
-"""A runtime's own DevTools endpoint: its list of pages, and a WebSocket to one of them."""
+"""A runtime's own DevTools endpoint: its list of pages, and a WebSocket to one of them.
+
+wsproto only encodes and decodes. The socket is ours, because it may belong to another network
+namespace, and the watchdog needs a copy of it.
+"""
 
 import json
 from collections.abc import Awaitable, Callable

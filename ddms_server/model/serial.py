@@ -3,6 +3,8 @@
 A field's key is its name, less a trailing underscore, unless its metadata gives another `key`.
 One whose metadata says that it is `rare` is left out while it is None.
 A `datetime` is written as ISO 8601, and a `Path` as text.
+
+It is our own because importing msgspec or cattrs would add 15 to 30 ms to every command.
 """
 
 import dataclasses

@@ -3,6 +3,9 @@
 It is published in this order: sync the file, write its note again, rename the file, sync the
 folder. Only then is the catalog written, and are clients told. So a crash at any step leaves files
 from which `recovery.py` can list the dump.
+
+Writes go through the page cache. `O_DIRECT` would cost less processor time, but on a slow disk it
+would keep the program paused for longer.
 """
 
 import errno

@@ -1,6 +1,9 @@
 """Which user of this machine is at the other end of a TCP connection, on any system.
 
 The agent has the rules and Linux's way to ask, since it can import nothing from here.
+
+Asking the system needs no secret and no change to the wire, so it covers others' agents too. A
+proof of the token could be relayed by whoever holds `[::1]` while the daemon holds `127.0.0.1`.
 """
 
 import os

@@ -1,4 +1,8 @@
 // The dashboard: which page an address shows, and the state of the link to the daemon.
+//
+// `base/` has the address, requests and drawing, `parts/` the tables, charts and buttons, and
+// `pages/` the pages. A dump's pages, in `dump/`, know no daemon, so `report.js` can use them too.
+// The daemon searches, sorts and pages each list, so a page's work does not grow with the store.
 
 import { currentPath } from "./base/address.js";
 import { daemon, follow } from "./base/daemon.js";

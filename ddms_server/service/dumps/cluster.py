@@ -264,7 +264,8 @@ def placement(workers: Workers, memory: int, preferred: str | None) -> dict[str,
     """Dask's `workers` and `resources` for a job. If no worker is large enough, the largest try.
 
     A worker's size is the memory resource that it declares, and else its memory limit. Only with
-    the resource does the scheduler keep jobs that do not fit together from running at once.
+    the resource does the scheduler keep jobs that do not fit together from running at once. We
+    choose the workers, since a task that asks for a resource waits for ever if none declares it.
     """
     sizes = {address: _size_of(worker) for address, worker in workers.items()}
     memory = int(min(memory, max(sizes.values(), default=0)))

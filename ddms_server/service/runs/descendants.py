@@ -1,4 +1,7 @@
-"""Listing the programs that a run starts. A Python dials in; to the rest the daemon must go."""
+"""Listing the programs that a run starts. A Python dials in; to the rest the daemon must go.
+
+It finds them in /proc, so a JVM needs no code of ours, and Node's agent need not know of a daemon.
+"""
 
 import logging
 import os

@@ -1,4 +1,7 @@
-"""A snapshot's objects, sized and sorted into classes as DevTools does it."""
+"""A snapshot's objects, sized and sorted into classes as DevTools does it.
+
+Its users can then check each figure in a tool that they know.
+"""
 
 import re
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""A script's syntax tree. Importing this loads the parser, so import it only when it is needed."""
+"""A script's syntax tree. Importing this loads the parser, so import it only when it is needed.
+
+The parser is tree-sitter, which reads TypeScript too, and a part of a bundle without the rest.
+"""
 
 import re
 from collections.abc import Iterator
