@@ -82,8 +82,9 @@ def resolves(link: str, page: Path) -> bool:
 
 def test_the_table_of_commands_has_exactly_the_parsers():
     page = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
-    table = page.partition("| Command |")[2].partition("\n\n")[0]
-    assert sorted(re.findall(r"^\| `(.+?)`", table, re.MULTILINE)) == sorted(main.commands)
+    table = page.partition("| Commands |")[2].partition("\n\n")[0]
+    first_column = " ".join(re.findall(r"^\|(.+?)\|", table, re.MULTILINE))
+    assert sorted(re.findall(r"`(.+?)`", first_column)) == sorted(main.commands)
 
 
 @each_page

@@ -21,7 +21,11 @@ Some objects also have a stack frame record with their own id:
 - A suspended coroutine or generator, for its locals as `name=id` in hexadecimal; see `calls.py`.
 - A `deque` with a `maxlen`, which is given as the line.
 
-`ddms.PythonHeap` has the count of `atexit`'s `exit_hooks`, and the `format`. Format 2 lacks the
-names in running code. Format 1 also lacks `__mro__`, the order in `<items>` and the places of code,
-and has 0 for a large int.
+The class `ddms.PythonHeap` has these statics:
+
+- `process_bytes`, the program's private memory, and `garbage_bytes`, which the dump leaves out.
+- `omitted_bytes`, the raw data that was left out to stay under 4 GiB.
+- `exit_hooks`, the number that `atexit` has.
+- `format`. Format 2 lacks the names in running code. Format 1 also lacks `__mro__`, the order in
+  `<items>` and the places of code, and has 0 for a large int.
 """
