@@ -10,6 +10,9 @@ docs/formats.md says how the common objects are written. A reader may also rely 
   `threading.local` with each thread's dict.
 - Dates, times, decimals and UUIDs have numbers in `<value 0>` and so on. A large int has nulls in
   `<digits>`. A weak reference's `<referent id>` is a number, so that it holds nothing.
+- An int beyond 64 bits has the `value` -2^63. Subclasses of `str` and `bytes` have no contents.
+- A type has up to 256 fields, or 32 if it has many instances. The rest are in `__dict__`.
+- Arrays are padded with nulls, and instances with `<padding>` fields, to their true sizes.
 - Text beyond ASCII is a `char[]`. A C library's memory is a `ddms.NativeBuffer[]`; see `owned.py`.
 - An allocation that tracemalloc has traced is the object's stack trace.
 - A reader that adds 16 bytes for an instance and 24 for an array gets `sys.getsizeof`, within 24.
