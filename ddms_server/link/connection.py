@@ -148,6 +148,10 @@ class Connection:
         """For a block in which the program may wait for us. If we stop, the connection is cut."""
         return self._watchdog.guarding(self._socket)
 
+    def watching_program(self) -> AbstractContextManager[None]:
+        """Do as `holding_program` does, for work that is worth no pause: Ctrl-Z cuts it at once."""
+        return self._watchdog.guarding_urgently(self._socket)
+
     async def wait_until_idle(self) -> None:
         """Return when closing would cut no dump: the reader waits between packets, or has ended."""
         while not self.close_reason and self._idle_since == math.inf:

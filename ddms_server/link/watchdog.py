@@ -34,6 +34,7 @@ from ddms_server.link.watchdog_process import (
     MESSAGE,
     RELEASE,
     SILENT_SECONDS,
+    URGENT,
 )
 from ddms_server.model.errors import cause_of
 
@@ -76,6 +77,10 @@ class Watchdog:
     ) -> AbstractContextManager[None]:
         """For a block in which a program may wait for us. It never blocks, and never fails."""
         return self._guarding(LISTENER if listening else CONNECTION, sock.fileno)
+
+    def guarding_urgently(self, sock: trio.socket.SocketType) -> AbstractContextManager[None]:
+        """Do as `guarding` does, but end the connection as soon as we are seen to be suspended."""
+        return self._guarding(URGENT, sock.fileno)
 
     def guarding_idle(self, sock: trio.socket.SocketType) -> AbstractContextManager[None]:
         """Do as `guarding` does, but spare the connection unless its peer starts to send much."""

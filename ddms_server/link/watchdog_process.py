@@ -19,11 +19,12 @@ from contextlib import suppress
 
 MESSAGE = struct.Struct("cQ")  # a kind and a key
 ALIVE, CONNECTION, IDLE, LISTENER, FOLDER, RELEASE = b"A", b"C", b"I", b"L", b"F", b"R"
-FOR_HEIR = b"H"
+FOR_HEIR, URGENT = b"H", b"U"
 HEIR = "ddms_server.service.heir"
 
 # Counted one by one, so that a pause of the whole machine is not taken for the daemon's.
 SILENT_SECONDS = 20
+URGENT_TICK = 0.05  # seconds between looks at the daemon, each of which reads one small file
 DRAIN_SECONDS = 0.2
 LINGER_SECONDS = 3.0
 BEGINS_WITHIN, JOINS_WITHIN = 1.0, 60.0  # a dump that a JVM was asked for just before we died
@@ -41,9 +42,11 @@ def main() -> None:
     guarded: dict[int, tuple[bytes, socket.socket]] = {}
     folders: dict[int, int] = {}
     for_heir: dict[int, int] = {}
-    silent_for = 0
+    silent_for = 0.0
     while True:
-        if select.select([daemon], [], [], 1)[0]:
+        urgent = [key for key, (kind, _) in guarded.items() if kind == URGENT]
+        tick = URGENT_TICK if urgent else 1
+        if select.select([daemon], [], [], tick)[0]:
             message, fds, _, _ = socket.recv_fds(daemon, MESSAGE.size, 1)
             if len(message) < MESSAGE.size:
                 break
@@ -60,9 +63,13 @@ def main() -> None:
                 os.close(folders.pop(key))
             elif kind == RELEASE and key in for_heir:
                 os.close(for_heir.pop(key))
-        elif (silent_for := silent_for + 1) >= SILENT_SECONDS:
+        elif urgent and _is_suspended(os.getppid()):
+            for key in urgent:
+                with guarded.pop(key)[1] as sock:
+                    cut_connection(sock)
+        elif (silent_for := silent_for + tick) >= SILENT_SECONDS:
             for key, (kind, sock) in list(guarded.items()):
-                if kind == CONNECTION or (kind == IDLE and has_backlog(sock)):
+                if kind in (CONNECTION, URGENT) or (kind == IDLE and has_backlog(sock)):
                     cut_connection(sock)
                     guarded.pop(key)[1].close()
             for kind, sock in guarded.values():
@@ -79,6 +86,13 @@ def main() -> None:
     for folder in folders.values():
         _wait_for_parts(folder)
         _remove(folder)
+
+
+def _is_suspended(pid: int) -> bool:
+    """Return whether a signal has stopped a process, as Ctrl-Z does. Only Linux tells."""
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:  # noqa: PTH123
+        return status.read().rpartition(b")")[2].startswith(b" T")
+    return False
 
 
 def start_heir(fds: list[int]) -> None:

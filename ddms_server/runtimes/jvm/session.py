@@ -99,7 +99,7 @@ class JvmSession:
 
     async def watch_holders(self, probes: list[Probe], watch: Watch) -> list[Sightings]:
         await self.introduce()  # so that its calls are over, and pass no breakpoint
-        with self._connection.holding_program():
+        with self._connection.watching_program():
             seen = await count_passes(self.debugger, probes_as(JvmProbe, probes), watch)
             with trio.move_on_after(LATE_EVENTS_SECONDS):
                 await self._connection.wait_for_quiet()

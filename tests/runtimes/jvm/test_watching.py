@@ -1,6 +1,7 @@
 """Watching a real JVM: by its Flight Recorder if it is reached by pid, and by breakpoints."""
 
 import json
+import signal
 import subprocess
 from collections import Counter
 from dataclasses import replace
@@ -162,3 +163,17 @@ def test_no_thread_waits_at_a_breakpoint_if_we_are_killed(stock, daemon, probe):
     with pytest.raises(DaemonUnavailable):
         watched(daemon, target, probe, daemon.process.kill)
     assert jvm.ask("30") == "30"
+
+
+def test_no_thread_waits_at_a_breakpoint_while_we_are_suspended(stock, daemon, probe):
+    jvm, target = debugged(stock)
+
+    def work_while_suspended():
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            assert jvm.ask("30") == "30"
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+
+    with pytest.raises(Disconnected):
+        watched(daemon, target, probe, work_while_suspended)
