@@ -8,13 +8,14 @@ import socket
 import stat
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from ddms_server.native.ledger import MOST_HEAPS, HeapLedger, Level
 from ddms_server.native.stacks import StackCache
+from ddms_server.native.symbols.files import MappedFile
 from ddms_server.native.symbols.naming import Symbols
 from protocol import ProtocolError
 from protocol.heapprofd import Free, Malloc, RingReader, decode_record, encode_configuration
@@ -70,10 +71,11 @@ class RingClient:
             self._answer = partial(socket.send_fds, sock, [sampling.encode()], [ring_fd])
             self._held = held.pop_all()
 
-    def serve(self, *, outlasts_socket: bool) -> None:
+    def serve(self, *, outlasts_socket: bool, chore: Callable[[], None]) -> None:
         """Read the ring until the client disconnects, or with `outlasts_socket` until it exits.
 
-        Our own hooks carry on when their program closes every descriptor.
+        Our own hooks carry on when their program closes every descriptor. The `chore` is done
+        between readings.
         """
         with suppress(OSError):  # then the socket is at its end, too
             self._answer()
@@ -83,6 +85,7 @@ class RingClient:
         while self._is_open and not self._is_stopped:
             with self._caught_up():
                 self._ring.pause()
+            chore()
             if watched.poll(POLL_MS) and not self._receive():
                 watched.unregister(self._socket)
                 is_connected = False
@@ -103,6 +106,13 @@ class RingClient:
     def peak(self) -> Peak:
         with self._caught_up():
             return self._level.peak(self._largest_interval)
+
+    def mapped_files(self) -> set[MappedFile]:
+        """Return the files whose code the program has now; none once it has ended."""
+        with self._caught_up():
+            if self._is_open:
+                self._stacks.read_map()
+            return self._stacks.files
 
     def reset(self) -> None:
         with self._caught_up():

@@ -92,7 +92,7 @@ class Collector:
             client = RingClient(sock, pid, self._sampling, self._symbols)
             program = ProfiledProgram(pid, name_of(pid), client, self.notices)
             self._admit(program)
-            program.client.serve(outlasts_socket=not self._path)
+            program.client.serve(outlasts_socket=not self._path, chore=program.check_plugins_if_due)
             program.ended.set()
         except ConnectionError:
             pass  # it only looked whether anyone is here

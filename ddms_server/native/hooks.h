@@ -20,6 +20,9 @@ void watch_python(void);
 // Makes the loader give the hooks to every plugin. The hooks must have found the allocator first.
 void watch_plugins(void);
 
+// In a forked child: have the collector check the plugins that the parent could not.
+void tell_of_inherited_plugins(void);
+
 // Between these two, malloc's blocks go unsampled: the allocator above it has its own sampled.
 struct paused_sampling {
     int64_t countdown;

@@ -19,6 +19,7 @@
 enum kind {
     STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED,
     OWN_MALLOC, OWN_NEW, DEEP_MALLOC, NAMESPACE,  // the losses
+    UNCHECKED,  // in place of a child, it has the change in the number of unchecked openings
     KIND_COUNT,
 };
 enum { PATIENCE_SECONDS = 1, NAME_SIZE = 64 };
@@ -66,6 +67,10 @@ void tell_of_inherited_losses(void) {
 }
 
 void tell_of_deeply_bound_malloc(const char *library) { tell_of_loss(DEEP_MALLOC, library); }
+
+void tell_of_unchecked_openings(int change, const char *allocator) {
+    tell(UNCHECKED, change, allocator);
+}
 
 void tell_of_namespace(const char *library) { tell_of_loss(NAMESPACE, library); }
 

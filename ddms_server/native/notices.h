@@ -12,5 +12,6 @@ void tell_of_fork(void);
 void tell_of_unseen_allocator(void *real_malloc);
 void tell_of_unseen_new(void);  // again, once more libraries have been loaded
 void tell_of_deeply_bound_malloc(const char *library);
+void tell_of_unchecked_openings(int change, const char *allocator);
 void tell_of_namespace(const char *library);
 void tell_of_inherited_losses(void);  // in a forked child

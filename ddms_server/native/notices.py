@@ -3,6 +3,7 @@
 import socket
 import struct
 import threading
+from collections import Counter
 from enum import IntEnum
 
 CREDENTIALS = struct.Struct("iII")
@@ -13,6 +14,7 @@ _NOTICE = struct.Struct("ii64s")  # its kind, the pid of a child, and a file's n
 class _Kind(IntEnum):
     STARTED, FORKED, WILL_EXEC, EXEC_FAILED, SPAWNED = range(5)
     OWN_MALLOC, OWN_NEW, DEEP_MALLOC, NAMESPACE = range(5, 9)
+    UNCHECKED = 9
 
 
 _LOSSES: dict[int, str] = {
@@ -26,11 +28,18 @@ _LOSSES: dict[int, str] = {
 }
 
 
+def deep_malloc_loss(file_name: str) -> str:
+    """Return the sentence for a library whose malloc a deeply bound plugin could call unseen."""
+    return _LOSSES[_Kind.DEEP_MALLOC].format(file_name)
+
+
 class Notices:
     """Its answers are complete once it is closed. The system vouches for each sender's pid."""
 
     def __init__(self) -> None:
         self._losses: dict[int, frozenset[str]] = {}  # by pid
+        self._unchecked_openings = Counter[int]()  # by pid
+        self._allocators: dict[int, str] = {}  # by pid, the name of the file that the hooks call
         self._started: set[int] = set()
         self._has_forks = False
         self._spawned: dict[int, str] = {}  # a child may start before or after we hear of it
@@ -53,6 +62,10 @@ class Notices:
     def losses_of(self, pid: int) -> list[str]:
         """Return a sentence for each way, so far, in which a process allocates unseen."""
         return sorted(self._losses.get(pid, ()))
+
+    def allocator_if_unchecked(self, pid: int) -> str | None:
+        """Return the hooked allocator's file name, if the hooks may have missed a deep plugin."""
+        return self._allocators.get(pid) if self._unchecked_openings[pid] > 0 else None
 
     def listen(self, address: bytes) -> None:
         self._socket.bind(address)
@@ -82,6 +95,7 @@ class Notices:
             case _Kind.STARTED:
                 self._started.add(pid)
                 self._losses.pop(pid, None)
+                self._unchecked_openings.pop(pid, None)
                 self._in_exec.pop(pid, None)
             case _Kind.FORKED:
                 self._has_forks = True
@@ -91,6 +105,9 @@ class Notices:
                 self._in_exec.pop(pid, None)
             case _Kind.SPAWNED:
                 self._spawned[child] = name
+            case _Kind.UNCHECKED:
+                self._allocators[pid] = name
+                self._unchecked_openings[pid] += child
             case _ if kind in _LOSSES:
                 loss = _LOSSES[kind].format(name)
                 self._losses[pid] = frozenset({loss, *self._losses.get(pid, ())})

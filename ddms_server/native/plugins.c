@@ -100,10 +100,20 @@ static void tell_of_unhooked_mallocs(void) {
     }
 }
 
-// A plugin that was linked with -nostartfiles does not call `__gmon_start__`. It is checked later:
-// at a dlclose, or at the exit. The count is of the deep openings that have not been checked.
+// A plugin that was linked with -nostartfiles does not call `__gmon_start__`. The collector then
+// looks for it in our map; as it may be gone soon, it is also checked at a dlclose and at the exit.
+// The count is of the deep openings that have not been checked.
 static atomic_int unchecked_openings;
 static _Atomic pid_t last_opener;
+
+static void count_unchecked(int change) {
+    unchecked_openings += change;
+    if (allocator_file) tell_of_unchecked_openings(change, allocator_file->l_name);
+}
+
+void tell_of_inherited_plugins(void) {
+    if (unchecked_openings > 0) count_unchecked(atomic_exchange(&unchecked_openings, 0));
+}
 
 // For dl_iterate_phdr, which holds the list of files still meanwhile. One call is enough.
 static int check_all_files(struct dl_phdr_info *file, size_t size, void *unused) {
@@ -121,7 +131,7 @@ static void before_opening(int flags) {
     find_loader();
     is_opening = true;
     is_opening_deeply = flags & RTLD_DEEPBIND;
-    if (is_opening_deeply) unchecked_openings++, last_opener = getpid();
+    if (is_opening_deeply) count_unchecked(+1), last_opener = getpid();
 }
 
 // These two must end in tail calls: the return address decides whose RUNPATH and $ORIGIN apply.
@@ -151,7 +161,7 @@ EXPORT int dlclose(void *library) {
 EXPORT void __gmon_start__(void) {
     if (!is_opening || !own_file) return;
     is_opening = false;
-    if (is_opening_deeply) tell_of_unhooked_mallocs(), unchecked_openings--;
+    if (is_opening_deeply) tell_of_unhooked_mallocs(), count_unchecked(-1);
     tell_of_unseen_new();
     let_collector_read_map();
 }

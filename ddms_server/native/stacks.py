@@ -77,6 +77,11 @@ class StackCache:
         self._locations.clear()
         self._forget()
 
+    @property
+    def files(self) -> set[MappedFile]:
+        """The files with code, as of the last `read_map`."""
+        return {each.file for each in self._code if each.file}
+
     def has_program(self) -> bool:
         """False once it has ended, or made way for another by exec."""
         with suppress(OSError):

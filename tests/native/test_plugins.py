@@ -112,13 +112,23 @@ def test_the_malloc_of_a_plugin_with_no_start_files_is_a_loss_too(run_host, plug
     assert "the malloc of bare.so" in loss
 
 
-def test_a_daemons_dump_has_the_loss_too(serve, host, plugin, data_dir, cleanup):
+@pytest.mark.parametrize(
+    ("opening", "name", "flags", "is_partial"),
+    [
+        ("apart", "lone", (), True),
+        ("deep", "bare", ("-DOWN_MALLOC", "-nostartfiles"), True),
+        ("deep", "plain", ("-nostartfiles",), False),
+    ],
+)
+def test_a_daemons_dump_has_the_loss_too(
+    serve, host, plugin, data_dir, cleanup, opening, name, flags, is_partial
+):
     client = serve().client
-    command = [DDMS, "native", "--", host, "apart", plugin("alpha", 3000), "wait", "loaded"]
+    command = [DDMS, "native", "--", host, opening, plugin(name, 10, *flags), "wait", "loaded"]
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     native = cleanup.enter_context(subprocess.Popen(command, env=environment(data_dir), **pipes))
     assert native.stdout.readline() == b"loaded\n"
-    assert client.histogram(client.dump(client.wait_for("host")))["partial"]
+    assert client.histogram(client.dump(client.wait_for("host")))["partial"] == is_partial
 
 
 def test_each_version_of_an_overwritten_plugin_has_its_own_names(profile, host, plugin, tmp_path):
