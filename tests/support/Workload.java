@@ -38,6 +38,13 @@ public class Workload {
         for (String line; (line = input.readLine()) != null; ) {
             if (line.equals("litter")) garbage = new Planted();
             if (line.equals("grow")) KEPT.get(0).payload = new byte[30 << 20];
+            if (line.equals("leave")) {
+                Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+                    System.out.println("leaving");
+                    input.lines().count();
+                }));
+                return;
+            }
             if (line.equals("halt")) Runtime.getRuntime().halt(7);
             garbage = null;
             long ours = Thread.getAllStackTraces().keySet().stream()

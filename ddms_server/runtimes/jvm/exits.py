@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import trio
 
-from ddms_server.model.errors import DdmsError
+from ddms_server.model.errors import DdmsError, RuntimeFailed
 from ddms_server.runtimes.jvm.calls import Calls
 from ddms_server.runtimes.jvm.debugger import Debugger
 from ddms_server.runtimes.jvm.threads import NEW_THREAD
@@ -23,7 +23,10 @@ _HALT = ("Ljava/lang/Runtime;", "halt(I)V")
 _AFTER_HOOKS = ("Ljdk/internal/misc/VM;", "shutdown()V")
 # Java 8 lacks that class, and loads these steps' own only when it first needs them.
 _SHUTDOWN_CLASS = "java.lang.Shutdown"
-_STEPS_OF_JAVA_8 = [("Ljava/lang/Shutdown;", "runHooks()V"), ("Ljava/lang/Shutdown;", "halt(I)V")]
+_SHUTDOWN_SIGNATURE = "Ljava/lang/Shutdown;"
+_STEPS_OF_JAVA_8 = [(_SHUTDOWN_SIGNATURE, "runHooks()V"), (_SHUTDOWN_SIGNATURE, "halt(I)V")]
+# That class's fields that are above 0 once the hooks run. Later updates have only the second.
+_EXIT_PROGRESS = ("state", "currentRunningHook")
 
 
 @asynccontextmanager
@@ -31,7 +34,7 @@ async def exit_held_back(debugger: Debugger) -> AsyncIterator[None]:
     """Make any exit wait for the end of the block, in which calls may then load classes.
 
     Only we, or the end of the connection, can let it go on. So keep the block short, and see
-    `exit_delay` for long work.
+    `exit_delay` for long work. Raises `RuntimeFailed` if it is too late to hold an exit.
     """
     async with AsyncExitStack() as breakpoints:
 
@@ -45,6 +48,9 @@ async def exit_held_back(debugger: Debugger) -> AsyncIterator[None]:
         else:
             async with debugger.on_loading(_SHUTDOWN_CLASS, hold_java_8):
                 await hold_java_8()
+                # Once `main` has returned and the hooks run, no step is left to stop at.
+                if await _is_java_8_exiting(debugger):
+                    raise RuntimeFailed("the JVM is exiting, and a request now could hang it")
                 yield
 
 
@@ -64,6 +70,15 @@ async def _hold_at(debugger: Debugger, step: _Step, breakpoints: AsyncExitStack)
             entry = {"type_tag": CLASS_TAG, "type": owner.id, "method": method, "index": 0}
             await breakpoints.enter_async_context(debugger.holding(entry))
             return True
+    return False
+
+
+async def _is_java_8_exiting(debugger: Debugger) -> bool:
+    for shutdown in await debugger.ask(jvm.CLASSES_BY_SIGNATURE, _SHUTDOWN_SIGNATURE):
+        fields = await debugger.ask(jvm.FIELDS, shutdown.id)
+        wanted = [field.id for field in fields if field.name in _EXIT_PROGRESS]
+        progress = await debugger.ask(jvm.STATIC_VALUES, shutdown.id, wanted)
+        return any(each.value > 0 for each in progress)
     return False
 
 

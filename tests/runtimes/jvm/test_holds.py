@@ -3,14 +3,14 @@
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
 import psutil
 import pytest
 import trio
 
-from ddms_server import DumpFailed
+from ddms_server import DumpFailed, RuntimeFailed
 from ddms_server.link.connection import Connection
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.runtimes.jvm import exits
@@ -122,10 +122,8 @@ def test_a_halt_in_mid_copy_ends_the_jvm(daemon, java):
     assert jvm.process.wait(60) == 7
 
 
-@pytest.mark.parametrize("by_signal", [False, True])
-async def test_any_exit_waits_while_we_connect(java, nursery, by_signal):
-    """A JVM that ends while one of our calls loads a class hangs for good."""
-    jvm = java().wait_until_running()
+@asynccontextmanager
+async def debugger_of(jvm, nursery):
     nursery.start_soon((watchdog := Watchdog()).run)
     async with await trio.open_tcp_stream("127.0.0.1", jvm.port) as stream:
         connection = Connection(stream, "test", stall_timeout=30, watchdog=watchdog)
@@ -133,10 +131,34 @@ async def test_any_exit_waits_while_we_connect(java, nursery, by_signal):
         receiver = SimpleNamespace(on_event=lambda event: debugger.on_event(event.body))
         await connection.handshake()
         nursery.start_soon(connection.run, receiver)
+        yield debugger
+        connection.close("the test is over")
+
+
+@pytest.mark.parametrize("by_signal", [False, True])
+async def test_any_exit_waits_while_we_connect(java, nursery, by_signal):
+    """A JVM that ends while one of our calls loads a class hangs for good."""
+    jvm = java().wait_until_running()
+    async with debugger_of(jvm, nursery) as debugger:
         async with exits.exit_held_back(debugger):
             jvm.process.terminate() if by_signal else jvm.process.stdin.close()
             await trio.sleep(1)
             assert jvm.process.poll() is None
         status = await trio.to_thread.run_sync(jvm.process.wait, 30)
-        connection.close("the test is over")
     assert status == (TERMINATED if by_signal else 0)
+
+
+async def test_an_exit_whose_hooks_already_run_is_held_or_we_are_refused(java, nursery):
+    jvm = java().wait_until_running()
+    print("leave", file=jvm.process.stdin, flush=True)
+    assert jvm.process.stdout.readline() == "leaving\n"
+    async with debugger_of(jvm, nursery) as debugger:
+        try:
+            async with exits.exit_held_back(debugger):
+                jvm.process.stdin.close()  # which ends the hook
+                await trio.sleep(1)
+                assert jvm.process.poll() is None
+        except RuntimeFailed as refusal:  # Java 8
+            assert "the JVM is exiting" in str(refusal)
+            jvm.process.stdin.close()
+        assert await trio.to_thread.run_sync(jvm.process.wait, 30) == 0
