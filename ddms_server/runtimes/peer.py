@@ -81,9 +81,11 @@ class Peer(Runtime):
         return await (await self._session()).heap()
 
     async def ping(self) -> bool:
-        if self.has_own_agent:  # another's may not know the question
+        if self._jvm:
+            await self._connection.request(jdwp.VERSION, timeout=ANSWER_TIMEOUT)
+        elif self.has_own_agent:  # another's may not know the question
             await self._ddm.ping()
-        return self.has_own_agent
+        return bool(self._jvm) or self.has_own_agent
 
     async def sample(self) -> None:
         if self._kind_known.is_set():

@@ -124,7 +124,7 @@ class Runtime(ABC):
     async def ping(self) -> bool:
         """Return True once it has answered, or False at once if it has no harmless question.
 
-        It waits for as long as the caller lets it, and may be cancelled.
+        It may be cancelled with no harm. Raises `TimedOut` if it gives up before the caller does.
         """
         return False
 

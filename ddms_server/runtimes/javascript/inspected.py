@@ -63,6 +63,10 @@ class InspectedRuntime(HeldRuntime):
     async def heap(self) -> HeapFigures:
         return await self._session.heap()
 
+    async def ping(self) -> bool:
+        await self._session.ping()
+        return True
+
     async def sample(self) -> None:
         await self._session.sample()
 

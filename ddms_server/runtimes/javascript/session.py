@@ -79,6 +79,9 @@ class JavaScriptSession:
             raise TimedOut(f"{_is_blocked(min(unseen))}; try again when that has ended")
         return self._runtime.measured(self._heaps.figures())
 
+    async def ping(self) -> None:
+        await self.link.call("Runtime.getHeapUsage")
+
     async def sample(self) -> None:
         """Do as `heap` does, but let no blocked worker hide the other heaps from a rule."""
         with self._runtime.meter.answering():

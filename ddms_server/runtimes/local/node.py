@@ -57,6 +57,11 @@ class LocalNode(LocalRuntime):
     async def heap(self) -> HeapFigures:
         return await (await self._connected()).heap()
 
+    async def ping(self) -> bool:
+        if session := self._session:
+            await session.ping()
+        return session is not None
+
     async def sample(self) -> None:
         await (await self._connected()).sample()
 
