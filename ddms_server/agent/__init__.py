@@ -28,7 +28,8 @@ def start(
 
     The agent dials `to` ("HOST:PORT"), or else the daemon of `data_dir` or DDMS_DATA_DIR, or else
     127.0.0.1:8750, and dials again for as long as the program runs. On this machine it talks only
-    to a daemon of its own user, of root, of the folder's owner, or of DDMS_DAEMON_USER.
+    to a daemon of its own user, of root, of the folder's owner, or of DDMS_DAEMON_USER. Off Linux,
+    that must be the data folder's daemon, unless DDMS_DAEMON_USER is `*`.
 
     Dumps are written by a forked child, which is ended after `dump_timeout` seconds; with
     `in_process`, by the agent's thread, which pauses the program for no longer than that.

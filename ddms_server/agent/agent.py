@@ -70,9 +70,10 @@ class Agent:
         dump_timeout: float = DUMP_TIMEOUT,
     ) -> None:
         folder = data_dir or os.environ.get("DDMS_DATA_DIR")
-        if not folder and sys.platform in ("darwin", "win32"):  # where a bare port proves nothing
-            folder = announcement.default_folder_off_linux()
-        self._folder = os.path.abspath(folder) if folder and not to else None
+        if not folder and sys.platform != "linux":  # where a bare port proves nothing
+            folder = announcement.default_folder()
+        self._data_dir = os.path.abspath(folder) if folder else None
+        self._folder = None if to else self._data_dir  # which says where to dial
         self._address = _parse(to or DEFAULT_ADDRESS)
         self._announced: tuple[str, int] | None = None
         self.name = name or program_name()
@@ -190,12 +191,18 @@ class Agent:
         return self._announced
 
     def _check_daemon(self, connection: _socket.socket) -> None:
-        """Raise `ConnectionError` unless the connection has reached a daemon that we trust."""
+        """Raise `OSError` unless the connection has reached a daemon that we trust.
+
+        If the system does not say who owns a port, only the data folder's live daemon will do.
+        """
         try:
             trust.check_listener(connection, self._folder)
         except CannotTell:
-            if self._folder and not announcement.is_served(self._folder):
-                raise ConnectionError("the daemon has gone, and another has its port") from None
+            folder = self._data_dir or announcement.default_folder()
+            if not announcement.is_served(folder):
+                raise ConnectionError("no daemon runs, so another has the port") from None
+            if _parse(announcement.agents_address(folder)) != connection.getpeername()[:2]:
+                raise ConnectionError("the daemon listens elsewhere") from None
 
     def _serve(self) -> None:
         address = self._find_daemon()

@@ -8,8 +8,8 @@ from unittest.mock import Mock
 import pytest
 
 from ddms_server.agent.agent import Agent
-from ddms_server.agent.link import socket_owners
-from ddms_server.files.discovery import is_announced
+from ddms_server.agent.link import announcement, socket_owners
+from ddms_server.files.discovery import default_folder, is_announced
 from ddms_server.system import users
 from tests.support import needs
 from tests.support.daemon import until
@@ -102,5 +102,24 @@ def test_on_other_systems_the_agent_goes_by_the_folders_lock(blind, daemon):
     daemon.kill()
     until(lambda: not is_announced(daemon.data_dir))  # a child that is starting has lock and port
     with listen("127.0.0.1") as other, socket.create_connection(other.getsockname()) as connection:
-        with pytest.raises(ConnectionError, match="has gone"):
+        with pytest.raises(ConnectionError, match="no daemon runs"):
             agent._check_daemon(connection)
+
+
+def test_on_other_systems_a_given_address_must_be_the_folders_daemon(blind, daemon, monkeypatch):
+    agent = Agent(to=str(daemon.listen), data_dir=daemon.data_dir)
+    agent._check_daemon(daemon.connect())
+    with listen("127.0.0.1") as other, socket.create_connection(other.getsockname()) as connection:
+        with pytest.raises(ConnectionError, match="listens elsewhere"):
+            agent._check_daemon(connection)
+        monkeypatch.setenv("DDMS_DAEMON_USER", "*")
+        agent._check_daemon(connection)
+
+
+def test_with_no_folder_the_default_one_must_have_the_daemon(blind, monkeypatch, tmp_path):
+    monkeypatch.delenv("DDMS_DATA_DIR", raising=False)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    assert announcement.default_folder() == str(default_folder())
+    with listen("127.0.0.1") as other, socket.create_connection(other.getsockname()) as connection:
+        with pytest.raises(ConnectionError):
+            Agent(to=f"127.0.0.1:{other.getsockname()[1]}")._check_daemon(connection)

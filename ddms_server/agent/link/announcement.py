@@ -49,11 +49,15 @@ def is_served(folder: str | os.PathLike[str]) -> bool:
     return False
 
 
-def default_folder_off_linux() -> str:
-    """Return the user's data folder on Windows and macOS, where platformdirs puts it."""
+def default_folder() -> str:
+    """Return the user's data folder, where platformdirs puts it."""
     if sys.platform == "win32":
-        return os.path.join(os.environ["LOCALAPPDATA"], "ddms-server")
-    return os.path.expanduser("~/Library/Application Support/ddms-server")
+        parent = os.environ["LOCALAPPDATA"]
+    elif sys.platform == "darwin":
+        parent = "~/Library/Application Support"
+    else:
+        parent = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    return os.path.join(os.path.expanduser(parent), "ddms-server")
 
 
 def _is_open_elsewhere(path: str) -> bool:
