@@ -25,10 +25,10 @@ _Place = TypeVar("_Place", bound=Place)
 
 def discreet_lines(lines: list[Line], runtime: DumpedRuntime) -> list[Line]:
     """Return the lines without their source text, and without names that were made from data."""
-    lines = [replace(line, text=None) for line in lines]
+    check = _verified if runtime in _COMPILED else _borne_out
+    lines = [replace(check(line), text=None, callers=[*map(check, line.callers)]) for line in lines]
     if runtime in _COMPILED:
         return lines
-    lines = [replace(_borne_out(line), callers=[*map(_borne_out, line.callers)]) for line in lines]
     functions = {line.function for line in lines}
     return [line if line.through in functions else replace(line, through=None) for line in lines]
 
@@ -36,6 +36,11 @@ def discreet_lines(lines: list[Line], runtime: DumpedRuntime) -> list[Line]:
 def words_of(text: str) -> set[str]:
     """Return the names and numbers in a text."""
     return set(re.findall(r"[\w$]+", text))
+
+
+def _verified(place: _Place) -> _Place:
+    """Return the place of compiled code, unless it may be in a class that was made from data."""
+    return replace(place, file=NO_FILE, function="") if place.is_unverified else place
 
 
 def _borne_out(place: _Place) -> _Place:

@@ -21,12 +21,14 @@ class Place(Serializable):
 
     Otherwise it is as the code names it, such as `com/acme/Shop.java`. Lines and columns count
     from 1, and a `column` is given only where a line alone would not do, as in minified code.
+    A JVM's place `is_unverified` if the program has reported it, and no class file here has it.
     """
 
     file: str
     line: int
     function: str
     column: int | None = field(default=None, kw_only=True)
+    is_unverified: bool | None = field(default=None, kw_only=True, metadata={"rare": True})
 
     @property
     def address(self) -> str:

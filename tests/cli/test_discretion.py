@@ -5,7 +5,7 @@ import pytest
 from ddms_server.cli.discreet_lines import NO_FILE, discreet_lines
 from ddms_server.cli.discretion import discreet_name
 from ddms_server.heap.results import Held, Step
-from ddms_server.model.lines import Place
+from ddms_server.model.lines import Line, Place
 
 
 @pytest.fixture
@@ -36,6 +36,12 @@ def test_a_script_that_is_no_file_is_not_named(file):
 def test_a_line_of_a_class_file_needs_no_source():
     line = Place("com/acme/Shop.java", 2, "Shop.add").as_line("adds")
     assert discreet_lines([line], "jvm") == [line]
+
+
+def test_a_line_of_a_class_that_has_no_file_is_not_named():
+    place = Place("Zanzibar.groovy", 2, "Zanzibar.run", is_unverified=True)
+    line = Line(**vars(place), kind="adds", evidence="sampled", callers=[place])
+    assert "Zanzibar" not in str(discreet_lines([line], "jvm"))
 
 
 @pytest.mark.parametrize(

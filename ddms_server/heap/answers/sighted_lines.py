@@ -1,6 +1,6 @@
 """Turning the stacks that a watch has seen into the lines to show."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from ddms_server.heap.holders.code_files import CodeFiles
 from ddms_server.heap.holders.leads import Located
@@ -97,7 +97,7 @@ def _with_few_allocating(lines: list[Line]) -> list[Line]:
 
 
 def _bare(place: Place) -> Place:
-    return Place(place.file, place.line, place.function, column=place.column)
+    return Place(**{each.name: getattr(place, each.name) for each in fields(Place)})
 
 
 def _summed(lines: list[Line]) -> list[Line]:

@@ -1,7 +1,9 @@
 import com.sun.management.HotSpotDiagnosticMXBean;
 import java.lang.annotation.*;
 import java.lang.management.ManagementFactory;
+import java.nio.file.*;
 import java.util.*;
+import java.util.concurrent.Semaphore;
 
 /** Puts a marker in every kind of place, and dumps its own heap to the file that it is given. */
 public class Secrets {
@@ -12,6 +14,8 @@ public class Secrets {
     static String literal = "HUSHED_like_a_name";
     static double real = Double.longBitsToDouble(NUMBER);
     static final List<Object> KEPT = new ArrayList<>();
+
+    public static final Semaphore STARTED = new Semaphore(0);
 
     enum Suit { HEARTS, SPADES { } }
 
@@ -25,6 +29,31 @@ public class Secrets {
     @Note("HUSHED annotation") long field = NUMBER;
 
     static String neverCalled() { return "HUSHED unused literal"; }
+
+    /** The template of a class that is made from data, as a script's is. */
+    public static class Tenant implements Runnable {
+        static final Object TenantStatic = new Tenant[1];
+        Runnable TenantField = () -> {};
+
+        public void run() { TenantMethod(this); }
+
+        void TenantMethod(Tenant self) {
+            STARTED.release();
+            new Semaphore(0).acquireUninterruptibly();
+        }
+    }
+
+    public static class Plugin { int pluginField; }
+
+    static class Loader extends ClassLoader {
+        /** Returns an object of a class of ours, which is loaded anew with "Tenant" replaced. */
+        Object make(String name) throws Exception {
+            byte[] file = Files.readAllBytes(Paths.get(Secrets.class.getResource(name + ".class").toURI()));
+            String text = new String(file, "ISO-8859-1").replace("Tenant", "HUSHED");
+            byte[] made = text.replace("Secrets.java", "HUSHED1.java").getBytes("ISO-8859-1");
+            return defineClass(null, made, 0, made.length).getConstructor().newInstance();
+        }
+    }
 
     public static void main(String[] arguments) throws Exception {
         String local = "HUSHED \u4e16\u754c " + arguments.length;
@@ -43,6 +72,11 @@ public class Secrets {
         }
         for (int n = 0; n < 200_000; n++) MANY.add(n % 100);
         for (int digit : new int[] {4, 7, 9}) BY_DIGIT.put(digit, KEPT);
+        KEPT.add(new Loader().make("Secrets$Plugin"));
+        Thread script = new Thread((Runnable) new Loader().make("Secrets$Tenant"));
+        script.setDaemon(true);
+        script.start();
+        STARTED.acquire();
         Thread.currentThread().setName("HUSHED thread");
         System.setProperty("HUSHED key", "HUSHED value");
         ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class).dumpHeap(arguments[0], false);

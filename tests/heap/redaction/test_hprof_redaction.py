@@ -1,5 +1,6 @@
 """Markers are planted in every kind of place, and sought in the bytes of each kind of export."""
 
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -60,12 +61,17 @@ def test_a_real_jvm(tmp_path):
     assert_no_marker_survives(source)
     out = tmp_path / "redacted-hprof"
     assert_same_sizes(source, out)
-    assert visualvm(out, "Secrets") == visualvm(source, "Secrets")
+    raw_rows, rows = visualvm(source, "Secrets"), visualvm(out, "Secrets")
+    assert sorted(rows.values()) == sorted(raw_rows.values())
+    assert all("HUSHED" in name for _, name in raw_rows.keys() - rows.keys())
     assert b"Secrets.java" in out.read_bytes()
     lists = ("CHARS", "BYTES", "INTS", "LONGS", "BITS", "SUITS", "LETTERS", "MANY")
     assert_spell_nothing(source, out, *(f"Secrets.{name}" for name in lists))
 
     dump = heap.Heap(out)
+    names = "\n".join(row.name for row in heap.histogram(out).classes)
+    assert re.search(r"^Secrets\$redacted\d+\$\$Lambda", names, re.MULTILINE)
+    assert "Secrets$Plugin" in names and b"pluginField" in out.read_bytes()  # it has a class file
     [table] = (each for each in dump.show("Secrets.BY_DIGIT").fields if each.name == "table")
     assert [bool(each.value) for each in dump.show(table).entries] == [True] * 3 + [False] * 13
     assert dump.show("Secrets.BY_DIGIT").length == 3

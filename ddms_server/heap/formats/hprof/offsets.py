@@ -22,4 +22,5 @@ BODY_AT = _after(ids=2, other_bytes=9)
 ELEMENTS_AT = _after(ids=1, other_bytes=10)
 SUPERCLASS_AT = _after(ids=1, other_bytes=5)
 LOADER_AT = _after(ids=2, other_bytes=5)
+DOMAIN_AT = _after(ids=4, other_bytes=5)  # the protection domain
 MEMBERS_AT = _after(ids=7, other_bytes=9)

@@ -28,6 +28,12 @@ def is_generated(name: str) -> bool:
     return "$" in name and bool(_GENERATED.search(name))
 
 
+def generated_ending(name: str) -> str:
+    """Return what was added to a class's name to name its lambda or its proxy, or else ""."""
+    found = _LAMBDA.search(name) or _GENERATED.search(name)
+    return name[found.start() :] if found else ""
+
+
 def without_serials(name: str) -> str:
     """Return the name that classes share if one piece of code made them, such as `Script*`."""
     name = without_address(name)

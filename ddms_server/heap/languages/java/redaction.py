@@ -10,12 +10,12 @@ from ddms_server.heap.languages.java import origins
 from ddms_server.heap.languages.java.android import components
 from ddms_server.heap.languages.java.collections import SHAPES
 from ddms_server.heap.languages.java.estimates import ZLIB_STREAMS
+from ddms_server.heap.languages.java.redacted_names import JavaNames
 from ddms_server.heap.objects.hprof.objects import BOXED_FLAG
 from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.redaction.hprof.blanking import KEEP, MINUS_ONE, ZERO, Blanking, KeptValues
 from ddms_server.heap.redaction.hprof.plan import HprofRules
 from ddms_server.heap.redaction.hprof.raw_objects import RawObjects, statics_of
-from ddms_server.heap.redaction.hprof.safe_names import SafeNames
 from ddms_server.heap.redaction.hprof.shared_values import (
     Group,
     most_used,
@@ -115,7 +115,7 @@ def _enums(objects: RawObjects) -> Iterator[Group]:
 
 
 RULES = HprofRules(
-    names=SafeNames,  # a dump cannot tell a generated class's name from a compiled one's
+    names=JavaNames,
     kept=KeptValues(statics=_SPARED_STATICS, fields=_FIELD_RULES, hash_tables=_HASH_TABLE),
     shared_values=_shared_values,
     thread_name_field="name",

@@ -8,6 +8,7 @@ from ddms_server.heap.formats.hprof import outer
 from ddms_server.heap.formats.hprof.records import Records, decode_name
 from protocol.hprof import RECORD_HEADER_SIZE
 
+_SERIAL_SIZE = 4
 _TRACE_HEAD = struct.Struct(">4xII")  # its own serial, its thread's, and the number of frames
 
 
@@ -21,6 +22,7 @@ class FrameRecord(NamedTuple):
     method: Text
     signature: Text
     file: Text
+    class_id: int | None
 
 
 def read_frames(records: Records) -> list[FrameRecord]:
@@ -31,10 +33,19 @@ def read_frames(records: Records) -> list[FrameRecord]:
     string_ids = {own for column in columns for own in column}
     raw = records.strings(string_ids)
     texts = {own: Text(own, decode_name(raw.get(own, b""))) for own in string_ids}
+    serials = records.numbers(bodies + 4 * width, _SERIAL_SIZE).tolist()
+    class_ids = _class_ids_by_serial(records)
     return [
-        FrameRecord(own, texts[method], texts[signature], texts[file])
-        for own, method, signature, file in zip(ids, *columns, strict=True)
+        FrameRecord(own, texts[method], texts[signature], texts[file], class_ids.get(serial))
+        for own, serial, method, signature, file in zip(ids, serials, *columns, strict=True)
     ]
+
+
+def _class_ids_by_serial(records: Records) -> dict[int, int]:
+    width = records.width
+    bodies = outer.records_with_tag(records.data, width, outer.LOAD_CLASS) + RECORD_HEADER_SIZE
+    serials = records.numbers(bodies, _SERIAL_SIZE).tolist()
+    return dict(zip(serials, records.numbers(bodies + _SERIAL_SIZE, width).tolist(), strict=True))
 
 
 def outermost_frames(records: Records) -> Iterator[int]:

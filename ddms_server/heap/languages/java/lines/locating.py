@@ -34,7 +34,9 @@ class Locator:
             if function := clojure.name_of_function(self._objects, class_name):
                 return self._in_clojure(function, seen.line, origin)
         file = str(Path(seen.file).with_suffix(self._suffix_of(class_name)).as_posix())
-        return Located(Place(file, seen.line, simple_member(seen.function)), origin)
+        function = simple_member(seen.function)
+        is_unverified = origin != Origin.PLATFORM or None
+        return Located(Place(file, seen.line, function, is_unverified=is_unverified), origin)
 
     def _method_with(self, class_name: str, name: str, line: int) -> Method | None:
         file = self._program.class_path.class_file(class_name)

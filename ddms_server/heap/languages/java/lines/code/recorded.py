@@ -21,7 +21,7 @@ MOST_THREADS = 500  # whose stacks are read; more are copies of each other
 # Spring Boot has `jar:file:A!/B!/` and `jar:nested:A/!B!/`, and Tomcat has `war:file:A*/B`.
 _URL = re.compile(r"(?:jar:|war:)*(?:file|nested):(?:/(?=[A-Za-z]:))?(.+)")
 _INTO_ARCHIVE = re.compile(r"!/|/!|\*/")
-_SOURCE_LAUNCHERS = (
+SOURCE_LAUNCHERS = (
     "com.sun.tools.javac.launcher.Main$MemoryClassLoader",
     "com.sun.tools.javac.launcher.MemoryClassLoader",
 )
@@ -75,7 +75,7 @@ class Recorded:
     def classes_in_memory(self) -> dict[str, Ref]:
         """The arrays with the class files that `java Main.java` has compiled, by class."""
         objects = self._objects
-        launchers = (each for name in _SOURCE_LAUNCHERS for each in objects.instances_of(name))
+        launchers = (each for name in SOURCE_LAUNCHERS for each in objects.instances_of(name))
         tables = (objects.field(launcher, "sourceFileClasses") for launcher in launchers)
         entries = (entry for table in tables for entry in self._entries(table))
         return {self._text(name): data for name, data in entries if type(data) is Ref}
