@@ -11,7 +11,7 @@ from ddms_server.model.text import Address
 from protocol import jdwp
 
 DIAL_TIMEOUT = 10.0
-LINGER = 2.0
+LINGER = 10.0  # seconds for a JVM to start in, which takes several on a loaded machine
 
 # A peer whose machine vanished is noticed after about a minute and a half.
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}

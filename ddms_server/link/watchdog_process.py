@@ -26,7 +26,8 @@ HEIR = "ddms_server.service.heir"
 SILENT_SECONDS = 20
 URGENT_TICK = 0.05  # seconds between looks at the daemon, each of which reads one small file
 DRAIN_SECONDS = 0.2
-LINGER_SECONDS = 3.0
+START_SECONDS = 10.0  # for a JVM to start in, which takes several on a loaded machine
+LINGER_SECONDS = 3.0  # for it to act on a resume
 BEGINS_WITHIN, JOINS_WITHIN = 1.0, 60.0  # a dump that a JVM was asked for just before we died
 # More than an idle peer's answers add up to, and less than any socket holds before it blocks one.
 BACKLOG_BYTES = 16 << 10
@@ -182,7 +183,7 @@ def _turn_away_waiting(listener: socket.socket) -> None:
             peer.setblocking(False)
             peer.send(_HANDSHAKE)
     # Java 8 and 11 lose their stdin if they are dropped before they have started.
-    deadline = time.monotonic() + LINGER_SECONDS
+    deadline = time.monotonic() + START_SECONDS
     while heard and time.monotonic() < deadline:
         time.sleep(0.05)
         for peer, said in heard.items():
@@ -191,7 +192,7 @@ def _turn_away_waiting(listener: socket.socket) -> None:
                     heard[peer] = said + peer.recv(_FIRST_PACKET_END - len(said))
                     if heard[peer][_FIRST_PACKET_END - len(_EVENT) :] == _EVENT:
                         peer.send(_RESUME)
-                        deadline = time.monotonic() + LINGER_SECONDS
+                        deadline = max(deadline, time.monotonic() + LINGER_SECONDS)
     for peer in heard:
         with peer, suppress(OSError):
             peer.recv(4096)  # or the close would be a reset
