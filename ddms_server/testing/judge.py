@@ -127,8 +127,7 @@ def _by_allocators(counted_bytes: list[int], repeats: int, *, object_bytes: int)
         "growing",
         f"It leaks: {pace}.\n"
         "Outside the heap, it is in use, and no object owns it: native code has not freed it, "
-        "or has leaked a reference."
-        + on_linux("\n  Next: PYTHONMALLOC=malloc ddms native -- COMMAND"),
+        "or has leaked a reference." + on_linux("\n  Next: ddms native -- COMMAND"),
     )
 
 
