@@ -2,14 +2,14 @@
 
 Dumps and their analysis take seconds, so work that passes takes none. It is repeated in rounds,
 and passes once the counters stand still. While they move, each round is twice as long as the last:
-noise then counts for ever less, and a bounded cache gets the time to fill. Work that still gains
-at the end is judged by dumps, which name the holder and know the bounds that caches declare.
+noise then counts for ever less, and a bounded cache gets the time to fill. Quick work must also
+stand still for one long round, since some leaks come in batches. Work that still gains at the end
+is judged by dumps, which name the holder and know the bounds that caches declare.
 """
 
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing, suppress
-from itertools import repeat
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
@@ -26,6 +26,8 @@ Repeating = Generator[None, None, T]  # the caller does the work once at each yi
 # A first round has this many repeats, or as many as fit its time. A collection costs as much.
 FIRST_REPEATS, FIRST_SECONDS = 24, 0.1
 FEWEST_REPEATS = 2  # in a round
+# A round that confirms a quiet one may be this long. The rest of a pass takes half a second.
+CONFIRMING_REPEATS, CONFIRMING_SECONDS = 2000, 0.2
 QUIET_ROUNDS = 2  # in a row; in one, something that is freed by chance may hide a leak
 # Rounds end here, by when a cache that gains an entry with each repeat has some 12,000 of them.
 LONGEST_ROUND = 8192
@@ -41,12 +43,15 @@ FEWEST_BETWEEN, MOST_BETWEEN = 50, 2000
 class LeakCheck:
     """One check. Do the work once for each item of the iterator, and then read `outcome`.
 
-    The work should have been done once already, so that what it sets up is in place.
+    The work should have been done once already, so that what it sets up is in place. `announce` is
+    told of each step as it begins. Whatever it keeps counts as the work's gain.
     """
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, announce: Callable[[str], None] = lambda _: None) -> None:
         self.outcome = Outcome("unknown", "The check was not finished.")
         self._terms = terms
+        self._announce = announce
+        self._fewest_between = FEWEST_BETWEEN
         self._most_bytes = min(MOST_BYTES, (memory.headroom() or 2 * MOST_BYTES) // 2)
         self._meter = Meter()
         self._seconds_spent = 0.0
@@ -63,12 +68,13 @@ class LeakCheck:
 
     def _rounds(self) -> Repeating[Outcome]:
         """Return the outcome, from the counters alone if they come to rest."""
-        length = yield from self._warm_up()
+        length = yield from self._round(FEWEST_REPEATS, most=FIRST_REPEATS, seconds=FIRST_SECONDS)
         if self._seconds_spent * (1 + QUIET_ROUNDS) > self._terms.seconds:
             return Outcome("unknown", self._why_too_slow())
         rounds = quiet_rounds = 0
         while quiet_rounds < QUIET_ROUNDS:
-            yield from self._round(length)
+            self._announce("repeating it until its memory stands still")
+            length = yield from self._confirm(length) if quiet_rounds else self._round(length)
             rounds += 1
             quiet_rounds = quiet_rounds + 1 if self._meter.gain.is_quiet_for(length) else 0
             if not quiet_rounds and rounds >= QUIET_ROUNDS:
@@ -78,21 +84,20 @@ class LeakCheck:
                 length = longer
         return Outcome("steady")
 
-    def _warm_up(self) -> Repeating[int]:
-        """Repeat the work for a moment, and return how many repeats that took."""
+    def _confirm(self, length: int) -> Repeating[int]:
+        """Do the round that follows a quiet one of this length, and return its own length."""
+        done = yield from self._round(length, most=CONFIRMING_REPEATS, seconds=CONFIRMING_SECONDS)
+        self._fewest_between = max(self._fewest_between, done)  # so that no step lacks a batch
+        return done
+
+    def _round(self, fewest: int, *, most: int = 0, seconds: float = 0) -> Repeating[int]:
+        """Do the `fewest` repeats, then up to the `most` that fit the time. Return their number."""
         began, done = monotonic(), 0
-        while done < FEWEST_REPEATS or (
-            done < FIRST_REPEATS and monotonic() < began + FIRST_SECONDS
-        ):
+        while done < fewest or (done < most and monotonic() < began + seconds):
             yield
             done += 1
         self._end_round(done, began)
         return done
-
-    def _round(self, length: int) -> Repeating[None]:
-        began = monotonic()
-        yield from repeat(None, length)
-        self._end_round(length, began)
 
     def _end_round(self, length: int, began: float) -> None:
         """Count a round's time, and then read the meter, so that the reading includes all."""
@@ -115,7 +120,7 @@ class LeakCheck:
     def _repeats_between_dumps(self) -> int:
         """Return enough repeats for a clear gain, as far as they fit."""
         telling = TELLING_BYTES * self._last_length // max(self._meter.gain.bytes, 1)
-        wanted = min(max(telling, FEWEST_BETWEEN), MOST_BETWEEN)
+        wanted = min(max(telling, self._fewest_between), MOST_BETWEEN)
         fitting = self._repeats_within(1) // (FEWEST_DUMPS - 1)
         return max(min(wanted, fitting), FEWEST_REPEATS)
 
@@ -128,16 +133,20 @@ class LeakCheck:
         gains: list[Gain] = []
         with closing(DumpSeries(self._terms, repeats=between)) as dumps:
             try:
+                self._announce("taking dumps, since its memory keeps rising")
                 dumps.take()
                 while True:
+                    self._announce(f"{between:,} more repeats, and a dump")
                     self._meter.read()
                     yield from self._round(between)
                     gains.append(self._meter.gain)
                     dumps.take()
                     if len(dumps) < FEWEST_DUMPS:
                         continue
+                    self._announce(f"comparing {len(dumps)} dumps")
                     outcome = dumps.judge(gains)
                     if outcome.verdict == "growing":
+                        self._announce("it leaks; watching which lines add")
                         return (yield from _with_watched_lines(outcome, dumps, gains))
                     is_last = len(dumps) == MOST_DUMPS or self._repeats_within(1) < between
                     if outcome.verdict != "unknown" or is_last:

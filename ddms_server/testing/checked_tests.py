@@ -10,6 +10,7 @@ from ddms_server.model.errors import InvalidRequest
 from ddms_server.testing.check import LeakCheck
 from ddms_server.testing.outcome import DEFAULT_SECONDS, Outcome, Terms, terms_of
 from ddms_server.testing.plugin import is_to_be_checked
+from ddms_server.testing.progress import progress_lines
 from ddms_server.testing.repeatable import RepeatableTest
 
 _STRICT_XFAIL = "[XPASS(strict)] "
@@ -62,7 +63,9 @@ class CheckedTests:
         if not test.failure:
             _, call_report, _ = reports
             try:
-                _report(self._check(test, _terms_for(item)), item, call_report)
+                with progress_lines(item.config) as announce:
+                    outcome = self._check(test, LeakCheck(_terms_for(item), announce))
+                _report(outcome, item, call_report)
             except InvalidRequest as error:
                 _fail(call_report, item, f"The check for leaks is set up wrongly: {error}.")
         self._restart_timer(item)
@@ -70,8 +73,7 @@ class CheckedTests:
             reports[-1] = report
         return reports
 
-    def _check(self, test: RepeatableTest, terms: Terms) -> Outcome:
-        check = LeakCheck(terms)
+    def _check(self, test: RepeatableTest, check: LeakCheck) -> Outcome:
         with test.unreported(), test.fixtures_named(), closing(check.repeats()) as repeats:
             self._stop_timer(test.item)
             for number, _ in enumerate(repeats, start=2):

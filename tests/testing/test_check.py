@@ -16,6 +16,7 @@ class Simulation:
         self.repeats, self.dumped_at, self.verdicts = 0, [], ["growing"]
         monkeypatch.setattr(check, "monotonic", lambda: self.repeats * self.each)
         monkeypatch.setattr(check.memory, "headroom", lambda: None)
+        monkeypatch.setattr(counters, "_bytearrays", list)
         monkeypatch.setattr(counters, "_figures", lambda: (0, self.kept_after(self.repeats), 0))
         monkeypatch.setattr(dumps.DumpSeries, "take", lambda _: self.dumped_at.append(self.repeats))
         monkeypatch.setattr(dumps.DumpSeries, "__len__", lambda _: len(self.dumped_at))
@@ -34,7 +35,7 @@ def work(monkeypatch):
     return Simulation(monkeypatch)
 
 
-@pytest.mark.parametrize(("each", "repeats"), [(0.001, 72), (2, 6)])
+@pytest.mark.parametrize(("each", "repeats"), [(1e-6, 2048), (1 / 1024, 253), (2, 6)])
 def test_clean_work_passes_after_three_short_rounds(work, each, repeats):
     assert work.run(lambda _: 0, each).verdict == "steady"
     assert (work.repeats, work.dumped_at) == (repeats, [])
@@ -56,6 +57,20 @@ def test_a_leak_gets_three_dumps_at_even_steps_within_the_time_and_memory(work, 
     assert third - second == second - first
     assert work.repeats * each <= 30
     assert work.repeats * kept <= 512 * MIB
+
+
+@pytest.mark.parametrize(
+    ("period", "kept", "each"), [(100, 1000, 0.001), (100, 10 * MIB, 0.001), (1000, 9000, 1e-6)]
+)
+def test_a_leak_in_batches_has_one_between_any_two_dumps(work, period, kept, each):
+    assert work.run(lambda repeats: repeats // period * kept, each).verdict == "growing"
+    first, second, third = work.dumped_at
+    assert third - second == second - first >= period
+
+
+def test_one_late_gain_needs_no_dump(work):
+    assert work.run(lambda repeats: MIB * (repeats > 100)).verdict == "steady"
+    assert work.dumped_at == []
 
 
 def test_an_unknown_verdict_gets_two_more_dumps_and_stays_unknown(work):
