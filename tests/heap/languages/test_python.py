@@ -37,7 +37,7 @@ def dumps(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def holders(dumps):
-    return heap.diff(*dumps).holders
+    return heap.diff(*dumps, probes=True).holders
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,11 @@ def holders(dumps):
 def test_a_leak_is_named_once_with_its_entries(holders, words):
     [found] = (each for each in holders if all(word in each.name for word in words))
     assert (found.course, found.entries_delta) == ("growing", 80)
+
+
+def test_a_subclass_of_dict_is_watched_itself(holders):
+    [found] = (each for each in holders if each.name == "__main__.visits")
+    assert found.probe.container_ids == [int(found.id, 16)]
 
 
 def test_a_chain_of_signal_handlers_is_held_by_the_signal_module(holders):

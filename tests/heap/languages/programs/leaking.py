@@ -24,6 +24,7 @@ row_types, colour_types, settings, sessions = [], [], [], []
 notes = weakref.WeakKeyDictionary()
 by_name = weakref.WeakValueDictionary()
 owners = weakref.WeakKeyDictionary()
+visits = collections.defaultdict(list)
 CLOSED = OSError("closed")
 
 
@@ -138,6 +139,7 @@ async def main():
             add_hooks()
             fill_weak_maps()
             write()
+            visits[number].append(bytearray(100))
             logging.getLogger(f"job-{number}")
             service.handle()
             (jobs := queues[number % len(queues)]).put(2000)

@@ -47,6 +47,8 @@ def _container_of(owners: Owners, member: int) -> int | None:
     above = int(routes.parents[routes.route_of(member)])
     lengths = {}
     for node in _holders_of(owners, member):
+        if objects.class_name(node) in objects.part_titles:
+            continue  # only a dump has the items of a defaultdict, say, apart from their owner
         lengths[node] = objects.entry_count(node) or 0
         if routes.of_node[node] == above:
             break
