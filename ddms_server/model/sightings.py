@@ -31,21 +31,40 @@ def merged_lines(in_code: list[Line], seen: Sightings) -> list[Line]:
     unseen = [line for address, line in lines.items() if address not in sighted]
     ran = [line for line in sighted.values() if line.count]
     idle = [line for line in sighted.values() if not line.count]
-    merged = ran + _with_sampled_callee_first(unseen, ran=ran) + idle
+    merged = ran + unseen + idle
     merged.sort(key=lambda line: _rank(line, is_in_code=line.address in lines))
-    return _with_unseen_suspect_early(merged, suspects=in_code[:FIRST_FEW])
+    if any(line.kind == "adds" and line.evidence == "watched" for line in ran):
+        return _with_unseen_suspect_early(merged, suspects=in_code[:FIRST_FEW])
+    first = _first_few_despite_samples(merged, in_code=in_code, seen=seen.lines)
+    return sorted(merged, key=lambda line: line not in first)
 
 
-def _with_sampled_callee_first(unseen: list[Line], *, ran: list[Line]) -> list[Line]:
-    """Return the unseen lines, led by the best one to which a sampled call of the program leads.
+def _first_few_despite_samples(
+    merged: list[Line], *, in_code: list[Line], seen: list[Line]
+) -> list[Line]:
+    """Return the lines to list first when nothing was seen to add, which are mostly the code's.
 
-    A library's line that adds but allocates nothing is in no sample, though its caller is.
+    Samples fall by chance, so they clear no line. They win only the places of lines that remove
+    or never ran, and one more for a call of the program's that the code's first few have missed.
     """
-    sampled = {line.address for line in ran if line.evidence == "sampled"}
-    for line in unseen:
-        if line.kind == "adds" and line.callers and line.callers[-1].address in sampled:
-            return [line, *(other for other in unseen if other is not line)]
-    return unseen
+    by_address = {line.address: line for line in merged}
+    suspects = [by_address[line.address] for line in in_code[:FIRST_FEW]]
+    suspects = [line for line in suspects if line.kind != "removes" and line.count != 0]
+
+    adding = {line.address for line in (*in_code, *seen) if line.kind == "adds"}
+    sampled = (line for line in seen if line.evidence == "sampled")
+    outermost = {line.address for line in sampled if not line.callers}
+    if any(line.address in adding for line in suspects):  # which no mere factory outweighs
+        outermost &= adding
+    calls = [line for line in merged if line.address in outermost]
+
+    if calls and not any(call in suspects for call in calls):
+        rivals = [line for line in suspects[1:] if line.kind == "adds" and not line.count]
+        if len(suspects) == FIRST_FEW:
+            suspects.remove((rivals or suspects)[-1])
+        suspects.append(calls[0])
+    others = [line for line in merged if line not in suspects]
+    return (suspects + others)[:FIRST_FEW]
 
 
 def _with_unseen_suspect_early(merged: list[Line], *, suspects: list[Line]) -> list[Line]:
@@ -84,6 +103,7 @@ class _Rank(IntEnum):
     """The groups in which a holder's lines are listed, from first to last."""
 
     SEEN_TO_ADD = auto()
+    SAMPLED_TO_ADD = auto()
     ALLOCATES_AND_IS_IN_CODE = auto()
     CAN_ADD = auto()
     ONLY_ALLOCATES = auto()  # often an innocent factory
@@ -94,6 +114,8 @@ class _Rank(IntEnum):
 def _rank(line: Line, *, is_in_code: bool) -> _Rank:
     if line.kind == "adds" and line.evidence == "watched":
         return _Rank.SEEN_TO_ADD if line.count else _Rank.NEVER_ADDED
+    if line.kind == "adds" and line.evidence == "sampled":
+        return _Rank.SAMPLED_TO_ADD
     if line.kind == "allocates":
         is_confirmed = is_in_code and line.evidence == "sampled"
         return _Rank.ALLOCATES_AND_IS_IN_CODE if is_confirmed else _Rank.ONLY_ALLOCATES
