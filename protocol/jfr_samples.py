@@ -35,7 +35,7 @@ class Sample(NamedTuple):
     """An object's class, and the stack that made it, innermost first.
 
     An array has a `length`. Unless it `has_survived`, that is reckoned from its size, and may be a
-    few elements too many. Frames that have no line are left out.
+    few elements too many. A frame whose class was compiled without lines has the line 0.
     """
 
     class_name: str
@@ -105,8 +105,8 @@ def _stack(chunk: jfr.Chunk, trace: jfr.Constant) -> tuple[Frame, ...]:
     stack = []
     for frame in frames if isinstance(frames, list) else []:
         method = chunk.follow(frame, "method")
-        line = _natural(chunk.follow(frame, "lineNumber"))
-        if method and line and not chunk.follow(method, "hidden"):
+        line = _natural(chunk.follow(frame, "lineNumber")) or 0
+        if method and not chunk.follow(method, "hidden"):
             owner = _class_name(chunk, chunk.follow(method, "type"))
             stack.append(Frame(owner, method=_name(chunk, method), line=line))
     return tuple(stack)

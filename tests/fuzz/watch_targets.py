@@ -208,7 +208,7 @@ def _recordings(_):
 def flight_recording(data, _):
     with suppress(ProtocolError):
         samples = jfr_samples.samples_in(data)
-        assert all(frame.line > 0 for sample in samples for frame in sample.stack)
+        assert all(frame.line >= 0 for sample in samples for frame in sample.stack)
         lines = sampled_lines(JVM_PROBE, samples)
         _check_sightings([Sightings(lines, seconds=1)])
         return bool(lines)

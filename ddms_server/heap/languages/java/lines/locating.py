@@ -1,5 +1,6 @@
 """Finding the source of a place that a running JVM has reported."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -26,6 +27,9 @@ class Locator:
         self._objects, self._program, self._sources = objects, program, sources
 
     def locate(self, seen: Place) -> Located:
+        if not seen.line:  # it is never listed, but a caller's line may go through it
+            place = replace(seen, function=simple_member(seen.function))
+            return Located(place, Origin.PLATFORM, is_stale=True)
         class_name, _, name = seen.function.rpartition(".")
         origin = origins.of_java_class(class_name)
         if origin != Origin.PLATFORM:

@@ -22,9 +22,10 @@ def test_a_holder_is_described_and_its_samples_are_located(plain_java, daemon, c
     assert [each.telling for each in probe.arrays if each.class_name == "byte[]"] == [[500]]
 
     in_the_jdk = place_in("java.util.HashMap", "put", 600)
-    callers = [place_in("Stock", "remember", line_that("adds"))]
+    without_lines = place_in("org.apache.tiny.Table", "store", 0)
+    callers = [without_lines, place_in("Stock", "remember", line_that("adds"))]
     sample = Line(**vars(in_the_jdk), kind="allocates", evidence="sampled", callers=callers)
     with heap.Heap(dumps[-1], code=SOURCE.parent) as opened:
         [shown] = opened.lines([Sightings([sample], seconds=1)])[0].lines
-    assert (shown.address, shown.through) == (f"{SOURCE}:{line_that('adds')}", "HashMap.put")
+    assert (shown.address, shown.through) == (f"{SOURCE}:{line_that('adds')}", "Table.store")
     assert shown.text.startswith("ITEMS.put(")
