@@ -30,9 +30,11 @@ LONGEST_TEXT = 300
 
 # What each sign adds to a step's weight. A class that only the program has says the most.
 SAME_CLASS, SAME_TEXT, RELATED_CLASS, IN_LOOP = 3.0, 2.0, 1.0, 0.3
-OTHER_CLASS, ONLY_CONSTANTS, RUNS_ONCE = -3.0, -2.0, -4.5
+OTHER_CLASS, ONLY_CONSTANTS, RUNS_ONCE, ALWAYS_CLOSED = -3.0, -2.0, -4.5, -2.0
+FURTHER_SIGNS = 0.1  # of their weights, which is only enough to settle a tie
 
 _SAY_NOTHING = ("java.lang.Object", "java.lang.String")
+_CLOSING = ("close", "closeFinally")  # the latter is in Kotlin's `use`
 _PLACEHOLDERS = re.compile(r"[\1\2]|%[\d.]*\w|\{\d*\}")
 
 
@@ -88,13 +90,14 @@ def likeness(program: Program, site: Site, pile: Pile) -> float:
     """Return how much of what a step passes on is found in the pile; 0 if nothing is."""
     flow = program.flow(site.method)
     sources = _ingredients(flow, site.step)
-    names = [name for source in sources for name in _names_of(site, flow, source)]
+    names = {name for source in sources for name in _names_of(site, flow, source)}
+    *further, best = sorted([0, *(pile.signs.get(name, 0) for name in names)])
     steps = flow.makers_of(frozenset(sources))
     literals = (step.member.name for step in steps if step.action == "text")
     parts = [part for each in literals for part in _PLACEHOLDERS.split(each)]
     telling = [part for part in parts if len(part) >= SHORTEST_TEXT]
     has_text = any(part in text for part in telling for text in pile.texts)
-    return max((pile.signs.get(name, 0) for name in names), default=0) + SAME_TEXT * has_text
+    return best + FURTHER_SIGNS * sum(further) + SAME_TEXT * has_text
 
 
 def weight_of(program: Program, site: Site, pile: Pile) -> float:
@@ -106,6 +109,8 @@ def weight_of(program: Program, site: Site, pile: Pile) -> float:
         weight += OTHER_CLASS
     if arguments and all(_is_constant(flow, each) for each in arguments):
         weight += ONLY_CONSTANTS
+    if _is_always_closed(flow, site.step):
+        weight += ALWAYS_CLOSED
     if flow.is_in_loop(site.step):
         weight += IN_LOOP
     elif site.method.name in (INITIALIZER, "main") and site.step.action != "lambda":
@@ -167,6 +172,12 @@ def _is_made_as_another(flow: Flow, value: Value, pile: Pile) -> bool:
     makers = flow.makers_of(value)
     is_new = len(makers) == len(value) > 0 and all(each.action == "new" for each in makers)
     return is_new and all(each.member.owner not in pile.classes for each in makers)
+
+
+def _is_always_closed(flow: Flow, step: Step) -> bool:
+    """Return whether a step's result is closed in a `finally`, which compilers write out twice."""
+    users = flow.users_of(step.offset)
+    return sum(user.member.name in _CLOSING for user, _ in users) > 1
 
 
 def _is_constant(flow: Flow, value: Value) -> bool:

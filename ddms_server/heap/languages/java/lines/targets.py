@@ -88,10 +88,14 @@ class Way:
         top = self._position(self._lead.owner)
         nodes = [link.node for link in self._links]
         last = target.levels[-1].node
-        if not (name := self._field_at(top)) or name in target.fields or last not in nodes[top:]:
+        if last not in nodes[top:]:
             return None
         levels = list(map(self._level, range(top, nodes.index(last, top) + 1)))
-        return Target(levels=levels, pile=target.pile, fields={name: 0})
+        above = Target(levels=levels, pile=target.pile)
+        self._find_start(above, top)
+        has_other_field = not above.fields.keys() <= target.fields.keys()
+        has_other_local = above.local_in not in (None, target.local_in)
+        return above if has_other_field or has_other_local else None
 
     def fields_from_value_to_key(self, target: Target) -> list[FieldName]:
         """Return the fields by which a value of a weak map holds its own key, if it does."""
@@ -168,6 +172,15 @@ class Way:
 
     def _find_variables(self, target: Target, top: int) -> None:
         """Give the target the variable at which it starts, and the fields that hold its levels."""
+        self._find_start(target, top)
+        for index, level in enumerate(target.levels):
+            if level.node is not None and not self._objects.is_class(level.node):
+                target.fields |= dict.fromkeys(self._fields_with(level.node), index)
+        for declarer, _ in target.fields:
+            self._program.class_path.note_if_missing(declarer)
+
+    def _find_start(self, target: Target, top: int) -> None:
+        """Give the target the thread-local, local or field that has the object at `top`."""
         via = self._links[top].via
         if via.startswith(THREAD_LOCAL):
             target.levels.insert(0, Level("", [known_calls.THREAD_LOCAL], is_collection=False))
@@ -178,11 +191,6 @@ class Way:
         elif own_field := self._field_at(top):
             target.fields[own_field] = 0
             target.captured = self._capture_at(top)
-        for index, level in enumerate(target.levels):
-            if level.node is not None and not self._objects.is_class(level.node):
-                target.fields |= dict.fromkeys(self._fields_with(level.node), index)
-        for declarer, _ in target.fields:
-            self._program.class_path.note_if_missing(declarer)
 
     def _fields_with(self, node: int) -> Iterator[FieldName]:
         objects = self._objects

@@ -5,6 +5,9 @@ import java.lang.management.ManagementFactory;
 import java.util.*;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
+import javax.naming.Context;
+import javax.naming.NamingException;
+import javax.naming.spi.InitialContextFactory;
 import org.apache.tiny.Bus;
 
 /** Fills holders of several kinds, between two dumps. A comment names each line of interest. */
@@ -42,6 +45,9 @@ public class Shop {
     static final Map<Order, Note> NOTES = new WeakHashMap<>();
     static final CompletableFuture<Object> STOP = new CompletableFuture<>();
     static final Bus.Meters METERS = new Bus.Meters();
+    static final InitialContextFactory DRIVER = new Bus.Driver();
+    static final ThreadLocal<Consumer<Object>> SYMBOLS = ThreadLocal.withInitial(Bus.Symbols::new);
+    static final List<Runnable> TASKS = new ArrayList<>();
     static Order[] copied = {};
 
     static void remember(int key, boolean isOther) {
@@ -58,7 +64,27 @@ public class Shop {
         list.add(new Order()); // fills what it is handed
     }
 
-    static void work(int number) {
+    static void connect() throws NamingException {
+        Context closed = DRIVER.getInitialContext(null);
+        try {
+            closed.hashCode();
+        } finally {
+            closed.close();
+        }
+        DRIVER.getInitialContext(null); // never closes
+    }
+
+    static void plan(Banner banner, Order order) {
+        if (banner != null) {
+            TASKS.add(() -> banner.hashCode());
+        }
+        TASKS.add(() -> order.hashCode()); // captures what piles up
+    }
+
+    static void work(int number) throws NamingException {
+        connect();
+        plan(null, new Order());
+        SYMBOLS.get().accept(new Order()); // feeds its thread's library
         remember(number, false);
         fill(0, HANDED); // hands a list over
         Consumer<Order> sink = REFERRED::add; // refers to a method

@@ -127,9 +127,18 @@ def test_a_librarys_line_is_followed_by_the_call_that_passes_what_piles_up(growt
     assert (own.line, own.kind, own.through) == (marked("subscribes"), "adds", "Bus.subscribe")
 
 
-def test_the_call_that_returns_what_piles_up_comes_before_the_others(growth):
-    own = [line.line for line in lines_of(growth, "METERS") if line.file.endswith("Shop.java")]
-    assert own[0] == marked("asks for a timer")
+@pytest.mark.parametrize(
+    ("holder", "comment"),
+    [
+        ("METERS", "asks for a timer"),
+        ("OPENED", "never closes"),
+        ("SYMBOLS", "feeds its thread's library"),
+        ("TASKS", "captures what piles up"),
+    ],
+)
+def test_the_programs_likeliest_call_comes_before_its_others(growth, holder, comment):
+    own = [line.line for line in lines_of(growth, holder) if line.file.endswith("Shop.java")]
+    assert own[0] == marked(comment)
 
 
 def test_code_that_is_elsewhere_is_asked_for_and_then_found(project, moved):

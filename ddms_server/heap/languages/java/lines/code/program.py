@@ -23,6 +23,9 @@ VENDOR_WORDS = 2  # of a package, as in `com.acme`
 
 CONSTRUCTOR, INITIALIZER = "<init>", "<clinit>"
 
+# The JDK's interfaces through which a program uses a driver, a parser or an engine.
+_SERVICE_APIS = ("java.sql.", "javax.", "org.xml.sax.", "org.w3c.dom.")
+
 
 class Site(NamedTuple):
     """A step of a method."""
@@ -115,7 +118,7 @@ class Program:
         ]
 
     def callers(self, method: Method) -> list[Site]:
-        """Return the calls that may reach a method, except through the platform's interfaces."""
+        """Return the calls that may reach a method, except through types such as `Runnable`."""
         if method not in self._callers:
             self._callers[method] = self._find_callers(method)
         return self._callers[method]
@@ -134,7 +137,7 @@ class Program:
         declarer = method.file.name
         owners = [declarer] if method.name == CONSTRUCTOR else self._with_subclasses(declarer)
         if not method.flags & (STATIC | PRIVATE) and method.name != CONSTRUCTOR:
-            owners += filter(self.class_path.class_file, self.ancestors(declarer)[1:])
+            owners += filter(self._is_specific, self.ancestors(declarer)[1:])
         name = FieldName(declarer, method.name)
         searched = self._that_can_see(name, flags=method.flags, owners=owners)
         return [
@@ -145,6 +148,10 @@ class Program:
             and site.step.member.owner in owners
             and self._may_reach(site, method)
         ]
+
+    def _is_specific(self, class_name: str) -> bool:
+        """Return whether a type has few implementations, so that a call may be taken for one's."""
+        return class_name.startswith(_SERVICE_APIS) or bool(self.class_path.class_file(class_name))
 
     def _may_reach(self, call: Site, method: Method) -> bool:
         """Return False for a call on `this` in a class that is no relative of the method's."""
