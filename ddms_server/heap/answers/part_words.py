@@ -32,7 +32,9 @@ _ADVICE = {
     ),
     EXPLAINED: Advice("Objects in the dump own it", _ANALYZE),
     HEAP: Advice("Small objects that nothing refers to: C code has leaked references", _NATIVE),
-    MALLOC: Advice("It is in use, and no object owns it: native code has not freed it", _NATIVE),
+    MALLOC: Advice(
+        "It is in use: native code has not freed it, or a handle to it was never closed", _NATIVE
+    ),
     CLASSES: Advice("Classes were loaded, and not unloaded", _ANALYZE),
     THREADS: Advice("There are more threads, or their stacks are deeper", "ddms threads DUMP"),
     DIRECT: Advice("Buffers that no object in the dump owns", _NATIVE),
