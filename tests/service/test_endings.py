@@ -62,7 +62,7 @@ def test_an_exit_that_no_daemon_saw(serve, child, data_dir, shell, reason, kind)
     daemon.kill()
     run.tell()
     run.finish(status=3)
-    daemon = serve()
+    daemon = serve("--host-name", "web-1")  # which is not the name that the run has recorded
     until(lambda: shown()["ending"]["kind"] != "unwatched")
     row = shown()
     assert (row["ending"]["reason"], row["ending"]["kind"]) == (reason, kind)

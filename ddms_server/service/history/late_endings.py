@@ -1,5 +1,6 @@
 """How a process ended while no daemon watched it, as the dump that it left shows."""
 
+import socket
 from datetime import UTC, datetime
 
 from ddms_server.files.runs import EXIT_METHOD
@@ -7,6 +8,7 @@ from ddms_server.local.liveness import has_lived_since
 from ddms_server.model import endings
 from ddms_server.model.filters import DumpFilter
 from ddms_server.model.run_labels import ENDING_LABEL
+from ddms_server.model.text import printable
 from ddms_server.model.values import Dump
 from ddms_server.service.dumps.pacing import Pacer
 from ddms_server.service.history.concerns import LATELY
@@ -23,8 +25,10 @@ async def learn_from_store(
 ) -> None:
     """Learn from the dumps that this host has stored since a time, in microseconds."""
     since = max(since, microseconds() - LATELY * 1000)
-    wanted = DumpFilter(host=host, since=datetime.fromtimestamp(since / 1e6, UTC))
-    dumps = await pacer.collect(filter(_is_last_word, store.newest_first(wanted)))
+    wanted = DumpFilter(since=datetime.fromtimestamp(since / 1e6, UTC))
+    hosts = host, printable(socket.gethostname())  # `ddms run` alone knows of no --host-name
+    ours = (dump for dump in store.newest_first(wanted) if dump.host in hosts)
+    dumps = await pacer.collect(filter(_is_last_word, ours))
     for dump in reversed(dumps):
         is_known = dump.process_id and histories.get(dump.process_id)
         if not is_known and dump.method == "oom":
