@@ -42,6 +42,7 @@ _COMPILES_ANEW = (
     "The JVM's Flight Recorder was started to find the lines. This version of Java then compiles "
     "the program again, so it is slower for a while. --no-watch avoids that."
 )
+_NOT_NEEDED = "The code shows only one line that adds, so the JVM was not watched."
 _SETTINGS, _RECORDING = "samples.jfc", "samples.jfr"
 # The collectors whose survivors every JDK can follow. With another, some print a warning.
 _COLLECTORS_WITH_SURVIVORS = ("UseG1GC", "UseSerialGC", "UseParallelGC")
@@ -58,7 +59,7 @@ async def sample_allocations(
     is_dear = await _would_discard_compiled_code(vm)
     if is_dear:
         if probes[0].is_plain:
-            return [Sightings([], seconds=0) for _ in probes]
+            return [Sightings([], seconds=0, notes=[_NOT_NEEDED]) for _ in probes]
         await _refuse_if_busy(vm.process.pid)
     await _refuse_if_short_of_memory(vm)
     await _refuse_unless_recorder_is_free(vm)

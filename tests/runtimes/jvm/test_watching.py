@@ -10,6 +10,7 @@ import pytest
 import trio
 
 from ddms_server import DaemonUnavailable, DdmsError, Disconnected
+from ddms_server.client.for_commands import CommandClient
 from ddms_server.local.activity import ProcessorTime
 from ddms_server.local.process import LocalProcess
 from ddms_server.runtimes.jvm import recorder
@@ -103,11 +104,13 @@ def _made_in_stock(event):
 
 
 def test_a_plain_leak_is_not_worth_the_jvms_compiled_code(stock, daemon, classes):
-    jvm = stock()
-    watched(daemon, jvm.target, probe_of(classes, is_plain=True), lambda: None)
+    jvm, probe = stock(), probe_of(classes, is_plain=True)
+    client = CommandClient(data_dir=daemon.data_dir)
+    [seen] = client.watch_holders(jvm.target, [probe], seconds=100, work=lambda: None)
     with LocalProcess(jvm.pid) as process:
         has_recorder = any(name.startswith("JFR") for name in process.thread_names())
     assert has_recorder == (java_release() >= KEEPS_COMPILED_CODE_FROM)
+    assert any("was not watched" in note for note in seen.notes) != has_recorder
 
 
 def test_a_busy_jvm_is_not_made_to_compile_its_code_again(monkeypatch):
