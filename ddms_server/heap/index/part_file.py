@@ -26,19 +26,28 @@ from ddms_server.heap.index.workspace import Workspace
 
 ALIGNMENT = 64
 PACKED_FROM = 1 << 18  # items; a shorter array takes little room, and is quicker to read plain
+LARGEST_REUSED = 64 << 20  # bytes; a larger array is unsealed anew, to where it can be paged out
 _LENGTH_SIZE, _CHECKSUM_SIZE = 8, 16
 _PIECE = 1 << 20  # small enough to be in the processor's cache for the write
 
+Unsealed = dict[tuple[int, int], Array]  # arrays of bytes, by their offsets and lengths in a file
 
-def write_part(file: IO[bytes], name: str, key: bytes, value: object, room: Workspace) -> None:
-    """Write a value that is JSON, but for arrays and dataclasses."""
-    _Writer(file, name, key, room).write_all(value)
+
+def write_part(file: IO[bytes], name: str, key: bytes, value: object, room: Workspace) -> Unsealed:
+    """Write a value that is JSON, but for arrays and dataclasses.
+
+    Returns arrays that it has sealed, for `read_part` to take as they are.
+    """
+    writer = _Writer(file, name, key, room)
+    writer.write_all(value)
+    return writer.unsealed
 
 
 class _Writer:
     def __init__(self, file: IO[bytes], name: str, key: bytes, room: Workspace) -> None:
         self._file, self._room, self._checksum = file, room, xxh3_128(name.encode())
         self._seal = Seal(key, os.urandom(SALT_SIZE))
+        self.unsealed: Unsealed = {}
 
     def write_all(self, value: object) -> None:
         self._write(self._seal.salt)
@@ -57,6 +66,8 @@ class _Writer:
         start, data = self._align(), np.ascontiguousarray(item).reshape(-1).view(np.uint8)
         if item.dtype == np.uint8:
             self._write_sealed(data)
+            if len(data) <= LARGEST_REUSED:
+                self.unsealed[start, len(data)] = data
         else:
             self._write(data.data)
         return {"$array": [start, item.dtype.str, item.shape]}
@@ -98,7 +109,9 @@ def is_sound(mapped: mmap.mmap, name: str) -> bool:
     return checksum.digest() == mapped[-_CHECKSUM_SIZE:]
 
 
-def read_part(mapped: mmap.mmap, key: bytes, room: Workspace) -> Any:
+def read_part(
+    mapped: mmap.mmap, key: bytes, room: Workspace, unsealed: Unsealed | None = None
+) -> Any:
     """Return the value in a sound file, a dataclass as a dict. Only what is sealed is copied."""
     seal = Seal(key, mapped[:SALT_SIZE])
 
@@ -107,7 +120,8 @@ def read_part(mapped: mmap.mmap, key: bytes, room: Workspace) -> Any:
             case {"$array": [start, dtype, shape]}:
                 array = np.frombuffer(mapped, dtype, math.prod(shape), start)
                 if array.dtype == np.uint8:
-                    array = seal.applied(array, start, room)
+                    known = unsealed.get((start, len(array))) if unsealed else None
+                    array = seal.applied(array, start, room) if known is None else as_if_read(known)
                 return array.reshape(shape)
             case {"$packed": [length, [start, dtype, count], *others]}:
                 codes = np.frombuffer(mapped, dtype, count, start)

@@ -60,11 +60,13 @@ class Parts:
         try:
             self._make_room(part_file.array_bytes(value))
             with open(draft, "w+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                part_file.write_part(file, self._full_name(name), self._key, value, self._room)
+                full_name = self._full_name(name)
+                unsealed = part_file.write_part(file, full_name, self._key, value, self._room)
             os.utime(draft, (0, 0))  # so that any later write shows, however coarse the clock
             with draft.replace(self.folder / name).open("rb") as file:
                 self._note_as_checked(name, file.fileno())
-                return part_file.read_part(self._mapped(name, file.fileno()), self._key, self._room)
+                mapped = self._mapped(name, file.fileno())
+                return part_file.read_part(mapped, self._key, self._room, unsealed)
         except OSError:
             return None
         finally:
