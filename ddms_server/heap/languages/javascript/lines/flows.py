@@ -22,6 +22,7 @@ FURTHER = 0.9  # times the weight of such a call, for each step from its object 
 # How the types of nodes end, in which a name is declared and not used.
 _DECLARING = ("array_pattern", "pair_pattern", "parameters", "parameter", "_specifier")
 _DECLARING_STATEMENTS = ("_declaration", "import_clause", "export_statement")
+_OWN_FIELDS = ("this.", "_this.", "self.", "that.")  # Babel and TypeScript write `_this`
 _CHOICES = ("||", "??", "&&")
 _DEFAULTING = ("||=", "??=")
 _NO_VALUE = {"null", "undefined", "void 0"}
@@ -284,7 +285,7 @@ def _is_initial(assignment: Spot, target: Spot) -> bool:
     function = spots.function_of(assignment)
     if function and function.text_of("name") == "constructor":
         return True
-    if target.text.startswith("this.") and spots.function_name_at(assignment)[:1].isupper():
+    if target.text.startswith(_OWN_FIELDS) and spots.function_name_at(assignment)[:1].isupper():
         return True
     guard = next(assignment.around(frozenset({"if_statement", "binary_expression"})), None)
     condition = (guard.text_of("condition") or guard.text_of("left")) if guard else ""

@@ -9,7 +9,7 @@ from ddms_server.heap.languages.javascript.lines.habits import Habit
 from ddms_server.heap.languages.javascript.lines.program import Program
 from ddms_server.heap.languages.javascript.lines.spots import MEMBER, Site, Spot
 from ddms_server.heap.languages.javascript.lines.syntax import CLASSES, FUNCTIONS
-from ddms_server.heap.languages.javascript.lines.trails import Trail
+from ddms_server.heap.languages.javascript.lines.trails import Trail, is_in_chain
 
 MOST_DEPTH = 8  # links from the head of a pile, in which its function is looked for
 MOST_ALIASES = 2  # through which a function is followed to the call that takes it
@@ -18,6 +18,7 @@ MOST_ALIASES = 2  # through which a function is followed to the call that takes 
 REGISTERED = 1.3  # it gives the platform's holder the very function that piles up there
 PASSED = 0.6  # it gives that function to some other call
 ONLY_WAY = 0.7  # it fills a holder of which the platform has only one
+LINKED = 0.7  # it makes the links of a list; a line that sets the head may only move along that
 MADE = 0.35  # it makes the objects that pile up
 ALIKE = 0.3  # it makes a call of the kind that fills the holder, perhaps another holder
 MATCHING = 1.25  # times the weight of a line that adds, if it is beside the making of what piles up
@@ -35,7 +36,8 @@ class Pile:
             yield from self._sites_of_closure(self._function[1])
         elif self._function:
             yield from self._awaits_in(self._function[1])
-        yield from (Site(each, "allocates", MADE) for each in self._constructions)
+        weight = LINKED if self._is_linked_list() else MADE
+        yield from (Site(each, "allocates", weight) for each in self._constructions)
         if self._trail.habit == habits.MODULES:
             yield from self._evictions()
 
@@ -73,6 +75,10 @@ class Pile:
             if objects.scripts.location_of(node) and self._program.place_of(node):
                 break  # an object of the program's, whose functions are its own business
         return None
+
+    def _is_linked_list(self) -> bool:
+        pile, objects = self._trail.pile, self._program.objects
+        return bool(pile) and not self._trail.habit and is_in_chain(objects, pile[0])
 
     def _is_one_of_many(self, node: int) -> bool:
         routes = self._program.objects.index.routes

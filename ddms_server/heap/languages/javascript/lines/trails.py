@@ -201,7 +201,7 @@ def _habit_above(
 
 def _habit_of_pile(objects: JavaScriptObjects, pile: list[int], *, is_rooted: bool) -> Habit | None:
     """Return the habit of objects that keep themselves alive, as open sockets do."""
-    if pile and objects.class_name(pile[0]) == "Promise" and _is_in_chain(objects, pile[0]):
+    if pile and objects.class_name(pile[0]) == "Promise" and is_in_chain(objects, pile[0]):
         return REACTIONS
     return habit_marked(set(map(objects.class_name, pile[:HANDLE_DEPTH]))) if is_rooted else None
 
@@ -220,10 +220,10 @@ def _is_entry(objects: JavaScriptObjects, holder: int, link: Link) -> bool:
     """Return whether the link's object is one of its holder's many, and not in a named field."""
     if link.via.startswith(("[", "<key", "<WeakMap")):
         return True
-    return not _is_in_chain(objects, link.node) and not is_context(objects.class_name(holder))
+    return not is_in_chain(objects, link.node) and not is_context(objects.class_name(holder))
 
 
-def _is_in_chain(objects: JavaScriptObjects, node: int) -> bool:
+def is_in_chain(objects: JavaScriptObjects, node: int) -> bool:
     """Return whether most objects of the node's route are held by another of them."""
     routes = objects.index.routes
     route = routes.route_of(node)

@@ -50,7 +50,8 @@ class Basket {
 }
 
 function Journal() {
-  this.entries = [];
+  const _this = this;
+  _this.entries = [];
 }
 
 Journal.prototype.write = function (entry) {
@@ -67,6 +68,24 @@ class Queue {
   }
 }
 
+class Job {
+  constructor(text, previous) {
+    Object.assign(this, { text, previous });
+    if (previous) Object.assign(previous, { next: this });
+  }
+}
+
+class Backlog {
+  count = 0;
+
+  push(text) {
+    this.last = new Job(text, this.last); // makes: madeLink
+    if (this.count++ > 0) return;
+    this.first = this.last;
+    this.cursor = this.first;
+  }
+}
+
 class Panel {
   text = payload();
 
@@ -79,6 +98,7 @@ class Panel {
 }
 
 const [inbox, basket, journal, queue] = [new Inbox(), new Basket(), new Journal(), new Queue()];
+const backlog = new Backlog();
 const state = { audit: { trail: [] }, history: [] };
 const [byTopic, byKind] = [new Map(), {}];
 const [handedOver, fetched] = [[], new Set()];
@@ -109,6 +129,7 @@ const leaks = {
   },
   prototype: () => journal.write(payload()),
   linked: () => queue.append(payload()),
+  madeLink: () => backlog.push(payload()),
   destructured() {
     const { audit: { trail: lines } } = state;
     lines.unshift(payload()); // adds: destructured
