@@ -201,19 +201,24 @@ class Heap:
         return bool(lookup.kinds_meant(self._owners().objects, name))
 
     def _meant(self, what: str | int) -> str | int:
-        """A name may be a finding's, if nothing else has it, or only a library's function."""
+        """Return the id of the finding or the variable that has this name; else `what` itself.
+
+        A class, a static or a function of the program's own comes first.
+        """
         owners = self._owners()
         with suppress(NotFound):
             largest = lookup.objects_meant(owners.objects, what)[0]
             if not owners.words.is_function(largest) or owners.words.origin(largest) == Origin.OWN:
                 return what
-        finding = self._finding_named(str(what))
-        return finding.id if finding else what
+        if lookup.is_id(str(what)):
+            return what
+        if finding := self._finding_named(str(what)):
+            return finding.id
+        held = lookup.held_by_variable(owners, str(what))
+        return what if held is None else owners.objects.id_of(held)
 
     def _finding_named(self, name: str) -> Held | None:
         """Return the finding that has this name, or whose name begins with this variable."""
-        if lookup.is_id(name):
-            return None
         result = self.analyze()
         found = result.suspects + result.leaks
         exact = (each for each in found if each.name == name)

@@ -328,7 +328,9 @@ class Pair:
 
 @dataclass
 class Shown(Item):
-    """Each list is one page, from `skip` on. `length` and the counts are of the whole lists.
+    """Each list is one page, from `skip` on. The counts are of the whole lists.
+
+    A collection that may have more entries than the `entry_count` in the dump has no `length`.
 
     `dominator` is the nearest object through which every path to this one leads; None if only the
     roots are. `dominates` has the objects for which that is this one, largest first, and `holds`
@@ -341,6 +343,7 @@ class Shown(Item):
     fields: list[BlankedField | MissingField | PlainField | NamedItem]
     field_count: int
     entries: list[Pair] | None
+    entry_count: int
     has_keys: bool
     referrers: list[NamedItem]
     referrer_count: int

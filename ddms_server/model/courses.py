@@ -41,6 +41,18 @@ def course_of(sizes: Sequence[int], *, noise: int) -> Course:
     return "unsettled" if is_slowing else "growing"
 
 
+def course_of_capacity(sizes: Sequence[int], *, noise: int) -> Course:
+    """Return the course of a table that doubles when it is full, and whose fill is unknown.
+
+    Each wait for a rise is as long as all the time before it, so only a longer one is overdue.
+    """
+    course, rises = course_of(sizes, noise=noise), _rises(sizes, max(noise, 1))
+    if course != "levelled":
+        return course
+    steps_since = len(sizes) - 1 - rises[-1].at
+    return "levelled" if steps_since > rises[-1].at else "unsettled"
+
+
 def sampling_noise(size: int, *, interval: int) -> int:
     """Return the margin of error of a size estimated from one sample per `interval` bytes."""
     return int(STANDARD_ERRORS * sqrt(size * interval)) if interval > 1 else 0

@@ -23,6 +23,13 @@ Object.assign(held, {key, set: new Set(['x', 'y']), list: ['p', 1, 'q', 'p']});
 Object.assign(held, {fractions: [0.5, 1.5].map(n => n / 3), none: [], byObject: new Map()});
 Object.assign(held, {few: new Map([[1, 2]]), fewKeys: new Set([1]), noWeak: new WeakSet()});
 held.counts = new Map(Array.from({length: 50}, (_, n) => [n, n]));
+const upTo = (length, of) => Array.from({length}, (_, n) => of(n));
+held.mixedSet = new Set(upTo(50, n => n % 2 ? n : 'k' + n));
+held.mostlyFlags = new Map(upTo(50, n => [n, n > 2 || {}]));
+held.numbersLast = ['p', 1, 2];
+held.pushed = upTo(50, String).filter(Boolean);
+held.byNumber = new Map(upTo(50, n => [n, {}]));
+held.frozen = Object.freeze({a: 'b'});
 held.byObject.set(new Base(), new Cache());
 held.spaced = new ({'global / ': class {}}['global / '])();
 held.error = new (class Oops extends Error {})('boom');
@@ -72,7 +79,12 @@ def test_numbers_do_not_read_as_nothing_and_values_show_their_keys(snapshot):
     dump = heap.Heap(snapshot)
     held = {field.name: field for field in dump.show(dump.objects("Holder")[0]).fields}
     unknown = ("fractions", "counts", "few", "fewKeys", "list")
+    unknown += ("mixedSet", "mostlyFlags", "numbersLast")
     assert [held[name].length for name in unknown] == [None] * len(unknown)
+    assert held["pushed"].length == held["byNumber"].length == 50
+    mixed = dump.show(held["mixedSet"], skip=20)
+    assert (mixed.length, mixed.entry_count, len(mixed.entries)) == (None, 25, 5)
+    assert dump.show(held["frozen"]).entries is None
     assert held["none"].length == held["noWeak"].length == 0
     assert all("length is unknown" in dump.show(held[name]).notes[1] for name in unknown)
     value = dump.show(dump.show(held["large"], skip=2000, top=1).entries[0].value)

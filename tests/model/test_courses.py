@@ -2,7 +2,7 @@ from itertools import accumulate
 
 import pytest
 
-from ddms_server.model.courses import course_of
+from ddms_server.model.courses import course_of, course_of_capacity
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,17 @@ from ddms_server.model.courses import course_of
 )
 def test_the_course_of_a_series(gains, course):
     assert course_of(list(accumulate(gains, initial=1_000_000)), noise=1000) == course
+
+
+@pytest.mark.parametrize(
+    ("sizes", "course"),
+    [
+        pytest.param([2000, 2000, 2000], "flat", id="never full"),
+        pytest.param([2000, 4000, 4000], "unsettled", id="filling its new room"),
+        pytest.param([2000, 4000, 4000, 8000], "growing", id="full again"),
+        pytest.param([2000, 4000, 8000, 8000], "unsettled", id="waiting twice as long"),
+        pytest.param([2000, 4000, 4000, 4000], "levelled", id="overdue"),
+    ],
+)
+def test_the_course_of_a_table_that_doubles(sizes, course):
+    assert course_of_capacity(sizes, noise=1000) == course

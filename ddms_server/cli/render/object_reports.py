@@ -61,7 +61,8 @@ def shown(found: Json, top: int) -> None:
     _section("Fields", fields, found["field_count"], skip)
     if found["entries"] is not None:
         entries = [_entry(entry, found["has_keys"]) for entry in found["entries"][:top]]
-        _section("Entries", entries, found["length"], skip)
+        heading = "Recorded entries" if found["length"] is None else "Entries"
+        _section(heading, entries, found["entry_count"], skip)
     if not found["entries"] or not _is_array(found):
         parts = [f"{retained(each):>10}  {mentioned(each)}" for each in found["dominates"][:top]]
         _section(

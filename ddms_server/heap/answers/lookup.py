@@ -4,11 +4,16 @@ import re
 
 import numpy as np
 
-from ddms_server.heap.arrays import Array
+from ddms_server.heap.arrays import Array, largest_first
+from ddms_server.heap.holders.owners import Owners
+from ddms_server.heap.index.routes import ROOT_ROUTE
 from ddms_server.heap.objects.interface import Objects, Ref
+from ddms_server.heap.objects.origins import Origin
 from ddms_server.heap.results import Page
 from ddms_server.model.class_names import classes_meant, near_names
 from ddms_server.model.errors import NotFound
+
+MOST_ROUTES = 3000  # of the heaviest are searched for a variable, since naming one reads the dump
 
 # `@` is as in DevTools, and a bare number as in SQL.
 _ID = re.compile(r"0[xX][0-9a-fA-F]{1,16}|@?[0-9]{1,20}")
@@ -36,6 +41,23 @@ def objects_meant(objects: Objects, what: str | int) -> list[Ref]:
     if not 0 <= what < 2**64 or (node := objects.node_of(int(what))) is None:
         raise NotFound(f"no object {what:#x} (@{what}) in this dump; `ddms objects` lists them")
     return [node]
+
+
+def held_by_variable(owners: Owners, name: str) -> Ref | None:
+    """Return the object in a variable, named as findings name it; None if there is no such.
+
+    The program's own variable comes before a library's, and then the one that holds the most.
+    """
+    routes, of_library = owners.routes, None
+    for route in largest_first(routes.heap_bytes + routes.native_bytes, MOST_ROUTES).tolist():
+        holder = owners.link(route).holder if route != ROOT_ROUTE else None
+        if not holder or not holder.is_variable or name != holder.term.name:
+            continue
+        if holder.origin == Origin.OWN:
+            return Ref(routes.largest[route])
+        if of_library is None:
+            of_library = Ref(routes.largest[route])
+    return of_library
 
 
 def kinds_meant(objects: Objects, pattern: str, *, subclasses: bool = False) -> list[int]:

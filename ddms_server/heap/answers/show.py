@@ -44,8 +44,7 @@ def show(owners: Owners, places: Places, what: str | int, *, skip: int, top: int
     fields, contents = objects.fields(node), objects.contents(node)
     if contents and contents.length is None:
         own = replace(own, length=sum(1 for _ in contents.entries(0)))
-    elif contents and contents.length:  # of the entries that can be listed, even if it hides others
-        own = replace(own, length=contents.length)
+    entry_count = (contents.length or own.length or 0) if contents else 0
     referrers, strong_count = _referrers(objects, node)
     children = tree.children(place) if own.reachable else np.zeros(0, int)
     largest = children[largest_first(tree.retained[children], page(len(children)).stop)[skip:]]
@@ -69,7 +68,8 @@ def show(owners: Owners, places: Places, what: str | int, *, skip: int, top: int
         skip=skip,
         fields=[_field(objects, node, field) for field in fields[page(len(fields))]],
         field_count=len(fields),
-        entries=_entries(objects, contents, page(own.length or 0)) if contents else None,
+        entries=_entries(objects, contents, page(entry_count)) if contents else None,
+        entry_count=entry_count,
         has_keys=bool(contents and contents.has_keys),
         referrers=[
             _referrer(owners.words, source, node, is_loose=number >= strong_count)

@@ -200,6 +200,11 @@ class Objects(ABC):
         contents = self.contents(node)
         return contents.length if contents else None
 
+    def may_hide_entries(self, node: int) -> bool:
+        """Return whether the node is a collection that may have more entries than are counted."""
+        contents = self.contents(node)
+        return bool(contents and contents.may_hide_entries)
+
     def weak_targets(self, node: int) -> list[Ref]:
         """Return the objects that the node refers to without keeping them alive."""
         values = (field.value for field in self.fields(node) if field.is_weak)

@@ -8,14 +8,23 @@ import pytest
 from ddms_server import heap
 from tests.support import needs
 
-PROGRAM = Path(__file__).with_name("programs") / "leaking.js"
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def three_dumps(program, folder):
+    dumps = [folder / f"{number}.heapsnapshot" for number in range(3)]
+    command = [needs.program("node"), PROGRAMS / program, *dumps]
+    subprocess.run(command, check=True, capture_output=True)
+    return dumps
 
 
 @pytest.fixture(scope="module")
-def holders(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("leaking")
-    dumps = [folder / f"{number}.heapsnapshot" for number in range(3)]
-    subprocess.run([needs.program("node"), PROGRAM, *dumps], check=True, capture_output=True)
+def dumps(tmp_path_factory):
+    return three_dumps("leaking.js", tmp_path_factory.mktemp("leaking"))
+
+
+@pytest.fixture(scope="module")
+def holders(dumps):
     return heap.diff(*dumps).holders
 
 
@@ -45,6 +54,21 @@ def test_a_leak_is_named_once_with_its_entries(holders, words, entries):
     [found] = (each for each in holders if all(word in each.name for word in words))
     assert found.course == "growing"
     assert found.entries_delta == (entries and pytest.approx(entries, abs=1))
+
+
+def test_a_collection_that_gains_small_integers_is_reported_with_no_wrong_count(tmp_path):
+    holders = heap.diff(*three_dumps("numbers.js", tmp_path)).holders
+    entries = {each.name: each.entries_delta for each in holders if each.course == "growing"}
+    uncounted = dict.fromkeys(["seenIds", "timings", "flags", "hits", "mixedIds"])
+    assert entries == uncounted | {"answered": 2000}
+
+
+@pytest.mark.parametrize(
+    ("variable", "class_name"),
+    [("shutdown", "AbortController"), ("memo", "Map"), ("ordersById", "Map")],
+)
+def test_a_variable_is_shown_wherever_it_stands_in_a_name(dumps, variable, class_name):
+    assert heap.Heap(dumps[-1]).show(variable).class_ == class_name
 
 
 def test_the_global_object_has_its_name(holders):

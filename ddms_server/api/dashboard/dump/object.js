@@ -32,7 +32,7 @@ export function objectPage(dump, id = option("name")) {
   return dump.show(pageFrom(0), (shown) => [
     summary(dump, shown),
     pathSection(dump, shown),
-    listSection("Entries", "entries", shown.entries && shown.length, [
+    listSection(entriesTitle(shown), "entries", shown.entry_count, [
       shown.has_keys
         ? { title: "Key", cell: ({ key }) => itemLink(dump, key) }
         : { title: "Index", kind: "when", cell: ({ index }) => index },
@@ -54,6 +54,10 @@ export function objectPage(dump, id = option("name")) {
     ]),
     listSection("What it dominates", "dominates", shown.dominated_count, [object, retained()]),
   ]);
+}
+
+function entriesTitle({ length }) {
+  return length == null ? "Recorded entries" : "Entries";
 }
 
 function plainValue({ value, redacted, missing }) {

@@ -142,7 +142,7 @@ def _holder(
         path=path_to(last.words, node),
         short_path=path_words(naming.short_steps()),
         bytes=sizes,
-        used_bytes=used if is_in_steps else None,
+        used_bytes=used if is_in_steps and used != sizes else None,
         course=rising.course,
         bound=rising.bound,
         is_soft=rising.is_soft,

@@ -10,7 +10,7 @@ from ddms_server.heap.answers.findings.mechanism import heaviest_line
 from ddms_server.heap.answers.findings.series import RouteSeries
 from ddms_server.heap.index.routes import ROOT_ROUTE
 from ddms_server.heap.objects.origins import Origin
-from ddms_server.model.courses import EVEN, Course, course_of
+from ddms_server.model.courses import EVEN, Course, course_of, course_of_capacity
 
 NOISE = 1 << 10  # bytes; a few objects, by which any two dumps differ
 # What only the runtime holds, or is held softly, fills up by this much as code warms up.
@@ -23,6 +23,7 @@ LEAST_DRIFT, MOST_DRIFT = 0.05, 0.25
 LARGE_STEP = 256 << 10
 # The fewest bytes that one run of the work can leak: a compressed pointer.
 LEAST_FOR_REPEAT = 4
+ROOM_FOR_CHURN = 64  # bytes for each entry, which a table may gain as its entries are replaced
 SUDDEN = 3  # times all the earlier gain; a table that doubles gains twice that at most
 
 
@@ -36,9 +37,12 @@ def least_gain(series: RouteSeries) -> int:
 def course_of_share(series: RouteSeries, share: Share) -> Course:
     """Return the course of the bytes that the share uses."""
     used, members = share.series(series.used), share.series(series.members)
-    is_mostly_cached = _is_mostly_cached(series, share, gain=used[-1] - used[0])
+    gain = used[-1] - used[0]
+    is_mostly_cached = _is_mostly_cached(series, share, gain=gain)
     if series.repeats and not is_mostly_cached and _keeps_pace(members, series.repeats):
         return "growing" if len(used) > 2 else "unsettled"
+    if not is_mostly_cached and _is_room_for_hidden_entries(series, share, gain=gain):
+        return course_of_capacity(used, noise=least_gain(series) // (len(used) - 1))
     noise = CACHE_NOISE if is_mostly_cached else NOISE
     noise = max(noise, LEAST_FOR_REPEAT * (series.repeats or 0))
     course = course_of(used, noise=noise)
@@ -66,6 +70,20 @@ def _is_mostly_cached(series: RouteSeries, share: Share, *, gain: int) -> bool:
     return not any(
         words.origin(node) == Origin.OWN and not words.is_function(node) for node in multiplied
     )
+
+
+def _is_room_for_hidden_entries(series: RouteSeries, share: Share, *, gain: int) -> bool:
+    """Return whether the gain is the room of a collection whose entries the dump does not show."""
+    routes = series.last.routes
+    gains = share.own_part(series.used[:, -1] - series.used[:, 0], routes)
+    route = heaviest_line(routes, share.owners[0], gains, least=gain / 2)[-1]
+    if 2 * gains[route] < gain or not series.has_only_swollen(route):
+        return False
+    objects, node = series.last.objects, int(routes.largest[route])
+    if not objects.may_hide_entries(node):
+        return False
+    recorded = (objects.entry_count(node) or 0) * routes.counts[route]
+    return bool(gain > ROOM_FOR_CHURN * recorded)
 
 
 def _keeps_pace(members: list[int], repeats: int) -> bool:

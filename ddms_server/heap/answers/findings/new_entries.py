@@ -17,7 +17,8 @@ def new_entries(series: RouteSeries, naming: Naming) -> int | None:
     """Return how many entries a holder has gained, as in "+10,000 entries"; or None.
 
     They are counted in the named collection, or else in the outermost one inside it that grew. If
-    no collection grew, the objects that make up most of the holder are counted instead.
+    no collection grew, the objects that make up most of the holder are counted instead. There is no
+    count if the dump hides some of the entries.
     """
     contents, words = naming.contents, series.last.words
     if words.is_block(int(series.last.routes.largest[naming.route])):
@@ -25,9 +26,11 @@ def new_entries(series: RouteSeries, naming: Naming) -> int | None:
     if words.census(naming.route):
         return max(int(series.new_members[naming.route]), 0) or None
     line = list(dropwhile(lambda route: route != naming.route, contents.line)) or contents.line
-    gains = [gain for route in line if (gain := _gained_entries(series, route)) > 0]
-    for at, gain in enumerate(gains):
-        if gain > FEW or gain * MANY_MORE > max(gains[at:]):
+    gains = [_gained_entries(series, route) for route in line]
+    for at, (route, gain) in enumerate(zip(line, gains, strict=True)):
+        if _may_have_hidden_gain(series, route, gain):
+            return None
+        if gain > FEW or (gain > 0 and gain * MANY_MORE > max(gains[at:])):
             return gain
     if _is_one_string(series.last, contents.main):
         return None
@@ -50,6 +53,13 @@ def _gained_entries(series: RouteSeries, route: int) -> int:
     earlier = int(series.matches[route, 0])
     before = _entry_count(series.dumps[0], earlier) if earlier >= 0 else 0
     return 0 if before is None else now - before
+
+
+def _may_have_hidden_gain(series: RouteSeries, route: int, counted_gain: int) -> bool:
+    """Return whether the route's collections have grown, by entries that cannot all be counted."""
+    has_grown = counted_gain > 0 or series.has_only_swollen(route)
+    largest = int(series.last.routes.largest[route])
+    return has_grown and series.last.objects.may_hide_entries(largest)
 
 
 def _is_one_string(dump: Owners, route: int) -> bool:

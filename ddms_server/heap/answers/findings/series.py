@@ -60,6 +60,11 @@ class RouteSeries:
         pairs = zip(self.dumps, self.matches[route].tolist(), strict=True)
         return [int(dump.routes.largest_bytes[own]) if own >= 0 else 0 for dump, own in pairs]
 
+    def has_only_swollen(self, route: int) -> bool:
+        """Return whether the route has gained bytes, but no objects on it or below it."""
+        is_larger = self.used[route, -1] > self.used[route, 0]
+        return bool(is_larger and self.members[route, -1] <= self.members[route, 0])
+
     def _charge_locals_to_new_threads(self) -> None:
         routes = self.last.routes
         is_thread_local = (routes.parents == ROOT_ROUTE) & (routes.tiers == Tier.THREAD_LOCAL)

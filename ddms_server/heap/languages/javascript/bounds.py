@@ -6,6 +6,8 @@ that is the length of an array can be read.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from ddms_server.heap.formats.v8.edges import ELEMENT
 from ddms_server.heap.holders.bounds import Fill
 from ddms_server.heap.languages.javascript.objects import JavaScriptObjects
@@ -45,7 +47,10 @@ def _lru_cache(objects: JavaScriptObjects, own: dict[str, Ref]) -> Fill | None:
     recorded = edges.targets[edges.types == ELEMENT]
     slot_count = (int(objects.tables.own_sizes[slots]) - _ARRAY_HEADER) // _SLOT
     limit = max(slot_count, len(recorded))
-    entries = objects.entry_count(own["keyMap"]) or 0
+    # Its map hides an entry whose key is a small integer, but a free slot has null or undefined.
+    keys = objects.nodes.edges(own["keyList"])
+    is_free = np.isin(keys.targets[keys.types == ELEMENT], objects.nodes.of_type("hidden"))
+    entries = limit - int(is_free.sum())
     return Fill(entries, entries, limit, stores)
 
 

@@ -8,7 +8,7 @@ from ddms_server.heap.holders.language import Language
 from ddms_server.heap.holders.leads import CodeReader
 from ddms_server.heap.holders.owners import Owners
 from ddms_server.heap.index.graph import Graph
-from ddms_server.heap.languages.javascript import dom, v8_ids
+from ddms_server.heap.languages.javascript import collections, dom, v8_ids
 from ddms_server.heap.languages.javascript.ark import ArkObjects
 from ddms_server.heap.languages.javascript.bounds import fill_of
 from ddms_server.heap.languages.javascript.columns import JavaScriptColumns
@@ -70,5 +70,6 @@ V8 = replace(
     share_ids=v8_ids.share_v8_ids,
     mechanisms=MECHANISMS,
     fill_of=fill_of,
+    spare_room=lambda objects: collections.spare_room(objects.nodes),
 )
 ARK_TS = replace(JAVASCRIPT, objects=ArkObjects, graphs_named_alike=None)

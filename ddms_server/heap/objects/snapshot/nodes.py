@@ -1,5 +1,7 @@
 """The nodes and edges of a snapshot, as the index keeps them."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ddms_server.heap.arrays import Array, spans, where
@@ -26,6 +28,17 @@ class SnapshotNodes:
     def __init__(self, graph: Graph, tables: SnapshotTables, inner_edge_type: int) -> None:
         self.graph, self.tables, self._inner_edge_type = graph, tables, inner_edge_type
         self._text, self._spans = tables.string_text.data, tables.string_spans.reshape(-1).data
+
+    @cached_property
+    def has_compressed_pointers(self) -> bool:
+        """Return whether V8's slots have four bytes, as they do in Chromium."""
+        sizes = self.tables.own_sizes[self.of_type("object")]
+        return bool((sizes % 8).any())
+
+    @cached_property
+    def marks_deleted_entries(self) -> bool:
+        """Return whether a table's deleted entries are written as holes, as from Node 22 on."""
+        return bool(self.are_holes(self.of_type("hidden", "native")).any())
 
     def class_name(self, node: int) -> str:
         return self.graph.kind_names[int(self.graph.kinds[node])]

@@ -63,7 +63,7 @@ let serial = 0;
 for (const dump of process.argv.slice(2)) {
   for (let count = 0; count < BATCH; count++) {
     for (const cache of [withMax, withoutMax, quick, tiny, endlessTiny]) {
-      cache.set(`key ${serial++}`, new Array(100).fill(null));
+      cache.set(cache === withMax ? serial++ : `key ${serial++}`, new Array(100).fill(null));
     }
   }
   v8.writeHeapSnapshot(dump, { exposeNumericValues: true });
