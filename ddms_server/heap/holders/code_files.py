@@ -1,5 +1,6 @@
 """Finding, on this machine, the files of code that a dump names."""
 
+import filecmp
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -97,6 +98,15 @@ class CodeFiles:
         if not (status and start and self._its_root):
             return False
         return status.st_mtime > start.timestamp() + START_ERROR
+
+    def differs_from_original(self, copy: CodeFile, found: Iterable[CodeFile]) -> bool:
+        """Return whether a copy differs from the program's own file, if that is unchanged."""
+        originals = [each.path for each in found if each.is_at_its_place and each != copy]
+        try:
+            unchanged = filter(self.predates_process, originals)
+            return any(not filecmp.cmp(copy.path, each, shallow=False) for each in unchanged)
+        except OSError:
+            return False
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:

@@ -140,6 +140,8 @@ def test_missing_source_is_told_of_and_can_be_named(owners, lines_of, moved):
         ("    local = []\n", "    local = []\n    print()\n"),
         ("self.items.append(load", "self.items.remove(load"),
         ("at_top = []\n", "\nat_top = []\n"),
+        ('append(load("attribute', 'append(load("attrition'),
+        ("% 4000", "% 5000"),
     ],
 )
 def test_a_changed_file_gives_no_line(owners, lines_of, moved, tmp_path, old, new):
@@ -148,6 +150,15 @@ def test_a_changed_file_gives_no_line(owners, lines_of, moved, tmp_path, old, ne
     files = CodeFiles([changed])
     assert lines_of("attribute", LineFinder(owners, files)) == []
     assert any(f"{changed} is not the code that ran" in note for note in files.notes)
+
+
+def test_a_copy_that_differs_from_the_programs_own_file_is_passed_over(
+    owners, lines_of, program, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(CodeFiles, "predates_process", lambda *_: True)
+    (tmp_path / "main.py").write_text((program / "main.py").read_text().replace("00 + ", "00 - "))
+    finder = LineFinder(owners, CodeFiles([tmp_path]))
+    assert lines_of("attribute", finder)[0].file == str(program / "main.py")
 
 
 @pytest.mark.parametrize("is_named", [False, True])

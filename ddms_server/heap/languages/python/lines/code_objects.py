@@ -11,17 +11,28 @@ from ddms_server.heap.arrays import Array, spans
 from ddms_server.heap.index.routes import field_hash
 from ddms_server.heap.languages.python.lines import line_tables
 from ddms_server.heap.languages.python.lines.line_tables import Span
-from ddms_server.heap.languages.python.objects import PythonObjects
+from ddms_server.heap.languages.python.lines.outline import LONGEST_STATEMENT
+from ddms_server.heap.languages.python.objects import MODULE_SUFFIX, PythonObjects
 from ddms_server.heap.objects.interface import Ref
+
+PYTHON_3_14 = 0x030E0000  # as `sys.hexversion` counts
+LONGEST_NUMBER = 20  # digits, of 64 bits
+
+_GROUPS = ("builtins.tuple", "builtins.frozenset")
+_LITERALS = ("builtins.str", "builtins.int", "builtins.float")
 
 
 class Code(NamedTuple):
-    """What a function was compiled to. `names` are the globals and attributes that it uses."""
+    """What a function was compiled to.
+
+    `names` are the globals and attributes that it uses, and `constants` its texts and numbers.
+    """
 
     name: str
     first_line: int
     names: list[str]
     spans: set[Span]
+    constants: list[str]
 
 
 class CodeObjects:
@@ -49,15 +60,26 @@ class CodeObjects:
         """Return how many functions have this name."""
         return self._name_counts[name]
 
-    def codes_in(self, file: str) -> Iterator[Code]:
+    def codes_in(self, file: str, *, with_constants: bool = False) -> Iterator[Code]:
+        """Yield a file's code objects. Their constants take a while to read."""
         codes, names = self._follow(np.array(self._codes_by_file[file], np.int64), "co_name")
         first_lines = self._objects.stack_reader.lines(self._graph.ids[codes]).tolist()
         used = defaultdict[int, list[str]](list)
         users, strings = self._names_in(codes)
         for code, text in zip(users.tolist(), self._texts(strings), strict=True):
             used[code].append(text)
+        constants = self._constants_of(codes if with_constants else codes[:0])
         for code, name, line in zip(codes.tolist(), self._texts(names), first_lines, strict=True):
-            yield Code(name, line, used[code], spans=set(self._spans(Ref(code), line)))
+            places = set(self._spans(Ref(code), line))
+            yield Code(name, line, names=used[code], spans=places, constants=constants[code])
+
+    @cached_property
+    def has_small_ints(self) -> bool:
+        """Whether small numbers are known to be among the constants, as before Python 3.14."""
+        objects = self._objects
+        version = objects.static(f"sys{MODULE_SUFFIX}", "hexversion")
+        digits = objects.text(version, LONGEST_NUMBER) if type(version) is Ref else None
+        return bool(digits and digits.isdecimal() and int(digits) < PYTHON_3_14)
 
     def has_file(self, file: str) -> bool:
         return bool(self._codes_by_file.get(file))
@@ -66,6 +88,23 @@ class CodeObjects:
         """Return any function that was defined in a file."""
         functions = map(self._function_of.get, self._codes_by_file.get(file, []))
         return next((Ref(each) for each in functions if each is not None), None)
+
+    def _constants_of(self, codes: Array) -> defaultdict[int, list[str]]:
+        """Return each code object's texts and numbers, also those within its tuples and sets."""
+        objects, found = self._objects, defaultdict[int, list[str]](list)
+        owners, values = self._follow(codes, "co_consts")
+        pending = list(zip(owners.tolist(), values.tolist(), strict=True))
+        seen = set(pending)
+        while pending:
+            code, value = pending.pop()
+            class_name = objects.class_name(value).removesuffix("[]")
+            if class_name in _GROUPS:
+                parts = {(code, part) for part in self._graph.successors(value).tolist()} - seen
+                seen |= parts
+                pending += parts
+            elif class_name in _LITERALS:
+                found[code].append(objects.text(value, LONGEST_STATEMENT) or "")
+        return found
 
     def _spans(self, code: Ref, first_line: int) -> Iterator[Span]:
         objects = self._objects

@@ -8,10 +8,11 @@ from importlib.util import decode_source
 from os.path import realpath
 from pathlib import Path
 
-from ddms_server.heap.holders.code_files import CodeFiles
+from ddms_server.heap.holders.code_files import CodeFile, CodeFiles
 from ddms_server.heap.holders.words import file_name
 from ddms_server.heap.languages.python import origins
 from ddms_server.heap.languages.python.lines.code_objects import CodeObjects
+from ddms_server.heap.languages.python.lines.literals import is_compiled_from
 from ddms_server.heap.languages.python.lines.outline import Source
 from ddms_server.heap.languages.python.lines.proof import last_proven_line
 from ddms_server.heap.languages.python.source_text import LARGEST_FILE
@@ -90,7 +91,7 @@ class Sources:
     def _find(self, file: str) -> Source | None:
         codes, refusals = list(self._codes.codes_in(file)), []
         for path, data, original in self._candidates(file):
-            # A dump has no instructions, so the proof would miss a changed literal or operator.
+            # A dump has no instructions, so the proof would miss a changed operator.
             if original and self._files.postdates_process(original):
                 refusals.append(_REWRITTEN.format(path))
                 continue
@@ -99,6 +100,8 @@ class Sources:
             self._lines_read += len(source.lines)
             # Even an old file must fit, since Python may have run a stale .pyc in its place.
             last = last_proven_line(source, codes)
+            if last and not is_old and self._is_edited(source):
+                last = 0
             if last or (is_old and not codes):
                 self._last_proven[source] = len(source.lines) if is_old else last
                 return source
@@ -109,6 +112,14 @@ class Sources:
         elif codes:
             self._files.note(_MISSING)
         return None
+
+    def _is_edited(self, source: Source) -> bool:
+        """Return whether a file whose code is all in its place is still not the code that ran."""
+        copy = CodeFile(Path(source.path), is_at_its_place=False)
+        if self._files.differs_from_original(copy, self._files.find(source.file)):
+            return True
+        codes = list(self._codes.codes_in(source.file, with_constants=True))
+        return not is_compiled_from(source, codes, has_small_ints=self._codes.has_small_ints)
 
     def _candidates(self, file: str) -> Iterator[tuple[Path, bytes, Path | None]]:
         """Yield each file that may be meant, its bytes, and its original as `_found` gives that."""
