@@ -5,9 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
+
 from ddms_server.heap.arrays import Array
 from ddms_server.heap.holders.code_files import CodeFile, CodeFiles
 from ddms_server.heap.languages.javascript import origins
+from ddms_server.heap.languages.javascript.lines.constants import constants_of, spells_all
 from ddms_server.heap.languages.javascript.lines.proof import STRING_OVERHEAD, Function, Imprint
 from ddms_server.heap.languages.javascript.lines.script_text import ScriptText
 from ddms_server.heap.languages.javascript.objects import WHOLE_TEXT, JavaScriptObjects
@@ -15,6 +18,7 @@ from ddms_server.heap.objects.origins import Origin
 
 LARGEST_SCRIPT = 64 << 20  # bytes; several times the largest bundles
 MOST_CHECKED = 100  # functions of a script; an edit moves all those that follow it
+MOST_READ = 500  # functions of a script whose constants are compared, in about 0.1 s
 WIDEST_CHARACTER = 3  # bytes, since some versions of V8 cut a string's text by its UTF-8
 
 _URL = re.compile(r"(?P<scheme>[a-z][a-z+.-]+)://[^/]*(?P<path>[^?#]*)", re.IGNORECASE)
@@ -51,6 +55,18 @@ class Sources:
         text = content.decode("utf-8-sig", "replace") if content else ""
         return ScriptText(str(loaded.path), text) if text else None
 
+    def likely_text_of(self, script_id: int) -> str | None:
+        """Return the text of a script's own file, unproven; None if it is missing or too new."""
+        name = self._objects.scripts.names[script_id]
+        files = self._candidates(name)
+        if not files:
+            script = self.text_of(script_id)
+            return script.text if script else None
+        if self._is_too_new(files[-1], files):
+            return None
+        content = self._files.read(files[-1].path, most=LARGEST_SCRIPT)
+        return None if content is None else content.decode(errors="replace")
+
     def mentions(self, script_id: int, word: str) -> bool:
         """Return whether a script may have a word. This is much quicker than proving its text."""
         if script_id in self._texts:
@@ -81,7 +97,7 @@ class Sources:
         imprint, files = self._imprint(script_id, name), self._candidates(name)
         for file in files:
             script = self._proven(file, imprint)
-            if script and (imprint.is_whole or not self._is_too_new(file, files)):
+            if script and (imprint.is_whole or not self._is_edited(script_id, script, file, files)):
                 return script
         if files and _SCRIPT_FILE.search(files[0].path.name):
             self._files.note(
@@ -109,6 +125,26 @@ class Sources:
             text = text.removeprefix(_MARK)
         script = ScriptText(str(file.path), text)
         return script if imprint.fits(script) else None
+
+    def _is_edited(
+        self, script_id: int, script: ScriptText, file: CodeFile, others: list[CodeFile]
+    ) -> bool:
+        """Return whether a file that fits a script's imprint is still not the code that ran."""
+        if self._is_too_new(file, others) or self._files.differs_from_original(file, others):
+            return True
+        if file.is_at_its_place or self._objects.is_redacted:
+            return False
+        return not spells_all(script, self._constants_by_offset(script_id, script))
+
+    def _constants_by_offset(self, script_id: int, script: ScriptText) -> dict[int, list[str]]:
+        rows = self.functions_in(script_id)
+        _, firsts = np.unique(rows[:, 2] << 32 | rows[:, 3], return_index=True)
+        read = rows[firsts[:: len(firsts) // MOST_READ + 1]].tolist()
+        return {
+            offset: constants_of(self._nodes, node)
+            for node, _, line, column in read
+            if (offset := script.offset_of(line, column)) is not None
+        }
 
     def _is_too_new(self, file: CodeFile, others: list[CodeFile]) -> bool:
         """Return whether a file is the one that was loaded, and has been written to since."""

@@ -123,9 +123,17 @@ def test_a_copy_of_the_code_is_read_where_it_is_named(folder, tmp_path):
     assert Leaks(folder, code=[tmp_path]).lines("shadowed")[0].file == str(copy)
 
 
-def test_a_copy_with_another_line_is_passed_over(folder, tmp_path):
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("\nclass Inbox", "\n\nclass Inbox"),
+        ("  list.push(item)", "  list.fill(item)"),
+        ("source.on('resize'", "source.on('scroll'"),
+    ],
+)
+def test_an_edited_copy_is_passed_over(folder, tmp_path, old, new):
     text = (folder / "main.js").read_text()
-    (tmp_path / "main.js").write_text(text.replace("\nclass Inbox", "\n\nclass Inbox"))
+    (tmp_path / "main.js").write_text(text.replace(old, new))
     assert Leaks(folder, code=[tmp_path]).lines("shadowed")[0].file == str(folder / "main.js")
 
 
