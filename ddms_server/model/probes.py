@@ -81,6 +81,7 @@ class NodeProbe(Serializable):
     collection: Collection | None = None
     thread: int = 0  # whose heap has it
     sizes: list[int] = field(default_factory=list)  # of most of its objects, in bytes
+    noticeable: str = ""  # why the program could notice getters; if so, it is only sampled
 
 
 Probe = JvmProbe | PythonProbe | NodeProbe

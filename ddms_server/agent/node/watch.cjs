@@ -3,6 +3,7 @@
 //
 // No function of the program's is replaced or wrapped, and the debugger stays off, since it makes
 // every `await` many times slower. A collection gets getters that hand out its own methods.
+// Reflection would show those, so a program that has any is only sampled; see `reflection.py`.
 "use strict";
 
 const MOST_FRAMES = 32; // enough to climb out of a library

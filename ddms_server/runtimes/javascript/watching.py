@@ -49,7 +49,10 @@ class _ThreadWatch:
 
     async def begin(self, seconds: float, *, is_tracking: bool) -> None:
         holders = [
-            {"collection": to_json(each.collection), "wants_samples": _wants_samples(each)}
+            {
+                "collection": None if each.noticeable else to_json(each.collection),
+                "wants_samples": _wants_samples(each),
+            }
             for each in self._probes
         ]
         plan = {

@@ -73,7 +73,9 @@ def test_each_kind_of_holder_in_the_dumps_is_found_again_and_counted(watch, prog
     for dump in dumps:
         program.ask(f"serve(2000), require('v8').writeHeapSnapshot({json.dumps(str(dump))})")
     holders = heap.diff(*dumps, repeats=2000, probes=True).holders
-    seen = watch(*(each.probe for each in holders if each.probe and each.probe.collection))
+    probes = [each.probe for each in holders if each.probe and each.probe.collection]
+    assert {each.noticeable for each in probes} == {f"{SCRIPT} uses `ownKeys`"}
+    seen = watch(*(replace(each, noticeable="") for each in probes))
     assert {line for each in seen for line in told(each)} >= {
         ("adds", 10, "arrive"),
         ("removes", 5, "leave"),
@@ -82,6 +84,13 @@ def test_each_kind_of_holder_in_the_dumps_is_found_again_and_counted(watch, prog
         ("adds", 10, "subscribe"),
         ("adds", 10, "repeat"),
     }
+    assert program.ask("traces()") == "[]"
+
+
+def test_a_program_that_could_notice_getters_gets_none(watch, program):
+    probes = [replace(each, noticeable="it freezes") for each in (VISITORS, LOG, SIGNAL, TIMERS)]
+    seen = watch(*probes, work=lambda: program.ask("void [visitors, log].map(Object.freeze)"))
+    assert all("it freezes" in each.notes[0] for each in seen)
     assert program.ask("traces()") == "[]"
 
 
@@ -101,6 +110,21 @@ def test_a_line_that_a_loader_compiled_is_told_as_it_was_written(watch, program,
     program.ask(f"process.setSourceMapsEnabled(true), globalThis.sell = require({str(file)!r}), 0")
     [seen] = watch(LOG, work=lambda: program.ask("sell(log)"))
     assert [(each.address, each.column) for each in seen.lines] == [(f"{file}:8", None)]
+
+
+def test_a_plain_program_under_our_agent_cannot_notice_getters(child, tmp_path):
+    (script := tmp_path / "plain.js").write_text("""
+        globalThis.log = [];
+        globalThis.keep = (entry) => log.push({ entry });
+        for (const file of process.argv.slice(2)) {
+          for (let n = 0; n < 20000; n++) keep(n);
+          require("v8").writeHeapSnapshot(file);
+        }
+    """)
+    dumps = [tmp_path / f"{n}.heapsnapshot" for n in range(3)]
+    child(DDMS, "run", needs.program("node"), script, *dumps).finish()
+    holder = heap.diff(*dumps, repeats=20000, probes=True).holders[0]
+    assert (holder.probe.collection.kind, holder.probe.noticeable) == ("Array", "")
 
 
 def test_a_busy_holder_is_let_go_after_so_many_calls(watch, program):

@@ -30,7 +30,9 @@ _TYPES = {"object": "object", "closure": "function", "string": "string"}
 _TYPES |= dict.fromkeys(("concatenated string", "sliced string"), "string")
 
 
-def probe_of(objects: JavaScriptObjects, lead: Lead, lines: list[Line]) -> NodeProbe | None:
+def probe_of(
+    objects: JavaScriptObjects, lead: Lead, lines: list[Line], *, noticeable: str
+) -> NodeProbe | None:
     """Return what is needed to watch a holder that gains objects; None for any other."""
     if (gains := lead.new_members) is None:
         return None
@@ -45,6 +47,7 @@ def probe_of(objects: JavaScriptObjects, lead: Lead, lines: list[Line]) -> NodeP
         or _event_target_above(objects, routes, piles[0])
         or _collection_above(objects, routes, piles[0]),
         sizes=_sizes_below(objects, routes, piles[0]),
+        noticeable=noticeable,
     )
 
 

@@ -1,11 +1,14 @@
 """The lines of a JavaScript program that bear on a holder."""
 
+from functools import cached_property
+
 from ddms_server.heap.holders.leads import CodeReader, Lead, Located
 from ddms_server.heap.holders.shown_lines import MOST_LINES
 from ddms_server.heap.languages.javascript import origins
 from ddms_server.heap.languages.javascript.lines import spots
 from ddms_server.heap.languages.javascript.lines.probing import probe_of
 from ddms_server.heap.languages.javascript.lines.program import Program
+from ddms_server.heap.languages.javascript.lines.reflection import why_noticeable
 from ddms_server.heap.languages.javascript.lines.script_text import ScriptText
 from ddms_server.heap.languages.javascript.lines.search import sites_of
 from ddms_server.heap.languages.javascript.lines.spots import Site, Spot
@@ -35,7 +38,7 @@ class ScriptReader(CodeReader):
         return [each for each in by_address.values() if each not in surplus]
 
     def probe_of(self, lead: Lead, lines: list[Line]) -> NodeProbe | None:
-        return probe_of(self._objects, lead, lines)
+        return probe_of(self._objects, lead, lines, noticeable=self._noticeable)
 
     def locate(self, seen: Place) -> Located | None:
         if written := self._objects.locate(seen):
@@ -51,6 +54,10 @@ class ScriptReader(CodeReader):
                 return Located(seen, self._program.origin_of(script_id), is_stale=True)
         offset = script.offset_of(seen.line - 1, (seen.column or 1) - 1) if script else None
         return _as_built(script, offset, seen.function) if script and offset is not None else None
+
+    @cached_property
+    def _noticeable(self) -> str:
+        return why_noticeable(self._objects)
 
     def _line_of(self, site: Site) -> Line:
         located = self._located(site.spot)
