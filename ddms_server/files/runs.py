@@ -10,6 +10,8 @@ its own. The path alone would not, since a JVM's command line may show it to any
     drop-box     a link to where programs that have dropped root write instead
     *.owed       a program that is to write a dump at exit; not empty if it has become another
     *.inner      a Python or Node below another, or a Python's fork, until it exits or is stopped
+    *.stopped    such a program, once it was sent SIGTERM while it was small
+    PID.size     the bytes of its own that it last had
     PID.asked    a request that a program write a spare dump
     *.spare      that dump, which counts if the program writes no other
     short.*      a short-lived program that has written a dump, and by how much it had grown
@@ -55,7 +57,7 @@ _AT_EXIT = re.compile(  # the name is in hex, and a JVM gives its host instead
 )
 _NOTE = re.compile(  # a JVM that cannot learn its pid says `self`
     r"exit\.(jvm|node|python)\.(?:(\d+)|self)(?:\.((?:[0-9a-f]{2})*))?"
-    r"(?:\.(?P<inherited>\d+))?\.(?P<suffix>owed|inner)"
+    r"(?:\.(?P<inherited>\d+))?\.(?P<suffix>owed|inner|stopped)"
 )
 
 V = TypeVar("V", bound=Serializable)
@@ -213,6 +215,17 @@ class RunFolder:
     def inner_programs(self) -> list[Debtor]:
         """Return those that owe a dump only if they grow large, and have not exited in order."""
         return self._programs_noted_as("inner")
+
+    def sizes_of_undumped(self) -> dict[Debtor, int]:
+        """Return the last size of each inner program that has not exited in order, if known."""
+        programs = [*self.inner_programs(), *self._programs_noted_as("stopped")]
+        notes = {path.name: path for path in self._written()}
+        sizes = {}
+        for each in programs:
+            note = None if each.has_execed else notes.get(f"{each.pid}.size")
+            if note and (digits := _note_in(note)).isdecimal():
+                sizes[each] = int(digits)
+        return sizes
 
     def place_of_note(self, pid: int) -> Path | None:
         """Return the folder in which a program has its note, and looks for requests."""

@@ -2,6 +2,7 @@
 
 An outermost program's note ends in `.owed`. Any other's ends in `.inner`, and counts only if the
 program grows large and then vanishes. A fork's also has the bytes that it inherited, in its name.
+A small one that vanishes leaves its note, as `.stopped` after a SIGTERM, and its size in another.
 
 Before a large program is told to stop, it is asked for a spare dump, in case it writes no other.
 """
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 # Far more than a helper has that only imports a few libraries. `debts.cjs` has them too.
 LARGE_BYTES = {"python": 32 << 20, "node": 48 << 20}
 INNER, OWED, ASKED, SPARE = ".inner", ".owed", ".asked", ".spare"
+STOPPED, SIZE = ".stopped", ".size"
 SIGKILL, SIGTERM = 9, 15
 LONGEST_WAIT, POLL = 60.0, 0.02  # seconds, for a dump that a signal would cut short
 ANSWER_WAIT = 10.0  # for a spare dump to begin; an agent sleeps through its program's first second
@@ -51,8 +53,9 @@ class Debt:
     def settle(self) -> None:
         """Note that the program has exited in order."""
         if os.getpid() == self._debtor and self._path.endswith(INNER):
-            with suppress(OSError):
-                os.unlink(self._path)
+            for path in (self._path, _with_suffix(self._path, STOPPED)):
+                with suppress(OSError):
+                    os.unlink(path)
 
     def _note(self, text: bytes) -> None:
         if os.getpid() == self._debtor:
@@ -76,7 +79,7 @@ class Debt:
                 if _call_in_if_large(path, pid):
                     ask_for_dump(self.folder, pid)
                 elif not _has_died(pid):
-                    os.unlink(path)
+                    os.rename(path, _with_suffix(path, STOPPED))
 
 
 def call_in(folder: str, target: int) -> None:
@@ -98,9 +101,16 @@ def ask_for_dump(folder: str, pid: int) -> None:
         os.unlink(request)
 
 
-def is_large(pid: int, runtime: str = "python", inherited_bytes: int = 0) -> bool:
-    size = memory.usage("self" if pid == os.getpid() else pid)[1] or 0
-    return size - inherited_bytes >= LARGE_BYTES[runtime]
+def is_large(pid: int, inherited_bytes: int = 0) -> bool:
+    return _private_bytes(pid) - inherited_bytes >= LARGE_BYTES["python"]
+
+
+def note_size(folder: str, pid: int, size: int) -> None:
+    """Note an inner program's own bytes. No more than that goes unchecked if it vanishes."""
+    path = os.path.join(folder, f"{pid}{SIZE}")
+    if size > 0:  # else it has just ended
+        with suppress(OSError), io.FileIO(path, "w", opener=owner_only) as file:
+            file.write(b"%d" % size)
 
 
 def precede(name: str, action: Callable[..., None]) -> None:
@@ -143,11 +153,21 @@ def _call_in_if_large(path: str, pid: int) -> bool:
     _, runtime, _, _, *inherited, _ = os.path.basename(path).split(".")
     if inherited and not _is_only_forked(pid):
         return False
-    if not is_large(pid, runtime, inherited_bytes=sum(map(int, inherited))):
+    size = _private_bytes(pid) - sum(map(int, inherited))
+    if size < LARGE_BYTES[runtime]:
+        note_size(os.path.dirname(path), pid, size)
         return False
     with suppress(FileNotFoundError):  # it has just exited
-        os.rename(path, path[: -len(INNER)] + OWED)
+        os.rename(path, _with_suffix(path, OWED))
     return True
+
+
+def _with_suffix(inner_note: str, suffix: str) -> str:
+    return inner_note[: -len(INNER)] + suffix
+
+
+def _private_bytes(pid: int) -> int:
+    return memory.usage("self" if pid == os.getpid() else pid)[1] or 0
 
 
 def _is_only_forked(pid: int) -> bool:

@@ -19,7 +19,7 @@ function noteSuddenEnds(folder) {
     if (number === signals.SIGKILL) callIn(folder, pid);
     if (number === signals.SIGKILL || pid === process.pid || hasDied(pid)) return;
     callIn(folder, pid, () => askForDump(folder, pid));
-    release(folder, pid);
+    withNote(folder, pid, "inner", (file) => renameNote(file, "stopped"));
   };
   precede(ChildProcess.prototype, "kill", (child, signal) => beforeSignal(child.pid, signal));
   precede(process, "kill", (_, pid, signal) => beforeSignal(Math.abs(pid), signal));
@@ -28,18 +28,28 @@ function noteSuddenEnds(folder) {
   }
 }
 
-/** Note that an inner program owes nothing. */
+/** Note that an inner program has exited in order. */
 function release(folder, pid) {
-  withInnerNote(folder, pid, (file) => fs.unlinkSync(file));
+  for (const suffix of ["inner", "stopped"]) {
+    withNote(folder, pid, suffix, (file) => fs.unlinkSync(file));
+  }
 }
 
-/** Have an inner program owe a dump, if it is large; and then take a further action. */
+/** Have a large inner program owe a dump, and take a further action. Note a small one's size. */
 function callIn(folder, pid, action) {
-  withInnerNote(folder, pid, (file, runtime) => {
-    if (privateBytes(pid) < LARGE_BYTES[runtime]) return;
-    fs.renameSync(file, file.replace(/inner$/, "owed"));
-    action?.();
+  withNote(folder, pid, "inner", (file, runtime) => {
+    const size = privateBytes(pid);
+    if (size >= LARGE_BYTES[runtime]) {
+      renameNote(file, "owed");
+      action?.();
+    } else if (size) {
+      fs.writeFileSync(path.join(folder, `${pid}.size`), String(size), { mode: 0o600 });
+    }
   });
+}
+
+function renameNote(file, suffix) {
+  fs.renameSync(file, file.replace(/inner$/, suffix));
 }
 
 /** Have a Python or a Node write a spare dump, and wait for that. A busy one may not answer. */
@@ -87,11 +97,11 @@ function privateBytes(pid) {
   }
 }
 
-function withInnerNote(folder, pid, action) {
+function withNote(folder, pid, wanted, action) {
   try {
     for (const name of fs.readdirSync(folder)) {
       const [, runtime, debtor, , suffix] = name.split(".");
-      if (suffix === "inner" && Number(debtor) === pid) action(path.join(folder, name), runtime);
+      if (suffix === wanted && Number(debtor) === pid) action(path.join(folder, name), runtime);
     }
   } catch {
     // The program must go on as it would have.

@@ -135,7 +135,7 @@ def analyze(
         output.say(f"wrote {html}")
     _report(asker, sources[shown], answers[shown], gate.is_accepted, html, as_json)
     if gate.is_asked_for:
-        conclude(coverage.doubts() + outcomes)
+        conclude(coverage.doubts() + coverage.doubts_on(gate.least_size) + outcomes)
 
 
 def _report(

@@ -21,7 +21,13 @@ from ddms_server.cli.render import output
 from ddms_server.cli.sources import Source
 from ddms_server.files import discovery
 from ddms_server.model.filters import LATEST, DumpFilter
-from ddms_server.model.run_labels import COMMAND_LABEL, COUNT_LABEL, RUN_LABEL, command_label
+from ddms_server.model.run_labels import (
+    COMMAND_LABEL,
+    COUNT_LABEL,
+    RUN_LABEL,
+    command_label,
+    unchecked_beside,
+)
 from ddms_server.model.values import Dump
 
 RECENT = 200  # dumps of a name, among which its last run is looked for
@@ -42,6 +48,20 @@ class Coverage(NamedTuple):
 
     def doubts(self) -> list[Outcome]:
         return list(map(could_not_tell, self.gaps))
+
+    def doubts_on(self, budget: int | None) -> list[Outcome]:
+        """Return a doubt if a child of the run left no dump, and was last seen over the budget."""
+        of_run = [dump for dump in self.dumps if _stands_for_run(self.name, dump)]
+        size, child = max(map(unchecked_beside, of_run), default=(0, ""))
+        if budget is None or size <= budget:
+            return []
+        return [
+            could_not_tell(
+                f"{child} was stopped or killed with no dump while it had {output.size(size)}, "
+                f"more than the budget of {output.size(budget)}. Have it exit by itself, "
+                "or give another dump's id to judge only that"
+            )
+        ]
 
     def open_all(self, asker: Asker) -> list[Source]:
         """Return the dumps to judge. If all are missing, end the command as unable to tell."""

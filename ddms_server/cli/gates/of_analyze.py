@@ -35,6 +35,12 @@ class AnalyzeGate:
         has_size = self.max_bytes is not None or self.max_peak is not None
         return self.fail_on_leak or has_size or bool(self.class_budgets)
 
+    @property
+    def least_size(self) -> int | None:
+        """The smaller of its budgets in bytes, if it has any."""
+        sizes = (self.max_bytes, self.max_peak)
+        return min((each for each in sizes if each is not None), default=None)
+
     def judge(
         self, asker: Asker, dumps: list[Source], answers: list[Answer]
     ) -> tuple[int, list[Outcome]]:

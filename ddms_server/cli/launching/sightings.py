@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ddms_server.agent.interpreter.threads import signals_blocked
+from ddms_server.agent.launching.debts import note_size
 from ddms_server.cli.launching.census import LARGE_BYTES, Census
 from ddms_server.files.runs import Debtor, RunFolder
 from ddms_server.local.lineage import lineage_of
@@ -23,6 +24,7 @@ class Sightings:
         self.large: set[Debtor] = set()
         self.census = Census(folder)
         self._folder = folder
+        self._noted_sizes: dict[Debtor, int] = {}
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -31,8 +33,8 @@ class Sightings:
 
         def watch() -> None:
             while not is_over.wait(POLL):
-                inner = set(self._folder.inner_programs())
-                self.large.update(filter(is_large, inner - self.large))
+                for program in set(self._folder.inner_programs()) - self.large:
+                    self._measure(program)
                 self.census.look()
 
         watcher = threading.Thread(target=watch, daemon=True)
@@ -44,14 +46,26 @@ class Sightings:
             is_over.set()
             watcher.join()
 
+    def _measure(self, program: Debtor) -> None:
+        size = _own_bytes(program)
+        if size >= LARGE_BYTES[program.runtime]:
+            self.large.add(program)
+        elif program.pid and size > 0 and size != self._noted_sizes.get(program):
+            self._noted_sizes[program] = size
+            note_size(str(self._folder.path), program.pid, size)
+
 
 def is_large(program: Debtor) -> bool:
-    """Return whether a program lives and is large. Of a fork, only what it has gained counts."""
+    """Return whether a program lives and is large."""
+    return _own_bytes(program) >= LARGE_BYTES[program.runtime]
+
+
+def _own_bytes(program: Debtor) -> int:
+    """Return a program's private bytes, or what a fork has gained; 0 once it has ended."""
     if not program.pid:
-        return False
+        return 0
     if program.inherited_bytes is not None:
         lineage = lineage_of(program.pid)
         if not lineage or not lineage.is_only_forked:  # its note misses an exec that is made in C
-            return False
-    own_bytes = private_bytes(program.pid) - (program.inherited_bytes or 0)
-    return own_bytes >= LARGE_BYTES[program.runtime]
+            return 0
+    return private_bytes(program.pid) - (program.inherited_bytes or 0)

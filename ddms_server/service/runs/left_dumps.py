@@ -12,7 +12,13 @@ from ddms_server.files.redacted import RedactedProcesses
 from ddms_server.files.runs import AT_EXIT, EXIT_METHOD, LeftDump, RunFolder
 from ddms_server.local.liveness import is_alive
 from ddms_server.model.errors import Busy, DdmsError, cause_of
-from ddms_server.model.run_labels import COUNT_LABEL, ENDING_LABEL, launchers_label, run_labels
+from ddms_server.model.run_labels import (
+    COUNT_LABEL,
+    ENDING_LABEL,
+    launchers_label,
+    run_labels,
+    unchecked_label,
+)
 from ddms_server.model.targets import PidTarget
 from ddms_server.model.values import DumpOptions, Process
 from ddms_server.runtimes.redacting import may_be_among
@@ -57,6 +63,7 @@ class LeftDumps:
         origin = self._origin(run, left)
         labels = origin.labels | run_labels(run.folder.path.name, run.record.name)
         labels |= launchers_label(run.folder.launchers_of(left.pid))
+        labels |= unchecked_label(_vanished_from(run.folder))
         labels[COUNT_LABEL] = str(_least_dumps_of(run.folder))
         redacted = origin.redacted or self._must_redact(run, left)
         facts = await trio.to_thread.run_sync(facts_of_exit, left)
@@ -134,6 +141,13 @@ def _known_ending(folder: RunFolder, left: LeftDump) -> str | None:
 
 def _with_cause(how_it_ended: str, left: LeftDump) -> str:
     return after_oom(how_it_ended) if left.is_of_oom else how_it_ended
+
+
+def _vanished_from(folder: RunFolder) -> list[tuple[int, str]]:
+    """Return the last size and the name of each child that was stopped or killed while small."""
+    sizes = folder.sizes_of_undumped()
+    ended = (each for each in sizes if each.pid and not is_alive(each.pid))
+    return [(sizes[each], each.name or each.runtime) for each in ended]
 
 
 def _least_dumps_of(folder: RunFolder) -> int:

@@ -152,6 +152,16 @@ def test_which_inner_nodes_are_missed(run, ddms):
     assert "stopped.js" in {each["process"] for each in ddms.json("dumps")}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a size is only sampled")
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+def test_a_small_child_that_vanishes_fails_only_a_budget_that_it_could_have_broken(run, ddms, how):
+    job = f"end(start('small.py'), subprocess.Popen.{how})"
+    assert not run({"job.py": PYTHON_JOB + job, "small.py": "KEPT = b'.' * (14 << 20); " + SERVE})
+    said = ddms("analyze", "job.py", "--max-bytes", "14MiB", status=1).stderr
+    assert "small.py was stopped or killed with no dump" in said
+    ddms("analyze", "job.py", "--max-bytes", "32MiB")
+
+
 def test_a_kill_from_outside_fails_a_run_that_has_an_archive(run, bucket):
     """The archive lists no missing dump. The kill passes by our agent, as the kernel's does."""
     leak = LEAK + "import posix; time.sleep(1.5); posix.kill(os.getpid(), 9)"
