@@ -520,7 +520,8 @@ class Diff(Result):
     `outside_heap` has the parts of the process that grew, largest first, and
     `unexplained_growth_bytes` is what no object explains of that. It is None, as
     `process_bytes_delta` is, if the dumps lack the process's own figures. `unseen_parts` names
-    those parts in which the figures are too coarse to rule out a leak.
+    those parts in which the figures are too coarse to rule out a leak. `faint_parts` rose at every
+    step with no object to show, if only by too little for a verdict. More work would tell.
 
     `warnings` say why the dumps may not be comparable.
     They are not `of_one_runtime` if nothing in one can be matched in another. If their contents
@@ -538,6 +539,7 @@ class Diff(Result):
     process_bytes_delta: int | None = field(default=None, kw_only=True)
     outside_heap: list[PartGrowth] = field(default_factory=list, kw_only=True)
     unseen_parts: list[str] = field(default_factory=list, kw_only=True)
+    faint_parts: list[str] = field(default_factory=list, kw_only=True)
     unexplained_growth_bytes: int | None = field(default=None, kw_only=True)
     held_bytes_delta: int | None = field(default=None, kw_only=True)
     native_bytes_delta: int = field(default=0, kw_only=True)

@@ -94,7 +94,7 @@ class Check:
         schedule = Schedule(self._warm_up(), most_rounds)
         self._in_doubt = self.subjects = find_subjects()  # warming up may have started workers
         self._take_first_series(schedule)
-        self._conclude_all_but(lambda diff: diff.verdict != "steady" and not diff.warnings)
+        self._conclude_all_but(_needs_confirming)
         if self._in_doubt:
             self._confirm(schedule)
         self._conclude_all_but(lambda diff: False)
@@ -244,6 +244,12 @@ class Check:
         for subject in self._in_doubt:
             self.findings[subject].is_final = not is_in_doubt(self.findings[subject].diff)
         self._in_doubt = [each for each in self._in_doubt if not self.findings[each].is_final]
+
+
+def _needs_confirming(diff: "Diff") -> bool:
+    """Return whether the short series shows a gain, even one that is too faint for a verdict."""
+    has_gained = diff.verdict != "steady" or bool(diff.faint_parts)
+    return has_gained and not diff.warnings
 
 
 def _is_open(diff: "Diff") -> bool:

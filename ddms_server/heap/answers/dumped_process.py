@@ -61,7 +61,7 @@ def add_process_growth(
         garbage_bytes=[each.omitted_garbage_bytes for each in histograms],
     )
     result.process_bytes_delta, result.outside_heap = growth.bytes_delta, growth.parts
-    result.unseen_parts = growth.unseen
+    result.unseen_parts, result.faint_parts = growth.unseen, growth.faint
     unexplained = sum(part.unexplained_bytes for part in growth.parts)
     result.unexplained_growth_bytes = max(unexplained, omitted)
     if habits.kept_noise is None and growth.unused_bytes_delta >= NOTED_UNUSED:

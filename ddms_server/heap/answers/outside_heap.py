@@ -31,12 +31,14 @@ class ProcessGrowth(NamedTuple):
     """`parts` are those that grew, largest first. `unseen` names those that may hide a leak.
 
     `unused_bytes_delta` is the share of `bytes_delta` that was freed, and that allocators keep.
+    `faint` names the parts that rose at every step, by however little, with no object to show.
     """
 
     bytes_delta: int
     parts: list[PartGrowth]
     unseen: list[str]
     unused_bytes_delta: int
+    faint: list[str]
 
 
 class _Gain(NamedTuple):
@@ -77,7 +79,24 @@ def process_growth(
     totals = [account.process_bytes for each in facts if (account := each.leanest_account)]
     rows.sort(key=lambda row: -row.bytes_delta)
     unused = np.sum([each.held - each.used for each in parts.values()], axis=0)
-    return ProcessGrowth(totals[-1] - totals[0], rows, unseen, int(unused[-1] - unused[0]))
+    return ProcessGrowth(
+        bytes_delta=totals[-1] - totals[0],
+        parts=rows,
+        unseen=unseen,
+        unused_bytes_delta=int(unused[-1] - unused[0]),
+        faint=_faint(parts, habits, all_object_bytes=np.add(object_bytes, garbage_bytes)),
+    )
+
+
+def _faint(
+    parts: dict[str, PartSeries], habits: MemoryHabits, *, all_object_bytes: Array
+) -> list[str]:
+    """Return the exactly counted parts that gained more than all objects did, at every step."""
+    if habits.faint_gain is None:
+        return []
+    least_steps = habits.faint_gain + OVERHEAD * np.maximum(np.diff(all_object_bytes), 0)
+    counted = (part for part in parts.values() if part.tells_use)
+    return [part.name for part in counted if np.all(np.diff(part.used) >= least_steps)]
 
 
 def _unseen(parts: dict[str, PartSeries], habits: MemoryHabits) -> Iterator[str]:

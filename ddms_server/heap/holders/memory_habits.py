@@ -30,6 +30,8 @@ class MemoryHabits:
     noise_of: Mapping[str, int] = field(default_factory=dict)
     # The same for bytes that an allocator may merely keep. None if taking a dump adds to those.
     kept_noise: int | None
+    # A smaller gain in use, which at every step is worth a longer look. None if it never is.
+    faint_gain: int | None = None
     # The most that a dump may leave with the allocators, for each byte of the heap.
     dump_factor: int = 0
     # How many times its noise a gain must be, unless it comes again and again.

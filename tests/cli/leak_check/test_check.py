@@ -54,6 +54,7 @@ class Program:
         self.figures = HeapFigures(
             time=datetime.now(UTC), max_bytes=None, size_bytes=0, allocated_bytes=0, objects=0
         )
+        self.faint_parts = []
         self._world, self._size, self._work = world, size, work
 
     def dump(self):
@@ -88,6 +89,7 @@ def compare(program, runs):
         holder = HolderGrowth("A", "0x1", [], "A", diff.bytes_delta, 1, 1, bytes=sizes)
         holder.course = course
         (diff.levelled_off if course == "levelled" else diff.holders).append(holder)
+    diff.faint_parts = program.faint_parts
     diff.verdict, diff.verdict_text = verdict_of(diff)
     return diff
 
@@ -134,6 +136,12 @@ def test_a_leak_is_confirmed_by_a_longer_series(world):
     assert [dump.runs for dump in program.stored] == [10, 110, 210]
     assert answer.diff.verdict_text == "It leaks: 1.0 KiB for each run, in all 200 runs."
     assert [dump.runs for dump in answer.kept] == [10, 210]
+
+
+def test_a_faint_gain_gets_the_longer_series_and_no_more(world):
+    program = Program(world, healthy)
+    program.faint_parts = ["heap"]
+    assert check(world, program).diff.verdict_text == "It does not leak: steady over 200 runs."
 
 
 def test_the_pace_of_a_leak_counts_the_traffic_between_the_rounds(world):

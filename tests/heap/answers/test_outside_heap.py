@@ -83,6 +83,19 @@ def test_a_pace_that_outlasts_the_compilers_is_not_theirs(pace, course):
     assert (part.name, part.course) == ("malloc", course)
 
 
+@pytest.mark.parametrize(
+    ("unused", "faint"),
+    [
+        ((1, 0.93, 0.86), ["heap"]),
+        ((1, 0.975, 0.95), []),  # the garbage alone
+        ((1, 0.9, 0.9), []),
+    ],
+)
+def test_leaked_references_too_few_for_a_verdict_are_faint(unused, faint):
+    found = growth("python", garbage=(0, 0.025, 0.05), heap=[(9, each) for each in unused])
+    assert (found.parts, found.faint) == ([], faint)
+
+
 def test_what_holders_own_is_named_and_not_counted_again():
     [part] = growth("jvm", objects=[0, 20, 40], malloc=[(9, 1), (29, 1), (49, 1)]).parts
     assert (part.course, part.bytes_delta, part.unexplained_bytes) == ("growing", 40 * MIB, 0)

@@ -10,4 +10,5 @@ HABITS = MemoryHabits(
     unjudged=(),  # an object whose reference was leaked is in the heap, and in no dump
     noise=256 * KIB,  # each visit of our agent leaves up to 50 KiB
     kept_noise=4 * MIB,  # arenas come in steps of 1 MiB, and those of a healthy program settle
+    faint_gain=8 * KIB,  # apart from objects and garbage, a healthy heap sways by 2 KiB
 )
