@@ -91,7 +91,7 @@ def run(
             time.sleep(LAST_FORKS)
     command.allow_interrupt()  # naming the stacks may wait for a debuginfod server
     programs, notices = collector.programs, collector.notices
-    losses = [loss for each in programs for loss in notices.losses_of(each.pid)]
+    losses = [loss for each in programs for loss in each.unseen_allocators()]
     return ProfiledRun(
         programs,
         collector.problems + losses,

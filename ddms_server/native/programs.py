@@ -35,10 +35,14 @@ class ProfiledProgram:
     def profile(self, *, at_peak: bool = False) -> Profile:
         """Return its profile, whose losses include the allocators that the hooks do not see."""
         profile = self.client.profile(at_peak=at_peak)
+        profile.losses += self.unseen_allocators()
+        return profile
+
+    def unseen_allocators(self) -> list[str]:
+        """Return a sentence for each way, so far, in which it allocates past the hooks."""
         self._check_plugins()
         of_plugins = filter(None, list(self._plugin_losses.values()))
-        profile.losses += sorted({*self.notices.losses_of(self.pid), *of_plugins})
-        return profile
+        return sorted({*self.notices.losses_of(self.pid), *of_plugins})
 
     def check_plugins_if_due(self) -> None:
         """Check its plugins now and then, since a kill would leave no map to look at."""

@@ -59,7 +59,7 @@ class Coverage(NamedTuple):
             could_not_tell(
                 f"{child} was stopped or killed with no dump while it had {output.size(size)}, "
                 f"more than the budget of {output.size(budget)}. Have it exit by itself, "
-                "or give another dump's id to judge only that"
+                "or give one dump's id to judge only that"
             )
         ]
 
