@@ -193,7 +193,9 @@ class Check:
     def _step_with_dumps(self) -> Iterator[None]:
         """Wrap a step's rounds: after them, wait for the work in flight, and take the dumps."""
         for subject in self._in_doubt:
-            self._prepare(subject.series[-1])
+            finding = self.findings.get(subject)
+            if not finding or subject.series[-1] not in finding.dumps:  # else it has its index
+                self._prepare(subject.series[-1])
         watching = self._activity.watching_step(self._in_doubt, runs=self._runs)
         with self._interrupts.allowed(), watching:
             yield
