@@ -113,6 +113,14 @@ def test_a_weak_maps_value_is_a_holder_beside_its_key(leaks):
     assert Term("WeakMap value", "runtime") in holders
 
 
+def test_the_line_that_makes_a_link_comes_before_those_that_set_the_head(leaks):
+    assert marks_of(leaks.lines("madeLink"))[0] == ("allocates", "makes: madeLink")
+
+
+def test_a_transpiled_constructor_removes_nothing(leaks):
+    assert "removes" not in [each.kind for each in leaks.lines("prototype")]
+
+
 def test_a_store_at_a_fixed_index_does_not_add(leaks):
     kinds = {each.text: each.kind for each in leaks.lines("fixedSlot")}
     assert kinds["slots[0] = 'first';"] == "uses"

@@ -80,9 +80,8 @@ class Backlog {
 
   push(text) {
     this.last = new Job(text, this.last); // makes: madeLink
-    if (this.count++ > 0) return;
-    this.first = this.last;
-    this.cursor = this.first;
+    if (++this.count === 1) this.first = this.last;
+    if (this.count > 5) this.first = this.first.next; // which still has its `previous`
   }
 }
 
