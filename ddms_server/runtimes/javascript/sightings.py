@@ -17,7 +17,7 @@ MOST_ALLOCATING = 3  # stacks; a holder's objects have several parts, made in as
 # The removals that a watch would see. It misses `list = []` and `list.length = 0`.
 _SEEN_REMOVAL = re.compile(r"\.(delete|clear|pop|shift|splice|off|remove(Event)?Listener)\(")
 _AMBIGUOUS = "A holder could not be watched: other collections look and grow just as it does."
-_ONLY_SAMPLED = "Allocations were sampled, since the program might notice a count of calls: {}."
+_UNCOUNTED = "No calls were counted, since the program might notice that: {}."
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def sightings_of(
     seconds = min((each.seconds for each in meant), default=report.seconds)
     notes = [_AMBIGUOUS] if grown and not meant else []
     if probe.collection and probe.noticeable:
-        notes.append(_ONLY_SAMPLED.format(probe.noticeable))
+        notes.append(_UNCOUNTED.format(probe.noticeable))
     return Sightings((adding or _allocating(probe, report.samples)) + removing, seconds, notes)
 
 
