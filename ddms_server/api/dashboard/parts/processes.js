@@ -39,10 +39,11 @@ export function processDetails({ runtime, pid, vm }) {
   return [badge(runtime), joined([pid && `pid ${pid}`, vm && printable(vm)])];
 }
 
-/** From the first sample to the last. It stands out if it is much. */
-export function changeOverLife({ first, last }) {
+/** From the first sample to the last. That may be garbage, so it stands out only with a concern. */
+export function changeOverLife({ first, last, concerns }) {
   const gained = first && last ? last.allocated - first.allocated : 0;
-  return gained > first?.allocated / 10 ? change(gained) : muted(signed(gained, size));
+  const isWorrying = concerns.some(({ kind }) => kind === "growing" || kind === "near limit");
+  return isWorrying ? change(gained) : muted(signed(gained, size));
 }
 
 export function stateBadges(process) {
