@@ -65,11 +65,12 @@ class FindingContents:
 
     def summary(self) -> str:
         """Return the contents in a line, such as `20,000 Order, in 40 ArrayList`."""
-        words, counts = self._words, self._routes.counts
-        held = ", ".join(f"{row.instances:,} {noun}" for row, noun in self._rows())
+        held = [f"{row.instances:,} {noun}" for row, noun in self._rows()]
         if (container := self._container()) is None:
-            return held
-        return f"{held}, in {counts[container]:,} {words.noun(self._node(container))}"
+            return ", ".join(held)
+        around = f"{self._routes.counts[container]:,} {self._words.noun(self._node(container))}"
+        inside = [each for each in held if each != around]  # a large table has a row of its own
+        return f"{', '.join(inside or held)}, in {around}"
 
     def samples(self) -> list[str]:
         """Return a few keys of the outermost collection; or else texts of what it holds."""
