@@ -31,6 +31,7 @@ def build_report(ready):
 ready = threading.Event()
 threading.Thread(target=build_report, args=[ready], name="reporter", daemon=True).start()
 ready.wait()
+BYTES = ["caf\\xe9".encode(), b"caf\\xe9"]
 """
 
 
@@ -58,6 +59,7 @@ def test_values_threads_and_tables(path):
         *("a", r"b'\x00b'", "0", "-5", "1.5", "True", "False", "None", "PAID", "Order.__init__"),
         None,  # the dump has no int beyond 64 bits, and it must not read as 0
     ]
+    assert entries("BYTES") == ["b'café'", r"b'caf\xe9'"]
     texts = dump.show("__main__.TEXTS")
     roles = {entry.value.text: entry.value.text_role for entry in texts.entries}
     assert [roles[text] for text in ("a", "True", "PAID", None)] == [

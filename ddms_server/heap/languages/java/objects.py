@@ -6,6 +6,7 @@ from ddms_server.heap.languages.java import origins, texts, views
 from ddms_server.heap.languages.java.collections import NULL_MARKS, SHAPES
 from ddms_server.heap.languages.java.shapes import Collection, CollectionShape, with_nulls
 from ddms_server.heap.languages.java.view_shapes import Cells, Copies
+from ddms_server.heap.objects.byte_texts import text_of_bytes
 from ddms_server.heap.objects.hprof.objects import HprofObjects
 from ddms_server.heap.objects.interface import Contents, Field, Missing, Ref, Value
 from ddms_server.heap.objects.origins import Origin
@@ -136,4 +137,4 @@ class JavaObjects(HprofObjects):
         """Return an array's text up to the zeros at its end; for bytes, if they look like text."""
         if self._kinds[array] == tags.CHAR:
             return self.characters(array, most).rstrip("\0") or None
-        return texts.of_bytes(self.elements(array), most)
+        return text_of_bytes(self.elements(array), most)

@@ -1,19 +1,17 @@
 """What a programmer would print for the objects of well-known classes, and of their subclasses."""
 
-import codecs
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from ddms_server.heap.arrays import Array
+from ddms_server.heap.objects.byte_texts import text_of_bytes
 from ddms_server.heap.objects.hprof.objects import HprofObjects
 from ddms_server.heap.objects.interface import Ref, Value, spelt
 
 Reader = Callable[[HprofObjects, Ref, int], str | None]  # the last is the length that is wanted
 LONGEST_NUMBER = 400  # in words of 32 bits
-LONGEST_UTF8 = 4  # bytes, of one character
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -28,25 +26,12 @@ def string(objects: HprofObjects, node: Ref, most: int) -> str | None:
     return objects.characters(array, most, encoding, objects.number(node, "offset"), length)
 
 
-def of_bytes(data: Array, most: int) -> str | None:
-    """Return the text of bytes up to the zeros at their end, if they are printable UTF-8."""
-    start = data[: LONGEST_UTF8 * most].tobytes()
-    try:
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        text = decoder.decode(start, final=len(start) == len(data))[:most].rstrip("\0")
-    except UnicodeDecodeError:
-        return None
-    # Joiners, as in emoji, and byte order marks are not printable to Python.
-    visible = "".join(text.replace("\u200d", "").removeprefix("\ufeff").split())
-    return text if text and visible.isprintable() else None
-
-
 def _filled_part(array: str, length: str) -> Reader:
     """Return a reader of the start of a field's bytes."""
 
     def read(objects: HprofObjects, node: Ref, most: int) -> str | None:
         data, end = objects.field(node, array), max(objects.number(node, length), 0)
-        return of_bytes(objects.elements(data)[:end], most) if type(data) is Ref else None
+        return text_of_bytes(objects.elements(data)[:end], most) if type(data) is Ref else None
 
     return read
 

@@ -88,7 +88,7 @@ class PythonObjects(HprofObjects):
             case "builtins.str":
                 return self.characters(value, most)
             case "builtins.bytes" | "builtins.bytearray":
-                return repr(self.characters(value, most).encode("latin-1", "replace"))
+                return texts.literal_of_bytes(self, value, most)
             case "builtins.int" if self._is_too_large(node, value):
                 return None
             case "builtins.int" | "builtins.float":

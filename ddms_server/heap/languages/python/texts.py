@@ -1,4 +1,4 @@
-"""What Python prints for dates, decimals and UUIDs, whose values the agent writes as numbers."""
+"""What Python prints for bytes, and for dates, decimals and UUIDs, which a dump has as numbers."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,14 +7,24 @@ from decimal import Decimal
 from itertools import count, takewhile
 from uuid import UUID
 
+from ddms_server.heap.objects.byte_texts import text_of_bytes
 from ddms_server.heap.objects.hprof.objects import HprofObjects
-from ddms_server.heap.objects.interface import Ref
+from ddms_server.heap.objects.interface import Ref, Value
 
 LONGEST_ZONE = 100  # characters; the longest name of a time zone has about 30
 
 _DIGITS_IN_WORD = 19
 _IS_NEGATIVE = 1  # of libmpdec's flags; those that follow mark what is no finite number
 _SPECIAL_NUMBERS = {2: "Infinity", 4: "NaN", 8: "sNaN"}
+
+
+def literal_of_bytes(objects: HprofObjects, contents: Value, most: int) -> str:
+    """Return bytes as Python prints them; but UTF-8 text keeps its letters, as in `b'café'`."""
+    start = objects.characters(contents, most).encode("latin-1", "replace")
+    if type(contents) is not Ref or start.isascii() or b"\0" in start:
+        return repr(start)
+    text = text_of_bytes(objects.elements(contents), most)
+    return f"b{text!r}" if text else repr(start)
 
 
 def text_of_value(objects: HprofObjects, node: Ref, base_names: list[str]) -> str | None:
