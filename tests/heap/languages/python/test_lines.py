@@ -152,6 +152,15 @@ def test_a_changed_file_gives_no_line(owners, lines_of, moved, tmp_path, old, ne
     assert any(f"{changed} is not the code that ran" in note for note in files.notes)
 
 
+def test_a_cut_dump_does_not_blame_a_file(owners, lines_of, moved, tmp_path, monkeypatch):
+    """The lack of some code objects is simulated, by a file that does not fit the others."""
+    monkeypatch.setattr(owners.objects, "is_partial", True)
+    (unproven := tmp_path / "main.py").write_text("\n" + (moved / "main.py").read_text())
+    files = CodeFiles([unproven])
+    assert lines_of("attribute", LineFinder(owners, files)) == []
+    assert "is partial" in str(files.notes) and "not the code that ran" not in str(files.notes)
+
+
 def test_a_copy_that_differs_from_the_programs_own_file_is_passed_over(
     owners, lines_of, program, tmp_path, monkeypatch
 ):

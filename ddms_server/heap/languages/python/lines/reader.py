@@ -33,7 +33,7 @@ class PythonCodeReader(CodeReader):
         self._objects, self._words, self._files = owners.objects, owners.words, files
         self._codes = CodeObjects(self._objects)
         self._spaces = Namespaces(self._objects, self._codes)
-        self._sources = Sources(self._codes, files)
+        self._sources = Sources(self._codes, files, is_partial=self._objects.is_partial)
 
     def lines(self, lead: Lead) -> list[Line]:
         if self._objects.is_redacted:

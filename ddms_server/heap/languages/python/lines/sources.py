@@ -28,6 +28,7 @@ _MISSING = (
     "Some of the program's source was not found, so lines may be missing; name it with --code."
 )
 _CHANGED = "{} is not the code that ran, so no line of it is given; name that with --code."
+_UNPROVEN = "The dump is partial and cannot prove some of its source, so lines may be missing."
 _REWRITTEN = (
     "{} was written after the program started, so no line of it is given; "
     "name a copy of the code that ran with --code."
@@ -35,8 +36,8 @@ _REWRITTEN = (
 
 
 class Sources:
-    def __init__(self, codes: CodeObjects, files: CodeFiles) -> None:
-        self._codes, self._files = codes, files
+    def __init__(self, codes: CodeObjects, files: CodeFiles, *, is_partial: bool) -> None:
+        self._codes, self._files, self._is_partial = codes, files, is_partial
         self._opened: dict[str, Source | None] = {}
         self._last_proven: dict[Source, int] = {}
         self._stale: set[str] = set()
@@ -105,7 +106,7 @@ class Sources:
             if last or (is_old and not codes):
                 self._last_proven[source] = len(source.lines) if is_old else last
                 return source
-            refusals.append(_CHANGED.format(path))
+            refusals.append(_UNPROVEN if self._is_partial else _CHANGED.format(path))
         if codes and refusals:
             self._stale.add(file)
             self._files.note(refusals[0])
