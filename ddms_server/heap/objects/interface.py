@@ -205,6 +205,10 @@ class Objects(ABC):
         contents = self.contents(node)
         return bool(contents and contents.may_hide_entries)
 
+    def is_bare_array(self, node: int) -> bool:
+        """Return whether it is a row of slots, on which a program may build a hash table."""
+        return self.class_name(node).endswith("[]")
+
     def weak_targets(self, node: int) -> list[Ref]:
         """Return the objects that the node refers to without keeping them alive."""
         values = (field.value for field in self.fields(node) if field.is_weak)

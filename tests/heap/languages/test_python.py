@@ -53,6 +53,7 @@ def holders(dumps):
         ["atexit"],
         ["__main__.owners"],
         ["__main__.CLOSED"],
+        ["__main__.nested"],
         ["Manager.loggerDict"],
         ["Event._waiters in Service.reset"],
         ["Service.reloaded"],

@@ -48,7 +48,8 @@ def _gained_entries(series: RouteSeries, route: int) -> int:
     if (now := _entry_count(series.last, route)) is None:
         return 0
     chains = np.flatnonzero((routes.parents == route) & (routes.repeats > 0))
-    if len(chains) and routes.counts[chains].sum() > now and _is_bare_array(series.last, route):
+    is_bare_array = series.last.objects.is_bare_array(int(routes.largest[route]))
+    if is_bare_array and routes.counts[chains].sum() > now:
         return int(series.new_members[chains].sum())  # a hash table's slots are not its entries
     earlier = int(series.matches[route, 0])
     before = _entry_count(series.dumps[0], earlier) if earlier >= 0 else 0
@@ -65,10 +66,6 @@ def _may_have_hidden_gain(series: RouteSeries, route: int, counted_gain: int) ->
 def _is_one_string(dump: Owners, route: int) -> bool:
     """Return whether the route has one text, in however many pieces the runtime keeps it."""
     return dump.words.is_string(int(dump.routes.largest[route])) and not dump.has_many(route)
-
-
-def _is_bare_array(dump: Owners, route: int) -> bool:
-    return dump.objects.class_name(int(dump.routes.largest[route])).endswith("[]")
 
 
 def _entry_count(dump: Owners, route: int) -> int | None:

@@ -149,6 +149,9 @@ class PythonObjects(HprofObjects):
             return kind >= tags.FIRST_CLASS
         return self._format >= 2 and not {_DICT, *_SEQUENCES}.isdisjoint(self.base_names(kind))
 
+    def is_bare_array(self, node: int) -> bool:
+        return False  # a dict or a list is only written as an array
+
     def is_stub(self, kind: int) -> bool:
         name = self.classes.names[kind]
         is_javas = kind < tags.FIRST_CLASS or name.startswith("java.lang.")

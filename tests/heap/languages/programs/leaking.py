@@ -25,6 +25,7 @@ notes = weakref.WeakKeyDictionary()
 by_name = weakref.WeakValueDictionary()
 owners = weakref.WeakKeyDictionary()
 visits = collections.defaultdict(list)
+nested = {}
 CLOSED = OSError("closed")
 
 
@@ -139,6 +140,7 @@ async def main():
             add_hooks()
             fill_weak_maps()
             write()
+            nested[number, (number, Session())] = [[number]]
             visits[number].append(bytearray(100))
             logging.getLogger(f"job-{number}")
             service.handle()
