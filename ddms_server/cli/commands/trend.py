@@ -83,7 +83,7 @@ def _show_holders(found: dict[str, Any], top: int) -> None:
         output.line(f"Nothing to compare: a trend needs reports of {needed}.")
         return
     if not holders:
-        output.line(f"No holder has grown from {names[0]} to {names[-1]}.")
+        output.line(f"No holder has grown much or steadily from {names[0]} to {names[-1]}.")
         return
     for holder in holders[:top]:
         output.line(f"{holder['name']} {holder['text']} ({holder['sizes']})")

@@ -64,7 +64,7 @@ function found(trend) {
   const ifNone =
     names.length < 2
       ? `Nothing to compare: a trend needs reports of ${needed}.`
-      : `No holder has grown from ${names[0]} to ${names.at(-1)}.`;
+      : `No holder has grown much or steadily from ${names[0]} to ${names.at(-1)}.`;
   const steps = trend.steps.map(({ hosts }, index) => `${names[index]}: ${counted(hosts, "host")}`);
   return [
     trend.notes.map((note) => warning(sentence(note))),
