@@ -417,7 +417,10 @@ static void after_fork_in_child(void) {
         lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         forget_all();
         sequence = random_state = countdown = 0;
-        if (begin_profile()) tell_of_inherited_losses(), tell_of_inherited_plugins();
+        if (begin_profile()) {
+            tell_of_inherited_losses();
+            tell_of_inherited_plugins();
+        }
     }
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;

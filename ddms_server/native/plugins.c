@@ -131,7 +131,10 @@ static void before_opening(int flags) {
     find_loader();
     is_opening = true;
     is_opening_deeply = flags & RTLD_DEEPBIND;
-    if (is_opening_deeply) count_unchecked(+1), last_opener = getpid();
+    if (is_opening_deeply) {
+        count_unchecked(+1);
+        last_opener = getpid();
+    }
 }
 
 // These two must end in tail calls: the return address decides whose RUNPATH and $ORIGIN apply.
@@ -161,7 +164,10 @@ EXPORT int dlclose(void *library) {
 EXPORT void __gmon_start__(void) {
     if (!is_opening || !own_file) return;
     is_opening = false;
-    if (is_opening_deeply) tell_of_unhooked_mallocs(), count_unchecked(-1);
+    if (is_opening_deeply) {
+        tell_of_unhooked_mallocs();
+        count_unchecked(-1);
+    }
     tell_of_unseen_new();
     let_collector_read_map();
 }
