@@ -16,7 +16,7 @@ import trio
 from ddms_server.link.pause import DiskTooSlow, Pause, bounded_pause
 from ddms_server.link.pump import BodySink, PeerClosed, receive_body
 from ddms_server.link.senders import SocketSender
-from ddms_server.link.sockets import lent_out
+from ddms_server.link.sockets import hang_up, lent_out
 from ddms_server.link.throttle import Throttle
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.model import endings
@@ -87,6 +87,7 @@ class Connection:
     ) -> None:
         self.address = address
         self.speaks_ddm = False
+        self.complains_of_resets = False
         self.close_reason: str | None = None
         self.farewell: Chunk | None = None
         self._socket = stream.socket
@@ -134,6 +135,8 @@ class Connection:
         finally:
             self.close(endings.LET_GO)
             await self._say_farewell()
+            if self.complains_of_resets:
+                await hang_up(self._socket)
         return str(self.close_reason)
 
     def close(self, reason: str) -> None:

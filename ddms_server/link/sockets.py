@@ -12,6 +12,7 @@ from protocol import jdwp
 
 DIAL_TIMEOUT = 10.0
 LINGER = 10.0  # seconds for a JVM to start in, which takes several on a loaded machine
+HANG_UP_TIMEOUT = 2.0  # a peer takes milliseconds to close its end, unless it is stopped
 
 # A peer whose machine vanished is noticed after about a minute and a half.
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
@@ -64,6 +65,18 @@ def lent_out(sock: trio.socket.SocketType) -> Iterator[socket.socket]:
         yield lent
     finally:
         lent.detach()
+
+
+async def hang_up(sock: trio.socket.SocketType) -> None:
+    """End our side, and discard what comes until the peer ends its own. It cannot be cancelled.
+
+    Merely closing would reset the connection, if an answer were unread or still on its way.
+    """
+    lost = (OSError, trio.ClosedResourceError, trio.BusyResourceError)
+    with trio.move_on_after(HANG_UP_TIMEOUT, shield=True), suppress(*lost):
+        sock.shutdown(socket.SHUT_WR)
+        while await sock.recv(1 << 20):
+            pass
 
 
 async def turn_away(stream: trio.SocketStream, *, linger: bool) -> None:

@@ -20,6 +20,7 @@ class Collected(RuntimeFailed):
 
 class Debugger:
     def __init__(self, connection: Connection, nursery: trio.Nursery) -> None:
+        connection.complains_of_resets = True  # a JVM does, on the program's stderr
         self._connection = connection
         self.nursery = nursery
         self._awaited: dict[int, trio.Event] = {}

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
@@ -15,6 +16,7 @@ from ddms_server.link.connection import Connection
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.runtimes.jvm import exits
 from ddms_server.runtimes.jvm.debugger import Debugger
+from protocol.jvm import ID_SIZES
 from tests.support import wire
 from tests.support.daemon import until
 
@@ -130,9 +132,10 @@ async def debugger_of(jvm, nursery):
         debugger = Debugger(connection, nursery)
         receiver = SimpleNamespace(on_event=lambda event: debugger.on_event(event.body))
         await connection.handshake()
-        nursery.start_soon(connection.run, receiver)
-        yield debugger
-        connection.close("the test is over")
+        async with trio.open_nursery() as reading:
+            reading.start_soon(connection.run, receiver)
+            yield debugger
+            connection.close("the test is over")
 
 
 @pytest.mark.parametrize("by_signal", [False, True])
@@ -162,3 +165,19 @@ async def test_an_exit_whose_hooks_already_run_is_held_or_we_are_refused(java, n
             assert "the JVM is exiting" in str(refusal)
             jvm.process.stdin.close()
         assert await trio.to_thread.run_sync(jvm.process.wait, 30) == 0
+
+
+async def test_a_jvm_prints_nothing_if_we_leave_with_its_answer_unread(java, nursery, capfd):
+    jvm = java().wait_until_running()
+    process = psutil.Process(jvm.pid)
+    async with debugger_of(jvm, nursery) as debugger:
+        process.suspend()
+        until(lambda: process.status() == psutil.STATUS_STOPPED)
+        with trio.move_on_after(0.1):
+            await debugger.ask(ID_SIZES)
+        process.resume()
+        time.sleep(0.3)  # the answer comes while nobody reads
+    while not any(each.status == psutil.CONN_LISTEN for each in process.net_connections()):
+        await trio.sleep(0.01)
+    jvm.finish()
+    assert capfd.readouterr().err == ""
