@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ddms_server.agent.link import trust
 from ddms_server.cli import options
 from ddms_server.cli.asking import Asker
 from ddms_server.cli.commands.ui import show_dashboard, wait_for_interrupt
@@ -150,6 +151,8 @@ def _start_shop(
     environment = agent_environment(
         to=to, name=name, trace_allocations=trace_allocations, **child_as_root(starts_agent=True)
     )
+    # No data folder vouches for a private daemon. The shop ends with us, so the port stays ours.
+    environment[trust.VARIABLE] = "*"
     pipe = subprocess.PIPE
     return subprocess.Popen(
         command, env=environment, stdin=pipe, stdout=pipe, bufsize=0, start_new_session=True
