@@ -28,6 +28,7 @@ def green(request, library, launch):
     return launch("green.py", before=[*settings, f"AGENT_AT={source}"], agent=False)
 
 
+@pytest.mark.usefixtures("slow")
 def test_it_can_be_dumped(daemon, green):
     process = daemon.client.wait_for("app")
     assert daemon.client.heap(process).objects

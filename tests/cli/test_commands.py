@@ -75,6 +75,7 @@ def test_send_points_to_import_for_a_file_too_long(daemon, ddms, file):
 
 
 @pytest.mark.new_interpreters
+@pytest.mark.usefixtures("slow")
 def test_stored_dumps_with_no_daemon(ddms, file, tmp_path):
     assert ddms.json("dumps") == []
     dump = ddms.json(

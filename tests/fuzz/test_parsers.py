@@ -65,6 +65,7 @@ def test_a_small_source_map_cannot_ask_for_much_memory():
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.usefixtures("slow")
 def test_any_input_gets_a_result_or_a_named_error(name, tmp_path):
     (check, make_seeds), chance = TARGETS[name], random.Random(name)
     seeds = make_seeds(tmp_path)

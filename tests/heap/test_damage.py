@@ -43,6 +43,7 @@ def unnoticed(tmp_path, data, records, tags):
     ]
 
 
+@pytest.mark.usefixtures("slow")
 def test_every_value_of_a_segments_tag(tmp_path, whole):
     segments = [each for each in top_level(whole) if each[1] == 0x1C and each[2]]
     assert len(segments) == 4

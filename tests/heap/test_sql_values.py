@@ -65,6 +65,7 @@ def only_value(dump, query):
     return value
 
 
+@pytest.mark.usefixtures("slow")
 def test_fields_are_values_or_ids_as_they_are_used(items):
     dump = heap.Heap(items)
     assert {query: only_value(dump, query) for query in ANSWERS} == ANSWERS

@@ -146,6 +146,7 @@ def test_damage_is_named(tmp_path, old, new, message):
         heap.histogram(tmp_path / "bad")
 
 
+@pytest.mark.usefixtures("slow")
 def test_a_cut_anywhere_is_called_one(tmp_path):
     text = json.dumps(SMALL)
     for length in range(len('{"snapshot":'), len(text)):

@@ -33,6 +33,7 @@ def test_garbage_ends_that_connection_alone(serve, data, logged):
     assert len(daemon.client.dumps()) == 1
 
 
+@pytest.mark.usefixtures("slow")
 def test_a_peer_that_never_shakes_hands_is_dropped(daemon):
     Peer(daemon.connect()).wait_until_closed()
     until(lambda: "no JDWP handshake within" in daemon.log)
@@ -54,6 +55,7 @@ def test_a_flood_is_slowed(daemon):
     thread.join()
 
 
+@pytest.mark.usefixtures("slow")
 def test_one_too_many_gets_its_handshake_and_is_turned_away(serve):
     daemon = serve("--max-connections", 2)
     daemon.vm(pid=1)

@@ -53,6 +53,7 @@ def running_query(http):
     )[0]
 
 
+@pytest.mark.usefixtures("slow")
 def test_every_way_of_asking_gives_the_same(daemon, stored, http, ddms, cache_dir):
     client, remote = daemon.client, {"DDMS_TOKEN": daemon.contact["token"]}
     query = 'select sum(number) as total from "shop.Order"'

@@ -112,6 +112,7 @@ def test_a_killed_dump_comes_back_partial_at_its_true_size(serve, ddms):
     assert dump.path.read_bytes() == DUMP[:100]
 
 
+@pytest.mark.usefixtures("slow")
 def test_kill_9_at_random_moments(serve):
     data, chance, seen_complete = wire.hprof(500, 4096), random.Random(2), set()
 

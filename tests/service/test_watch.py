@@ -56,6 +56,7 @@ def test_only_whole_dumps_and_the_originals_stay(serve, folder, tmp_path):
 
 
 @pytest.mark.parametrize("broken", [DUMP[:-20], b""], ids=["cut", "empty"])
+@pytest.mark.usefixtures("slow")
 def test_a_broken_file_is_listed_once_in_front_of_the_dump_before_it(serve, folder, broken):
     def tries():
         return [(dump.id, dump.error) for dump in daemon.client.dumps(process="app")[1:]]

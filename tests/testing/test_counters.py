@@ -2,6 +2,8 @@
 
 import weakref
 
+import pytest
+
 from ddms_server.testing.counters import Meter, _slots_in_lists
 
 
@@ -10,6 +12,7 @@ class Cycle:
         self.itself = self
 
 
+@pytest.mark.usefixtures("slow")
 def test_garbage_that_a_finalizer_lets_go_of_is_freed_before_a_reading():
     kept = [Cycle()]
     inner, outer = weakref.ref(kept[0]), Cycle()

@@ -159,6 +159,7 @@ def test_ended_runs_leave_no_heap_of_folders(ddms, data_dir):
     assert len(list((data_dir / "runs").iterdir())) <= 1
 
 
+@pytest.mark.usefixtures("slow")
 def test_dump_at_exit_feeds_a_gate(ddms, tmp_path):
     (tmp_path / "test_leak.py").write_text(
         "import subprocess, sys\nSEEN = []\n"

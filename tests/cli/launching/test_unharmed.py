@@ -20,7 +20,6 @@ BETWEEN_DUMPS = 1.0  # seconds; dumps with no gap would take a whole core
 PROGRAMS = sorted(
     each.name for each in Path(__file__).with_name("ordinary").glob("*.*") if each.stem != "common"
 )
-SLOW_PROGRAMS = {"async_children.py", "greenlets.py", "matrices.py", "remote_calls.py"}
 CPYTHONS_TESTS = ["test_threading", "test_sys", "test_atexit", "test_import"]
 
 # What Node itself says each time that its inspector opens.
@@ -42,9 +41,8 @@ def ending_of(program):
     ("name", "way_in", "dumps"),
     [*product(PROGRAMS, ["run", "pid"], [DUMPS]), ("supervisor.py", "run", MANY_DUMPS)],
 )
+@pytest.mark.usefixtures("slow")
 def test_an_ordinary_program(child, daemon, name, way_in, dumps):
-    if name in SLOW_PROGRAMS:
-        needs.time_to_spare()
     alone = ending_of(child(*command_for(name)).wait_until_running())
     assert alone[0] and not alone[1]
     before = (DDMS, "run", "--name", "it") if way_in == "run" else ()

@@ -75,6 +75,7 @@ async def test_the_list_says_which_tools_pause_and_errors_say_the_way_out(assist
         assert "`ps` gives them" in await helper.call("dump", target="4211", fails=True)
 
 
+@pytest.mark.usefixtures("slow")
 async def test_a_target_is_never_an_option_or_a_command(assistant, daemon, tmp_path):
     made = tmp_path / "made"
     async with assistant() as helper:

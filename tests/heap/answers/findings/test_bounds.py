@@ -33,6 +33,7 @@ def check(result, *, filling, growing):
     assert leaks & filling.keys() == set()
 
 
+@pytest.mark.usefixtures("slow")
 def test_python(dumper):
     result = heap.diff(*(dumper.python(batches, PROGRAMS / "bounds.py") for batches in "23"))
     filling = ["memo", "pure_memo", "ring", "jobs", "async_jobs", "handler", "own", "recent"]
