@@ -16,7 +16,7 @@ import trio
 from ddms_server.link.pause import DiskTooSlow, Pause, bounded_pause
 from ddms_server.link.pump import BodySink, PeerClosed, receive_body
 from ddms_server.link.senders import SocketSender
-from ddms_server.link.sockets import hang_up, lent_out
+from ddms_server.link.sockets import UNUSABLE, hang_up, lent_out
 from ddms_server.link.throttle import Throttle
 from ddms_server.link.watchdog import Watchdog
 from ddms_server.model import endings
@@ -247,8 +247,7 @@ class Connection:
     async def _say_farewell(self) -> None:
         if self.farewell and not self._is_mid_write:
             packet = jdwp.encode_command(self._new_id(), jdwp.DDM, self.farewell.encode())
-            lost = (OSError, trio.ClosedResourceError, trio.BusyResourceError)
-            with trio.move_on_after(QUIET, shield=True), suppress(*lost):
+            with trio.move_on_after(QUIET, shield=True), suppress(*UNUSABLE):
                 await self._socket.send(packet)
 
     async def _write(self, packet: bytes) -> None:

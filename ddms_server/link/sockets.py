@@ -14,6 +14,9 @@ DIAL_TIMEOUT = 10.0
 LINGER = 10.0  # seconds for a JVM to start in, which takes several on a loaded machine
 HANG_UP_TIMEOUT = 2.0  # a peer takes milliseconds to close its end, unless it is stopped
 
+# What a socket raises if it is broken, closed, or in use by another task.
+UNUSABLE = (OSError, trio.ClosedResourceError, trio.BusyResourceError)
+
 # A peer whose machine vanished is noticed after about a minute and a half.
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
@@ -72,8 +75,7 @@ async def hang_up(sock: trio.socket.SocketType) -> None:
 
     Merely closing would reset the connection, if an answer were unread or still on its way.
     """
-    lost = (OSError, trio.ClosedResourceError, trio.BusyResourceError)
-    with trio.move_on_after(HANG_UP_TIMEOUT, shield=True), suppress(*lost):
+    with trio.move_on_after(HANG_UP_TIMEOUT, shield=True), suppress(*UNUSABLE):
         sock.shutdown(socket.SHUT_WR)
         while await sock.recv(1 << 20):
             pass
