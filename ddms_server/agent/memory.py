@@ -18,7 +18,7 @@ if sys.platform == "win32":
     _CountersBuffer = type(ctypes.create_string_buffer(_COUNTERS.size))
 
     def _windows_counters() -> tuple[int, int, int]:
-        """Return this process's resident bytes, its private bytes, and the peak of those."""
+        """Return this process's resident bytes, its private bytes, and the peak of the latter."""
         this_process, counters = ctypes.c_void_p(-1), _CountersBuffer()
         _kernel.K32GetProcessMemoryInfo(this_process, counters, _COUNTERS.size)
         _, _, _, resident, *_, private, peak = _COUNTERS.unpack(counters.raw)

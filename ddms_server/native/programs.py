@@ -39,7 +39,7 @@ class ProfiledProgram:
         return profile
 
     def unseen_allocators(self) -> list[str]:
-        """Return a sentence for each way, so far, in which it allocates past the hooks."""
+        """Return a sentence for each allocator found so far whose blocks the profile lacks."""
         self._check_plugins()
         of_plugins = filter(None, list(self._plugin_losses.values()))
         return sorted({*self.notices.losses_of(self.pid), *of_plugins})

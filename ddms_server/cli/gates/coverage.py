@@ -50,7 +50,7 @@ class Coverage(NamedTuple):
         return list(map(could_not_tell, self.gaps))
 
     def doubts_on(self, budget: int | None) -> list[Outcome]:
-        """Return a doubt if a child of the run left no dump, and was last seen over the budget."""
+        """Return "could not tell" if a child left no dump, and was last seen over the budget."""
         of_run = [dump for dump in self.dumps if _stands_for_run(self.name, dump)]
         size, child = max(map(unchecked_beside, of_run), default=(0, ""))
         if budget is None or size <= budget:

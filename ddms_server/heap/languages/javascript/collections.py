@@ -92,7 +92,7 @@ def _slot_count(nodes: SnapshotNodes, store: int) -> int:
 
 
 def _may_hold_numbers(indexes: Array, slot_count: int) -> bool:
-    """Return whether an array has gaps between the `indexes` of its objects, or odd room after."""
+    """Return whether an array may hide small integers, between or after its objects' `indexes`."""
     if not len(indexes) or indexes[-1] >= len(indexes):
         return True
     if slot_count < SLOTS_ADDED:  # it has never grown, so it was made to measure

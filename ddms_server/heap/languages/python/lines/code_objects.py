@@ -61,7 +61,7 @@ class CodeObjects:
         return self._name_counts[name]
 
     def codes_in(self, file: str, *, with_constants: bool = False) -> Iterator[Code]:
-        """Yield a file's code objects. Their constants take a while to read."""
+        """Yield a file's code objects; their constants only if asked for, since those are slow."""
         codes, names = self._follow(np.array(self._codes_by_file[file], np.int64), "co_name")
         first_lines = self._objects.stack_reader.lines(self._graph.ids[codes]).tolist()
         used = defaultdict[int, list[str]](list)

@@ -45,7 +45,7 @@ def is_compiled_from(source: Source, codes: list[Code], *, has_small_ints: bool)
 
 
 def _statements_of(source: Source, code: Code) -> set[Statement]:
-    """Return the statements that a function or a module has instructions for, but its header."""
+    """Return the statements in a function's or a module's body that surely became instructions."""
     scope = source.module if code.name == "<module>" else source.scope_at(code.first_line)
     if scope.name != code.name or scope.kind == "class":
         return set()
@@ -55,7 +55,7 @@ def _statements_of(source: Source, code: Code) -> set[Statement]:
 
 
 def _is_plainly_among(statement: Statement, known: set[str]) -> bool:
-    """Return True for most statements that fit, without the time that it takes to parse one."""
+    """Return whether a quick scan, with no parsing, finds its literals and attributes known."""
     quoted = COMMENT_OR_LITERAL.finditer(statement.text)
     texts = [found[found.lastindex] for found in quoted if found.lastindex]
     return known.issuperset(texts + _NUMBER_OR_ATTRIBUTE.findall(statement.bare_text))

@@ -150,7 +150,7 @@ class Program:
         ]
 
     def _is_specific(self, class_name: str) -> bool:
-        """Return whether a type has few implementations, so that a call may be taken for one's."""
+        """Return whether a call through this type counts as a call to each implementation."""
         return class_name.startswith(_SERVICE_APIS) or bool(self.class_path.class_file(class_name))
 
     def _may_reach(self, call: Site, method: Method) -> bool:
